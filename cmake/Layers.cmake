@@ -1,0 +1,50 @@
+# Each folder of src/ is one library, a "layer". This file defines how they are built.
+
+find_program(GODWIT_CCACHE ccache)
+if(GODWIT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${GODWIT_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${GODWIT_CCACHE})
+endif()
+
+add_library(godwit_options INTERFACE)
+target_include_directories(godwit_options INTERFACE
+  ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+if(NOT MSVC)
+  # Without contraction, a sum rounds the same way whichever loop the compiler makes of it.
+  target_compile_options(godwit_options INTERFACE
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-ffp-contract=off>"
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${GODWIT_WERROR}>>:-Werror>")
+endif()
+
+# godwit_layer(<name> SOURCES <file>... [USES <layer>...])
+#
+# Defines the library godwit_<name> from the current folder. The layers in USES must be defined
+# already, and the build fails if a file includes a header of any layer not reachable through them.
+function(godwit_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  set(target godwit_${name})
+  file(RELATIVE_PATH allowed ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
+  add_library(${target} STATIC ${arg_SOURCES})
+  target_link_libraries(${target} PUBLIC godwit_options)
+  foreach(layer IN LISTS arg_USES)
+    if(NOT TARGET godwit_${layer})
+      message(FATAL_ERROR "Layer ${name} may not use ${layer}, which is not defined before it")
+    endif()
+    target_link_libraries(${target} PUBLIC godwit_${layer})
+    get_target_property(inherited godwit_${layer} GODWIT_FOLDERS)
+    list(APPEND allowed ${inherited})
+  endforeach()
+  list(REMOVE_DUPLICATES allowed)
+  set_target_properties(${target} PROPERTIES GODWIT_FOLDERS "${allowed}")
+
+  list(JOIN allowed "|" pattern)
+  add_custom_command(OUTPUT includes.checked
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR} "-DALLOWED=${pattern}"
+            -P ${PROJECT_SOURCE_DIR}/cmake/CheckIncludes.cmake
+    COMMAND ${CMAKE_COMMAND} -E touch includes.checked
+    DEPENDS ${arg_SOURCES}
+    COMMENT "Checking the includes of ${name}"
+    VERBATIM)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/includes.checked)
+endfunction()

@@ -1,0 +1,14 @@
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
+godwit_layer(base SOURCES
+  atomic_file.cpp
+  byte_source.cpp
+  host_memory.cpp
+  mapped_file.cpp
+  progress.cpp
+  shared_library.cpp
+  system.cpp
+  tensor_view.cpp
+  thread_pool.cpp)
+target_link_libraries(godwit_base PUBLIC fmt::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

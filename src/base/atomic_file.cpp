@@ -1,0 +1,65 @@
+#include "base/atomic_file.hpp"
+
+#include <random>
+
+#include <fcntl.h>
+
+#include "base/descriptor.hpp"
+#include "base/error.hpp"
+
+namespace godwit {
+namespace fs = std::filesystem;
+namespace {
+
+[[noreturn]] void fail_to_write(const fs::path& path) {
+  fail(ErrorCode::Io, "cannot write {}: {}", path.string(), errno_text());
+}
+
+}  // namespace
+
+struct AtomicFile::Open {
+  fs::path temporary;  ///< Empty when writing in place.
+  Descriptor file;
+};
+
+AtomicFile::AtomicFile(const fs::path& destination) : destination_(destination) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(destination, ignored);
+  // Renaming over a device, a pipe or a link would replace it instead of writing to it.
+  const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
+  if (fs::is_regular_file(status) && fs::is_symlink(destination, ignored)) {
+    destination_ = fs::canonical(destination);
+  }
+  fs::path temporary;
+  if (!in_place)
+    temporary = fmt::format("{}.{:08x}.tmp", destination_.string(), std::random_device{}());
+  Descriptor file(in_place
+                      ? ::open(destination_.c_str(), O_WRONLY | O_CLOEXEC)
+                      : ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file.valid()) fail_to_write(destination_);
+  open_ = std::make_unique<Open>(Open{std::move(temporary), std::move(file)});
+}
+
+AtomicFile::~AtomicFile() {
+  if (open_ && !open_->temporary.empty()) ::unlink(open_->temporary.c_str());
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(open_->file.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_to_write(destination_);
+    bytes = bytes.subspan(static_cast<std::size_t>(count));
+  }
+}
+
+void AtomicFile::commit() {
+  if (!open_->temporary.empty() &&
+      (::fsync(open_->file.get()) != 0 ||
+       ::rename(open_->temporary.c_str(), destination_.c_str()) != 0)) {
+    fail_to_write(destination_);
+  }
+  open_.reset();
+}
+
+}  // namespace godwit

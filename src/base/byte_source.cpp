@@ -1,0 +1,40 @@
+#include "base/byte_source.hpp"
+
+#include "base/error.hpp"
+
+namespace godwit {
+namespace {
+
+class MemorySource final : public ByteSource {
+ public:
+  MemorySource(std::string name, Bytes bytes) : name_(std::move(name)), bytes_(std::move(bytes)) {}
+
+  [[nodiscard]] const std::string& name() const override { return name_; }
+  [[nodiscard]] std::uint64_t size() const override { return bytes_.span.size(); }
+
+ private:
+  [[nodiscard]] Bytes read_within(std::uint64_t offset, std::uint64_t length) const override {
+    return {bytes_.span.subspan(offset, length), bytes_.owner};
+  }
+
+  std::string name_;
+  Bytes bytes_;
+};
+
+}  // namespace
+
+Bytes ByteSource::read(std::uint64_t offset, std::uint64_t length) const {
+  if (offset > size() || length > size() - offset) {
+    fail(ErrorCode::BadFormat,
+         "{} is truncated: it has {} bytes, but describes {} bytes at offset {}. "
+         "Download or copy it again.",
+         name(), size(), length, offset);
+  }
+  return read_within(offset, length);
+}
+
+std::shared_ptr<const ByteSource> memory_source(std::string name, Bytes bytes) {
+  return std::make_shared<MemorySource>(std::move(name), std::move(bytes));
+}
+
+}  // namespace godwit

@@ -1,0 +1,67 @@
+#include "support/files.hpp"
+
+#include "base/atomic_file.hpp"
+#include "base/mapped_file.hpp"
+#include "base/progress.hpp"
+#include "support/errors.hpp"
+
+namespace godwit {
+namespace {
+namespace fs = std::filesystem;
+using test::fails_with;
+
+std::span<const std::byte> bytes_of(std::string_view text) {
+  return std::as_bytes(std::span(text));
+}
+
+TEST(MappedFile, BytesOutliveTheSource) {
+  const test::TemporaryFolder folder;
+  test::write_file(folder / "a", "godwit");
+  const Bytes bytes = map_file(folder / "a")->read(3, 3);
+  EXPECT_EQ(bytes.text(), "wit");
+}
+
+TEST(MappedFile, NamesWhatIsWrong) {
+  const test::TemporaryFolder folder;
+  test::write_file(folder / "a", "godwit");
+  const auto file = map_file(folder / "a");
+  EXPECT_TRUE(fails_with([&] { return file->read(4, 3); }, ErrorCode::BadFormat, {"truncated"}));
+  EXPECT_TRUE(
+      fails_with([&] { return file->read(2, ~0ULL); }, ErrorCode::BadFormat, {"truncated"}));
+  EXPECT_TRUE(
+      fails_with([&] { return map_file(folder / "b"); }, ErrorCode::NotFound, {"/b does not"}));
+  EXPECT_TRUE(
+      fails_with([&] { return map_file(folder.path()); }, ErrorCode::InvalidArgument, {"folder"}));
+}
+
+TEST(AtomicFile, KeepsTheOldContentUntilCommitted) {
+  const test::TemporaryFolder folder;
+  test::write_file(folder / "a", "old");
+  AtomicFile(folder / "a").write(bytes_of("abandoned"));
+  AtomicFile file(folder / "a");
+  file.write(bytes_of("new"));
+  EXPECT_EQ(test::read_file(folder / "a"), "old");
+  file.commit();
+  EXPECT_EQ(test::read_file(folder / "a"), "new");
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path()), {}), 1);
+}
+
+TEST(AtomicFile, WritesThroughALink) {
+  const test::TemporaryFolder folder;
+  test::write_file(folder / "a", "old");
+  fs::create_symlink(folder / "a", folder / "link");
+  AtomicFile file(folder / "link");
+  file.write(bytes_of("new"));
+  file.commit();
+  EXPECT_EQ(test::read_file(folder / "a"), "new");
+}
+
+TEST(FormatBytes, UsesDecimalUnits) {
+  EXPECT_EQ(format_bytes(999), "999 B");
+  EXPECT_EQ(format_bytes(999'999), "1.0 MB");
+  EXPECT_EQ(format_bytes(382'100'000), "382 MB");
+  EXPECT_EQ(format_bytes(14'400'000'000), "14.4 GB");
+}
+
+}  // namespace
+}  // namespace godwit

@@ -1,0 +1,43 @@
+#include "base/thread_pool.hpp"
+
+#include "base/error.hpp"
+#include "support/errors.hpp"
+
+namespace godwit {
+namespace {
+
+TEST(ThreadPool, RunsEveryTaskOnceInEveryLoop) {
+  for (const int threads : {1, 2, 5}) {
+    ThreadPool pool(threads);
+    for (int loop = 0; loop < 2000; ++loop) {
+      std::vector<int> runs(loop % 17);
+      pool.run(std::ssize(runs),
+               [&](std::int64_t task, int thread) { runs[task] += thread < threads; });
+      ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+    }
+  }
+}
+
+TEST(ThreadPool, WakesSleepingWorkers) {
+  ThreadPool pool(2);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  // Each task waits for the other, so one thread alone cannot finish them.
+  std::atomic<int> threads_seen = 0;
+  pool.run(2, [&](std::int64_t, int thread) {
+    threads_seen |= 1 << thread;
+    while (threads_seen != 3) std::this_thread::yield();
+  });
+  EXPECT_EQ(threads_seen, 3);
+}
+
+TEST(ThreadPool, PassesOnAnExceptionAndStaysUsable) {
+  ThreadPool pool(3);
+  const auto throwing = [](std::int64_t task, int) {
+    if (task == 7) fail(ErrorCode::Numeric, "task {}", task);
+  };
+  EXPECT_TRUE(test::fails_with([&] { pool.run(20, throwing); }, ErrorCode::Numeric, {"task 7"}));
+  EXPECT_NO_THROW(pool.run(7, throwing));
+}
+
+}  // namespace
+}  // namespace godwit
