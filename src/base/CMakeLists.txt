@@ -2,8 +2,10 @@ find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
 godwit_layer(base SOURCES
+  append_file.cpp
   atomic_file.cpp
   byte_source.cpp
+  file_lock.cpp
   host_memory.cpp
   mapped_file.cpp
   progress.cpp
