@@ -1,0 +1,15 @@
+option(GODWIT_DOWNLOADS "Download models by name (needs libcurl and OpenSSL)" ON)
+
+if(GODWIT_DOWNLOADS)
+  find_package(CURL 7.85 REQUIRED)
+  find_package(nlohmann_json REQUIRED)
+  find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+  set(remote_sources checksum.cpp download.cpp http.cpp listing.cpp)
+  set(remote_libraries CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto)
+else()
+  set(remote_sources no_remote.cpp)
+endif()
+
+godwit_layer(hub SOURCES cache.cpp config.cpp hub.cpp names.cpp ${remote_sources} USES base)
+target_link_libraries(godwit_hub PRIVATE ${remote_libraries})
+target_compile_definitions(godwit_hub PRIVATE GODWIT_USER_AGENT="godwit/${PROJECT_VERSION}")

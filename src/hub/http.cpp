@@ -1,0 +1,219 @@
+#include "hub/http.hpp"
+
+#include <algorithm>
+#include <array>
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include <curl/curl.h>
+
+#include "base/error.hpp"
+#include "hub/ascii.hpp"
+
+namespace godwit {
+namespace {
+using Clock = std::chrono::steady_clock;
+
+constexpr std::size_t kMessageLimit = 200;
+
+/// The host and port, without the credentials or signature that a URL may carry.
+std::string_view host_of(std::string_view url) {
+  if (const std::size_t scheme = url.find("://"); scheme != std::string_view::npos) {
+    url.remove_prefix(scheme + 3);
+  }
+  url = url.substr(0, url.find_first_of("/?"));
+  return url.substr(url.rfind('@') + 1);
+}
+
+/// A server's own words, made short and safe for a terminal. A web page gives none.
+std::string quote(std::string_view text) {
+  constexpr std::string_view kJsonKey = "\"error\"";
+  if (const std::size_t key = text.find(kJsonKey); key != std::string_view::npos) {
+    text.remove_prefix(text.find('"', key + kJsonKey.size()) + 1);
+    text = text.substr(0, text.find("\"}"));
+  }
+  std::string line(text.substr(0, kMessageLimit));
+  std::ranges::replace_if(line, [](char c) { return c < ' ' || c > '~'; }, ' ');
+  line.erase(line.find_last_not_of(" .") + 1);
+  line.erase(0, line.find_first_not_of(' '));
+  return line.empty() || line.front() == '<' ? "" : fmt::format(" (\"{}\")", line);
+}
+
+std::string_view remedy_for_status(long status, bool have_token) {
+  switch (status) {
+    case 401:
+      // The hub does not tell strangers whether a private repository exists.
+      return have_token ? "The token was refused: renew it, or unset HF_TOKEN."
+                        : "Check the name; if the repository is private or gated, set HF_TOKEN.";
+    case 403:
+      return "Access is denied. If the repository is gated, accept its terms and set HF_TOKEN; "
+             "if this network blocks it, set HF_ENDPOINT to a mirror or name a local file.";
+    case 404: return "Check the name.";
+    case 429:
+      return have_token ? "There were too many requests: wait a few minutes."
+                        : "There were too many requests: wait a few minutes, or set HF_TOKEN.";
+    default:
+      return status >= 500 ? "The server is in trouble: try again later."
+                           : "Check HF_ENDPOINT and the proxy settings.";
+  }
+}
+
+class Transfer {
+ public:
+  Transfer(const HubConfig& config, const HttpRequest& request)
+      : config_(config), request_(request) {
+    if (!curl_) fail(ErrorCode::Network, "libcurl cannot start. Check its installation.");
+    set(CURLOPT_URL, (config.endpoint + request.path).c_str());
+    set(CURLOPT_USERAGENT, GODWIT_USER_AGENT);
+    set(CURLOPT_PROTOCOLS_STR, "http,https");
+    set(CURLOPT_FOLLOWLOCATION, 1L);
+    set(CURLOPT_MAXREDIRS, 10L);
+    if (config.endpoint.starts_with("https:")) set(CURLOPT_REDIR_PROTOCOLS_STR, "https");
+    if (!config.token.empty()) {
+      // libcurl withholds credentials once a redirect changes the host, port or scheme.
+      set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+      set(CURLOPT_XOAUTH2_BEARER, config.token.c_str());
+    }
+    if (!config.ca_bundle.empty()) set(CURLOPT_CAINFO, config.ca_bundle.string().c_str());
+    if (!config.ca_folder.empty()) set(CURLOPT_CAPATH, config.ca_folder.string().c_str());
+    if (request.offset > 0) set(CURLOPT_RANGE, fmt::format("{}-", request.offset).c_str());
+    set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(config.answer_timeout.count()));
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    // Otherwise a timeout still waits for a name server that does not answer.
+    set(CURLOPT_QUICK_EXIT, 1L);
+#endif
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_BUFFERSIZE, 1L << 19);
+    set(CURLOPT_ERRORBUFFER, detail_.data());
+    set(CURLOPT_WRITEFUNCTION, &Transfer::on_write);
+    set(CURLOPT_WRITEDATA, this);
+    set(CURLOPT_XFERINFOFUNCTION, &Transfer::on_tick);
+    set(CURLOPT_XFERINFODATA, this);
+    set(CURLOPT_NOPROGRESS, 0L);
+  }
+
+  std::optional<HttpFailure> run() {
+    const CURLcode result = curl_easy_perform(curl_.get());
+    if (exception_) std::rethrow_exception(exception_);
+    if (status() >= 400 || (result == CURLE_OK && !succeeded())) return refusal();
+    if (result != CURLE_OK) return breakdown(result);
+    return std::nullopt;
+  }
+
+ private:
+  static CURL* open() {
+    static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+    return started == CURLE_OK ? curl_easy_init() : nullptr;
+  }
+
+  template <class Value>
+  void set(CURLoption option, Value value) {
+    curl_easy_setopt(curl_.get(), option, value);
+  }
+
+  [[nodiscard]] long status() const {
+    long code = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &code);
+    return code;
+  }
+
+  [[nodiscard]] bool succeeded() const { return status() == 200 || status() == 206; }
+
+  [[nodiscard]] std::string_view host() const {
+    const char* url = nullptr;
+    curl_easy_getinfo(curl_.get(), CURLINFO_EFFECTIVE_URL, &url);
+    return host_of(url != nullptr ? std::string_view(url) : config_.endpoint);
+  }
+
+  /// False to end the transfer.
+  bool receive(std::string_view bytes) {
+    if (!succeeded()) {
+      error_body_ += bytes;
+      return error_body_.size() < kMessageLimit;
+    }
+    if (!std::exchange(begun_, true) && request_.offset > 0 && status() == 200) {
+      request_.on_restart();
+    }
+    request_.on_content(bytes);
+    last_heard_ = Clock::now();
+    return true;
+  }
+
+  static std::size_t on_write(char* data, std::size_t, std::size_t size, void* self) noexcept {
+    auto& transfer = *static_cast<Transfer*>(self);
+    try {
+      return transfer.receive({data, size}) ? size : 0;
+    } catch (...) {
+      transfer.exception_ = std::current_exception();  // It must not unwind through C.
+      return 0;
+    }
+  }
+
+  /// libcurl calls this at least once a second.
+  static int on_tick(void* self, curl_off_t, curl_off_t, curl_off_t, curl_off_t) noexcept {
+    const auto& transfer = *static_cast<const Transfer*>(self);
+    return Clock::now() - transfer.last_heard_ > transfer.request_.silence_limit ? 1 : 0;
+  }
+
+  [[nodiscard]] HttpFailure refusal() const {
+    curl_header* header = nullptr;
+    curl_easy_header(curl_.get(), "X-Error-Message", 0, CURLH_HEADER, -1, &header);
+    const long code = status();
+    return {Error(code == 404 ? ErrorCode::NotFound : ErrorCode::Network,
+                  fmt::format("{} answered {} for {}{}. {}", host(), code, request_.subject,
+                              quote(header != nullptr ? header->value : error_body_),
+                              remedy_for_status(code, !config_.token.empty()))),
+            code == 429 || code >= 500};
+  }
+
+  [[nodiscard]] HttpFailure breakdown(CURLcode result) const {
+    std::string cause = detail_[0] != '\0' ? detail_.data() : curl_easy_strerror(result);
+    if (result == CURLE_ABORTED_BY_CALLBACK) {
+      cause = fmt::format("it was silent for {:g} s",
+                          std::chrono::duration<double>(request_.silence_limit).count());
+    }
+    const bool untrusted =
+        result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
+    return {Error(ErrorCode::Network,
+                  fmt::format("cannot get {} from {}: {}. {}", request_.subject, host(), cause,
+                              untrusted ? "Set SSL_CERT_FILE to the certificates to trust."
+                                        : "Check the connection, HF_ENDPOINT and https_proxy.")),
+            !untrusted};
+  }
+
+  const HubConfig& config_;
+  const HttpRequest& request_;
+  std::array<char, CURL_ERROR_SIZE> detail_{};
+  std::string error_body_;
+  std::exception_ptr exception_;
+  Clock::time_point last_heard_ = Clock::now();
+  bool begun_ = false;
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_{open(), curl_easy_cleanup};
+};
+
+}  // namespace
+
+std::optional<HttpFailure> http_get(const HubConfig& config, const HttpRequest& request) {
+  // libcurl would guess plain HTTP, and send the token in the clear.
+  if (!config.endpoint.starts_with("https://") && !config.endpoint.starts_with("http://")) {
+    fail(ErrorCode::InvalidArgument,
+         "the hub's address \"{}\" does not start with https:// or http://. Correct HF_ENDPOINT.",
+         config.endpoint);
+  }
+  return Transfer(config, request).run();
+}
+
+std::string escape_path(std::string_view path) {
+  std::string escaped;
+  for (const char c : path) {
+    if (is_alphanumeric(c) || std::string_view("/-._~").find(c) != std::string_view::npos) {
+      escaped += c;
+    } else {
+      escaped += fmt::format("%{:02X}", static_cast<unsigned char>(c));
+    }
+  }
+  return escaped;
+}
+
+}  // namespace godwit

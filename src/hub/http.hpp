@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "godwit/error.hpp"
+#include "hub/config.hpp"
+
+namespace godwit {
+
+struct HttpRequest {
+  std::string path;     ///< Below the endpoint, already escaped.
+  std::string subject;  ///< What error messages say was asked for.
+  std::chrono::milliseconds silence_limit;
+  std::uint64_t offset = 0;  ///< Where in the content to begin.
+  /// Called before any content if the server ignores the offset and begins at the start.
+  std::function<void()> on_restart;
+  std::function<void(std::string_view)> on_content;
+};
+
+struct HttpFailure {
+  Error error;     ///< With the cause and a remedy.
+  bool transient;  ///< Whether the same request might succeed in a moment.
+};
+
+/// One GET, through redirects and any proxy that the environment names. An exception from a
+/// callback ends the transfer and is passed on.
+[[nodiscard]] std::optional<HttpFailure> http_get(const HubConfig& config,
+                                                  const HttpRequest& request);
+
+/// Percent-encodes all that a URL's path does not allow; slashes stay.
+std::string escape_path(std::string_view path);
+
+}  // namespace godwit

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/progress.hpp"
+#include "hub/config.hpp"
+#include "hub/names.hpp"
+
+namespace godwit {
+
+struct CachedModel {
+  /// The short name if that leads to this file, else hf:OWNER/REPO/FILE.
+  std::string name;
+  std::filesystem::path path;
+  std::uint64_t bytes = 0;  ///< On disk now.
+  bool complete = true;     ///< False for a download that pull() can resume.
+};
+
+/// Turns model names into local files. Any number of threads and processes may share one cache.
+///
+/// Errors are InvalidArgument for a malformed or ambiguous name, NotFound for a model that does not
+/// exist, Io for trouble with the cache, and Network for whatever else prevents a download.
+class Hub {
+ public:
+  explicit Hub(HubConfig config);
+
+  /// The cached file, with no use of the network; if there is none, as pull().
+  [[nodiscard]] std::filesystem::path fetch(std::string_view name,
+                                            const Progress& progress = {}) const;
+
+  /// Asks the hub which file the name means today, and downloads it unless it is cached.
+  /// `progress` is called only if there is something to download.
+  std::filesystem::path pull(std::string_view name, const Progress& progress = {}) const;
+
+  /// The cache's RWKV checkpoints and whatever else Godwit downloaded, sorted by name.
+  [[nodiscard]] std::vector<CachedModel> cached() const;
+
+  /// Deletes a model that cached() lists, and returns the bytes freed. A short name takes all its
+  /// releases with it. Content that another cached file shares is kept.
+  std::uint64_t remove(std::string_view name) const;
+
+ private:
+  HubConfig config_;
+};
+
+}  // namespace godwit

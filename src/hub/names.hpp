@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace godwit {
+
+/// A released model. Its files are superseded often, so it is a pattern rather than one file.
+struct ShortName {
+  std::string_view name;
+  std::string_view repository;
+  std::string_view pattern;  ///< A '*' stands for any characters but '-' and '/'.
+  std::uint64_t bytes;       ///< Roughly: two for each parameter.
+  std::string_view description;
+};
+
+inline constexpr std::string_view kDefaultModel = "rwkv7-g1-0.1b";
+
+std::span<const ShortName> short_names();
+
+/// Whether this is a short name, in any case, or starts with "hf:".
+bool is_hub_name(std::string_view name);
+
+/// A short name or hf:OWNER/REPO[/FILE]: a repository, and a rule that picks one of its files.
+class ModelName {
+ public:
+  /// Throws InvalidArgument for anything else.
+  explicit ModelName(std::string_view name);
+
+  [[nodiscard]] const std::string& repository() const { return repository_; }
+
+  /// Those of `files` that the name could mean, oldest first and each once.
+  [[nodiscard]] std::vector<std::string> matches(std::vector<std::string> files) const;
+  /// The one that it does mean. Throws InvalidArgument if a bare repository has several.
+  [[nodiscard]] std::optional<std::string> choose(std::vector<std::string> files) const;
+  /// Throws NotFound, offering what the repository has instead.
+  [[noreturn]] void fail_absent(std::vector<std::string> files) const;
+
+ private:
+  std::string repository_;
+  std::string file_;          ///< Empty unless given.
+  std::string_view pattern_;  ///< Empty unless a short name.
+};
+
+/// hf:OWNER/REPO/FILE
+std::string full_name(std::string_view repository, std::string_view file);
+
+/// Whether the file's extension is that of a checkpoint.
+bool is_checkpoint(std::string_view file);
+
+// Whatever passes these cannot lead out of a folder that it is appended to.
+bool is_repository_name(std::string_view name);
+bool is_file_name(std::string_view name);
+bool is_hash(std::string_view text);  ///< A SHA-1 or SHA-256 in lower-case hexadecimal.
+
+}  // namespace godwit
