@@ -9,6 +9,7 @@ godwit_layer(base SOURCES
   host_memory.cpp
   mapped_file.cpp
   progress.cpp
+  quote.cpp
   shared_library.cpp
   system.cpp
   tensor_view.cpp
