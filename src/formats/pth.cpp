@@ -1,0 +1,181 @@
+#include "formats/pth.hpp"
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "base/quote.hpp"
+#include "formats/pickle.hpp"
+#include "formats/placement.hpp"
+#include "formats/zip_archive.hpp"
+
+namespace godwit {
+namespace {
+
+using Kind = PickleValue::Kind;
+
+// A pickle can use one long string many times over, so what is copied out of it needs a bound.
+constexpr std::size_t kMaxTextBytes = 1024;
+
+constexpr std::string_view kPickleName = "data.pkl";
+
+/// The one folder that holds everything, with its slash. It is named after the file as first saved.
+std::string top_folder(const ByteSource& source, const ZipArchive& archive) {
+  const std::vector<std::string> names = archive.names();
+  for (const std::string& name : names) {
+    const std::size_t slash = name.find('/');
+    const std::size_t length = slash == std::string::npos ? 0 : slash + 1;
+    if (name.substr(length) == kPickleName) return name.substr(0, length);
+  }
+  fail(ErrorCode::BadFormat,
+       "{} is a ZIP archive but no PyTorch checkpoint: it holds {} and no {}. "
+       "If the model is inside it, unpack it first.",
+       source.name(), names.empty() ? "no files" : quote(names.front()), kPickleName);
+}
+
+/// Whether `value` is a tuple whose first items are of these kinds.
+bool starts_with(const PickleValue& value, std::initializer_list<Kind> kinds) {
+  return value.kind == Kind::Tuple && value.items.size() >= kinds.size() &&
+         std::equal(kinds.begin(), kinds.end(), value.items.begin(),
+                    [](Kind kind, const PickleValue* item) { return item->kind == kind; });
+}
+
+std::string describe(const PickleValue& value) {
+  switch (value.kind) {
+    case Kind::None: return "None";
+    case Kind::Bool: return value.integer != 0 ? "True" : "False";
+    case Kind::Integer: return std::to_string(value.integer);
+    case Kind::Real: return fmt::format("{}", value.real);
+    case Kind::String: return std::string(value.text.substr(0, kMaxTextBytes));
+    case Kind::Tuple: return "<tuple>";
+    case Kind::List: return "<list>";
+    case Kind::Dict: return "<dict>";
+    case Kind::Tensor: return "<tensor>";
+    default: return "<object>";
+  }
+}
+
+const PickleValue* nested_weights(const PickleValue& dict) {
+  for (std::size_t i = 0; i < dict.items.size(); i += 2) {
+    const PickleValue* value = dict.items[i + 1];
+    if (dict.items[i]->text == "state_dict" && value->kind == Kind::Dict) return value;
+  }
+  return nullptr;
+}
+
+class Reader {
+ public:
+  explicit Reader(TensorFile& file)
+      : file_(file),
+        source_(*file.source),
+        archive_(source_),
+        top_(top_folder(source_, archive_)) {}
+
+  void read() {
+    check_byte_order();
+    const Pickle pickle(source_, member(kPickleName));
+    const PickleValue& root = pickle.root();
+    if (root.kind == Kind::Dict) {
+      const PickleValue* nested = nested_weights(root);
+      if (nested) add_entries(root, false);
+      add_entries(nested ? *nested : root, true);
+    }
+    if (file_.tensors.empty()) {
+      fail(ErrorCode::BadFormat,
+           "{} was written by torch.save, but holds no dictionary of tensors, at the top or under "
+           "\"state_dict\". Save the weights with torch.save(model.state_dict(), path).",
+           source_.name());
+    }
+  }
+
+ private:
+  Extent member(std::string_view name) {
+    const std::string path = top_ + std::string(name);
+    const std::optional<Extent> extent = archive_.locate(path);
+    if (!extent) fail_damaged(source_, "its member {} is missing", quote(path));
+    return *extent;
+  }
+
+  void check_byte_order() {
+    const std::optional<Extent> order = archive_.locate(top_ + "byteorder");
+    if (order && order->length == 3 && source_.read(order->offset, 3).text() == "big") {
+      fail(ErrorCode::Unsupported,
+           "{} was saved on a big-endian machine. Load it with PyTorch on a little-endian one and "
+           "save it again.",
+           source_.name());
+    }
+  }
+
+  void add_entries(const PickleValue& dict, bool holds_weights) {
+    for (std::size_t i = 0; i < dict.items.size(); i += 2) {
+      const PickleValue& key = *dict.items[i];
+      const PickleValue& value = *dict.items[i + 1];
+      const std::string name = describe(key);
+      if (holds_weights && value.kind == Kind::Tensor) {
+        if (!file_.tensors.emplace(name, tensor(name, *value.items[0])).second) {
+          fail_damaged(source_, "it has two tensors named {}", quote(name));
+        }
+      } else {
+        file_.metadata[name] = describe(value);
+      }
+    }
+  }
+
+  /// `arguments` is (storage, offset, shape, strides, ...), and a storage's id is
+  /// ("storage", type, key, device, element count).
+  TensorEntry tensor(std::string_view name, const PickleValue& arguments) {
+    require(starts_with(arguments, {Kind::Storage, Kind::Integer, Kind::Tuple, Kind::Tuple}), name);
+    const PickleValue& id = *arguments.items[0]->items[0];
+    require(starts_with(
+                id, {Kind::String, Kind::StorageType, Kind::String, Kind::String, Kind::Integer}),
+            name);
+    const std::int64_t first = arguments.items[1]->integer;
+    require(first >= 0, name);
+
+    const DType dtype = element_type(name, id.items[1]->text);
+    const Extent storage = member("data/" + describe(*id.items[2]));
+    const std::int64_t count = id.items[4]->integer;
+    if (storage.length / size_of(dtype) != static_cast<std::uint64_t>(count)) {
+      fail_damaged(source_,
+                   "the storage of the tensor {} should hold {} {} elements but has {} bytes",
+                   quote(name), count, name_of(dtype), storage.length);
+    }
+    return place_tensor(source_, name, dtype, sizes(name, *arguments.items[2]),
+                        sizes(name, *arguments.items[3]), storage, first);
+  }
+
+  [[nodiscard]] DType element_type(std::string_view name, std::string_view storage_type) const {
+    if (storage_type == "BFloat16Storage") return DType::BF16;
+    if (storage_type == "HalfStorage") return DType::F16;
+    if (storage_type == "FloatStorage") return DType::F32;
+    if (storage_type == "IntStorage") return DType::I32;
+    fail_element_type(source_, name, storage_type);
+  }
+
+  [[nodiscard]] Shape sizes(std::string_view name, const PickleValue& tuple) const {
+    Shape result;
+    for (const PickleValue* item : tuple.items) {
+      require(item->kind == Kind::Integer, name);
+      result.push_back(item->integer);
+    }
+    return result;
+  }
+
+  void require(bool condition, std::string_view name) const {
+    if (!condition) fail_damaged(source_, "the record of the tensor {} is malformed", quote(name));
+  }
+
+  TensorFile& file_;
+  const ByteSource& source_;
+  ZipArchive archive_;
+  std::string top_;
+};
+
+}  // namespace
+
+TensorFile read_pth(std::shared_ptr<const ByteSource> source) {
+  TensorFile file{.container = Container::Pth, .source = std::move(source)};
+  Reader(file).read();
+  return file;
+}
+
+}  // namespace godwit

@@ -1,0 +1,193 @@
+#include "formats/safetensors.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <limits>
+
+#include <nlohmann/json.hpp>
+
+#include "base/atomic_file.hpp"
+#include "base/integer.hpp"
+#include "base/quote.hpp"
+#include "formats/placement.hpp"
+
+// A file is the length of the header as a little-endian u64, the header as a JSON object, and the
+// data, from whose start the header's offsets count.
+
+namespace godwit {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::uint64_t kLengthBytes = sizeof(std::uint64_t);
+constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+constexpr const char* kMetadataKey = "__metadata__";
+
+Json parse_header(const ByteSource& source, std::uint64_t length) {
+  if (length > kMaxHeaderBytes) fail_damaged(source, "its header claims {} bytes", length);
+  require_within(source, {kLengthBytes, length}, "its header");
+  const Bytes text = source.read(kLengthBytes, length);
+  Json header = Json::parse(text.text(), nullptr, /*allow_exceptions=*/false);
+  if (!header.is_object()) fail_damaged(source, "its header is not a JSON object");
+  return header;
+}
+
+void read_metadata(const Json& record, TensorFile& file) {
+  if (record.is_null()) return;
+  if (!record.is_object() || !std::ranges::all_of(record, &Json::is_string)) {
+    fail_damaged(*file.source, "its metadata is not a map of strings");
+  }
+  for (const auto& [key, value] : record.items()) file.metadata[key] = value.get<std::string>();
+}
+
+Shape read_sizes(const ByteSource& source, std::string_view name, const Json& record,
+                 const char* field) {
+  const auto is_size = [](const Json& value) {
+    return value.is_number_unsigned() &&
+           value.get<std::uint64_t>() <= std::numeric_limits<std::int64_t>::max();
+  };
+  const auto found = record.find(field);
+  if (found == record.end() || !found->is_array() || !std::ranges::all_of(*found, is_size)) {
+    fail_damaged(source, "the tensor {} has no valid \"{}\"", quote(name), field);
+  }
+  return found->get<Shape>();
+}
+
+DType read_dtype(const ByteSource& source, std::string_view name, const Json& record) {
+  const auto found = record.find("dtype");
+  if (found == record.end() || !found->is_string()) {
+    fail_damaged(source, "the tensor {} has no valid \"dtype\"", quote(name));
+  }
+  const auto& spelling = found->get_ref<const std::string&>();
+  for (const DType dtype : {DType::F32, DType::F16, DType::BF16, DType::I32}) {
+    if (spelling == name_of(dtype)) return dtype;
+  }
+  fail_element_type(source, name, spelling);
+}
+
+TensorEntry read_entry(const ByteSource& source, std::string_view name, const Json& record,
+                       std::uint64_t data_start) {
+  const DType dtype = read_dtype(source, name, record);
+  const Shape shape = read_sizes(source, name, record, "shape");
+  check_shape(source, name, shape);
+  const Shape range = read_sizes(source, name, record, "data_offsets");
+  const auto length = checked_mul(element_count(shape), size_of(dtype));
+  if (range.size() != 2 || range[0] > range[1] ||
+      length != static_cast<std::uint64_t>(range[1] - range[0])) {
+    fail_damaged(source, "the offsets of the tensor {} do not match its type {} and shape {}",
+                 quote(name), name_of(dtype), to_string(shape));
+  }
+  const Extent data{data_start + static_cast<std::uint64_t>(range[0]), *length};
+  require_within(source, data, "the tensor " + quote(name));
+  return place_tensor(source, name, dtype, shape, contiguous_strides(shape), data, 0);
+}
+
+void check_disjoint(const TensorFile& file) {
+  std::multimap<std::uint64_t, std::string_view> by_offset;
+  for (const auto& [name, entry] : file.tensors) {
+    if (entry.length != 0) by_offset.emplace(entry.offset, name);
+  }
+  std::uint64_t end = 0;
+  for (const auto& [offset, name] : by_offset) {
+    if (offset < end) fail_damaged(*file.source, "the tensor {} overlaps another", quote(name));
+    end = offset + file.tensors.find(name)->second.length;
+  }
+}
+
+std::uint64_t byte_count(const TensorView& view) {
+  return static_cast<std::uint64_t>(element_count(view.shape)) * size_of(view.dtype);
+}
+
+/// The header, padded with spaces so that the data starts at a multiple of 8.
+std::string make_header(const std::filesystem::path& path,
+                        std::span<const NamedTensor* const> tensors,
+                        const std::map<std::string, std::string>& metadata) {
+  Json header = Json::object();
+  if (!metadata.empty()) header[kMetadataKey] = metadata;
+  std::uint64_t offset = 0;
+  for (const NamedTensor* tensor : tensors) {
+    if (tensor->name == kMetadataKey || header.contains(tensor->name)) {
+      fail(ErrorCode::InvalidArgument, "cannot write {}: the name {} is taken. Rename the tensor.",
+           path.string(), quote(tensor->name));
+    }
+    const std::uint64_t end = offset + byte_count(tensor->view);
+    Json& record = header[tensor->name];
+    record["dtype"] = name_of(tensor->view.dtype);
+    record["shape"] = tensor->view.shape;
+    record["data_offsets"] = {offset, end};
+    offset = end;
+  }
+  try {
+    std::string text = header.dump();
+    text.resize(round_up(text.size(), 8), ' ');
+    return text;
+  } catch (const Json::type_error&) {
+    fail(ErrorCode::InvalidArgument,
+         "cannot write {}: a tensor's name or the metadata is not UTF-8. Encode it as UTF-8.",
+         path.string());
+  }
+}
+
+void write_elements(const TensorView& view, AtomicFile& file) {
+  if (view.strides == contiguous_strides(view.shape)) {
+    file.write(view.bytes.span.first(byte_count(view)));
+    return;
+  }
+  constexpr std::size_t kBlockBytes = 1 << 20;
+  const std::size_t width = size_of(view.dtype);
+  std::vector<std::byte> block;
+  Shape index(view.shape.size());
+  std::int64_t element = 0;
+  for (std::int64_t left = element_count(view.shape); left > 0; --left) {
+    const auto bytes = view.bytes.span.subspan(static_cast<std::size_t>(element) * width, width);
+    block.insert(block.end(), bytes.begin(), bytes.end());
+    if (block.size() == kBlockBytes || left == 1) {
+      file.write(block);
+      block.clear();
+    }
+    for (std::size_t axis = index.size(); axis-- > 0;) {
+      element += view.strides[axis];
+      if (++index[axis] < view.shape[axis]) break;
+      element -= view.shape[axis] * view.strides[axis];
+      index[axis] = 0;
+    }
+  }
+}
+
+}  // namespace
+
+TensorFile read_safetensors(std::shared_ptr<const ByteSource> source) {
+  TensorFile file{.container = Container::Safetensors, .source = std::move(source)};
+  std::uint64_t length = 0;
+  std::memcpy(&length, file.source->read(0, kLengthBytes).span.data(), kLengthBytes);
+  const Json header = parse_header(*file.source, length);
+  for (const auto& [name, record] : header.items()) {
+    if (name == kMetadataKey) {
+      read_metadata(record, file);
+    } else {
+      file.tensors[name] = read_entry(*file.source, name, record, kLengthBytes + length);
+    }
+  }
+  check_disjoint(file);
+  return file;
+}
+
+void write_safetensors(const std::filesystem::path& path, std::span<const NamedTensor> tensors,
+                       const std::map<std::string, std::string>& metadata) {
+  // The format allows no gaps, so putting wide elements first is what keeps every tensor aligned.
+  std::vector<const NamedTensor*> ordered;
+  for (const NamedTensor& tensor : tensors) ordered.push_back(&tensor);
+  std::ranges::stable_sort(ordered, std::greater<>(),
+                           [](const NamedTensor* tensor) { return size_of(tensor->view.dtype); });
+
+  const std::string header = make_header(path, ordered, metadata);
+  const std::uint64_t length = header.size();
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(&length, 1)));
+  file.write(std::as_bytes(std::span(header)));
+  for (const NamedTensor* tensor : ordered) write_elements(tensor->view, file);
+  file.commit();
+}
+
+}  // namespace godwit
