@@ -17,6 +17,8 @@ include(Layers)
 
 # In dependency order: a layer may use only those above it.
 add_subdirectory(src/base)
+add_subdirectory(src/formats)
+add_subdirectory(src/text)
 add_subdirectory(src/hub)
 
 if(GODWIT_TESTS)

@@ -1,0 +1,80 @@
+#include "text/tokenizer.hpp"
+
+#include <embedded/world_vocabulary.hpp>
+
+#include "base/error.hpp"
+#include "text/piece_trie.hpp"
+#include "text/vocabulary.hpp"
+
+namespace godwit {
+namespace {
+
+/// At each position, takes the longest piece that the rest of the text starts with.
+class LongestMatchTokenizer final : public Tokenizer {
+ public:
+  LongestMatchTokenizer(std::string name, Vocabulary vocabulary)
+      : name_(std::move(name)), vocabulary_(std::move(vocabulary)), trie_(vocabulary_) {}
+
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const override {
+    std::vector<TokenId> tokens;
+    tokens.reserve(text.size() / 3);  // Prose has three to five bytes a token.
+    for (std::string_view rest = text; !rest.empty();) {
+      const PieceTrie::Match match = trie_.longest_prefix(rest);
+      if (match.length == 0) {
+        fail(ErrorCode::InvalidArgument,
+             "the vocabulary {} has no token for the byte 0x{:02x} at offset {} of the text. "
+             "Remove that character, or use a vocabulary that has all 256 bytes.",
+             name_, static_cast<unsigned char>(rest[0]), text.size() - rest.size());
+      }
+      tokens.push_back(match.token);
+      rest.remove_prefix(match.length);
+    }
+    return tokens;
+  }
+
+  [[nodiscard]] std::string_view piece(TokenId token) const override {
+    return vocabulary_.piece(token);
+  }
+
+  [[nodiscard]] int size() const override { return vocabulary_.size(); }
+
+  [[nodiscard]] std::optional<TokenId> end_of_text() const override {
+    const bool spells_text = piece(0).find_first_not_of('\0') != std::string_view::npos;
+    return spells_text ? std::nullopt : std::optional<TokenId>(0);
+  }
+
+  [[nodiscard]] const std::string& name() const override { return name_; }
+
+ private:
+  std::string name_;
+  Vocabulary vocabulary_;
+  PieceTrie trie_;
+};
+
+}  // namespace
+
+std::string Tokenizer::decode(std::span<const TokenId> tokens) const {
+  std::string text;
+  for (const TokenId token : tokens) text += piece(token);
+  return text;
+}
+
+std::shared_ptr<const Tokenizer> byte_tokenizer() {
+  Vocabulary vocabulary;
+  for (TokenId byte = 0; byte < 256; ++byte) {
+    vocabulary.add(byte, std::string(1, static_cast<char>(byte)));
+  }
+  return std::make_shared<LongestMatchTokenizer>("bytes", std::move(vocabulary));
+}
+
+std::shared_ptr<const Tokenizer> world_tokenizer() {
+  static const auto tokenizer =
+      load_tokenizer(*memory_source("World", {embedded::world_vocabulary(), nullptr}));
+  return tokenizer;
+}
+
+std::shared_ptr<const Tokenizer> load_tokenizer(const ByteSource& source) {
+  return std::make_shared<LongestMatchTokenizer>(source.name(), read_vocabulary(source));
+}
+
+}  // namespace godwit

@@ -1,0 +1,42 @@
+#include "text/unicode.hpp"
+
+#include <array>
+
+namespace godwit {
+namespace {
+
+std::string from_utf16(std::string_view bytes, bool big_endian) {
+  const auto unit = [&](std::size_t at) -> char32_t {
+    if (at + 2 > bytes.size()) return kReplacementCharacter;
+    const auto first = static_cast<unsigned char>(bytes[at]);
+    const auto second = static_cast<unsigned char>(bytes[at + 1]);
+    return big_endian ? first << 8 | second : second << 8 | first;
+  };
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); at += 2) {
+    char32_t c = unit(at);
+    if ((c & 0xFC00) == 0xD800 && (unit(at + 2) & 0xFC00) == 0xDC00) {
+      at += 2;
+      c = 0x10000 + ((c & 0x3FF) << 10 | (unit(at) & 0x3FF));
+    }
+    append_utf8(is_scalar_value(c) ? c : kReplacementCharacter, text);
+  }
+  return text;
+}
+
+}  // namespace
+
+void append_utf8(char32_t c, std::string& text) {
+  constexpr std::array<char32_t, 4> kLeadBits = {0x00, 0xC0, 0xE0, 0xF0};
+  int trailing = c < 0x80 ? 0 : c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
+  text += static_cast<char>(kLeadBits[trailing] | c >> (6 * trailing));
+  while (trailing-- > 0) text += static_cast<char>(0x80 | (c >> (6 * trailing) & 0x3F));
+}
+
+std::string decode_text_file(std::string_view bytes) {
+  if (bytes.starts_with("\xFF\xFE")) return from_utf16(bytes.substr(2), false);
+  if (bytes.starts_with("\xFE\xFF")) return from_utf16(bytes.substr(2), true);
+  return std::string(bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+}
+
+}  // namespace godwit

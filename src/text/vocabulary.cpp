@@ -1,0 +1,76 @@
+#include "text/vocabulary.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.hpp"
+#include "base/quote.hpp"
+#include "text/unicode.hpp"
+#include "text/vocabulary_file.hpp"
+
+namespace godwit {
+namespace {
+
+// Some forty times World's. It also keeps offsets into the pieces and the trie within 32 bits.
+constexpr std::uint64_t kMaxFileBytes = 64 << 20;
+
+constexpr std::string_view kRemedy =
+    "Give an unchanged vocabulary in the form of rwkv_vocab_v20230424.txt or .json.";
+
+}  // namespace
+
+void Vocabulary::add(TokenId token, std::string_view piece) {
+  if (token >= size()) spans_.resize(static_cast<std::size_t>(token) + 1);
+  spans_[token] = {static_cast<std::uint32_t>(bytes_.size()),
+                   static_cast<std::uint32_t>(piece.size())};
+  bytes_ += piece;
+}
+
+void VocabularyFile::fail_at(std::size_t position, std::string_view cause) const {
+  const std::string_view before = text.substr(0, position);
+  // Lines end in LF, in CRLF or in CR alone.
+  const auto line =
+      1 + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r'));
+  fail(ErrorCode::BadFormat, "{}, line {}: {}. {}", name, line, cause, kRemedy);
+}
+
+TokenId VocabularyFile::parse_id(std::size_t position, std::string_view digits) const {
+  TokenId token = -1;
+  const char* end = digits.data() + digits.size();
+  if (std::from_chars(digits.data(), end, token).ptr != end || token < 0 ||
+      token >= Vocabulary::kMaxSize) {
+    fail_at(position, fmt::format("expected a token id from 0 to {}, but found {}",
+                                  Vocabulary::kMaxSize - 1, quote(digits)));
+  }
+  if (!vocabulary.piece(token).empty()) {
+    fail_at(position, fmt::format("the id {} is given twice", token));
+  }
+  return token;
+}
+
+Vocabulary read_vocabulary(const ByteSource& source) {
+  if (source.size() > kMaxFileBytes) {
+    fail(ErrorCode::BadFormat, "{} has {} bytes, too many for a vocabulary. {}", source.name(),
+         source.size(), kRemedy);
+  }
+  const std::string text = decode_text_file(source.read_all().text());
+  if (text.starts_with("version https://git-lfs")) {
+    fail(ErrorCode::BadFormat,
+         "{} is a Git LFS pointer, not a vocabulary. Run `git lfs pull` in its repository.",
+         source.name());
+  }
+
+  VocabularyFile file{source.name(), text, {}};
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
+  if (first != std::string::npos && text[first] == '{') {
+    parse_json_vocabulary(file);
+  } else {
+    parse_text_vocabulary(file);
+  }
+  if (file.vocabulary.size() == 0) {
+    fail(ErrorCode::BadFormat, "{} is empty: it lists no tokens. {}", source.name(), kRemedy);
+  }
+  return std::move(file.vocabulary);
+}
+
+}  // namespace godwit

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/byte_source.hpp"
+#include "base/integer.hpp"
+
+namespace godwit {
+
+/// The bytes of each token, by id. Ids may be left out.
+class Vocabulary {
+ public:
+  static constexpr TokenId kMaxSize = 1 << 22;
+
+  /// The id is below kMaxSize and has no piece yet.
+  void add(TokenId token, std::string_view piece);
+
+  /// Empty for an id that has none.
+  [[nodiscard]] std::string_view piece(TokenId token) const {
+    if (token < 0 || token >= size()) return {};
+    return {bytes_.data() + spans_[token].start, spans_[token].length};
+  }
+
+  /// The highest id plus one.
+  [[nodiscard]] int size() const { return static_cast<int>(spans_.size()); }
+
+ private:
+  struct Span {
+    std::uint32_t start = 0;
+    std::uint32_t length = 0;
+  };
+
+  std::string bytes_;
+  std::vector<Span> spans_;
+};
+
+/// Reads either form of a World-style vocabulary, saved as UTF-8 or, with its mark, as UTF-16.
+Vocabulary read_vocabulary(const ByteSource& source);
+
+}  // namespace godwit
