@@ -15,3 +15,4 @@ function(godwit_test name)
 endfunction()
 
 add_subdirectory(base)
+add_subdirectory(hub)

@@ -116,7 +116,7 @@ std::vector<CachedFile> RepositoryCache::files() const {
   for (const std::string& name : names_below(records_)) {
     const auto blob = recorded_blob(name);
     if (!blob) continue;
-    if (const auto bytes = size_of(partial_path(*blob))) {
+    if (const auto bytes = size_of(partial_path(*blob)); bytes > 0) {
       files.push_back({name, partial_path(*blob), *bytes, false, true});
     }
   }

@@ -1,0 +1,10 @@
+set(sources cache_test.cpp config_test.cpp names_test.cpp)
+if(GODWIT_DOWNLOADS)
+  find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+  list(APPEND sources download_test.cpp mock_hub.cpp)
+  set(libraries OpenSSL::Crypto)
+else()
+  list(APPEND sources no_remote_test.cpp)
+endif()
+
+godwit_test(hub SOURCES ${sources} USES godwit_hub ${libraries})

@@ -1,0 +1,123 @@
+#include <fmt/core.h>
+
+#include "hub/hub.hpp"
+#include "support/errors.hpp"
+#include "support/files.hpp"
+
+namespace godwit {
+namespace {
+namespace fs = std::filesystem;
+using test::fails_with;
+using Names = std::vector<std::string>;
+
+constexpr auto kG1 = "BlinkDL--rwkv7-g1";
+constexpr auto kOld = "rwkv7-g1a-0.1b-20250728-ctx4096.pth";
+constexpr auto kNew = "rwkv7-g1d-0.1b-20260129-ctx8192.pth";
+
+/// A cache that another program filled.
+class Cache : public testing::Test {
+ protected:
+  fs::path repository(const std::string& name) const { return folder / ("models--" + name); }
+
+  /// Adds a file as huggingface_hub would, and points main at its commit.
+  fs::path plant(const std::string& name, int commit, const std::string& file,
+                 const std::string& content) const {
+    const std::string hash = fmt::format("{:040x}", commit);
+    const fs::path blob =
+        repository(name) / "blobs" / fmt::format("{:064x}", std::hash<std::string>{}(content));
+    const fs::path reference = repository(name) / "refs" / "main";
+    fs::path entry = repository(name) / "snapshots" / hash / file;
+    for (const fs::path& path : {blob, reference, entry})
+      fs::create_directories(path.parent_path());
+    test::write_file(blob, content);
+    test::write_file(reference, hash);
+    fs::create_symlink(blob.lexically_relative(entry.parent_path()), entry);
+    return entry;
+  }
+
+  Names listed() const {
+    Names names;
+    for (const CachedModel& model : hub.cached()) names.push_back(model.name);
+    return names;
+  }
+
+  test::TemporaryFolder folder;
+  Hub hub{{.cache = folder.path(), .offline = true}};
+};
+
+TEST_F(Cache, AShortNameFindsTheNewestReleaseInAnySnapshot) {
+  const fs::path newest = plant(kG1, 1, kNew, "new");
+  plant(kG1, 2, kOld, "older");
+  EXPECT_EQ(hub.fetch(kDefaultModel), newest);
+  ASSERT_EQ(listed(), (Names{full_name("BlinkDL/rwkv7-g1", kOld), "rwkv7-g1-0.1b"}));
+  EXPECT_EQ(hub.cached()[0].bytes, 5);
+  EXPECT_EQ(hub.cached()[1].path, newest);
+}
+
+TEST_F(Cache, AFileThatChangedComesFromTheMainSnapshot) {
+  plant("a--rwkv", 3, "m.pth", "first");
+  plant("a--rwkv", 1, "m.pth", "second");
+  EXPECT_EQ(test::read_file(hub.fetch("hf:a/rwkv")), "second");
+  EXPECT_EQ(hub.remove("hf:a/rwkv"), 11);
+}
+
+TEST_F(Cache, ALinkWithoutItsBlobIsNotAModel) {
+  fs::remove(fs::canonical(plant(kG1, 1, kNew, "new")));
+  EXPECT_EQ(listed(), Names{});
+  EXPECT_TRUE(fails_with([&] { return hub.fetch(kDefaultModel); }, ErrorCode::Network,
+                         {kDefaultModel, "HF_HUB_OFFLINE"}));
+}
+
+TEST_F(Cache, AMissingFolderIsEmptyAndStaysMissing) {
+  EXPECT_TRUE(Hub({.cache = folder / "none"}).cached().empty());
+  EXPECT_FALSE(fs::exists(folder / "none"));
+}
+
+TEST_F(Cache, OtherModelsAreNeitherListedNorRemoved) {
+  const fs::path foreign = plant("a--llama", 1, "model.safetensors", "llama");
+  const fs::path readme = plant(kG1, 1, "README.md", "text");
+  plant(kG1, 1, kNew, "new");
+  EXPECT_EQ(listed(), Names{"rwkv7-g1-0.1b"});
+  for (const char* name : {"hf:a/llama", "hf:a/llama/model.safetensors",
+                           "hf:BlinkDL/rwkv7-g1/README.md", "rwkv7-g1-0.4b"}) {
+    EXPECT_TRUE(fails_with([&] { return hub.remove(name); }, ErrorCode::NotFound, {name}));
+  }
+  EXPECT_EQ(hub.remove(kDefaultModel), 3);
+  EXPECT_EQ(test::read_file(foreign), "llama");
+  EXPECT_EQ(test::read_file(readme), "text");
+}
+
+TEST_F(Cache, AShortNameRemovesAllItsReleases) {
+  plant(kG1, 1, kOld, "older");
+  plant(kG1, 1, kNew, "new");
+  plant(kG1, 2, kNew, "new");
+  EXPECT_EQ(hub.remove(kDefaultModel), 8);
+  EXPECT_FALSE(fs::exists(repository(kG1)));
+}
+
+TEST_F(Cache, RemovalKeepsSharedContentAndLeavesNoDanglingReference) {
+  const fs::path twin = plant("a--rwkv", 1, "twin.pth", "same");
+  plant("a--rwkv", 2, "deep/m.pth", "same");
+  EXPECT_TRUE(fails_with([&] { return hub.remove("hf:a/rwkv"); }, ErrorCode::InvalidArgument,
+                         {"twin.pth", "deep/m.pth"}));
+  EXPECT_EQ(hub.remove("hf:a/rwkv/deep/m.pth"), 0);
+  EXPECT_EQ(test::read_file(twin), "same");
+  EXPECT_FALSE(fs::exists(repository("a--rwkv") / "refs/main"));
+  EXPECT_EQ(hub.remove("hf:a/rwkv/twin.pth"), 4);
+}
+
+TEST_F(Cache, RemovalDoesNotFollowLinksOutOfTheRepository) {
+  test::write_file(folder / "outside", "kept");
+  const fs::path entry = plant("a--rwkv", 1, "m.pth", "replaced");
+  const fs::path blob = fs::canonical(entry);
+  fs::remove(blob);
+  fs::create_symlink(folder / "outside", blob);
+  fs::create_symlink(folder / "outside", entry.parent_path() / "direct.pth");
+  EXPECT_EQ(hub.remove("hf:a/rwkv/m.pth"), 0);
+  EXPECT_EQ(hub.remove("hf:a/rwkv/direct.pth"), 0);
+  EXPECT_EQ(listed(), Names{});
+  EXPECT_EQ(test::read_file(folder / "outside"), "kept");
+}
+
+}  // namespace
+}  // namespace godwit

@@ -1,0 +1,178 @@
+#include "hub/mock_hub.hpp"
+
+#include <array>
+#include <sstream>
+
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "hub/checksum.hpp"
+#include "hub/names.hpp"
+
+namespace godwit::test {
+namespace {
+
+/// Appends what comes next. False once the peer has hung up.
+bool receive(int connection, std::string& text) {
+  std::array<char, 4096> block{};
+  const ssize_t count = ::recv(connection, block.data(), block.size(), 0);
+  if (count > 0) text.append(block.data(), static_cast<std::size_t>(count));
+  return count > 0;
+}
+
+std::string header(const std::string& head, const std::string& name) {
+  const std::size_t line = head.find(fmt::format("\r\n{}: ", name));
+  if (line == std::string::npos) return "";
+  const std::size_t start = line + name.size() + 4;
+  return head.substr(start, head.find('\r', start) - start);
+}
+
+MockHub::Request parse_request(const std::string& head) {
+  MockHub::Request request{.range = header(head, "Range"),
+                           .authorization = header(head, "Authorization")};
+  std::string escaped;
+  std::istringstream(head) >> request.method >> escaped;
+  for (std::size_t i = 0; i < escaped.size(); ++i) {
+    char c = escaped[i];
+    if (c == '%') {
+      c = static_cast<char>(std::stoi(escaped.substr(i + 1, 2), nullptr, 16));
+      i += 2;
+    }
+    request.target += c;
+  }
+  return request;
+}
+
+std::string listing_entry(const std::string& name, const std::string& content) {
+  const std::string blob = blob_name(name, content);
+  if (!is_checkpoint(name)) {
+    return fmt::format(R"({{"rfilename":"{}","size":{},"blobId":"{}"}})", name, content.size(),
+                       blob);
+  }
+  return fmt::format(R"({{"rfilename":"{0}","size":{1},"blobId":"{3:040}",)"
+                     R"("lfs":{{"sha256":"{2}","size":{1},"pointerSize":134}}}})",
+                     name, content.size(), blob, 0);
+}
+
+}  // namespace
+
+std::string blob_name(const std::string& name, const std::string& content) {
+  Checksum sum = is_checkpoint(name) ? Checksum::sha256() : Checksum::git_object(content.size());
+  sum.add(content);
+  return sum.finish();
+}
+
+MockHub::MockHub() : listener_(::socket(AF_INET, SOCK_STREAM, 0)) {
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof address;
+  if (::bind(listener_, generic, size) != 0 || ::listen(listener_, 16) != 0 ||
+      ::getsockname(listener_, generic, &size) != 0) {
+    fail(ErrorCode::Io, "the mock hub cannot listen on the loopback interface");
+  }
+  port_ = ntohs(address.sin_port);
+  thread_ = std::thread([this] {
+    std::vector<std::jthread> connections;
+    while (!stopping_) {
+      pollfd waiting{.fd = listener_, .events = POLLIN};
+      if (::poll(&waiting, 1, 10) <= 0) continue;
+      connections.emplace_back([this, connection = ::accept(listener_, nullptr, nullptr)] {
+        serve(connection);
+        ::close(connection);
+      });
+    }
+  });
+}
+
+MockHub::~MockHub() {
+  stopping_ = true;
+  thread_.join();
+  ::close(listener_);
+}
+
+std::string MockHub::url(const std::string& host) const {
+  return fmt::format("http://{}:{}", host, port_);
+}
+
+void MockHub::put(const std::string& name, const std::string& content) {
+  const std::scoped_lock lock(mutex_);
+  files_[name] = content;
+  ++commits_;
+}
+
+void MockHub::set_fault(Fault fault) {
+  const std::scoped_lock lock(mutex_);
+  fault_ = std::move(fault);
+}
+
+std::string MockHub::commit() const {
+  const std::scoped_lock lock(mutex_);
+  return fmt::format("{:040x}", commits_);
+}
+
+std::vector<MockHub::Request> MockHub::requests() const {
+  const std::scoped_lock lock(mutex_);
+  return requests_;
+}
+
+std::vector<std::string> MockHub::downloads() const {
+  std::vector<std::string> ranges;
+  for (const Request& request : requests()) {
+    if (request.is_download()) ranges.push_back(request.range);
+  }
+  return ranges;
+}
+
+void MockHub::serve(int connection) {
+  std::string head;
+  while (head.find("\r\n\r\n") == std::string::npos) {
+    if (!receive(connection, head)) return;
+  }
+  const Request request = parse_request(head);
+  Reply reply;
+  {
+    const std::scoped_lock lock(mutex_);
+    requests_.push_back(request);
+    reply = answer(request);
+    if (fault_) fault_(request, reply);
+  }
+  if (reply.silent) {
+    receive(connection, head);
+    return;
+  }
+  const std::string text =
+      fmt::format("HTTP/1.1 {} Mock\r\nConnection: close\r\nContent-Length: {}\r\n{}\r\n{}",
+                  reply.status, reply.body.size(), reply.headers,
+                  request.method == "HEAD" ? "" : reply.body.substr(0, reply.cut));
+  ::send(connection, text.data(), text.size(), MSG_NOSIGNAL);
+}
+
+MockHub::Reply MockHub::answer(const Request& request) const {
+  if (request.target.ends_with("/revision/main?blobs=true")) {
+    std::string entries;
+    for (const auto& [name, content] : files_) {
+      if (!entries.empty()) entries += ',';
+      entries += listing_entry(name, content);
+    }
+    return {.body = fmt::format(R"({{"sha":"{}","siblings":[{}]}})", commit(), entries)};
+  }
+  for (const auto& [name, content] : files_) {
+    if (!request.target.ends_with(fmt::format("/resolve/{}/{}", commit(), name)) &&
+        !request.target.ends_with("/resolve/main/" + name)) {
+      continue;
+    }
+    const std::string headers =
+        fmt::format("X-Repo-Commit: {}\r\nETag: \"{}\"\r\n", commit(), blob_name(name, content));
+    if (request.range.empty()) return {200, content, headers};
+    const std::size_t start = std::stoul(request.range.substr(request.range.find('=') + 1));
+    return {206, content.substr(start),
+            fmt::format("{}Content-Range: bytes {}-{}/{}\r\n", headers, start, content.size() - 1,
+                        content.size())};
+  }
+  return {404, "Entry not found"};
+}
+
+}  // namespace godwit::test
