@@ -88,7 +88,7 @@ void receive_rest(const HubConfig& config, const RemoteFile& file, PartialFile& 
   int fruitless = kFruitlessLimit - 1;
   while (partial.size() < file.bytes) {
     request.offset = partial.size();
-    const std::optional<HttpFailure> failure = http_get(config, request);
+    const std::optional<HttpFailure> failure = http_send(config, request);
     fruitless = partial.size() > furthest ? 0 : fruitless + 1;
     furthest = std::max(furthest, partial.size());
     if (fruitless == 0) continue;

@@ -1,6 +1,5 @@
 #include "hub/http.hpp"
 
-#include <algorithm>
 #include <array>
 #include <exception>
 #include <memory>
@@ -9,13 +8,14 @@
 #include <curl/curl.h>
 
 #include "base/error.hpp"
+#include "base/quote.hpp"
 #include "hub/ascii.hpp"
 
 namespace godwit {
 namespace {
 using Clock = std::chrono::steady_clock;
 
-constexpr std::size_t kMessageLimit = 200;
+constexpr std::size_t kErrorBodyLimit = 1000;
 
 /// The host and port, without the credentials or signature that a URL may carry.
 std::string_view host_of(std::string_view url) {
@@ -26,18 +26,20 @@ std::string_view host_of(std::string_view url) {
   return url.substr(url.rfind('@') + 1);
 }
 
-/// A server's own words, made short and safe for a terminal. A web page gives none.
-std::string quote(std::string_view text) {
+std::string_view trim(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  return text.empty() ? text : text.substr(text.find_first_not_of(" \t\r\n"));
+}
+
+/// A server's own words in brackets, from plain text or {"error": ...}. A web page gives none.
+std::string explanation(std::string_view text) {
   constexpr std::string_view kJsonKey = "\"error\"";
   if (const std::size_t key = text.find(kJsonKey); key != std::string_view::npos) {
     text.remove_prefix(text.find('"', key + kJsonKey.size()) + 1);
     text = text.substr(0, text.find("\"}"));
   }
-  std::string line(text.substr(0, kMessageLimit));
-  std::ranges::replace_if(line, [](char c) { return c < ' ' || c > '~'; }, ' ');
-  line.erase(line.find_last_not_of(" .") + 1);
-  line.erase(0, line.find_first_not_of(' '));
-  return line.empty() || line.front() == '<' ? "" : fmt::format(" (\"{}\")", line);
+  text = trim(text);
+  return text.empty() || text.front() == '<' ? "" : fmt::format(" ({})", quote(text));
 }
 
 std::string_view remedy_for_status(long status, bool have_token) {
@@ -78,6 +80,7 @@ class Transfer {
     if (!config.ca_bundle.empty()) set(CURLOPT_CAINFO, config.ca_bundle.string().c_str());
     if (!config.ca_folder.empty()) set(CURLOPT_CAPATH, config.ca_folder.string().c_str());
     if (request.offset > 0) set(CURLOPT_RANGE, fmt::format("{}-", request.offset).c_str());
+    if (!request.on_content) set(CURLOPT_NOBODY, 1L);
     set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(config.answer_timeout.count()));
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     // Otherwise a timeout still waits for a name server that does not answer.
@@ -86,7 +89,10 @@ class Transfer {
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_BUFFERSIZE, 1L << 19);
     set(CURLOPT_ERRORBUFFER, detail_.data());
-    set(CURLOPT_WRITEFUNCTION, &Transfer::on_write);
+    set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    set(CURLOPT_HEADERFUNCTION, &Transfer::deliver<&Transfer::receive_header>);
+    set(CURLOPT_HEADERDATA, this);
+    set(CURLOPT_WRITEFUNCTION, &Transfer::deliver<&Transfer::receive_content>);
     set(CURLOPT_WRITEDATA, this);
     set(CURLOPT_XFERINFOFUNCTION, &Transfer::on_tick);
     set(CURLOPT_XFERINFODATA, this);
@@ -96,6 +102,7 @@ class Transfer {
   std::optional<HttpFailure> run() {
     const CURLcode result = curl_easy_perform(curl_.get());
     if (exception_) std::rethrow_exception(exception_);
+    if (satisfied_) return std::nullopt;
     if (status() >= 400 || (result == CURLE_OK && !succeeded())) return refusal();
     if (result != CURLE_OK) return breakdown(result);
     return std::nullopt;
@@ -126,11 +133,22 @@ class Transfer {
     return host_of(url != nullptr ? std::string_view(url) : config_.endpoint);
   }
 
-  /// False to end the transfer.
-  bool receive(std::string_view bytes) {
+  bool receive_header(std::string_view line) {
+    const std::size_t colon = line.find(':');
+    if (line.starts_with("HTTP/")) {
+      headers_.clear();
+    } else if (colon != std::string_view::npos) {
+      headers_[lower_case(line.substr(0, colon))] = trim(line.substr(colon + 1));
+    } else if (request_.on_headers && status() < 400) {
+      satisfied_ = request_.on_headers(headers_);
+    }
+    return !satisfied_;
+  }
+
+  bool receive_content(std::string_view bytes) {
     if (!succeeded()) {
       error_body_ += bytes;
-      return error_body_.size() < kMessageLimit;
+      return error_body_.size() < kErrorBodyLimit;
     }
     if (!std::exchange(begun_, true) && request_.offset > 0 && status() == 200) {
       request_.on_restart();
@@ -140,10 +158,12 @@ class Transfer {
     return true;
   }
 
-  static std::size_t on_write(char* data, std::size_t, std::size_t size, void* self) noexcept {
+  /// Passes bytes from libcurl to a method, which returns false to end the transfer.
+  template <bool (Transfer::*Receive)(std::string_view)>
+  static std::size_t deliver(char* data, std::size_t, std::size_t size, void* self) noexcept {
     auto& transfer = *static_cast<Transfer*>(self);
     try {
-      return transfer.receive({data, size}) ? size : 0;
+      return (transfer.*Receive)({data, size}) ? size : 0;
     } catch (...) {
       transfer.exception_ = std::current_exception();  // It must not unwind through C.
       return 0;
@@ -157,12 +177,11 @@ class Transfer {
   }
 
   [[nodiscard]] HttpFailure refusal() const {
-    curl_header* header = nullptr;
-    curl_easy_header(curl_.get(), "X-Error-Message", 0, CURLH_HEADER, -1, &header);
+    const auto header = headers_.find("x-error-message");
     const long code = status();
     return {Error(code == 404 ? ErrorCode::NotFound : ErrorCode::Network,
                   fmt::format("{} answered {} for {}{}. {}", host(), code, request_.subject,
-                              quote(header != nullptr ? header->value : error_body_),
+                              explanation(header != headers_.end() ? header->second : error_body_),
                               remedy_for_status(code, !config_.token.empty()))),
             code == 429 || code >= 500};
   }
@@ -185,16 +204,18 @@ class Transfer {
   const HubConfig& config_;
   const HttpRequest& request_;
   std::array<char, CURL_ERROR_SIZE> detail_{};
+  HttpHeaders headers_;
   std::string error_body_;
   std::exception_ptr exception_;
   Clock::time_point last_heard_ = Clock::now();
   bool begun_ = false;
+  bool satisfied_ = false;
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_{open(), curl_easy_cleanup};
 };
 
 }  // namespace
 
-std::optional<HttpFailure> http_get(const HubConfig& config, const HttpRequest& request) {
+std::optional<HttpFailure> http_send(const HubConfig& config, const HttpRequest& request) {
   // libcurl would guess plain HTTP, and send the token in the clear.
   if (!config.endpoint.starts_with("https://") && !config.endpoint.starts_with("http://")) {
     fail(ErrorCode::InvalidArgument,

@@ -21,19 +21,17 @@ constexpr std::chrono::milliseconds kLockPollInterval{100};
        error.path1().string(), error.code().message());
 }
 
-template <class File>
-std::vector<std::string> names_of(const std::vector<File>& files) {
+std::vector<std::string> names_of(const std::vector<CachedFile>& files) {
   std::vector<std::string> names;
   names.reserve(files.size());
-  for (const File& file : files) names.push_back(file.name);
+  for (const CachedFile& file : files) names.push_back(file.name);
   return names;
 }
 
 /// The one of `files` that `model` means, or null.
-template <class File>
-const File* choose(const ModelName& model, const std::vector<File>& files) {
+const CachedFile* choose(const ModelName& model, const std::vector<CachedFile>& files) {
   const auto name = model.choose(names_of(files));
-  return name ? &*std::ranges::find(files, *name, &File::name) : nullptr;
+  return name ? &*std::ranges::find(files, *name, &CachedFile::name) : nullptr;
 }
 
 /// The cache is shared with other programs, whose models are none of Godwit's business.
@@ -84,24 +82,25 @@ fs::path Hub::pull(std::string_view name, const Progress& progress) const try {
     fail(ErrorCode::Network,
          "cannot download {} while HF_HUB_OFFLINE is set. Unset it, or name a local file.", name);
   }
-  const std::vector<RemoteFile> files = list_repository(config_, model.repository());
-  const RemoteFile* file = choose(model, files);
-  if (file == nullptr) model.fail_absent(names_of(files));
+  const std::vector<std::string> files = list_repository(config_, model.repository());
+  const auto chosen = model.choose(files);
+  if (!chosen) model.fail_absent(files);
+  const RemoteFile file = describe_file(config_, model.repository(), *chosen);
 
   const RepositoryCache cache(config_.cache, model.repository());
-  const fs::path partial = cache.partial_path(file->blob);
-  FileLock lock = cache.lock_for(file->blob);
+  const fs::path partial = cache.partial_path(file.blob);
+  FileLock lock = cache.lock_for(file.blob);
   while (!lock.try_lock()) {
     // Someone else is downloading the same file, so their progress is ours.
-    if (progress) progress(size_of(partial).value_or(0), file->bytes);
+    if (progress) progress(size_of(partial).value_or(0), file.bytes);
     std::this_thread::sleep_for(kLockPollInterval);
   }
-  if (!cache.holds(*file)) {
-    cache.begin_download(*file);
-    download(config_, *file, partial, progress);
-    cache.finish_download(*file);
+  if (!cache.holds(file)) {
+    cache.begin_download(file);
+    download(config_, file, partial, progress);
+    cache.finish_download(file);
   }
-  return cache.publish(*file);
+  return cache.publish(file);
 } catch (const fs::filesystem_error& error) {
   fail_in_cache(error);
 }

@@ -13,7 +13,11 @@ namespace {
 
 }  // namespace
 
-std::vector<RemoteFile> list_repository(const HubConfig&, const std::string& repository) {
+std::vector<std::string> list_repository(const HubConfig&, const std::string& repository) {
+  refuse(repository);
+}
+
+RemoteFile describe_file(const HubConfig&, const std::string& repository, const std::string&) {
   refuse(repository);
 }
 

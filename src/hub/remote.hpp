@@ -21,8 +21,12 @@ struct RemoteFile {
   std::uint64_t bytes = 0;
 };
 
-/// The files on a repository's main branch.
-std::vector<RemoteFile> list_repository(const HubConfig& config, const std::string& repository);
+/// The names of the files on a repository's main branch, less any that are unsafe in a path.
+std::vector<std::string> list_repository(const HubConfig& config, const std::string& repository);
+
+/// What one of those files is today.
+RemoteFile describe_file(const HubConfig& config, const std::string& repository,
+                         const std::string& name);
 
 /// Appends to `partial` until it is the whole file, with the right checksum. A failure leaves what
 /// can be resumed. The caller keeps other writers away.

@@ -215,9 +215,8 @@ TEST_F(Download, ASecondDownloaderWaitsForTheFirst) {
 }
 
 TEST_F(Download, ChecksForRoomFirst) {
-  server.set_fault([](const Request&, Reply& reply) {
-    reply.body.insert(reply.body.rfind("3000000"), "900000000");
-  });
+  server.set_fault(
+      [](const Request&, Reply& reply) { reply.headers += "X-Linked-Size: 9000000000000000\r\n"; });
   EXPECT_TRUE(fails(ErrorCode::Io, {"9.0 PB of disk space", "HF_HUB_CACHE"}));
   EXPECT_EQ(server.downloads(), Ranges{});
 }
@@ -231,9 +230,13 @@ TEST_F(Download, TheTokenDoesNotFollowARedirectToAnotherHost) {
   MockHub storage;
   storage.put(kFile, content);
   config.token = "secret";
-  spoil_downloads([&](const Request& request, Reply& reply) {
+  server.set_fault([&](const Request& request, Reply& reply) {
+    if (!request.target.ends_with(kFile)) return;
     reply = {302, "moved",
-             fmt::format("Location: {}{}\r\n", storage.url("localhost"), request.target)};
+             fmt::format("Location: {}{}\r\nX-Repo-Commit: {}\r\nETag: \"of the redirect\"\r\n"
+                         "X-Linked-ETag: \"{}\"\r\nX-Linked-Size: {}\r\n",
+                         storage.url("localhost"), request.target, server.commit(),
+                         test::blob_name(kFile, content), kSize)};
   });
   storage.set_fault([](const Request&, Reply& reply) { reply.cut = 2'000'000; });
   EXPECT_TRUE(arrives_intact());
@@ -241,6 +244,19 @@ TEST_F(Download, TheTokenDoesNotFollowARedirectToAnotherHost) {
   for (const Request& request : server.requests())
     EXPECT_EQ(request.authorization, "Bearer secret");
   for (const Request& request : storage.requests()) EXPECT_EQ(request.authorization, "");
+}
+
+TEST_F(Download, FollowsARenamedRepository) {
+  server.set_fault([](const Request& request, Reply& reply) {
+    const std::size_t name = request.target.find("/old/");
+    if (name == std::string::npos) return;
+    reply = {307, "moved",
+             fmt::format("Location: {}/new/{}\r\n", request.target.substr(0, name),
+                         request.target.substr(name + 5))};
+  });
+  config.token = "secret";
+  EXPECT_TRUE(test::read_file(fetch("hf:a/old")) == content);
+  EXPECT_EQ(server.requests().back().authorization, "Bearer secret");
 }
 
 TEST_F(Download, GoesThroughAProxy) {
@@ -257,11 +273,11 @@ TEST_F(Download, EachRefusalHasACauseAndARemedy) {
   };
   refuse({401, R"({"error":"Invalid username or password."})"});
   EXPECT_TRUE(fails(ErrorCode::Network, {"401 for BlinkDL/rwkv7-g1", "set HF_TOKEN",
-                                         R"(("Invalid username or password"))"}));
+                                         R"(("Invalid username or password."))"}));
   config.token = "stale";
   EXPECT_TRUE(fails(ErrorCode::Network, {"401", "token was refused"}));
   refuse({403, "ignored", "x-error-message: Gated \x1b[31mrepo\r\n"});
-  EXPECT_TRUE(fails(ErrorCode::Network, {"403", "Gated  [31mrepo", "accept its terms"}));
+  EXPECT_TRUE(fails(ErrorCode::Network, {"403", "Gated \\x1b[31mrepo", "accept its terms"}));
   refuse({404, "Repository not found\n"});
   EXPECT_TRUE(fails(ErrorCode::NotFound, {"404", "Repository not found", "Check the name"}));
   refuse({429});
@@ -294,18 +310,15 @@ TEST_F(Download, SaysWhenTheHubIsSilent) {
   EXPECT_TRUE(fails(ErrorCode::Network, {"BlinkDL/rwkv7-g1", "silent for 0.5 s"}));
 }
 
-TEST_F(Download, RefusesAListingThatIsMalformedOrLeadsOutOfTheCache) {
-  const auto listing = [](std::string_view commit, std::string_view blob, int size) {
-    return fmt::format(
-        R"({{"sha":"{}","siblings":[{{"rfilename":"{}","blobId":"{}","size":{}}}]}})", commit,
-        kFile, blob, size);
-  };
-  const std::string hash = server.commit();
-  for (const std::string& body :
-       {std::string("<html>Log in</html>"), std::string("[]"), listing("../../..", hash, 1),
-        listing(hash, "../../../x", 1), listing(hash, hash, -1)}) {
-    server.set_fault([&](const Request&, Reply& reply) { reply.body = body; });
-    EXPECT_TRUE(fails(ErrorCode::Network, {"not a list of files"})) << body;
+TEST_F(Download, RefusesAnswersThatAreMalformedOrLeadOutOfTheCache) {
+  for (const char* body : {"<html>Log in</html>", "[]", R"({"siblings":[{"rfilename":1}]})"}) {
+    server.set_fault([=](const Request&, Reply& reply) { reply.body = body; });
+    EXPECT_TRUE(fails(ErrorCode::Network, {"a list of files"})) << body;
+  }
+  for (const char* header :
+       {"X-Repo-Commit: ../../..\r\n", "ETag: \"../../../x\"\r\n", "X-Linked-Size: -1\r\n"}) {
+    server.set_fault([=](const Request&, Reply& reply) { reply.headers += header; });
+    EXPECT_TRUE(fails(ErrorCode::Network, {kFile, "commit, checksum and size"})) << header;
   }
   server.set_fault({});
   server.put("../../../../x.pth", "outside");

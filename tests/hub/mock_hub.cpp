@@ -46,17 +46,6 @@ MockHub::Request parse_request(const std::string& head) {
   return request;
 }
 
-std::string listing_entry(const std::string& name, const std::string& content) {
-  const std::string blob = blob_name(name, content);
-  if (!is_checkpoint(name)) {
-    return fmt::format(R"({{"rfilename":"{}","size":{},"blobId":"{}"}})", name, content.size(),
-                       blob);
-  }
-  return fmt::format(R"({{"rfilename":"{0}","size":{1},"blobId":"{3:040}",)"
-                     R"("lfs":{{"sha256":"{2}","size":{1},"pointerSize":134}}}})",
-                     name, content.size(), blob, 0);
-}
-
 }  // namespace
 
 std::string blob_name(const std::string& name, const std::string& content) {
@@ -151,11 +140,11 @@ void MockHub::serve(int connection) {
 }
 
 MockHub::Reply MockHub::answer(const Request& request) const {
-  if (request.target.ends_with("/revision/main?blobs=true")) {
+  if (request.target.ends_with("/revision/main")) {
     std::string entries;
     for (const auto& [name, content] : files_) {
       if (!entries.empty()) entries += ',';
-      entries += listing_entry(name, content);
+      entries += fmt::format(R"({{"rfilename":"{}"}})", name);
     }
     return {.body = fmt::format(R"({{"sha":"{}","siblings":[{}]}})", commit(), entries)};
   }

@@ -19,7 +19,9 @@ class MockHub {
     std::string range;
     std::string authorization;
 
-    [[nodiscard]] bool is_download() const { return target.find("/resolve/") != std::string::npos; }
+    [[nodiscard]] bool is_download() const {
+      return method == "GET" && target.find("/resolve/") != std::string::npos;
+    }
   };
 
   struct Reply {
