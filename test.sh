@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds everything, and runs every test. It builds where run.sh does,
+# so neither compiles what the other already has.
+set -euo pipefail
+
+# shellcheck source=tools/setup.sh
+source "$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/tools/setup.sh"
+
+# Debian's packages serve only Debian's Python, which need not be the first on the path.
+find_python() {
+  for python in python3 /usr/bin/python3; do
+    if "$python" -c 'import numpy, pytest' 2>/dev/null; then return; fi
+  done
+  return 1
+}
+
+packages+=(libgmock-dev libgtest-dev librapidcheck-dev)
+find_python || install_packages python3-numpy python3-pytest
+prepare all -DGODWIT_TESTS=ON
+
+cd "$root"
+status=0
+ctest --preset release --parallel "$(nproc 2>/dev/null || echo 2)" || status=1
+if find_python; then
+  GODWIT_BINARY=$build/godwit "$python" -m pytest || status=1
+else
+  say "the Python tests need pytest and numpy: python3 -m pip install pytest numpy"
+  status=1
+fi
+exit "$status"

@@ -1,0 +1,124 @@
+# shellcheck shell=bash
+# What run.sh, test.sh, .ci/run and tools/lint.sh share: installing packages and building.
+# Source this file. Its functions write only to standard error and leave standard input unread,
+# because both belong to the program that runs next.
+#
+#   GODWIT_CUDA        AUTO, ON or OFF
+#   GODWIT_CMAKE_ARGS  further -DNAME=VALUE options, separated by spaces
+#
+# As with any CMake option, build/ remembers these until they are given anew.
+
+root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
+build=$root/build
+
+# Debian's names. Of "a|b" either will do, and the first is installed.
+packages=(
+  ca-certificates cmake g++ ninja-build python3 python3-pip libcli11-dev libfmt-dev libssl-dev
+  libzip-dev nlohmann-json3-dev 'libcurl4-openssl-dev|libcurl4-gnutls-dev'
+)
+
+say() { printf 'godwit: %s\n' "$*" >&2; }
+
+have() { command -v "$1" >/dev/null; }
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+is_installed() {
+  local names states
+  IFS='|' read -ra names <<<"$1"
+  states=$(dpkg-query --show --showformat='${Status}\n' "${names[@]}" 2>/dev/null) || true
+  [[ $states == *'ok installed'* ]]
+}
+
+apt_get() {
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=120 \
+    --no-install-recommends --no-remove "$@"
+}
+
+apt_install() {
+  # One broken source fails the update, though the others may have all that is needed.
+  apt_get update || true
+  apt_get install "$@" && return
+  # An interrupted installation blocks every later one until it is finished.
+  as_root env DEBIAN_FRONTEND=noninteractive dpkg --configure -a || true
+  apt_get --fix-broken install && apt_get install "$@"
+}
+
+# install_packages PACKAGE...: installs those that are missing. If it cannot, it says so and
+# succeeds all the same, since their contents may have come another way.
+install_packages() {
+  local package missing=()
+  if ! have apt-get || ! have dpkg-query; then
+    say "there is no apt here; going on in the hope of equivalents to Debian's ${*%%|*}"
+    return
+  fi
+  for package; do
+    is_installed "$package" || missing+=("${package%%|*}")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "installing ${missing[*]}"
+  apt_install "${missing[@]}" </dev/null >&2 ||
+    say "that failed; going on without. To install them, run as root: apt-get install ${missing[*]}"
+}
+
+# cache_has -DNAME=VALUE...: whether build/ was configured with these values.
+cache_has() {
+  local option cache
+  cache=$'\n'$(sed 's/^\([^:=]*\):[A-Z]*=/\1=/' "$build/CMakeCache.txt" 2>/dev/null)$'\n'
+  for option; do
+    [[ $cache == *$'\n'"${option#-D}"$'\n'* ]] || return 1
+  done
+}
+
+# False too for a build folder that was moved here, or made for another generator.
+is_configured() {
+  [[ -f $build/build.ninja ]] &&
+    cache_has -DCMAKE_GENERATOR=Ninja "-DCMAKE_HOME_DIRECTORY=$root" "$@"
+}
+
+is_built() {
+  [[ $(ninja -C "$build" -n "$1" 2>&1) == *'no work to do'* ]]
+}
+
+# A failure leaves the options as they were, so that a bad one does not spoil the next run.
+configure() {
+  local cache=$build/CMakeCache.txt saved=$build/CMakeCache.saved
+  cache_has -DCMAKE_GENERATOR=Ninja "-DCMAKE_HOME_DIRECTORY=$root" || rm -f "$cache"
+  rm -f "$saved"
+  [[ ! -f $cache ]] || cp "$cache" "$saved"
+  if cmake -S "$root" --preset release "$@"; then
+    rm -f "$saved"
+    return
+  fi
+  rm -f "$cache"
+  [[ ! -f $saved ]] || mv "$saved" "$cache"
+  return 1
+}
+
+# prepare TARGET [-DNAME=VALUE...]: brings a target in build/ up to date, with the `packages` that
+# it needs. Quick and silent if there is nothing to do.
+prepare() (
+  local target=$1 given
+  shift
+  exec </dev/null >&2
+  read -ra given <<<"${GODWIT_CUDA:+-DGODWIT_CUDA=$GODWIT_CUDA} ${GODWIT_CMAKE_ARGS:-}"
+  set -- "$@" ${given[@]+"${given[@]}"}
+
+  mkdir -p "$build"
+  # Two builds in one folder would damage each other.
+  exec 9>"$build/.lock"
+  if have flock && ! flock --nonblock 9; then
+    say "waiting for another build in $build"
+    flock 9
+  fi
+
+  if is_configured "$@" && is_built "$target"; then return; fi
+  install_packages "${packages[@]}"
+  if is_configured "$@" || configure "$@"; then
+    cmake --build "$build" --target "$target" && return
+  fi
+  say "the build failed for the reason above. Mend that and run this again; it will resume."
+  return 1
+)
