@@ -15,4 +15,6 @@ function(godwit_test name)
 endfunction()
 
 add_subdirectory(base)
+add_subdirectory(formats)
+add_subdirectory(text)
 add_subdirectory(hub)
