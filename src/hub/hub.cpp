@@ -39,8 +39,8 @@ std::vector<CachedFile> own_files(const RepositoryCache& cache) {
   std::vector<CachedFile> files = cache.files();
   std::erase_if(files, [&](const CachedFile& file) {
     const std::string name = lower_case(cache.repository() + "/" + file.name);
-    return !file.downloaded_here &&
-           !(is_checkpoint(file.name) && name.find("rwkv") != std::string::npos);
+    const bool is_rwkv = is_checkpoint(file.name) && name.find("rwkv") != std::string::npos;
+    return !is_rwkv && !file.downloaded_here;
   });
   return files;
 }
@@ -114,7 +114,7 @@ std::vector<CachedModel> Hub::cached() const try {
           {display_name(cache.repository(), file, files), file.path, file.bytes, file.complete});
     }
   }
-  std::ranges::stable_sort(models, {}, &CachedModel::name);
+  std::ranges::sort(models, {}, &CachedModel::name);
   return models;
 } catch (const fs::filesystem_error& error) {
   fail_in_cache(error);
