@@ -99,10 +99,11 @@ def check(unit: Unit, passes: Path) -> bool:
         start = time.monotonic()
         result = run(TIDY, "--quiet", unit.source, "--", *unit.flags, folder=unit.folder)
         report = f"{os.path.relpath(unit.source)}: {time.monotonic() - start:.0f} s"
-        if result.returncode != 0:
-            print(f"{report}, FAILED\n{result.stdout}{result.stderr}", flush=True)
+        findings = f", FAILED\n{result.stdout}{result.stderr}" if result.returncode != 0 else ""
+        # One write, so that the reports of two threads do not mix.
+        print(f"{report}{findings}\n", end="", flush=True)
+        if findings:
             return False
-        print(report, flush=True)
     if key is not None:
         (passes / key).touch()
     return True
