@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
 #include <limits>
 
 #include <nlohmann/json.hpp>
@@ -178,8 +177,11 @@ void write_safetensors(const std::filesystem::path& path, std::span<const NamedT
   // The format allows no gaps, so putting wide elements first is what keeps every tensor aligned.
   std::vector<const NamedTensor*> ordered;
   for (const NamedTensor& tensor : tensors) ordered.push_back(&tensor);
-  std::ranges::stable_sort(ordered, std::greater<>(),
-                           [](const NamedTensor* tensor) { return size_of(tensor->view.dtype); });
+  std::ranges::sort(ordered, [](const NamedTensor* a, const NamedTensor* b) {
+    const std::size_t a_width = size_of(a->view.dtype);
+    const std::size_t b_width = size_of(b->view.dtype);
+    return a_width != b_width ? a_width > b_width : a < b;
+  });
 
   const std::string header = make_header(path, ordered, metadata);
   const std::uint64_t length = header.size();

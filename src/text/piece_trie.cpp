@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <compare>
 #include <span>
 
 namespace godwit {
@@ -61,6 +62,8 @@ class BaseAllocator {
 struct Entry {
   std::string_view piece;
   TokenId token;
+
+  auto operator<=>(const Entry&) const = default;
 };
 
 std::vector<Entry> sorted_entries(const Vocabulary& vocabulary) {
@@ -68,7 +71,7 @@ std::vector<Entry> sorted_entries(const Vocabulary& vocabulary) {
   for (TokenId token = 0; token < vocabulary.size(); ++token) {
     if (!vocabulary.piece(token).empty()) entries.push_back({vocabulary.piece(token), token});
   }
-  std::ranges::stable_sort(entries, {}, &Entry::piece);
+  std::sort(entries.begin(), entries.end());
   return entries;
 }
 

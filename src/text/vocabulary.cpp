@@ -26,6 +26,14 @@ void Vocabulary::add(TokenId token, std::string_view piece) {
   bytes_ += piece;
 }
 
+std::optional<std::uint32_t> parse_number(std::string_view digits, int base) {
+  std::uint32_t value = 0;
+  const auto [end, error] =
+      std::from_chars(digits.data(), digits.data() + digits.size(), value, base);
+  if (error != std::errc() || end != digits.data() + digits.size()) return std::nullopt;
+  return value;
+}
+
 void VocabularyFile::fail_at(std::size_t position, std::string_view cause) const {
   const std::string_view before = text.substr(0, position);
   // Lines end in LF, in CRLF or in CR alone.
@@ -35,13 +43,12 @@ void VocabularyFile::fail_at(std::size_t position, std::string_view cause) const
 }
 
 TokenId VocabularyFile::parse_id(std::size_t position, std::string_view digits) const {
-  TokenId token = -1;
-  const char* end = digits.data() + digits.size();
-  if (std::from_chars(digits.data(), end, token).ptr != end || token < 0 ||
-      token >= Vocabulary::kMaxSize) {
+  const std::optional<std::uint32_t> number = parse_number(digits, 10);
+  if (!number || *number >= Vocabulary::kMaxSize) {
     fail_at(position, fmt::format("expected a token id from 0 to {}, but found {}",
                                   Vocabulary::kMaxSize - 1, quote(digits)));
   }
+  const auto token = static_cast<TokenId>(*number);
   if (!vocabulary.piece(token).empty()) {
     fail_at(position, fmt::format("the id {} is given twice", token));
   }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "text/vocabulary.hpp"
@@ -19,6 +21,9 @@ struct VocabularyFile {
   /// Reads the decimal id of a new token.
   [[nodiscard]] TokenId parse_id(std::size_t position, std::string_view digits) const;
 };
+
+/// Empty unless all of `digits` is a number that fits.
+std::optional<std::uint32_t> parse_number(std::string_view digits, int base);
 
 /// Lines of `<id> <Python string or bytes literal> <length in bytes>`.
 void parse_text_vocabulary(VocabularyFile& file);
