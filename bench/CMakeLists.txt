@@ -1,0 +1,8 @@
+# godwit_bench(<name> USES <target>...) defines the program bench_<name> from <name>.cpp.
+function(godwit_bench name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES")
+  add_executable(bench_${name} ${name}.cpp)
+  target_link_libraries(bench_${name} PRIVATE ${arg_USES})
+endfunction()
+
+godwit_bench(tokenizer USES godwit_text)
