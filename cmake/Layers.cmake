@@ -16,6 +16,10 @@ if(NOT MSVC)
     "$<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>"
     "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${GODWIT_WERROR}>>:-Werror>")
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # It sees an overlap in every "literal" + std::string (GCC bug 105329).
+  target_compile_options(godwit_options INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
+endif()
 
 # godwit_layer(<name> SOURCES <file>... [USES <layer>...])
 #

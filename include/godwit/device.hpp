@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace godwit {
+
+enum class DeviceKind { Cpu, IntegratedGpu, DiscreteGpu };
+
+struct DeviceInfo {
+  std::string id;  ///< What selects this device: "cpu", "cuda:0".
+  DeviceKind kind = DeviceKind::Cpu;
+  std::string name;          ///< The product's name.
+  std::string features;      ///< The kernels it runs: "AVX2, 8 threads", "sm_90, cuBLASLt".
+  std::uint64_t memory = 0;  ///< In bytes.
+};
+
+/// A back end that offers no device on this machine.
+struct MissingBackend {
+  std::string name;
+  std::string reason;  ///< The cause and a remedy.
+};
+
+struct DeviceList {
+  std::vector<DeviceInfo> devices;
+  std::vector<MissingBackend> missing;
+};
+
+/// What can run a model here. The CPU always can.
+DeviceList list_devices();
+
+}  // namespace godwit

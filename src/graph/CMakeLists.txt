@@ -1,0 +1,1 @@
+godwit_layer(graph USES base SOURCES compose.cpp program.cpp step.cpp)

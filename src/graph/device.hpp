@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "godwit/device.hpp"
+#include "graph/program.hpp"
+#include "graph/sampling.hpp"
+#include "graph/step.hpp"
+
+// What a back end implements. Arguments have been checked by the runtime before they get here.
+// Every object keeps alive what it needs, so they may be destroyed in any order.
+
+namespace godwit {
+
+/// A weight in a device's memory, in the layout that the device likes.
+class Weight {
+ public:
+  virtual ~Weight() = default;
+
+  /// Stores whole rows, given in the weight's encoding. `first_row` is a multiple of kRowBlock.
+  virtual void write(int first_row, std::span<const std::byte> rows) = 0;
+
+  static constexpr int kRowBlock = 64;
+};
+
+/// One for each of a Program's `weights`, all made by one device.
+using Weights = std::vector<std::shared_ptr<const Weight>>;
+
+/// What is read back of each output row.
+enum class Scores { None, Logits, Probabilities };
+
+struct JobOutput {
+  std::vector<TokenId> tokens;  ///< One per draw.
+  std::vector<float> scores;    ///< [output row, token], if asked for.
+};
+
+/// A prepared step, to be used any number of times: load, submit, finish, back.
+///
+/// An executor's jobs run in the order of their submission and share its buffers, so no other job
+/// may be submitted between a job's submit() and its finish(). After that, the next one may be
+/// submitted at once, and overlaps this one's read-back.
+class Job {
+ public:
+  /// Gets the output, or an error. It may be called on any thread and must not call the device.
+  using Callback = std::function<void(JobOutput, std::exception_ptr)>;
+
+  virtual ~Job() = default;
+
+  /// Takes a step of this job's class. Waits for the job's previous use, if that still runs.
+  virtual void load(const Step& step) = 0;
+  /// Starts the forward pass.
+  virtual void submit() = 0;
+  /// Starts what follows from the logits: sampling, and reading back.
+  virtual void finish(std::span<const Draw> draws, Scores scores) = 0;
+  /// Waits for the output.
+  virtual JobOutput back() = 0;
+  virtual void back(Callback callback) = 0;
+};
+
+class Dispatcher {
+ public:
+  virtual ~Dispatcher() = default;
+
+  /// Prepares a job without running it. May be called from any thread, also while jobs run.
+  virtual std::unique_ptr<Job> dispatch(const StepInfo& info) = 0;
+};
+
+/// A program bound to its weights, with the state slots that its jobs advance. The calls on slots
+/// take effect after every job submitted before them. Host states are as Program::state_size()
+/// says.
+class Executor : public Dispatcher {
+ public:
+  virtual void clear(int slot) = 0;
+  virtual void load(int slot, std::span<const float> state) = 0;
+  virtual void read(int slot, std::span<float> state) = 0;
+  /// Copies the state and the last sampled token, without leaving the device.
+  virtual void copy(int from, int to) = 0;
+};
+
+/// What an executor is sized for.
+struct Capacity {
+  static constexpr int kMost = 16384;  ///< Of either.
+
+  int slots = 1;
+  int chunk_size = 256;  ///< The most prompt tokens in a step, beside one token for every slot.
+
+  [[nodiscard]] int token_rows() const { return padded_rows(slots) + padded_rows(chunk_size); }
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  [[nodiscard]] virtual const DeviceInfo& info() const = 0;
+  [[nodiscard]] virtual std::uint64_t available_memory() const = 0;
+
+  virtual std::shared_ptr<Weight> allocate(const WeightSpec& spec) = 0;
+
+  /// Composes the coarse operations that this device has no kernel for, and allocates the buffers
+  /// and the cleared slots.
+  virtual std::shared_ptr<Executor> bind(const Program& program, Weights weights,
+                                         const Capacity& capacity) = 0;
+};
+
+}  // namespace godwit

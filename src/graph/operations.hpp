@@ -1,0 +1,186 @@
+#pragma once
+
+#include <variant>
+#include <vector>
+
+// What a model is made of. A buffer has one row per token of the step (or per output row), and an
+// operation treats every row alike unless it has a state: those walk each slot's run of rows in
+// order. An operation's outputs are distinct from its inputs unless it says otherwise.
+
+namespace godwit {
+
+/// An index into one of a Program's tables. The default value names nothing.
+template <class Tag>
+struct Id {
+  int index = -1;
+
+  explicit operator bool() const { return index >= 0; }
+  bool operator==(const Id&) const = default;
+};
+
+using BufferId = Id<struct BufferTag>;
+using WeightId = Id<struct WeightTag>;
+using StateId = Id<struct StateTag>;
+
+enum class Activation {
+  None,
+  Sigmoid,
+  Tanh,
+  ReluSquared,
+  Exp,
+  InverseLength,  ///< 1 / max(sqrt(x), kMinLength)
+};
+
+inline constexpr float kMinLength = 1e-12F;
+/// RWKV-7's decay is exp(kDecayScale * sigmoid(x)); this is -e^(-1/2).
+inline constexpr float kDecayScale = -0.60653066F;
+
+/// (x - mean) / sqrt(variance + epsilon) * weight + bias
+struct Norm {
+  WeightId weight;
+  WeightId bias;
+  float epsilon = 0;
+};
+
+// Primitives: every back end runs these.
+
+/// Each row becomes its token's row of the table, or the embedding that the step supplies for it.
+struct Embed {
+  WeightId table;
+  BufferId out;
+};
+
+/// Copies the token rows that want logits into a buffer of output rows.
+struct SelectOutputs {
+  BufferId in;
+  BufferId out;
+};
+
+/// Normalises each run of `group` channels on its own.
+struct Normalize {
+  BufferId in;
+  Norm norm;
+  int group = 0;
+  BufferId out;
+};
+
+/// Every channel becomes the sum of its run of `group` channels.
+struct GroupSum {
+  BufferId in;
+  int group = 0;
+  BufferId out;
+};
+
+/// Each row becomes the previous token's row. The state carries it from step to step.
+struct Shift {
+  BufferId in;
+  StateId state;
+  BufferId out;
+};
+
+/// A buffer, a vector that is the same for all rows, or a constant.
+using Operand = std::variant<float, BufferId, WeightId>;
+
+/// out = activation(function(a, b, c)), element by element. `out` may be one of the operands.
+struct Map {
+  enum class Function {
+    MultiplyAdd,  ///< a * b + c
+    Mix,          ///< a + (b - a) * c
+  };
+
+  Function function = Function::MultiplyAdd;
+  Operand a;
+  Operand b = 1.0F;
+  Operand c = 0.0F;
+  Activation activation = Activation::None;
+  BufferId out;
+};
+
+/// out = activation(matrix · in), or out += matrix · in.
+struct Product {
+  BufferId in;
+  WeightId matrix;
+  BufferId out;
+  Activation activation = Activation::None;
+  bool accumulate = false;
+};
+
+/// RWKV-7's recurrence on each head's matrix S[key, value]:
+///   S = diag(decay) S - (removal * rate) (removal^T S) + key value^T;   out = receptance^T S
+struct Scan7 {
+  BufferId receptance;
+  BufferId decay;
+  BufferId key;
+  BufferId value;
+  BufferId removal;
+  BufferId rate;
+  StateId state;
+  BufferId out;
+};
+
+// Coarse operations: a back end may run one as a kernel of its own. compose.cpp defines each in
+// terms of the primitives.
+
+/// u = norm(in), and for each mix: out = u + (the previous token's u - u) * amount.
+struct NormShiftMix {
+  struct Mix {
+    WeightId amount;
+    BufferId out;
+  };
+
+  BufferId in;
+  Norm norm;
+  StateId state;
+  std::vector<Mix> mixes;
+};
+
+/// Products that do not depend on one another.
+struct Products {
+  std::vector<Product> products;
+};
+
+/// RWKV-7's time mix between its input and output products: the gates, Scan7, the group norm, the
+/// bonus and the output gate.
+struct Wkv7 {
+  /// sigmoid(bias + in)
+  struct Gate {
+    BufferId in;
+    WeightId bias;
+  };
+
+  BufferId receptance;
+  BufferId key;
+  BufferId value;
+  Gate decay;
+  Gate rate;
+  Gate value_mix;        ///< How far `value` moves toward `first_value`.
+  BufferId first_value;  ///< Unset in the first layer, as is `value_mix`.
+  BufferId gate;
+  WeightId removal_scale;
+  WeightId key_rate;
+  WeightId bonus;
+  Norm norm;
+  StateId state;
+  BufferId out;
+};
+
+/// residual += down · relu²(up · in)
+struct FeedForward {
+  BufferId in;
+  WeightId up;
+  WeightId down;
+  BufferId residual;
+};
+
+/// logits = matrix · norm(in), for the output rows alone.
+struct Head {
+  BufferId in;
+  Norm norm;
+  WeightId matrix;
+  BufferId logits;
+};
+
+using Operation = std::variant<Embed, SelectOutputs, Normalize, GroupSum, Shift, Map, Product,
+                               Scan7, NormShiftMix, Products, Wkv7, FeedForward, Head>;
+
+}  // namespace godwit

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/operations.hpp"
+
+namespace godwit {
+
+/// How a weight's rows, or a buffer's, are represented.
+enum class Encoding { F32, F16 };
+
+/// The bytes that `columns` values take.
+constexpr std::int64_t row_bytes(Encoding encoding, std::int64_t columns) {
+  return columns * (encoding == Encoding::F16 ? 2 : 4);
+}
+
+enum class RowSet {
+  Tokens,   ///< One row per token of the step.
+  Outputs,  ///< One row per token whose logits are wanted.
+};
+
+struct BufferSpec {
+  std::string name;
+  int width = 0;
+  RowSet rows = RowSet::Tokens;
+  /// The least that a back end must keep. Only inputs of products are less than F32.
+  Encoding encoding = Encoding::F32;
+
+  bool operator==(const BufferSpec&) const = default;
+};
+
+/// How operations read a weight, from which each back end chooses its layout.
+enum class WeightUse {
+  Vector,        ///< One F32 row.
+  Table,         ///< One row per token.
+  Matrix,        ///< One row per output of a product.
+  SparseMatrix,  ///< One row per *input* of a product whose inputs are mostly zero.
+};
+
+struct WeightSpec {
+  std::string name;
+  WeightUse use = WeightUse::Vector;
+  int rows = 0;
+  int columns = 0;
+  Encoding encoding = Encoding::F32;
+
+  [[nodiscard]] std::int64_t bytes() const { return rows * row_bytes(encoding, columns); }
+};
+
+/// One part of a slot's recurrent state: `width` floats, or with a head size N, `width / N`
+/// matrices of N × N floats, indexed [head, key, value]. It starts as zeros.
+struct StateSpec {
+  std::string name;  ///< The same in every layer.
+  int layer = 0;
+  int width = 0;
+  int head_size = 0;
+
+  [[nodiscard]] std::int64_t size() const {
+    return std::int64_t{width} * (head_size > 0 ? head_size : 1);
+  }
+};
+
+/// A model's forward pass, with no device in sight. Buffers are reused from layer to layer.
+struct Program {
+  std::vector<BufferSpec> buffers;
+  std::vector<WeightSpec> weights;
+  std::vector<StateSpec> states;
+  std::vector<Operation> operations;
+  BufferId embedding;  ///< What Embed writes.
+  BufferId logits;
+
+  /// The buffer of this name, which is added if it is new.
+  BufferId buffer(const BufferSpec& spec);
+  WeightId add(WeightSpec spec);
+  StateId add(StateSpec spec);
+
+  const BufferSpec& operator[](BufferId id) const { return buffers[id.index]; }
+  const WeightSpec& operator[](WeightId id) const { return weights[id.index]; }
+  const StateSpec& operator[](StateId id) const { return states[id.index]; }
+
+  [[nodiscard]] int vocabulary_size() const { return (*this)[logits].width; }
+  [[nodiscard]] std::int64_t weight_bytes() const;
+  /// The floats in one slot's state. On the host, the parts lie end to end in the order of
+  /// `states`.
+  [[nodiscard]] std::int64_t state_size() const;
+};
+
+}  // namespace godwit

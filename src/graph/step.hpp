@@ -1,0 +1,51 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <vector>
+
+#include "base/integer.hpp"
+
+namespace godwit {
+
+/// Rounds a row count up the ladder 0, 1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256, 384, ...
+int padded_rows(int rows);
+
+/// A class of steps, by the most rows of each kind that they hold. A job prepared for a class
+/// serves every step in it, since which slot owns which row is data.
+struct StepInfo {
+  int decode_rows = 0;  ///< Rows of slots that advance by one token.
+  int prompt_rows = 0;  ///< Rows of slots that advance by more.
+  int output_rows = 0;
+
+  /// The class of a step with exactly these counts.
+  [[nodiscard]] StepInfo padded() const;
+  [[nodiscard]] int token_rows() const { return decode_rows + prompt_rows; }
+
+  auto operator<=>(const StepInfo&) const = default;
+};
+
+/// One token of a step. Devices read this layout as it is.
+struct alignas(16) StepRow {
+  static constexpr TokenId kSampled = -1;   ///< The slot's last sampled token.
+  static constexpr TokenId kEmbedded = -2;  ///< The next row of Step::embeddings.
+
+  TokenId token = 0;
+  std::int32_t slot = 0;
+  std::int32_t position = 0;  ///< Within its run.
+  std::int32_t length = 0;    ///< Of its run.
+};
+
+/// The tokens of many slots, packed end to end: one run of rows per slot, the runs of one row
+/// first.
+struct Step {
+  std::vector<StepRow> rows;
+  std::vector<std::int32_t> runs;     ///< The first row of each run.
+  std::vector<std::int32_t> outputs;  ///< The rows whose logits are wanted.
+  std::vector<float> embeddings;
+  int decode_rows = 0;
+
+  [[nodiscard]] StepInfo info() const;
+};
+
+}  // namespace godwit
