@@ -1,0 +1,10 @@
+godwit_layer(cpu USES graph SOURCES
+  device.cpp
+  executor.cpp
+  forward.cpp
+  instruction_set.cpp
+  kernels_avx2.cpp
+  kernels_portable.cpp
+  products.cpp
+  sampler.cpp
+  weight.cpp)

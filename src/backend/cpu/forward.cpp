@@ -1,0 +1,252 @@
+#include "backend/cpu/forward.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "graph/compose.hpp"
+
+namespace godwit::cpu {
+namespace {
+
+/// These lose nothing in their composed form.
+template <class Op>
+constexpr bool kComposed = std::is_same_v<Op, FeedForward> || std::is_same_v<Op, Head>;
+
+bool has_kernel(const Operation& operation) {
+  return std::visit([]<class Op>(const Op&) { return !kComposed<Op>; }, operation);
+}
+
+}  // namespace
+
+Forward::Forward(Context& context, const Program& program, Weights weights, Slots& slots,
+                 int token_rows)
+    : context_(context),
+      kernels_(context.kernels),
+      program_(compose(program, has_kernel)),
+      weights_(std::move(weights)),
+      slots_(slots),
+      multiplier_(context) {
+  int widest = 0;
+  for (const BufferSpec& spec : program_.buffers) {
+    buffers_.emplace_back(spec.rows == RowSet::Tokens ? token_rows : 1, spec.width);
+    widest = std::max(widest, spec.width);
+  }
+  for (int thread = 0; thread < context.pool.size(); ++thread) {
+    scratch_.emplace_back(kWkvScratchRows, widest);
+  }
+  constants_ = Buffer(3, widest);
+}
+
+void Forward::run(const Step& step) {
+  step_ = &step;
+  // Rows of logits are large, so there are only as many as a step has asked for.
+  const int outputs = step.info().output_rows;
+  for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    const BufferSpec& spec = program_.buffers[i];
+    if (spec.rows == RowSet::Outputs && buffers_[i].capacity() < outputs) {
+      buffers_[i] = Buffer(outputs, spec.width);
+    }
+  }
+  for (const Operation& operation : program_.operations) {
+    std::visit(
+        [this]<class Op>(const Op& op) {
+          if constexpr (!kComposed<Op>) this->apply(op);
+        },
+        operation);
+  }
+}
+
+int Forward::row_count(BufferId id) const {
+  return static_cast<int>(program_[id].rows == RowSet::Tokens ? step_->rows.size()
+                                                              : step_->outputs.size());
+}
+
+const PackedWeight& Forward::weight(WeightId id) const {
+  return static_cast<const PackedWeight&>(*weights_[id.index]);
+}
+
+const float* Forward::vector(WeightId id, int from) const {
+  return id ? weight(id).vector() + from : nullptr;
+}
+
+NormVectors Forward::vectors(const Norm& norm, int from) const {
+  return {vector(norm.weight, from), vector(norm.bias, from), norm.epsilon};
+}
+
+template <class Body>
+void Forward::for_row_blocks(BufferId buffer, const Body& body) {
+  const int count = row_count(buffer);
+  const int block = std::clamp(count / context_.pool.size(), 1, 16);
+  context_.pool.run(ceil_div(count, block), [&](std::int64_t task, int thread) {
+    const int first = static_cast<int>(task) * block;
+    body(first, std::min(count, first + block), thread);
+  });
+}
+
+template <class Body>
+void Forward::for_rows(BufferId buffer, const Body& body) {
+  for_row_blocks(buffer, [&](int first, int end, int) {
+    for (int row = first; row < end; ++row) body(row);
+  });
+}
+
+template <class Body>
+void Forward::for_heads(StateId state, const Body& body) {
+  const int size = program_[state].head_size;
+  const int heads = program_[state].width / size;
+  // Backwards, so that the prompts, which come last and take longest, start first.
+  const std::int64_t tasks = std::ssize(step_->runs) * heads;
+  context_.pool.run(tasks, [&](std::int64_t task, int thread) {
+    const int first = step_->runs[(tasks - 1 - task) / heads];
+    const int channel = static_cast<int>(task % heads) * size;
+    body(first, channel,
+         slots_.part(step_->rows[first].slot, state) + std::ptrdiff_t{channel} * size, thread);
+  });
+}
+
+void Forward::apply(const Embed& op) {
+  const float* embedding = step_->embeddings.data();
+  for (int row = 0; row < row_count(op.out); ++row) {
+    const StepRow& source = step_->rows[row];
+    if (source.token == StepRow::kEmbedded) {
+      std::copy_n(embedding, width(op.out), rows(op.out)[row]);
+      embedding += width(op.out);
+    } else {
+      const TokenId token =
+          source.token == StepRow::kSampled ? slots_.sampled(source.slot) : source.token;
+      weight(op.table).read_row(std::max(token, 0), rows(op.out)[row]);
+    }
+  }
+}
+
+void Forward::apply(const SelectOutputs& op) {
+  for_rows(op.out, [&](int row) {
+    std::copy_n(rows(op.in)[step_->outputs[row]], width(op.out), rows(op.out)[row]);
+  });
+}
+
+void Forward::apply(const Normalize& op) {
+  for_rows(op.out, [&](int row) {
+    for (int first = 0; first < width(op.out); first += op.group) {
+      kernels_.normalize(rows(op.in)[row] + first, vectors(op.norm, first),
+                         rows(op.out)[row] + first, op.group);
+    }
+  });
+}
+
+void Forward::apply(const GroupSum& op) {
+  for_rows(op.out, [&](int row) {
+    for (int first = 0; first < width(op.out); first += op.group) {
+      std::fill_n(rows(op.out)[row] + first, op.group,
+                  kernels_.sum(rows(op.in)[row] + first, op.group));
+    }
+  });
+}
+
+void Forward::apply(const Shift& op) {
+  const Rows in = rows(op.in);
+  for_rows(op.out, [&](int row) {
+    const StepRow& token = step_->rows[row];
+    float* state = slots_.part(token.slot, op.state);
+    std::copy_n(token.position == 0 ? state : in[row - 1], width(op.out), rows(op.out)[row]);
+    if (token.position == 0) std::copy_n(in[row + token.length - 1], width(op.out), state);
+  });
+}
+
+void Forward::apply(const Map& op) {
+  std::array<Rows, 3> operands;
+  int n = 0;
+  for (const Operand* operand : {&op.a, &op.b, &op.c}) {
+    if (const auto* buffer = std::get_if<BufferId>(operand)) {
+      operands[n] = rows(*buffer);
+    } else {
+      float* row = constants_.rows()[n];
+      operands[n] = {row, 0};
+      if (const auto* id = std::get_if<WeightId>(operand)) {
+        std::copy_n(vector(*id), width(op.out), row);
+      } else {
+        std::fill_n(row, width(op.out), std::get<float>(*operand));
+      }
+    }
+    ++n;
+  }
+  for_rows(op.out, [&](int row) {
+    kernels_.map(op.function, op.activation, operands[0][row], operands[1][row], operands[2][row],
+                 rows(op.out)[row], width(op.out));
+  });
+}
+
+void Forward::multiply(std::span<const Product> products) {
+  products_.clear();
+  for (const Product& op : products) {
+    products_.push_back({rows(op.in), row_count(op.in), &weight(op.matrix), rows(op.out),
+                         op.activation, op.accumulate});
+  }
+  multiplier_.run(products_);
+}
+
+void Forward::apply(const Scan7& op) {
+  for_heads(op.state, [&](int first, int channel, float* state, int) {
+    for (int row = first; row < first + step_->rows[first].length; ++row) {
+      const auto at = [&](BufferId id) { return rows(id)[row] + channel; };
+      kernels_.scan7({at(op.receptance), at(op.decay), at(op.key), at(op.value), at(op.removal),
+                      at(op.rate), at(op.out)},
+                     state, program_[op.state].head_size);
+    }
+  });
+}
+
+// A run's first row both reads the state and replaces it, so no other task touches it.
+void Forward::apply(const NormShiftMix& op) {
+  const Rows in = rows(op.in);
+  const int size = width(op.in);
+  const NormVectors norm = vectors(op.norm);
+  for_row_blocks(op.in, [&](int first, int end, int thread) {
+    float* current = scratch_[thread].rows()[0];
+    float* previous = scratch_[thread].rows()[1];
+    if (step_->rows[first].position > 0) kernels_.normalize(in[first - 1], norm, previous, size);
+    for (int row = first; row < end; ++row, std::swap(current, previous)) {
+      const StepRow& token = step_->rows[row];
+      float* state = slots_.part(token.slot, op.state);
+      kernels_.normalize(in[row], norm, current, size);
+      for (const auto& [amount, out] : op.mixes) {
+        kernels_.map(Map::Function::Mix, Activation::None, current,
+                     token.position == 0 ? state : previous, vector(amount), rows(out)[row], size);
+      }
+      if (token.length == 1) {
+        std::copy_n(current, size, state);
+      } else if (token.position == 0) {
+        kernels_.normalize(in[row + token.length - 1], norm, state, size);
+      }
+    }
+  });
+}
+
+void Forward::apply(const Wkv7& op) {
+  for_heads(op.state, [&](int first, int channel, float* state, int thread) {
+    const auto at = [&](BufferId id) { return id ? rows(id).from(first, channel) : Rows{}; };
+    kernels_.wkv7({.length = step_->rows[first].length,
+                   .head_size = program_[op.state].head_size,
+                   .receptance = at(op.receptance),
+                   .key = at(op.key),
+                   .value = at(op.value),
+                   .decay = at(op.decay.in),
+                   .rate = at(op.rate.in),
+                   .value_mix = at(op.value_mix.in),
+                   .first_value = at(op.first_value),
+                   .gate = at(op.gate),
+                   .out = at(op.out),
+                   .decay_bias = vector(op.decay.bias, channel),
+                   .rate_bias = vector(op.rate.bias, channel),
+                   .value_bias = vector(op.value_mix.bias, channel),
+                   .removal_scale = vector(op.removal_scale, channel),
+                   .key_rate = vector(op.key_rate, channel),
+                   .bonus = vector(op.bonus, channel),
+                   .norm = vectors(op.norm, channel),
+                   .state = state,
+                   .scratch = scratch_[thread].rows()});
+  });
+}
+
+}  // namespace godwit::cpu

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cpu/products.hpp"
+#include "backend/cpu/slots.hpp"
+
+namespace godwit::cpu {
+
+/// Runs a program's operations. Every buffer is F32, whatever less the program would allow.
+class Forward {
+ public:
+  Forward(Context& context, const Program& program, Weights weights, Slots& slots, int token_rows);
+
+  void run(const Step& step);
+  [[nodiscard]] Rows logits() const { return rows(program_.logits); }
+
+ private:
+  void apply(const Embed& op);
+  void apply(const SelectOutputs& op);
+  void apply(const Normalize& op);
+  void apply(const GroupSum& op);
+  void apply(const Shift& op);
+  void apply(const Map& op);
+  void apply(const Product& op) { multiply({&op, 1}); }
+  void apply(const Scan7& op);
+  void apply(const NormShiftMix& op);
+  void apply(const Products& op) { multiply(op.products); }
+  void apply(const Wkv7& op);
+  void multiply(std::span<const Product> products);
+
+  /// Calls `body(first, end, thread)` for blocks of a buffer's rows, in parallel.
+  template <class Body>
+  void for_row_blocks(BufferId buffer, const Body& body);
+  /// Calls `body(row)` for each of a buffer's rows, in parallel.
+  template <class Body>
+  void for_rows(BufferId buffer, const Body& body);
+  /// Calls `body(first row, first channel, the head's state, thread)` for each run and head.
+  template <class Body>
+  void for_heads(StateId state, const Body& body);
+
+  [[nodiscard]] Rows rows(BufferId id) const { return id ? buffers_[id.index].rows() : Rows{}; }
+  [[nodiscard]] int row_count(BufferId id) const;
+  [[nodiscard]] int width(BufferId id) const { return program_[id].width; }
+  [[nodiscard]] const PackedWeight& weight(WeightId id) const;
+  [[nodiscard]] const float* vector(WeightId id, int from = 0) const;
+  [[nodiscard]] NormVectors vectors(const Norm& norm, int from = 0) const;
+
+  Context& context_;
+  const Kernels& kernels_;
+  Program program_;
+  Weights weights_;
+  Slots& slots_;
+  std::vector<Buffer> buffers_;
+  std::vector<Buffer> scratch_;  ///< One for each thread.
+  Buffer constants_;             ///< A row for each operand of a Map.
+  Multiplier multiplier_;
+  std::vector<BoundProduct> products_;
+  const Step* step_ = nullptr;
+};
+
+}  // namespace godwit::cpu

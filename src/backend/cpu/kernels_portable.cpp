@@ -1,0 +1,90 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "backend/cpu/kernels.hpp"
+#include "base/dtype.hpp"
+
+// Plain loops of a fixed length, which compilers turn into whatever vectors the target has.
+
+namespace godwit::cpu::portable {
+namespace {
+
+constexpr int kLanes = 8;
+
+struct Vec {
+  std::array<float, kLanes> lane;
+};
+
+template <class Function>
+inline Vec generate(const Function& function) {
+  Vec result;
+  // Left as a loop, this vectorises; unrolled first, it often does not.
+#pragma GCC unroll 1
+  for (int i = 0; i < kLanes; ++i) result.lane[i] = function(i);
+  return result;
+}
+
+inline Vec splat(float value) {
+  return generate([&](int) { return value; });
+}
+template <class T>
+inline Vec load(const T* from) {
+  return generate([&](int i) { return to_float(from[i]); });
+}
+inline Vec load(const float* from, int count) {
+  return generate([&](int i) { return i < count ? from[i] : 0.0F; });
+}
+inline void store(float* to, const Vec& a, int count = kLanes) {
+  std::copy_n(a.lane.data(), count, to);
+}
+inline Vec keep_first(const Vec& a, int count) { return load(a.lane.data(), count); }
+
+inline Vec operator+(const Vec& a, const Vec& b) {
+  return generate([&](int i) { return a.lane[i] + b.lane[i]; });
+}
+inline Vec operator-(const Vec& a, const Vec& b) {
+  return generate([&](int i) { return a.lane[i] - b.lane[i]; });
+}
+inline Vec operator*(const Vec& a, const Vec& b) {
+  return generate([&](int i) { return a.lane[i] * b.lane[i]; });
+}
+inline Vec operator/(const Vec& a, const Vec& b) {
+  return generate([&](int i) { return a.lane[i] / b.lane[i]; });
+}
+inline Vec multiply_add(const Vec& a, const Vec& b, const Vec& c) {
+  return generate([&](int i) { return a.lane[i] * b.lane[i] + c.lane[i]; });
+}
+inline Vec max(const Vec& a, const Vec& b) {
+  return generate([&](int i) { return a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i]; });
+}
+inline Vec min(const Vec& a, const Vec& b) {
+  return generate([&](int i) { return a.lane[i] < b.lane[i] ? a.lane[i] : b.lane[i]; });
+}
+inline Vec sqrt(const Vec& a) {
+  return generate([&](int i) { return std::sqrt(a.lane[i]); });
+}
+inline Vec bits_to_exponent(const Vec& a) {
+  return generate(
+      [&](int i) { return std::bit_cast<float>(std::bit_cast<std::uint32_t>(a.lane[i]) << 23); });
+}
+inline float total(const Vec& a) {
+  const auto& x = a.lane;
+  return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]));
+}
+inline void prefetch(const void* /*address*/) {}
+
+#include "backend/cpu/simd_kernels.hpp"
+
+}  // namespace
+}  // namespace godwit::cpu::portable
+
+namespace godwit::cpu {
+
+const Kernels& portable_kernels() {
+  static constexpr Kernels kKernels = portable::kernels("portable");
+  return kKernels;
+}
+
+}  // namespace godwit::cpu

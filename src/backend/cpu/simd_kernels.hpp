@@ -1,0 +1,20 @@
+// The kernels, written once. Each instruction set's file includes this inside a namespace of its
+// own, after it has defined:
+//
+//   kLanes, Vec and its + - * /
+//   splat(x); load(floats or halves); store(to, a); total(a); sqrt(a); prefetch(address)
+//   load(from, count), store(to, a, count), keep_first(a, count): other lanes are zero or untouched
+//   multiply_add(a, b, c)
+//   max(a, b), min(a, b): b if either is NaN
+//   bits_to_exponent(a): a's bits shifted left by 23
+
+// clang-format off
+#include "backend/cpu/simd_math.hpp"
+#include "backend/cpu/simd_rows.hpp"
+#include "backend/cpu/simd_products.hpp"
+#include "backend/cpu/simd_wkv.hpp"
+// clang-format on
+
+constexpr Kernels kernels(std::string_view name) {
+  return {name, dense, sparse, map, sum, normalize, scan7, wkv7, peak, exponentiate};
+}

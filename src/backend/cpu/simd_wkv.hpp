@@ -1,0 +1,84 @@
+// Part of simd_kernels.hpp: RWKV-7's recurrence. The columns of a head's state are independent,
+// so vectors run along them and no sum crosses lanes.
+
+/// Advances kVectors vectors of columns, starting with `at`.
+template <int kVectors, class At>
+inline void scan_columns(const ScanToken token, float* state, int size, const At at) {
+  Vec removed[kVectors] = {};
+  const float* old_row = state;
+  for (int i = 0; i < size; ++i, old_row += size) {
+    const Vec removal = splat(token.removal[i]);
+    for (std::ptrdiff_t v = 0; v < kVectors; ++v) {
+      removed[v] = multiply_add(removal, at(old_row + v * kLanes), removed[v]);
+    }
+  }
+
+  Vec read[kVectors] = {};
+  float* row = state;
+  for (int i = 0; i < size; ++i, row += size) {
+    const Vec decay = splat(token.decay[i]);
+    const Vec key = splat(token.key[i]);
+    const Vec erase = splat(-token.removal[i] * token.rate[i]);
+    const Vec receptance = splat(token.receptance[i]);
+    for (std::ptrdiff_t v = 0; v < kVectors; ++v) {
+      const Vec change = multiply_add(erase, removed[v], key * at(token.value + v * kLanes));
+      const Vec updated = multiply_add(decay, at(row + v * kLanes), change);
+      at.put(row + v * kLanes, updated);
+      read[v] = multiply_add(receptance, updated, read[v]);
+    }
+  }
+  for (std::ptrdiff_t v = 0; v < kVectors; ++v) at.put(token.out + v * kLanes, read[v]);
+}
+
+inline void scan7(const ScanToken& token, float* state, int head_size) {
+  constexpr int kWide = 4;
+  int column = 0;
+  for (; column + kWide * kLanes <= head_size; column += kWide * kLanes) {
+    scan_columns<kWide>(token, state, head_size, Whole{column});
+  }
+  for_vectors(head_size - column, [&](auto at) {
+    at.offset += column;
+    scan_columns<1>(token, state, head_size, at);
+  });
+}
+
+inline void wkv7(const WkvRun& run) {
+  const int size = run.head_size;
+  float* decay = run.scratch[0];
+  float* key = run.scratch[1];
+  float* value = run.scratch[2];
+  float* removal = run.scratch[3];
+  float* rate = run.scratch[4];
+  float* scanned = run.scratch[5];
+
+  for (int t = 0; t < run.length; ++t) {
+    Vec squares = splat(0);
+    Vec bonus = splat(0);
+    for_vectors(size, [&](auto at) {
+      const Vec a = sigmoid(at(run.rate[t]) + at(run.rate_bias));
+      const Vec kappa = at(run.key[t]) * at(run.removal_scale);
+      const Vec k = at(run.key[t]) * mix(splat(1), a, at(run.key_rate));
+      Vec v = at(run.value[t]);
+      if (run.first_value.data != nullptr) {
+        v = mix(v, at(run.first_value[t]), sigmoid(at(run.value_mix[t]) + at(run.value_bias)));
+      }
+      at.put(decay, exp(splat(kDecayScale) * sigmoid(at(run.decay[t]) + at(run.decay_bias))));
+      at.put(key, k);
+      at.put(value, v);
+      at.put(removal, kappa);
+      at.put(rate, a);
+      squares = multiply_add(kappa, kappa, squares);
+      bonus = multiply_add(at(run.receptance[t]) * k, at(run.bonus), bonus);
+    });
+    const Vec scale = activate(Activation::InverseLength, splat(total(squares)));
+    for_vectors(size, [&](auto at) { at.put(removal, at(removal) * scale); });
+
+    scan7({run.receptance[t], decay, key, value, removal, rate, scanned}, run.state, size);
+
+    normalize(scanned, run.norm, scanned, size);
+    bonus = splat(total(bonus));
+    for_vectors(size, [&](auto at) {
+      at.put(run.out[t], multiply_add(bonus, at(value), at(scanned)) * at(run.gate[t]));
+    });
+  }
+}

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/host_memory.hpp"
+#include "base/integer.hpp"
+#include "graph/program.hpp"
+
+namespace godwit::cpu {
+
+/// Every slot's state, each in the host layout, and its last sampled token.
+class Slots {
+ public:
+  Slots(const Program& program, int count)
+      : size_(program.state_size()),
+        stride_(round_up(size_, 16)),
+        memory_(allocate_zeroed(count * stride_ * sizeof(float))),
+        sampled_(count) {
+    std::int64_t offset = 0;
+    for (const StateSpec& state : program.states) {
+      offsets_.push_back(offset);
+      offset += state.size();
+    }
+  }
+
+  std::span<float> whole(int slot) {
+    return {reinterpret_cast<float*>(memory_.get()) + slot * stride_,
+            static_cast<std::size_t>(size_)};
+  }
+  float* part(int slot, StateId id) { return whole(slot).data() + offsets_[id.index]; }
+  TokenId& sampled(int slot) { return sampled_[slot]; }
+
+ private:
+  std::int64_t size_;
+  std::int64_t stride_;
+  std::shared_ptr<std::byte> memory_;
+  std::vector<std::int64_t> offsets_;
+  std::vector<TokenId> sampled_;
+};
+
+}  // namespace godwit::cpu
