@@ -1,0 +1,26 @@
+if(NOT GODWIT_HAS_CUDA)
+  godwit_layer(cuda USES graph SOURCES absent.cpp)
+  return()
+endif()
+
+godwit_layer(cuda USES graph SOURCES
+  blas.cpp
+  device.cpp
+  executor.cpp
+  job.cpp
+  recorder.cpp
+  resources.cpp
+  slots.cpp
+  weight.cpp
+  kernels/dense.cu
+  kernels/rows.cu
+  kernels/sample.cu
+  kernels/sparse.cu
+  kernels/wkv7.cu)
+# The static runtime and a cuBLASLt opened at run time let the program start without either.
+target_link_libraries(godwit_cuda PRIVATE CUDA::cudart_static)
+target_compile_definitions(godwit_cuda PRIVATE GODWIT_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+if(GODWIT_WERROR)
+  target_compile_options(godwit_cuda PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers,-Werror>")
+endif()

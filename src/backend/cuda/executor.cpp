@@ -1,0 +1,105 @@
+#include "backend/cuda/executor.hpp"
+
+#include "backend/cuda/job.hpp"
+
+namespace godwit::cuda {
+
+CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program& program,
+                           Weights weights, const Capacity& capacity)
+    : context_(std::move(context)),
+      program_(lower(program)),
+      weights_(std::move(weights)),
+      stream_(context_->make_stream()),
+      return_stream_(context_->make_stream()),
+      slots_(*context_, stream_.get(), program_, capacity.slots),
+      capture_stream_(context_->make_stream()) {
+  if (context_->blas() != nullptr)
+    blas_workspace_ = context_->allocate_zeroed(Blas::kWorkspaceBytes);
+  for (const BufferSpec& spec : program_.buffers) {
+    const int rows =
+        spec.rows == RowSet::Tokens ? capacity.token_rows() : padded_rows(capacity.slots);
+    buffers_.push_back(std::make_shared<Buffer>(*context_, rows, spec.width, spec.encoding));
+  }
+}
+
+CudaExecutor::~CudaExecutor() { cudaStreamSynchronize(stream()); }
+
+std::unique_ptr<Job> CudaExecutor::dispatch(const StepInfo& info) {
+  return make_job(shared_from_this(), info);
+}
+
+CudaExecutor::Captured CudaExecutor::capture(const StepInfo& info, StepView step,
+                                             const std::function<void(Queue)>& prologue) {
+  const std::lock_guard lock(capturing_);
+  context_->activate();
+  // Rows of logits are large, so there are only as many as have been asked for. Jobs made earlier
+  // keep their smaller buffers.
+  for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    const BufferSpec& spec = program_.buffers[i];
+    if (spec.rows == RowSet::Outputs && buffers_[i]->capacity() < info.output_rows) {
+      buffers_[i] =
+          std::make_shared<Buffer>(*context_, info.output_rows, spec.width, spec.encoding);
+    }
+  }
+
+  const Queue queue{capture_stream_.get(), context_->overlap()};
+  check(cudaStreamBeginCapture(queue.stream, cudaStreamCaptureModeThreadLocal), "record a step");
+  std::exception_ptr failure;
+  try {
+    prologue(queue);
+    record_forward({*context_, program_, weights_, buffers_, slots_, blas_workspace_.get()}, queue,
+                   info, step);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  cudaGraph_t recorded = nullptr;
+  const cudaError_t ended = cudaStreamEndCapture(queue.stream, &recorded);
+  const Graph graph(recorded);
+  if (failure) std::rethrow_exception(failure);
+  check(ended, "record a step");
+
+  cudaGraphExec_t executable = nullptr;
+  check(cudaGraphInstantiate(&executable, graph.get(), 0), "prepare a step");
+  return {GraphExec(executable), buffers_};
+}
+
+Staging CudaExecutor::borrow_staging(std::size_t bytes) {
+  Staging staging;
+  {
+    const std::lock_guard lock(staging_mutex_);
+    if (!spare_staging_.empty()) {
+      staging = std::move(spare_staging_.back());
+      spare_staging_.pop_back();
+    }
+  }
+  if (staging.bytes >= bytes) return staging;
+  staging = {};
+  return {bytes, context_->allocate_zeroed(bytes), context_->allocate_pinned(bytes)};
+}
+
+void CudaExecutor::return_staging(Staging staging) {
+  const std::lock_guard lock(staging_mutex_);
+  spare_staging_.push_back(std::move(staging));
+}
+
+void CudaExecutor::clear(int slot) {
+  context_->activate();
+  slots_.clear(slot);
+}
+
+void CudaExecutor::load(int slot, std::span<const float> state) {
+  context_->activate();
+  slots_.load(slot, state);
+}
+
+void CudaExecutor::read(int slot, std::span<float> state) {
+  context_->activate();
+  slots_.read(slot, state);
+}
+
+void CudaExecutor::copy(int from, int to) {
+  context_->activate();
+  slots_.copy(from, to);
+}
+
+}  // namespace godwit::cuda

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <mutex>
+
+#include "backend/cuda/recorder.hpp"
+
+namespace godwit::cuda {
+
+/// Scores on their way to the host. They leave the logits buffer at the device's own speed, so that
+/// the next step need not wait for the bus.
+struct Staging {
+  std::size_t bytes = 0;
+  DeviceMemory device;
+  PinnedMemory host;
+};
+
+/// Runs jobs and the calls on slots in one stream.
+class CudaExecutor final : public Executor, public std::enable_shared_from_this<CudaExecutor> {
+ public:
+  CudaExecutor(std::shared_ptr<const Context> context, const Program& program, Weights weights,
+               const Capacity& capacity);
+  ~CudaExecutor() override;
+
+  std::unique_ptr<Job> dispatch(const StepInfo& info) override;
+
+  void clear(int slot) override;
+  void load(int slot, std::span<const float> state) override;
+  void read(int slot, std::span<float> state) override;
+  void copy(int from, int to) override;
+
+  // For its jobs.
+
+  [[nodiscard]] const Context& context() const { return *context_; }
+  [[nodiscard]] const Program& program() const { return program_; }
+  [[nodiscard]] const Slots& slots() const { return slots_; }
+  [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
+  [[nodiscard]] cudaStream_t return_stream() const { return return_stream_.get(); }
+
+  struct Captured {
+    GraphExec graph;
+    Buffers buffers;  ///< Those that the graph was captured with.
+  };
+  /// A graph that calls `prologue` and then runs the forward pass.
+  Captured capture(const StepInfo& info, StepView step, const std::function<void(Queue)>& prologue);
+
+  Staging borrow_staging(std::size_t bytes);
+  void return_staging(Staging staging);
+
+ private:
+  std::shared_ptr<const Context> context_;
+  Program program_;
+  Weights weights_;
+  Stream stream_;
+  Stream return_stream_;
+  Slots slots_;
+  DeviceMemory blas_workspace_;
+
+  std::mutex capturing_;
+  Stream capture_stream_;
+  Buffers buffers_;
+
+  std::mutex staging_mutex_;
+  std::vector<Staging> spare_staging_;
+};
+
+}  // namespace godwit::cuda

@@ -1,0 +1,166 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include <cuda_runtime_api.h>
+
+#include "graph/operations.hpp"
+#include "graph/sampling.hpp"
+#include "graph/step.hpp"
+
+// The kernels' launchers. Each is sized for a class of steps and finds the real rows in device
+// memory, so a captured launch serves the whole class. None sums with floating-point atomics, so
+// results repeat from run to run.
+
+namespace godwit::cuda {
+
+/// Rows of buffers, weights and states are padded with zeros to a multiple of this many elements,
+/// and matrices have a multiple of this many rows. Nothing but zeros is ever written there.
+inline constexpr int kPadding = 32;
+
+/// The head size of the fused Wkv7.
+inline constexpr int kFusedHeadSize = 64;
+
+/// Rows of floats or halves in device memory.
+struct Rows {
+  void* data = nullptr;
+  int stride = 0;  ///< In elements.
+  int width = 0;
+  bool half = false;
+};
+
+struct StepCounts {
+  std::int32_t rows;
+  std::int32_t decode_rows;
+  std::int32_t runs;
+  std::int32_t outputs;
+};
+
+/// A Step in device memory. Padding rows have the length 0.
+struct StepView {
+  const StepCounts* counts = nullptr;
+  const StepRow* rows = nullptr;
+  const std::int32_t* runs = nullptr;
+  const std::int32_t* outputs = nullptr;
+};
+
+/// One part of every slot's state. A head's matrix is stored [value][key], so that the sums over
+/// keys run along memory.
+struct StatePart {
+  float* first = nullptr;
+  std::int64_t slot_stride = 0;
+};
+
+struct NormVectors {
+  const float* weight = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 0;
+};
+
+/// Where kernels go.
+struct Queue {
+  cudaStream_t stream = nullptr;
+  bool overlap = false;  ///< Whether to use programmatic dependent launch.
+};
+
+/// The architecture that the active GPU's kernels were compiled for, as in 90.
+int compiled_architecture();
+
+// rows.cu
+
+/// Copies from pinned memory; `bytes` is a multiple of 16. Quicker to start than a copy engine.
+void import_step(Queue queue, const void* from, void* to, int bytes);
+/// Leaves alone the rows that come as embeddings.
+void embed(Queue queue, StepView step, int rows, Rows table, const TokenId* sampled, Rows out);
+void select_outputs(Queue queue, StepView step, int rows, Rows in, Rows out);
+void normalize(Queue queue, int rows, Rows in, NormVectors norm, int group, Rows out);
+void group_sum(Queue queue, int rows, Rows in, int group, Rows out);
+void shift(Queue queue, StepView step, int rows, Rows in, StatePart state, Rows out);
+
+/// Rows (with the stride 0, a vector), or without data, a constant.
+struct MapOperand {
+  Rows rows;
+  float constant = 0;
+};
+
+struct MapArgs {
+  Map::Function function = Map::Function::MultiplyAdd;
+  MapOperand a, b, c;
+  Activation activation = Activation::None;
+  Rows out;
+};
+
+void map(Queue queue, int rows, const MapArgs& args);
+
+struct NormShiftMixArgs {
+  static constexpr int kMostMixes = 6;
+
+  Rows in;
+  NormVectors norm;
+  StatePart state;
+  int mixes = 0;
+  const float* amounts[kMostMixes] = {};
+  Rows outs[kMostMixes];
+};
+
+void norm_shift_mix(Queue queue, StepView step, int rows, const NormShiftMixArgs& args);
+
+// dense.cu, sparse.cu
+
+/// `in` has the type of `matrix`.
+struct ProductArgs {
+  Rows in;
+  Rows matrix;
+  Rows out;
+  Activation activation = Activation::None;
+  bool accumulate = false;
+};
+
+/// The rows that these kernels take in one pass over the weights. More take more passes.
+inline constexpr int kDenseHalfRows = 32;
+inline constexpr int kDenseFloatRows = 8;
+inline constexpr int kSparseRows = 8;
+
+/// Independent products with a row of each matrix per output.
+void dense_products(Queue queue, int rows, std::span<const ProductArgs> products);
+/// A product with a row of the matrix per input, reading only those that some live row needs.
+void sparse_product(Queue queue, int rows, const std::int32_t* live_rows,
+                    const ProductArgs& product);
+
+// wkv7.cu
+
+struct Scan7Args {
+  Rows receptance, decay, key, value, removal, rate, out;
+  StatePart state;
+  int head_size = 0;
+};
+
+/// For any head size.
+void scan7(Queue queue, StepView step, int rows, const Scan7Args& args);
+
+/// The inputs of the scan and its output, for prompt rows.
+struct Wkv7Scratch {
+  Rows decay, key, value, removal, erase, scanned;
+};
+
+/// Every buffer but `out` is of floats.
+struct Wkv7Args {
+  Rows receptance, key, value, decay, rate, value_mix, first_value, gate, out;
+  const float *decay_bias, *rate_bias, *value_bias, *removal_scale, *key_rate, *bonus;
+  NormVectors norm;
+  StatePart state;
+  Wkv7Scratch scratch;
+};
+
+void wkv7(Queue queue, StepView step, const StepInfo& info, const Wkv7Args& args);
+
+// sample.cu
+
+/// Writes each token to `tokens` and to its slot of `sampled`.
+void sample(Queue queue, Rows logits, const Draw* draws, int count, TokenId* sampled,
+            TokenId* tokens);
+/// `out` is unpadded.
+void softmax(Queue queue, Rows logits, int rows, float* out);
+
+}  // namespace godwit::cuda

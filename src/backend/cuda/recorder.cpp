@@ -1,0 +1,182 @@
+#include "backend/cuda/recorder.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "graph/compose.hpp"
+
+namespace godwit::cuda {
+namespace {
+
+/// The buffers of a Wkv7Scratch, in its order. Those named like the composed form's are shared with
+/// it.
+constexpr std::array kWkvScratch{"wkv.decay",   "wkv.key",   "wkv.value",
+                                 "wkv.removal", "wkv.erase", "wkv.scanned"};
+
+/// These lose nothing in their composed form.
+template <class Op>
+constexpr bool kComposed = std::is_same_v<Op, FeedForward> || std::is_same_v<Op, Head>;
+
+class Recorder : Bindings {
+ public:
+  Recorder(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step)
+      : Bindings(bindings), queue_(queue), info_(info), step_(step) {}
+
+  template <class Op>
+    requires kComposed<Op>
+  void operator()(const Op& /*op*/) const {}
+
+  void operator()(const Embed& op) const {
+    embed(queue_, step_, count(op.out), rows(op.table), slots.sampled(), rows(op.out));
+  }
+
+  void operator()(const SelectOutputs& op) const {
+    select_outputs(queue_, step_, count(op.out), rows(op.in), rows(op.out));
+  }
+
+  void operator()(const Normalize& op) const {
+    normalize(queue_, count(op.out), rows(op.in), vectors(op.norm), op.group, rows(op.out));
+  }
+
+  void operator()(const GroupSum& op) const {
+    group_sum(queue_, count(op.out), rows(op.in), op.group, rows(op.out));
+  }
+
+  void operator()(const Shift& op) const {
+    shift(queue_, step_, count(op.out), rows(op.in), slots.part(op.state), rows(op.out));
+  }
+
+  void operator()(const Map& op) const {
+    map(queue_, count(op.out),
+        {op.function, operand(op.a), operand(op.b), operand(op.c), op.activation, rows(op.out)});
+  }
+
+  void operator()(const Product& op) const { multiply({&op, 1}); }
+  void operator()(const Products& op) const { multiply(op.products); }
+
+  void operator()(const Scan7& op) const {
+    scan7(queue_, step_, count(op.out),
+          {rows(op.receptance), rows(op.decay), rows(op.key), rows(op.value), rows(op.removal),
+           rows(op.rate), rows(op.out), slots.part(op.state), program[op.state].head_size});
+  }
+
+  void operator()(const NormShiftMix& op) const {
+    NormShiftMixArgs args{rows(op.in), vectors(op.norm), slots.part(op.state)};
+    for (const auto& [amount, out] : op.mixes) {
+      args.amounts[args.mixes] = vector(amount);
+      args.outs[args.mixes++] = rows(out);
+    }
+    norm_shift_mix(queue_, step_, count(op.in), args);
+  }
+
+  void operator()(const Wkv7& op) const {
+    const auto scratch = [&](int n) {
+      const auto found = std::ranges::find(program.buffers, kWkvScratch[n], &BufferSpec::name);
+      return buffers[found - program.buffers.begin()]->rows();
+    };
+    wkv7(queue_, step_, info_,
+         {.receptance = rows(op.receptance),
+          .key = rows(op.key),
+          .value = rows(op.value),
+          .decay = rows(op.decay.in),
+          .rate = rows(op.rate.in),
+          .value_mix = rows(op.value_mix.in),
+          .first_value = rows(op.first_value),
+          .gate = rows(op.gate),
+          .out = rows(op.out),
+          .decay_bias = vector(op.decay.bias),
+          .rate_bias = vector(op.rate.bias),
+          .value_bias = vector(op.value_mix.bias),
+          .removal_scale = vector(op.removal_scale),
+          .key_rate = vector(op.key_rate),
+          .bonus = vector(op.bonus),
+          .norm = vectors(op.norm),
+          .state = slots.part(op.state),
+          .scratch = {scratch(0), scratch(1), scratch(2), scratch(3), scratch(4), scratch(5)}});
+  }
+
+ private:
+  /// Whether the library is quicker: when our kernel would pass over the weights more than once,
+  /// unless the product is so small that sharing a launch counts for more.
+  [[nodiscard]] bool wants_blas(const WeightSpec& matrix, int row_count) const {
+    constexpr std::int64_t kSmall = std::int64_t{32} << 20;
+    if (context.blas() == nullptr) return false;
+    if (matrix.use == WeightUse::SparseMatrix) return row_count > kSparseRows;
+    if (matrix.encoding == Encoding::F32) return row_count > kDenseFloatRows;
+    return row_count > kDenseHalfRows &&
+           std::int64_t{row_count} * matrix.rows * matrix.columns > kSmall;
+  }
+
+  void multiply(std::span<const Product> products) const {
+    const BufferId first = products.front().in;
+    const int row_count = count(first);
+    const bool tokens = program[first].rows == RowSet::Tokens;
+    std::vector<ProductArgs> grouped;
+    for (const Product& op : products) {
+      const ProductArgs args{rows(op.in), rows(op.matrix), rows(op.out), op.activation,
+                             op.accumulate};
+      const bool sparse = program[op.matrix].use == WeightUse::SparseMatrix;
+      if (wants_blas(program[op.matrix], row_count)) {
+        context.blas()->multiply(queue_.stream, blas_workspace, row_count, args, sparse);
+        if (op.activation != Activation::None)
+          (*this)(Map{.a = op.out, .activation = op.activation, .out = op.out});
+      } else if (sparse) {
+        sparse_product(queue_, row_count, tokens ? &step_.counts->rows : &step_.counts->outputs,
+                       args);
+      } else {
+        grouped.push_back(args);
+      }
+    }
+    dense_products(queue_, row_count, grouped);
+  }
+
+  [[nodiscard]] int count(BufferId id) const {
+    return program[id].rows == RowSet::Tokens ? info_.token_rows() : info_.output_rows;
+  }
+  [[nodiscard]] Rows rows(BufferId id) const { return id ? buffers[id.index]->rows() : Rows{}; }
+  [[nodiscard]] Rows rows(WeightId id) const {
+    return id ? static_cast<const DeviceWeight&>(*weights[id.index]).rows() : Rows{};
+  }
+  [[nodiscard]] const float* vector(WeightId id) const {
+    return static_cast<const float*>(rows(id).data);
+  }
+  [[nodiscard]] NormVectors vectors(const Norm& norm) const {
+    return {vector(norm.weight), vector(norm.bias), norm.epsilon};
+  }
+
+  [[nodiscard]] MapOperand operand(const Operand& source) const {
+    if (const auto* buffer = std::get_if<BufferId>(&source)) return {rows(*buffer)};
+    if (const auto* weight = std::get_if<WeightId>(&source))
+      return {Rows{.data = rows(*weight).data}};
+    return {.constant = std::get<float>(source)};
+  }
+
+  Queue queue_;
+  StepInfo info_;
+  StepView step_;
+};
+
+}  // namespace
+
+Program lower(const Program& program) {
+  Program lowered = compose(program, [&](const Operation& operation) {
+    if (const auto* op = std::get_if<Wkv7>(&operation))
+      return program[op->state].head_size == kFusedHeadSize;
+    if (const auto* op = std::get_if<NormShiftMix>(&operation))
+      return op->mixes.size() <= NormShiftMixArgs::kMostMixes;
+    return std::visit([]<class Op>(const Op&) { return !kComposed<Op>; }, operation);
+  });
+  for (const Operation& operation : lowered.operations) {
+    if (const auto* op = std::get_if<Wkv7>(&operation)) {
+      for (const char* name : kWkvScratch) lowered.buffer({name, lowered[op->key].width});
+    }
+  }
+  return lowered;
+}
+
+void record_forward(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step) {
+  const Recorder recorder(bindings, queue, info, step);
+  for (const Operation& operation : bindings.program.operations) std::visit(recorder, operation);
+}
+
+}  // namespace godwit::cuda

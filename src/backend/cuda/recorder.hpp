@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cuda/slots.hpp"
+#include "backend/cuda/weight.hpp"
+
+namespace godwit::cuda {
+
+/// Composes the operations that have no kernel, and adds the buffers that the kernels need.
+Program lower(const Program& program);
+
+/// One for each of a program's buffers.
+using Buffers = std::vector<std::shared_ptr<const Buffer>>;
+
+/// What a lowered program's operations act on.
+struct Bindings {
+  const Context& context;
+  const Program& program;
+  const Weights& weights;
+  const Buffers& buffers;
+  const Slots& slots;
+  void* blas_workspace;
+};
+
+/// Launches the forward pass of a class of steps.
+void record_forward(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step);
+
+}  // namespace godwit::cuda

@@ -1,0 +1,63 @@
+#include "backend/cuda/resources.hpp"
+
+#include "backend/cuda/kernels/kernels.hpp"
+#include "base/error.hpp"
+#include "base/progress.hpp"
+
+namespace godwit::cuda {
+
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  if (status == cudaErrorMemoryAllocation) {
+    fail(ErrorCode::OutOfMemory,
+         "CUDA ran out of memory trying to {}. Use a smaller model, batch or --token-chunk-size, "
+         "or stop other programs on the GPU.",
+         action);
+  }
+  fail(ErrorCode::Device,
+       "CUDA failed to {}: {}. Check the GPU with nvidia-smi, or use --device cpu.", action,
+       cudaGetErrorString(status));
+}
+
+Context::Context(int ordinal, bool blas, bool overlap) : ordinal_(ordinal) {
+  activate();
+  overlap_ = compiled_architecture() >= 90 && overlap;
+  setup_stream_ = make_stream();
+  if (blas) blas_ = Blas::open();
+}
+
+void Context::activate() const { check(cudaSetDevice(ordinal_), "select the GPU"); }
+
+Stream Context::make_stream() const {
+  activate();
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  return Stream(stream);
+}
+
+Event Context::make_event() const {
+  activate();
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+  return Event(event);
+}
+
+DeviceMemory Context::allocate_zeroed(std::size_t bytes) const {
+  activate();
+  void* address = nullptr;
+  check(cudaMalloc(&address, bytes), fmt::format("allocate {}", format_bytes(bytes)).c_str());
+  DeviceMemory memory(static_cast<std::byte*>(address));
+  check(cudaMemsetAsync(address, 0, bytes, setup_stream()), "clear memory");
+  check(cudaStreamSynchronize(setup_stream()), "clear memory");
+  return memory;
+}
+
+PinnedMemory Context::allocate_pinned(std::size_t bytes) const {
+  activate();
+  void* address = nullptr;
+  check(cudaHostAlloc(&address, bytes, cudaHostAllocMapped),
+        fmt::format("pin {} of host memory", format_bytes(bytes)).c_str());
+  return PinnedMemory(static_cast<std::byte*>(address));
+}
+
+}  // namespace godwit::cuda

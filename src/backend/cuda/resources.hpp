@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <type_traits>
+
+#include <cuda_runtime_api.h>
+
+#include "backend/cuda/blas.hpp"
+#include "backend/cuda/check.hpp"
+
+namespace godwit::cuda {
+
+template <auto Destroy>
+struct Destroyer {
+  void operator()(auto* handle) const { Destroy(handle); }
+};
+
+template <class Handle, auto Destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
+
+using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+using Graph = Owned<cudaGraph_t, cudaGraphDestroy>;
+using GraphExec = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+using DeviceMemory = Owned<std::byte*, cudaFree>;
+/// Host memory that kernels can address.
+using PinnedMemory = Owned<std::byte*, cudaFreeHost>;
+
+/// What the weights and executors of one GPU share. Nothing here uses the default stream or
+/// synchronises the device, either of which would break a capture on another thread.
+class Context {
+ public:
+  Context(int ordinal, bool blas, bool overlap);
+
+  /// Makes this the calling thread's GPU. Every way into the back end starts with it.
+  void activate() const;
+
+  [[nodiscard]] Stream make_stream() const;
+  [[nodiscard]] Event make_event() const;
+  [[nodiscard]] DeviceMemory allocate_zeroed(std::size_t bytes) const;
+  [[nodiscard]] PinnedMemory allocate_pinned(std::size_t bytes) const;
+
+  /// For transfers that are ordered against no step.
+  [[nodiscard]] cudaStream_t setup_stream() const { return setup_stream_.get(); }
+  /// Null without cuBLASLt.
+  [[nodiscard]] const Blas* blas() const { return blas_.get(); }
+  [[nodiscard]] bool overlap() const { return overlap_; }
+
+ private:
+  int ordinal_;
+  bool overlap_ = false;
+  Stream setup_stream_;
+  std::unique_ptr<Blas> blas_;
+};
+
+}  // namespace godwit::cuda

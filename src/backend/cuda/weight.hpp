@@ -1,0 +1,36 @@
+#pragma once
+
+#include "backend/cuda/resources.hpp"
+#include "graph/device.hpp"
+
+namespace godwit::cuda {
+
+/// Zeroed, padded Rows with their memory.
+class Buffer {
+ public:
+  Buffer(const Context& context, int count, int width, Encoding encoding);
+
+  [[nodiscard]] const Rows& rows() const { return rows_; }
+  [[nodiscard]] int capacity() const { return capacity_; }
+
+ private:
+  int capacity_;
+  Rows rows_;
+  DeviceMemory memory_;
+};
+
+/// Every weight is plain padded rows, which our kernels and cuBLASLt both read.
+class DeviceWeight final : public Weight {
+ public:
+  DeviceWeight(std::shared_ptr<const Context> context, const WeightSpec& spec);
+
+  void write(int first_row, std::span<const std::byte> rows) override;
+  [[nodiscard]] const Rows& rows() const { return buffer_.rows(); }
+
+ private:
+  std::shared_ptr<const Context> context_;
+  Encoding encoding_;
+  Buffer buffer_;
+};
+
+}  // namespace godwit::cuda
