@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/tensor_view.hpp"
+#include "formats/tensor_file.hpp"
+
+namespace godwit {
+
+/// A model's tensors under the names, shapes and orientation of the official `.pth`, whatever
+/// they came from. Nothing is read until a tensor is asked for.
+class Checkpoint {
+ public:
+  struct Tensor {
+    Shape shape;
+    std::function<TensorView()> open;
+  };
+  using Tensors = std::map<std::string, Tensor, std::less<>>;
+
+  Checkpoint(std::string name, Tensors tensors)
+      : name_(std::move(name)), tensors_(std::move(tensors)) {}
+
+  /// What error messages call it.
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const Tensors& tensors() const { return tensors_; }
+  [[nodiscard]] bool has(std::string_view tensor) const { return tensors_.contains(tensor); }
+
+  // These throw BadFormat if the tensor is missing.
+  [[nodiscard]] const Tensor& at(std::string_view tensor) const;
+  /// One side of a matrix; also refuses a tensor that is no matrix of a workable size.
+  [[nodiscard]] int dimension(std::string_view matrix, int axis) const;
+
+ private:
+  std::string name_;
+  Tensors tensors_;
+};
+
+/// Reads a `.pth`, a safetensors dump of one, or web-rwkv's `.st`.
+Checkpoint read_checkpoint(const TensorFile& file);
+
+}  // namespace godwit

@@ -1,0 +1,164 @@
+#include "model/random_checkpoint.hpp"
+
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include <fmt/core.h>
+
+#include "base/host_memory.hpp"
+#include "base/integer.hpp"
+#include "base/random.hpp"
+#include "base/thread_pool.hpp"
+
+namespace godwit {
+namespace {
+
+constexpr ModelInfo released(int layers, int width, ModelInfo::Ranks ranks) {
+  return {7, 65536, layers, width, 64, 4 * width, ranks};
+}
+
+// The densities at 1.5B and 7.2B are those that rwkv-sglang published for real prompts; the other
+// sizes assume the one at 1.5B.
+constexpr std::array kShapes{
+    ModelShape{"0.1b", released(12, 768, {64, 64, 32, 128}), 0.14},
+    ModelShape{"0.4b", released(24, 1024, {64, 64, 32, 128}), 0.14},
+    ModelShape{"1.5b", released(24, 2048, {96, 96, 64, 256}), 0.14},
+    ModelShape{"2.9b", released(32, 2560, {96, 96, 64, 320}), 0.14},
+    ModelShape{"7.2b", released(32, 4096, {128, 128, 96, 480}), 0.10},
+    ModelShape{"13.3b", released(61, 4096, {192, 192, 128, 384}), 0.10},
+};
+
+/// This many channels of each feed-forward input are pinned to 1. The matching columns of the up
+/// matrix then act as a negative bias, which sets the density.
+constexpr int kBiasChannels = 64;
+
+double normal_quantile(double probability) {
+  double low = -8;
+  double high = 8;
+  for (int i = 0; i < 40; ++i) {
+    const double middle = (low + high) / 2;
+    (std::erfc(-middle / std::numbers::sqrt2) / 2 < probability ? low : high) = middle;
+  }
+  return low;
+}
+
+/// A distribution as equally likely values, so that a draw is one look-up.
+constexpr int kLevels = 4096;
+using Levels = std::array<BFloat16, kLevels>;
+
+Levels uniform(double low, double high) {
+  Levels levels{};
+  for (int i = 0; i < kLevels; ++i) {
+    levels[i] = to_bfloat16(static_cast<float>(low + (high - low) * (i + 0.5) / kLevels));
+  }
+  return levels;
+}
+
+Levels constant(double value) { return uniform(value, value); }
+
+Levels normal(double deviation) {
+  static const auto quantiles = [] {
+    std::array<double, kLevels> values{};
+    for (int i = 0; i < kLevels; ++i) values[i] = normal_quantile((i + 0.5) / kLevels);
+    return values;
+  }();
+  Levels levels{};
+  for (int i = 0; i < kLevels; ++i)
+    levels[i] = to_bfloat16(static_cast<float>(quantiles[i] * deviation));
+  return levels;
+}
+
+struct Recipe {
+  Shape shape;
+  Levels levels;
+  std::optional<float> pinned;  ///< The value of the first kBiasChannels columns.
+  std::uint64_t seed = 0;
+};
+
+TensorView make_tensor(const Recipe& recipe, ThreadPool& pool) {
+  const std::int64_t count = element_count(recipe.shape);
+  const std::int64_t columns = recipe.shape.back();
+  const std::size_t size = count * sizeof(BFloat16);
+  const std::shared_ptr<std::byte> memory = allocate_zeroed(size);
+  // Tasks far apart in memory keep the threads from waiting for the same page fault.
+  const std::int64_t rows = count / columns;
+  const std::int64_t task_rows = ceil_div(rows, pool.size());
+  pool.run(pool.size(), [&](std::int64_t task, int) {
+    for (std::int64_t row = task * task_rows; row < std::min(rows, (task + 1) * task_rows); ++row) {
+      BFloat16* out = reinterpret_cast<BFloat16*>(memory.get()) + row * columns;
+      Random random(Random(recipe.seed << 32 | static_cast<std::uint64_t>(row)).next());
+      std::uint64_t bits = 0;
+      for (std::int64_t column = 0; column < columns; ++column, bits /= kLevels) {
+        if (column % 4 == 0) bits = random.next();
+        out[column] = recipe.levels[bits % kLevels];
+      }
+      if (recipe.pinned) std::fill_n(out, kBiasChannels, to_bfloat16(*recipe.pinned));
+    }
+  });
+  return TensorView::contiguous(DType::BF16, recipe.shape, {{memory.get(), size}, memory});
+}
+
+}  // namespace
+
+std::span<const ModelShape> released_shapes() { return kShapes; }
+
+Checkpoint random_checkpoint(const ModelShape& shape, int threads) {
+  const ModelInfo& info = shape.info;
+  const int width = info.width;
+  const auto pool = std::make_shared<ThreadPool>(threads);
+  Checkpoint::Tensors tensors;
+  std::string prefix;
+
+  const auto add = [&](const std::string& name, const Shape& size, const Levels& levels,
+                       std::optional<float> pinned = {}) {
+    const Recipe recipe{size, levels, pinned, tensors.size()};
+    tensors[prefix + name] = {size, [recipe, pool] { return make_tensor(recipe, *pool); }};
+  };
+  const auto add_norm = [&](const std::string& name) {
+    add(name + ".weight", {width}, constant(1));
+    add(name + ".bias", {width}, constant(0));
+  };
+  const auto add_factors = [&](const std::string& name, int rank) {
+    add(name + "1", {width, rank}, normal(1 / std::sqrt(width)));
+    add(name + "2", {rank, width}, normal(1 / std::sqrt(rank)));
+  };
+  const Levels unit_gain = normal(1 / std::sqrt(width));
+  const double bias = -normal_quantile(1 - shape.density) *
+                      std::sqrt(static_cast<double>(width - kBiasChannels) / width) / kBiasChannels;
+
+  add("emb.weight", {info.vocabulary, width}, normal(1));
+  add("head.weight", {info.vocabulary, width}, unit_gain);
+  add_norm("blocks.0.ln0");
+  add_norm("ln_out");
+  for (int layer = 0; layer < info.layers; ++layer) {
+    prefix = fmt::format("blocks.{}.", layer);
+    add_norm("ln1");
+    add_norm("att.ln_x");
+    for (const char s : std::string_view("rwkvag"))
+      add(fmt::format("att.x_{}", s), {width}, uniform(0, 1));
+    for (const char* name : {"receptance", "key", "value"}) {
+      add(fmt::format("att.{}.weight", name), {width, width}, unit_gain);
+    }
+    add("att.output.weight", {width, width}, normal(0.2 / std::sqrt(width)));
+    add_factors("att.w", info.ranks.decay);
+    add_factors("att.a", info.ranks.rate);
+    add_factors("att.v", info.ranks.value);
+    add_factors("att.g", info.ranks.gate);
+    add("att.w0", {width}, uniform(-6, 1));
+    add("att.a0", {width}, uniform(-1, 1));
+    add("att.v0", {width}, uniform(-1, 1));
+    add("att.k_k", {width}, uniform(0.5, 1));
+    add("att.k_a", {width}, uniform(0.5, 1));
+    add("att.r_k", {info.heads(), info.head_size}, normal(0.1));
+
+    add("ln2.weight", {width}, constant(1), 0.0F);
+    add("ln2.bias", {width}, constant(0), 1.0F);
+    add("ffn.x_k", {width}, uniform(0, 0.02));
+    add("ffn.key.weight", {info.hidden, width}, unit_gain, static_cast<float>(bias));
+    add("ffn.value.weight", {width, info.hidden}, normal(0.2 / std::sqrt(info.hidden)));
+  }
+  return {fmt::format("the random {} model", shape.name), std::move(tensors)};
+}
+
+}  // namespace godwit

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "graph/device.hpp"
+
+namespace godwit {
+
+/// Keeps prepared jobs by class, and drops those unused for longest. Thread-safe.
+class JobPool : public std::enable_shared_from_this<JobPool> {
+ public:
+  static constexpr std::size_t kMostIdle = 64;
+
+  struct Return {
+    std::shared_ptr<JobPool> pool;
+    StepInfo info;
+
+    void operator()(Job* job) const { pool->put_back(info, std::unique_ptr<Job>(job)); }
+  };
+  /// A job that goes back to the pool when dropped.
+  using Lease = std::unique_ptr<Job, Return>;
+
+  explicit JobPool(std::shared_ptr<Dispatcher> dispatcher) : dispatcher_(std::move(dispatcher)) {}
+
+  /// An idle job of this class, one that is being prepared, or else a new one.
+  Lease acquire(const StepInfo& info);
+
+  /// Prepares a job, unless `count` of its class exist already.
+  void prepare(const StepInfo& info, int count);
+  [[nodiscard]] int count(const StepInfo& info);
+
+ private:
+  struct Idle {
+    StepInfo info;
+    std::unique_ptr<Job> job;
+  };
+
+  void put_back(const StepInfo& info, std::unique_ptr<Job> job);
+
+  std::shared_ptr<Dispatcher> dispatcher_;
+  std::mutex preparing_;  ///< Held while a job is dispatched.
+  std::mutex mutex_;
+  std::list<Idle> idle_;  ///< The most recently used first.
+  std::map<StepInfo, int> counts_;
+};
+
+}  // namespace godwit

@@ -1,0 +1,205 @@
+#include "runtime/runtime.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+
+namespace godwit {
+namespace {
+
+const Capacity& checked(const Capacity& capacity) {
+  if (std::min(capacity.slots, capacity.chunk_size) < 1 ||
+      std::max(capacity.slots, capacity.chunk_size) > Capacity::kMost) {
+    fail(ErrorCode::InvalidArgument,
+         "the slot count and the chunk size must be from 1 to {}, but are {} and {}",
+         Capacity::kMost, capacity.slots, capacity.chunk_size);
+  }
+  return capacity;
+}
+
+bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+void check_sampler(const Sampler& sampler) {
+  const bool valid = sampler.temperature >= 0 && std::isfinite(sampler.temperature) &&
+                     sampler.top_p >= 0 && sampler.top_p <= 1 && sampler.top_k >= 0 &&
+                     sampler.uniform >= 0 && sampler.uniform < 1;
+  if (!valid) {
+    fail(ErrorCode::InvalidArgument,
+         "a sampler needs a temperature and top-k of 0 or more, a top-p in [0, 1] and a random "
+         "number in [0, 1), but has {}, {}, {} and {}",
+         sampler.temperature, sampler.top_k, sampler.top_p, sampler.uniform);
+  }
+}
+
+}  // namespace
+
+void check_token(const Program& program, std::int64_t id) {
+  if (id < 0 || id >= program.vocabulary_size()) {
+    fail(ErrorCode::InvalidArgument,
+         "token id {} is out of range: the model has the ids 0 to {}. "
+         "Use the tokenizer that belongs to it.",
+         id, program.vocabulary_size() - 1);
+  }
+}
+
+void PendingStep::wait() {
+  if (!job_) return;
+  JobOutput result = job_->back();
+  job_.reset();
+  output_.all_scores = std::move(result.scores);
+  auto token = result.tokens.begin();
+  for (StepOutput::Entry& entry : output_.entries) {
+    if (entry.token) entry.token = *token++;
+  }
+}
+
+StepOutput PendingStep::get() && {
+  wait();
+  return std::move(output_);
+}
+
+Runtime::Runtime(const Model& model, const Capacity& capacity)
+    : program_(model.definition.program),
+      capacity_(checked(capacity)),
+      executor_(model.bind(capacity)),
+      jobs_(std::make_shared<JobPool>(executor_)),
+      has_sampled_(capacity.slots) {}
+
+void Runtime::check_slot(int slot) const {
+  if (slot < 0 || slot >= capacity_.slots) {
+    fail(ErrorCode::InvalidArgument, "slot {} is out of range: the runtime has the slots 0 to {}",
+         slot, capacity_.slots - 1);
+  }
+}
+
+void Runtime::init(int slot) {
+  check_slot(slot);
+  executor_->clear(slot);
+  has_sampled_[slot] = false;
+}
+
+void Runtime::load(int slot, std::span<const float> state) {
+  check_slot(slot);
+  if (std::ssize(state) != program_.state_size()) {
+    fail(ErrorCode::InvalidArgument,
+         "the state has {} values, but this model's has {}. Use a state made by this model.",
+         state.size(), program_.state_size());
+  }
+  if (!all_finite(state)) fail(ErrorCode::InvalidArgument, "the state holds NaN or infinity");
+  executor_->load(slot, state);
+  has_sampled_[slot] = false;
+}
+
+State Runtime::read(int slot) {
+  check_slot(slot);
+  State state(program_.state_size());
+  executor_->read(slot, state);
+  return state;
+}
+
+void Runtime::copy(int from, int to) {
+  check_slot(from);
+  check_slot(to);
+  if (from == to) return;
+  executor_->copy(from, to);
+  has_sampled_[to] = has_sampled_[from];
+}
+
+void Runtime::check(const Input& input) const {
+  std::vector<bool> taken(capacity_.slots);
+  for (const Sequence& sequence : input.sequences) {
+    if (sequence.tokens.empty()) continue;
+    check_slot(sequence.slot);
+    if (taken[sequence.slot]) {
+      fail(ErrorCode::InvalidArgument, "two sequences name slot {}", sequence.slot);
+    }
+    taken[sequence.slot] = true;
+    if (!sequence.sampler) continue;
+    check_sampler(*sequence.sampler);
+    if (sequence.outputs == Outputs::None) {
+      fail(ErrorCode::InvalidArgument, "slot {} has a sampler but asks for no logits",
+           sequence.slot);
+    }
+  }
+}
+
+void Runtime::add_run(const Sequence& sequence, int length) {
+  step_.runs.push_back(static_cast<std::int32_t>(step_.rows.size()));
+  for (int position = 0; position < length; ++position) {
+    StepRow row{StepRow::kSampled, sequence.slot, position, length};
+    const Token& token = sequence.tokens[position];
+    if (const auto* id = std::get_if<TokenId>(&token)) {
+      check_token(program_, *id);
+      row.token = *id;
+    } else if (const auto* embedding = std::get_if<Embedding>(&token)) {
+      const auto values = *embedding ? std::span(**embedding) : std::span<const float>();
+      const int width = program_[program_.embedding].width;
+      if (std::ssize(values) != width || !all_finite(values)) {
+        fail(ErrorCode::InvalidArgument,
+             "an embedding needs {} finite values, but one for slot {} has {} values{}", width,
+             sequence.slot, values.size(), all_finite(values) ? "" : ", with NaN or infinity");
+      }
+      step_.embeddings.insert(step_.embeddings.end(), values.begin(), values.end());
+      row.token = StepRow::kEmbedded;
+    } else if (!has_sampled_[sequence.slot]) {
+      fail(ErrorCode::InvalidArgument, "slot {} is given its last sampled token, but has none",
+           sequence.slot);
+    }
+    step_.rows.push_back(row);
+  }
+}
+
+PendingStep Runtime::start(Input& input, std::span<const Share> shares) {
+  check(input);
+  step_.rows.clear();
+  step_.runs.clear();
+  step_.outputs.clear();
+  step_.embeddings.clear();
+  draws_.clear();
+
+  StepOutput output;
+  output.entries.resize(shares.size());
+  if (input.scores != Scores::None) output.row_size = program_.vocabulary_size();
+  for (const bool decoding : {true, false}) {
+    for (std::size_t i = 0; i < shares.size(); ++i) {
+      const Share& share = shares[i];
+      if (share.tokens == 0 || (share.tokens == 1) != decoding) continue;
+      add_run(input.sequences[i], share.tokens);
+      output.entries[i] = {share.tokens, static_cast<int>(step_.outputs.size()), share.outputs};
+      const auto end = static_cast<int>(step_.rows.size());
+      for (int row = end - share.outputs; row < end; ++row) step_.outputs.push_back(row);
+    }
+    if (decoding) step_.decode_rows = static_cast<int>(step_.rows.size());
+  }
+  if (step_.rows.empty()) return {std::move(output), nullptr};
+
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    const Sequence& sequence = input.sequences[i];
+    StepOutput::Entry& entry = output.entries[i];
+    if (!shares[i].finishes || !sequence.sampler) continue;
+    draws_.push_back({entry.first_row + entry.rows - 1, sequence.slot, *sequence.sampler});
+    entry.token = kNoToken;
+  }
+
+  JobPool::Lease job = jobs_->acquire(step_.info());
+  job->load(step_);
+  job->submit();
+  job->finish(draws_, input.scores);
+
+  for (const Draw& draw : draws_) has_sampled_[draw.slot] = true;
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    for (int n = 0; n < shares[i].tokens; ++n) input.sequences[i].tokens.pop_front();
+  }
+  return {std::move(output), std::move(job)};
+}
+
+PendingStep SimpleRuntime::submit(Input& input) {
+  PendingStep step = start(input, plan_step(input, capacity().chunk_size));
+  step.wait();
+  return step;
+}
+
+}  // namespace godwit

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "model/model.hpp"
+#include "runtime/job_pool.hpp"
+#include "runtime/plan.hpp"
+#include "runtime/state.hpp"
+
+namespace godwit {
+
+/// What one step gave.
+struct StepOutput {
+  struct Entry {
+    int consumed = 0;  ///< How many of the sequence's tokens the step took.
+    int first_row = 0;
+    int rows = 0;
+    /// The token drawn, or kNoToken if the logits were not finite.
+    std::optional<TokenId> token;
+  };
+
+  std::vector<Entry> entries;  ///< One for each sequence of the input.
+  std::vector<float> all_scores;
+  std::size_t row_size = 0;  ///< Zero unless scores were asked for.
+
+  /// The rows that a sequence got in this step, end to end.
+  [[nodiscard]] std::span<const float> scores(std::size_t sequence) const {
+    const Entry& entry = entries[sequence];
+    return std::span(all_scores).subspan(entry.first_row * row_size, entry.rows * row_size);
+  }
+};
+
+/// A submitted step. Dropping it gives up its output, not its effect on the slots.
+class PendingStep {
+ public:
+  PendingStep(StepOutput output, JobPool::Lease job)
+      : output_(std::move(output)), job_(std::move(job)) {}
+
+  void wait();
+  StepOutput get() &&;
+
+ private:
+  StepOutput output_;
+  JobPool::Lease job_;
+};
+
+/// Advances the slots of one model, step by step. For one thread at a time.
+class Runtime {
+ public:
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  virtual ~Runtime() = default;
+
+  [[nodiscard]] const Program& program() const { return program_; }
+  [[nodiscard]] const Capacity& capacity() const { return capacity_; }
+
+  /// Starts one step and removes its tokens from `input`. If they are refused, neither the input
+  /// nor any slot has changed.
+  virtual PendingStep submit(Input& input) = 0;
+  /// Runs one step. Callers loop until the input is exhausted.
+  StepOutput infer(Input& input) { return submit(input).get(); }
+
+  // These take effect after every step submitted so far.
+  void init(int slot);
+  void load(int slot, std::span<const float> state);
+  [[nodiscard]] State read(int slot);
+  /// Forks a slot on the device, with its last sampled token.
+  void copy(int from, int to);
+
+ protected:
+  Runtime(const Model& model, const Capacity& capacity);
+
+  PendingStep start(Input& input, std::span<const Share> shares);
+  JobPool& jobs() { return *jobs_; }
+
+ private:
+  void check_slot(int slot) const;
+  void check(const Input& input) const;
+  void add_run(const Sequence& sequence, int length);
+
+  Program program_;
+  Capacity capacity_;
+  std::shared_ptr<Executor> executor_;
+  std::shared_ptr<JobPool> jobs_;
+  std::vector<bool> has_sampled_;
+  Step step_;
+  std::vector<Draw> draws_;
+};
+
+/// Prepares, runs and reads back each step in the caller's thread.
+class SimpleRuntime final : public Runtime {
+ public:
+  SimpleRuntime(const Model& model, const Capacity& capacity) : Runtime(model, capacity) {}
+
+  PendingStep submit(Input& input) override;
+};
+
+/// Throws InvalidArgument unless the id is in the program's vocabulary.
+void check_token(const Program& program, std::int64_t id);
+
+}  // namespace godwit
