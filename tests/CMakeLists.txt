@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
+add_subdirectory(reference)
 add_subdirectory(support)
 
 # godwit_test(<name> SOURCES <file>... USES <target>...) defines the program test_<name>.
@@ -17,4 +18,9 @@ endfunction()
 add_subdirectory(base)
 add_subdirectory(formats)
 add_subdirectory(text)
+add_subdirectory(backend)
+add_subdirectory(model)
+add_subdirectory(runtime)
+add_subdirectory(engine)
 add_subdirectory(hub)
+add_subdirectory(api)

@@ -1,0 +1,84 @@
+#include "api/devices.hpp"
+
+#include <algorithm>
+
+#include "backend/cpu/device.hpp"
+#include "backend/cuda/device.hpp"
+#include "base/error.hpp"
+
+namespace godwit {
+namespace {
+
+std::string_view backend_of(std::string_view id) { return id.substr(0, id.find(':')); }
+
+std::shared_ptr<Device> open_listed(const DeviceInfo& device, const DeviceRequest& request) {
+  if (device.kind == DeviceKind::Cpu) return cpu::open({request.threads, request.instruction_set});
+  return cuda::open(std::stoi(device.id.substr(device.id.find(':') + 1)));
+}
+
+[[noreturn]] void fail_absent(const DeviceList& list, std::string_view selector) {
+  std::string reason;
+  for (const MissingBackend& missing : list.missing) {
+    if (backend_of(missing.name) == backend_of(selector)) reason = ": " + missing.reason;
+  }
+  std::string ids;
+  for (const DeviceInfo& device : list.devices) ids += (ids.empty() ? "" : ", ") + device.id;
+  fail(ErrorCode::NotFound, "the device {} is not available{}. This machine offers --device {}.",
+       selector, reason, ids);
+}
+
+}  // namespace
+
+DeviceList list_devices() {
+  DeviceList list{{cpu::describe({})}};
+  cuda::enumerate(list);
+  return list;
+}
+
+bool is_device_selector(std::string_view selector) {
+  if (selector == "auto" || selector == "economical" || selector == "cpu") return true;
+  const std::string_view backend = backend_of(selector);
+  const std::string_view index = selector.substr(backend.size());
+  return (backend == "cuda" || backend == "webgpu") &&
+         (index.empty() ||
+          (index.size() > 1 && index.find_first_not_of("0123456789", 1) == std::string_view::npos));
+}
+
+std::vector<DeviceInfo> select_devices(const DeviceList& list, std::string_view selector) {
+  std::vector<DeviceInfo> devices = list.devices;
+  const bool economical = selector == "economical";
+  if (economical || selector == "auto") {
+    const DeviceKind preferred = economical ? DeviceKind::IntegratedGpu : DeviceKind::DiscreteGpu;
+    std::ranges::sort(devices, {}, [&](const DeviceInfo& device) {
+      return std::tuple(device.kind == DeviceKind::Cpu, device.kind != preferred,
+                        economical ? device.memory : ~device.memory, device.id);
+    });
+  } else {
+    std::erase_if(devices, [&](const DeviceInfo& device) {
+      return device.id != selector && backend_of(device.id) != selector;
+    });
+  }
+  if (devices.empty()) fail_absent(list, selector);
+  return devices;
+}
+
+std::shared_ptr<Device> open_device(const DeviceRequest& request, const Notify& notify) {
+  // Starting a GPU's driver can take a second, which someone who asks for the CPU is spared.
+  const DeviceList list =
+      request.selector == "cpu" ? DeviceList{{cpu::describe({})}} : list_devices();
+  const std::vector<DeviceInfo> devices = select_devices(list, request.selector);
+  for (std::size_t i = 0; i + 1 < devices.size(); ++i) {
+    try {
+      return open_listed(devices[i], request);
+    } catch (const Error& error) {
+      if (notify) notify(fmt::format("Passing over {}: {}", devices[i].id, error.what()));
+    }
+  }
+  return open_listed(devices.back(), request);
+}
+
+int default_chunk_size(const DeviceInfo& device) {
+  return device.kind == DeviceKind::DiscreteGpu ? 1024 : 256;
+}
+
+}  // namespace godwit

@@ -1,0 +1,24 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+godwit_layer(cli USES api SOURCES
+  arguments.cpp
+  bench.cpp
+  console.cpp
+  devices.cpp
+  generate.cpp
+  inspect.cpp
+  loading.cpp
+  logits.cpp
+  models.cpp
+  token_list.cpp
+  tokenize.cpp)
+target_link_libraries(godwit_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_source_files_properties(arguments.cpp PROPERTIES
+  COMPILE_DEFINITIONS GODWIT_VERSION="${PROJECT_VERSION}"
+  # CLI11 is most of this file's compile time, and needs no speed.
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
+
+add_executable(godwit main.cpp)
+target_link_libraries(godwit PRIVATE godwit_cli)
+set_target_properties(godwit PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,217 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "model/random_checkpoint.hpp"
+
+namespace godwit::cli {
+namespace {
+
+constexpr int kWrongCall = 2;
+
+CLI::Validator expecting(const std::string& expected,
+                         std::function<bool(const std::string&)> valid) {
+  return {[expected, valid = std::move(valid)](const std::string& text) {
+            return valid(text) ? std::string()
+                               : fmt::format("expected {}, but got \"{}\"", expected, text);
+          },
+          ""};
+}
+
+/// Unlike CLI::Range, this refuses NaN, and a negative number for an unsigned type.
+template <class T>
+CLI::Validator between(T low, T high = std::numeric_limits<T>::max()) {
+  const char* kind = std::is_integral_v<T> ? "a whole number" : "a number";
+  return expecting(
+      high == std::numeric_limits<T>::max() ? fmt::format("{} of {} or more", kind, low)
+                                            : fmt::format("{} from {} to {}", kind, low, high),
+      [=](const std::string& text) {
+        T value{};
+        const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+        return error == std::errc{} && end == text.data() + text.size() && value >= low &&
+               value <= high;
+      });
+}
+
+CLI::Validator not_empty() {
+  return expecting("a name", [](const std::string& text) { return !text.empty(); });
+}
+
+CLI::Option* add_file_flags(CLI::App& command, ModelFlags& flags) {
+  CLI::Option* model =
+      command
+          .add_option(
+              "-m,--model", flags.name,
+              "A .pth or .st file, a name from `godwit models`, hf:OWNER/REPO[/FILE], or demo")
+          ->check(not_empty());
+  command
+      .add_option("--tokenizer", flags.tokenizer,
+                  "A vocabulary as .txt or .json; by default, chosen from the model")
+      ->check(not_empty());
+  return model;
+}
+
+CLI::Option* add_model_flags(CLI::App& command, ModelFlags& flags) {
+  CLI::Option* model = add_file_flags(command, flags);
+  command.add_option("--device", flags.device.selector, "auto, economical, ask, cpu or cuda[:N]")
+      ->capture_default_str()
+      ->transform([](const std::string& text) { return CLI::detail::to_lower(text); })
+      ->check(expecting("auto, economical, ask, cpu or cuda[:N]", [](const std::string& text) {
+        return text == "ask" || is_device_selector(text);
+      }));
+  command.add_option("--threads", flags.device.threads, "CPU threads; by default, all usable")
+      ->check(between(1, 1024));
+  command
+      .add_option("--instruction-set", flags.device.instruction_set,
+                  "CPU kernels: avx2 or portable; by default, the best")
+      ->envname("GODWIT_INSTRUCTION_SET");
+  command
+      .add_option_function<std::string>(
+          "--precision",
+          [&flags](const std::string& text) {
+            flags.precision = text == "fp32" ? Precision::Fp32 : Precision::Fp16;
+          },
+          "Of the weights and the inputs to their products")
+      ->transform(CLI::IsMember({"fp16", "fp32"}, CLI::ignore_case))
+      ->default_str("fp16");
+  command
+      .add_option("--token-chunk-size", flags.chunk_size,
+                  "Prompt tokens in a step; by default, 256, or 1024 on a GPU")
+      ->check(between(1, Capacity::kMost));
+  return model;
+}
+
+void add_generate(CLI::App& app, GenerateFlags& flags) {
+  CLI::App& command = *app.add_subcommand("generate", "Continue a text");
+  CLI::App& prompt = *command.add_option_group("Prompt");
+  prompt.add_option("-p,--prompt", flags.prompt, "The text to continue");
+  prompt.add_option("-f,--file", flags.prompt_file, "A file that holds it; - is standard input")
+      ->check(not_empty());
+  prompt.require_option(1);
+  GenerationSettings& settings = flags.settings;
+  command.add_option("-n,--max-tokens", settings.max_tokens, "The most tokens to generate")
+      ->capture_default_str()
+      ->check(between(0));
+  command.add_option("--temperature", settings.temperature, "0 always takes the likeliest token")
+      ->capture_default_str()
+      ->check(between(0.0F));
+  command
+      .add_option("--top-p", settings.top_p,
+                  "Draw from the fewest tokens that hold this much probability")
+      ->capture_default_str()
+      ->check(between(0.0F, 1.0F));
+  command
+      .add_option("--top-k", settings.top_k, "Draw from this many tokens at most; 0 is no limit")
+      ->capture_default_str()
+      ->check(between(0));
+  command.add_option("--seed", flags.seed, "By default, a random one")
+      ->check(between<std::uint64_t>(0));
+  add_model_flags(command, flags.model);
+  command.callback([&flags] { generate(flags); });
+}
+
+void add_bench(CLI::App& app, BenchFlags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("bench", "Measure speed, on a model or on random weights");
+  std::vector<std::string> shapes;
+  for (const ModelShape& shape : released_shapes()) shapes.emplace_back(shape.name);
+  CLI::Option* shape =
+      command.add_option("--shape", flags.shape, "Random weights of a released model's sizes")
+          ->capture_default_str()
+          ->transform(CLI::IsMember(shapes, CLI::ignore_case));
+  CLI::Option* density =
+      command
+          .add_option(
+              "--density", flags.density,
+              "The share of their feed-forward units that fire; by default, a trained model's")
+          ->check(between(0.001, 0.999));
+  command.add_option("--cells", flags.cells, "Each is BATCHxTOKENS")
+      ->delimiter(',')
+      ->capture_default_str()
+      ->check(expecting("BATCHxTOKENS, such as 8x1",
+                        [](const std::string& text) { return Cell::parse(text).has_value(); }));
+  command.add_option("--seconds", flags.seconds, "The least time to measure each cell for")
+      ->capture_default_str()
+      ->check(between(0.0, 3600.0));
+  command.add_flag("--json", flags.json, "Print JSON");
+  add_model_flags(command, flags.model)->excludes(shape)->excludes(density);
+  command.callback([&flags] { bench(flags); });
+}
+
+void add_logits(CLI::App& app, LogitsFlags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("logits", "Write the logits after each token, and the final state");
+  command
+      .add_option("--tokens", flags.tokens_file, "A JSON array of token ids; - is standard input")
+      ->required();
+  command.add_option("-o,--output", flags.output, "The safetensors file to write")
+      ->required()
+      ->check(not_empty());
+  add_model_flags(command, flags.model);
+  command.callback([&flags] { logits(flags); });
+}
+
+void add_tokenize(CLI::App& app, TokenizeFlags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("tokenize", "Turn standard input into a JSON array of token ids");
+  command.add_flag("--decode", flags.decode, "Turn ids back into bytes");
+  add_file_flags(command, flags.model);
+  command.callback([&flags] { tokenize(flags); });
+}
+
+void add_inspect(CLI::App& app, ModelFlags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("inspect", "Show a model's version, sizes and memory needs");
+  add_model_flags(command, flags);
+  command.callback([&flags] { inspect(flags); });
+}
+
+void add_named(CLI::App& app, const char* word, const char* help, std::string& name,
+               void (*action)(const std::string&)) {
+  CLI::App& command = *app.add_subcommand(word, help);
+  command.add_option("NAME", name, "A name from `godwit models`, or hf:OWNER/REPO[/FILE]")
+      ->required();
+  command.callback([&name, action] { action(name); });
+}
+
+}  // namespace
+
+int run(int argc, const char* const* argv) {
+  CLI::App app("Godwit runs RWKV language models.", "godwit");
+  app.set_version_flag("--version", "godwit " GODWIT_VERSION);
+  app.require_subcommand(0, 1);
+
+  GenerateFlags generate_flags;
+  BenchFlags bench_flags;
+  LogitsFlags logits_flags;
+  TokenizeFlags tokenize_flags;
+  ModelFlags inspect_flags;
+  std::string name;
+  add_generate(app, generate_flags);
+  add_bench(app, bench_flags);
+  add_logits(app, logits_flags);
+  add_tokenize(app, tokenize_flags);
+  add_inspect(app, inspect_flags);
+  app.add_subcommand("devices", "List what can run a model here")->callback(devices);
+  app.add_subcommand("models", "List the models that have names, and those downloaded")
+      ->callback(models);
+  add_named(app, "pull", "Download a model, or its newer release", name, pull);
+  add_named(app, "rm", "Delete a downloaded model", name, remove);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kWrongCall;
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  std::cerr << app.help();
+  return kWrongCall;
+}
+
+}  // namespace godwit::cli

@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "model/random_checkpoint.hpp"
+
+namespace godwit::cli {
+
+void bench(const BenchFlags& flags) {
+  std::vector<Cell> cells;
+  cells.reserve(flags.cells.size());
+  for (const std::string& text : flags.cells) cells.push_back(*Cell::parse(text));
+
+  std::shared_ptr<Device> device = choose_device(flags.model);
+  const bool random = flags.model.name.empty();
+  ModelShape shape = *std::ranges::find(released_shapes(), flags.shape, &ModelShape::name);
+  shape.density = flags.density.value_or(shape.density);
+  const Checkpoint checkpoint = random ? random_checkpoint(shape, flags.model.threads())
+                                       : read_checkpoint(open_file(flags.model));
+  const Model model = load(checkpoint, std::move(device), flags.model,
+                           std::ranges::max(cells, {}, &Cell::batch).batch);
+  const DeviceInfo& info = model.device->info();
+  const int chunk_size = flags.model.capacity(info).chunk_size;
+
+  nlohmann::ordered_json report{
+      {"model", checkpoint.name()},
+      {"parameters", model.definition.parameters()},
+      {"device", {{"id", info.id}, {"name", info.name}, {"features", info.features}}},
+      {"precision", name_of(flags.model.precision)},
+      {"state_precision", "fp32"},
+      {"token_chunk_size", chunk_size},
+  };
+  if (random) report["density"] = shape.density;
+  note(fmt::format("Chunks of {} tokens; fp32 state{}", chunk_size,
+                   random ? fmt::format("; feed-forward density {}", shape.density) : ""));
+
+  if (!flags.json) print(fmt::format("{:<12}{:>12}\n", "cell", "tokens/s"));
+  for (const Cell& cell : cells) {
+    const CellSpeed speed = measure_speed(model, cell, chunk_size, flags.seconds);
+    report["cells"].push_back({{"cell", cell.name()},
+                               {"tokens_per_second", speed.tokens_per_second()},
+                               {"tokens", speed.tokens},
+                               {"seconds", speed.seconds}});
+    if (!flags.json)
+      print(fmt::format("{:<12}{:>12.1f}\n", cell.name(), speed.tokens_per_second()));
+  }
+  if (flags.json)
+    print(report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
+}
+
+}  // namespace godwit::cli

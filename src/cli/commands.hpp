@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/loading.hpp"
+#include "engine/generator.hpp"
+#include "engine/speed.hpp"
+
+// Each command's flags, already checked, and the function that runs it. They throw on failure.
+
+namespace godwit::cli {
+
+struct GenerateFlags {
+  ModelFlags model;
+  std::string prompt;
+  std::string prompt_file;
+  GenerationSettings settings;
+  std::optional<std::uint64_t> seed;
+};
+void generate(const GenerateFlags& flags);
+
+struct BenchFlags {
+  ModelFlags model;
+  std::string shape = "0.1b";  ///< Used when no model is named.
+  std::optional<double> density;
+  std::vector<std::string> cells{"1x1", "8x1", "1x512"};
+  double seconds = 2;
+  bool json = false;
+};
+void bench(const BenchFlags& flags);
+
+struct LogitsFlags {
+  ModelFlags model;
+  std::string tokens_file;
+  std::string output;
+};
+void logits(const LogitsFlags& flags);
+
+struct TokenizeFlags {
+  ModelFlags model;
+  bool decode = false;
+};
+void tokenize(const TokenizeFlags& flags);
+
+void inspect(const ModelFlags& flags);
+void devices();
+void models();
+void pull(const std::string& name);
+void remove(const std::string& name);
+
+/// Parses the arguments and runs their command. Returns 0, or 2 after explaining a wrong call.
+int run(int argc, const char* const* argv);
+
+}  // namespace godwit::cli

@@ -1,0 +1,71 @@
+#include <chrono>
+#include <random>
+
+#include "base/error.hpp"
+#include "base/system.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "runtime/pipelined_runtime.hpp"
+#include "text/unicode.hpp"
+#include "text/utf8_stream.hpp"
+
+namespace godwit::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::string speed(const char* phase, std::size_t tokens, Clock::duration time) {
+  const double seconds = std::chrono::duration<double>(time).count();
+  return fmt::format("{}: {} token{} at {:.1f} tokens/s. ", phase, tokens, tokens == 1 ? "" : "s",
+                     static_cast<double>(tokens) / seconds);
+}
+
+/// Shows a short prompt ahead of its continuation, but not among the results.
+void echo(const std::string& prompt) {
+  constexpr std::size_t kLongest = 2000;
+  if (!is_terminal(StandardStream::Output) || !is_terminal(StandardStream::Error)) return;
+  Utf8Stream text;
+  remark("\n" + (prompt.size() <= kLongest ? text.push(prompt) : ""));
+}
+
+}  // namespace
+
+void generate(const GenerateFlags& flags) {
+  std::shared_ptr<Device> device = choose_device(flags.model);
+  const std::string text = flags.prompt_file.empty()
+                               ? flags.prompt
+                               : decode_text_file(open_input(flags.prompt_file)->read_all().text());
+  const Checkpoint checkpoint = read_checkpoint(open_file(flags.model));
+  const auto tokenizer =
+      choose_tokenizer(define_model(checkpoint, flags.model.precision).info, flags.model.tokenizer);
+  std::vector<TokenId> prompt = tokenizer->encode(text);
+  if (prompt.empty() && tokenizer->end_of_text()) prompt = {*tokenizer->end_of_text()};
+
+  const Model model = load(checkpoint, std::move(device), flags.model);
+  PipelinedRuntime runtime(model, flags.model.capacity(model.device->info()));
+  GenerationSettings settings = flags.settings;
+  settings.seed = flags.seed ? *flags.seed : std::random_device{}();
+  settings.stop_token = tokenizer->end_of_text();
+  Generator generator(runtime, 0, prompt, settings);
+
+  echo(text);
+  const Clock::time_point start = Clock::now();
+  std::optional<TokenId> token = generator.next();
+  const Clock::time_point first = Clock::now();
+  Clock::time_point last = first;
+  Utf8Stream stream;
+  std::size_t count = 0;
+  for (; token; token = generator.next(), ++count) {
+    last = Clock::now();
+    print(stream.push(tokenizer->piece(*token)));
+  }
+  print(stream.finish());
+
+  // The first token comes out of the prompt's last step.
+  std::string summary = "\n\n";
+  if (settings.max_tokens > 0) summary += speed("Prefill", prompt.size(), first - start);
+  if (count > 1) summary += speed("Decode", count - 1, last - first);
+  note(summary + fmt::format("Seed: {}.", settings.seed));
+}
+
+}  // namespace godwit::cli

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "api/models.hpp"
+#include "model/model.hpp"
+
+namespace godwit::cli {
+
+/// The flags of every command that loads a model.
+struct ModelFlags {
+  std::string name;  ///< Empty for the default model.
+  std::string tokenizer;
+  DeviceRequest device;
+  Precision precision = Precision::Fp16;
+  int chunk_size = 0;  ///< 0 leaves it to the device.
+
+  [[nodiscard]] int threads() const;
+  [[nodiscard]] Capacity capacity(const DeviceInfo& chosen, int slots = 1) const;
+};
+
+// The steps of loading, with progress and remarks on standard error. Commands take them in this
+// order, so that what is quick to check fails before what is slow to do.
+
+std::shared_ptr<Device> choose_device(const ModelFlags& flags);
+TensorFile open_file(const ModelFlags& flags);
+Model load(const Checkpoint& checkpoint, std::shared_ptr<Device> device, const ModelFlags& flags,
+           int slots = 1);
+
+/// As in "NVIDIA H100 (cuda:0; sm_90)".
+std::string describe(const DeviceInfo& device);
+/// As in "191 M".
+std::string format_count(std::int64_t count);
+const char* name_of(Precision precision);
+
+}  // namespace godwit::cli

@@ -1,0 +1,48 @@
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/token_list.hpp"
+#include "runtime/runtime.hpp"
+
+namespace godwit::cli {
+
+void logits(const LogitsFlags& flags) {
+  std::shared_ptr<Device> device = choose_device(flags.model);
+  const Checkpoint checkpoint = read_checkpoint(open_file(flags.model));
+  for (const std::string& input : {checkpoint.name(), flags.tokens_file}) {
+    if (std::error_code ignored; std::filesystem::equivalent(input, flags.output, ignored)) {
+      fail(ErrorCode::InvalidArgument, "the output would overwrite {}. Name another file.", input);
+    }
+  }
+  const ModelInfo info = define_model(checkpoint, flags.model.precision).info;
+  if (!flags.model.tokenizer.empty()) choose_tokenizer(info, flags.model.tokenizer);
+  const std::vector<TokenId> tokens =
+      read_token_list(*open_input(flags.tokens_file), info.vocabulary);
+  if (tokens.empty()) {
+    fail(ErrorCode::InvalidArgument, "{} lists no tokens. Give at least one.", flags.tokens_file);
+  }
+
+  const Model model = load(checkpoint, std::move(device), flags.model);
+  SimpleRuntime runtime(model, flags.model.capacity(model.device->info()));
+  Input input{{{0, {tokens.begin(), tokens.end()}, Outputs::Full}}};
+  std::vector<float> rows;
+  rows.reserve(tokens.size() * info.vocabulary);
+  while (!input.exhausted()) {
+    const StepOutput output = runtime.infer(input);
+    rows.insert(rows.end(), output.all_scores.begin(), output.all_scores.end());
+  }
+  if (!std::ranges::all_of(rows, [](float value) { return std::isfinite(value); }))
+    fail_on_overflow();
+
+  std::vector<NamedTensor> tensors = state_tensors(runtime.program(), runtime.read(0));
+  tensors.push_back(
+      {"logits", TensorView::contiguous(DType::F32, {std::ssize(tokens), info.vocabulary},
+                                        Bytes::own(std::move(rows)))});
+  write_safetensors(flags.output, tensors);
+}
+
+}  // namespace godwit::cli

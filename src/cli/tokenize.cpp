@@ -1,0 +1,32 @@
+#include <fmt/format.h>
+
+#include "base/mapped_file.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/token_list.hpp"
+
+namespace godwit::cli {
+
+void tokenize(const TokenizeFlags& flags) {
+  const std::string& file = flags.model.tokenizer;
+  std::shared_ptr<const Tokenizer> tokenizer;
+  int vocabulary = 0;
+  if (flags.model.name.empty()) {
+    tokenizer = file.empty() ? world_tokenizer() : load_tokenizer(*map_file(file));
+    vocabulary = tokenizer->size();
+  } else {
+    const ModelInfo info =
+        define_model(read_checkpoint(open_file(flags.model)), flags.model.precision).info;
+    tokenizer = choose_tokenizer(info, file);
+    vocabulary = info.vocabulary;
+  }
+
+  const auto input = open_input("-");
+  if (flags.decode) {
+    print(tokenizer->decode(read_token_list(*input, vocabulary)));
+  } else {
+    print(fmt::format("[{}]\n", fmt::join(tokenizer->encode(input->read_all().text()), ", ")));
+  }
+}
+
+}  // namespace godwit::cli

@@ -1,0 +1,1 @@
+godwit_layer(engine USES runtime SOURCES generator.cpp speed.cpp)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "base/random.hpp"
+#include "runtime/runtime.hpp"
+
+namespace godwit {
+
+struct GenerationSettings {
+  int max_tokens = 256;
+  float temperature = 1;
+  float top_p = 0.5F;
+  int top_k = 0;
+  std::uint64_t seed = 0;
+  std::optional<TokenId> stop_token;  ///< Ends the text, and is not part of it.
+};
+
+/// Continues one prompt from a slot's present state. From the second token on, the device is one
+/// step ahead of the caller, so the slot may end up having consumed the stop token.
+class Generator {
+ public:
+  Generator(Runtime& runtime, int slot, std::span<const TokenId> prompt,
+            const GenerationSettings& settings);
+
+  /// The next token, or nothing at the end. The first call reads the prompt.
+  std::optional<TokenId> next();
+
+ private:
+  PendingStep request_token();
+
+  Runtime& runtime_;
+  GenerationSettings settings_;
+  Random random_;
+  Input input_;
+  int requested_ = 0;
+  std::optional<PendingStep> ahead_;
+};
+
+/// Throws the Numeric error for a model whose logits are not finite.
+[[noreturn]] void fail_on_overflow();
+
+}  // namespace godwit

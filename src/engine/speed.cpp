@@ -1,0 +1,96 @@
+#include "engine/speed.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <numeric>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "base/random.hpp"
+#include "engine/generator.hpp"
+#include "runtime/pipelined_runtime.hpp"
+
+namespace godwit {
+namespace {
+
+std::optional<int> parse_count(std::string_view text, int most) {
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || end != text.data() + text.size() || value < 1 || value > most)
+    return std::nullopt;
+  return value;
+}
+
+class CellRunner {
+ public:
+  CellRunner(const Model& model, const Cell& cell, int chunk_size)
+      : cell_(cell),
+        runtime_(model, {cell.batch, chunk_size}),
+        ids_(model.definition.info.vocabulary) {
+    input_.scores = Scores::None;
+    for (int slot = 0; slot < cell.batch; ++slot)
+      input_.sequences.push_back({.slot = slot, .sampler = Sampler{}});
+    Random random(1);
+    std::iota(ids_.begin(), ids_.end(), 0);
+    for (std::size_t i = ids_.size(); i > 1; --i) std::swap(ids_[i - 1], ids_[random.next() % i]);
+  }
+
+  CellSpeed run_for(double seconds) {
+    const auto start = std::chrono::steady_clock::now();
+    const auto elapsed = [&] {
+      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    };
+    std::int64_t tokens = 0;
+    std::optional<PendingStep> last;
+    do {
+      for (Sequence& sequence : input_.sequences) {
+        for (int n = 0; n < cell_.tokens; ++n)
+          sequence.tokens.emplace_back(ids_[next_id_++ % ids_.size()]);
+      }
+      while (!input_.exhausted()) collect(std::exchange(last, runtime_.submit(input_)));
+      tokens += std::int64_t{cell_.batch} * cell_.tokens;
+    } while (elapsed() < seconds);
+    collect(std::move(last));
+    return {tokens, elapsed()};
+  }
+
+ private:
+  static void collect(std::optional<PendingStep> step) {
+    if (!step) return;
+    const StepOutput output = std::move(*step).get();
+    for (const StepOutput::Entry& entry : output.entries) {
+      if (entry.token == kNoToken) fail_on_overflow();
+    }
+  }
+
+  Cell cell_;
+  PipelinedRuntime runtime_;
+  Input input_;
+  std::vector<TokenId> ids_;  ///< The vocabulary, shuffled.
+  std::size_t next_id_ = 0;
+};
+
+}  // namespace
+
+std::optional<Cell> Cell::parse(std::string_view text) {
+  const std::size_t cross = text.find_first_of("xX");
+  if (cross == std::string_view::npos) return std::nullopt;
+  const auto batch = parse_count(text.substr(0, cross), Capacity::kMost);
+  const auto tokens =
+      batch ? parse_count(text.substr(cross + 1), (1 << 24) / *batch) : std::nullopt;
+  if (!tokens) return std::nullopt;
+  return Cell{*batch, *tokens};
+}
+
+std::string Cell::name() const { return fmt::format("{}x{}", batch, tokens); }
+
+CellSpeed measure_speed(const Model& model, const Cell& cell, int chunk_size, double seconds) {
+  CellRunner runner(model, cell, chunk_size);
+  // The first round prepares the jobs, however long that takes; the rest lets clocks settle.
+  if (runner.run_for(0).seconds < seconds) runner.run_for(seconds / 8);
+  return runner.run_for(seconds);
+}
+
+}  // namespace godwit

@@ -1,0 +1,1 @@
+godwit_test(api SOURCES choice_test.cpp USES godwit_api)

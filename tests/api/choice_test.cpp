@@ -1,0 +1,48 @@
+#include "api/models.hpp"
+#include "support/errors.hpp"
+
+namespace godwit::test {
+namespace {
+
+using Ids = std::vector<std::string>;
+
+Ids selected(const DeviceList& list, std::string_view selector) {
+  Ids ids;
+  for (const DeviceInfo& device : select_devices(list, selector)) ids.push_back(device.id);
+  return ids;
+}
+
+TEST(DeviceChoice, RanksByKindAndSize) {
+  const DeviceList list{{{.id = "cpu", .kind = DeviceKind::Cpu, .memory = 512},
+                         {.id = "cuda:0", .kind = DeviceKind::DiscreteGpu, .memory = 8},
+                         {.id = "cuda:1", .kind = DeviceKind::IntegratedGpu, .memory = 128},
+                         {.id = "cuda:2", .kind = DeviceKind::DiscreteGpu, .memory = 80}}};
+  EXPECT_EQ(selected(list, "auto"), (Ids{"cuda:2", "cuda:0", "cuda:1", "cpu"}));
+  EXPECT_EQ(selected(list, "economical"), (Ids{"cuda:1", "cuda:0", "cuda:2", "cpu"}));
+  EXPECT_EQ(selected(list, "cuda"), (Ids{"cuda:0", "cuda:1", "cuda:2"}));
+  EXPECT_EQ(selected(list, "cuda:1"), Ids{"cuda:1"});
+  EXPECT_EQ(selected(list, "cpu"), Ids{"cpu"});
+  EXPECT_TRUE(fails_with([&] { return selected(list, "cuda:3"); }, ErrorCode::NotFound,
+                         {"cuda:3", "cpu, cuda:0, cuda:1, cuda:2"}));
+}
+
+TEST(DeviceChoice, AnAbsentBackEndGivesItsReason) {
+  const DeviceList list{{{.id = "cpu"}}, {{"cuda", "there is no driver"}}};
+  EXPECT_EQ(selected(list, "auto"), Ids{"cpu"});
+  EXPECT_TRUE(fails_with([&] { return selected(list, "cuda:0"); }, ErrorCode::NotFound,
+                         {"there is no driver", "--device cpu"}));
+}
+
+TEST(TokenizerChoice, FollowsTheVocabularySize) {
+  const auto choosing = [](int size) {
+    return [size] { return choose_tokenizer({.vocabulary = size})->name(); };
+  };
+  EXPECT_EQ(choosing(256)(), "bytes");
+  EXPECT_EQ(choosing(65536)(), "World");
+  EXPECT_TRUE(fails_with(choosing(50304), ErrorCode::InvalidArgument, {"50304", "GPT-NeoX"}));
+  EXPECT_TRUE(
+      fails_with(choosing(151936), ErrorCode::InvalidArgument, {"65530", "151936", "--tokenizer"}));
+}
+
+}  // namespace
+}  // namespace godwit::test

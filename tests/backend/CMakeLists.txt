@@ -1,0 +1,1 @@
+godwit_test(backend SOURCES rig.cpp job_test.cpp operations_test.cpp sampling_test.cpp USES test_models)

@@ -1,0 +1,217 @@
+// Each primitive against plain loops in double precision. The coarse operations meet the reference
+// in the model tests, both as kernels and composed.
+
+#include <cmath>
+#include <numeric>
+
+#include <fmt/core.h>
+
+#include "backend/rig.hpp"
+#include "support/devices.hpp"
+
+namespace godwit::test {
+namespace {
+
+RUN_ON_EVERY_DEVICE(Operations);
+
+/// Rows of `value(row, column)`.
+template <class Function>
+Values tabulate(int rows, int columns, const Function& value) {
+  Values values;
+  for (int i = 0; i < rows * columns; ++i)
+    values.push_back(static_cast<float>(value(i / columns, i % columns)));
+  return values;
+}
+
+double activated(Activation activation, double x) {
+  switch (activation) {
+    case Activation::None: break;
+    case Activation::Sigmoid: return 1 / (1 + std::exp(-x));
+    case Activation::Tanh: return std::tanh(x);
+    case Activation::ReluSquared: return x > 0 ? x * x : 0;
+    case Activation::Exp: return std::exp(x);
+    case Activation::InverseLength: return 1 / std::max(std::sqrt(x), 1e-12);
+  }
+  return x;
+}
+
+TEST_P(Operations, MapTakesBuffersVectorsAndConstants) {
+  for (const int width : {1, 7, 8, 37, 1030}) {
+    Rig rig(device(), width);
+    const Values x = rig.noise(3 * width);
+    const Values v = rig.noise(width);
+    const BufferId out = rig.buffer(width);
+    rig.emit(Map{.a = rig.input(), .b = rig.vector(v), .c = 0.25F, .out = out});
+    rig.emit(
+        Map{.function = Map::Function::Mix, .a = 2.0F, .b = out, .c = rig.input(), .out = out});
+    const Values expected = tabulate(3, width, [&](int row, int i) {
+      const double a = x[row * width + i];
+      return 2 + (a * v[i] + 0.25 - 2) * a;
+    });
+    EXPECT_TRUE(all_near(rig.run(out, x), expected, 1e-6)) << width;
+  }
+}
+
+TEST_P(Operations, ActivationsHoldOverTheirRange) {
+  using enum Activation;
+  const Values wide = {-1e30F, -200, -88, -20, -3, -0.5F, -1e-4F, 0,
+                       1e-4F,  0.3F, 1,   7,   30, 100,   1e15F};
+  const std::vector<std::pair<Activation, Values>> cases{
+      {Sigmoid, wide},
+      {Tanh, wide},
+      {ReluSquared, wide},
+      {Exp, {-1e30F, -100, -9, -0.6F, 0, 0.35F, 2, 40}},
+      {InverseLength, {0, 1e-30F, 1e-6F, 2, 1e20F}}};
+  for (const auto& [activation, x] : cases) {
+    Rig rig(device(), static_cast<int>(x.size()));
+    rig.emit(Map{.a = rig.input(), .activation = activation, .out = rig.input()});
+    const Values actual = rig.run(rig.input(), x);
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      const double expected = activated(activation, x[i]);
+      EXPECT_NEAR(actual[i], expected, 4e-7 * std::max(1.0, std::abs(expected)))
+          << static_cast<int>(activation) << " of " << x[i];
+    }
+  }
+}
+
+TEST_P(Operations, GroupsAreSummedAndNormalisedApart) {
+  constexpr int kGroups = 3;
+  for (const int group : {2, 12, 64, 1100}) {
+    const int width = kGroups * group;
+    Rig rig(device(), width);
+    const Values x = rig.noise(2 * width);
+    const Values weight = rig.noise(width);
+    const Values bias = rig.noise(width);
+    const BufferId sums = rig.buffer(width);
+    const BufferId out = rig.buffer(width);
+    rig.emit(GroupSum{rig.input(), group, sums});
+    rig.emit(Normalize{rig.input(), {rig.vector(weight), rig.vector(bias), 0.01F}, group, out});
+    rig.emit(Map{.a = sums, .b = 0.125F, .c = out, .out = out});
+    const Values expected = tabulate(2, width, [&](int row, int i) {
+      const auto first = x.begin() + (row * width + i / group * group);
+      const double mean = std::accumulate(first, first + group, 0.0) / group;
+      const double variance =
+          std::inner_product(first, first + group, first, 0.0) / group - mean * mean;
+      return mean * group / 8 +
+             (x[row * width + i] - mean) / std::sqrt(variance + 0.01) * weight[i] + bias[i];
+    });
+    EXPECT_TRUE(all_near(rig.run(out, x), expected, 1e-5)) << group;
+  }
+}
+
+TEST_P(Operations, ShiftCarriesARowFromStepToStep) {
+  constexpr int kWidth = 13;
+  for (const int chunk_size : {1, 4, 64}) {
+    Rig rig(device(), kWidth);
+    const Values x = rig.noise(10 * kWidth);
+    const BufferId out = rig.buffer(kWidth);
+    rig.emit(Shift{rig.input(), rig.state(kWidth), out});
+    EXPECT_EQ(rig.run(out, x, chunk_size), tabulate(10, kWidth, [&](int row, int i) {
+                return row == 0 ? 0 : x[(row - 1) * kWidth + i];
+              }));
+  }
+}
+
+struct ProductCase {
+  int rows, inputs, outputs;
+  WeightUse use;
+  Encoding encoding;
+};
+
+/// tanh(W x) + W x, through both kinds of epilogue.
+void check_product(const std::shared_ptr<Device>& device, const ProductCase& c) {
+  const bool sparse = c.use == WeightUse::SparseMatrix;
+  Rig rig(device, c.inputs);
+  Values x = rig.noise(c.rows * c.inputs);
+  // The first row is full, the second empty, and the others have about one input in eight.
+  for (int i = c.inputs; sparse && i < c.rows * c.inputs; ++i)
+    x[i] = i >= 2 * c.inputs && x[i] > 0.75F ? x[i] : 0;
+  const Values w = rig.noise(c.inputs * c.outputs);
+  const WeightId matrix = rig.weight(c.use, sparse ? c.inputs : c.outputs, w, c.encoding);
+  const BufferId in = rig.buffer(c.inputs, c.encoding);
+  const BufferId out = rig.buffer(c.outputs);
+  rig.emit(Map{.a = rig.input(), .out = in});
+  rig.emit(Product{in, matrix, out, Activation::Tanh});
+  rig.emit(Product{.in = in, .matrix = matrix, .out = out, .accumulate = true});
+
+  const Values expected = tabulate(c.rows, c.outputs, [&](int row, int o) {
+    double sum = 0;
+    for (int i = 0; i < c.inputs; ++i)
+      sum += double{x[row * c.inputs + i]} * w[sparse ? i * c.outputs + o : o * c.inputs + i];
+    return std::tanh(sum) + sum;
+  });
+  EXPECT_TRUE(all_near(rig.run(out, x), expected, 1e-6 + 2e-7 * c.inputs))
+      << fmt::format("{} × {} × {}, sparse {}, half {}", c.rows, c.inputs, c.outputs, sparse,
+                     c.encoding == Encoding::F16);
+}
+
+TEST_P(Operations, ProductsOfEveryTileAndLayout) {
+  for (const WeightUse use : {WeightUse::Matrix, WeightUse::SparseMatrix}) {
+    for (const Encoding encoding : {Encoding::F16, Encoding::F32}) {
+      for (const int rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 33, 140}) {
+        check_product(device(), {rows, 1, 1, use, encoding});
+        check_product(device(), {rows, 45, 83, use, encoding});
+        check_product(device(), {rows, 288, 150, use, encoding});
+      }
+      for (const int rows : {1, 3, 20}) check_product(device(), {rows, 9000, 70, use, encoding});
+      check_product(device(), {130, 500, 403, use, encoding});
+    }
+  }
+}
+
+TEST_P(Operations, AGroupHoldsAnyNumberOfProducts) {
+  constexpr int kWidth = 40;
+  Rig rig(device(), kWidth);
+  const Values x = rig.noise(kWidth);
+  Values expected(kWidth);
+  Products group;
+  for (int n = 0; n < 19; ++n) {
+    const Values w = rig.noise(kWidth * kWidth);
+    group.products.push_back(
+        {rig.input(), rig.weight(WeightUse::Matrix, kWidth, w), rig.buffer(kWidth)});
+    for (int i = 0; i < kWidth * kWidth; ++i) expected[i / kWidth] += w[i] * x[i % kWidth];
+  }
+  rig.emit(group);
+  const BufferId total = group.products.front().out;
+  for (int n = 1; n < 19; ++n) rig.emit(Map{.a = group.products[n].out, .c = total, .out = total});
+  EXPECT_TRUE(all_near(rig.run(total, x), expected, 1e-4));
+}
+
+TEST_P(Operations, ScanFollowsItsRecurrence) {
+  constexpr int kRows = 9;
+  for (const int size : {3, 8, 44, 64}) {
+    const int width = 2 * size;
+    Rig rig(device(), width);
+    const Values x = rig.noise(kRows * width);
+    // Receptance, decay, key, value, removal and rate are each the input times a vector.
+    std::vector<Values> scales;
+    std::vector<BufferId> ins;
+    for (int n = 0; n < 6; ++n) {
+      scales.push_back(rig.noise(width));
+      ins.push_back(rig.buffer(width));
+      rig.emit(Map{.a = rig.input(), .b = rig.vector(scales[n]), .out = ins[n]});
+    }
+    const BufferId out = rig.buffer(width);
+    rig.emit(Scan7{ins[0], ins[1], ins[2], ins[3], ins[4], ins[5], rig.state(width, size), out});
+
+    std::vector<std::vector<double>> columns(width, std::vector<double>(size));
+    const Values expected = tabulate(kRows, width, [&](int row, int channel) {
+      const int head = channel / size * size;
+      const auto in = [&](int n, int i) { return double{x[row * width + i]} * scales[n][i]; };
+      std::vector<double>& s = columns[channel];
+      double removed = 0;
+      double read = 0;
+      for (int i = 0; i < size; ++i) removed += in(4, head + i) * s[i];
+      for (int i = 0; i < size; ++i) {
+        s[i] = in(1, head + i) * s[i] - in(4, head + i) * in(5, head + i) * removed +
+               in(2, head + i) * in(3, channel);
+        read += in(0, head + i) * s[i];
+      }
+      return read;
+    });
+    EXPECT_TRUE(all_near(rig.run(out, x, 4), expected, 1e-5)) << size;
+  }
+}
+
+}  // namespace
+}  // namespace godwit::test

@@ -1,0 +1,106 @@
+"""`godwit logits` against the official package's outputs, on the device that `auto` picks."""
+
+import json
+
+import numpy as np
+import pytest
+
+
+def read_safetensors(path):
+    data = path.read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    tensors = {}
+    for name, entry in json.loads(data[8:start]).items():
+        if name != "__metadata__":
+            begin, end = entry["data_offsets"]
+            dtype = {"F32": "<f4", "I32": "<i4"}[entry["dtype"]]
+            tensors[name] = np.frombuffer(data[start + begin : start + end], dtype).reshape(
+                entry["shape"]
+            )
+    return tensors
+
+
+def check(godwit, folder, model, golden_path, precision, chunk_size):
+    golden = read_safetensors(golden_path)
+    (folder / "ids.json").write_text(json.dumps(golden["tokens"].tolist()))
+    flags = ["--precision", precision, "--token-chunk-size", chunk_size]
+    assert godwit("logits", "-m", model, "--tokens", "ids.json", "-o", "out", *flags).stdout == b""
+    ours = read_safetensors(folder / "out")
+
+    logit_limit, state_limit = {"fp32": (2e-4, 1e-4), "fp16": (5e-2, 1e-2)}[precision]
+    assert ours["logits"].shape == (len(golden["tokens"]), 256)
+    error = np.abs(ours["logits"][golden["positions"]] - golden["logits"]).max()
+    print(f"largest logit error of {model} at {precision}: {error:.1e}")
+    assert error <= logit_limit
+    for name in ("state.att_shift", "state.ffn_shift", "state.wkv"):
+        assert ours[name].shape == golden[name].shape
+        assert np.abs(ours[name] - golden[name]).max() <= state_limit * np.abs(golden[name]).max()
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    ("file", "chunk_size"),
+    [
+        ("rand-v7.pth", 1),
+        ("rand-v7.st", 7),
+        ("rand-v7-wide.pth", 256),
+        ("tiny-v7.pth", 1024),
+        ("tiny-v7.st", 7),
+    ],
+)
+def test_fixtures(godwit, tmp_path, fixtures, file, chunk_size, precision):
+    model = fixtures / "models" / file
+    check(
+        godwit,
+        tmp_path,
+        model,
+        fixtures / f"goldens/{model.stem}.safetensors",
+        precision,
+        chunk_size,
+    )
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_demo_model(godwit, tmp_path, repository, precision):
+    check(
+        godwit, tmp_path, "demo", repository / "tests/data/demo-golden.safetensors", precision, 256
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("[1, 256]", "token id 256 (item 2) is out of range"),
+        ("[-1]", "token id -1"),
+        ("[4294967297]", "token id 4294967297"),
+        ("[1.5]", "item 1 is 1.5"),
+        ('["1"]', 'item 1 is "1"'),
+        ("[" * 100_000 + "]" * 100_000, "item 1 is an array"),
+        ("[1e999]", "not JSON"),
+        ("[]", "no tokens"),
+        ("{}", "JSON object"),
+        ("[1,\n2", "line 2"),
+        ("", "not JSON"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_ids_leave_the_old_output(godwit, tmp_path, content, cause):
+    (tmp_path / "ids.json").write_text(content)
+    (tmp_path / "out").write_text("old")
+    assert (
+        cause
+        in godwit(
+            "logits", "-m", "demo", "--tokens", "ids.json", "-o", "out", status=1
+        ).stderr.decode()
+    )
+    assert (tmp_path / "out").read_text() == "old"
+
+
+def test_the_output_may_not_be_the_model(godwit, tmp_path, repository):
+    weights = (repository / "assets/demo.pth").read_bytes()
+    (tmp_path / "m.pth").write_bytes(weights)
+    result = godwit(
+        "logits", "-m", "m.pth", "--tokens", "-", "-o", "./m.pth", input=b"[1]", status=1
+    )
+    assert b"overwrite" in result.stderr
+    assert (tmp_path / "m.pth").read_bytes() == weights

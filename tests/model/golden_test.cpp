@@ -1,0 +1,64 @@
+// Against the outputs of the official rwkv package.
+
+#include "base/mapped_file.hpp"
+#include "support/devices.hpp"
+#include "support/files.hpp"
+#include "support/models.hpp"
+
+namespace godwit::test {
+namespace {
+
+RUN_ON_EVERY_DEVICE(Goldens);
+
+Expected golden_of(const std::filesystem::path& model) {
+  return Expected::from_golden(fixture_path("goldens") / (model.stem().string() + ".safetensors"));
+}
+
+void check_fixtures(const std::shared_ptr<Device>& device, Precision precision) {
+  for (const char* file :
+       {"rand-v7.pth", "rand-v7.st", "rand-v7-wide.pth", "tiny-v7.pth", "tiny-v7.st"}) {
+    SCOPED_TRACE(file);
+    const Model model =
+        load_model(checkpoint_at(fixture_path("models") / file), device, {precision});
+    expect_agreement(model, golden_of(file), Tolerance::of(precision));
+  }
+}
+
+TEST_P(Goldens, FixturesAtFp32) {
+  REQUIRE_FIXTURES();
+  check_fixtures(device(), Precision::Fp32);
+}
+
+TEST_P(Goldens, FixturesAtFp16) {
+  REQUIRE_FIXTURES();
+  check_fixtures(device(), Precision::Fp16);
+}
+
+TEST_P(Goldens, DemoModel) {
+  const Expected expected =
+      Expected::from_golden(source_path("tests/data/demo-golden.safetensors"));
+  for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
+    const Model model =
+        load_model(checkpoint_at(source_path("assets/demo.pth")), device(), {precision});
+    expect_agreement(model, expected, Tolerance::of(precision),
+                     on_cpu() ? std::vector{1024} : std::vector{1, 7, 256, 1024});
+  }
+}
+
+TEST(Reference, MeetsTheGolden) {
+  REQUIRE_FIXTURES();
+  const TensorFile file = open_tensor_file(map_file(fixture_path("models/rand-v7.pth")));
+  reference::Tensors tensors;
+  for (const auto& [name, entry] : file.tensors) {
+    const std::vector<float> values = file.view(name).to_floats();
+    tensors[name] = {entry.shape, {values.begin(), values.end()}};
+  }
+  const Expected golden = golden_of("rand-v7");
+  const Expected ours = Expected::from_reference(tensors, golden.tokens);
+  EXPECT_TRUE(all_near(ours.logits, golden.logits, 2e-5));
+  for (const auto& [name, values] : golden.state)
+    EXPECT_TRUE(all_near(ours.state.at(name), values, 1e-4));
+}
+
+}  // namespace
+}  // namespace godwit::test

@@ -1,0 +1,1 @@
+godwit_test(runtime SOURCES plan_test.cpp runtime_test.cpp USES test_models)

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <gtest/gtest.h>
+
+#include "graph/device.hpp"
+
+namespace godwit::test {
+
+/// A test that runs on every kind of device: each CPU instruction set, CUDA, and CUDA as it runs on
+/// older cards and without cuBLASLt. One that is absent skips the test, or fails it if its back end
+/// is named in GODWIT_REQUIRE_DEVICE.
+class OnEveryDevice : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override;
+
+  [[nodiscard]] const std::shared_ptr<Device>& device() const { return device_; }
+  [[nodiscard]] bool on_cpu() const { return device_->info().kind == DeviceKind::Cpu; }
+
+ private:
+  std::shared_ptr<Device> device_;
+};
+
+}  // namespace godwit::test
+
+#define RUN_ON_EVERY_DEVICE(Suite)                                                               \
+  using Suite = ::godwit::test::OnEveryDevice;                                                   \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values("avx2", "portable", "cuda", "cuda_basic"), \
+                           [](const auto& instance) { return instance.param; })

@@ -1,0 +1,159 @@
+#include "support/models.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "base/mapped_file.hpp"
+#include "base/random.hpp"
+#include "reference/rwkv7.hpp"
+
+namespace godwit::test {
+namespace {
+
+template <class To, class From>
+std::vector<To> converted(const std::vector<From>& values) {
+  return {values.begin(), values.end()};
+}
+
+void append_scores(const StepOutput& output, std::vector<std::vector<float>>& rows) {
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    rows[i].insert(rows[i].end(), output.scores(i).begin(), output.scores(i).end());
+  }
+}
+
+/// The logits of the first `length` tokens, at the expected positions.
+void expect_logits(std::span<const float> actual, int length, const Expected& expected,
+                   double limit) {
+  const std::size_t size = expected.logits.size() / expected.positions.size();
+  ASSERT_EQ(actual.size(), length * size);
+  for (std::size_t n = 0; n < expected.positions.size() && expected.positions[n] < length; ++n) {
+    ASSERT_TRUE(all_near(actual.subspan(expected.positions[n] * size, size),
+                         std::span(expected.logits).subspan(n * size, size), limit))
+        << "at position " << expected.positions[n] << " of " << length;
+  }
+}
+
+void expect_state(Runtime& runtime, int slot, const Expected& expected, double limit) {
+  const std::vector<NamedTensor> tensors = state_tensors(runtime.program(), runtime.read(slot));
+  ASSERT_EQ(tensors.size(), expected.state.size());
+  for (const NamedTensor& tensor : tensors) {
+    const std::vector<float>& values = expected.state.at(tensor.name);
+    const auto [low, high] = std::ranges::minmax(values);
+    EXPECT_TRUE(all_near(tensor.view.to_floats(), values, limit * std::max(-low, high)))
+        << tensor.name;
+  }
+}
+
+}  // namespace
+
+Checkpoint checkpoint_of(const reference::Tensors& tensors) {
+  Checkpoint::Tensors views;
+  for (const auto& [name, tensor] : tensors) {
+    const auto view = TensorView::contiguous(DType::F32, tensor.shape,
+                                             Bytes::own(converted<float>(tensor.values)));
+    views[name] = {tensor.shape, [view] { return TensorView(view); }};
+  }
+  return {"test.pth", std::move(views)};
+}
+
+Checkpoint checkpoint_at(const std::filesystem::path& path) {
+  return read_checkpoint(open_tensor_file(map_file(path)));
+}
+
+Model small_model(std::shared_ptr<Device> device, Precision precision) {
+  return load_model(checkpoint_of(reference::random_rwkv7(kSmallSizes, 1)), std::move(device),
+                    {precision});
+}
+
+std::vector<TokenId> random_tokens(int count, int vocabulary, std::uint64_t seed) {
+  Random random(seed);
+  std::vector<TokenId> tokens(count);
+  for (TokenId& token : tokens) token = static_cast<TokenId>(random.next() % vocabulary);
+  return tokens;
+}
+
+Sequence sequence_of(int slot, std::span<const TokenId> tokens, Outputs outputs) {
+  return {slot, {tokens.begin(), tokens.end()}, outputs};
+}
+
+std::vector<std::vector<float>> run_all(Runtime& runtime, Input input) {
+  std::vector<std::vector<float>> rows(input.sequences.size());
+  while (!input.exhausted()) append_scores(runtime.infer(input), rows);
+  return rows;
+}
+
+testing::AssertionResult all_near(std::span<const float> actual, std::span<const float> expected,
+                                  double limit) {
+  if (actual.size() != expected.size() || actual.empty()) {
+    return testing::AssertionFailure() << actual.size() << " values, for " << expected.size();
+  }
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    if (!(std::abs(actual[i] - expected[i]) <= limit)) {
+      return testing::AssertionFailure()
+             << fmt::format("value {} of {} is {}, not {} ± {}", i, actual.size(), actual[i],
+                            expected[i], limit);
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+Expected Expected::from_golden(const std::filesystem::path& path) {
+  const TensorFile file = open_tensor_file(map_file(path));
+  Expected expected{converted<TokenId>(file.view("tokens").to_floats()),
+                    converted<int>(file.view("positions").to_floats()),
+                    file.view("logits").to_floats()};
+  for (const auto& [name, entry] : file.tensors) {
+    if (name.starts_with("state.")) expected.state[name] = file.view(name).to_floats();
+  }
+  return expected;
+}
+
+Expected Expected::from_reference(const reference::Tensors& tensors, std::vector<TokenId> tokens) {
+  const reference::Rwkv7 model(tensors);
+  reference::State state = model.initial_state();
+  Expected expected{std::move(tokens)};
+  for (const TokenId token : expected.tokens) {
+    expected.positions.push_back(static_cast<int>(expected.positions.size()));
+    for (const double logit : model.step(state, token))
+      expected.logits.push_back(static_cast<float>(logit));
+  }
+  expected.state = {{"state.att_shift", converted<float>(state.att_shift)},
+                    {"state.ffn_shift", converted<float>(state.ffn_shift)},
+                    {"state.wkv", converted<float>(state.wkv)}};
+  return expected;
+}
+
+void expect_agreement(const Model& model, const Expected& expected, const Tolerance& tolerance,
+                      const std::vector<int>& chunk_sizes) {
+  const std::span tokens(expected.tokens);
+  const auto whole = static_cast<int>(tokens.size());
+  constexpr int kSlot = 2;
+  for (const int chunk_size : chunk_sizes) {
+    SCOPED_TRACE(fmt::format("in chunks of {}", chunk_size));
+    SimpleRuntime runtime(model, {4, chunk_size});
+    expect_logits(run_all(runtime, {{sequence_of(kSlot, tokens)}}).front(), whole, expected,
+                  tolerance.logits);
+    expect_state(runtime, kSlot, expected, tolerance.state);
+
+    // A prefix of another length before it, another prompt after it, and a decoding row in every
+    // step.
+    SCOPED_TRACE("batched");
+    runtime.init(kSlot);
+    Input input{{sequence_of(3, tokens.first(whole / 7)), sequence_of(kSlot, tokens),
+                 sequence_of(0, tokens.last(whole / 9), Outputs::Last), Sequence{1}}};
+    std::vector<std::vector<float>> rows(input.sequences.size());
+    int decoded = 0;
+    while (!input.exhausted()) {
+      if (decoded < whole) input.sequences[3].tokens.emplace_back(tokens[decoded++]);
+      append_scores(runtime.infer(input), rows);
+    }
+    expect_logits(rows[0], whole / 7, expected, tolerance.logits);
+    expect_logits(rows[1], whole, expected, tolerance.logits);
+    expect_logits(rows[3], decoded, expected, tolerance.logits);
+    expect_state(runtime, kSlot, expected, tolerance.state);
+  }
+}
+
+}  // namespace godwit::test

@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# Runs the bundle of tools/gpu_bundle.sh, and fails if there is no GPU.
+#
+#   tools/gpu_check.sh [tests] [sanitize] [bench]    all three by default
+set -uo pipefail
+cd "$(dirname -- "${BASH_SOURCE[0]}")/.." || exit
+
+bundle=$PWD/build-bundle
+export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+export GODWIT_SOURCE_DIR=$PWD GODWIT_FIXTURES=$bundle/fixtures GODWIT_BINARY=$bundle/godwit
+export GODWIT_REQUIRE_DEVICE=cuda
+
+# Runs each argument as a command line, all at once, and prints their outputs in order.
+together() {
+  local line logs pids=() result=0 n=0
+  logs=$(mktemp -d)
+  for line; do
+    bash -c "$line" >"$logs/${#pids[@]}" 2>&1 &
+    pids+=($!)
+  done
+  for line; do
+    wait "${pids[n]}" || result=1
+    echo "== ${line//$bundle\//}"
+    cat "$logs/$((n++))"
+  done
+  rm -r "$logs"
+  return "$result"
+}
+
+tests() {
+  local suite lines=()
+  for suite in backend model runtime engine; do
+    lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/cuda*'")
+  done
+  together "${lines[@]}" "python3 -m pytest -q tests/cli/test_logits.py -k 'fixtures or demo'"
+}
+
+sanitize() {
+  local tool lines=()
+  for tool in memcheck racecheck; do
+    local run="compute-sanitizer --tool $tool --error-exitcode 1 --print-limit 5"
+    lines+=("$run '$bundle/test_model' --gtest_brief=1 --gtest_filter='*NoMultiple*/cuda'")
+    lines+=("$run '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Sampling*/cuda:*Jobs*/cuda'")
+  done
+  together "${lines[@]}"
+}
+
+bench() {
+  local shape
+  for shape in 7.2b 1.5b 0.1b; do
+    "$bundle/godwit" bench --device cuda --shape "$shape" --token-chunk-size 4096 \
+      --cells 1x1,8x1,32x1,128x1,512x1,1024x1,1x1024,1x4096 || return
+  done
+}
+
+(($# > 0)) || set -- tests sanitize bench
+status=0
+for part; do
+  case $part in
+    tests) tests ;;
+    sanitize) sanitize ;;
+    bench) bench ;;
+    *) echo "no part is named $part" >&2 && false ;;
+  esac || status=1
+done
+exit "$status"
