@@ -6,6 +6,7 @@ godwit_layer(base SOURCES
   atomic_file.cpp
   byte_source.cpp
   file_lock.cpp
+  encoding.cpp
   host_memory.cpp
   mapped_file.cpp
   progress.cpp

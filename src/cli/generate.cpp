@@ -36,8 +36,7 @@ void generate(const GenerateFlags& flags) {
                                ? flags.prompt
                                : decode_text_file(open_input(flags.prompt_file)->read_all().text());
   const Checkpoint checkpoint = read_checkpoint(open_file(flags.model));
-  const auto tokenizer =
-      choose_tokenizer(define_model(checkpoint, flags.model.precision).info, flags.model.tokenizer);
+  const auto tokenizer = choose_tokenizer(define_model(checkpoint).info, flags.model.tokenizer);
   std::vector<TokenId> prompt = tokenizer->encode(text);
   if (prompt.empty() && tokenizer->end_of_text()) prompt = {*tokenizer->end_of_text()};
 

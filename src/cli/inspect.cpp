@@ -23,7 +23,7 @@ std::string tokenizer_name(const ModelInfo& info, const std::string& file) {
 void inspect(const ModelFlags& flags) {
   const std::shared_ptr<Device> device = choose_device(flags);
   const TensorFile file = open_file(flags);
-  const Definition definition = define_model(read_checkpoint(file), flags.precision);
+  const Definition definition = define_model(read_checkpoint(file), {flags.precision});
   const ModelInfo& info = definition.info;
   const MemoryNeed need = memory_need(definition.program, flags.capacity(device->info()));
   std::set<std::string_view> types;

@@ -18,7 +18,7 @@ void logits(const LogitsFlags& flags) {
       fail(ErrorCode::InvalidArgument, "the output would overwrite {}. Name another file.", input);
     }
   }
-  const ModelInfo info = define_model(checkpoint, flags.model.precision).info;
+  const ModelInfo info = define_model(checkpoint).info;
   if (!flags.model.tokenizer.empty()) choose_tokenizer(info, flags.model.tokenizer);
   const std::vector<TokenId> tokens =
       read_token_list(*open_input(flags.tokens_file), info.vocabulary);

@@ -15,8 +15,7 @@ void tokenize(const TokenizeFlags& flags) {
     tokenizer = file.empty() ? world_tokenizer() : load_tokenizer(*map_file(file));
     vocabulary = tokenizer->size();
   } else {
-    const ModelInfo info =
-        define_model(read_checkpoint(open_file(flags.model)), flags.model.precision).info;
+    const ModelInfo info = define_model(read_checkpoint(open_file(flags.model))).info;
     tokenizer = choose_tokenizer(info, file);
     vocabulary = info.vocabulary;
   }

@@ -90,11 +90,9 @@ class Composer {
   void operator()(const Head& op) {
     const int width = program_[op.in].width;
     const BufferId selected = program_.buffer({"head.selected", width, RowSet::Outputs});
-    const BufferId normed =
-        program_.buffer({"head.normed", width, RowSet::Outputs, program_[op.matrix].encoding});
     emit(SelectOutputs{op.in, selected});
-    emit(Normalize{selected, op.norm, width, normed});
-    emit(Product{normed, op.matrix, op.logits});
+    emit(Normalize{selected, op.norm, width, op.normed});
+    emit(Product{op.normed, op.matrix, op.logits});
   }
 
  private:

@@ -177,6 +177,7 @@ struct Head {
   BufferId in;
   Norm norm;
   WeightId matrix;
+  BufferId normed;  ///< Of output rows, as `logits` is.
   BufferId logits;
 };
 

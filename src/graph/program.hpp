@@ -4,17 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "base/encoding.hpp"
 #include "graph/operations.hpp"
 
 namespace godwit {
-
-/// How a weight's rows, or a buffer's, are represented.
-enum class Encoding { F32, F16 };
-
-/// The bytes that `columns` values take.
-constexpr std::int64_t row_bytes(Encoding encoding, std::int64_t columns) {
-  return columns * (encoding == Encoding::F16 ? 2 : 4);
-}
 
 enum class RowSet {
   Tokens,   ///< One row per token of the step.

@@ -4,9 +4,24 @@
 
 namespace godwit {
 
-ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, Precision precision)
+namespace {
+
+Encoding encoding_of(Scheme scheme, Encoding unquantised) {
+  switch (scheme) {
+    case Scheme::None: break;
+    case Scheme::Int8: return Encoding::Int8;
+    case Scheme::NF4: return Encoding::NF4;
+    case Scheme::SF4: return Encoding::SF4;
+  }
+  return unquantised;
+}
+
+}  // namespace
+
+ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const DefineOptions& options)
     : checkpoint_(checkpoint),
-      encoding_(precision == Precision::Fp16 ? Encoding::F16 : Encoding::F32) {}
+      options_(options),
+      encoding_(options.precision == Precision::Fp16 ? Encoding::F16 : Encoding::F32) {}
 
 void ModelBuilder::enter_layer(int layer) {
   layer_ = layer;
@@ -15,49 +30,71 @@ void ModelBuilder::enter_layer(int layer) {
 
 void ModelBuilder::leave_layers() { prefix_.clear(); }
 
-WeightId ModelBuilder::declare(const std::string& name, WeightUse use, const Shape& shape,
-                               bool transposed) {
-  const std::string tensor = prefix_ + name;
-  const Shape& found = checkpoint_.at(tensor).shape;
-  // Vectors come as [C], [1, 1, C] or [H, N].
-  const bool vector = use == WeightUse::Vector;
-  if (vector ? element_count(found) != shape[1] : found != shape) {
+/// A `shape` of one dimension takes any of as many elements: vectors come as [1, 1, C] or [H, N]
+/// too.
+const Checkpoint::Tensor& ModelBuilder::accept(const std::string& name, const Shape& shape) {
+  const Checkpoint::Tensor& tensor = checkpoint_.at(name);
+  if (shape.size() == 1 ? element_count(tensor.shape) != shape[0] : tensor.shape != shape) {
     fail(ErrorCode::BadFormat,
          "{}: {} has the shape {}, but the rest of the model needs {}. "
          "Use an unmodified checkpoint.",
-         checkpoint_.name(), tensor, to_string(found), to_string(vector ? Shape{shape[1]} : shape));
+         checkpoint_.name(), name, to_string(tensor.shape), to_string(shape));
   }
-  accepted_.insert(tensor);
-  definition_.sources.push_back({tensor, transposed});
-  return definition_.program.add(WeightSpec{.name = tensor,
-                                            .use = use,
-                                            .rows = static_cast<int>(shape[transposed ? 1 : 0]),
-                                            .columns = static_cast<int>(shape[transposed ? 0 : 1]),
-                                            .encoding = vector ? Encoding::F32 : encoding_});
+  accepted_.insert(name);
+  return tensor;
+}
+
+WeightId ModelBuilder::declare(WeightSpec spec,
+                               std::function<TensorView(const TensorView&)> prepare) {
+  definition_.sources.push_back({spec.name, std::move(prepare)});
+  return definition_.program.add(std::move(spec));
 }
 
 WeightId ModelBuilder::vector(const std::string& name, int size) {
-  return declare(name, WeightUse::Vector, {1, size}, false);
+  accept(prefix_ + name, {size});
+  return declare({prefix_ + name, WeightUse::Vector, 1, size});
 }
 
 Norm ModelBuilder::norm(const std::string& name, int size, float epsilon) {
   return {vector(name + ".weight", size), vector(name + ".bias", size), epsilon};
 }
 
+WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs, int inputs) {
+  WeightSpec spec{prefix_ + name + ".weight", use, outputs, inputs, encoding_};
+  if (const auto& packed = accept(spec.name, {outputs, inputs}).packed) {
+    // Blocks cannot be turned without quantising again, so the file's orientation decides.
+    if (packed->transposed && use != WeightUse::SparseMatrix) {
+      fail(ErrorCode::BadFormat,
+           "{}: {} is packed by columns, which only a feed-forward output may be. Convert the "
+           "model again.",
+           checkpoint_.name(), spec.name);
+    }
+    if (!packed->transposed && use == WeightUse::SparseMatrix) spec.use = WeightUse::Matrix;
+    spec.encoding = packed->encoding;
+  } else if (!prefix_.empty()) {
+    spec.encoding = encoding_of(options_.quantisation.of_layer(layer_), encoding_);
+  }
+  if (spec.use != WeightUse::SparseMatrix) return declare(std::move(spec));
+  std::swap(spec.rows, spec.columns);
+  return declare(std::move(spec), &TensorView::transposed);
+}
+
 WeightId ModelBuilder::table(const std::string& name, int rows, int columns) {
-  return declare(name + ".weight", WeightUse::Table, {rows, columns}, false);
+  return large(name, WeightUse::Table, rows, columns);
 }
 
 WeightId ModelBuilder::matrix(const std::string& name, int outputs, int inputs) {
-  return declare(name + ".weight", WeightUse::Matrix, {outputs, inputs}, false);
+  return large(name, WeightUse::Matrix, outputs, inputs);
 }
 
 WeightId ModelBuilder::sparse_matrix(const std::string& name, int outputs, int inputs) {
-  return declare(name + ".weight", WeightUse::SparseMatrix, {outputs, inputs}, true);
+  return large(name, WeightUse::SparseMatrix, outputs, inputs);
 }
 
 WeightId ModelBuilder::factor(const std::string& name, int inputs, int outputs) {
-  return declare(name, WeightUse::Matrix, {inputs, outputs}, true);
+  accept(prefix_ + name, {inputs, outputs});
+  return declare({prefix_ + name, WeightUse::Matrix, outputs, inputs, encoding_},
+                 &TensorView::transposed);
 }
 
 void ModelBuilder::ignore(const std::string& name) { accepted_.insert(prefix_ + name); }
@@ -89,7 +126,9 @@ BufferId ModelBuilder::embed(WeightId table, const Norm& norm) {
 void ModelBuilder::head(BufferId residual, const Norm& norm, WeightId matrix) {
   Program& program = definition_.program;
   program.logits = program.buffer({"logits", program[matrix].rows, RowSet::Outputs});
-  emit(Head{residual, norm, matrix, program.logits});
+  const BufferId normed =
+      program.buffer({"head.normed", program[residual].width, RowSet::Outputs, encoding_});
+  emit(Head{residual, norm, matrix, normed, program.logits});
 }
 
 Definition ModelBuilder::finish(const ModelInfo& info) && {

@@ -11,7 +11,7 @@ namespace godwit {
 /// tensor; names are taken within the current layer, if there is one.
 class ModelBuilder {
  public:
-  ModelBuilder(const Checkpoint& checkpoint, Precision precision);
+  ModelBuilder(const Checkpoint& checkpoint, const DefineOptions& options);
 
   void enter_layer(int layer);
   void leave_layers();
@@ -42,9 +42,12 @@ class ModelBuilder {
   Definition finish(const ModelInfo& info) &&;
 
  private:
-  WeightId declare(const std::string& name, WeightUse use, const Shape& shape, bool transposed);
+  const Checkpoint::Tensor& accept(const std::string& name, const Shape& shape);
+  WeightId declare(WeightSpec spec, std::function<TensorView(const TensorView&)> prepare = {});
+  WeightId large(const std::string& name, WeightUse use, int outputs, int inputs);
 
   const Checkpoint& checkpoint_;
+  const DefineOptions& options_;
   Encoding encoding_;
   Definition definition_;
   std::set<std::string> accepted_;

@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/encoding.hpp"
 #include "base/tensor_view.hpp"
 #include "formats/tensor_file.hpp"
 
@@ -14,9 +16,18 @@ namespace godwit {
 /// they came from. Nothing is read until a tensor is asked for.
 class Checkpoint {
  public:
+  /// A matrix that its file holds quantised.
+  struct Packed {
+    Encoding encoding = Encoding::Int8;
+    bool transposed = false;  ///< Whether the packed rows are the matrix's columns.
+    /// Fills `rows` with whole rows from `first_row` on. Safe to call from several threads.
+    std::function<void(std::int64_t first_row, std::span<std::byte> rows)> read;
+  };
   struct Tensor {
     Shape shape;
+    /// May compute the whole tensor anew on each call, as it does if that is packed.
     std::function<TensorView()> open;
+    std::optional<Packed> packed;
   };
   using Tensors = std::map<std::string, Tensor, std::less<>>;
 

@@ -47,13 +47,13 @@ std::int64_t Definition::parameters() const {
   return total;
 }
 
-Definition define_model(const Checkpoint& checkpoint, Precision precision) {
+Definition define_model(const Checkpoint& checkpoint, const DefineOptions& options) {
   const int version = detect_version(checkpoint);
   if (version != 7) {
     fail(ErrorCode::Unsupported, "{} is an RWKV-{} model, and Godwit runs RWKV-7. Use a v7 model.",
          checkpoint.name(), version);
   }
-  ModelBuilder builder(checkpoint, precision);
+  ModelBuilder builder(checkpoint, options);
   const ModelInfo info = measure_v7(checkpoint);
   emit_v7(info, builder);
   return std::move(builder).finish(info);

@@ -3,15 +3,11 @@
 #include <cstdint>
 #include <vector>
 
+#include "godwit/options.hpp"
 #include "graph/program.hpp"
 #include "model/checkpoint.hpp"
 
 namespace godwit {
-
-enum class Precision {
-  Fp16,  ///< Matrices and the inputs of products are fp16; sums, norms and state are fp32.
-  Fp32,  ///< Nothing is rounded.
-};
 
 struct ModelInfo {
   /// The inner sizes of RWKV-7's low-rank products.
@@ -36,7 +32,9 @@ struct ModelInfo {
 /// The tensor that fills a weight.
 struct WeightSource {
   std::string tensor;
-  bool transposed = false;
+  /// Makes the weight's values of the tensor's, if they differ. Rows that are stored packed skip
+  /// it.
+  std::function<TensorView(const TensorView&)> prepare;
 };
 
 /// All that follows from a checkpoint's names and shapes.
@@ -48,7 +46,12 @@ struct Definition {
   [[nodiscard]] std::int64_t parameters() const;
 };
 
+struct DefineOptions {
+  Precision precision = Precision::Fp16;
+  Quantisation quantisation;
+};
+
 /// Detects the version and the sizes, and checks every tensor against them. Reads no tensor data.
-Definition define_model(const Checkpoint& checkpoint, Precision precision);
+Definition define_model(const Checkpoint& checkpoint, const DefineOptions& options = {});
 
 }  // namespace godwit

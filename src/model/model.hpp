@@ -14,6 +14,7 @@ struct LoadOptions {
   Capacity capacity;
   int threads = 1;
   Progress progress;
+  Quantisation quantisation;
 };
 
 /// The bytes of device memory that running a program takes, padding aside.

@@ -65,13 +65,8 @@ void PackedWeight::write(int first_row, std::span<const std::byte> rows) {
 }
 
 void PackedWeight::read_row(int row, float* out) const {
-  const std::byte* from = memory_.get() + row * row_bytes(spec_.encoding, spec_.columns);
-  if (spec_.encoding == Encoding::F16) {
-    const auto* halves = reinterpret_cast<const Half*>(from);
-    std::transform(halves, halves + spec_.columns, out, [](Half value) { return to_float(value); });
-  } else {
-    std::copy_n(reinterpret_cast<const float*>(from), spec_.columns, out);
-  }
+  decode_row(spec_.encoding, memory_.get() + row * row_bytes(spec_.encoding, spec_.columns),
+             std::span(out, spec_.columns));
 }
 
 }  // namespace godwit::cpu

@@ -1,0 +1,154 @@
+#include "base/encoding.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/integer.hpp"
+
+namespace godwit {
+namespace {
+
+// Quantiles of the normal distribution, and of Student's t with 5 degrees of freedom.
+constexpr CodeBook kNormalBook{
+    -1.0F,      -0.6961928F, -0.5250731F, -0.3949175F, -0.2844414F, -0.1847734F, -0.09105F,  0.0F,
+    0.0795803F, 0.1609302F,  0.2461123F,  0.3379152F,  0.4407098F,  0.562617F,   0.7229568F, 1.0F};
+constexpr CodeBook kStudentBook{
+    -1.0F,      -0.6277806F, -0.454736F, -0.3343307F, -0.2374344F, -0.1528987F, -0.0749825F, 0.0F,
+    0.0655131F, 0.1329647F,  0.204661F,  0.2838347F,  0.3758048F,  0.4910756F,  0.6567812F,  1.0F};
+
+struct Entry {
+  std::string_view name;
+  Packing packing;
+};
+
+// In the order of the enumeration.
+constexpr std::array kEntries{
+    Entry{"F32", {}},
+    Entry{"F16", {}},
+    Entry{"Int8", {.bits = 8, .zero = 128}},
+    Entry{"NF4", {.bits = 4, .book = &kNormalBook}},
+    Entry{"SF4", {.bits = 4, .book = &kStudentBook}},
+    Entry{"Q4_0", {.bits = 4, .zero = 8}},
+    Entry{"Q4_1", {.bits = 4, .offsets = true}},
+    Entry{"Q5_0", {.bits = 5, .zero = 16}},
+    Entry{"Q5_1", {.bits = 5, .offsets = true}},
+    Entry{"Q2_K", {.bits = 2, .block = 256, .group = 16, .offsets = true}},
+    Entry{"Q3_K", {.bits = 3, .zero = 4, .block = 256, .group = 16}},
+    Entry{"Q4_K", {.bits = 4, .block = 256, .group = 32, .offsets = true}},
+    Entry{"Q5_K", {.bits = 5, .block = 256, .group = 32, .offsets = true}},
+    Entry{"Q6_K", {.bits = 6, .zero = 32, .block = 256, .group = 16}},
+};
+
+template <class T>
+T item(const std::byte* section, std::int64_t index) {
+  T value{};
+  std::memcpy(&value, section + index * static_cast<std::int64_t>(sizeof value), sizeof value);
+  return value;
+}
+
+template <class T>
+void set_item(std::byte* section, std::int64_t index, T value) {
+  std::memcpy(section + index * static_cast<std::int64_t>(sizeof value), &value, sizeof value);
+}
+
+void decode_packed(const Packing& packing, const std::byte* row, std::span<float> out) {
+  constexpr int kRun = 8;  // Eight codes are `bits` whole bytes, and lie within one group.
+  const PackedSections sections(packing, std::ssize(out));
+  for (std::int64_t first = 0; first < std::ssize(out); first += kRun) {
+    const auto read = [&](std::int64_t halves, std::int64_t factors) {
+      const float factor =
+          packing.group > 0
+              ? static_cast<float>(item<std::int8_t>(row + factors, first / packing.group))
+              : 1;
+      return to_float(item<Half>(row + halves, first / packing.block)) * factor;
+    };
+    const float scale = read(sections.scales, sections.factors);
+    const float offset = packing.offsets ? read(sections.offsets, sections.offset_factors) : 0;
+    std::uint64_t codes = 0;
+    std::memcpy(&codes, row + first / kRun * packing.bits, packing.bits);
+    for (std::int64_t i = first; i < std::min(first + kRun, std::ssize(out));
+         ++i, codes >>= packing.bits) {
+      const int code = static_cast<int>(codes & ((1U << packing.bits) - 1));
+      out[i] = scale * (packing.book != nullptr ? (*packing.book)[code]
+                                                : static_cast<float>(code - packing.zero)) +
+               offset;
+    }
+  }
+}
+
+}  // namespace
+
+std::string_view name_of(Encoding encoding) { return kEntries[static_cast<int>(encoding)].name; }
+
+std::optional<Encoding> encoding_named(std::string_view name) {
+  const auto* const found = std::ranges::find(kEntries, name, &Entry::name);
+  if (found == kEntries.end()) return std::nullopt;
+  return static_cast<Encoding>(found - kEntries.begin());
+}
+
+const Packing& packing_of(Encoding encoding) {
+  return kEntries[static_cast<int>(encoding)].packing;
+}
+
+PackedSections::PackedSections(const Packing& packing, std::int64_t columns) {
+  const std::int64_t padded = round_up(columns, kStrip);
+  const std::int64_t block_bytes = ceil_div(padded, packing.block) * 2;
+  const std::int64_t group_bytes = packing.group > 0 ? padded / packing.group : 0;
+  scales = padded / 8 * packing.bits;
+  offsets = scales + block_bytes;
+  factors = offsets + (packing.offsets ? block_bytes : 0);
+  offset_factors = factors + group_bytes;
+  end = offset_factors + (packing.offsets ? group_bytes : 0);
+}
+
+std::int64_t row_bytes(Encoding encoding, std::int64_t columns) {
+  if (is_packed(encoding)) return PackedSections(packing_of(encoding), columns).end;
+  return columns * (encoding == Encoding::F16 ? 2 : 4);
+}
+
+PackedRowWriter::PackedRowWriter(Encoding encoding, std::int64_t columns, std::byte* row)
+    : packing_(packing_of(encoding)), sections_(packing_, columns), row_(row) {}
+
+void PackedRowWriter::set_codes(std::int64_t strip, std::span<const std::uint8_t, kStrip> codes) {
+  std::int64_t word = strip * packing_.bits;
+  std::uint64_t pending = 0;
+  int count = 0;
+  for (const std::uint8_t code : codes) {
+    pending |= std::uint64_t{code} << count;
+    count += packing_.bits;
+    if (count < 32) continue;
+    set_item(row_, word++, static_cast<std::uint32_t>(pending));
+    pending >>= 32;
+    count -= 32;
+  }
+}
+
+void PackedRowWriter::set_block(std::int64_t block, Half scale, Half offset) {
+  set_item(row_ + sections_.scales, block, scale);
+  if (packing_.offsets) set_item(row_ + sections_.offsets, block, offset);
+}
+
+void PackedRowWriter::set_group(std::int64_t group, std::int8_t factor, std::int8_t offset_factor) {
+  set_item(row_ + sections_.factors, group, factor);
+  if (packing_.offsets) set_item(row_ + sections_.offset_factors, group, offset_factor);
+}
+
+void decode_row(Encoding encoding, const std::byte* row, std::span<float> out) {
+  if (is_packed(encoding)) return decode_packed(packing_of(encoding), row, out);
+  if (encoding == Encoding::F32) {
+    std::memcpy(out.data(), row, out.size_bytes());
+    return;
+  }
+  for (std::int64_t i = 0; i < std::ssize(out); ++i) out[i] = to_float(item<Half>(row, i));
+}
+
+bool has_finite_scales(Encoding encoding, const std::byte* row, std::int64_t columns) {
+  const PackedSections sections(packing_of(encoding), columns);
+  for (std::int64_t i = 0; i < (sections.factors - sections.scales) / 2; ++i) {
+    if (!std::isfinite(to_float(item<Half>(row + sections.scales, i)))) return false;
+  }
+  return true;
+}
+
+}  // namespace godwit

@@ -1,0 +1,87 @@
+#include "model/encoder.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "graph/device.hpp"
+#include "graph/quantise.hpp"
+
+namespace godwit {
+
+WeightEncoder::WeightEncoder(const Checkpoint& checkpoint, int threads)
+    : checkpoint_(checkpoint), pool_(threads), scratch_(pool_.size()) {}
+
+void WeightEncoder::encode(const WeightSource& source, const WeightSpec& spec, const Sink& sink) {
+  constexpr std::int64_t kBlockBytes = 16 << 20;
+  constexpr int kTaskRows = 32;
+  const Checkpoint::Tensor& tensor = checkpoint_.at(source.tensor);
+  const bool as_stored = tensor.packed && is_packed(spec.encoding);
+  TensorView view;
+  if (!as_stored) {
+    view = tensor.open();
+    if (view.dtype == DType::I32) {
+      fail(ErrorCode::BadFormat, "{}: {} holds integers. Use a checkpoint of bf16, fp16 or fp32.",
+           checkpoint_.name(), spec.name);
+    }
+    if (source.prepare) view = source.prepare(view);
+  }
+
+  const std::int64_t stride = row_bytes(spec.encoding, spec.columns);
+  const auto block_rows = static_cast<int>(round_up(kBlockBytes / stride + 1, Weight::kRowBlock));
+  for (int first = 0; first < spec.rows; first += block_rows) {
+    const int rows = std::min(block_rows, spec.rows - first);
+    const auto bytes = static_cast<std::size_t>(rows * stride);
+    if (staging_.size() < bytes) staging_.resize(bytes);
+    pool_.run(ceil_div(rows, kTaskRows), [&](std::int64_t task, int thread) {
+      const std::int64_t row = task * kTaskRows;
+      const std::int64_t count = std::min<std::int64_t>(kTaskRows, rows - row);
+      std::byte* out = staging_.data() + row * stride;
+      if (as_stored) {
+        tensor.packed->read(first + row, std::span(out, count * stride));
+        for (std::int64_t n = 0; n < count; ++n) {
+          if (!has_finite_scales(spec.encoding, out + n * stride, spec.columns)) refuse(spec, NAN);
+        }
+      } else {
+        std::vector<float>& values = scratch_[thread];
+        values.resize(count * spec.columns);
+        view.read((first + row) * spec.columns, values);
+        encode_values(values, spec, out);
+      }
+    });
+    sink(first, std::span(staging_).first(bytes));
+  }
+}
+
+void WeightEncoder::encode_values(std::span<const float> values, const WeightSpec& spec,
+                                  std::byte* out) const {
+  const float limit = spec.encoding == Encoding::F32 ? INFINITY : kHalfOverflow;
+  const auto fits = [limit](float value) { return std::abs(value) < limit; };
+  int all_fit = 1;
+  for (const float value : values) all_fit &= static_cast<int>(fits(value));
+  if (all_fit == 0) refuse(spec, *std::ranges::find_if_not(values, fits));
+
+  if (spec.encoding == Encoding::F32) {
+    std::ranges::copy(values, reinterpret_cast<float*>(out));
+  } else if (spec.encoding == Encoding::F16) {
+    std::ranges::transform(values, reinterpret_cast<Half*>(out),
+                           [](float value) { return to_half(value); });
+  } else {
+    const std::int64_t stride = row_bytes(spec.encoding, spec.columns);
+    for (std::size_t first = 0; first < values.size(); first += spec.columns, out += stride) {
+      quantise_row(spec.encoding, values.subspan(first, spec.columns), out);
+    }
+  }
+}
+
+void WeightEncoder::refuse(const WeightSpec& spec, float value) const {
+  if (std::isfinite(value)) {
+    fail(ErrorCode::Numeric, "{}: {} holds {}, which {} cannot. Use --precision fp32{}.",
+         checkpoint_.name(), spec.name, value, name_of(spec.encoding),
+         is_packed(spec.encoding) ? ", without quantising" : "");
+  }
+  fail(ErrorCode::BadFormat, "{} is damaged: {} holds {}. Download or export it again.",
+       checkpoint_.name(), spec.name, value);
+}
+
+}  // namespace godwit

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "base/thread_pool.hpp"
+#include "model/definition.hpp"
+
+namespace godwit {
+
+/// Brings tensors into their weights' encodings, a few megabytes at a time, checking their range.
+class WeightEncoder {
+ public:
+  /// Gets whole rows, in order. `first_row` is a multiple of Weight::kRowBlock.
+  using Sink = std::function<void(int first_row, std::span<const std::byte> rows)>;
+
+  WeightEncoder(const Checkpoint& checkpoint, int threads);
+
+  void encode(const WeightSource& source, const WeightSpec& spec, const Sink& sink);
+
+ private:
+  void encode_values(std::span<const float> values, const WeightSpec& spec, std::byte* out) const;
+  [[noreturn]] void refuse(const WeightSpec& spec, float value) const;
+
+  const Checkpoint& checkpoint_;
+  ThreadPool pool_;
+  std::vector<std::vector<float>> scratch_;  ///< One for each thread.
+  std::vector<std::byte> staging_;
+};
+
+}  // namespace godwit
