@@ -43,12 +43,13 @@ struct WeightSpec {
 };
 
 /// One part of a slot's recurrent state: `width` floats, or with a head size N, `width / N`
-/// matrices of N × N floats, indexed [head, key, value]. It starts as zeros.
+/// matrices of N × N floats, indexed [head, key, value].
 struct StateSpec {
   std::string name;  ///< The same in every layer.
   int layer = 0;
   int width = 0;
   int head_size = 0;
+  float initial = 0;  ///< What every value is before the first token.
 
   [[nodiscard]] std::int64_t size() const {
     return std::int64_t{width} * (head_size > 0 ? head_size : 1);

@@ -1,6 +1,7 @@
 #include "model/builder.hpp"
 
 #include "base/error.hpp"
+#include "model/initial_state.hpp"
 
 namespace godwit {
 
@@ -108,6 +109,7 @@ BufferId ModelBuilder::product_input(const std::string& name, int width) {
 }
 
 StateId ModelBuilder::state(const std::string& name, int width, int head_size) {
+  accepted_.insert(carrier_of({name, layer_}));
   return definition_.program.add(StateSpec{name, layer_, width, head_size});
 }
 

@@ -54,6 +54,7 @@ Model load_model(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
               std::move(device)};
   const Program& program = model.definition.program;
   check_fit(checkpoint, program, *model.device, options);
+  model.initial_state = carried_state(checkpoint, program);
 
   WeightEncoder encoder(checkpoint, options.threads);
   const std::uint64_t total = program.weight_bytes();

@@ -5,6 +5,7 @@
 #include "base/progress.hpp"
 #include "graph/device.hpp"
 #include "model/definition.hpp"
+#include "model/initial_state.hpp"
 
 namespace godwit {
 
@@ -33,6 +34,7 @@ struct Model {
   Definition definition;
   std::shared_ptr<Device> device;
   Weights weights;
+  State initial_state;  ///< What every sequence starts from; empty for the blank state.
 
   [[nodiscard]] std::shared_ptr<Executor> bind(const Capacity& capacity) const {
     return device->bind(definition.program, weights, capacity);

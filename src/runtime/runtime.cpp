@@ -22,6 +22,21 @@ bool all_finite(std::span<const float> values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
+void check_state(const Program& program, std::span<const float> state) {
+  if (std::ssize(state) != program.state_size()) {
+    fail(ErrorCode::InvalidArgument,
+         "the state has {} values, but this model's has {}. Use a state made by this model.",
+         state.size(), program.state_size());
+  }
+  if (!all_finite(state)) fail(ErrorCode::InvalidArgument, "the state holds NaN or infinity");
+}
+
+bool starts_at_zero(const Model& model) {
+  return model.initial_state.empty() &&
+         std::ranges::all_of(model.definition.program.states,
+                             [](const StateSpec& part) { return part.initial == 0; });
+}
+
 void check_sampler(const Sampler& sampler) {
   const bool valid = sampler.temperature >= 0 && std::isfinite(sampler.temperature) &&
                      sampler.top_p >= 0 && sampler.top_p <= 1 && sampler.top_k >= 0 &&
@@ -64,9 +79,16 @@ StepOutput PendingStep::get() && {
 Runtime::Runtime(const Model& model, const Capacity& capacity)
     : program_(model.definition.program),
       capacity_(checked(capacity)),
-      executor_(model.bind(capacity)),
+      keeps_initial_(!starts_at_zero(model)),
+      executor_(model.bind({capacity.slots + (keeps_initial_ ? 1 : 0), capacity.chunk_size})),
       jobs_(std::make_shared<JobPool>(executor_)),
-      has_sampled_(capacity.slots) {}
+      has_sampled_(capacity.slots) {
+  if (!keeps_initial_) return;
+  const State initial = model.initial_state.empty() ? blank_state(program_) : model.initial_state;
+  check_state(program_, initial);
+  executor_->load(capacity_.slots, initial);
+  for (int slot = 0; slot < capacity_.slots; ++slot) init(slot);
+}
 
 void Runtime::check_slot(int slot) const {
   if (slot < 0 || slot >= capacity_.slots) {
@@ -77,18 +99,17 @@ void Runtime::check_slot(int slot) const {
 
 void Runtime::init(int slot) {
   check_slot(slot);
-  executor_->clear(slot);
+  if (keeps_initial_) {
+    executor_->copy(capacity_.slots, slot);
+  } else {
+    executor_->clear(slot);
+  }
   has_sampled_[slot] = false;
 }
 
 void Runtime::load(int slot, std::span<const float> state) {
   check_slot(slot);
-  if (std::ssize(state) != program_.state_size()) {
-    fail(ErrorCode::InvalidArgument,
-         "the state has {} values, but this model's has {}. Use a state made by this model.",
-         state.size(), program_.state_size());
-  }
-  if (!all_finite(state)) fail(ErrorCode::InvalidArgument, "the state holds NaN or infinity");
+  check_state(program_, state);
   executor_->load(slot, state);
   has_sampled_[slot] = false;
 }

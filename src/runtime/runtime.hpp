@@ -64,6 +64,7 @@ class Runtime {
   StepOutput infer(Input& input) { return submit(input).get(); }
 
   // These take effect after every step submitted so far.
+  /// Returns a slot to the model's initial state, in which every slot starts.
   void init(int slot);
   void load(int slot, std::span<const float> state);
   [[nodiscard]] State read(int slot);
@@ -83,6 +84,8 @@ class Runtime {
 
   Program program_;
   Capacity capacity_;
+  /// Whether the initial state is other than zeros. One more slot then holds it, out of reach.
+  bool keeps_initial_;
   std::shared_ptr<Executor> executor_;
   std::shared_ptr<JobPool> jobs_;
   std::vector<bool> has_sampled_;
