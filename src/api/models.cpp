@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include <embedded/demo_model.hpp>
 #include <fmt/format.h>
@@ -77,12 +78,20 @@ bool fits(int tokenizer_size, int model_size) {
 
 }  // namespace
 
-TensorFile open_model_file(const std::string& name, const Progress& download,
-                           const Notify& notify) {
-  return open_tensor_file(find_model(name, download, notify));
+ModelSource open_model(const std::string& name, const Progress& download, const Notify& notify) {
+  const TensorFile file = open_tensor_file(find_model(name, download, notify));
+  std::set<std::string_view> types;
+  for (const auto& [key, tensor] : file.tensors) types.insert(name_of(tensor.dtype));
+  return {read_checkpoint(file),
+          fmt::format("{}, {}, {} tensors of {}", name_of(file.container),
+                      format_bytes(file.source->size()), file.tensors.size(),
+                      fmt::join(types, " and ")),
+          file.source->size(),
+          {file.source->name()}};
 }
 
-std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelInfo& model, const std::string& file) {
+std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource&, const ModelInfo& model,
+                                                  const std::string& file) {
   constexpr int kNeoXSize = 50277;
   if (file.empty() && model.vocabulary == 256) return byte_tokenizer();
   auto tokenizer = file.empty() ? world_tokenizer() : load_tokenizer(*map_file(file));

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "api/devices.hpp"
 #include "base/progress.hpp"
@@ -10,15 +12,23 @@
 
 namespace godwit {
 
-/// Opens a file, a folder that holds one checkpoint, a short name, hf:OWNER/REPO[/FILE] or "demo",
-/// downloading it if need be. An empty name means the default model, and if that cannot be
-/// fetched, the demo model.
-TensorFile open_model_file(const std::string& name, const Progress& download = {},
-                           const Notify& notify = {});
+/// A model as it was found, with nothing but its indexes read.
+struct ModelSource {
+  Checkpoint checkpoint;
+  std::string container;    ///< As in "GGUF, 1.6 MB, 87 tensors of F16 and F32".
+  std::uint64_t bytes = 0;  ///< Of the files that hold the weights.
+  /// Every local file that belongs to it, so that a command can refuse to overwrite one.
+  std::vector<std::filesystem::path> files;
+};
 
-/// The tokenizer in `file`, or with none, the one that the size of the model's vocabulary calls
-/// for. Throws unless it fits the model.
-std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelInfo& model,
+/// Opens a file, a folder, a short name, hf:OWNER/REPO[/FILE] or "demo", downloading it if need be.
+/// An empty name means the default model, and if that cannot be fetched, the demo model.
+ModelSource open_model(const std::string& name, const Progress& download = {},
+                       const Notify& notify = {});
+
+/// The tokenizer in `file`. With none, the first that fits of: the one in the model's file, those
+/// beside it, the built-in ones, and one from the hub. Throws InvalidArgument if none fits.
+std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource& source, const ModelInfo& model,
                                                   const std::string& file = {});
 
 }  // namespace godwit

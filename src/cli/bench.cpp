@@ -19,7 +19,7 @@ void bench(const BenchFlags& flags) {
   ModelShape shape = *std::ranges::find(released_shapes(), flags.shape, &ModelShape::name);
   shape.density = flags.density.value_or(shape.density);
   const Checkpoint checkpoint = random ? random_checkpoint(shape, flags.model.threads())
-                                       : read_checkpoint(open_file(flags.model));
+                                       : open_source(flags.model).checkpoint;
   const Model model = load(checkpoint, std::move(device), flags.model,
                            std::ranges::max(cells, {}, &Cell::batch).batch);
   const DeviceInfo& info = model.device->info();

@@ -35,12 +35,13 @@ void generate(const GenerateFlags& flags) {
   const std::string text = flags.prompt_file.empty()
                                ? flags.prompt
                                : decode_text_file(open_input(flags.prompt_file)->read_all().text());
-  const Checkpoint checkpoint = read_checkpoint(open_file(flags.model));
-  const auto tokenizer = choose_tokenizer(define_model(checkpoint).info, flags.model.tokenizer);
+  const ModelSource source = open_source(flags.model);
+  const auto tokenizer =
+      choose_tokenizer(source, define_model(source.checkpoint).info, flags.model.tokenizer);
   std::vector<TokenId> prompt = tokenizer->encode(text);
   if (prompt.empty() && tokenizer->end_of_text()) prompt = {*tokenizer->end_of_text()};
 
-  const Model model = load(checkpoint, std::move(device), flags.model);
+  const Model model = load(source.checkpoint, std::move(device), flags.model);
   PipelinedRuntime runtime(model, flags.model.capacity(model.device->info()));
   GenerationSettings settings = flags.settings;
   settings.seed = flags.seed ? *flags.seed : std::random_device{}();

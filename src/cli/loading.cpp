@@ -40,9 +40,9 @@ std::shared_ptr<Device> choose_device(const ModelFlags& flags) {
   return open_device(request, note);
 }
 
-TensorFile open_file(const ModelFlags& flags) {
+ModelSource open_source(const ModelFlags& flags) {
   ProgressBar bar("Downloading", true);
-  return open_model_file(flags.name, bar.callback(), note);
+  return open_model(flags.name, bar.callback(), note);
 }
 
 Model load(const Checkpoint& checkpoint, std::shared_ptr<Device> device, const ModelFlags& flags,

@@ -23,7 +23,7 @@ struct ModelFlags {
 // order, so that what is quick to check fails before what is slow to do.
 
 std::shared_ptr<Device> choose_device(const ModelFlags& flags);
-TensorFile open_file(const ModelFlags& flags);
+ModelSource open_source(const ModelFlags& flags);
 Model load(const Checkpoint& checkpoint, std::shared_ptr<Device> device, const ModelFlags& flags,
            int slots = 1);
 

@@ -12,21 +12,24 @@ namespace godwit::cli {
 
 void logits(const LogitsFlags& flags) {
   std::shared_ptr<Device> device = choose_device(flags.model);
-  const Checkpoint checkpoint = read_checkpoint(open_file(flags.model));
-  for (const std::string& input : {checkpoint.name(), flags.tokens_file}) {
+  const ModelSource source = open_source(flags.model);
+  std::vector<std::filesystem::path> inputs = source.files;
+  inputs.emplace_back(flags.tokens_file);
+  for (const std::filesystem::path& input : inputs) {
     if (std::error_code ignored; std::filesystem::equivalent(input, flags.output, ignored)) {
-      fail(ErrorCode::InvalidArgument, "the output would overwrite {}. Name another file.", input);
+      fail(ErrorCode::InvalidArgument, "the output would overwrite {}. Name another file.",
+           input.string());
     }
   }
-  const ModelInfo info = define_model(checkpoint).info;
-  if (!flags.model.tokenizer.empty()) choose_tokenizer(info, flags.model.tokenizer);
+  const ModelInfo info = define_model(source.checkpoint).info;
+  if (!flags.model.tokenizer.empty()) choose_tokenizer(source, info, flags.model.tokenizer);
   const std::vector<TokenId> tokens =
       read_token_list(*open_input(flags.tokens_file), info.vocabulary);
   if (tokens.empty()) {
     fail(ErrorCode::InvalidArgument, "{} lists no tokens. Give at least one.", flags.tokens_file);
   }
 
-  const Model model = load(checkpoint, std::move(device), flags.model);
+  const Model model = load(source.checkpoint, std::move(device), flags.model);
   SimpleRuntime runtime(model, flags.model.capacity(model.device->info()));
   Input input{{{0, {tokens.begin(), tokens.end()}, Outputs::Full}}};
   std::vector<float> rows;

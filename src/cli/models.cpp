@@ -22,7 +22,7 @@ Hub hub_for(const std::string& name) {
 void models() {
   const std::vector<CachedModel> cached = Hub(HubConfig::from_environment()).cached();
   std::vector<std::vector<std::string>> rows{{"NAME", "SIZE", "STATUS", "ABOUT"}};
-  rows.push_back({"demo", format_bytes(open_model_file("demo").source->size()), "built in",
+  rows.push_back({"demo", format_bytes(open_model("demo").bytes), "built in",
                   "A tiny byte-level model that needs no network"});
   for (const CachedModel& model : cached) {
     rows.push_back({model.name, format_bytes(model.bytes),

@@ -15,8 +15,9 @@ void tokenize(const TokenizeFlags& flags) {
     tokenizer = file.empty() ? world_tokenizer() : load_tokenizer(*map_file(file));
     vocabulary = tokenizer->size();
   } else {
-    const ModelInfo info = define_model(read_checkpoint(open_file(flags.model))).info;
-    tokenizer = choose_tokenizer(info, file);
+    const ModelSource source = open_source(flags.model);
+    const ModelInfo info = define_model(source.checkpoint).info;
+    tokenizer = choose_tokenizer(source, info, file);
     vocabulary = info.vocabulary;
   }
 

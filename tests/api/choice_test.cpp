@@ -35,7 +35,7 @@ TEST(DeviceChoice, AnAbsentBackEndGivesItsReason) {
 
 TEST(TokenizerChoice, FollowsTheVocabularySize) {
   const auto choosing = [](int size) {
-    return [size] { return choose_tokenizer({.vocabulary = size})->name(); };
+    return [size] { return choose_tokenizer(open_model("demo"), {.vocabulary = size})->name(); };
   };
   EXPECT_EQ(choosing(256)(), "bytes");
   EXPECT_EQ(choosing(65536)(), "World");
