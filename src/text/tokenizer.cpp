@@ -73,6 +73,23 @@ std::shared_ptr<const Tokenizer> world_tokenizer() {
   return tokenizer;
 }
 
+std::shared_ptr<const Tokenizer> piece_tokenizer(std::string name,
+                                                 std::vector<std::string> pieces) {
+  std::uint64_t bytes = 0;
+  for (const std::string& piece : pieces) bytes += piece.size();
+  if (bytes == 0 || bytes > Vocabulary::kMaxBytes || pieces.size() > Vocabulary::kMaxSize) {
+    fail(ErrorCode::BadFormat,
+         "{} lists {} tokens of {} bytes in all, but a vocabulary has 1 to {} tokens and up to {} "
+         "bytes. Name another with --tokenizer.",
+         name, pieces.size(), bytes, Vocabulary::kMaxSize, Vocabulary::kMaxBytes);
+  }
+  Vocabulary vocabulary;
+  for (TokenId token = 0; token < std::ssize(pieces); ++token) {
+    if (!pieces[token].empty()) vocabulary.add(token, pieces[token]);
+  }
+  return std::make_shared<LongestMatchTokenizer>(std::move(name), std::move(vocabulary));
+}
+
 std::shared_ptr<const Tokenizer> load_tokenizer(const ByteSource& source) {
   return std::make_shared<LongestMatchTokenizer>(source.name(), read_vocabulary(source));
 }

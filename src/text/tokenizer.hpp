@@ -44,6 +44,10 @@ std::shared_ptr<const Tokenizer> byte_tokenizer();
 /// on the first call and then shared.
 std::shared_ptr<const Tokenizer> world_tokenizer();
 
+/// Takes the longest match among `pieces`, the bytes of each id; an empty one is an unused id. Id 0
+/// ends a document, unless it spells text. Throws BadFormat for no pieces, or too many.
+std::shared_ptr<const Tokenizer> piece_tokenizer(std::string name, std::vector<std::string> pieces);
+
 /// Reads a vocabulary in either form of World's, .txt or .json, told apart by content. Id 0 ends a
 /// document, unless the file uses it for text. Throws BadFormat naming the line at fault, and
 /// Unsupported for a Hugging Face tokenizer.json.

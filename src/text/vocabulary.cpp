@@ -11,9 +11,6 @@
 namespace godwit {
 namespace {
 
-// Some forty times World's. It also keeps offsets into the pieces and the trie within 32 bits.
-constexpr std::uint64_t kMaxFileBytes = 64 << 20;
-
 constexpr std::string_view kRemedy =
     "Give an unchanged vocabulary in the form of rwkv_vocab_v20230424.txt or .json.";
 
@@ -56,7 +53,7 @@ TokenId VocabularyFile::parse_id(std::size_t position, std::string_view digits) 
 }
 
 Vocabulary read_vocabulary(const ByteSource& source) {
-  if (source.size() > kMaxFileBytes) {
+  if (source.size() > Vocabulary::kMaxBytes) {
     fail(ErrorCode::BadFormat, "{} has {} bytes, too many for a vocabulary. {}", source.name(),
          source.size(), kRemedy);
   }

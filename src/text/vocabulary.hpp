@@ -14,6 +14,8 @@ namespace godwit {
 class Vocabulary {
  public:
   static constexpr TokenId kMaxSize = 1 << 22;
+  /// Some forty times World's. It keeps offsets into the pieces and the trie within 32 bits.
+  static constexpr std::uint64_t kMaxBytes = 64 << 20;
 
   /// The id is below kMaxSize and has no piece yet.
   void add(TokenId token, std::string_view piece);

@@ -120,6 +120,15 @@ TEST(Tokenizer, NamesAByteThatTheVocabularyLacks) {
                                {"sample", "0x62 at offset 2"}));
 }
 
+TEST(Tokenizer, TakesPiecesByIdAndSkipsEmptyOnes) {
+  const auto tokenizer = piece_tokenizer("inside", {"", "a", "", "ab", "b", ""});
+  EXPECT_EQ(tokenizer->encode("aabb"), Tokens({1, 3, 4}));
+  EXPECT_EQ(tokenizer->size(), 5);
+  EXPECT_EQ(tokenizer->end_of_text(), 0);
+  EXPECT_TRUE(test::fails_with([] { return piece_tokenizer("inside", {"", ""}); },
+                               ErrorCode::BadFormat, {"inside", "0 bytes"}));
+}
+
 TEST(Tokenizer, HasNoEndIfTheFileUsesZeroForText) {
   EXPECT_EQ(load_tokenizer(*test::source_of("1 'a' 1"))->end_of_text(), 0);
   EXPECT_EQ(load_tokenizer(*test::source_of("0 'a' 1"))->end_of_text(), std::nullopt);
