@@ -9,13 +9,12 @@
 namespace godwit {
 namespace {
 
-// Quantiles of the normal distribution, and of Student's t with 5 degrees of freedom.
-constexpr CodeBook kNormalBook{
-    -1.0F,      -0.6961928F, -0.5250731F, -0.3949175F, -0.2844414F, -0.1847734F, -0.09105F,  0.0F,
-    0.0795803F, 0.1609302F,  0.2461123F,  0.3379152F,  0.4407098F,  0.562617F,   0.7229568F, 1.0F};
-constexpr CodeBook kStudentBook{
-    -1.0F,      -0.6277806F, -0.454736F, -0.3343307F, -0.2374344F, -0.1528987F, -0.0749825F, 0.0F,
-    0.0655131F, 0.1329647F,  0.204661F,  0.2838347F,  0.3758048F,  0.4910756F,  0.6567812F,  1.0F};
+// Quantiles of the normal distribution, and of Student's t with 5 degrees of freedom, scaled to
+// 127.
+constexpr CodeBook kNormalBook{-127, -88, -67, -50, -36, -23, -12, 0,
+                               10,   20,  31,  43,  56,  71,  92,  127};
+constexpr CodeBook kStudentBook{-127, -80, -58, -42, -30, -19, -10, 0,
+                                8,    17,  26,  36,  48,  62,  83,  127};
 
 struct Entry {
   std::string_view name;
@@ -70,8 +69,8 @@ void decode_packed(const Packing& packing, const std::byte* row, std::span<float
     for (std::int64_t i = first; i < std::min(first + kRun, std::ssize(out));
          ++i, codes >>= packing.bits) {
       const int code = static_cast<int>(codes & ((1U << packing.bits) - 1));
-      out[i] = scale * (packing.book != nullptr ? (*packing.book)[code]
-                                                : static_cast<float>(code - packing.zero)) +
+      out[i] = scale * static_cast<float>(packing.book != nullptr ? (*packing.book)[code]
+                                                                  : code - packing.zero) +
                offset;
     }
   }

@@ -41,7 +41,8 @@ std::optional<Encoding> encoding_named(std::string_view name);
 /// Packed rows are whole strips of this many values; those past the row's end decode to zero.
 inline constexpr int kStrip = 32;
 
-using CodeBook = std::array<float, 16>;
+/// Levels are bytes, so that one shuffle looks up many, and integer products can take them.
+using CodeBook = std::array<std::int8_t, 16>;
 
 /// The one layout behind every packed encoding. With `code` of `bits` bits,
 ///

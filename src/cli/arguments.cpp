@@ -43,6 +43,22 @@ CLI::Validator not_empty() {
   return expecting("a name", [](const std::string& text) { return !text.empty(); });
 }
 
+/// A number of layers, or "all".
+void add_layer_count(CLI::App& command, const char* name, int& count, const char* help) {
+  command.add_option(name, count, help)
+      ->type_name("N|all")
+      ->transform([](const std::string& text) {
+        return CLI::detail::to_lower(text) == "all" ? std::to_string(kAllLayers) : text;
+      })
+      ->check(between(0));
+}
+
+void add_quantisation_flags(CLI::App& command, Quantisation& quantisation) {
+  add_layer_count(command, "-q,--quant", quantisation.int8, "Keep the first N layers as Int8");
+  add_layer_count(command, "--quant-nf4", quantisation.nf4, "The same as NF4; overrides --quant");
+  add_layer_count(command, "--quant-sf4", quantisation.sf4, "The same as SF4; overrides both");
+}
+
 CLI::Option* add_file_flags(CLI::App& command, ModelFlags& flags) {
   CLI::Option* model =
       command
@@ -84,6 +100,7 @@ CLI::Option* add_model_flags(CLI::App& command, ModelFlags& flags) {
       .add_option("--token-chunk-size", flags.chunk_size,
                   "Prompt tokens in a step; by default, 256, or 1024 on a GPU")
       ->check(between(1, Capacity::kMost));
+  add_quantisation_flags(command, flags.quantisation);
   return model;
 }
 

@@ -49,8 +49,9 @@ Model load(const Checkpoint& checkpoint, std::shared_ptr<Device> device, const M
            int slots) {
   ProgressBar bar("Loading");
   const Capacity capacity = flags.capacity(device->info(), slots);
-  Model model = load_model(checkpoint, std::move(device),
-                           {flags.precision, capacity, flags.threads(), bar.callback()});
+  Model model =
+      load_model(checkpoint, std::move(device),
+                 {flags.precision, capacity, flags.threads(), bar.callback(), flags.quantisation});
   note(fmt::format("Model:  {} (RWKV-{}, {} parameters, {})", checkpoint.name(),
                    model.definition.info.version, format_count(model.definition.parameters()),
                    name_of(flags.precision)));

@@ -13,6 +13,7 @@ struct ModelFlags {
   std::string tokenizer;
   DeviceRequest device;
   Precision precision = Precision::Fp16;
+  Quantisation quantisation;
   int chunk_size = 0;  ///< 0 leaves it to the device.
 
   [[nodiscard]] int threads() const;

@@ -23,7 +23,7 @@ float extreme(const Strip& values) {
 /// Rounds away from zero, so that a scale in fp16's coarse subnormal range still spans its values.
 Half covering(float scale) {
   const Half nearest = to_half(scale);
-  const bool short_of = std::abs(to_float(nearest)) < std::abs(scale) && std::abs(scale) < 1;
+  const bool short_of = std::abs(to_float(nearest)) < std::abs(scale);
   return static_cast<Half>(static_cast<int>(nearest) + static_cast<int>(short_of));
 }
 
@@ -40,25 +40,25 @@ Half fit_integers(const Strip& values, Codes& codes) {
   return scale;
 }
 
-/// The extreme value takes the code for +1, since a book has more levels on that side. The scale is
-/// then the one that gives those codes the least squared error.
+/// The extreme value takes the code for +127, since a book has more levels on that side. The scale
+/// is then the one that gives those codes the least squared error.
 Half fit_book(const Strip& values, const CodeBook& book, Codes& codes) {
   const float largest = extreme(values);
-  const float gain = std::abs(largest) < 1e-30F ? 0 : 1 / largest;
+  const float gain = std::abs(largest) < 1e-30F ? 0 : 127 / largest;
   std::array<int, kStrip> levels{};
   for (std::size_t level = 1; level < book.size(); ++level) {
-    const float boundary = (book[level - 1] + book[level]) / 2;
+    const float boundary = static_cast<float>(book[level - 1] + book[level]) / 2;
     for (int i = 0; i < kStrip; ++i) levels[i] += static_cast<int>(values[i] * gain >= boundary);
   }
   float along = 0;
   float squares = 0;
   for (int i = 0; i < kStrip; ++i) {
     codes[i] = static_cast<std::uint8_t>(levels[i]);
-    along += values[i] * book[levels[i]];
-    squares += book[levels[i]] * book[levels[i]];
+    const auto level = static_cast<float>(book[levels[i]]);
+    along += values[i] * level;
+    squares += level * level;
   }
-  const float best = squares == 0 ? 0 : along / squares;
-  return to_half(std::abs(best) < kHalfOverflow ? best : largest);
+  return to_half(squares == 0 ? 0 : along / squares);
 }
 
 }  // namespace
