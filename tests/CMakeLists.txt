@@ -2,9 +2,6 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-add_subdirectory(reference)
-add_subdirectory(support)
-
 # godwit_test(<name> SOURCES <file>... USES <target>...) defines the program test_<name>.
 function(godwit_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
@@ -15,6 +12,8 @@ function(godwit_test name)
     PROPERTIES TIMEOUT 300)
 endfunction()
 
+add_subdirectory(support)
+add_subdirectory(reference)
 add_subdirectory(base)
 add_subdirectory(formats)
 add_subdirectory(text)

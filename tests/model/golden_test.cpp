@@ -1,6 +1,5 @@
 // Against the outputs of the official rwkv package.
 
-#include "base/mapped_file.hpp"
 #include "support/devices.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
@@ -43,21 +42,6 @@ TEST_P(Goldens, DemoModel) {
     expect_agreement(model, expected, Tolerance::of(precision),
                      on_cpu() ? std::vector{1024} : std::vector{1, 7, 256, 1024});
   }
-}
-
-TEST(Reference, MeetsTheGolden) {
-  REQUIRE_FIXTURES();
-  const TensorFile file = open_tensor_file(map_file(fixture_path("models/rand-v7.pth")));
-  reference::Tensors tensors;
-  for (const auto& [name, entry] : file.tensors) {
-    const std::vector<float> values = file.view(name).to_floats();
-    tensors[name] = {entry.shape, {values.begin(), values.end()}};
-  }
-  const Expected golden = golden_of("rand-v7");
-  const Expected ours = Expected::from_reference(tensors, golden.tokens);
-  EXPECT_TRUE(all_near(ours.logits, golden.logits, 2e-5));
-  for (const auto& [name, values] : golden.state)
-    EXPECT_TRUE(all_near(ours.state.at(name), values, 1e-4));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 #include "base/mapped_file.hpp"
 #include "base/random.hpp"
-#include "reference/rwkv7.hpp"
+#include "reference/model.hpp"
 
 namespace godwit::test {
 namespace {
@@ -111,7 +111,7 @@ Expected Expected::from_golden(const std::filesystem::path& path) {
 }
 
 Expected Expected::from_reference(const reference::Tensors& tensors, std::vector<TokenId> tokens) {
-  const reference::Rwkv7 model(tensors);
+  const reference::Model model(tensors);
   reference::State state = model.initial_state();
   Expected expected{std::move(tokens)};
   for (const TokenId token : expected.tokens) {
@@ -119,9 +119,7 @@ Expected Expected::from_reference(const reference::Tensors& tensors, std::vector
     for (const double logit : model.step(state, token))
       expected.logits.push_back(static_cast<float>(logit));
   }
-  expected.state = {{"state.att_shift", converted<float>(state.att_shift)},
-                    {"state.ffn_shift", converted<float>(state.ffn_shift)},
-                    {"state.wkv", converted<float>(state.wkv)}};
+  for (const auto& [name, values] : state) expected.state[name] = converted<float>(values);
   return expected;
 }
 
