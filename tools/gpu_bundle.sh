@@ -16,7 +16,7 @@ mkdir -p "$bundle"/{lib,fixtures/models,fixtures/goldens}
 for program in "$build"/godwit "$build"/tests/test_{backend,model,runtime,engine}; do
   strip -o "$bundle/${program##*/}" "$program"
 done
-ldd "$build/godwit" | awk '/lib(fmt|zip)/ { print $3 }' | xargs cp -t "$bundle/lib"
+ldd "$build/godwit" | awk '/lib(fmt|zip|pcre2|utf8proc)/ { print $3 }' | xargs cp -t "$bundle/lib"
 cp "$fixtures"/models/*v7*.{pth,st} "$bundle/fixtures/models"
 cp "$fixtures"/goldens/{rand-v7,rand-v7-wide,tiny-v7}.safetensors "$bundle/fixtures/goldens"
 du -sh "$bundle"

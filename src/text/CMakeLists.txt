@@ -1,16 +1,26 @@
 include(Embed)
 include(WorldVocabulary)
 find_package(nlohmann_json REQUIRED)
+find_path(PCRE2_INCLUDE_DIR pcre2.h REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 godwit_layer(text USES base SOURCES
+  bpe.cpp
   piece_trie.cpp
   tokenizer.cpp
+  tokenizer_json.cpp
   unicode.cpp
   utf8_stream.cpp
   vocabulary.cpp
   vocabulary_json.cpp
-  vocabulary_text.cpp)
-target_link_libraries(godwit_text PRIVATE nlohmann_json::nlohmann_json)
+  vocabulary_text.cpp
+  words.cpp)
+target_link_libraries(godwit_text PRIVATE
+  nlohmann_json::nlohmann_json ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
+target_include_directories(godwit_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
+target_compile_definitions(godwit_text PRIVATE PCRE2_CODE_UNIT_WIDTH=8)
 
 godwit_world_vocabulary(vocabulary)
 godwit_embed(godwit_text world_vocabulary ${vocabulary})

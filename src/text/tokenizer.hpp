@@ -48,9 +48,13 @@ std::shared_ptr<const Tokenizer> world_tokenizer();
 /// ends a document, unless it spells text. Throws BadFormat for no pieces, or too many.
 std::shared_ptr<const Tokenizer> piece_tokenizer(std::string name, std::vector<std::string> pieces);
 
-/// Reads a vocabulary in either form of World's, .txt or .json, told apart by content. Id 0 ends a
-/// document, unless the file uses it for text. Throws BadFormat naming the line at fault, and
-/// Unsupported for a Hugging Face tokenizer.json.
+/// Reads one of these, told apart by content:
+/// - A vocabulary in either form of World's, .txt or .json. Id 0 ends a document, unless the file
+///   uses it for text.
+/// - A Hugging Face tokenizer.json of byte-level BPE, such as GPT-NeoX's. Text is normalised as the
+///   file says, and "<|endoftext|>" in it is the token that ends a document.
+///
+/// Throws BadFormat naming the fault, and Unsupported for any other kind of tokenizer.json.
 std::shared_ptr<const Tokenizer> load_tokenizer(const ByteSource& source);
 
 }  // namespace godwit

@@ -12,7 +12,8 @@ namespace godwit {
 namespace {
 
 constexpr std::string_view kRemedy =
-    "Give an unchanged vocabulary in the form of rwkv_vocab_v20230424.txt or .json.";
+    "Give an unchanged tokenizer.json, or a vocabulary in the form of rwkv_vocab_v20230424.txt or "
+    ".json.";
 
 }  // namespace
 
@@ -52,19 +53,22 @@ TokenId VocabularyFile::parse_id(std::size_t position, std::string_view digits) 
   return token;
 }
 
-Vocabulary read_vocabulary(const ByteSource& source) {
+std::string read_vocabulary_file(const ByteSource& source) {
   if (source.size() > Vocabulary::kMaxBytes) {
     fail(ErrorCode::BadFormat, "{} has {} bytes, too many for a vocabulary. {}", source.name(),
          source.size(), kRemedy);
   }
-  const std::string text = decode_text_file(source.read_all().text());
+  std::string text = decode_text_file(source.read_all().text());
   if (text.starts_with("version https://git-lfs")) {
     fail(ErrorCode::BadFormat,
          "{} is a Git LFS pointer, not a vocabulary. Run `git lfs pull` in its repository.",
          source.name());
   }
+  return text;
+}
 
-  VocabularyFile file{source.name(), text, {}};
+Vocabulary parse_vocabulary(std::string_view name, std::string_view text) {
+  VocabularyFile file{name, text, {}};
   const std::size_t first = text.find_first_not_of(" \t\r\n");
   if (first != std::string::npos && text[first] == '{') {
     parse_json_vocabulary(file);
@@ -72,7 +76,7 @@ Vocabulary read_vocabulary(const ByteSource& source) {
     parse_text_vocabulary(file);
   }
   if (file.vocabulary.size() == 0) {
-    fail(ErrorCode::BadFormat, "{} is empty: it lists no tokens. {}", source.name(), kRemedy);
+    fail(ErrorCode::BadFormat, "{} is empty: it lists no tokens. {}", name, kRemedy);
   }
   return std::move(file.vocabulary);
 }

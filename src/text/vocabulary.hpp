@@ -39,7 +39,10 @@ class Vocabulary {
   std::vector<Span> spans_;
 };
 
-/// Reads either form of a World-style vocabulary, saved as UTF-8 or, with its mark, as UTF-16.
-Vocabulary read_vocabulary(const ByteSource& source);
+/// The text of a tokenizer's file, saved as UTF-8 or, with its mark, as UTF-16.
+std::string read_vocabulary_file(const ByteSource& source);
+
+/// Parses either form of a World-style vocabulary.
+Vocabulary parse_vocabulary(std::string_view name, std::string_view text);
 
 }  // namespace godwit

@@ -32,7 +32,7 @@ class Reader {
   /// Returns whether the parser should keep the value.
   bool visit(int depth, Event event, const Json& value) {
     if (event == Event::key) {
-      start_token(value.get_ref<const std::string&>());
+      token_ = file_.parse_id(position(), value.get_ref<const std::string&>());
     } else if (depth == 1 && value.is_string()) {
       file_.vocabulary.add(token_, value.get_ref<const std::string&>());
     } else if (depth == 1 && event == Event::array_start) {
@@ -47,18 +47,6 @@ class Reader {
                     fmt::format("the token {} is neither a string nor an array of bytes", token_));
     }
     return event == Event::key;
-  }
-
-  void start_token(const std::string& key) {
-    if (key.find_first_not_of("0123456789") != std::string::npos &&
-        file_.text.find("\"added_tokens\"") != std::string_view::npos) {
-      fail(ErrorCode::Unsupported,
-           "{} is a Hugging Face tokenizer.json, which this version of Godwit does not read. "
-           "World and G1 models need no tokenizer file; for others, give a vocabulary in the form "
-           "of rwkv_vocab_v20230424.txt or .json.",
-           file_.name);
-    }
-    token_ = file_.parse_id(position(), key);
   }
 
   /// Of the last byte that the parser took.

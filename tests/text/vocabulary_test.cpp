@@ -25,7 +25,8 @@ const std::string kJson = R"({
 const Pieces kPieces = {"", "\0"s, "\xc2\x80", "\x80", " it's ", "", "\\'\n\r\t", "é中🦆🦆"};
 
 Pieces pieces_of(std::string_view content) {
-  const Vocabulary vocabulary = read_vocabulary(*test::source_of(content));
+  const Vocabulary vocabulary =
+      parse_vocabulary("sample", read_vocabulary_file(*test::source_of(content)));
   Pieces pieces;
   for (TokenId id = 0; id < vocabulary.size(); ++id) pieces.emplace_back(vocabulary.piece(id));
   return pieces;
@@ -94,9 +95,6 @@ TEST(Vocabulary, SaysWhatAForeignFileIs) {
   for (const char* content : {"", " \n", "{}"}) EXPECT_TRUE(refuses(content, {"no tokens"}));
   EXPECT_TRUE(refuses("version https://git-lfs.github.com/spec/v1\n", {"git lfs pull"}));
   EXPECT_TRUE(refuses("<!doctype html>\n", {"line 1:", "<!doctype html>"}));
-  EXPECT_TRUE(test::fails_with(
-      [] { return pieces_of(R"({"version": "1.0", "added_tokens": [], "model": {}})"); },
-      ErrorCode::Unsupported, {"Hugging Face tokenizer.json"}));
 }
 
 TEST(Vocabulary, ThrowsOnlyItsOwnErrorsForAnyDamage) {
