@@ -6,6 +6,7 @@ godwit_layer(cli USES api SOURCES
   bench.cpp
   console.cpp
   devices.cpp
+  eval.cpp
   generate.cpp
   inspect.cpp
   loading.cpp

@@ -59,6 +59,14 @@ void add_quantisation_flags(CLI::App& command, Quantisation& quantisation) {
   add_layer_count(command, "--quant-sf4", quantisation.sf4, "The same as SF4; overrides both");
 }
 
+CLI::Option* add_precision(CLI::App& command, const char* name, auto& target, const char* help) {
+  const auto set = [&target](const std::string& text) {
+    target = text == "fp32" ? Precision::Fp32 : Precision::Fp16;
+  };
+  return command.add_option_function<std::string>(name, set, help)
+      ->transform(CLI::IsMember({"fp16", "fp32"}, CLI::ignore_case));
+}
+
 CLI::Option* add_file_flags(CLI::App& command, ModelFlags& flags) {
   CLI::Option* model =
       command
@@ -87,14 +95,8 @@ CLI::Option* add_model_flags(CLI::App& command, ModelFlags& flags) {
       .add_option("--instruction-set", flags.device.instruction_set,
                   "CPU kernels: avx2 or portable; by default, the best")
       ->envname("GODWIT_INSTRUCTION_SET");
-  command
-      .add_option_function<std::string>(
-          "--precision",
-          [&flags](const std::string& text) {
-            flags.precision = text == "fp32" ? Precision::Fp32 : Precision::Fp16;
-          },
-          "Of the weights and the inputs to their products")
-      ->transform(CLI::IsMember({"fp16", "fp32"}, CLI::ignore_case))
+  add_precision(command, "--precision", flags.precision,
+                "Of the weights and the inputs to their products")
       ->default_str("fp16");
   command
       .add_option("--token-chunk-size", flags.chunk_size,
@@ -161,6 +163,42 @@ void add_bench(CLI::App& app, BenchFlags& flags) {
   command.callback([&flags] { bench(flags); });
 }
 
+void add_eval(CLI::App& app, EvalFlags& flags) {
+  CLI::App& command =
+      *app.add_subcommand("eval", "Measure perplexity, LAMBADA, or what quantisation changes");
+  CLI::App& task = *command.add_option_group("Task");
+  task.add_option("-f,--file", flags.text_file, "A text to predict; - is standard input")
+      ->check(not_empty());
+  CLI::Option* lambada =
+      task.add_option("--lambada", flags.lambada_file,
+                      R"(Lines of {"text": ...}, whose last words are to be predicted)")
+          ->check(not_empty());
+  task.require_option(1);
+  command.add_option("--context", flags.context, "Cut the text into passages of this many tokens")
+      ->capture_default_str()
+      ->check(between(1))
+      ->excludes(lambada);
+  command.add_option("--limit", flags.limit, "The most passages to read; by default, all")
+      ->check(between<std::int64_t>(1));
+  command.add_option("--prefix-token", flags.prefix_token, "The id to put before each passage")
+      ->capture_default_str()
+      ->check(between(0));
+  command.add_option("--batch", flags.batch, "Passages to read side by side")
+      ->capture_default_str()
+      ->check(between(1, Capacity::kMost));
+  CLI::Option* kl =
+      command.add_flag("--kl", flags.kl, "Also the KL divergence from the model unquantised");
+  command.add_option("--baseline", flags.baseline, "Another model for --kl to compare with")
+      ->check(not_empty())
+      ->needs(kl);
+  add_precision(command, "--baseline-precision", flags.baseline_precision,
+                "By default, that of --precision")
+      ->needs(kl);
+  command.add_flag("--json", flags.json, "Print JSON");
+  add_model_flags(command, flags.model);
+  command.callback([&flags] { eval(flags); });
+}
+
 void add_logits(CLI::App& app, LogitsFlags& flags) {
   CLI::App& command =
       *app.add_subcommand("logits", "Write the logits after each token, and the final state");
@@ -206,12 +244,14 @@ int run(int argc, const char* const* argv) {
 
   GenerateFlags generate_flags;
   BenchFlags bench_flags;
+  EvalFlags eval_flags;
   LogitsFlags logits_flags;
   TokenizeFlags tokenize_flags;
   ModelFlags inspect_flags;
   std::string name;
   add_generate(app, generate_flags);
   add_bench(app, bench_flags);
+  add_eval(app, eval_flags);
   add_logits(app, logits_flags);
   add_tokenize(app, tokenize_flags);
   add_inspect(app, inspect_flags);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,6 +31,21 @@ struct BenchFlags {
   bool json = false;
 };
 void bench(const BenchFlags& flags);
+
+struct EvalFlags {
+  ModelFlags model;
+  std::string text_file;  ///< Exactly one of the two files is named.
+  std::string lambada_file;
+  int context = 1024;
+  std::int64_t limit = std::numeric_limits<std::int64_t>::max();
+  TokenId prefix_token = 0;
+  int batch = 16;
+  bool kl = false;
+  std::string baseline;  ///< Empty for the model itself.
+  std::optional<Precision> baseline_precision;
+  bool json = false;
+};
+void eval(const EvalFlags& flags);
 
 struct LogitsFlags {
   ModelFlags model;

@@ -1,1 +1,3 @@
-godwit_test(engine SOURCES generator_test.cpp USES godwit_engine test_models)
+godwit_test(engine
+  SOURCES evaluation_test.cpp generator_test.cpp passages_test.cpp
+  USES godwit_engine test_models)
