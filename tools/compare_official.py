@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks Godwit against the official `rwkv` package (CPU, fp32) on an RWKV-7 checkpoint.
+"""Checks Godwit against the official `rwkv` package (CPU, fp32) on a checkpoint of RWKV-4 to 7.
 
     compare_official.py MODEL.pth --godwit build/godwit [--limit 2e-4] [FLAGS OF godwit logits]
     compare_official.py MODEL.pth --write-golden OUT.safetensors
@@ -54,11 +54,12 @@ its return is a sign that spring has come.
 
 def load_official(path: Path, scratch: Path) -> Any:
     weights = torch.load(path, map_location="cpu", weights_only=True)
-    if "blocks.0.att.r_k" not in weights:
-        sys.exit(f"{path} is not an RWKV-7 checkpoint in the official layout")
+    if "blocks.0.att.key.weight" not in weights:
+        sys.exit(f"{path} is not an RWKV checkpoint in the official layout")
+    v7 = "1" if "blocks.0.att.r_k" in weights else "0"
     # Widened first, so that nothing the package does at load time is rounded to 16 bits.
     torch.save({name: x.float() for name, x in weights.items()}, scratch / "wide.pth")
-    os.environ.update(RWKV_V7_ON="1", RWKV_JIT_ON="0", RWKV_CUDA_ON="0")  # Read on import.
+    os.environ.update(RWKV_V7_ON=v7, RWKV_JIT_ON="0", RWKV_CUDA_ON="0")  # Read on import.
     # Its RWKV-7 code asks for TorchScript whatever RWKV_JIT_ON says, and recent PyTorch has none.
     plain = {"ScriptModule": torch.nn.Module, "script": lambda f: f, "script_method": lambda f: f}
     with mock.patch.dict(vars(torch.jit), plain), contextlib.redirect_stdout(sys.stderr):
@@ -67,17 +68,19 @@ def load_official(path: Path, scratch: Path) -> Any:
 
 def run_official(model: Any, tokens: list[int]) -> tuple[dict[str, Tensor], list[Tensor]]:
     """What `godwit logits` writes, and the package's own state to go on from."""
-    state = model.generate_zero_state()
+    state: Any = None
     rows = []
     for token in tokens:
         logits, state = model.forward([token], state)
         rows.append(logits)
-    outputs = {
-        "logits": torch.stack(rows),
-        "state.att_shift": torch.stack(state[0::3]),
-        "state.wkv": torch.stack(state[1::3]).mT.contiguous(),  # It keeps [value, key].
-        "state.ffn_shift": torch.stack(state[2::3]),
+    memory = ["num", "den", "max"] if state[1].dim() == 1 else ["wkv"]
+    parts = ["att_shift", *memory, "ffn_shift"]
+    outputs = {"logits": torch.stack(rows)}
+    outputs |= {
+        f"state.{name}": torch.stack(state[i :: len(parts)]) for i, name in enumerate(parts)
     }
+    if os.environ["RWKV_V7_ON"] == "1":  # Its RWKV-7 keeps [value, key].
+        outputs["state.wkv"] = outputs["state.wkv"].mT.contiguous()
     return outputs, state
 
 
