@@ -10,8 +10,8 @@ GREEDY = [*DEMO, "--temperature", 0, "-n", 40]
 
 
 def test_writes_the_continuation_alone_and_names_the_device(godwit):
-    result = godwit(*GREEDY, "-p", "The godwit is", "--device", "cpu")
-    assert result.stdout.startswith(b" a large wading bird")
+    result = godwit(*GREEDY, "-p", "A computer is", "--device", "cpu")
+    assert result.stdout.startswith(b" a machine for performing calculations")
     assert len(result.stdout) == 40
     log = result.stderr.decode()
     assert "the demo model" in log

@@ -1,58 +1,15 @@
-"""RWKV-7 for training, in plain PyTorch. Its state_dict() is an official checkpoint."""
+"""RWKV-7 for training. Under bf16 autocast it runs on the kernels; in fp32 it runs anywhere."""
 
 import math
 
 import torch
+from operations import HEAD_SIZE, WIDTH, norm_and_shift, squared_relu, wkv
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 VOCAB = 256
-HEAD_SIZE = 64
 RANK = 32
 GATE_RANK = 64
-# A decay is at least 0.545, so dividing by a product of this many stays far inside fp32.
-CHUNK = 64
-
-
-def wkv(r: Tensor, log_w: Tensor, k: Tensor, v: Tensor, kappa: Tensor, a: Tensor) -> Tensor:
-    """The recurrence from the empty state, on [batch, time, width]; CHUNK must divide the time.
-
-    Per head, with S indexed [key, value] and b = -kappa * a:
-
-        u = kappa S;    S = diag(w) S + b' u + k' v;    y = r S
-
-    Dividing b and k by the decay since the chunk began, and multiplying r and kappa by it, takes w
-    out of the recurrence. The u of a chunk then solve one triangular system, as u = p S + q for
-    the chunk's first S, and only the step from chunk to chunk is left to a loop.
-    """
-    batch, time, width = r.shape
-    shape = (batch, time // CHUNK, CHUNK, width // HEAD_SIZE, HEAD_SIZE)
-    r, log_w, k, v, kappa, a = (
-        x.float().view(shape).permute(1, 0, 3, 2, 4).contiguous()
-        for x in (r, log_w, k, v, kappa, a)
-    )
-    with torch.autocast(r.device.type, enabled=False):
-        log_decay = log_w.cumsum(-2)
-        decay = log_decay.exp()
-        growth = (-log_decay).exp()
-        r, k, b = r * decay, k * growth, -kappa * a * growth
-        kappa = kappa * (log_decay - log_w).exp()
-
-        identity = torch.eye(CHUNK, device=r.device)
-        system = identity - (kappa @ b.mT).tril(-1)
-        inverse = torch.linalg.solve_triangular(system, identity, upper=False)
-        p, q = inverse @ kappa, inverse @ ((kappa @ k.mT).tril(-1) @ v)
-
-        chunk_decay = decay[..., -1, :, None]
-        kept = chunk_decay * (torch.eye(HEAD_SIZE, device=r.device) + b.mT @ p)
-        added = chunk_decay * (b.mT @ q + k.mT @ v)
-        states = [torch.zeros_like(added[0])]
-        for keep, add in zip(kept[:-1].unbind(), added[:-1].unbind(), strict=True):
-            states.append(keep @ states[-1] + add)
-        s = torch.stack(states)
-
-        y = r @ s + (r @ b.mT).tril() @ (p @ s + q) + (r @ k.mT).tril() @ v
-    return y.permute(1, 0, 3, 2, 4).reshape(batch, time, width)
 
 
 def vector(values: Tensor) -> nn.Parameter:
@@ -75,12 +32,14 @@ def low_rank(width: int, rank: int) -> tuple[nn.Parameter, nn.Parameter]:
     return nn.Parameter(torch.zeros(width, rank)), nn.Parameter(up)
 
 
-def heads(x: Tensor) -> Tensor:
-    return x.unflatten(-1, (-1, HEAD_SIZE))
+def shifted(matrix: Tensor, shares: Tensor) -> Tensor:
+    """Folds the token shift into `matrix`, which then applies to what norm_and_shift returns."""
+    previous = matrix * shares[0]
+    return torch.cat([matrix - previous, previous], 1)
 
 
-def previous(x: Tensor) -> Tensor:
-    return F.pad(x, (0, 0, 1, -1))
+def affine(norm: nn.LayerNorm) -> Tensor:
+    return torch.stack([norm.weight, norm.bias])
 
 
 class TimeMix(nn.Module):
@@ -94,9 +53,8 @@ class TimeMix(nn.Module):
         self.w1, self.w2 = low_rank(width, RANK)
         self.a0 = vector(torch.zeros(width))
         self.a1, self.a2 = low_rank(width, RANK)
-        if depth > 0:
-            self.v0 = vector(torch.ones(width))
-            self.v1, self.v2 = low_rank(width, RANK)
+        self.v0 = vector(torch.ones(width))
+        self.v1, self.v2 = low_rank(width, RANK)
         self.g1, self.g2 = low_rank(width, GATE_RANK)
         self.k_k = vector(torch.full((width,), 0.7))
         self.k_a = vector(torch.ones(width))
@@ -108,26 +66,30 @@ class TimeMix(nn.Module):
         self.ln_x = nn.GroupNorm(width // HEAD_SIZE, width, eps=64e-5)
 
     def forward(self, u: Tensor, v_first: Tensor | None) -> tuple[Tensor, Tensor]:
-        change = previous(u) - u
-        u_r, u_w, u_k, u_v, u_a, u_g = (
-            u + change * x for x in (self.x_r, self.x_w, self.x_k, self.x_v, self.x_a, self.x_g)
-        )
-        r, k, v = self.receptance(u_r), self.key(u_k), self.value(u_v).float()
-        log_w = -math.exp(-0.5) * torch.sigmoid(self.w0 + torch.tanh(u_w @ self.w1) @ self.w2)
-        a = torch.sigmoid(self.a0 + u_a @ self.a1 @ self.a2)
-        g = torch.sigmoid(u_g @ self.g1) @ self.g2
-        kappa = F.normalize(heads(k * self.k_k), dim=-1).flatten(-2)
-        k = k * (1 + (a - 1) * self.k_a)
-        if v_first is None:
-            v_first = v
-        else:
-            v = v + (v_first - v) * torch.sigmoid(self.v0 + u_v @ self.v1 @ self.v2)
+        def project(*pairs: tuple[Tensor, Tensor]) -> Tensor:
+            matrices = torch.cat([matrix for matrix, _ in pairs])
+            shares = torch.cat([x.expand(1, len(matrix), -1) for matrix, x in pairs], 1)
+            return F.linear(u, shifted(matrices, shares))
 
-        y = wkv(r, log_w, k, v, kappa, a)
-        y = F.layer_norm(heads(y), (HEAD_SIZE,), eps=self.ln_x.eps).flatten(-2)
-        bonus = (heads(r * k) * self.r_k).sum(-1, keepdim=True) * heads(v)
-        y = y * self.ln_x.weight + self.ln_x.bias + bonus.flatten(-2)
-        return self.output(y * g), v_first
+        rkv = project(
+            (self.receptance.weight, self.x_r),
+            (self.key.weight, self.x_k),
+            (self.value.weight, self.x_v),
+        )
+        w, av, g = project(
+            (self.w1.T, self.x_w),
+            (self.a1.T, self.x_a),
+            (self.v1.T, self.x_v),
+            (self.g1.T, self.x_g),
+        ).split([RANK, 2 * RANK, GATE_RANK], -1)
+        up = torch.block_diag(self.w2, self.a2, self.v2, self.g2)
+        gates = torch.cat([w.tanh(), av, g.sigmoid()], -1) @ up
+        if v_first is None:
+            v_first = rkv[..., -WIDTH:].contiguous()
+
+        vectors = (self.w0, self.a0, self.v0, self.k_k, self.k_a, self.r_k, *self.ln_x.parameters())
+        parameters = torch.stack([x.flatten() for x in vectors])
+        return self.output(wkv(rkv, gates, v_first, parameters)), v_first
 
 
 class ChannelMix(nn.Module):
@@ -138,7 +100,7 @@ class ChannelMix(nn.Module):
         self.value = linear(4 * width, width, 0)
 
     def forward(self, u: Tensor) -> Tensor:
-        return self.value(torch.relu(self.key(u + (previous(u) - u) * self.x_k)) ** 2)
+        return self.value(squared_relu(F.linear(u, shifted(self.key.weight, self.x_k))))
 
 
 class Block(nn.Module):
@@ -153,24 +115,36 @@ class Block(nn.Module):
         self.ffn = ChannelMix(width, depth)
 
     def forward(self, x: Tensor, v_first: Tensor | None) -> tuple[Tensor, Tensor]:
-        mixed, first = self.att(self.ln1(x), v_first)
+        mixed, first = self.att(norm_and_shift(x, affine(self.ln1)), v_first)
         x = x + mixed
-        return x + self.ffn(self.ln2(x)), first
+        return x + self.ffn(norm_and_shift(x, affine(self.ln2))), first
 
 
 class Rwkv7(nn.Module):
-    def __init__(self, width: int, layers: int) -> None:
+    def __init__(self, layers: int) -> None:
         super().__init__()
-        self.emb = nn.Embedding(VOCAB, width)
+        self.emb = nn.Embedding(VOCAB, WIDTH)
         nn.init.normal_(self.emb.weight, std=0.02)
-        self.blocks = nn.ModuleList(Block(width, layer / layers) for layer in range(layers))
-        self.ln_out = nn.LayerNorm(width)
-        self.head = linear(width, VOCAB, 0.5)
+        self.blocks = nn.ModuleList(Block(WIDTH, layer / layers) for layer in range(layers))
+        self.ln_out = nn.LayerNorm(WIDTH)
+        self.head = linear(WIDTH, VOCAB, 0.5)
 
     def forward(self, tokens: Tensor) -> Tensor:
         """Logits [batch, time, VOCAB] for tokens [batch, time], each row from the empty state."""
-        x = self.get_submodule("blocks.0.ln0")(self.emb(tokens))
+        table = self.get_submodule("blocks.0.ln0")(self.emb.weight)
+        # As a product, the look-up has a quick backward pass and follows autocast into bf16.
+        x = (tokens[..., None] == torch.arange(VOCAB, device=tokens.device)).float() @ table
         v_first = None
         for block in self.blocks:
             x, v_first = block(x, v_first)
-        return self.head(self.ln_out(x))
+        return self.head(norm_and_shift(x, affine(self.ln_out))[..., :WIDTH])
+
+    def checkpoint(self) -> dict[str, Tensor]:
+        """The official layout, in bf16."""
+        unused = (
+            "blocks.0.att.v0",
+            "blocks.0.att.v1",
+            "blocks.0.att.v2",
+        )  # They mix v with itself.
+        weights = self.state_dict().items()
+        return {name: x.to("cpu", torch.bfloat16) for name, x in weights if name not in unused}

@@ -6,31 +6,29 @@ from random import Random
 from wordnet import Dictionary, Entry
 
 # WordNet's categories of nouns.
-ANIMAL, PERSON, PLANT, SUBSTANCE = 5, 18, 20, 27
+ANIMAL, ARTIFACT, BODY, FOOD, NATURE, PERSON, PLANT, SUBSTANCE = 5, 6, 8, 13, 17, 18, 20, 27
 LIVING = {ANIMAL, PERSON, PLANT}
-CONCRETE = LIVING | {6, 8, 14, 15, 17, 23, 25}  # Artifacts, organs, groups, places and so on.
-MOSTLY_MASS = {7, 12, 13, 22, 26}  # Qualities, feelings, food, processes and states.
+CONCRETE = LIVING | {ARTIFACT, BODY, NATURE, 14, 15, 23, 25}  # Groups, places, units, shapes.
+MOSTLY_MASS = {FOOD, 7, 12, 22, 26}  # Qualities, feelings, processes and states.
 
 MASS_ENDING = re.compile(r"(ness|ity|ism|ing|ogy|ics|phy|[ae]nc[ey]|sis)$")
+MASS_NOUN = re.compile(
+    r"(ware|wear|ness|\b(cutlery|furniture|equipment|clothing|hosiery|tissue|material|matter|land"
+    r"|food|meat|flesh|water|money|information|knowledge|time|music|love|rain|wind|sugar|cheese"
+    r"|grass|herbage|transport|hair|blood|wine|beer|juice|soup|corn|wheat|art|history|energy"
+    r"|jewelry|chess))$"
+)
+UNIQUE = {"earth", "internet", "moon", "sky", "sun", "universe", "world"}
 DETERMINER = re.compile(r"(an?|the|any|one|either|some\w*|any\w+|each|that|what\w*|all|\w+'s)\b")
 AFTER_HEAD_NOUN = re.compile(
-    r" (?:of|that|who|which|with|in|on|for|from|to|by|having|used|found|native|consisting|made)\b"
+    r" (?:of|that|who|which|with|in|on|for|from|to|by|having|used|found|native|consisting|made"
+    r"|characterized|domesticated|provided|shaped|served|as|at)\b"
 )
 REMARK_OPENINGS = (
     (re.compile(r"(has|is|grows|lives|feeds|occurs|contains|yields|can|may) "), "It "),
     (re.compile(r"((often|widely|usually|sometimes) )?(used|found|grown|cultivated) "), "It is "),
 )
 FULL_SENTENCE = re.compile(r"(?i:he|she|they|we|i|you|it) |[A-Z][a-z]* ")
-
-# Written for this project, so that the model has something to say about its namesake.
-GODWIT_FACTS = (
-    "It wades along muddy shores and probes the soft ground for worms and small shellfish.",
-    "It nests on open ground in the far north, where the summer days are long.",
-    "In autumn it gathers in great flocks and flies south to warmer coasts.",
-    "Some godwits cross the Pacific Ocean from Alaska to New Zealand without landing once.",
-    "The journey takes more than a week, and the bird neither eats nor drinks on the way.",
-    "In spring it returns to the north to raise its young.",
-)
 
 
 def sentence(text: str) -> str:
@@ -61,16 +59,17 @@ class Writer:
         question = self.random.choice(forms)
         return question.lower().rstrip("?.") if self.random.random() < 0.1 else question
 
+    def define(self, entry: Entry, term: str) -> str:
+        return sentence(self._definition(entry, term))
+
     def describe(self, entry: Entry, term: str) -> str:
         """A definition of `term`, then some of what else the entry knows."""
-        sentences = [sentence(self._definition(entry, term))]
+        sentences = [self.define(entry, term)]
         if entry.part_of_speech == "noun":
             for remark in entry.remarks:
                 sentences += [sentence(s + remark) for p, s in REMARK_OPENINGS if p.match(remark)]
-        if term == "godwit":
-            sentences += GODWIT_FACTS
         others = [other for other in entry.terms if other != term]
-        if others and self.random.random() < 0.25:
+        if others and self.random.random() < 0.15:
             opening = self.random.choice(("Another word for it is", "A similar term is"))
             sentences.append(f"{opening} {others[0]}.")
         examples = [text for text in entry.examples if term in text and FULL_SENTENCE.match(text)]
@@ -79,12 +78,8 @@ class Writer:
             sentences.append(f'{opening} "{sentence(self.random.choice(examples))}"')
         return " ".join(sentences)
 
-    def classify(self, entry: Entry, term: str, broader: Entry) -> str:
-        kind = self.random.choice(("kind", "kind", "type", "sort"))
-        return sentence(f"{self._noun(entry, term)} is a {kind} of {broader.terms[0]}")
-
     def _is_counted(self, entry: Entry, term: str) -> bool:
-        if looks_plural(term) or entry.category == SUBSTANCE:
+        if looks_plural(term) or entry.category == SUBSTANCE or MASS_NOUN.search(term):
             return False
         if entry.category in LIVING:
             return True
@@ -96,6 +91,8 @@ class Writer:
         return indefinite and entry.category not in MOSTLY_MASS and not MASS_ENDING.search(term)
 
     def _noun(self, entry: Entry, term: str) -> str:
+        if term in UNIQUE:
+            return "the " + term
         return with_article(term) if self._is_counted(entry, term) else term
 
     def _definition(self, entry: Entry, term: str) -> str:
@@ -113,11 +110,18 @@ class Writer:
     def _noun_definition(self, entry: Entry, term: str) -> str:
         meaning = entry.definition
         bare = not DETERMINER.match(meaning)
-        if looks_plural(term) or (bare and looks_plural(AFTER_HEAD_NOUN.split(meaning)[0])):
+        head = AFTER_HEAD_NOUN.split(meaning)[0]
+        if looks_plural(term):
             return f"the term {term} refers to {meaning}"
+        if bare and looks_plural(head):
+            if entry.category not in LIVING:
+                return f"the term {term} refers to {meaning}"
+            meaning, bare = "one of the " + meaning, False
         if not self._is_counted(entry, term):
-            return f"{term} is {meaning}"
-        if bare and entry.category in CONCRETE:
+            return f"{self._noun(entry, term)} is {meaning}"
+        if bare and re.match(r"(tall|larg|small|long|high)est ", meaning):
+            meaning = "the " + meaning
+        elif bare and not MASS_NOUN.search(head):
             meaning = with_article(meaning)
-        definite = self.random.random() < (0.5 if entry.category in (ANIMAL, PLANT) else 0.03)
-        return f"{'the ' + term if definite else with_article(term)} is {meaning}"
+        definite = entry.category in CONCRETE and self.random.random() < 0.25
+        return f"{'the ' + term if definite else self._noun(entry, term)} is {meaning}"

@@ -10,15 +10,30 @@ PARTS_OF_SPEECH = ("noun", "verb", "adj", "adv")
 # Usage domains: disparagement, ethnic slur, obscenity and slang.
 RUDE_USAGES = {"06717170", "06718862", "07124340", "07157273"}
 RUDE_TEXT = re.compile(
-    r"sex|offensive|obscen|vulgar|derogat|disparag|pejorat|slang|slur|erotic|porn|prostitut"
+    r"(?<!either )sex|intercourse|offensive|obscen|vulgar|derogat|disparag|pejorat|slang|slur"
+    r"|erotic|porn|prostitut"
     r"|genital|penis|vagina|\banus|\brap(e|ed|ist)\b|negr|\bnigg|nazi|suicid|retard|whore|bitch"
-    r"|bastard|masturb|copulat|\bgypsy|shit|fuck|black (person|people|man|woman)|\bjews?\b",
-    re.IGNORECASE,
+    r"|bastard|masturb|copulat|\bgypsy|shit|fuck|black (person|people|man|woman)|\bjews?\b"
 )
+WORD = re.compile(r"\b[a-z]+")
 PLAIN_TERM = re.compile(r"[a-z][a-z -]{1,22}[a-z]")
 PLAIN_TEXT = re.compile(r"[A-Za-z][A-Za-z0-9 ,'-]{2,160}[a-z?!]")
 # A noun that some gloss uses after "a" or "an", as the last word of its phrase, can be counted.
 COUNTED_NOUN = re.compile(r"\ban? ([a-z]+)(?=[;\")]| (?:of|that|in|for|to|with|or)\b|\s*$)")
+# Nouns whose everyday sense is not the one that WordNet numbers 1 (model-labelled).
+EVERYDAY_SENSES = {
+    word: sense
+    for sense, words in {
+        2: "banana chess chicken church cloud dolphin donkey glove hammer heart leopard lobster "
+        "oak octopus plant queen salt table tiger turtle whale saw",
+        3: "cake cherry kite peach shrimp television",
+        4: "plate",
+        5: "crane time",
+        8: "ring",
+        9: "seal",
+    }.items()
+    for word in words.split()
+}
 
 
 @dataclass(frozen=True)
@@ -32,15 +47,15 @@ class Entry:
     definition: str
     remarks: list[str]
     examples: list[str]
-    broader: list[str]  # Keys of entries, not all of which are kept.
-    related: list[str]
-    uses: int  # How often WordNet's tagged texts use the terms.
+    related: list[str]  # Keys of entries, not all of which are kept.
 
 
 @dataclass(frozen=True)
 class Dictionary:
     entries: dict[str, Entry]
     counted_nouns: set[str]
+    uses: Counter[tuple[str, str]]  # By term and part of speech, in WordNet's tagged texts.
+    mentions: Counter[str]  # By word, in the glosses.
 
 
 def records(path: Path) -> list[str]:
@@ -52,24 +67,22 @@ def terms_by_first_sense(folder: Path, part: str) -> dict[str, set[str]]:
     terms: dict[str, set[str]] = defaultdict(set)
     for line in records(folder / f"index.{part}"):
         fields = line.split()
-        terms[fields[-int(fields[2])]].add(fields[0])
+        sense = EVERYDAY_SENSES.get(fields[0], 1) if part == "noun" else 1
+        terms[fields[sense - 1 - int(fields[2])]].add(fields[0])
     return terms
 
 
-def uses_of_first_senses(folder: Path) -> Counter[tuple[str, str]]:
+def tagged_uses(folder: Path) -> Counter[tuple[str, str]]:
     uses: Counter[tuple[str, str]] = Counter()
     parts = dict(zip("12345", (*PARTS_OF_SPEECH, "adj"), strict=True))
     for line in records(folder / "cntlist.rev"):
-        key, sense, count = line.split()
+        key, _, count = line.split()
         term, kind = key.split("%")
-        if sense == "1":
-            uses[term, parts[kind[0]]] += int(count)
+        uses[term, parts[kind[0]]] += int(count)
     return uses
 
 
-def parse_entry(
-    line: str, part: str, first_senses: dict[str, set[str]], uses: Counter[tuple[str, str]]
-) -> Entry | None:
+def parse_entry(line: str, part: str, first_senses: dict[str, set[str]]) -> Entry | None:
     head, gloss = line.split(" | ", 1)
     fields = head.split()
     offset, end = fields[0], 4 + 2 * int(fields[3], 16)
@@ -79,8 +92,11 @@ def parse_entry(
     links = [fields[i : i + 2] for i in range(end + 1, end + 1 + 4 * int(fields[end]), 4)]
 
     explanation = re.sub(r"\s*\([^)]*\)", "", gloss.split('"')[0])
-    definition, *remarks = (clause.strip(" :,") for clause in explanation.split(";"))
-    rude = RUDE_TEXT.search(line) or any(target in RUDE_USAGES for _, target in links)
+    explanation = re.sub(r"\be\.g\.,? ?|,? etc\.?", "", explanation)
+    definition, *remarks = (clause.strip(" :,") for clause in re.split("[;:]", explanation))
+    rude = RUDE_TEXT.search(" ".join([*fields[4:end:2], gloss]).lower()) or any(
+        target in RUDE_USAGES for _, target in links
+    )
     if rude or not terms or not PLAIN_TEXT.fullmatch(definition):
         return None
     return Entry(
@@ -91,20 +107,20 @@ def parse_entry(
         definition=definition,
         remarks=[text for text in remarks if PLAIN_TEXT.fullmatch(text)],
         examples=[text for text in re.findall(r'"([^"]*)"', gloss) if PLAIN_TEXT.fullmatch(text)],
-        broader=[part + target for kind, target in links if kind == "@"],
         related=[part + target for kind, target in links if kind in ("@", "~", "&")],
-        uses=sum(uses[word, part] for word in words),
     )
 
 
 def read_dictionary(folder: Path) -> Dictionary:
-    uses = uses_of_first_senses(folder)
+    mentions: Counter[str] = Counter()
     entries: dict[str, Entry] = {}
     counted_nouns: set[str] = set()
     for part in PARTS_OF_SPEECH:
         first_senses = terms_by_first_sense(folder, part)
         for line in records(folder / f"data.{part}"):
-            counted_nouns.update(COUNTED_NOUN.findall(line.split(" | ", 1)[1]))
-            if entry := parse_entry(line, part, first_senses, uses):
+            gloss = line.split(" | ", 1)[1]
+            counted_nouns.update(COUNTED_NOUN.findall(gloss))
+            mentions.update(WORD.findall(gloss))
+            if entry := parse_entry(line, part, first_senses):
                 entries[entry.key] = entry
-    return Dictionary(entries, counted_nouns)
+    return Dictionary(entries, counted_nouns, tagged_uses(folder), mentions)
