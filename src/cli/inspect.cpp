@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "model/fit.hpp"
 
 namespace godwit::cli {
 namespace {

@@ -53,7 +53,7 @@ class Job {
 
   /// Takes a step of this job's class. Waits for the job's previous use, if that still runs.
   virtual void load(const Step& step) = 0;
-  /// Starts the forward pass.
+  /// Starts the forward pass, and waits for as much of it as comes before a HostCall.
   virtual void submit() = 0;
   /// Starts what follows from the logits: sampling, and reading back.
   virtual void finish(std::span<const Draw> draws, Scores scores) = 0;
@@ -90,6 +90,10 @@ struct Capacity {
   int chunk_size = 256;  ///< The most prompt tokens in a step, beside one token for every slot.
 
   [[nodiscard]] int token_rows() const { return padded_rows(slots) + padded_rows(chunk_size); }
+  /// The rows that a buffer starts with. Those of outputs grow if a step asks for more.
+  [[nodiscard]] int rows(RowSet set) const {
+    return set == RowSet::Tokens ? token_rows() : padded_rows(slots);
+  }
 };
 
 class Device {

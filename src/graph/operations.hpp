@@ -3,6 +3,8 @@
 #include <variant>
 #include <vector>
 
+#include "godwit/hooks.hpp"
+
 // What a model is made of. A buffer has one row per token of the step (or per output row), and an
 // operation treats every row alike unless it has a state: those walk each slot's run of rows in
 // order. An operation's outputs are distinct from its inputs unless it says otherwise.
@@ -26,8 +28,10 @@ enum class Activation {
   None,
   Sigmoid,
   Tanh,
+  Silu,
   ReluSquared,
   Exp,
+  Decay,          ///< exp(-exp(x))
   InverseLength,  ///< 1 / max(sqrt(x), kMinLength)
 };
 
@@ -94,6 +98,20 @@ struct Map {
   Operand c = 0.0F;
   Activation activation = Activation::None;
   BufferId out;
+
+  static Map apply(Activation activation, Operand a, BufferId out) {
+    return {.a = a, .activation = activation, .out = out};
+  }
+  static Map add(Operand a, Operand b, BufferId out, Activation activation = Activation::None) {
+    return {.a = a, .c = b, .activation = activation, .out = out};
+  }
+  static Map multiply(Operand a, Operand b, BufferId out,
+                      Activation activation = Activation::None) {
+    return {.a = a, .b = b, .activation = activation, .out = out};
+  }
+  static Map mix(Operand from, Operand to, Operand amount, BufferId out) {
+    return {.function = Function::Mix, .a = from, .b = to, .c = amount, .out = out};
+  }
 };
 
 /// out = activation(matrix · in), or out += matrix · in.
@@ -103,6 +121,31 @@ struct Product {
   BufferId out;
   Activation activation = Activation::None;
   bool accumulate = false;
+};
+
+/// RWKV-4's recurrence: an average of the values so far, weighted by exp(key) and by age, in which
+/// the present token has a bonus. Its two sums are kept divided by exp(exponent).
+struct Scan4 {
+  BufferId key;
+  BufferId value;
+  WeightId log_decay;
+  WeightId bonus;
+  StateId numerator;
+  StateId denominator;
+  StateId exponent;
+  BufferId out;
+};
+
+/// The recurrence of RWKV-5 and RWKV-6 on each head's matrix S[key, value]:
+///   out = receptance^T (S + diag(bonus) key value^T);   S = diag(decay) S + key value^T
+struct Scan6 {
+  BufferId receptance;
+  Operand decay;  ///< A buffer or a vector.
+  BufferId key;
+  BufferId value;
+  WeightId bonus;
+  StateId state;
+  BufferId out;
 };
 
 /// RWKV-7's recurrence on each head's matrix S[key, value]:
@@ -116,6 +159,25 @@ struct Scan7 {
   BufferId rate;
   StateId state;
   BufferId out;
+};
+
+/// Copies a part of each slot's state, in its host layout, to a buffer with a row for each slot.
+struct ReadState {
+  StateId state;
+  BufferId out;
+};
+
+struct WriteState {
+  BufferId in;
+  StateId state;
+};
+
+/// Waits for all before it, and hands distinct buffers to a function on the submitting thread.
+struct HostCall {
+  std::vector<BufferId> buffers;
+  HostCallback callback;
+  bool reads = true;   ///< Otherwise the function overwrites them without looking.
+  bool writes = true;  ///< Otherwise it leaves them alone.
 };
 
 // Coarse operations: a back end may run one as a kernel of its own. compose.cpp defines each in
@@ -132,6 +194,8 @@ struct NormShiftMix {
   Norm norm;
   StateId state;
   std::vector<Mix> mixes;
+  HookPoint after_norm = HookPoint::PostAttLayerNorm;
+  HookPoint before_shift = HookPoint::PreAttTokenShift;
 };
 
 /// Products that do not depend on one another.
@@ -140,7 +204,7 @@ struct Products {
 };
 
 /// RWKV-7's time mix between its input and output products: the gates, Scan7, the group norm, the
-/// bonus and the output gate.
+/// bonus and the output gate. It may overwrite `key`, `value` and the inputs of its Gates.
 struct Wkv7 {
   /// sigmoid(bias + in)
   struct Gate {
@@ -153,8 +217,10 @@ struct Wkv7 {
   BufferId value;
   Gate decay;
   Gate rate;
-  Gate value_mix;        ///< How far `value` moves toward `first_value`.
-  BufferId first_value;  ///< Unset in the first layer, as is `value_mix`.
+  /// How far `value` moves toward `first_value`. Unset in the first layer, which writes that
+  /// instead.
+  Gate value_mix;
+  BufferId first_value;
   BufferId gate;
   WeightId removal_scale;
   WeightId key_rate;
@@ -164,12 +230,14 @@ struct Wkv7 {
   BufferId out;
 };
 
-/// residual += down · relu²(up · in)
+/// residual += down · relu²(up · in), times sigmoid(gate · gate_in) if there is a gate
 struct FeedForward {
   BufferId in;
   WeightId up;
   WeightId down;
   BufferId residual;
+  BufferId gate_in;
+  WeightId gate;
 };
 
 /// logits = matrix · norm(in), for the output rows alone.
@@ -182,6 +250,13 @@ struct Head {
 };
 
 using Operation = std::variant<Embed, SelectOutputs, Normalize, GroupSum, Shift, Map, Product,
-                               Scan7, NormShiftMix, Products, Wkv7, FeedForward, Head>;
+                               Scan4, Scan6, Scan7, ReadState, WriteState, HostCall, NormShiftMix,
+                               Products, Wkv7, FeedForward, Head>;
+
+/// The coarse operations come last in the list.
+inline bool is_coarse(const Operation& operation) {
+  static const std::size_t first = Operation(NormShiftMix{}).index();
+  return operation.index() >= first;
+}
 
 }  // namespace godwit

@@ -6,13 +6,9 @@
 
 #include "base/encoding.hpp"
 #include "graph/operations.hpp"
+#include "graph/step.hpp"
 
 namespace godwit {
-
-enum class RowSet {
-  Tokens,   ///< One row per token of the step.
-  Outputs,  ///< One row per token whose logits are wanted.
-};
 
 struct BufferSpec {
   std::string name;
@@ -63,7 +59,7 @@ struct Program {
   std::vector<StateSpec> states;
   std::vector<Operation> operations;
   BufferId embedding;  ///< What Embed writes.
-  BufferId logits;
+  BufferId logits;     ///< Unset in a part of a model whose steps have no outputs.
 
   /// The buffer of this name, which is added if it is new.
   BufferId buffer(const BufferSpec& spec);
@@ -74,7 +70,7 @@ struct Program {
   const WeightSpec& operator[](WeightId id) const { return weights[id.index]; }
   const StateSpec& operator[](StateId id) const { return states[id.index]; }
 
-  [[nodiscard]] int vocabulary_size() const { return (*this)[logits].width; }
+  [[nodiscard]] int vocabulary_size() const { return logits ? (*this)[logits].width : 0; }
   [[nodiscard]] std::int64_t weight_bytes() const;
   /// The floats in one slot's state. On the host, the parts lie end to end in the order of
   /// `states`.

@@ -20,4 +20,17 @@ StepInfo Step::info() const {
       .padded();
 }
 
+int Step::count(RowSet set) const {
+  return static_cast<int>(set == RowSet::Tokens ? rows.size()
+                                                : (set == RowSet::Outputs ? outputs : runs).size());
+}
+
+std::vector<int> Step::slots(RowSet set) const {
+  std::vector<int> result(count(set));
+  for (int i = 0; i < count(set); ++i) {
+    result[i] = rows[set == RowSet::Tokens ? i : (set == RowSet::Outputs ? outputs : runs)[i]].slot;
+  }
+  return result;
+}
+
 }  // namespace godwit

@@ -8,6 +8,13 @@
 
 namespace godwit {
 
+/// Which rows a buffer has.
+enum class RowSet {
+  Tokens,   ///< One for each token of the step.
+  Outputs,  ///< One for each token whose logits are wanted.
+  Slots,    ///< One for each run.
+};
+
 /// Rounds a row count up the ladder 0, 1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256, 384, ...
 int padded_rows(int rows);
 
@@ -46,6 +53,9 @@ struct Step {
   int decode_rows = 0;
 
   [[nodiscard]] StepInfo info() const;
+  [[nodiscard]] int count(RowSet set) const;
+  /// The slot of each row.
+  [[nodiscard]] std::vector<int> slots(RowSet set) const;
 };
 
 }  // namespace godwit

@@ -2,7 +2,10 @@ godwit_layer(model USES graph formats SOURCES
   builder.cpp
   checkpoint.cpp
   definition.cpp
+  emitter.cpp
   encoder.cpp
+  fit.cpp
+  hook_site.cpp
   initial_state.cpp
   model.cpp
   name_table.cpp
@@ -11,4 +14,9 @@ godwit_layer(model USES graph formats SOURCES
   names_st.cpp
   names_transformers.cpp
   random_checkpoint.cpp
-  v7.cpp)
+  split.cpp
+  v4.cpp
+  v5.cpp
+  v6.cpp
+  v7.cpp
+  versions.cpp)

@@ -1,5 +1,7 @@
 #include "model/builder.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "model/initial_state.hpp"
 
@@ -17,19 +19,33 @@ Encoding encoding_of(Scheme scheme, Encoding unquantised) {
   return unquantised;
 }
 
+/// Part of a tensor, from its element at `offset` on.
+TensorView window(const TensorView& whole, std::int64_t offset, Shape shape, Shape strides) {
+  return {whole.dtype,
+          std::move(shape),
+          std::move(strides),
+          {whole.bytes.span.subspan(offset * size_of(whole.dtype)), whole.bytes.owner}};
+}
+
 }  // namespace
 
-ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const DefineOptions& options)
+ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const ModelInfo& info,
+                           const DefineOptions& options)
     : checkpoint_(checkpoint),
       options_(options),
-      encoding_(options.precision == Precision::Fp16 ? Encoding::F16 : Encoding::F32) {}
+      encoding_(options.precision == Precision::Fp16 ? Encoding::F16 : Encoding::F32),
+      definition_{info},
+      emitter_(definition_, options.hooks) {}
 
 void ModelBuilder::enter_layer(int layer) {
-  layer_ = layer;
+  emitter_.begin_layer(layer);
   prefix_ = fmt::format("blocks.{}.", layer);
 }
 
-void ModelBuilder::leave_layers() { prefix_.clear(); }
+void ModelBuilder::leave_layers() {
+  emitter_.begin_layer(definition_.info.layers);
+  prefix_.clear();
+}
 
 /// A `shape` of one dimension takes any of as many elements: vectors come as [1, 1, C] or [H, N]
 /// too.
@@ -51,9 +67,29 @@ WeightId ModelBuilder::declare(WeightSpec spec,
   return definition_.program.add(std::move(spec));
 }
 
-WeightId ModelBuilder::vector(const std::string& name, int size) {
+WeightId ModelBuilder::repeated(const std::string& name, int size, int repeats, Formula formula) {
   accept(prefix_ + name, {size});
-  return declare({prefix_ + name, WeightUse::Vector, 1, size});
+  return declare({prefix_ + name, WeightUse::Vector, 1, size * repeats},
+                 [=](const TensorView& stored) {
+                   std::vector<float> values;
+                   for (const float value : stored.to_floats()) {
+                     values.insert(values.end(), repeats,
+                                   formula != nullptr ? static_cast<float>(formula(value)) : value);
+                   }
+                   return TensorView::contiguous(DType::F32, {std::int64_t{size} * repeats},
+                                                 Bytes::own(std::move(values)));
+                 });
+}
+
+WeightId ModelBuilder::vector(const std::string& name, int size, Formula formula) {
+  return repeated(name, size, 1, formula);
+}
+
+WeightId ModelBuilder::head_vector(const std::string& name, Formula formula) {
+  const ModelInfo& info = definition_.info;
+  const bool per_head = element_count(checkpoint_.at(prefix_ + name).shape) == info.heads();
+  return per_head ? repeated(name, info.heads(), info.head_size, formula)
+                  : vector(name, info.width, formula);
 }
 
 Norm ModelBuilder::norm(const std::string& name, int size, float epsilon) {
@@ -64,24 +100,22 @@ WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs
   WeightSpec spec{prefix_ + name + ".weight", use, outputs, inputs, encoding_};
   if (const auto& packed = accept(spec.name, {outputs, inputs}).packed) {
     // Blocks cannot be turned without quantising again, so the file's orientation decides.
-    if (packed->transposed && use != WeightUse::SparseMatrix) {
+    if (packed->transposed &&
+        (use != WeightUse::SparseMatrix || packed->encoding > Encoding::SF4)) {
       fail(ErrorCode::BadFormat,
-           "{}: {} is packed by columns, which only a feed-forward output may be. Convert the "
+           "{}: {} is packed by columns, which only a feed-forward output in Int8, NF4 or SF4 may "
+           "be. Convert the "
            "model again.",
            checkpoint_.name(), spec.name);
     }
     if (!packed->transposed && use == WeightUse::SparseMatrix) spec.use = WeightUse::Matrix;
     spec.encoding = packed->encoding;
   } else if (!prefix_.empty()) {
-    spec.encoding = encoding_of(options_.quantisation.of_layer(layer_), encoding_);
+    spec.encoding = encoding_of(options_.quantisation.of_layer(emitter_.layer()), encoding_);
   }
   if (spec.use != WeightUse::SparseMatrix) return declare(std::move(spec));
   std::swap(spec.rows, spec.columns);
   return declare(std::move(spec), &TensorView::transposed);
-}
-
-WeightId ModelBuilder::table(const std::string& name, int rows, int columns) {
-  return large(name, WeightUse::Table, rows, columns);
 }
 
 WeightId ModelBuilder::matrix(const std::string& name, int outputs, int inputs) {
@@ -93,9 +127,26 @@ WeightId ModelBuilder::sparse_matrix(const std::string& name, int outputs, int i
 }
 
 WeightId ModelBuilder::factor(const std::string& name, int inputs, int outputs) {
-  accept(prefix_ + name, {inputs, outputs});
+  return factor_side_by_side(name, inputs, outputs, {});
+}
+
+WeightId ModelBuilder::factor_side_by_side(const std::string& name, int inputs, int outputs,
+                                           Part part) {
+  accept(prefix_ + name, {inputs, std::int64_t{part.count} * outputs});
   return declare({prefix_ + name, WeightUse::Matrix, outputs, inputs, encoding_},
-                 &TensorView::transposed);
+                 [=](const TensorView& all) {
+                   return window(all, all.strides[1] * outputs * part.index, {outputs, inputs},
+                                 {all.strides[1], all.strides[0]});
+                 });
+}
+
+WeightId ModelBuilder::factor_stacked(const std::string& name, int inputs, int outputs, Part part) {
+  accept(prefix_ + name, {part.count, inputs, outputs});
+  return declare({prefix_ + name, WeightUse::Matrix, outputs, inputs, encoding_},
+                 [=](const TensorView& all) {
+                   return window(all, all.strides[0] * part.index, {outputs, inputs},
+                                 {all.strides[2], all.strides[1]});
+                 });
 }
 
 void ModelBuilder::ignore(const std::string& name) { accepted_.insert(prefix_ + name); }
@@ -108,32 +159,36 @@ BufferId ModelBuilder::product_input(const std::string& name, int width) {
   return definition_.program.buffer({name, width, RowSet::Tokens, encoding_});
 }
 
-StateId ModelBuilder::state(const std::string& name, int width, int head_size) {
-  accepted_.insert(carrier_of({name, layer_}));
-  return definition_.program.add(StateSpec{name, layer_, width, head_size});
+BufferId ModelBuilder::carried_buffer(const std::string& name, int width) {
+  const BufferId id = buffer(name, width);
+  if (std::ranges::count(definition_.carried, id) == 0) definition_.carried.push_back(id);
+  return id;
 }
 
-void ModelBuilder::emit(Operation op) { definition_.program.operations.push_back(std::move(op)); }
+StateId ModelBuilder::state(StateSpec spec) {
+  spec.layer = emitter_.layer();
+  accepted_.insert(carrier_of(spec));
+  return definition_.program.add(std::move(spec));
+}
 
-BufferId ModelBuilder::embed(WeightId table, const Norm& norm) {
+BufferId ModelBuilder::embed(const std::string& table) {
+  const ModelInfo& info = definition_.info;
+  const BufferId out = definition_.program.embedding = buffer("embedding", info.width);
+  emit(Embed{large(table, WeightUse::Table, info.vocabulary, info.width), out});
+  return out;
+}
+
+void ModelBuilder::head(BufferId residual, const Norm& norm, const std::string& matrix) {
+  const ModelInfo& info = definition_.info;
   Program& program = definition_.program;
-  const int width = program[table].columns;
-  program.embedding = buffer("embedding", width);
-  const BufferId residual = buffer("x", width);
-  emit(Embed{table, program.embedding});
-  emit(Normalize{program.embedding, norm, width, residual});
-  return residual;
+  const BufferId normed = program.buffer({"head.normed", info.width, RowSet::Outputs, encoding_});
+  program.logits = program.buffer({"logits", info.vocabulary, RowSet::Outputs});
+  emit(Head{residual, norm, this->matrix(matrix, info.vocabulary, info.width), normed,
+            program.logits});
 }
 
-void ModelBuilder::head(BufferId residual, const Norm& norm, WeightId matrix) {
-  Program& program = definition_.program;
-  program.logits = program.buffer({"logits", program[matrix].rows, RowSet::Outputs});
-  const BufferId normed =
-      program.buffer({"head.normed", program[residual].width, RowSet::Outputs, encoding_});
-  emit(Head{residual, norm, matrix, normed, program.logits});
-}
-
-Definition ModelBuilder::finish(const ModelInfo& info) && {
+Definition ModelBuilder::finish() && {
+  const ModelInfo& info = definition_.info;
   for (const auto& [name, tensor] : checkpoint_.tensors()) {
     if (!accepted_.contains(name)) {
       fail(ErrorCode::Unsupported,
@@ -142,7 +197,7 @@ Definition ModelBuilder::finish(const ModelInfo& info) && {
            checkpoint_.name(), info.version, name, info.version);
     }
   }
-  definition_.info = info;
+  emitter_.finish();
   return std::move(definition_);
 }
 

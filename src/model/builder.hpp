@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "model/definition.hpp"
+#include "model/emitter.hpp"
 
 namespace godwit {
 
@@ -11,47 +11,66 @@ namespace godwit {
 /// tensor; names are taken within the current layer, if there is one.
 class ModelBuilder {
  public:
-  ModelBuilder(const Checkpoint& checkpoint, const DefineOptions& options);
+  /// Turns each stored value into the one that the math uses. May be null.
+  using Formula = double (*)(double);
+  /// One of several matrices of a size that share a tensor.
+  struct Part {
+    int index = 0;
+    int count = 1;
+  };
+
+  ModelBuilder(const Checkpoint& checkpoint, const ModelInfo& info, const DefineOptions& options);
 
   void enter_layer(int layer);
   void leave_layers();
 
-  WeightId vector(const std::string& name, int size);
+  [[nodiscard]] bool has(const std::string& name) const { return checkpoint_.has(prefix_ + name); }
+  WeightId vector(const std::string& name, int size, Formula formula = nullptr);
+  /// A vector of the model's width, whose tensor may have just one value for each head.
+  WeightId head_vector(const std::string& name, Formula formula);
   Norm norm(const std::string& name, int size, float epsilon);
-  WeightId table(const std::string& name, int rows, int columns);
-  /// A `*.weight` matrix, stored [outputs, inputs].
+  /// A `*.weight` matrix, stored [outputs, inputs]. Within a layer, it is quantised if that is.
   WeightId matrix(const std::string& name, int outputs, int inputs);
   /// The same, for inputs that are mostly zero.
   WeightId sparse_matrix(const std::string& name, int outputs, int inputs);
   /// A low-rank factor, stored [inputs, outputs].
   WeightId factor(const std::string& name, int inputs, int outputs);
+  /// One of the factors in a tensor [inputs, count * outputs].
+  WeightId factor_side_by_side(const std::string& name, int inputs, int outputs, Part part);
+  /// One of the factors in a tensor [count, inputs, outputs].
+  WeightId factor_stacked(const std::string& name, int inputs, int outputs, Part part);
   /// Accepts a tensor that the math does not use, if it is there.
   void ignore(const std::string& name);
 
   BufferId buffer(const std::string& name, int width);
-  /// A buffer that only products read, and which may therefore be rounded as their matrices are.
+  /// A buffer whose values later layers read.
+  BufferId carried_buffer(const std::string& name, int width);
+  /// A buffer that only products read, and which is therefore rounded at fp16 precision.
   BufferId product_input(const std::string& name, int width);
-  StateId state(const std::string& name, int width, int head_size = 0);
+  StateId state(StateSpec spec);
 
-  void emit(Operation op);
-  /// Emits the input of the pass, and returns the residual stream.
-  BufferId embed(WeightId table, const Norm& norm);
-  void head(BufferId residual, const Norm& norm, WeightId matrix);
+  void emit(const Operation& operation) { emitter_.emit(operation); }
+  void reach(std::initializer_list<HookPoint> points) { emitter_.reach(points); }
+  [[nodiscard]] bool is_hooked(HookPoint point) const { return emitter_.is_hooked(point); }
+  /// Emits the look-up in a table, and gives its output.
+  BufferId embed(const std::string& table);
+  void head(BufferId residual, const Norm& norm, const std::string& matrix);
 
   /// Refuses a checkpoint that has tensors left over: they would change the math.
-  Definition finish(const ModelInfo& info) &&;
+  Definition finish() &&;
 
  private:
   const Checkpoint::Tensor& accept(const std::string& name, const Shape& shape);
   WeightId declare(WeightSpec spec, std::function<TensorView(const TensorView&)> prepare = {});
   WeightId large(const std::string& name, WeightUse use, int outputs, int inputs);
+  WeightId repeated(const std::string& name, int size, int repeats, Formula formula);
 
   const Checkpoint& checkpoint_;
   const DefineOptions& options_;
   Encoding encoding_;
   Definition definition_;
+  Emitter emitter_;
   std::set<std::string> accepted_;
-  int layer_ = 0;
   std::string prefix_;
 };
 

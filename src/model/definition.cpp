@@ -1,10 +1,10 @@
 #include "model/definition.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.hpp"
-#include "model/builder.hpp"
-#include "model/v7.hpp"
+#include "model/versions.hpp"
 
 namespace godwit {
 namespace {
@@ -20,9 +20,10 @@ bool any_name_contains(const Checkpoint& checkpoint, std::string_view part) {
   if (checkpoint.tensors().empty()) content = "no tensors";
   if (any_name_contains(checkpoint, "time_state")) content = "a tuned initial state";
   if (any_name_contains(checkpoint, "lora")) content = "a LoRA adapter";
-  if (any_name_contains(checkpoint, "attn.r_k")) content = "a model in the fla layout";
+
   fail(ErrorCode::Unsupported,
-       "{} is not an RWKV checkpoint: it holds {}. Use an RWKV-7 .pth, or a web-rwkv .st.",
+       "{} is not an RWKV checkpoint: it holds {}. Use a model of RWKV-4 to RWKV-7; adapters go "
+       "with --lora or --state.",
        checkpoint.name(), content);
 }
 
@@ -30,12 +31,49 @@ int detect_version(const Checkpoint& checkpoint) {
   const auto has = [&](const char* name) {
     return checkpoint.has(std::string("blocks.0.att.") + name);
   };
+  if (!checkpoint.has("emb.weight") && !has("key.weight")) refuse_as_no_model(checkpoint);
   if (has("r_k")) return 7;
-  if (!checkpoint.has("emb.weight")) refuse_as_no_model(checkpoint);
-  if (has("time_maa_x") || has("time_mix_x")) return 6;
+  if (has("time_maa_x")) return 6;
   if (has("ln_x.weight") && has("time_decay")) return 5;
   if (has("time_first")) return 4;
   refuse_as_no_model(checkpoint);
+}
+
+int count_layers(const Checkpoint& checkpoint) {
+  const auto has_block = [&](int layer) {
+    const std::string prefix = fmt::format("blocks.{}.", layer);
+    const auto next = checkpoint.tensors().lower_bound(prefix);
+    return next != checkpoint.tensors().end() && next->first.starts_with(prefix);
+  };
+  int layers = 0;
+  while (has_block(layers)) ++layers;
+  return layers;
+}
+
+void emit_layer(const Version& version, Layer layer) {
+  using enum HookPoint;
+  ModelBuilder& model = layer.model;
+  const int width = layer.info.width;
+  model.enter_layer(layer.index);
+  layer.att_shift = model.state({.name = "att_shift", .width = width});
+  layer.recurrence = version.recurrence(model, layer.info);
+  layer.ffn_shift = model.state({.name = "ffn_shift", .width = width});
+
+  model.reach({PreAtt});
+  const BufferId gated = version.time_mix(layer);
+  model.reach({PreAttOut});
+  const WeightId output = model.matrix("att.output", width, width);
+  if (model.is_hooked(PostAttOut)) {
+    const BufferId out = model.buffer("att.out", width);
+    model.emit(Product{gated, output, out});
+    model.reach({PostAttOut});
+    model.emit(Map::add(layer.x, out, layer.x));
+  } else {
+    model.emit(Product{.in = gated, .matrix = output, .out = layer.x, .accumulate = true});
+  }
+  model.reach({PostAtt, PreFfn});
+  version.channel_mix(layer);
+  model.reach({PostFfn});
 }
 
 }  // namespace
@@ -48,15 +86,26 @@ std::int64_t Definition::parameters() const {
 }
 
 Definition define_model(const Checkpoint& checkpoint, const DefineOptions& options) {
-  const int version = detect_version(checkpoint);
-  if (version != 7) {
-    fail(ErrorCode::Unsupported, "{} is an RWKV-{} model, and Godwit runs RWKV-7. Use a v7 model.",
-         checkpoint.name(), version);
-  }
-  ModelBuilder builder(checkpoint, options);
-  const ModelInfo info = measure_v7(checkpoint);
-  emit_v7(info, builder);
-  return std::move(builder).finish(info);
+  ModelInfo info{.version = detect_version(checkpoint),
+                 .vocabulary = checkpoint.dimension("emb.weight", 0),
+                 .layers = count_layers(checkpoint),
+                 .width = checkpoint.dimension("emb.weight", 1),
+                 .hidden = checkpoint.dimension("blocks.0.ffn.key.weight", 0)};
+  const Version& version = *std::array{&kV4, &kV5, &kV6, &kV7}[info.version - 4];
+  version.measure(checkpoint, info);
+
+  ModelBuilder model(checkpoint, info, options);
+  const BufferId embedding = model.embed("emb");
+  model.reach({HookPoint::PostEmbedLoaded});
+  const BufferId x = model.carried_buffer("x", info.width);
+  model.emit(Normalize{embedding, model.norm("blocks.0.ln0", info.width, kLayerNormEpsilon),
+                       info.width, x});
+  model.reach({HookPoint::PostEmbedLayerNorm});
+  for (int layer = 0; layer < info.layers; ++layer) emit_layer(version, {model, info, layer, x});
+  model.leave_layers();
+  model.head(x, model.norm("ln_out", info.width, kLayerNormEpsilon), "head");
+  model.reach({HookPoint::PostHead});
+  return std::move(model).finish();
 }
 
 }  // namespace godwit

@@ -15,7 +15,9 @@ WeightEncoder::WeightEncoder(const Checkpoint& checkpoint, int threads)
 void WeightEncoder::encode(const WeightSource& source, const WeightSpec& spec, const Sink& sink) {
   constexpr std::int64_t kBlockBytes = 16 << 20;
   constexpr int kTaskRows = 32;
-  const Checkpoint::Tensor& tensor = checkpoint_.at(source.tensor);
+  const Checkpoint::Tensor nothing{.open = [] { return TensorView{}; }};
+  const Checkpoint::Tensor& tensor =
+      source.tensor.empty() ? nothing : checkpoint_.at(source.tensor);
   const bool as_stored = tensor.packed && is_packed(spec.encoding);
   TensorView view;
   if (!as_stored) {

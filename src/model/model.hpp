@@ -16,18 +16,11 @@ struct LoadOptions {
   int threads = 1;
   Progress progress;
   Quantisation quantisation;
+  std::vector<Hook> hooks;
+  /// If set, this device takes the embedding table and every layer but the last `device_layers`.
+  std::shared_ptr<Device> host;
+  int device_layers = kAllLayers;
 };
-
-/// The bytes of device memory that running a program takes, padding aside.
-struct MemoryNeed {
-  std::uint64_t weights = 0;
-  std::uint64_t slots = 0;
-  std::uint64_t buffers = 0;
-
-  [[nodiscard]] std::uint64_t total() const { return weights + slots + buffers; }
-};
-
-MemoryNeed memory_need(const Program& program, const Capacity& capacity);
 
 /// A model whose weights are on a device. Copies share them.
 struct Model {
@@ -35,10 +28,11 @@ struct Model {
   std::shared_ptr<Device> device;
   Weights weights;
   State initial_state;  ///< What every sequence starts from; empty for the blank state.
+  /// If set, this holds the embedding table and the first `host_layers` layers, not `device`.
+  std::shared_ptr<Device> host;
+  int host_layers = 0;
 
-  [[nodiscard]] std::shared_ptr<Executor> bind(const Capacity& capacity) const {
-    return device->bind(definition.program, weights, capacity);
-  }
+  [[nodiscard]] std::shared_ptr<Executor> bind(const Capacity& capacity) const;
 };
 
 /// Streams the weights to the device through a buffer of a few megabytes, checking their range.

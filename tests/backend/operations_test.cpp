@@ -28,6 +28,8 @@ double activated(Activation activation, double x) {
     case Activation::None: break;
     case Activation::Sigmoid: return 1 / (1 + std::exp(-x));
     case Activation::Tanh: return std::tanh(x);
+    case Activation::Silu: return x / (1 + std::exp(-x));
+    case Activation::Decay: return std::exp(-std::exp(x));
     case Activation::ReluSquared: return x > 0 ? x * x : 0;
     case Activation::Exp: return std::exp(x);
     case Activation::InverseLength: return 1 / std::max(std::sqrt(x), 1e-12);
@@ -60,6 +62,8 @@ TEST_P(Operations, ActivationsHoldOverTheirRange) {
       {Sigmoid, wide},
       {Tanh, wide},
       {ReluSquared, wide},
+      {Decay, wide},
+      {Silu, {-1e4F, -20, -3, 0, 0.3F, 7, 1e15F}},
       {Exp, {-1e30F, -100, -9, -0.6F, 0, 0.35F, 2, 40}},
       {InverseLength, {0, 1e-30F, 1e-6F, 2, 1e20F}}};
   for (const auto& [activation, x] : cases) {
@@ -116,6 +120,7 @@ struct ProductCase {
   int rows, inputs, outputs;
   WeightUse use;
   Encoding encoding;
+  Encoding in = encoding;
 };
 
 /// tanh(W x) + W x, through both kinds of epilogue.
@@ -126,9 +131,12 @@ void check_product(const std::shared_ptr<Device>& device, const ProductCase& c) 
   // The first row is full, the second empty, and the others have about one input in eight.
   for (int i = c.inputs; sparse && i < c.rows * c.inputs; ++i)
     x[i] = i >= 2 * c.inputs && x[i] > 0.75F ? x[i] : 0;
-  const Values w = rig.noise(c.inputs * c.outputs);
-  const WeightId matrix = rig.weight(c.use, sparse ? c.inputs : c.outputs, w, c.encoding);
-  const BufferId in = rig.buffer(c.inputs, c.encoding);
+  const int rows = sparse ? c.inputs : c.outputs;
+  Values w = rig.noise(c.inputs * c.outputs);
+  const WeightId matrix = is_packed(c.encoding)
+                              ? rig.packed(c.use, rows, c.inputs + c.outputs - rows, c.encoding, w)
+                              : rig.weight(c.use, rows, w, c.encoding);
+  const BufferId in = rig.buffer(c.inputs, c.in);
   const BufferId out = rig.buffer(c.outputs);
   rig.emit(Map{.a = rig.input(), .out = in});
   rig.emit(Product{in, matrix, out, Activation::Tanh});
@@ -140,9 +148,12 @@ void check_product(const std::shared_ptr<Device>& device, const ProductCase& c) 
       sum += double{x[row * c.inputs + i]} * w[sparse ? i * c.outputs + o : o * c.inputs + i];
     return std::tanh(sum) + sum;
   });
-  EXPECT_TRUE(all_near(rig.run(out, x), expected, 1e-6 + 2e-7 * c.inputs))
-      << fmt::format("{} × {} × {}, sparse {}, half {}", c.rows, c.inputs, c.outputs, sparse,
-                     c.encoding == Encoding::F16);
+  // Beside fp16 inputs, a back end may round the unpacked weights to fp16 as well.
+  const double rounding =
+      is_packed(c.encoding) && c.in == Encoding::F16 ? 0x1p-10 * std::sqrt(c.inputs) : 0;
+  EXPECT_TRUE(all_near(rig.run(out, x), expected, 1e-6 + 2e-7 * c.inputs + rounding))
+      << fmt::format("{} × {} × {}, sparse {}, {} with {}", c.rows, c.inputs, c.outputs, sparse,
+                     name_of(c.encoding), name_of(c.in));
 }
 
 TEST_P(Operations, ProductsOfEveryTileAndLayout) {
@@ -156,6 +167,34 @@ TEST_P(Operations, ProductsOfEveryTileAndLayout) {
       for (const int rows : {1, 3, 20}) check_product(device(), {rows, 9000, 70, use, encoding});
       check_product(device(), {130, 500, 403, use, encoding});
     }
+  }
+}
+
+TEST_P(Operations, ProductsReadEveryPackedEncoding) {
+  for (auto encoding = Encoding::Int8; encoding <= Encoding::Q6_K;
+       encoding = static_cast<Encoding>(static_cast<int>(encoding) + 1)) {
+    for (const WeightUse use : {WeightUse::Matrix, WeightUse::SparseMatrix}) {
+      if (use == WeightUse::SparseMatrix && encoding > Encoding::SF4) continue;
+      for (const int rows : {1, 2, 4, 7, 12, 20, 131}) {
+        check_product(device(), {rows, 45, 83, use, encoding, Encoding::F16});
+        check_product(device(), {rows, rows > 100 ? 256 : 1280, 70, use, encoding, Encoding::F16});
+      }
+      for (const int rows : {1, 11})
+        check_product(device(), {rows, 512, 150, use, encoding, Encoding::F32});
+    }
+  }
+}
+
+TEST_P(Operations, EmbedReadsAPackedTable) {
+  constexpr int kWidth = 512;
+  for (const Encoding encoding :
+       {Encoding::Int8, Encoding::Q5_1, Encoding::Q2_K, Encoding::Q4_K, Encoding::Q6_K}) {
+    Rig rig(device(), kWidth);
+    Values table;
+    rig.emit(Embed{rig.packed(WeightUse::Table, 3, kWidth, encoding, table), rig.input()});
+    SimpleRuntime runtime(rig.finish(rig.input()), {});
+
+    EXPECT_TRUE(all_near(run_all(runtime, {{{0, {0, 1, 2}, Outputs::Full}}}).front(), table, 1e-6));
   }
 }
 

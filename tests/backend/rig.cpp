@@ -6,7 +6,7 @@ namespace godwit::test {
 
 Rig::Rig(std::shared_ptr<Device> device, int width) : model_{.device = std::move(device)} {
   model_.definition.program.embedding = buffer(width);
-  emit(Embed{weight(WeightUse::Table, 1, Values(width)), input()});
+  emit(Embed{weight(WeightUse::Table, kTokens, Values(std::size_t{kTokens} * width)), input()});
 }
 
 Values Rig::noise(int count) {
@@ -24,9 +24,32 @@ WeightId Rig::weight(WeightUse use, int rows, const Values& values, Encoding enc
   const WeightSpec spec{"weight", use, rows, static_cast<int>(values.size()) / rows, encoding};
   std::vector<Half> halves(values.size());
   std::ranges::transform(values, halves.begin(), to_half);
+  return store(spec, encoding == Encoding::F16 ? std::as_bytes(std::span(halves))
+                                               : std::as_bytes(std::span(values)));
+}
+
+WeightId Rig::packed(WeightUse use, int rows, int columns, Encoding encoding, Values& values) {
+  const Packing& packing = packing_of(encoding);
+  const std::int64_t stride = row_bytes(encoding, columns);
+  std::vector<std::byte> bytes(rows * stride);
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(random_.next());
+  const float unit = packing.group > 0 ? 1.0F / 128 : 1;
+  const float level = packing.book != nullptr ? 128 : static_cast<float>(1 << packing.bits);
+  values.resize(std::int64_t{rows} * columns);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    PackedRowWriter writer(encoding, columns, &bytes[row * stride]);
+    for (int block = 0; block < ceil_div(columns, packing.block); ++block) {
+      const Values pair = noise(2);
+      writer.set_block(block, to_half(pair[0] * unit / level), to_half(pair[1] * unit / 2));
+    }
+    decode_row(encoding, &bytes[row * stride], std::span(values).subspan(row * columns, columns));
+  }
+  return store({"packed", use, rows, columns, encoding}, bytes);
+}
+
+WeightId Rig::store(const WeightSpec& spec, std::span<const std::byte> rows) {
   const std::shared_ptr<Weight> stored = model_.device->allocate(spec);
-  stored->write(0, encoding == Encoding::F16 ? std::as_bytes(std::span(halves))
-                                             : std::as_bytes(std::span(values)));
+  stored->write(0, rows);
   model_.weights.push_back(stored);
   return model_.definition.program.add(spec);
 }

@@ -13,6 +13,9 @@ using Values = std::vector<float>;
 /// that it ends with comes back as logits.
 class Rig {
  public:
+  /// Ids below this read as zeros.
+  static constexpr int kTokens = 3;
+
   Rig(std::shared_ptr<Device> device, int width);
 
   /// In [-1, 1], and exact in fp16.
@@ -21,6 +24,8 @@ class Rig {
   [[nodiscard]] BufferId input() const { return program().embedding; }
   BufferId buffer(int width, Encoding encoding = Encoding::F32);
   WeightId weight(WeightUse use, int rows, const Values& values, Encoding encoding = Encoding::F32);
+  /// Random codes, scales and factors, which give `values` of about [-1, 1].
+  WeightId packed(WeightUse use, int rows, int columns, Encoding encoding, Values& values);
   WeightId vector(const Values& values) { return weight(WeightUse::Vector, 1, values); }
   StateId state(int width, int head_size = 0);
   void emit(Operation op) { model_.definition.program.operations.push_back(std::move(op)); }
@@ -33,6 +38,8 @@ class Rig {
 
  private:
   [[nodiscard]] const Program& program() const { return model_.definition.program; }
+
+  WeightId store(const WeightSpec& spec, std::span<const std::byte> rows);
 
   Model model_;
   Random random_{7};

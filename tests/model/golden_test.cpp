@@ -1,5 +1,7 @@
 // Against the outputs of the official rwkv package.
 
+#include <cmath>
+
 #include "support/devices.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
@@ -20,6 +22,25 @@ void check_fixtures(const std::shared_ptr<Device>& device, Precision precision) 
     const Model model =
         load_model(checkpoint_at(fixture_path("models") / file), device, {precision});
     expect_agreement(model, golden_of(file), Tolerance::of(precision));
+  }
+}
+
+TEST_P(Goldens, EarlierVersions) {
+  REQUIRE_FIXTURES();
+  for (const std::string name : {"rand-v4", "rand-v5.1-gate", "rand-v6", "tiny-v4",
+                                 "tiny-v5.1-nogate", "tiny-v5.2", "tiny-v6"}) {
+    SCOPED_TRACE(name);
+    const Checkpoint checkpoint = checkpoint_at(fixture_path("models/" + name + ".pth"));
+    const Expected golden = golden_of(name + ".pth");
+    expect_agreement(load_model(checkpoint, device(), {Precision::Fp32}), golden,
+                     Tolerance::of(Precision::Fp32), {7, 256});
+
+    // These three were trained in fp32, so rounding their weights costs more; tiny-v4's underflow.
+    Tolerance tolerance = Tolerance::of(Precision::Fp16);
+    if (name.starts_with("tiny-v5")) tolerance = {0.3, 6 * tolerance.state};
+    if (name == "tiny-v4") tolerance.state = INFINITY;
+    expect_agreement(load_model(checkpoint, device(), {Precision::Fp16}), golden, tolerance,
+                     {7, 256});
   }
 }
 

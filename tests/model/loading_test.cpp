@@ -13,9 +13,10 @@ namespace {
 /// The CPU, reporting a chosen amount of free memory.
 class Cramped final : public Device {
  public:
-  explicit Cramped(std::uint64_t available) : available_(available) {}
+  explicit Cramped(std::uint64_t available, DeviceKind kind = DeviceKind::Cpu)
+      : info_{"cramped", kind}, available_(available) {}
 
-  [[nodiscard]] const DeviceInfo& info() const override { return cpu_->info(); }
+  [[nodiscard]] const DeviceInfo& info() const override { return info_; }
   [[nodiscard]] std::uint64_t available_memory() const override { return available_; }
   std::shared_ptr<Weight> allocate(const WeightSpec& spec) override {
     ADD_FAILURE() << "allocated " << spec.name;
@@ -27,6 +28,7 @@ class Cramped final : public Device {
   }
 
  private:
+  DeviceInfo info_;
   std::uint64_t available_;
   std::shared_ptr<Device> cpu_ = cpu::open({});
 };
@@ -120,8 +122,18 @@ TEST(Fit, AModelTooLargeIsRefusedBeforeAnythingIsAllocated) {
       return load_model(checkpoint, std::make_shared<Cramped>(available), options);
     };
   };
-  EXPECT_TRUE(fails_with(loading(2'000'000'000, {}), ErrorCode::OutOfMemory,
-                         {"3.1 GB of weights", "2.0 GB is free", "smaller model"}));
+  EXPECT_TRUE(fails_with(loading(1'000'000'000, {}), ErrorCode::OutOfMemory,
+                         {"3.1 GB of weights", "1.0 GB is free", "smaller model"}));
+  EXPECT_TRUE(fails_with(loading(2'500'000'000, {}), ErrorCode::OutOfMemory,
+                         {"would fit with --quant all (2.0 GB)"}));
+  EXPECT_TRUE(
+      fails_with(loading(1'500'000'000, {}), ErrorCode::OutOfMemory, {"--quant-nf4 all (1.4 GB)"}));
+  EXPECT_TRUE(fails_with(
+      [&] {
+        return load_model(checkpoint,
+                          std::make_shared<Cramped>(1'000'000'000, DeviceKind::DiscreteGpu), {});
+      },
+      ErrorCode::OutOfMemory, {"--gpu-layers 6 "}));
   EXPECT_TRUE(fails_with(loading(4'000'000'000, {Precision::Fp32}), ErrorCode::OutOfMemory,
                          {"--precision fp16"}));
   EXPECT_TRUE(fails_with(loading(4'000'000'000, {.capacity = {1024}}), ErrorCode::OutOfMemory,
@@ -131,12 +143,7 @@ TEST(Fit, AModelTooLargeIsRefusedBeforeAnythingIsAllocated) {
 TEST(OtherFiles, AreNamedForWhatTheyAre) {
   REQUIRE_FIXTURES();
   for (const auto& [file, cause] :
-       std::map<std::string, std::string>{{"models/rand-v4.pth", "RWKV-4"},
-                                          {"models/rand-v5.1-gate.st", "RWKV-5"},
-                                          {"models/rand-v6.pth", "RWKV-6"},
-                                          {"models/rand-v6.st", "RWKV-6"},
-                                          {"models/rand-v7-fla/model.safetensors", "fla"},
-                                          {"adapters/rand-v7.lora", "LoRA"},
+       std::map<std::string, std::string>{{"adapters/rand-v7.lora", "LoRA"},
                                           {"adapters/rand-v7-lora.pth", "LoRA"},
                                           {"adapters/rand-v7-state.pth", "initial state"},
                                           {"goldens/rand-v7.safetensors", "not an RWKV"}}) {

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "backend/cpu/device.hpp"
+#include "base/system.hpp"
 #include "graph/compose.hpp"
 #include "model/random_checkpoint.hpp"
 #include "support/devices.hpp"
@@ -19,10 +20,13 @@ Program all_primitives(const Program& program) {
   return compose(program, [](const Operation&) { return false; });
 }
 
-void check(const std::shared_ptr<Device>& device, const reference::Sizes& sizes, int tokens,
-           const std::vector<int>& chunk_sizes, bool composed = false) {
-  SCOPED_TRACE(fmt::format("width {}, head size {}", sizes.width, sizes.head_size));
-  const reference::Tensors tensors = reference::random_rwkv7(sizes, sizes.width);
+using reference::Version;
+
+void check(const std::shared_ptr<Device>& device, Version version, const reference::Sizes& sizes,
+           int tokens, const std::vector<int>& chunk_sizes, bool composed = false) {
+  SCOPED_TRACE(fmt::format("version {}, width {}, head size {}", static_cast<int>(version),
+                           sizes.width, sizes.head_size));
+  const reference::Tensors tensors = reference::random_model(version, sizes, sizes.width);
   const Expected expected =
       Expected::from_reference(tensors, random_tokens(tokens, sizes.vocab, 3));
   const Checkpoint checkpoint = checkpoint_of(tensors);
@@ -34,28 +38,48 @@ void check(const std::shared_ptr<Device>& device, const reference::Sizes& sizes,
 }
 
 TEST_P(RandomModels, LongerThanEveryChunk) {
-  check(device(), kSmallSizes, 1100, {1, 7, 256, 1024});
+  check(device(), Version::V7, kSmallSizes, 1100, {1, 7, 256, 1024});
 }
 
 TEST_P(RandomModels, SizesThatAreNoMultipleOfAVector) {
-  for (const reference::Sizes& sizes :
-       std::vector<reference::Sizes>{{37, 21, 2, 7, 45, 3, 5, 1, 9},
-                                     {301, 100, 3, 20, 333, 17, 12, 7, 33},
-                                     {65, 192, 2, 64, 201, 13, 35, 5, 67},
-                                     {50, 72, 1, 72, 90, 72, 8, 8, 8}}) {
-    check(device(), sizes, 70, {1, 7, 256, 1024});
+  for (const Version version : kVersions) {
+    for (const reference::Sizes& sizes :
+         std::vector<reference::Sizes>{{37, 21, 2, 7, 45, 3, 5, 1, 9},
+                                       {301, 100, 3, 20, 333, 17, 12, 7, 33},
+                                       {65, 192, 2, 64, 201, 13, 35, 5, 67},
+                                       {50, 72, 1, 72, 90, 72, 8, 8, 8}}) {
+      check(device(), version, sizes, 40, {1, 7, 256});
+    }
   }
 }
 
 TEST_P(RandomModels, ComposedOfPrimitivesAlone) {
-  check(device(), kSmallSizes, 70, {1, 7, 256}, true);
+  check(device(), Version::V7, kSmallSizes, 70, {1, 7, 256}, true);
 }
 
 TEST_P(RandomModels, AtReleasedWidths) {
-  check(device(), {1000, 768, 2, 64, 3072, 64, 64, 32, 128}, 40, {3, 64});
-  if (on_cpu()) return;  // The CPU's kernels do not vary with the width, and these take long.
-  check(device(), {1000, 2560, 2, 64, 10240, 96, 96, 64, 320}, 40, {1, 3, 12, 24, 64});
-  check(device(), {1000, 4096, 2, 64, 16384, 128, 128, 96, 480}, 20, {1, 7, 64});
+  check(device(), Version::V7, {1000, 768, 2, 64, 3072, 64, 64, 32, 128}, 40, {3, 64});
+  if (on_cpu()) return;  // The CPU's kernels do not vary with the width.
+  check(device(), Version::V4, {1000, 768, 2, 64, 3072}, 40, {3, 64});
+  check(device(), Version::V6, {1000, 768, 2, 64, 2688, 64, 32}, 40, {3, 64});
+}
+
+// The reference takes minutes at these widths, so the CPU back end stands in for it.
+TEST_P(RandomModels, AgreeWithTheCpuAtTheLargestWidths) {
+  if (GetParam() != "cuda") GTEST_SKIP() << "for the tuned GPU kernels alone";
+  for (const std::string_view name : {"2.9b", "7.2b"}) {
+    ModelShape shape = *std::ranges::find(released_shapes(), name, &ModelShape::name);
+    shape.info.layers = 2;
+    shape.info.vocabulary = 1000;
+    const Checkpoint checkpoint = random_checkpoint(shape, usable_cpu_count());
+    for (const Quantisation& quantisation : {Quantisation{}, Quantisation{.int8 = 2, .nf4 = 1}}) {
+      const LoadOptions options{.threads = usable_cpu_count(), .quantisation = quantisation};
+      const Expected expected = Expected::from_model(load_model(checkpoint, cpu::open({}), options),
+                                                     random_tokens(150, 1000, 1));
+      expect_agreement(load_model(checkpoint, device(), options), expected,
+                       Tolerance::of(Precision::Fp16), {1, 3, 7, 12, 24, 256});
+    }
+  }
 }
 
 TEST(BenchmarkWeights, HaveTheStatedDensityAndIndependentRows) {
@@ -67,7 +91,7 @@ TEST(BenchmarkWeights, HaveTheStatedDensityAndIndependentRows) {
 
     // The last layer's hidden units take the place of the logits.
     Program& program = model.definition.program = all_primitives(model.definition.program);
-    const BufferId hidden = program.buffer({"ffn.hidden", kHidden, RowSet::Tokens, Encoding::F16});
+    const BufferId hidden = program.buffer({"ffn.k", kHidden, RowSet::Tokens, Encoding::F16});
     program.logits = program.buffer({"probe", kHidden, RowSet::Outputs});
     program.operations.emplace_back(SelectOutputs{hidden, program.logits});
     SimpleRuntime runtime(model, {});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -97,6 +98,16 @@ testing::AssertionResult all_near(std::span<const float> actual, std::span<const
     }
   }
   return testing::AssertionSuccess();
+}
+
+Expected Expected::from_model(const Model& model, const std::vector<TokenId>& tokens) {
+  SimpleRuntime runtime(model, {});
+  Expected expected{tokens, std::vector<int>(tokens.size()),
+                    run_all(runtime, {{sequence_of(0, tokens)}}).front()};
+  std::iota(expected.positions.begin(), expected.positions.end(), 0);
+  for (const NamedTensor& tensor : state_tensors(runtime.program(), runtime.read(0)))
+    expected.state[tensor.name] = tensor.view.to_floats();
+  return expected;
 }
 
 Expected Expected::from_golden(const std::filesystem::path& path) {

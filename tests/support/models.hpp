@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <map>
 #include <span>
@@ -15,6 +16,10 @@ namespace godwit::test {
 
 /// Small, but with the head size of the fused kernels.
 inline constexpr reference::Sizes kSmallSizes{100, 128, 2, 64, 192, 16, 24, 8, 32};
+
+inline constexpr std::array kVersions{reference::Version::V4,     reference::Version::V5NoGate,
+                                      reference::Version::V5Gate, reference::Version::V52,
+                                      reference::Version::V6,     reference::Version::V7};
 
 Checkpoint checkpoint_of(const reference::Tensors& tensors);
 Checkpoint checkpoint_at(const std::filesystem::path& path);
@@ -38,6 +43,7 @@ struct Expected {
   std::vector<float> logits;
   std::map<std::string, std::vector<float>> state;
 
+  static Expected from_model(const Model& model, const std::vector<TokenId>& tokens);
   static Expected from_golden(const std::filesystem::path& path);
   static Expected from_reference(const reference::Tensors& tensors, std::vector<TokenId> tokens);
 };

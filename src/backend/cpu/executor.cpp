@@ -15,7 +15,7 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
       : context_(std::move(context)),
         vocabulary_(program.vocabulary_size()),
         slots_(program, capacity.slots),
-        forward_(*context_, program, std::move(weights), slots_, capacity.token_rows()),
+        forward_(*context_, program, std::move(weights), slots_, capacity),
         samplers_(context_->pool.size()) {}
 
   std::unique_ptr<Job> dispatch(const StepInfo& info) override;

@@ -20,7 +20,7 @@ bool has_kernel(const Operation& operation) {
 }  // namespace
 
 Forward::Forward(Context& context, const Program& program, Weights weights, Slots& slots,
-                 int token_rows)
+                 const Capacity& capacity)
     : context_(context),
       kernels_(context.kernels),
       program_(compose(program, has_kernel)),
@@ -29,7 +29,7 @@ Forward::Forward(Context& context, const Program& program, Weights weights, Slot
       multiplier_(context) {
   int widest = 0;
   for (const BufferSpec& spec : program_.buffers) {
-    buffers_.emplace_back(spec.rows == RowSet::Tokens ? token_rows : 1, spec.width);
+    buffers_.emplace_back(capacity.rows(spec.rows), spec.width);
     widest = std::max(widest, spec.width);
   }
   for (int thread = 0; thread < context.pool.size(); ++thread) {
@@ -55,11 +55,6 @@ void Forward::run(const Step& step) {
         },
         operation);
   }
-}
-
-int Forward::row_count(BufferId id) const {
-  return static_cast<int>(program_[id].rows == RowSet::Tokens ? step_->rows.size()
-                                                              : step_->outputs.size());
 }
 
 const PackedWeight& Forward::weight(WeightId id) const {
@@ -186,6 +181,39 @@ void Forward::multiply(std::span<const Product> products) {
   multiplier_.run(products_);
 }
 
+void Forward::apply(const Scan4& op) {
+  constexpr int kChannels = 256;
+  const int parts = ceil_div(width(op.out), kChannels);
+  context_.pool.run(std::ssize(step_->runs) * parts, [&](std::int64_t task, int) {
+    const int first = step_->runs[task / parts];
+    const int channel = static_cast<int>(task % parts) * kChannels;
+    const auto state = [&](StateId id) {
+      return slots_.part(step_->rows[first].slot, id) + channel;
+    };
+    for (int row = first; row < first + step_->rows[first].length; ++row) {
+      const auto at = [&](BufferId id) { return rows(id)[row] + channel; };
+      kernels_.scan4(
+          {at(op.key), at(op.value), vector(op.log_decay, channel), vector(op.bonus, channel),
+           at(op.out), state(op.numerator), state(op.denominator), state(op.exponent)},
+          std::min(kChannels, width(op.out) - channel));
+    }
+  });
+}
+
+void Forward::apply(const Scan6& op) {
+  for_heads(op.state, [&](int first, int channel, float* state, int) {
+    const auto* fixed = std::get_if<WeightId>(&op.decay);
+    for (int row = first; row < first + step_->rows[first].length; ++row) {
+      const auto at = [&](BufferId id) { return rows(id)[row] + channel; };
+      const float* decay =
+          fixed != nullptr ? vector(*fixed, channel) : at(std::get<BufferId>(op.decay));
+      kernels_.scan6({at(op.receptance), decay, at(op.key), at(op.value), vector(op.bonus, channel),
+                      at(op.out)},
+                     state, program_[op.state].head_size);
+    }
+  });
+}
+
 void Forward::apply(const Scan7& op) {
   for_heads(op.state, [&](int first, int channel, float* state, int) {
     for (int row = first; row < first + step_->rows[first].length; ++row) {
@@ -195,6 +223,31 @@ void Forward::apply(const Scan7& op) {
                      state, program_[op.state].head_size);
     }
   });
+}
+
+void Forward::apply(const ReadState& op) {
+  for_rows(op.out, [&](int run) {
+    std::copy_n(slots_.part(step_->rows[step_->runs[run]].slot, op.state), width(op.out),
+                rows(op.out)[run]);
+  });
+}
+
+void Forward::apply(const WriteState& op) {
+  for_rows(op.in, [&](int run) {
+    std::copy_n(rows(op.in)[run], width(op.in),
+                slots_.part(step_->rows[step_->runs[run]].slot, op.state));
+  });
+}
+
+void Forward::apply(const HostCall& op) {
+  std::vector<std::vector<int>> slots(op.buffers.size());
+  std::vector<HostRows> views;
+  for (const BufferId id : op.buffers) {
+    const std::vector<int>& own = slots[views.size()] = step_->slots(program_[id].rows);
+    views.push_back({rows(id).data, static_cast<std::size_t>(rows(id).stride),
+                     static_cast<std::size_t>(width(id)), own});
+  }
+  op.callback(views);
 }
 
 // A run's first row both reads the state and replaces it, so no other task touches it.

@@ -10,7 +10,8 @@ namespace godwit::cpu {
 /// Runs a program's operations. Every buffer is F32, whatever less the program would allow.
 class Forward {
  public:
-  Forward(Context& context, const Program& program, Weights weights, Slots& slots, int token_rows);
+  Forward(Context& context, const Program& program, Weights weights, Slots& slots,
+          const Capacity& capacity);
 
   void run(const Step& step);
   [[nodiscard]] Rows logits() const { return rows(program_.logits); }
@@ -23,7 +24,12 @@ class Forward {
   void apply(const Shift& op);
   void apply(const Map& op);
   void apply(const Product& op) { multiply({&op, 1}); }
+  void apply(const Scan4& op);
+  void apply(const Scan6& op);
   void apply(const Scan7& op);
+  void apply(const ReadState& op);
+  void apply(const WriteState& op);
+  void apply(const HostCall& op);
   void apply(const NormShiftMix& op);
   void apply(const Products& op) { multiply(op.products); }
   void apply(const Wkv7& op);
@@ -40,7 +46,7 @@ class Forward {
   void for_heads(StateId state, const Body& body);
 
   [[nodiscard]] Rows rows(BufferId id) const { return id ? buffers_[id.index].rows() : Rows{}; }
-  [[nodiscard]] int row_count(BufferId id) const;
+  [[nodiscard]] int row_count(BufferId id) const { return step_->count(program_[id].rows); }
   [[nodiscard]] int width(BufferId id) const { return program_[id].width; }
   [[nodiscard]] const PackedWeight& weight(WeightId id) const;
   [[nodiscard]] const float* vector(WeightId id, int from = 0) const;

@@ -12,10 +12,12 @@
 
 namespace godwit::cpu {
 
-/// A Matrix is stored as panels of this many outputs, each [input][kPanel].
+/// A Matrix is stored as panels of this many outputs, each [input][kPanel]. A packed one's panel
+/// is a packed row in which every word, scale and factor is followed by those of the other outputs.
 inline constexpr int kPanel = 16;
 /// A SparseMatrix is stored as panels [input][kSparsePanel], so that an input takes whole cache
-/// lines.
+/// lines. In a packed one, each input has a packed row of that length, with Int8's codes made
+/// signed.
 inline constexpr int kSparsePanel = 64;
 
 /// Rows of floats, padded so that whole panels of either kind may be written.
@@ -40,6 +42,7 @@ struct DenseBlock {
   Rows out;
   Activation activation = Activation::None;
   bool accumulate = false;
+  float* scratch = nullptr;  ///< For one packed panel, widened.
 };
 
 /// A row's non-zero inputs, in order.
@@ -68,8 +71,20 @@ struct NormVectors {
   float epsilon = 0;
 };
 
+/// One token of Scan4. The last three are the state.
+struct Scan4Token {
+  const float *key, *value, *log_decay, *bonus;
+  float *out, *numerator, *denominator, *exponent;
+};
+
+/// One token of one head of Scan6.
+struct Scan6Token {
+  const float *receptance, *decay, *key, *value, *bonus;
+  float* out;
+};
+
 /// One token of one head of Scan7.
-struct ScanToken {
+struct Scan7Token {
   const float* receptance;
   const float* decay;
   const float* key;
@@ -101,7 +116,9 @@ struct Kernels {
               const float* c, float* out, int size);
   float (*sum)(const float* in, int size);
   void (*normalize)(const float* in, const NormVectors& norm, float* out, int size);
-  void (*scan7)(const ScanToken& token, float* state, int head_size);
+  void (*scan4)(const Scan4Token& token, int size);
+  void (*scan6)(const Scan6Token& token, float* state, int head_size);
+  void (*scan7)(const Scan7Token& token, float* state, int head_size);
   void (*wkv7)(const WkvRun& run);
   /// The largest value, or NaN if any is not finite.
   float (*peak)(const float* in, int size);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 
 #include "backend/cpu/kernels.hpp"
 #include "base/dtype.hpp"
@@ -56,6 +57,29 @@ inline float total(Vec a) {
   x += _mm_movehl_ps(x, x);
   return x[0] + x[1];
 }
+inline Vec splat(Half value) {
+  return _mm256_cvtph_ps(_mm_set1_epi16(static_cast<std::int16_t>(value)));
+}
+inline Vec load(const std::int8_t* from) {
+  return _mm256_cvtepi32_ps(
+      _mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+}
+
+using Codes = long long __attribute__((vector_size(32)));
+
+inline Codes load_codes(const void* from) {
+  return _mm256_loadu_si256(static_cast<const __m256i*>(from));
+}
+inline Codes splat_code(std::uint32_t word) { return _mm256_set1_epi32(static_cast<int>(word)); }
+inline Codes shift_left(Codes a, Codes counts) { return _mm256_sllv_epi32(a, counts); }
+inline Codes shift_right(Codes a, Codes counts) { return _mm256_srlv_epi32(a, counts); }
+inline Vec to_floats(Codes a) { return _mm256_cvtepi32_ps(a); }
+inline Vec look_up(const CodeBook& book, Codes a) {
+  const __m256i levels =
+      _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(book.data())));
+  return to_floats(_mm256_srai_epi32(_mm256_shuffle_epi8(levels, _mm256_slli_epi32(a, 24)), 24));
+}
+
 inline void prefetch(const void* address) { __builtin_prefetch(address); }
 
 #include "backend/cpu/simd_kernels.hpp"

@@ -2,6 +2,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 #include "backend/cpu/kernels.hpp"
 #include "base/dtype.hpp"
@@ -17,9 +18,13 @@ struct Vec {
   std::array<float, kLanes> lane;
 };
 
-template <class Function>
-inline Vec generate(const Function& function) {
-  Vec result;
+struct Codes {
+  std::array<std::uint32_t, kLanes> lane;
+};
+
+template <class Result = Vec, class Function>
+inline Result generate(const Function& function) {
+  Result result;
   // Left as a loop, this vectorises; unrolled first, it often does not.
 #pragma GCC unroll 1
   for (int i = 0; i < kLanes; ++i) result.lane[i] = function(i);
@@ -32,6 +37,9 @@ inline Vec splat(float value) {
 template <class T>
 inline Vec load(const T* from) {
   return generate([&](int i) { return to_float(from[i]); });
+}
+inline Vec load(const std::int8_t* from) {
+  return generate([&](int i) { return static_cast<float>(from[i]); });
 }
 inline Vec load(const float* from, int count) {
   return generate([&](int i) { return i < count ? from[i] : 0.0F; });
@@ -73,6 +81,35 @@ inline float total(const Vec& a) {
   const auto& x = a.lane;
   return ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]));
 }
+inline Vec splat(Half value) { return splat(to_float(value)); }
+
+inline Codes load_codes(const void* from) {
+  Codes codes;
+  std::memcpy(&codes, from, sizeof codes);
+  return codes;
+}
+inline Codes splat_code(std::uint32_t word) {
+  return generate<Codes>([&](int) { return word; });
+}
+inline Codes operator|(const Codes& a, const Codes& b) {
+  return generate<Codes>([&](int i) { return a.lane[i] | b.lane[i]; });
+}
+inline Codes operator&(const Codes& a, const Codes& b) {
+  return generate<Codes>([&](int i) { return a.lane[i] & b.lane[i]; });
+}
+inline Codes shift_left(const Codes& a, const Codes& counts) {
+  return generate<Codes>([&](int i) { return a.lane[i] << counts.lane[i]; });
+}
+inline Codes shift_right(const Codes& a, const Codes& counts) {
+  return generate<Codes>([&](int i) { return a.lane[i] >> counts.lane[i]; });
+}
+inline Vec to_floats(const Codes& a) {
+  return generate([&](int i) { return static_cast<float>(static_cast<int>(a.lane[i])); });
+}
+inline Vec look_up(const CodeBook& book, const Codes& a) {
+  return generate([&](int i) { return static_cast<float>(book[a.lane[i]]); });
+}
+
 inline void prefetch(const void* /*address*/) {}
 
 #include "backend/cpu/simd_kernels.hpp"

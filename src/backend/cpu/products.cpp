@@ -35,8 +35,14 @@ void Multiplier::run(std::span<const BoundProduct> products) {
       add_dense_tasks(product);
     }
   }
-  context_.pool.run(std::ssize(blocks_),
-                    [&](std::int64_t task, int) { context_.kernels.dense(blocks_[task]); });
+  context_.pool.run(std::ssize(blocks_), [&](std::int64_t task, int thread) {
+    DenseBlock block = blocks_[task];
+    std::vector<float>& scratch = scratch_[thread];
+    const std::size_t needed = is_packed(block.encoding) ? std::size_t{kPanel} * block.inputs : 0;
+    if (scratch.size() < needed) scratch.resize(needed);
+    block.scratch = scratch.data();
+    context_.kernels.dense(block);
+  });
 }
 
 void Multiplier::add_dense_tasks(const BoundProduct& product) {

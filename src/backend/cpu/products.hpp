@@ -20,7 +20,7 @@ struct BoundProduct {
 /// Cuts products into tasks for the thread pool.
 class Multiplier {
  public:
-  explicit Multiplier(Context& context) : context_(context) {}
+  explicit Multiplier(Context& context) : context_(context), scratch_(context.pool.size()) {}
 
   /// The products must not depend on one another.
   void run(std::span<const BoundProduct> products);
@@ -30,6 +30,7 @@ class Multiplier {
   void run_sparse(const BoundProduct& product);
 
   Context& context_;
+  std::vector<std::vector<float>> scratch_;  ///< One for each thread.
   std::vector<DenseBlock> blocks_;
   std::vector<Active> active_;
   std::vector<int> active_counts_;

@@ -54,8 +54,10 @@ inline Vec activate(Activation activation, Vec x) {
     case Activation::None: break;
     case Activation::Sigmoid: return sigmoid(x);
     case Activation::Tanh: return multiply_add(sigmoid(x + x), splat(2), splat(-1));
+    case Activation::Silu: return x * sigmoid(x);
     case Activation::ReluSquared: return max(splat(0), x) * max(splat(0), x);
     case Activation::Exp: return exp(x);
+    case Activation::Decay: return exp(splat(0) - exp(x));
     case Activation::InverseLength: return splat(1) / max(splat(kMinLength), sqrt(x));
   }
   return x;

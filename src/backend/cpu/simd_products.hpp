@@ -1,6 +1,8 @@
 // Part of simd_kernels.hpp: matrix products. Each output is one chain of multiply-adds over the
 // inputs in order, whatever the tile.
 
+inline constexpr int kPerPanel = kPanel / kLanes;
+
 inline void finish_output(float* out, Vec value, Activation activation, bool accumulate) {
   store(out, accumulate ? load(out) + value : activate(activation, value));
 }
@@ -8,7 +10,6 @@ inline void finish_output(float* out, Vec value, Activation activation, bool acc
 /// kRows rows against kPanels panels, with every sum in a register.
 template <class T, int kRows, int kPanels>
 void dense_tile(const DenseBlock& block, int first_row, int first_panel) {
-  constexpr int kPerPanel = kPanel / kLanes;
   constexpr int kVectors = kPanels * kPerPanel;
   constexpr int kPrefetchAhead = 1024 / sizeof(T);
   const std::ptrdiff_t panel_size = std::ptrdiff_t{block.inputs} * kPanel;
@@ -76,10 +77,6 @@ void dense_as(const DenseBlock& block) {
   }
 }
 
-inline void dense(const DenseBlock& block) {
-  block.encoding == Encoding::F16 ? dense_as<Half>(block) : dense_as<float>(block);
-}
-
 template <class T>
 void sparse_as(const SparseBlock& block) {
   constexpr int kVectors = kSparsePanel / kLanes;
@@ -99,8 +96,4 @@ void sparse_as(const SparseBlock& block) {
   for (std::ptrdiff_t v = 0; v < kVectors; ++v) {
     finish_output(block.out + v * kLanes, sums[v], block.activation, block.accumulate);
   }
-}
-
-inline void sparse(const SparseBlock& block) {
-  block.encoding == Encoding::F16 ? sparse_as<Half>(block) : sparse_as<float>(block);
 }

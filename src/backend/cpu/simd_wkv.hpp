@@ -1,9 +1,75 @@
-// Part of simd_kernels.hpp: RWKV-7's recurrence. The columns of a head's state are independent,
+// Part of simd_kernels.hpp: the recurrences. The columns of a head's state are independent,
 // so vectors run along them and no sum crosses lanes.
 
-/// Advances kVectors vectors of columns, starting with `at`.
+inline void scan4(const Scan4Token& token, int size) {
+  for_vectors(size, [&](auto at) {
+    const Vec key = at(token.key);
+    const Vec value = at(token.value);
+    const Vec numerator = at(token.numerator);
+    const Vec denominator = at(token.denominator);
+    const Vec exponent = at(token.exponent);
+
+    const Vec boosted = at(token.bonus) + key;
+    Vec top = max(exponent, boosted);
+    Vec past = exp(exponent - top);
+    Vec present = exp(boosted - top);
+    at.put(token.out, multiply_add(past, numerator, present * value) /
+                          multiply_add(past, denominator, present));
+
+    const Vec aged = exponent + at(token.log_decay);
+    top = max(aged, key);
+    past = exp(aged - top);
+    present = exp(key - top);
+    at.put(token.numerator, multiply_add(past, numerator, present * value));
+    at.put(token.denominator, multiply_add(past, denominator, present));
+    at.put(token.exponent, top);
+  });
+}
+
+template <int kVectors>
+struct Wide {};
+
+/// Calls `body(Wide<n>, at)` for each group of n vectors of a head's columns, which starts with
+/// `at`.
+template <class Body>
+inline void for_columns(int size, const Body& body) {
+  constexpr int kWide = 4;
+  int column = 0;
+  for (; column + kWide * kLanes <= size; column += kWide * kLanes)
+    body(Wide<kWide>{}, Whole{column});
+  for_vectors(size - column, [&](auto at) {
+    at.offset += column;
+    body(Wide<1>{}, at);
+  });
+}
+
 template <int kVectors, class At>
-inline void scan_columns(const ScanToken token, float* state, int size, const At at) {
+inline void scan6_columns(Wide<kVectors> /*wide*/, const Scan6Token token, float* state, int size,
+                          const At at) {
+  Vec read[kVectors] = {};
+  for (int i = 0; i < size; ++i, state += size) {
+    const Vec decay = splat(token.decay[i]);
+    const Vec key = splat(token.key[i]);
+    const Vec bonus = splat(token.bonus[i]);
+    const Vec receptance = splat(token.receptance[i]);
+    for (std::ptrdiff_t v = 0; v < kVectors; ++v) {
+      const Vec old = at(state + v * kLanes);
+      const Vec fresh = key * at(token.value + v * kLanes);
+      read[v] = multiply_add(receptance, multiply_add(bonus, fresh, old), read[v]);
+      at.put(state + v * kLanes, multiply_add(decay, old, fresh));
+    }
+  }
+  for (std::ptrdiff_t v = 0; v < kVectors; ++v) at.put(token.out + v * kLanes, read[v]);
+}
+
+inline void scan6(const Scan6Token& token, float* state, int head_size) {
+  for_columns(head_size,
+              [&](auto wide, auto at) { scan6_columns(wide, token, state, head_size, at); });
+}
+
+template <int kVectors, class At>
+inline void scan7_columns(Wide<kVectors> /*wide*/, const Scan7Token token, float* state, int size,
+                          const At at) {
   Vec removed[kVectors] = {};
   const float* old_row = state;
   for (int i = 0; i < size; ++i, old_row += size) {
@@ -30,16 +96,9 @@ inline void scan_columns(const ScanToken token, float* state, int size, const At
   for (std::ptrdiff_t v = 0; v < kVectors; ++v) at.put(token.out + v * kLanes, read[v]);
 }
 
-inline void scan7(const ScanToken& token, float* state, int head_size) {
-  constexpr int kWide = 4;
-  int column = 0;
-  for (; column + kWide * kLanes <= head_size; column += kWide * kLanes) {
-    scan_columns<kWide>(token, state, head_size, Whole{column});
-  }
-  for_vectors(head_size - column, [&](auto at) {
-    at.offset += column;
-    scan_columns<1>(token, state, head_size, at);
-  });
+inline void scan7(const Scan7Token& token, float* state, int head_size) {
+  for_columns(head_size,
+              [&](auto wide, auto at) { scan7_columns(wide, token, state, head_size, at); });
 }
 
 inline void wkv7(const WkvRun& run) {
@@ -59,7 +118,9 @@ inline void wkv7(const WkvRun& run) {
       const Vec kappa = at(run.key[t]) * at(run.removal_scale);
       const Vec k = at(run.key[t]) * mix(splat(1), a, at(run.key_rate));
       Vec v = at(run.value[t]);
-      if (run.first_value.data != nullptr) {
+      if (run.value_mix.data == nullptr) {
+        at.put(run.first_value[t], v);
+      } else {
         v = mix(v, at(run.first_value[t]), sigmoid(at(run.value_mix[t]) + at(run.value_bias)));
       }
       at.put(decay, exp(splat(kDecayScale) * sigmoid(at(run.decay[t]) + at(run.decay_bias))));

@@ -26,8 +26,8 @@ class PackedWeight final : public Weight {
   }
 
  private:
-  template <class T>
-  void pack(const T* rows, int first_row, int count);
+  void write_panel_rows(const std::byte* rows, int first_row, int count);
+  void write_sparse_row(const std::byte* row, int index);
 
   std::shared_ptr<Context> context_;
   WeightSpec spec_;

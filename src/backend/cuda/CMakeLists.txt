@@ -7,6 +7,7 @@ godwit_layer(cuda USES graph SOURCES
   blas.cpp
   device.cpp
   executor.cpp
+  host_call.cpp
   job.cpp
   recorder.cpp
   resources.cpp
@@ -15,7 +16,9 @@ godwit_layer(cuda USES graph SOURCES
   kernels/dense.cu
   kernels/rows.cu
   kernels/sample.cu
+  kernels/scans.cu
   kernels/sparse.cu
+  kernels/tiled.cu
   kernels/wkv7.cu)
 # The static runtime and a cuBLASLt opened at run time let the program start without either.
 target_link_libraries(godwit_cuda PRIVATE CUDA::cudart_static)

@@ -81,8 +81,8 @@ void Blas::multiply(cudaStream_t stream, void* workspace, int rows, const Produc
   // The zero padding of the inputs joins in, which keeps their count aligned.
   const int inputs = product.in.stride;
   const int outputs = product.out.width;
-  auto matrix =
-      by_input ? layout(product.matrix, outputs, inputs) : layout(product.matrix, inputs, outputs);
+  auto matrix = by_input ? layout(product.matrix.rows, outputs, inputs)
+                         : layout(product.matrix.rows, inputs, outputs);
   auto in = layout(product.in, inputs, rows);
   auto out = layout(product.out, outputs, rows);
 
@@ -107,9 +107,9 @@ void Blas::multiply(cudaStream_t stream, void* workspace, int rows, const Produc
 
   const float one = 1;
   const float keep = product.accumulate ? 1 : 0;
-  check(lt.multiply(handle_, &description, &one, product.matrix.data, &matrix, product.in.data, &in,
-                    &keep, product.out.data, &out, product.out.data, &out, &choice.algo, workspace,
-                    kWorkspaceBytes, stream));
+  check(lt.multiply(handle_, &description, &one, product.matrix.rows.data, &matrix, product.in.data,
+                    &in, &keep, product.out.data, &out, product.out.data, &out, &choice.algo,
+                    workspace, kWorkspaceBytes, stream));
 }
 
 }  // namespace godwit::cuda

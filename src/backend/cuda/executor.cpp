@@ -1,5 +1,7 @@
 #include "backend/cuda/executor.hpp"
 
+#include <algorithm>
+
 #include "backend/cuda/job.hpp"
 
 namespace godwit::cuda {
@@ -7,6 +9,7 @@ namespace godwit::cuda {
 CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program& program,
                            Weights weights, const Capacity& capacity)
     : context_(std::move(context)),
+      slot_count_(capacity.slots),
       program_(lower(program)),
       weights_(std::move(weights)),
       stream_(context_->make_stream()),
@@ -16,9 +19,8 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
   if (context_->blas() != nullptr)
     blas_workspace_ = context_->allocate_zeroed(Blas::kWorkspaceBytes);
   for (const BufferSpec& spec : program_.buffers) {
-    const int rows =
-        spec.rows == RowSet::Tokens ? capacity.token_rows() : padded_rows(capacity.slots);
-    buffers_.push_back(std::make_shared<Buffer>(*context_, rows, spec.width, spec.encoding));
+    buffers_.push_back(
+        std::make_shared<Buffer>(*context_, capacity.rows(spec.rows), spec.width, spec.encoding));
   }
 }
 
@@ -42,13 +44,29 @@ CudaExecutor::Captured CudaExecutor::capture(const StepInfo& info, StepView step
     }
   }
 
+  const Bindings bindings{*context_,  program_, weights_, buffers_, slots_, blas_workspace_.get(),
+                          slot_count_};
+  Captured captured{.buffers = buffers_};
+  for (std::span<const Operation> rest = program_.operations;;) {
+    const auto call = std::ranges::find_if(
+        rest, [](const Operation& op) { return std::holds_alternative<HostCall>(op); });
+    GraphExec graph = record([&](Queue queue) {
+      if (captured.stages.empty()) prologue(queue);
+      record_forward(bindings, queue, info, step, {rest.begin(), call});
+    });
+    captured.stages.push_back(
+        {std::move(graph), call == rest.end() ? nullptr : &std::get<HostCall>(*call)});
+    if (call == rest.end()) return captured;
+    rest = {call + 1, rest.end()};
+  }
+}
+
+GraphExec CudaExecutor::record(const std::function<void(Queue)>& launch_all) const {
   const Queue queue{capture_stream_.get(), context_->overlap()};
   check(cudaStreamBeginCapture(queue.stream, cudaStreamCaptureModeThreadLocal), "record a step");
   std::exception_ptr failure;
   try {
-    prologue(queue);
-    record_forward({*context_, program_, weights_, buffers_, slots_, blas_workspace_.get()}, queue,
-                   info, step);
+    launch_all(queue);
   } catch (...) {
     failure = std::current_exception();
   }
@@ -60,7 +78,7 @@ CudaExecutor::Captured CudaExecutor::capture(const StepInfo& info, StepView step
 
   cudaGraphExec_t executable = nullptr;
   check(cudaGraphInstantiate(&executable, graph.get(), 0), "prepare a step");
-  return {GraphExec(executable), buffers_};
+  return GraphExec(executable);
 }
 
 Staging CudaExecutor::borrow_staging(std::size_t bytes) {

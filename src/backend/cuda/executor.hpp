@@ -36,18 +36,27 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
   [[nodiscard]] cudaStream_t return_stream() const { return return_stream_.get(); }
 
+  /// The forward pass is one graph, unless calls to the host cut it into several.
   struct Captured {
-    GraphExec graph;
-    Buffers buffers;  ///< Those that the graph was captured with.
+    struct Stage {
+      GraphExec graph;
+      const HostCall* then = nullptr;
+    };
+
+    std::vector<Stage> stages;
+    Buffers buffers;  ///< Those that the graphs were captured with.
   };
-  /// A graph that calls `prologue` and then runs the forward pass.
+  /// The first graph starts with what `prologue` launches.
   Captured capture(const StepInfo& info, StepView step, const std::function<void(Queue)>& prologue);
 
   Staging borrow_staging(std::size_t bytes);
   void return_staging(Staging staging);
 
  private:
+  GraphExec record(const std::function<void(Queue)>& launch_all) const;
+
   std::shared_ptr<const Context> context_;
+  int slot_count_;
   Program program_;
   Weights weights_;
   Stream stream_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/cuda/host_call.hpp"
+
 namespace godwit::cuda {
 namespace {
 
@@ -54,13 +56,17 @@ class CudaJob final : public Job {
     std::fill(padding, rows() + info_.token_rows(), StepRow{});
     std::ranges::copy(step.runs, at<std::int32_t>(host_, layout_.runs));
     std::ranges::copy(step.outputs, at<std::int32_t>(host_, layout_.outputs));
-    embeddings_ = step.embeddings;
+    step_ = step;
   }
 
   void submit() override {
     context_.activate();
-    if (!embeddings_.empty()) upload_embeddings();
-    check(cudaGraphLaunch(captured_.graph.get(), executor_->stream()), "run a step");
+    if (!step_.embeddings.empty()) upload_embeddings();
+    for (const auto& [graph, then] : captured_.stages) {
+      check(cudaGraphLaunch(graph.get(), executor_->stream()), "run a step");
+      if (then != nullptr)
+        run_host_call(*then, executor_->program(), captured_.buffers, step_, executor_->stream());
+    }
   }
 
   void finish(std::span<const Draw> draws, Scores scores) override {
@@ -69,7 +75,7 @@ class CudaJob final : public Job {
     std::ranges::copy(draws, at<Draw>(host_, layout_.draws));
     sample({executor_->stream()}, logits(), at<Draw>(host_, layout_.draws), draw_count_,
            executor_->slots().sampled(), at<TokenId>(host_, layout_.tokens));
-    const int outputs = scores == Scores::None ? 0 : at<StepCounts>(host_, 0)->outputs;
+    const int outputs = scores == Scores::None ? 0 : step_.count(RowSet::Outputs);
     score_count_ = std::int64_t{outputs} * logits().width;
     if (outputs > 0) {
       return_scores(outputs, scores);
@@ -123,7 +129,7 @@ class CudaJob final : public Job {
     const Rows& to = buffer(executor_->program().embedding);
     const auto embedded = [](const StepRow& row) { return row.token == StepRow::kEmbedded; };
     const StepRow* end = rows() + info_.token_rows();
-    const float* from = embeddings_.data();
+    const float* from = step_.embeddings.data();
     for (const StepRow* first = rows(); (first = std::find_if(first, end, embedded)) != end;) {
       const std::ptrdiff_t count = std::find_if_not(first, end, embedded) - first;
       check(cudaMemcpy2DAsync(static_cast<float*>(to.data) + (first - rows()) * to.stride,
@@ -175,7 +181,7 @@ class CudaJob final : public Job {
   DeviceMemory device_;
   Event done_;
   CudaExecutor::Captured captured_;
-  std::vector<float> embeddings_;
+  Step step_;
   Staging staging_;
   int draw_count_ = 0;
   std::int64_t score_count_ = 0;

@@ -8,10 +8,8 @@
 namespace godwit::cuda {
 namespace {
 
-/// The buffers of a Wkv7Scratch, in its order. Those named like the composed form's are shared with
-/// it.
-constexpr std::array kWkvScratch{"wkv.decay",   "wkv.key",   "wkv.value",
-                                 "wkv.removal", "wkv.erase", "wkv.scanned"};
+/// The scratch buffers of Wkv7Args, which the composed form has too.
+constexpr std::array kWkvScratch{"att.kk", "att.term"};
 
 /// These lose nothing in their composed form.
 template <class Op>
@@ -23,11 +21,11 @@ class Recorder : Bindings {
       : Bindings(bindings), queue_(queue), info_(info), step_(step) {}
 
   template <class Op>
-    requires kComposed<Op>
+    requires kComposed<Op> || std::is_same_v<Op, HostCall>
   void operator()(const Op& /*op*/) const {}
 
   void operator()(const Embed& op) const {
-    embed(queue_, step_, count(op.out), rows(op.table), slots.sampled(), rows(op.out));
+    embed(queue_, step_, count(op.out), matrix(op.table), slots.sampled(), rows(op.out));
   }
 
   void operator()(const SelectOutputs& op) const {
@@ -54,8 +52,30 @@ class Recorder : Bindings {
   void operator()(const Product& op) const { multiply({&op, 1}); }
   void operator()(const Products& op) const { multiply(op.products); }
 
+  void operator()(const Scan4& op) const {
+    scan4(queue_, step_, runs(),
+          {rows(op.key), rows(op.value), rows(op.out), vector(op.log_decay), vector(op.bonus),
+           slots.part(op.numerator), slots.part(op.denominator), slots.part(op.exponent)});
+  }
+
+  void operator()(const Scan6& op) const {
+    scan6(queue_, step_, runs(),
+          {rows(op.receptance), operand(op.decay).rows, rows(op.key), rows(op.value), rows(op.out),
+           vector(op.bonus), slots.part(op.state), program[op.state].head_size});
+  }
+
+  void operator()(const ReadState& op) const {
+    copy_state(queue_, step_, runs(), slots.part(op.state), program[op.state].head_size,
+               rows(op.out), false);
+  }
+
+  void operator()(const WriteState& op) const {
+    copy_state(queue_, step_, runs(), slots.part(op.state), program[op.state].head_size,
+               rows(op.in), true);
+  }
+
   void operator()(const Scan7& op) const {
-    scan7(queue_, step_, count(op.out),
+    scan7(queue_, step_, runs(),
           {rows(op.receptance), rows(op.decay), rows(op.key), rows(op.value), rows(op.removal),
            rows(op.rate), rows(op.out), slots.part(op.state), program[op.state].head_size});
   }
@@ -92,37 +112,38 @@ class Recorder : Bindings {
           .bonus = vector(op.bonus),
           .norm = vectors(op.norm),
           .state = slots.part(op.state),
-          .scratch = {scratch(0), scratch(1), scratch(2), scratch(3), scratch(4), scratch(5)}});
+          .removal = scratch(0),
+          .scanned = scratch(1)});
   }
 
  private:
   /// Whether the library is quicker: when our kernel would pass over the weights more than once,
   /// unless the product is so small that sharing a launch counts for more.
-  [[nodiscard]] bool wants_blas(const WeightSpec& matrix, int row_count) const {
+  [[nodiscard]] bool wants_blas(const WeightSpec& spec, int row_count) const {
     constexpr std::int64_t kSmall = std::int64_t{32} << 20;
-    if (context.blas() == nullptr) return false;
-    if (matrix.use == WeightUse::SparseMatrix) return row_count > kSparseRows;
-    if (matrix.encoding == Encoding::F32) return row_count > kDenseFloatRows;
+    if (context.blas() == nullptr || is_packed(spec.encoding)) return false;
+    if (spec.use == WeightUse::SparseMatrix) return row_count > kSparseRows;
+    if (spec.encoding == Encoding::F32) return row_count > kDenseFloatRows;
     return row_count > kDenseHalfRows &&
-           std::int64_t{row_count} * matrix.rows * matrix.columns > kSmall;
+           std::int64_t{row_count} * spec.rows * spec.columns > kSmall;
   }
 
   void multiply(std::span<const Product> products) const {
     const BufferId first = products.front().in;
     const int row_count = count(first);
-    const bool tokens = program[first].rows == RowSet::Tokens;
     std::vector<ProductArgs> grouped;
     for (const Product& op : products) {
-      const ProductArgs args{rows(op.in), rows(op.matrix), rows(op.out), op.activation,
+      const ProductArgs args{rows(op.in), matrix(op.matrix), rows(op.out), op.activation,
                              op.accumulate};
       const bool sparse = program[op.matrix].use == WeightUse::SparseMatrix;
       if (wants_blas(program[op.matrix], row_count)) {
         context.blas()->multiply(queue_.stream, blas_workspace, row_count, args, sparse);
         if (op.activation != Activation::None)
           (*this)(Map{.a = op.out, .activation = op.activation, .out = op.out});
+      } else if (args.matrix.format.bits > 0 && args.in.half && row_count > kDenseHalfRows) {
+        tiled_product(queue_, row_count, args, sparse);
       } else if (sparse) {
-        sparse_product(queue_, row_count, tokens ? &step_.counts->rows : &step_.counts->outputs,
-                       args);
+        sparse_product(queue_, row_count, live_rows(op.in), args);
       } else {
         grouped.push_back(args);
       }
@@ -130,15 +151,23 @@ class Recorder : Bindings {
     dense_products(queue_, row_count, grouped);
   }
 
+  [[nodiscard]] int runs() const {
+    return std::min(slot_count, info_.decode_rows + info_.prompt_rows / 2);
+  }
+  [[nodiscard]] const std::int32_t* live_rows(BufferId id) const {
+    if (program[id].rows == RowSet::Slots) return &step_.counts->runs;
+    return program[id].rows == RowSet::Tokens ? &step_.counts->rows : &step_.counts->outputs;
+  }
   [[nodiscard]] int count(BufferId id) const {
+    if (program[id].rows == RowSet::Slots) return runs();
     return program[id].rows == RowSet::Tokens ? info_.token_rows() : info_.output_rows;
   }
   [[nodiscard]] Rows rows(BufferId id) const { return id ? buffers[id.index]->rows() : Rows{}; }
-  [[nodiscard]] Rows rows(WeightId id) const {
-    return id ? static_cast<const DeviceWeight&>(*weights[id.index]).rows() : Rows{};
+  [[nodiscard]] Matrix matrix(WeightId id) const {
+    return id ? static_cast<const DeviceWeight&>(*weights[id.index]).matrix() : Matrix{};
   }
   [[nodiscard]] const float* vector(WeightId id) const {
-    return static_cast<const float*>(rows(id).data);
+    return static_cast<const float*>(matrix(id).rows.data);
   }
   [[nodiscard]] NormVectors vectors(const Norm& norm) const {
     return {vector(norm.weight), vector(norm.bias), norm.epsilon};
@@ -147,7 +176,7 @@ class Recorder : Bindings {
   [[nodiscard]] MapOperand operand(const Operand& source) const {
     if (const auto* buffer = std::get_if<BufferId>(&source)) return {rows(*buffer)};
     if (const auto* weight = std::get_if<WeightId>(&source))
-      return {Rows{.data = rows(*weight).data}};
+      return {Rows{.data = matrix(*weight).rows.data}};
     return {.constant = std::get<float>(source)};
   }
 
@@ -174,9 +203,10 @@ Program lower(const Program& program) {
   return lowered;
 }
 
-void record_forward(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step) {
+void record_forward(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step,
+                    std::span<const Operation> operations) {
   const Recorder recorder(bindings, queue, info, step);
-  for (const Operation& operation : bindings.program.operations) std::visit(recorder, operation);
+  for (const Operation& operation : operations) std::visit(recorder, operation);
 }
 
 }  // namespace godwit::cuda

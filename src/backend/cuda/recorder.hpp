@@ -21,9 +21,11 @@ struct Bindings {
   const Buffers& buffers;
   const Slots& slots;
   void* blas_workspace;
+  int slot_count;
 };
 
-/// Launches the forward pass of a class of steps.
-void record_forward(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step);
+/// Launches operations for a class of steps. A HostCall among them is left to the caller.
+void record_forward(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step,
+                    std::span<const Operation> operations);
 
 }  // namespace godwit::cuda

@@ -1,6 +1,34 @@
 #include "backend/cuda/weight.hpp"
 
+#include <bit>
+
 namespace godwit::cuda {
+namespace {
+
+static_assert(kPadding == kStrip);
+
+PackedFormat format_of(const WeightSpec& spec, int pitch) {
+  const Packing& packing = packing_of(spec.encoding);
+  const PackedSections sections(packing, spec.columns);
+  PackedFormat format{
+      .bits = packing.bits,
+      .pitch = pitch,
+      .zero = packing.zero,
+      .block_shift = std::countr_zero<unsigned>(packing.block),
+      .group_shift = packing.group > 0 ? std::countr_zero<unsigned>(packing.group) : 0,
+      .scales = static_cast<int>(sections.scales),
+      .offsets = packing.offsets ? static_cast<int>(sections.offsets) : 0,
+      .factors = static_cast<int>(sections.factors),
+      .offset_factors = static_cast<int>(sections.offset_factors)};
+  for (int code = 0; code < 16; ++code) {
+    const unsigned level =
+        128 + (packing.book != nullptr ? (*packing.book)[code] : code - packing.zero);
+    format.levels[code / 4] |= level << (code % 4 * 8);
+  }
+  return format;
+}
+
+}  // namespace
 
 Buffer::Buffer(const Context& context, int count, int width, Encoding encoding)
     : capacity_(count),
@@ -11,20 +39,24 @@ Buffer::Buffer(const Context& context, int count, int width, Encoding encoding)
 
 DeviceWeight::DeviceWeight(std::shared_ptr<const Context> context, const WeightSpec& spec)
     : context_(std::move(context)),
-      encoding_(spec.encoding),
-      buffer_(*context_, spec.use == WeightUse::Vector ? 1 : round_up(spec.rows, kPadding),
-              spec.columns, spec.encoding) {}
+      row_size_(row_bytes(spec.encoding, spec.columns)),
+      pitch_(is_packed(spec.encoding) ? round_up(row_size_ + 8, 16)
+                                      : row_bytes(spec.encoding, round_up(spec.columns, kPadding))),
+      memory_(context_->allocate_zeroed(
+          pitch_ * (spec.use == WeightUse::Vector ? 1 : round_up(spec.rows, kPadding)))),
+      matrix_{{memory_.get(), round_up(spec.columns, kPadding), spec.columns,
+               spec.encoding == Encoding::F16}} {
+  if (is_packed(spec.encoding)) matrix_.format = format_of(spec, static_cast<int>(pitch_));
+}
 
 void DeviceWeight::write(int first_row, std::span<const std::byte> rows) {
   context_->activate();
-  const std::size_t size = row_bytes(encoding_, buffer_.rows().width);
-  const std::size_t pitch = row_bytes(encoding_, buffer_.rows().stride);
-  std::byte* to = static_cast<std::byte*>(buffer_.rows().data) + first_row * pitch;
+  std::byte* to = memory_.get() + first_row * pitch_;
   cudaStream_t stream = context_->setup_stream();
-  check(size == pitch
+  check(row_size_ == pitch_
             ? cudaMemcpyAsync(to, rows.data(), rows.size(), cudaMemcpyHostToDevice, stream)
-            : cudaMemcpy2DAsync(to, pitch, rows.data(), size, size, rows.size() / size,
-                                cudaMemcpyHostToDevice, stream),
+            : cudaMemcpy2DAsync(to, pitch_, rows.data(), row_size_, row_size_,
+                                rows.size() / row_size_, cudaMemcpyHostToDevice, stream),
         "upload weights");
   check(cudaStreamSynchronize(stream), "upload weights");
 }

@@ -19,18 +19,20 @@ class Buffer {
   DeviceMemory memory_;
 };
 
-/// Every weight is plain padded rows, which our kernels and cuBLASLt both read.
+/// Every weight is padded rows in its own encoding, so our kernels and cuBLASLt read the same ones.
 class DeviceWeight final : public Weight {
  public:
   DeviceWeight(std::shared_ptr<const Context> context, const WeightSpec& spec);
 
   void write(int first_row, std::span<const std::byte> rows) override;
-  [[nodiscard]] const Rows& rows() const { return buffer_.rows(); }
+  [[nodiscard]] const Matrix& matrix() const { return matrix_; }
 
  private:
   std::shared_ptr<const Context> context_;
-  Encoding encoding_;
-  Buffer buffer_;
+  std::size_t row_size_;
+  std::size_t pitch_;
+  DeviceMemory memory_;
+  Matrix matrix_;
 };
 
 }  // namespace godwit::cuda

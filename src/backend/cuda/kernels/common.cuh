@@ -63,7 +63,7 @@ __device__ inline void put(const Rows& rows, int row, int column, float value) {
 
 /// Consecutive floats that move as one access.
 template <int kSize>
-struct alignas(kSize * sizeof(float)) Floats {
+struct alignas(kSize < 4 ? kSize * sizeof(float) : 16) Floats {
   float lane[kSize];
 
   __device__ float& operator[](int i) { return lane[i]; }
@@ -118,6 +118,8 @@ __device__ inline float activate(Activation activation, float x) {
     case Activation::None: break;
     case Activation::Sigmoid: return sigmoid(x);
     case Activation::Tanh: return tanhf(x);
+    case Activation::Silu: return x / (1 + expf(-x));
+    case Activation::Decay: return expf(-expf(x));
     case Activation::ReluSquared: return x < 0 ? 0 : x * x;  // Keeps NaN, as fmaxf would not.
     case Activation::Exp: return expf(x);
     case Activation::InverseLength: return 1 / fmaxf(sqrtf(x), kMinLength);

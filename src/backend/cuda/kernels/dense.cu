@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "backend/cuda/kernels/common.cuh"
+#include "backend/cuda/kernels/packed.cuh"
 
 // Products of few rows, whose speed is that of reading the weights. One launch takes several
 // matrices. blockIdx.y counts passes over the rows.
@@ -41,9 +41,54 @@ __device__ void multiply_tile(Quad& sums, unsigned upper, unsigned lower, unsign
       : "r"(upper), "r"(lower), "r"(inputs));
 }
 
+/// A thread's share of a turn: for two outputs, 8 apart, kStepsInFlight runs of inputs each.
+struct HalfWeights {
+  uint4 runs[2][kStepsInFlight];
+
+  /// Where a run starts, in a turn.
+  __device__ static int input_of(int part, int step) { return step * kStep + part * kRun; }
+
+  __device__ void load(const Matrix& matrix, int output, int first, int part, int inputs) {
+#pragma unroll
+    for (int n = 0; n < 2 * kStepsInFlight; ++n) {
+      const int input = first + input_of(part, n / 2);
+      runs[n % 2][n / 2] = input < inputs
+                               ? stream_load(at<__half>(matrix.rows, output + n % 2 * 8, input))
+                               : uint4{};
+    }
+  }
+
+  [[nodiscard]] __device__ uint4 halves(const Matrix& /*matrix*/, int half, int step) const {
+    return runs[half][step];
+  }
+};
+
+/// The same, with the runs of an output side by side in one strip.
+template <Unpack kUnpack>
+struct PackedWeights {
+  Run runs[2][kRunsPerStrip];
+
+  __device__ static int input_of(int part, int step) { return part * kStrip + step * kRun; }
+
+  __device__ void load(const Matrix& matrix, int output, int first, int part, int inputs) {
+    const int input = first + input_of(part, 0);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      for (Run& run : runs[half]) run = {};
+      if (input < inputs)
+        load_strip<kUnpack>(matrix.format, packed_row(matrix, output + half * 8), input,
+                            runs[half]);
+    }
+  }
+
+  [[nodiscard]] __device__ uint4 halves(const Matrix& matrix, int half, int step) const {
+    return to_halves(decode<kUnpack>(matrix.format, runs[half][step]));
+  }
+};
+
 /// A sum does not care in which order its inputs come, as long as weights and rows agree. So each
 /// thread loads 16 consecutive bytes of both, and feeds them to the tensor cores as they are.
-template <int kRowTiles>
+template <class Weights, int kRowTiles>
 __global__ void __launch_bounds__(kWarps* kWarp) half_kernel(const __grid_constant__ Group group) {
   constexpr int kRows = kRowTiles * kTileRows;
   __shared__ float partial[kWarps][kRows][kTileOutputs + 4];
@@ -60,46 +105,39 @@ __global__ void __launch_bounds__(kWarps* kWarp) half_kernel(const __grid_consta
   const int line = threadIdx.x % kWarp / 4;  // The output, and the row, that this thread loads.
   const int part = threadIdx.x % 4;
   const int output = first_output + warp / splits * kTileOutputs;
-  const int inputs = output < product.out.width ? product.matrix.stride : 0;
-  const __half* weights = at<__half>(product.matrix, output + line, part * 8);
-  const __half* in = at<__half>(product.in, first_row + line, part * 8);
-
-  uint4 upper[kStepsInFlight];
-  uint4 lower[kStepsInFlight];
-  const auto load_weights = [&](int first) {
-#pragma unroll
-    for (int step = 0; step < kStepsInFlight; ++step) {
-      const int input = first + step * kStep;
-      upper[step] = input < inputs ? stream_load(weights + input) : uint4{};
-      lower[step] = input < inputs ? stream_load(weights + input + 8 * inputs) : uint4{};
-    }
-  };
+  const Matrix matrix = product.matrix;
+  const int inputs = output < product.out.width ? matrix.rows.stride : 0;
+  const __half* in = at<__half>(product.in, first_row + line);
 
   Quad sums[kRowTiles] = {};
+  Weights weights;
   int first = warp % splits * kStepsInFlight * kStep;
-  load_weights(first);
+  weights.load(matrix, output + line, first, part, inputs);
   await_inputs();
   while (first < inputs) {
+    uint4 x[kStepsInFlight][kRowTiles];
 #pragma unroll
-    for (int tile = 0; tile < kRowTiles; ++tile) {
-      uint4 x[kStepsInFlight];
+    for (int n = 0; n < kStepsInFlight * kRowTiles; ++n) {
+      const int row = n % kRowTiles * kTileRows;
+      const int input = first + Weights::input_of(part, n / kRowTiles);
+      const bool present = input < inputs && row + line < rows;
+      x[n / kRowTiles][n % kRowTiles] =
+          present ? *reinterpret_cast<const uint4*>(in + row * inputs + input) : uint4{};
+    }
 #pragma unroll
-      for (int step = 0; step < kStepsInFlight; ++step) {
-        const int input = first + step * kStep;
-        const bool present = input < inputs && tile * kTileRows + line < rows;
-        x[step] = present ? *reinterpret_cast<const uint4*>(in + tile * kTileRows * inputs + input)
-                          : uint4{};
-      }
+    for (int step = 0; step < kStepsInFlight; ++step) {
+      const uint4 upper = weights.halves(matrix, 0, step);
+      const uint4 lower = weights.halves(matrix, 1, step);
 #pragma unroll
-      for (int step = 0; step < kStepsInFlight; ++step) {
-        multiply_tile(sums[tile], upper[step].x, lower[step].x, x[step].x);
-        multiply_tile(sums[tile], upper[step].y, lower[step].y, x[step].y);
-        multiply_tile(sums[tile], upper[step].z, lower[step].z, x[step].z);
-        multiply_tile(sums[tile], upper[step].w, lower[step].w, x[step].w);
+      for (int tile = 0; tile < kRowTiles; ++tile) {
+        multiply_tile(sums[tile], upper.x, lower.x, x[step][tile].x);
+        multiply_tile(sums[tile], upper.y, lower.y, x[step][tile].y);
+        multiply_tile(sums[tile], upper.z, lower.z, x[step][tile].z);
+        multiply_tile(sums[tile], upper.w, lower.w, x[step][tile].w);
       }
     }
     first += splits * kStepsInFlight * kStep;
-    load_weights(first);
+    weights.load(matrix, output + line, first, part, inputs);
   }
 
 #pragma unroll
@@ -120,7 +158,7 @@ __global__ void __launch_bounds__(kWarps* kWarp) half_kernel(const __grid_consta
   }
 }
 
-/// A warp for each output.
+/// For fp32 rows: a warp for each output.
 __global__ void __launch_bounds__(kWarps* kWarp) float_kernel(const __grid_constant__ Group group) {
   await_inputs();
   const int index = group.find(blockIdx.x);
@@ -131,14 +169,13 @@ __global__ void __launch_bounds__(kWarps* kWarp) float_kernel(const __grid_const
   const int lane = threadIdx.x % kWarp;
 
   float sums[kDenseFloatRows] = {};
-#pragma unroll 4
-  for (int input = lane * 4; input < product.matrix.stride; input += kWarp * 4) {
-    const Quad weights = load<4>(at<float>(product.matrix, output, input));
+  for (int input = lane * kRun; input < product.in.stride; input += kWarp * kRun) {
+    const Floats<kRun> weights = load_any(product.matrix, output, input);
 #pragma unroll
     for (int row = 0; row < kDenseFloatRows; ++row) {
       if (row >= rows) break;
-      const Quad x = load<4>(at<float>(product.in, first_row + row, input));
-      for (int i = 0; i < 4; ++i) sums[row] += weights[i] * x[i];
+      const Floats<kRun> x = load<kRun>(at<float>(product.in, first_row + row, input));
+      for (int i = 0; i < kRun; ++i) sums[row] += weights[i] * x[i];
     }
   }
   float own = 0;
@@ -150,38 +187,51 @@ __global__ void __launch_bounds__(kWarps* kWarp) float_kernel(const __grid_const
   if (lane < rows) finish_output(product, first_row + lane, output, own);
 }
 
-void launch_group(Queue queue, const Group& group, bool half) {
-  const auto run = [&](auto kernel, int pass_rows) {
-    launch(queue, kernel, dim3(group.first_block[group.count], ceil_div(group.rows, pass_rows)),
-           kWarps * kWarp, group);
-  };
-  if (!half) return run(float_kernel, kDenseFloatRows);
-  if (group.rows <= kTileRows) return run(half_kernel<1>, kTileRows);
-  if (group.rows <= 2 * kTileRows) return run(half_kernel<2>, 2 * kTileRows);
-  run(half_kernel<kDenseHalfRows / kTileRows>, kDenseHalfRows);
+using Kernel = void (*)(Group);
+
+template <class Weights>
+Kernel half_kernel_for(int rows) {
+  if (rows <= kTileRows) return half_kernel<Weights, 1>;
+  return rows <= 2 * kTileRows ? half_kernel<Weights, 2>
+                               : half_kernel<Weights, kDenseHalfRows / kTileRows>;
+}
+
+Kernel kernel_for(const ProductArgs& product, int rows) {
+  if (!product.in.half) return float_kernel;
+  if (product.matrix.format.bits == 0) return half_kernel_for<HalfWeights>(rows);
+  switch (unpack_for(product.matrix.format)) {
+    case Unpack::Bytes: return half_kernel_for<PackedWeights<Unpack::Bytes>>(rows);
+    case Unpack::Nibbles: return half_kernel_for<PackedWeights<Unpack::Nibbles>>(rows);
+    case Unpack::Any: break;
+  }
+  return half_kernel_for<PackedWeights<Unpack::Any>>(rows);
+}
+
+void add(Group& group, const ProductArgs& product) {
+  const auto turns = static_cast<unsigned>(ceil_div(product.in.stride, kStepsInFlight * kStep));
+  const int splits = std::min<int>(kWarps, std::bit_ceil(turns));
+  const int block_outputs = product.in.half ? kWarps / splits * kTileOutputs : kWarps;
+  const int n = group.count++;
+  group.products[n] = product;
+  group.splits[n] = splits;
+  group.first_block[n + 1] = group.first_block[n] + ceil_div(product.out.width, block_outputs);
 }
 
 }  // namespace
 
 void dense_products(Queue queue, int rows, std::span<const ProductArgs> products) {
-  for (const bool half : {true, false}) {
+  // Neighbours that take the same kernel share a launch.
+  while (!products.empty()) {
+    const Kernel kernel = kernel_for(products.front(), rows);
+    const int pass_rows = products.front().in.half ? kDenseHalfRows : kDenseFloatRows;
     Group group{.rows = rows};
-    for (const ProductArgs& product : products) {
-      if (product.matrix.half != half) continue;
-      if (group.count == Group::kMost) {
-        launch_group(queue, group, half);
-        group = {.rows = rows};
-      }
-      const auto turns =
-          static_cast<unsigned>(ceil_div(product.matrix.stride, kStepsInFlight * kStep));
-      const int splits = std::min<int>(kWarps, std::bit_ceil(turns));
-      const int block_outputs = half ? kWarps / splits * kTileOutputs : kWarps;
-      const int n = group.count++;
-      group.products[n] = product;
-      group.splits[n] = splits;
-      group.first_block[n + 1] = group.first_block[n] + ceil_div(product.out.width, block_outputs);
+    for (; !products.empty() && group.count < Group::kMost &&
+           kernel_for(products.front(), rows) == kernel;
+         products = products.subspan(1)) {
+      add(group, products.front());
     }
-    launch_group(queue, group, half);
+    launch(queue, kernel, dim3(group.first_block[group.count], ceil_div(rows, pass_rows)),
+           kWarps * kWarp, group);
   }
 }
 

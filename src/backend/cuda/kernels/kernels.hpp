@@ -5,6 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "base/encoding.hpp"
 #include "graph/operations.hpp"
 #include "graph/sampling.hpp"
 #include "graph/step.hpp"
@@ -28,6 +29,26 @@ struct Rows {
   int stride = 0;  ///< In elements.
   int width = 0;
   bool half = false;
+};
+
+/// A Packing as the kernels read it. Rows keep the layout of PackedSections.
+struct PackedFormat {
+  int bits = 0;   ///< 0 if the matrix is not packed.
+  int pitch = 0;  ///< The bytes from row to row: a multiple of 16, with 8 or more to spare.
+  int zero = 0;
+  int block_shift = 0;
+  int group_shift = 0;  ///< 0 without factors.
+  int scales = 0;
+  int offsets = 0;  ///< 0 without offsets.
+  int factors = 0;
+  int offset_factors = 0;
+  unsigned levels[4] = {};  ///< Of 4-bit codes: 16 bytes, each 128 above its level.
+};
+
+/// Of a packed one's `rows`, the stride counts values, and the type means nothing.
+struct Matrix {
+  Rows rows;
+  PackedFormat format;
 };
 
 struct StepCounts {
@@ -72,7 +93,8 @@ int compiled_architecture();
 /// Copies from pinned memory; `bytes` is a multiple of 16. Quicker to start than a copy engine.
 void import_step(Queue queue, const void* from, void* to, int bytes);
 /// Leaves alone the rows that come as embeddings.
-void embed(Queue queue, StepView step, int rows, Rows table, const TokenId* sampled, Rows out);
+void embed(Queue queue, StepView step, int rows, const Matrix& table, const TokenId* sampled,
+           Rows out);
 void select_outputs(Queue queue, StepView step, int rows, Rows in, Rows out);
 void normalize(Queue queue, int rows, Rows in, NormVectors norm, int group, Rows out);
 void group_sum(Queue queue, int rows, Rows in, int group, Rows out);
@@ -106,12 +128,12 @@ struct NormShiftMixArgs {
 
 void norm_shift_mix(Queue queue, StepView step, int rows, const NormShiftMixArgs& args);
 
-// dense.cu, sparse.cu
+// dense.cu, sparse.cu, tiled.cu
 
-/// `in` has the type of `matrix`.
+/// `in` has the type of `matrix`, unless that is packed.
 struct ProductArgs {
   Rows in;
-  Rows matrix;
+  Matrix matrix;
   Rows out;
   Activation activation = Activation::None;
   bool accumulate = false;
@@ -128,7 +150,23 @@ void dense_products(Queue queue, int rows, std::span<const ProductArgs> products
 void sparse_product(Queue queue, int rows, const std::int32_t* live_rows,
                     const ProductArgs& product);
 
-// wkv7.cu
+/// For fp16 rows and a packed matrix. `by_input` says that it has a row for each input.
+void tiled_product(Queue queue, int rows, const ProductArgs& product, bool by_input);
+
+// scans.cu. The inputs are floats, and `runs` is the most that a step of the class has.
+
+struct Scan4Args {
+  Rows key, value, out;
+  const float *log_decay, *bonus;
+  StatePart numerator, denominator, exponent;
+};
+
+struct Scan6Args {
+  Rows receptance, decay, key, value, out;
+  const float* bonus;
+  StatePart state;
+  int head_size = 0;
+};
 
 struct Scan7Args {
   Rows receptance, decay, key, value, removal, rate, out;
@@ -136,13 +174,14 @@ struct Scan7Args {
   int head_size = 0;
 };
 
-/// For any head size.
-void scan7(Queue queue, StepView step, int rows, const Scan7Args& args);
+void scan4(Queue queue, StepView step, int runs, const Scan4Args& args);
+void scan6(Queue queue, StepView step, int runs, const Scan6Args& args);
+void scan7(Queue queue, StepView step, int runs, const Scan7Args& args);
+/// Between a state and rows that hold it in the host's layout.
+void copy_state(Queue queue, StepView step, int runs, StatePart state, int head_size, Rows rows,
+                bool into_state);
 
-/// The inputs of the scan and its output, for prompt rows.
-struct Wkv7Scratch {
-  Rows decay, key, value, removal, erase, scanned;
-};
+// wkv7.cu
 
 /// Every buffer but `out` is of floats.
 struct Wkv7Args {
@@ -150,7 +189,7 @@ struct Wkv7Args {
   const float *decay_bias, *rate_bias, *value_bias, *removal_scale, *key_rate, *bonus;
   NormVectors norm;
   StatePart state;
-  Wkv7Scratch scratch;
+  Rows removal, scanned;  ///< Scratch, for prompt rows.
 };
 
 void wkv7(Queue queue, StepView step, const StepInfo& info, const Wkv7Args& args);

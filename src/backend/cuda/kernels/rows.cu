@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backend/cuda/kernels/common.cuh"
+#include "backend/cuda/kernels/packed.cuh"
 
 // Element-wise work and norms. Unless said otherwise, blockIdx.x is the row.
 
@@ -21,13 +21,13 @@ __global__ void import_kernel(const uint4* from, uint4* to, int count) {
   if (i < count) to[i] = from[i];
 }
 
-__global__ void embed_kernel(StepView step, Rows table, const TokenId* sampled, Rows out) {
+__global__ void embed_kernel(StepView step, const Matrix table, const TokenId* sampled, Rows out) {
   await_inputs();
   const StepRow row = step.rows[blockIdx.x];
-  const int column = quad_column();
+  const int column = quad_column() * (kRun / 4);
   if (row.length == 0 || row.token == StepRow::kEmbedded || column >= out.width) return;
   const TokenId token = row.token == StepRow::kSampled ? max(sampled[row.slot], 0) : row.token;
-  store(out, blockIdx.x, column, load<4>(table, token, column));
+  store(out, blockIdx.x, column, load_any(table, token, column));
 }
 
 __global__ void select_kernel(StepView step, Rows in, Rows out) {
@@ -190,8 +190,10 @@ void import_step(Queue queue, const void* from, void* to, int bytes) {
          static_cast<uint4*>(to), count);
 }
 
-void embed(Queue queue, StepView step, int rows, Rows table, const TokenId* sampled, Rows out) {
-  launch(queue, embed_kernel, quad_grid(rows, out.width), kThreads, step, table, sampled, out);
+void embed(Queue queue, StepView step, int rows, const Matrix& table, const TokenId* sampled,
+           Rows out) {
+  launch(queue, embed_kernel, quad_grid(rows, ceil_div(out.width, kRun / 4)), kThreads, step, table,
+         sampled, out);
 }
 
 void select_outputs(Queue queue, StepView step, int rows, Rows in, Rows out) {

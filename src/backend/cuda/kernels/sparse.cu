@@ -1,34 +1,62 @@
-#include "backend/cuda/kernels/common.cuh"
+#include "backend/cuda/kernels/packed.cuh"
 
-// The product with inputs that are mostly zero. A block owns 64 bytes of every row of the matrix,
-// so no sum crosses blocks. Each warp lists the inputs of a stretch that any row needs, and then
-// gathers their weights. blockIdx.y counts passes over the rows.
+// The product with inputs that are mostly zero. A block owns 64 bytes, or one packed strip, of
+// every row of the matrix, so no sum crosses blocks. Each warp lists the inputs of a stretch that
+// any row needs, and then gathers their weights. blockIdx.y counts passes over the rows.
 
 namespace godwit::cuda {
 namespace {
 
-constexpr int kParts = 4;  // The threads that share one input's 64 bytes.
+constexpr int kParts = 4;  // The threads that share one input's weights.
 
 /// The 16 bytes that a thread loads at once.
 template <class T>
-union Packed {
+union Chunk {
   static constexpr int kSize = sizeof(uint4) / sizeof(T);
 
   uint4 bits;
   T values[kSize];
 
-  __device__ explicit Packed(uint4 loaded = {}) : bits(loaded) {}
+  __device__ explicit Chunk(uint4 loaded = {}) : bits(loaded) {}
   __device__ float operator[](int i) const { return static_cast<float>(values[i]); }
+};
+
+/// A thread's share of one input's weights.
+template <class T>
+struct PlainWeights {
+  static constexpr int kSize = Chunk<T>::kSize;
+  uint4 bits;
+
+  __device__ void load(const Matrix& matrix, int input, int column) {
+    bits = stream_load(at<T>(matrix.rows, input, column));
+  }
+  [[nodiscard]] __device__ Chunk<T> values(const Matrix& /*matrix*/) const {
+    return Chunk<T>(bits);
+  }
+};
+
+template <Unpack kUnpack>
+struct PackedWeights {
+  static constexpr int kSize = kRun;
+  Run run;
+
+  __device__ void load(const Matrix& matrix, int input, int column) {
+    run = load_run<kUnpack>(matrix.format, packed_row(matrix, input), column);
+  }
+  [[nodiscard]] __device__ Floats<kRun> values(const Matrix& matrix) const {
+    return decode<kUnpack>(matrix.format, run);
+  }
 };
 
 constexpr int warps_for(int rows) { return rows <= 2 ? 32 : 16; }
 
-template <class T, int kRows, int kWarps>
+template <class T, class Weights, int kRows, int kWarps>
 __global__ void __launch_bounds__(kWarps* kWarp)
     sparse_kernel(const std::int32_t* live_rows, const ProductArgs product) {
-  constexpr int kSize = Packed<T>::kSize;
+  constexpr int kSize = Weights::kSize;
   constexpr int kColumns = kParts * kSize;
-  constexpr int kStretch = kWarp * kSize;
+  constexpr int kLaneInputs = Chunk<T>::kSize;
+  constexpr int kStretch = kWarp * kLaneInputs;
   constexpr int kAtOnce = kWarp / kParts;
   constexpr int kInFlight = kRows <= 2 ? 5 : 8;
   __shared__ std::uint8_t lists[kWarps][kStretch];
@@ -41,42 +69,41 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   const int lane = threadIdx.x % kWarp;
   const int inputs = product.in.stride;
   const T* in = at<T>(product.in, first_row);
-  const T* weights = at<T>(product.matrix, 0, blockIdx.x * kColumns + lane % kParts * kSize);
+  const int first_column = blockIdx.x * kColumns + lane % kParts * kSize;
 
   float sums[kRows][kSize] = {};
   for (int first = warp * kStretch; first < inputs; first += kWarps * kStretch) {
     unsigned active = 0;
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
-      const int input = first + lane * kSize;
+      const int input = first + lane * kLaneInputs;
       if (row >= rows || input >= inputs) continue;
-      const Packed<T> x(*reinterpret_cast<const uint4*>(in + row * inputs + input));
+      const Chunk<T> x(*reinterpret_cast<const uint4*>(in + row * inputs + input));
 #pragma unroll
-      for (int i = 0; i < kSize; ++i) active |= static_cast<unsigned>(x[i] != 0) << i;
+      for (int i = 0; i < kLaneInputs; ++i) active |= static_cast<unsigned>(x[i] != 0) << i;
     }
     int count = 0;
 #pragma unroll
-    for (int i = 0; i < kSize; ++i) {
+    for (int i = 0; i < kLaneInputs; ++i) {
       const bool mine = (active >> i & 1) != 0;
       const unsigned all = __ballot_sync(kAllLanes, mine);
-      if (mine) lists[warp][count + __popc(all & ((1U << lane) - 1))] = lane * kSize + i;
+      if (mine) lists[warp][count + __popc(all & ((1U << lane) - 1))] = lane * kLaneInputs + i;
       count += __popc(all);
     }
     __syncwarp();
 
     for (int next = lane / kParts; next < count; next += kAtOnce * kInFlight) {
       int input[kInFlight];
-      uint4 loaded[kInFlight];
+      Weights loaded[kInFlight];
 #pragma unroll
       for (int n = 0; n < kInFlight; ++n) {
         input[n] = next + n * kAtOnce < count ? first + lists[warp][next + n * kAtOnce] : -1;
-        if (input[n] >= 0)
-          loaded[n] = stream_load(weights + std::int64_t{input[n]} * product.matrix.stride);
+        if (input[n] >= 0) loaded[n].load(product.matrix, input[n], first_column);
       }
 #pragma unroll
       for (int n = 0; n < kInFlight; ++n) {
         if (input[n] < 0) continue;
-        const Packed<T> w(loaded[n]);
+        const auto w = loaded[n].values(product.matrix);
 #pragma unroll
         for (int row = 0; row < kRows; ++row) {
           const float x = row < rows ? static_cast<float>(in[row * inputs + input[n]]) : 0;
@@ -107,14 +134,14 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   finish_output(product, first_row + row, blockIdx.x * kColumns + column, sum);
 }
 
-template <class T, int kRows = 1>
+template <class T, class Weights, int kRows = 1>
 void launch_sparse(Queue queue, int rows, const std::int32_t* live_rows,
                    const ProductArgs& product) {
   if constexpr (kRows < kSparseRows) {
-    if (rows > kRows) return launch_sparse<T, 2 * kRows>(queue, rows, live_rows, product);
+    if (rows > kRows) return launch_sparse<T, Weights, 2 * kRows>(queue, rows, live_rows, product);
   }
-  const dim3 grid(ceil_div(product.out.width, kParts * Packed<T>::kSize), ceil_div(rows, kRows));
-  launch(queue, sparse_kernel<T, kRows, warps_for(kRows)>, grid, warps_for(kRows) * kWarp,
+  const dim3 grid(ceil_div(product.out.width, kParts * Weights::kSize), ceil_div(rows, kRows));
+  launch(queue, sparse_kernel<T, Weights, kRows, warps_for(kRows)>, grid, warps_for(kRows) * kWarp,
          live_rows, product);
 }
 
@@ -122,8 +149,14 @@ void launch_sparse(Queue queue, int rows, const std::int32_t* live_rows,
 
 void sparse_product(Queue queue, int rows, const std::int32_t* live_rows,
                     const ProductArgs& product) {
-  product.matrix.half ? launch_sparse<__half>(queue, rows, live_rows, product)
-                      : launch_sparse<float>(queue, rows, live_rows, product);
+  const int bits = product.matrix.format.bits;
+  auto* run = launch_sparse<float, PackedWeights<Unpack::Any>, kSparseRows>;
+  if (bits == 0)
+    run = product.in.half ? launch_sparse<__half, PlainWeights<__half>>
+                          : launch_sparse<float, PlainWeights<float>>;
+  if (bits == 8 && product.in.half) run = launch_sparse<__half, PackedWeights<Unpack::Bytes>>;
+  if (bits == 4 && product.in.half) run = launch_sparse<__half, PackedWeights<Unpack::Nibbles>>;
+  run(queue, rows, live_rows, product);
 }
 
 }  // namespace godwit::cuda

@@ -30,7 +30,9 @@ __device__ Gates open_gates(const Wkv7Args& args, int row, int channel) {
   const Pair key_rate = load<2>(args.key_rate + channel);
   Gates gates;
   gates.value = pair(args.value, row, channel);
-  if (args.first_value.data != nullptr) {
+  if (args.value_mix.data == nullptr) {
+    store(at<float>(args.first_value, row, channel), gates.value);
+  } else {
     const Pair first = pair(args.first_value, row, channel);
     const Pair amount = pair(args.value_mix, row, channel);
     const Pair bias = load<2>(args.value_bias + channel);
@@ -181,17 +183,18 @@ __device__ int prompt_channel(const StepView& step, const Wkv7Args& args) {
   return step.rows[blockIdx.x].length > 1 && channel < args.out.width ? channel : -1;
 }
 
+/// The gates take the place of their inputs, with `erase` in that of the rate.
 __global__ void __launch_bounds__(kGateThreads) open_kernel(StepView step, const Wkv7Args args) {
   await_inputs();
   const int row = blockIdx.x;
   const int channel = prompt_channel(step, args);
   if (channel < 0) return;
   const Gates gates = open_gates(args, row, channel);
-  store(at<float>(args.scratch.decay, row, channel), gates.decay);
-  store(at<float>(args.scratch.key, row, channel), gates.key);
-  store(at<float>(args.scratch.value, row, channel), gates.value);
-  store(at<float>(args.scratch.removal, row, channel), gates.removal);
-  store(at<float>(args.scratch.erase, row, channel), gates.erase);
+  store(at<float>(args.decay, row, channel), gates.decay);
+  store(at<float>(args.key, row, channel), gates.key);
+  store(at<float>(args.value, row, channel), gates.value);
+  store(at<float>(args.removal, row, channel), gates.removal);
+  store(at<float>(args.rate, row, channel), gates.erase);
 }
 
 __global__ void __launch_bounds__(kGateThreads) close_kernel(StepView step, const Wkv7Args args) {
@@ -199,9 +202,9 @@ __global__ void __launch_bounds__(kGateThreads) close_kernel(StepView step, cons
   const int row = blockIdx.x;
   const int channel = prompt_channel(step, args);
   if (channel < 0) return;
-  const Closing closing = prepare_closing(args, row, channel, pair(args.scratch.key, row, channel),
-                                          pair(args.scratch.value, row, channel));
-  close(args, row, channel, closing, pair(args.scratch.scanned, row, channel));
+  const Closing closing = prepare_closing(args, row, channel, pair(args.key, row, channel),
+                                          pair(args.value, row, channel));
+  close(args, row, channel, closing, pair(args.scanned, row, channel));
 }
 
 constexpr int kScanThreads = 128;
@@ -240,12 +243,12 @@ __global__ void __launch_bounds__(kScanThreads) scan_kernel(StepView step, const
       for (int q = 0; q < kQuads; ++q) {
         const int channel = head_channel + (q * kLanes + lane) * 4;
         next[q][0] = load<4>(at<float>(args.receptance, row, channel));
-        next[q][1] = load<4>(at<float>(args.scratch.decay, row, channel));
-        next[q][2] = load<4>(at<float>(args.scratch.key, row, channel));
-        next[q][3] = load<4>(at<float>(args.scratch.removal, row, channel));
-        next[q][4] = load<4>(at<float>(args.scratch.erase, row, channel));
+        next[q][1] = load<4>(at<float>(args.decay, row, channel));
+        next[q][2] = load<4>(at<float>(args.key, row, channel));
+        next[q][3] = load<4>(at<float>(args.removal, row, channel));
+        next[q][4] = load<4>(at<float>(args.rate, row, channel));
       }
-      next_value = load<4>(at<float>(args.scratch.value, row, block_channel + lane * 4));
+      next_value = load<4>(at<float>(args.value, row, block_channel + lane * 4));
     };
 
     fetch(first);
@@ -265,8 +268,7 @@ __global__ void __launch_bounds__(kScanThreads) scan_kernel(StepView step, const
 
       const auto scan_token = [&](int t) {
         const Pair read = advance<kLanes>(state, vectors[t], load<2>(values[t] + team * 2));
-        if (lane == 0)
-          store(at<float>(args.scratch.scanned, tile + t, block_channel + team * 2), read);
+        if (lane == 0) store(at<float>(args.scanned, tile + t, block_channel + team * 2), read);
       };
       if (tile + kTile <= end) {
 #pragma unroll
@@ -282,35 +284,7 @@ __global__ void __launch_bounds__(kScanThreads) scan_kernel(StepView step, const
   }
 }
 
-/// A thread for each value of each run, with the state in memory.
-__global__ void any_size_scan_kernel(StepView step, const Scan7Args args) {
-  await_inputs();
-  const int channel = blockIdx.y * blockDim.x + threadIdx.x;
-  if (static_cast<int>(blockIdx.x) >= step.counts->runs || channel >= args.out.width) return;
-  const int size = args.head_size;
-  const int head = channel / size * size;
-  const int first = step.runs[blockIdx.x];
-  float* state = at(args.state, step.rows[first].slot) + std::int64_t{channel} * size;
-  for (int row = first; row < first + step.rows[first].length; ++row) {
-    float removed = 0;
-    for (int i = 0; i < size; ++i) removed += get(args.removal, row, head + i) * state[i];
-    const float value = get(args.value, row, channel);
-    float read = 0;
-    for (int i = 0; i < size; ++i) {
-      const auto of = [&](const Rows& rows) { return get(rows, row, head + i); };
-      state[i] = of(args.decay) * state[i] - of(args.removal) * of(args.rate) * removed +
-                 of(args.key) * value;
-      read += of(args.receptance) * state[i];
-    }
-    put(args.out, row, channel, read);
-  }
-}
-
 }  // namespace
-
-void scan7(Queue queue, StepView step, int rows, const Scan7Args& args) {
-  launch(queue, any_size_scan_kernel, dim3(rows, ceil_div(args.out.width, 64)), 64, step, args);
-}
 
 void wkv7(Queue queue, StepView step, const StepInfo& info, const Wkv7Args& args) {
   const int width = args.out.width;

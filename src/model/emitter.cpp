@@ -1,0 +1,113 @@
+#include "model/emitter.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.hpp"
+#include "graph/compose.hpp"
+#include "model/hook_site.hpp"
+
+namespace godwit {
+namespace {
+
+bool must_follow(const Product& later, const Product& earlier) {
+  return later.in == earlier.out || later.out == earlier.in || later.out == earlier.out;
+}
+
+}  // namespace
+
+Emitter::Emitter(Definition& definition, std::span<const Hook> hooks)
+    : definition_(definition), hooks_(hooks), reached_(hooks.size()) {}
+
+void Emitter::begin_layer(int layer) {
+  flush_products();
+  layer_ = layer;
+  const Program& program = definition_.program;
+  definition_.layers.push_back(
+      {program.operations.size(), program.weights.size(), program.states.size()});
+  std::erase_if(live_,
+                [&](BufferId id) { return std::ranges::count(definition_.carried, id) == 0; });
+}
+
+bool Emitter::applies(const Hook& hook, HookPoint point) const {
+  return hook.point == point && hook.layer.value_or(layer_) == layer_;
+}
+
+bool Emitter::is_hooked(HookPoint point) const {
+  return std::ranges::any_of(hooks_, [&](const Hook& hook) { return applies(hook, point); });
+}
+
+bool Emitter::has_hook_inside(const Operation& operation) const {
+  if (hooks_.empty() || !is_coarse(operation)) return false;
+  bool found = false;
+  Program trial = definition_.program;
+  expand(trial, operation,
+         {[](const Operation&) {}, [&](HookPoint point) { found = found || is_hooked(point); }});
+  return found;
+}
+
+void Emitter::emit(const Operation& operation) {
+  if (!has_hook_inside(operation)) return append(operation);
+  expand(definition_.program, operation,
+         {[this](const Operation& part) { append(part); },
+          [this](HookPoint point) { reach({point}); }});
+}
+
+void Emitter::append(const Operation& operation) {
+  // Its kernels are free to leave anything in their inputs.
+  if (const auto* op = std::get_if<Wkv7>(&operation)) {
+    for (const BufferId id : {op->key, op->value, op->decay.in, op->rate.in, op->value_mix.in})
+      std::erase(live_, id);
+  }
+  for (const BufferId id : outputs_of(operation)) {
+    std::erase(live_, id);
+    live_.push_back(id);
+  }
+
+  const auto* product = std::get_if<Product>(&operation);
+  if (product == nullptr) {
+    flush_products();
+    definition_.program.operations.push_back(operation);
+    return;
+  }
+  const Program& program = definition_.program;
+  std::size_t wave = waves_.size();
+  while (wave > 0 && std::ranges::none_of(waves_[wave - 1].products, [&](const Product& other) {
+           return must_follow(*product, other) ||
+                  program[other.in].rows != program[product->in].rows;
+         })) {
+    --wave;
+  }
+  if (wave == waves_.size()) waves_.emplace_back();
+  waves_[wave].products.push_back(*product);
+}
+
+void Emitter::flush_products() {
+  for (Products& wave : std::exchange(waves_, {}))
+    definition_.program.operations.emplace_back(std::move(wave));
+}
+
+void Emitter::reach(std::initializer_list<HookPoint> points) {
+  for (const HookPoint point : points) {
+    for (std::size_t i = 0; i < hooks_.size(); ++i) {
+      if (!applies(hooks_[i], point)) continue;
+      reached_[i] = true;
+      build_hook(hooks_[i],
+                 {definition_, layer_, live_, [this](const Operation& op) { append(op); }});
+    }
+  }
+}
+
+void Emitter::finish() {
+  flush_products();
+  for (std::size_t i = 0; i < hooks_.size(); ++i) {
+    if (reached_[i]) continue;
+    fail(ErrorCode::InvalidArgument,
+         "this RWKV-{} model, with the layers 0 to {}, has no hook point {}{}. docs/hooks.md lists "
+         "the points.",
+         definition_.info.version, definition_.info.layers - 1, name_of(hooks_[i].point),
+         hooks_[i].layer ? fmt::format(" in layer {}", *hooks_[i].layer) : "");
+  }
+}
+
+}  // namespace godwit

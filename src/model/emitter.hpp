@@ -1,0 +1,42 @@
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+#include "model/definition.hpp"
+
+namespace godwit {
+
+/// Appends operations to a definition. It gathers products that can run together, and runs the
+/// hooks: a coarse operation with a hooked point inside is composed, in that layer alone.
+class Emitter {
+ public:
+  Emitter(Definition& definition, std::span<const Hook> hooks);
+
+  /// -1 is the input, and the number of layers is the output.
+  void begin_layer(int layer);
+  [[nodiscard]] int layer() const { return layer_; }
+
+  void emit(const Operation& operation);
+  void reach(std::initializer_list<HookPoint> points);
+  [[nodiscard]] bool is_hooked(HookPoint point) const;
+
+  /// Throws if a hook's place never came.
+  void finish();
+
+ private:
+  [[nodiscard]] bool applies(const Hook& hook, HookPoint point) const;
+  [[nodiscard]] bool has_hook_inside(const Operation& operation) const;
+  void append(const Operation& operation);
+  void flush_products();
+
+  Definition& definition_;
+  std::span<const Hook> hooks_;
+  std::vector<bool> reached_;
+  int layer_ = -1;
+  std::vector<BufferId> live_;   ///< In the order of their last writing.
+  std::vector<Products> waves_;  ///< Products not yet appended; each wave needs the one before.
+};
+
+}  // namespace godwit

@@ -1,0 +1,147 @@
+#include "model/split.hpp"
+
+#include <algorithm>
+
+namespace godwit {
+namespace {
+
+/// Adds the calls that take the carried buffers from the end of one part to the start of the next.
+void join(ProgramParts& parts, std::vector<BufferId> carried) {
+  std::erase_if(carried, [&](BufferId id) { return parts.lower[id].rows == RowSet::Outputs; });
+  const auto crossing = std::make_shared<std::vector<float>>();
+  const HostCallback leave = [crossing](std::span<const HostRows> buffers) {
+    crossing->clear();
+    for (const HostRows& rows : buffers) {
+      for (std::size_t row = 0; row < rows.size(); ++row)
+        crossing->insert(crossing->end(), rows[row].begin(), rows[row].end());
+    }
+  };
+  const HostCallback arrive = [crossing](std::span<const HostRows> buffers) {
+    const float* next = crossing->data();
+    for (const HostRows& rows : buffers) {
+      for (std::size_t row = 0; row < rows.size(); ++row, next += rows.width)
+        std::copy_n(next, rows.width, rows[row].begin());
+    }
+  };
+  parts.lower.operations.emplace_back(
+      HostCall{.buffers = carried, .callback = leave, .writes = false});
+  parts.upper.operations.emplace(parts.upper.operations.begin(),
+                                 HostCall{.buffers = carried, .callback = arrive, .reads = false});
+}
+
+class SplitExecutor final : public Executor, public std::enable_shared_from_this<SplitExecutor> {
+ public:
+  SplitExecutor(std::shared_ptr<Executor> first, std::shared_ptr<Executor> second,
+                std::size_t lower_state, int slots)
+      : lower(std::move(first)),
+        upper(std::move(second)),
+        sampled(slots),
+        lower_state_(lower_state) {}
+
+  std::unique_ptr<Job> dispatch(const StepInfo& info) override;
+
+  void clear(int slot) override {
+    lower->clear(slot);
+    upper->clear(slot);
+  }
+  void load(int slot, std::span<const float> state) override {
+    lower->load(slot, state.first(lower_state_));
+    upper->load(slot, state.subspan(lower_state_));
+  }
+  void read(int slot, std::span<float> state) override {
+    lower->read(slot, state.first(lower_state_));
+    upper->read(slot, state.subspan(lower_state_));
+  }
+  void copy(int from, int to) override {
+    lower->copy(from, to);
+    upper->copy(from, to);
+    sampled[to] = sampled[from];
+  }
+
+  const std::shared_ptr<Executor> lower;
+  const std::shared_ptr<Executor> upper;
+  /// One part samples a token and the other looks it up, so it passes through here.
+  std::vector<TokenId> sampled;
+
+ private:
+  std::size_t lower_state_;
+};
+
+class SplitJob final : public Job {
+ public:
+  SplitJob(std::shared_ptr<SplitExecutor> executor, const StepInfo& info)
+      : executor_(std::move(executor)),
+        lower_(executor_->lower->dispatch({info.decode_rows, info.prompt_rows, 0})),
+        upper_(executor_->upper->dispatch(info)) {}
+
+  void load(const Step& step) override {
+    upper_->load({step.rows, step.runs, step.outputs, {}, step.decode_rows});
+    lower_step_ = step;
+    lower_step_.outputs.clear();
+  }
+
+  void submit() override {
+    for (StepRow& row : lower_step_.rows) {
+      if (row.token == StepRow::kSampled) row.token = std::max(executor_->sampled[row.slot], 0);
+    }
+    lower_->load(lower_step_);
+    lower_->submit();
+    lower_->finish({}, Scores::None);
+    upper_->submit();
+  }
+
+  void finish(std::span<const Draw> draws, Scores scores) override {
+    upper_->finish(draws, scores);
+    // Without draws, nothing waits here, and the host starts on the next chunk while the GPU works.
+    output_.reset();
+    if (draws.empty()) return;
+    output_ = upper_->back();
+    for (std::size_t i = 0; i < draws.size(); ++i)
+      executor_->sampled[draws[i].slot] = output_->tokens[i];
+  }
+
+  JobOutput back() override { return output_ ? std::move(*output_) : upper_->back(); }
+  void back(Callback callback) override {
+    output_ ? callback(back(), nullptr) : upper_->back(std::move(callback));
+  }
+
+ private:
+  std::shared_ptr<SplitExecutor> executor_;
+  std::unique_ptr<Job> lower_;
+  std::unique_ptr<Job> upper_;
+  Step lower_step_;
+  std::optional<JobOutput> output_;
+};
+
+std::unique_ptr<Job> SplitExecutor::dispatch(const StepInfo& info) {
+  return std::make_unique<SplitJob>(shared_from_this(), info);
+}
+
+}  // namespace
+
+ProgramParts split_program(const Definition& definition, int layers) {
+  const Program& whole = definition.program;
+  const LayerStart& cut = definition.layers[layers];
+  ProgramParts parts{whole, whole};
+  parts.lower.operations.resize(cut.operation);
+  parts.lower.logits = {};
+  parts.upper.operations.erase(parts.upper.operations.begin(),
+                               parts.upper.operations.begin() + std::ssize(parts.lower.operations));
+  for (std::size_t i = 0; i < whole.weights.size(); ++i)
+    (i < cut.weight ? parts.upper : parts.lower).weights[i].rows = 0;
+  for (std::size_t i = 0; i < whole.states.size(); ++i)
+    (i < cut.state ? parts.upper : parts.lower).states[i].width = 0;
+  return parts;
+}
+
+std::shared_ptr<Executor> bind_split(const Definition& definition, int layers, Device& lower,
+                                     Device& upper, const Weights& weights,
+                                     const Capacity& capacity) {
+  ProgramParts parts = split_program(definition, layers);
+  join(parts, definition.carried);
+  return std::make_shared<SplitExecutor>(lower.bind(parts.lower, weights, capacity),
+                                         upper.bind(parts.upper, weights, capacity),
+                                         parts.lower.state_size(), capacity.slots);
+}
+
+}  // namespace godwit

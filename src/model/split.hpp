@@ -1,0 +1,24 @@
+#pragma once
+
+#include "graph/device.hpp"
+#include "model/definition.hpp"
+
+// A model on two devices: the input and the first layers on the host, the rest on a GPU.
+
+namespace godwit {
+
+/// Both keep the whole's numbering. What belongs to the other part has no size in each.
+struct ProgramParts {
+  Program lower;
+  Program upper;
+};
+
+/// `lower` gets the input and `layers` layers. Neither part yet has the operations that join them.
+ProgramParts split_program(const Definition& definition, int layers);
+
+/// Runs the parts one after the other, with the carried buffers crossing through the host.
+std::shared_ptr<Executor> bind_split(const Definition& definition, int layers, Device& lower,
+                                     Device& upper, const Weights& weights,
+                                     const Capacity& capacity);
+
+}  // namespace godwit

@@ -1,0 +1,108 @@
+// How weights are kept: quantised, and shared between two devices.
+
+#include "backend/cpu/device.hpp"
+#include "graph/quantise.hpp"
+#include "runtime/pipelined_runtime.hpp"
+#include "support/devices.hpp"
+#include "support/models.hpp"
+
+namespace godwit::test {
+namespace {
+
+RUN_ON_EVERY_DEVICE(Placement);
+
+constexpr reference::Sizes kSizes{100, 72, 4, 24, 200, 16, 24, 8, 32};
+
+TEST(Quantising, TakesTheLargeMatricesOfTheChosenLayers) {
+  const Checkpoint checkpoint =
+      checkpoint_of(reference::random_model(reference::Version::V6, kSizes, 1));
+  const Quantisation quantisation{.int8 = 99, .nf4 = 2, .sf4 = 1, .layers = {{3, Scheme::None}}};
+  std::map<std::string, int> counts;
+  for (const WeightSpec& spec :
+       define_model(checkpoint, {.quantisation = quantisation}).program.weights) {
+    if (is_packed(spec.encoding))
+      ++counts[spec.name.substr(0, 9) + std::string(name_of(spec.encoding))];
+  }
+  EXPECT_EQ(counts, (std::map<std::string, int>{
+                        {"blocks.0.SF4", 8}, {"blocks.1.NF4", 8}, {"blocks.2.Int8", 8}}));
+}
+
+TEST(Quantising, KeepsItsSizeAndItsErrorAtAnyScale) {
+  for (const auto& [encoding, bits, error] : {std::tuple(Encoding::Int8, 8.5, 1 / 127.0),
+                                              {Encoding::NF4, 4.5, 0.2},
+                                              {Encoding::SF4, 4.5, 0.25}}) {
+    EXPECT_EQ(row_bytes(encoding, 4096) * 8, 4096 * bits);
+    for (const float scale : {0.0F, 1e-3F, 1.0F, 65000.0F}) {
+      std::vector<float> values;
+      for (const TokenId n : random_tokens(1001, 2001, 1))
+        values.push_back(scale * static_cast<float>(n - 1000) / 1000);
+      std::vector<std::byte> row(row_bytes(encoding, std::ssize(values)));
+      quantise_row(encoding, values, row.data());
+      std::vector<float> decoded(1024, 1);
+      decode_row(encoding, row.data(), decoded);
+      values.resize(1024);
+      EXPECT_TRUE(all_near(decoded, values, error * scale)) << name_of(encoding);
+    }
+  }
+}
+
+/// The tensors as quantising leaves them.
+reference::Tensors dequantised(reference::Tensors tensors, const Program& program) {
+  for (const WeightSpec& spec : program.weights) {
+    if (!is_packed(spec.encoding)) continue;
+    std::vector<double>& values = tensors.at(spec.name).values;
+    const auto at = [&](int row, int i) -> double& {
+      return values[spec.use == WeightUse::SparseMatrix ? i * spec.rows + row
+                                                        : row * spec.columns + i];
+    };
+    std::vector<float> floats(spec.columns);
+    std::vector<std::byte> packed(row_bytes(spec.encoding, spec.columns));
+    for (int row = 0; row < spec.rows; ++row) {
+      for (int i = 0; i < spec.columns; ++i) floats[i] = static_cast<float>(at(row, i));
+      quantise_row(spec.encoding, floats, packed.data());
+      decode_row(spec.encoding, packed.data(), floats);
+      for (int i = 0; i < spec.columns; ++i) at(row, i) = floats[i];
+    }
+  }
+  return tensors;
+}
+
+TEST_P(Placement, AQuantisedModelIsTheModelOfItsDecodedWeights) {
+  for (const reference::Version version :
+       {reference::Version::V4, reference::Version::V6, reference::Version::V7}) {
+    const reference::Tensors tensors = reference::random_model(version, kSizes, 1);
+    for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
+      const Model model = load_model(checkpoint_of(tensors), device(),
+                                     {.precision = precision, .quantisation = {3, 2, 1}});
+      const Expected expected = Expected::from_reference(
+          dequantised(tensors, model.definition.program), random_tokens(60, kSizes.vocab, 1));
+      expect_agreement(model, expected, Tolerance::of(precision), {1, 7, 256});
+    }
+  }
+}
+
+TEST_P(Placement, ASplitModelGivesTheSameAtEveryCut) {
+  for (const reference::Version version : {reference::Version::V4, reference::Version::V7}) {
+    const reference::Tensors tensors =
+        reference::random_model(version, {100, 64, 3, 64, 96, 8, 8, 8, 8}, 1);
+    const Expected expected = Expected::from_reference(tensors, random_tokens(30, 100, 1));
+    for (const int layers : {0, 1, 2, 3, 99}) {
+      SCOPED_TRACE(layers);
+      const Model model = load_model(
+          checkpoint_of(tensors), device(),
+          {.precision = Precision::Fp32, .host = cpu::open({}), .device_layers = layers});
+      expect_agreement(model, expected, Tolerance::of(Precision::Fp32), {7});
+
+      // A sampled token and a whole state cross back to the first part.
+      PipelinedRuntime runtime(model, {3, 16});
+      Input input{{{0, {1, 2, 3}, Outputs::Last, Sampler{}}}};
+      const TokenId token = runtime.infer(input).entries[0].token.value();
+      runtime.copy(0, 1);
+      runtime.load(2, runtime.read(0));
+      EXPECT_EQ(run_all(runtime, {{{1, {LastSampled{}}}}}), run_all(runtime, {{{2, {token}}}}));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace godwit::test
