@@ -137,6 +137,7 @@ Passages first_passages(Passages passages, std::int64_t count) {
   };
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): calls use up the copy, not the original.
 PassageCounts count_passages(Passages passages, const Tokenizer& tokenizer) {
   PassageCounts counts;
   while (const std::optional<Passage> passage = passages()) {

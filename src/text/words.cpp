@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <memory>
 #include <new>
-#include <utility>
+#include <span>
 #include <vector>
 
 #include <pcre2.h>
@@ -40,12 +41,21 @@ void decompose(CodePoint code, std::vector<CodePoint>& decomposed) {
                     parts.begin() + std::min(count, std::ssize(parts)));
 }
 
-/// Moves decomposed characters to the text. utf8proc_NFC would order their marks in quadratic time.
+/// A stable sort by combining class. That of utf8proc_NFC takes quadratic time.
+void order_marks(std::span<CodePoint> run) {
+  if (std::ranges::is_sorted(run, {}, combining_class)) return;
+  std::map<int, std::vector<CodePoint>> classes;
+  for (const CodePoint code : run) classes[combining_class(code)].push_back(code);
+  auto next = run.begin();
+  for (const auto& [rank, codes] : classes) next = std::ranges::copy(codes, next).out;
+}
+
+/// Moves decomposed characters to the text.
 void compose(std::vector<CodePoint>& decomposed, std::string& text) {
   if (decomposed.size() > 1) {
     for (auto first = decomposed.begin(); first != decomposed.end();) {
       const auto last = std::ranges::find(first + 1, decomposed.end(), 0, combining_class);
-      if (last - first > 1) std::ranges::stable_sort(first, last, {}, combining_class);
+      order_marks({first, last});
       first = last;
     }
     const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
