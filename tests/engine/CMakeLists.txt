@@ -1,3 +1,3 @@
 godwit_test(engine
-  SOURCES evaluation_test.cpp generator_test.cpp passages_test.cpp
+  SOURCES evaluation_test.cpp generator_test.cpp passages_test.cpp quantisation_test.cpp
   USES godwit_engine test_models)
