@@ -11,6 +11,7 @@ godwit_layer(base SOURCES
   mapped_file.cpp
   progress.cpp
   quote.cpp
+  real.cpp
   shared_library.cpp
   system.cpp
   tensor_view.cpp

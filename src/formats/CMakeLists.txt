@@ -4,9 +4,14 @@ find_path(LIBZIP_INCLUDE_DIR zip.h REQUIRED)
 find_library(LIBZIP_LIBRARY zip REQUIRED)
 
 godwit_layer(formats USES base SOURCES
+  ggml_blocks.cpp
+  ggml_records.cpp
+  gguf.cpp
+  hugging_face.cpp
   pickle.cpp
   placement.cpp
   pth.cpp
+  rwkv_cpp.cpp
   safetensors.cpp
   tensor_file.cpp
   zip_archive.cpp)

@@ -77,4 +77,16 @@ TensorEntry place_tensor(const ByteSource& source, std::string_view tensor, DTyp
   return entry;
 }
 
+void check_disjoint(const TensorFile& file) {
+  std::multimap<std::uint64_t, std::string_view> by_offset;
+  for (const auto& [name, entry] : file.tensors) {
+    if (entry.length != 0) by_offset.emplace(entry.offset, name);
+  }
+  std::uint64_t end = 0;
+  for (const auto& [offset, name] : by_offset) {
+    if (offset < end) fail_damaged(*file.source, "the tensor {} overlaps another", quote(name));
+    end = offset + file.tensors.find(name)->second.length;
+  }
+}
+
 }  // namespace godwit

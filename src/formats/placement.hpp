@@ -46,4 +46,7 @@ TensorEntry place_tensor(const ByteSource& source, std::string_view tensor, DTyp
                          const Shape& shape, const Shape& strides, Extent storage,
                          std::uint64_t first);
 
+/// Throws BadFormat if two tensors share a byte.
+void check_disjoint(const TensorFile& file);
+
 }  // namespace godwit

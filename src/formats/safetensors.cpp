@@ -82,18 +82,6 @@ TensorEntry read_entry(const ByteSource& source, std::string_view name, const Js
   return place_tensor(source, name, dtype, shape, contiguous_strides(shape), data, 0);
 }
 
-void check_disjoint(const TensorFile& file) {
-  std::multimap<std::uint64_t, std::string_view> by_offset;
-  for (const auto& [name, entry] : file.tensors) {
-    if (entry.length != 0) by_offset.emplace(entry.offset, name);
-  }
-  std::uint64_t end = 0;
-  for (const auto& [offset, name] : by_offset) {
-    if (offset < end) fail_damaged(*file.source, "the tensor {} overlaps another", quote(name));
-    end = offset + file.tensors.find(name)->second.length;
-  }
-}
-
 std::uint64_t byte_count(const TensorView& view) {
   return static_cast<std::uint64_t>(element_count(view.shape)) * size_of(view.dtype);
 }

@@ -4,7 +4,12 @@
 
 #include "base/error.hpp"
 #include "base/quote.hpp"
+#include "base/real.hpp"
+#include "formats/ggml_blocks.hpp"
+#include "formats/gguf.hpp"
+#include "formats/placement.hpp"
 #include "formats/pth.hpp"
+#include "formats/rwkv_cpp.hpp"
 #include "formats/safetensors.hpp"
 
 namespace godwit {
@@ -23,6 +28,12 @@ bool is_zip(std::string_view head) {
 
 bool is_pickle(std::string_view head) { return head[0] == '\x80' && head[1] >= 2 && head[1] <= 5; }
 
+/// A CBOR map whose first key is "context", or in the oldest files "info".
+bool is_prefab(std::string_view head) {
+  const std::string_view rest = head.substr(1);
+  return (head[0] & 0xE0) == 0xA0 && (rest.starts_with("gcontext") || rest.starts_with("dinfo"));
+}
+
 bool is_html(std::string_view head) {
   std::string lower(head);
   for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
@@ -32,11 +43,11 @@ bool is_html(std::string_view head) {
 
 /// Says what a file that is in no accepted format appears to be.
 [[noreturn]] void refuse(const std::string& name, std::string_view head) {
-  if (head.starts_with("GGUF") || head.starts_with("fmgg")) {
+  if (is_prefab(head)) {
     fail(ErrorCode::Unsupported,
-         "{} is {} file, which this version of Godwit does not read. "
-         "Use the .pth checkpoint that it was converted from.",
-         name, head.starts_with("GGUF") ? "a GGUF" : "an rwkv.cpp");
+         "{} is a prefab, a dump of the internal structures of ai00 or web-rwkv. Load the .st or "
+         ".pth model that it was made from; `godwit convert` saves that merged and quantised.",
+         name);
   }
   if (is_pickle(head)) {
     fail(ErrorCode::Unsupported,
@@ -64,8 +75,20 @@ bool is_html(std::string_view head) {
   }
   fail(ErrorCode::BadFormat,
        "{} is in no format that Godwit reads: it starts with {}. "
-       "Give a PyTorch checkpoint (.pth) or a safetensors file (.st, .safetensors).",
+       "Give a PyTorch checkpoint (.pth), a safetensors file (.st, .safetensors), a GGUF file or "
+       "a .bin of rwkv.cpp.",
        name, quote(head.substr(0, 16)));
+}
+
+TensorView decode_blocks(const TensorFile& file, const TensorEntry& entry) {
+  const std::int64_t columns = entry.shape.back();
+  std::vector<float> values(element_count(entry.shape));
+  std::vector<std::byte> packed(row_bytes(*entry.blocks, columns));
+  for (std::int64_t row = 0; row * columns < std::ssize(values); ++row) {
+    file.read_packed(entry, row, packed);
+    decode_row(*entry.blocks, packed.data(), std::span(values).subspan(row * columns, columns));
+  }
+  return TensorView::contiguous(DType::F32, entry.shape, Bytes::own(std::move(values)));
 }
 
 }  // namespace
@@ -74,8 +97,15 @@ std::string_view name_of(Container container) {
   switch (container) {
     case Container::Pth: return "pth";
     case Container::Safetensors: return "safetensors";
+    case Container::Gguf: return "GGUF";
+    case Container::RwkvCpp: return "rwkv.cpp";
   }
   return "";
+}
+
+std::string_view TensorEntry::type_name() const {
+  if (!blocks) return name_of(dtype);
+  return blocks == Encoding::Int8 ? "Q8_0" : name_of(*blocks);
 }
 
 TensorView TensorFile::view(std::string_view name) const {
@@ -86,7 +116,33 @@ TensorView TensorFile::view(std::string_view name) const {
          quote(name));
   }
   const TensorEntry& entry = found->second;
+  if (entry.blocks) return decode_blocks(*this, entry);
   return {entry.dtype, entry.shape, entry.strides, source->read(entry.offset, entry.length)};
+}
+
+void TensorFile::read_packed(const TensorEntry& entry, std::int64_t first_row,
+                             std::span<std::byte> rows) const {
+  const Encoding encoding = *entry.blocks;
+  const std::int64_t columns = entry.shape.back();
+  const std::int64_t stored = columns / packing_of(encoding).block * ggml_block_bytes(encoding);
+  const std::int64_t packed = row_bytes(encoding, columns);
+  const std::int64_t count = std::ssize(rows) / packed;
+  const Bytes blocks = source->read(entry.offset + first_row * stored, count * stored);
+  for (std::int64_t row = 0; row < count; ++row)
+    repack_ggml_row(encoding, blocks.span.data() + row * stored, columns,
+                    rows.data() + row * packed);
+}
+
+std::string_view TensorFile::text(std::string_view key) const {
+  const auto found = metadata.find(key);
+  return found == metadata.end() ? std::string_view() : found->second;
+}
+
+std::optional<double> TensorFile::number(std::string_view key) const {
+  if (!metadata.contains(key)) return std::nullopt;
+  const std::optional<double> value = parse_real(text(key));
+  if (!value) fail_damaged(*source, "its {} is {}, not a number", key, quote(text(key)));
+  return value;
 }
 
 TensorFile open_tensor_file(std::shared_ptr<const ByteSource> source) {
@@ -97,13 +153,15 @@ TensorFile open_tensor_file(std::shared_ptr<const ByteSource> source) {
   }
   if (head.size() < kShortestHead) {
     fail(ErrorCode::BadFormat,
-         "{} is truncated, or is no .pth or safetensors file: it ends after byte {}. "
+         "{} is truncated, or is no file of tensors: it ends after byte {}. "
          "Download or copy it again.",
          source->name(), head.size());
   }
   // This comes first because a header's length can spell the start of another format.
   if (is_safetensors(head)) return read_safetensors(std::move(source));
   if (is_zip(head)) return read_pth(std::move(source));
+  if (head.starts_with("GGUF")) return read_gguf(std::move(source));
+  if (head.starts_with("fmgg")) return read_rwkv_cpp(std::move(source));
   refuse(source->name(), head);
 }
 

@@ -1,4 +1,5 @@
 godwit_test(formats USES godwit_formats SOURCES
+  ggml_test.cpp
   pickle_test.cpp
   placement_test.cpp
   pth_test.cpp

@@ -17,6 +17,11 @@ inline std::string sample(std::string_view name) {
   return read_file(source_path("tests/formats/data") / name);
 }
 
+/// The content of a file in tests/data/containers.
+inline std::string container_sample(std::string_view name) {
+  return read_file(source_path("tests/data/containers") / name);
+}
+
 inline TensorFile open_content(std::string_view content) {
   return open_tensor_file(source_of(content));
 }

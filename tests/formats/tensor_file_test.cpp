@@ -1,4 +1,3 @@
-#include <array>
 #include <random>
 
 #include "formats/samples.hpp"
@@ -6,13 +5,18 @@
 
 namespace godwit {
 namespace {
-using namespace std::string_view_literals;
 using test::fails_with;
 using test::open_content;
 using test::sample;
 
-constexpr std::array kReadableSamples = {"weights.pth", "protocol4.pth", "zip64.pth",
-                                         "views.pth",   "training.pth",  "weights.safetensors"};
+/// Files that say where they end.
+std::map<std::string, std::string> readable_samples() {
+  std::map<std::string, std::string> samples{{"keys.gguf", test::container_sample("keys.gguf")}};
+  for (const char* name : {"weights.pth", "protocol4.pth", "zip64.pth", "views.pth", "training.pth",
+                           "weights.safetensors"})
+    samples[name] = sample(name);
+  return samples;
+}
 
 testing::AssertionResult refuses(std::string_view content, ErrorCode code,
                                  std::initializer_list<std::string_view> parts) {
@@ -25,8 +29,10 @@ TEST(OpenTensorFile, SaysWhatAForeignFileIs) {
                       ErrorCode::BadFormat, {"Git LFS pointer", "git lfs pull"}));
   EXPECT_TRUE(refuses("\n <!DOCTYPE HTML>\n<title>", ErrorCode::BadFormat, {"HTML", "/resolve/"}));
   EXPECT_TRUE(refuses("<html><body>404", ErrorCode::BadFormat, {"HTML"}));
-  EXPECT_TRUE(refuses("GGUF\3\0\0\0{\0\0\0"sv, ErrorCode::Unsupported, {"GGUF", ".pth"}));
-  EXPECT_TRUE(refuses("fmgge\0\0\0\0\1\0\0"sv, ErrorCode::Unsupported, {"rwkv.cpp", ".pth"}));
+  EXPECT_TRUE(
+      refuses("\xa5gcontext\xa0"
+              "dinfo\xa8gversionbV7",
+              ErrorCode::Unsupported, {"prefab", "made from"}));
   EXPECT_TRUE(refuses(std::string(4096, '\0'), ErrorCode::BadFormat, {"zeros"}));
   EXPECT_TRUE(refuses("PK\5\6" + std::string(18, '\0'), ErrorCode::BadFormat, {"no files"}));
   EXPECT_TRUE(refuses("\x89PNG\r\n\x1a\n....", ErrorCode::BadFormat,
@@ -34,8 +40,7 @@ TEST(OpenTensorFile, SaysWhatAForeignFileIs) {
 }
 
 TEST(OpenTensorFile, CallsEveryPrefixTruncated) {
-  for (const char* name : kReadableSamples) {
-    const std::string content = sample(name);
+  for (const auto& [name, content] : readable_samples()) {
     for (std::size_t length = 1; length < content.size(); ++length) {
       ASSERT_TRUE(refuses(content.substr(0, length), ErrorCode::BadFormat, {"truncated", "again"}))
           << name << " cut to " << length;
@@ -53,15 +58,16 @@ void expect_valid(const TensorFile& file) {
       ASSERT_GE(entry.strides.at(axis), 0);
       last += (entry.shape[axis] - 1) * entry.strides[axis];
     }
-    ASSERT_EQ((last + 1) * size_of(entry.dtype), entry.length);
+    ASSERT_TRUE(entry.blocks || (last + 1) * size_of(entry.dtype) == entry.length);
     ASSERT_EQ(std::ssize(file.view(name).to_floats()), element_count(entry.shape));
   }
 }
 
 TEST(OpenTensorFile, GivesAnErrorOrAValidIndexForAnyDamage) {
   std::mt19937 random(1);
-  for (const char* name : kReadableSamples) {
-    const std::string original = sample(name);
+  std::map<std::string, std::string> samples = readable_samples();
+  samples["v4.bin"] = test::container_sample("v4.bin");
+  for (const auto& [name, original] : samples) {
     int opened = 0;
     int refused = 0;
     for (int round = 0; round < 3000 && !HasFailure(); ++round) {

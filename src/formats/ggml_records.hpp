@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstring>
+#include <span>
+#include <string>
+
+#include "formats/placement.hpp"
+
+// What the readers of GGUF and of rwkv.cpp's files share.
+
+namespace godwit {
+
+/// Reads a file's little-endian fields in turn. Throws BadFormat at its end.
+class Cursor {
+ public:
+  explicit Cursor(const ByteSource& source) : source_(source) {}
+
+  [[nodiscard]] std::uint64_t position() const { return position_; }
+
+  /// Passes over `length` bytes, and says where they are.
+  Extent skip(std::uint64_t length);
+  std::string text(std::uint64_t length);
+
+  template <class T>
+  T number() {
+    T value{};
+    std::memcpy(&value, source_.read(skip(sizeof value).offset, sizeof value).span.data(),
+                sizeof value);
+    return value;
+  }
+
+  /// `rank` sizes of type T, which the file lists innermost first.
+  template <class T>
+  Shape shape(std::string_view tensor, std::uint32_t rank) {
+    if (rank > kMaxRank) fail_rank(tensor, rank);
+    Shape sizes(rank);
+    while (rank > 0) sizes[--rank] = number<T>();
+    return sizes;
+  }
+
+ private:
+  [[noreturn]] void fail_rank(std::string_view tensor, std::uint32_t rank) const;
+
+  const ByteSource& source_;
+  std::uint64_t position_ = 0;
+};
+
+/// Enters a tensor of the type that ggml calls `type`, as in "F16" or "Q4_K", whose data starts at
+/// `offset`. Throws Unsupported for a type that Godwit does not read.
+const TensorEntry& add_ggml_tensor(TensorFile& file, const std::string& name, std::string_view type,
+                                   const Shape& shape, std::uint64_t offset);
+
+/// Item `number` of a container's list of types, or "type NUMBER" if there is none.
+std::string ggml_type_name(std::span<const std::string_view> types, std::uint32_t number);
+
+}  // namespace godwit
