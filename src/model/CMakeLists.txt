@@ -1,6 +1,9 @@
 godwit_layer(model USES graph formats SOURCES
   builder.cpp
   checkpoint.cpp
+  container_gguf.cpp
+  container_hugging_face.cpp
+  container_rwkv_cpp.cpp
   definition.cpp
   emitter.cpp
   encoder.cpp
@@ -11,10 +14,12 @@ godwit_layer(model USES graph formats SOURCES
   name_table.cpp
   names_fla.cpp
   names_gguf.cpp
+  names_rwkv_cpp.cpp
   names_st.cpp
   names_transformers.cpp
   random_checkpoint.cpp
   split.cpp
+  stored_tensors.cpp
   v4.cpp
   v5.cpp
   v6.cpp

@@ -1,36 +1,41 @@
 #include "model/checkpoint.hpp"
 
 #include <algorithm>
-#include <array>
+#include <cmath>
 
 #include "base/error.hpp"
+#include "model/containers.hpp"
+#include "model/stored_tensors.hpp"
 
 namespace godwit {
 namespace {
 
-constexpr std::array kLowRankFactors{".att.w1", ".att.w2", ".att.a1", ".att.a2",
-                                     ".att.v1", ".att.v2", ".att.g1", ".att.g2"};
-
-bool is_low_rank_factor(std::string_view name) {
-  return std::ranges::any_of(kLowRankFactors, [&](auto suffix) { return name.ends_with(suffix); });
+bool any_name_starts_with(const TensorFile& file, std::string_view prefix) {
+  const auto found = file.tensors.lower_bound(prefix);
+  return found != file.tensors.end() && found->first.starts_with(prefix);
 }
 
-/// web-rwkv's converter transposes the low-rank factors and leaves no mark of it, so the shape of
-/// one that is not square has to tell. Failing that, its files are the ones that are all fp16.
-bool has_transposed_factors(const TensorFile& file) {
-  const auto embedding = file.tensors.find("emb.weight");
-  if (file.container != Container::Safetensors || embedding == file.tensors.end() ||
-      embedding->second.shape.size() != 2) {
-    return false;
+bool is_fla(const TensorFile& file) { return any_name_starts_with(file, "model.layers."); }
+bool is_transformers(const TensorFile& file) { return any_name_starts_with(file, "rwkv.blocks."); }
+
+/// web-rwkv's converter leaves no mark, so what it changes has to tell its files from a plain dump
+/// of a `.pth`. It changes nothing in v4.
+bool is_web_rwkv(const TensorFile& file, const StoredTensors& tensors) {
+  const Shape embedding = tensors.shape("emb.weight");
+  if (file.container != Container::Safetensors || embedding.size() != 2) return false;
+  const int version = tensors.version();
+  if (version == 6) return tensors.has("blocks.0.att.time_mix_x");
+  if (version != 7) {
+    const Shape bonus = tensors.shape("blocks.0.att.time_first");
+    return bonus.size() == 2 && element_count(bonus) == embedding[1];
   }
-  for (const auto& [name, entry] : file.tensors) {
-    const Shape& shape = entry.shape;
-    if (is_low_rank_factor(name) && name.ends_with('1') && shape.size() == 2 &&
-        shape[0] != shape[1]) {
-      return shape[1] == embedding->second.shape[1];
-    }
+  for (const char* factor : {"0.att.w1", "0.att.a1", "0.att.g1", "1.att.v1"}) {
+    const Shape shape = tensors.shape(std::string("blocks.") + factor);
+    if (shape.size() == 2 && shape[0] != shape[1]) return shape[1] == embedding[1];
   }
-  return embedding->second.dtype == DType::F16;
+  // Square factors do not show which way round they are, but its files are all fp16.
+  return std::ranges::all_of(file.tensors,
+                             [](const auto& tensor) { return tensor.second.dtype == DType::F16; });
 }
 
 }  // namespace
@@ -64,17 +69,37 @@ Checkpoint read_checkpoint(const TensorFile& file) {
          "Use the checkpoint that it was made from.",
          file.source->name());
   }
-  const bool transposed = has_transposed_factors(file);
-  const auto shared = std::make_shared<const TensorFile>(file);
-  Checkpoint::Tensors tensors;
-  for (const auto& [name, entry] : file.tensors) {
-    const bool flip = transposed && is_low_rank_factor(name) && entry.shape.size() == 2;
-    tensors[name] = {flip ? Shape{entry.shape[1], entry.shape[0]} : entry.shape,
-                     [shared, flip, key = name] {
-                       return flip ? shared->view(key).transposed() : shared->view(key);
-                     }};
+  if (file.container == Container::Gguf) return read_gguf_model(file);
+  if (file.container == Container::RwkvCpp) return read_rwkv_cpp_model(file);
+  return read_shards(file.source->name(), std::span(&file, 1));
+}
+
+Checkpoint read_shards(std::string name, std::span<const TensorFile> shards) {
+  StoredTensors tensors(std::move(name));
+  for (const TensorFile& shard : shards) tensors.add(shard);
+  if (std::ranges::any_of(shards, is_fla)) {
+    tensors.rename(fla_names());
+    tensors.split_mixes(7);
+    tensors.restore_vector_shapes();
+  } else if (std::ranges::any_of(shards, is_transformers)) {
+    tensors.rename(transformers_names());
+  } else if (shards.size() == 1 && is_web_rwkv(shards.front(), tensors)) {
+    tensors.rename(st_names(tensors.version()));
   }
-  return {file.source->name(), std::move(tensors)};
+  return std::move(tensors).finish();
+}
+
+bool has_hugging_face_layout(const TensorFile& file) {
+  return is_fla(file) || is_transformers(file);
+}
+
+void check_norm_epsilon(const std::string& model, double epsilon) {
+  constexpr double kEpsilon = 1e-5;
+  if (std::abs(epsilon / kEpsilon - 1) < 1e-4) return;  // It may have been rounded to fp32.
+  fail(ErrorCode::Unsupported,
+       "{} asks for a layer norm epsilon of {}, but Godwit computes with RWKV's {}. Use a plain "
+       "RWKV model.",
+       model, epsilon, kEpsilon);
 }
 
 }  // namespace godwit

@@ -49,7 +49,13 @@ class Checkpoint {
   Tensors tensors_;
 };
 
-/// Reads a `.pth`, a safetensors dump of one, or web-rwkv's `.st`.
+/// Reads a model in any container and layout, told apart by the names and shapes of its tensors.
 Checkpoint read_checkpoint(const TensorFile& file);
+
+/// The same for the shards of one, which are safetensors or `.pth` files.
+Checkpoint read_shards(std::string name, std::span<const TensorFile> shards);
+
+/// Whether a file's tensors have the names of fla or of transformers.
+bool has_hugging_face_layout(const TensorFile& file);
 
 }  // namespace godwit

@@ -39,6 +39,9 @@ NameTable st_names(int version);
 /// name here is kFusedMixes after the block's prefix.
 NameTable gguf_names(int version);
 
+/// rwkv.cpp's `.bin`, for v4 to v7. Tensors that have no rule keep their names.
+NameTable rwkv_cpp_names(int version);
+
 /// The Hugging Face layouts: fla's for v7, and that of transformers for v4.
 NameTable fla_names();
 NameTable transformers_names();

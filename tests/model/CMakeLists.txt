@@ -1,1 +1,1 @@
-godwit_test(model SOURCES golden_test.cpp hooks_test.cpp loading_test.cpp placement_test.cpp random_test.cpp USES test_models)
+godwit_test(model SOURCES containers_test.cpp golden_test.cpp hooks_test.cpp loading_test.cpp placement_test.cpp random_test.cpp USES test_models)
