@@ -1,4 +1,4 @@
 include(Embed)
 
-godwit_layer(api USES cpu cuda engine hub text SOURCES devices.cpp models.cpp)
+godwit_layer(api USES cpu cuda engine hub text SOURCES devices.cpp models.cpp tokenizers.cpp)
 godwit_embed(godwit_api demo_model ${PROJECT_SOURCE_DIR}/assets/demo.pth)

@@ -1,7 +1,6 @@
 #include "api/models.hpp"
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include <embedded/demo_model.hpp>
@@ -9,23 +8,99 @@
 
 #include "base/error.hpp"
 #include "base/mapped_file.hpp"
+#include "formats/hugging_face.hpp"
 #include "hub/hub.hpp"
+#include "hub/layout.hpp"
+#include "model/containers.hpp"
 
 namespace godwit {
 namespace {
 namespace fs = std::filesystem;
 
-using Source = std::shared_ptr<const ByteSource>;
-
-Source demo_model() { return memory_source("the demo model", {embedded::demo_model()}); }
-
-Source fetch(std::string_view name, const Progress& download) {
-  return map_file(Hub(HubConfig::from_environment()).fetch(name, download));
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
 }
 
-Source fetch_default(const Progress& download, const Notify& notify) {
+ModelSource source_of(Checkpoint checkpoint, std::span<const TensorFile> files) {
+  ModelSource source{std::move(checkpoint)};
+  std::set<std::string_view> types;
+  std::size_t tensors = 0;
+  for (const TensorFile& file : files) {
+    source.bytes += file.source->size();
+    tensors += file.tensors.size();
+    for (const auto& [name, entry] : file.tensors) types.insert(entry.type_name());
+  }
+  const TensorFile& first = files.front();
+  source.container = fmt::format("{}{}, {}, {} tensors of {}", name_of(first.container),
+                                 files.size() > 1 ? fmt::format(" in {} shards", files.size()) : "",
+                                 format_bytes(source.bytes), tensors, fmt::join(types, " and "));
+  source.carried_pieces = gguf_vocabulary(first);
+  if (const std::string_view text = first.text("godwit.tokenizer"); !text.empty()) {
+    source.carried_tokenizer = memory_source("the tokenizer in " + first.source->name(),
+                                             Bytes::own(std::vector(text.begin(), text.end())));
+  }
+  return source;
+}
+
+ModelSource open_demo() {
+  const TensorFile file =
+      open_tensor_file(memory_source("the demo model", {embedded::demo_model()}));
+  return source_of(read_checkpoint(file), std::span(&file, 1));
+}
+
+std::vector<fs::path> shards_beside(const fs::path& index) {
+  std::vector<fs::path> shards;
+  for (const std::string& name : read_shard_names(*map_file(index))) {
+    if (!is_file(shards.emplace_back(index.parent_path() / name))) {
+      fail(ErrorCode::NotFound,
+           "{} lists the shard {}, which is not beside it. Download or copy all of the folder.",
+           index.string(), name);
+    }
+  }
+  return shards;
+}
+
+/// Opens a checkpoint or an index of shards.
+ModelSource open_file(const fs::path& path) {
+  const bool sharded = is_shard_index(path.filename().string());
+  std::vector<fs::path> paths = sharded ? shards_beside(path) : std::vector{path};
+  std::vector<TensorFile> files;
+  files.reserve(paths.size());
+  for (const fs::path& file : paths) files.push_back(open_tensor_file(map_file(file)));
+  if (sharded) paths.push_back(path);
+
+  const fs::path config = path.parent_path() / kConfigFile;
+  if (std::ranges::any_of(files, has_hugging_face_layout) && is_file(config)) {
+    check_hugging_face_config(*map_file(config));
+    paths.push_back(config);
+  }
+  ModelSource source = source_of(
+      sharded ? read_shards(path.string(), files) : read_checkpoint(files.front()), files);
+  for (const std::string_view name : kTokenizerFiles) {
+    const fs::path file = path.parent_path() / name;
+    if (!is_file(file)) continue;
+    source.nearby_tokenizers.push_back(file);
+    paths.push_back(file);
+  }
+  source.files = std::move(paths);
+  return source;
+}
+
+fs::path fetch(std::string_view name, const Progress& download) {
+  return Hub(HubConfig::from_environment()).fetch(name, download);
+}
+
+ModelSource open_fetched(const fs::path& path) {
+  ModelSource source = open_file(path);
+  source.from_hub = true;
+  return source;
+}
+
+ModelSource open_default(const Progress& download, const Notify& notify) {
+  fs::path path;
   try {
-    return fetch(kDefaultModel, download);
+    path = fetch(kDefaultModel, download);
   } catch (const Error& error) {
     if (notify) {
       notify(fmt::format("Cannot fetch the default model, {}: {}", kDefaultModel, error.what()));
@@ -33,75 +108,47 @@ Source fetch_default(const Progress& download, const Notify& notify) {
           "Going on with the demo model, a tiny built-in one that writes English but knows "
           "little.");
     }
-    return demo_model();
+    return open_demo();
   }
+  return open_fetched(path);
 }
 
 fs::path only_checkpoint_in(const fs::path& folder) {
   std::vector<std::string> files;
   std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    const std::string file = entry.path().filename().string();
-    if (is_checkpoint(file)) files.push_back(file);
-  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error))
+    files.push_back(entry.path().filename().string());
   if (error) fail(ErrorCode::Io, "cannot list {}: {}", folder.string(), error.message());
+  files = checkpoints_among(std::move(files));
   if (files.size() == 1) return folder / files.front();
   if (files.empty()) {
-    fail(ErrorCode::NotFound, "the folder {} holds no checkpoint. Name a .pth or .st file.",
-         folder.string());
+    fail(
+        ErrorCode::NotFound,
+        "the folder {} holds no checkpoint. Name a .pth, .st, .safetensors, .gguf or .bin file, or "
+        "a Hugging Face folder.",
+        folder.string());
   }
   std::ranges::sort(files);
   fail(ErrorCode::InvalidArgument, "the folder {} holds several checkpoints. Name one of: {}.",
        folder.string(), fmt::join(files, ", "));
 }
 
-Source find_model(const std::string& name, const Progress& download, const Notify& notify) {
-  if (name.empty()) return fetch_default(download, notify);
-  // Names come before paths, so that they mean the same in every folder; ./NAME is the path.
-  if (name == "demo") return demo_model();
-  if (is_hub_name(name)) return fetch(name, download);
-  std::error_code ignored;
-  if (fs::is_directory(name, ignored)) return map_file(only_checkpoint_in(name));
-  if (fs::status(name, ignored).type() == fs::file_type::not_found) {
-    fail(ErrorCode::NotFound,
-         "{} does not exist, and is no model name. Give the path of a .pth or .st file, "
-         "hf:OWNER/REPO/FILE, or a name that `godwit models` lists.",
-         name);
-  }
-  return map_file(name);
-}
-
-/// Models pad their vocabularies to a round size, but not by more than this.
-bool fits(int tokenizer_size, int model_size) {
-  return tokenizer_size <= model_size && model_size <= round_up(tokenizer_size, 1024);
-}
-
 }  // namespace
 
 ModelSource open_model(const std::string& name, const Progress& download, const Notify& notify) {
-  const TensorFile file = open_tensor_file(find_model(name, download, notify));
-  std::set<std::string_view> types;
-  for (const auto& [key, tensor] : file.tensors) types.insert(name_of(tensor.dtype));
-  return {read_checkpoint(file),
-          fmt::format("{}, {}, {} tensors of {}", name_of(file.container),
-                      format_bytes(file.source->size()), file.tensors.size(),
-                      fmt::join(types, " and ")),
-          file.source->size(),
-          {file.source->name()}};
-}
-
-std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource&, const ModelInfo& model,
-                                                  const std::string& file) {
-  constexpr int kNeoXSize = 50277;
-  if (file.empty() && model.vocabulary == 256) return byte_tokenizer();
-  auto tokenizer = file.empty() ? world_tokenizer() : load_tokenizer(*map_file(file));
-  if (fits(tokenizer->size(), model.vocabulary)) return tokenizer;
-  fail(ErrorCode::InvalidArgument,
-       "the vocabulary ({}) has {} tokens and does not fit the model, which has {}. {}",
-       tokenizer->name(), tokenizer->size(), model.vocabulary,
-       fits(kNeoXSize, model.vocabulary)
-           ? "That is a Pile model, which needs the GPT-NeoX tokenizer; use a World or G1 model."
-           : "Name the model's own vocabulary with --tokenizer.");
+  if (name.empty()) return open_default(download, notify);
+  // Names come before paths, so that they mean the same in every folder; ./NAME is the path.
+  if (name == "demo") return open_demo();
+  if (is_hub_name(name)) return open_fetched(fetch(name, download));
+  std::error_code ignored;
+  if (fs::is_directory(name, ignored)) return open_file(only_checkpoint_in(name));
+  if (fs::status(name, ignored).type() == fs::file_type::not_found) {
+    fail(ErrorCode::NotFound,
+         "{} does not exist, and is no model name. Give the path of a file or folder, "
+         "hf:OWNER/REPO[/FILE], or a name that `godwit models` lists.",
+         name);
+  }
+  return open_file(name);
 }
 
 }  // namespace godwit

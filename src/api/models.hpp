@@ -19,6 +19,12 @@ struct ModelSource {
   std::uint64_t bytes = 0;  ///< Of the files that hold the weights.
   /// Every local file that belongs to it, so that a command can refuse to overwrite one.
   std::vector<std::filesystem::path> files;
+
+  /// The content of the tokenizer file that a saved model carries, or null.
+  std::shared_ptr<const ByteSource> carried_tokenizer;
+  std::vector<std::string> carried_pieces;  ///< The vocabulary of a GGUF file, if it has one.
+  std::vector<std::filesystem::path> nearby_tokenizers;  ///< These may be another model's.
+  bool from_hub = false;  ///< If so, a tokenizer that it lacks is downloaded too.
 };
 
 /// Opens a file, a folder, a short name, hf:OWNER/REPO[/FILE] or "demo", downloading it if need be.
@@ -30,5 +36,10 @@ ModelSource open_model(const std::string& name, const Progress& download = {},
 /// beside it, the built-in ones, and one from the hub. Throws InvalidArgument if none fits.
 std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource& source, const ModelInfo& model,
                                                   const std::string& file = {});
+
+/// The file that choose_tokenizer() reads. Null if it takes a built-in tokenizer or
+/// `carried_pieces`.
+std::shared_ptr<const ByteSource> tokenizer_file(const ModelSource& source, const ModelInfo& model,
+                                                 const std::string& file = {});
 
 }  // namespace godwit

@@ -10,6 +10,6 @@ else()
   set(remote_sources no_remote.cpp)
 endif()
 
-godwit_layer(hub SOURCES cache.cpp config.cpp hub.cpp names.cpp ${remote_sources} USES base)
+godwit_layer(hub SOURCES cache.cpp config.cpp hub.cpp layout.cpp names.cpp ${remote_sources} USES formats)
 target_link_libraries(godwit_hub PRIVATE ${remote_libraries})
 target_compile_definitions(godwit_hub PRIVATE GODWIT_USER_AGENT="godwit/${PROJECT_VERSION}")

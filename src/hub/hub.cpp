@@ -1,12 +1,16 @@
 #include "hub/hub.hpp"
 
 #include <algorithm>
+#include <set>
 #include <thread>
 
 #include "base/error.hpp"
 #include "base/file_lock.hpp"
+#include "base/mapped_file.hpp"
+#include "formats/hugging_face.hpp"
 #include "hub/ascii.hpp"
 #include "hub/cache.hpp"
+#include "hub/layout.hpp"
 #include "hub/remote.hpp"
 
 namespace godwit {
@@ -63,15 +67,91 @@ std::string display_name(const std::string& repository, const CachedFile& file,
   return full_name(repository, file.name);
 }
 
+/// The names in their repository of the shards that a file lists, if it is an index.
+std::vector<std::string> shards_of(const std::string& name, const fs::path& path) {
+  if (!is_shard_index(name)) return {};
+  std::vector<std::string> shards = read_shard_names(*map_file(path));
+  for (std::string& shard : shards) shard.insert(0, folder_of(name));
+  return shards;
+}
+
+/// A damaged index has none, so that it can still be listed and removed.
+std::vector<std::string> known_shards(const CachedFile& file) try {
+  return file.complete ? shards_of(file.name, file.path) : std::vector<std::string>();
+} catch (const Error&) {
+  return {};
+}
+
+bool has_all_shards(const CachedFile& file) {
+  return std::ranges::all_of(known_shards(file), [&](const std::string& shard) {
+    return size_of(file.path.parent_path() / fs::path(shard).filename()).has_value();
+  });
+}
+
+/// The names of all that belongs to the checkpoints among `files`.
+std::set<std::string> parts_of(const std::vector<CachedFile>& files) {
+  std::set<std::string> parts;
+  for (const CachedFile& file : files) {
+    for (const std::string& name : companions_of(file.name)) parts.insert(name);
+    for (const std::string& name : known_shards(file)) parts.insert(name);
+  }
+  return parts;
+}
+
+fs::path obtain(const HubConfig& config, const RemoteFile& file, const Progress& progress) {
+  const RepositoryCache cache(config.cache, file.repository);
+  const fs::path partial = cache.partial_path(file.blob);
+  FileLock lock = cache.lock_for(file.blob);
+  while (!lock.try_lock()) {
+    // Someone else is downloading the same file, so their progress is ours.
+    if (progress) progress(size_of(partial).value_or(0), file.bytes);
+    std::this_thread::sleep_for(kLockPollInterval);
+  }
+  if (!cache.holds(file)) {
+    cache.begin_download(file);
+    download(config, file, partial, progress);
+    cache.finish_download(file);
+  }
+  return cache.publish(file);
+}
+
+/// Obtains files into the snapshot of `main`, as if they were one download.
+void obtain_beside(const HubConfig& config, const RemoteFile& main,
+                   const std::vector<std::string>& names, const Progress& progress) {
+  std::vector<RemoteFile> files;
+  std::uint64_t total = 0;
+  for (const std::string& name : names) {
+    const RemoteFile& file = files.emplace_back(describe_file(config, main.repository, name));
+    if (file.commit != main.commit) {
+      fail(ErrorCode::Network, "{} changed while it was being downloaded. Try again.",
+           main.repository);
+    }
+    total += file.bytes;
+  }
+  std::uint64_t earlier = 0;
+  for (const RemoteFile& file : files) {
+    obtain(config, file, [&](std::uint64_t done, std::uint64_t) {
+      if (progress) progress(earlier + done, total);
+    });
+    earlier += file.bytes;
+  }
+}
+
 }  // namespace
 
 Hub::Hub(HubConfig config) : config_(std::move(config)) {}
 
-fs::path Hub::fetch(std::string_view name, const Progress& progress) const try {
+fs::path Hub::fetch(std::string_view name, const Progress& progress) const {
+  const std::optional<fs::path> path = find(name);
+  return path ? *path : pull(name, progress);
+}
+
+std::optional<fs::path> Hub::find(std::string_view name) const try {
   const ModelName model(name);
   const auto files = complete_only(RepositoryCache(config_.cache, model.repository()).files());
   const CachedFile* file = choose(model, files);
-  return file != nullptr ? file->path : pull(name, progress);
+  if (file == nullptr || !has_all_shards(*file)) return std::nullopt;
+  return file->path;
 } catch (const fs::filesystem_error& error) {
   fail_in_cache(error);
 }
@@ -87,20 +167,14 @@ fs::path Hub::pull(std::string_view name, const Progress& progress) const try {
   if (!chosen) model.fail_absent(files);
   const RemoteFile file = describe_file(config_, model.repository(), *chosen);
 
-  const RepositoryCache cache(config_.cache, model.repository());
-  const fs::path partial = cache.partial_path(file.blob);
-  FileLock lock = cache.lock_for(file.blob);
-  while (!lock.try_lock()) {
-    // Someone else is downloading the same file, so their progress is ours.
-    if (progress) progress(size_of(partial).value_or(0), file.bytes);
-    std::this_thread::sleep_for(kLockPollInterval);
-  }
-  if (!cache.holds(file)) {
-    cache.begin_download(file);
-    download(config_, file, partial, progress);
-    cache.finish_download(file);
-  }
-  return cache.publish(file);
+  // The small files come first, so that a cached checkpoint is never without them.
+  std::vector<std::string> companions = companions_of(file.name);
+  std::erase_if(companions,
+                [&](const std::string& other) { return std::ranges::count(files, other) == 0; });
+  obtain_beside(config_, file, companions, {});
+  fs::path path = obtain(config_, file, is_shard_index(file.name) ? Progress() : progress);
+  obtain_beside(config_, file, shards_of(file.name, path), progress);
+  return path;
 } catch (const fs::filesystem_error& error) {
   fail_in_cache(error);
 }
@@ -109,9 +183,16 @@ std::vector<CachedModel> Hub::cached() const try {
   std::vector<CachedModel> models;
   for (const RepositoryCache& cache : RepositoryCache::all(config_.cache)) {
     const std::vector<CachedFile> files = own_files(cache);
+    const std::set<std::string> parts = parts_of(files);
     for (const CachedFile& file : files) {
-      models.push_back(
-          {display_name(cache.repository(), file, files), file.path, file.bytes, file.complete});
+      if (parts.contains(file.name)) continue;
+      CachedModel model{display_name(cache.repository(), file, files), file.path, file.bytes,
+                        file.complete && has_all_shards(file)};
+      if (const std::vector<std::string> shards = known_shards(file); !shards.empty()) {
+        for (const CachedFile& other : cache.files())
+          model.bytes += std::ranges::count(shards, other.name) > 0 ? other.bytes : 0;
+      }
+      models.push_back(std::move(model));
     }
   }
   std::ranges::sort(models, {}, &CachedModel::name);
@@ -123,13 +204,25 @@ std::vector<CachedModel> Hub::cached() const try {
 std::uint64_t Hub::remove(std::string_view name) const try {
   const ModelName model(name);
   const RepositoryCache cache(config_.cache, model.repository());
-  const std::vector<std::string> files = names_of(own_files(cache));
+  const std::vector<CachedFile> own = own_files(cache);
+  const std::vector<std::string> files = names_of(own);
   if (!model.choose(files)) {
     fail(ErrorCode::NotFound, "{} is not among the models in {}. `godwit models` lists them.", name,
          config_.cache.string());
   }
+  const std::vector<std::string> doomed = model.matches(files);
+  std::vector<CachedFile> kept;
   std::uint64_t freed = 0;
-  for (const std::string& file : model.matches(files)) freed += cache.remove(file);
+  for (const CachedFile& file : own) {
+    if (std::ranges::count(doomed, file.name) == 0) kept.push_back(file);
+  }
+  const std::set<std::string> needed = parts_of(kept);
+  for (const std::string& part : parts_of(own)) {
+    // A configuration or tokenizer that another program downloaded stays.
+    const bool is_ours = is_shard(part) || std::ranges::count(files, part) > 0;
+    if (is_ours && !needed.contains(part)) freed += cache.remove(part);
+  }
+  for (const std::string& file : doomed) freed += cache.remove(file);
   return freed;
 } catch (const fs::filesystem_error& error) {
   fail_in_cache(error);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,7 +17,7 @@ struct CachedModel {
   /// The short name if that leads to this file, else hf:OWNER/REPO/FILE.
   std::string name;
   std::filesystem::path path;
-  std::uint64_t bytes = 0;  ///< On disk now.
+  std::uint64_t bytes = 0;  ///< On disk now, with its shards.
   bool complete = true;     ///< False for a download that pull() can resume.
 };
 
@@ -32,11 +33,16 @@ class Hub {
   [[nodiscard]] std::filesystem::path fetch(std::string_view name,
                                             const Progress& progress = {}) const;
 
-  /// Asks the hub which file the name means today, and downloads it unless it is cached.
+  /// The cached file, if all of the model is there.
+  [[nodiscard]] std::optional<std::filesystem::path> find(std::string_view name) const;
+
+  /// Asks the hub which file the name means today, and downloads it unless it is cached. With a
+  /// checkpoint come the files that belong to it (see layout.hpp), and with an index its shards.
   /// `progress` is called only if there is something to download.
   std::filesystem::path pull(std::string_view name, const Progress& progress = {}) const;
 
-  /// The cache's RWKV checkpoints and whatever else Godwit downloaded, sorted by name.
+  /// The cache's RWKV checkpoints and whatever else Godwit downloaded, sorted by name. Shards,
+  /// configurations and tokenizers count as parts of their model.
   [[nodiscard]] std::vector<CachedModel> cached() const;
 
   /// Deletes a model that cached() lists, and returns the bytes freed. A short name takes all its

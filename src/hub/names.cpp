@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "hub/ascii.hpp"
+#include "hub/layout.hpp"
 
 namespace godwit {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 constexpr std::string_view kScheme = "hf:";
 constexpr std::string_view kG1 = "BlinkDL/rwkv7-g1";
 constexpr std::string_view kWorld = "BlinkDL/rwkv-7-world";
+constexpr std::string_view kWorld5 = "BlinkDL/rwkv-5-world";
 
 // The G1 repository also has rwkv7a- and rwkv7b- files, which are other architectures.
 constexpr auto kShortNames = std::to_array<ShortName>({
@@ -29,6 +31,20 @@ constexpr auto kShortNames = std::to_array<ShortName>({
      "RWKV-7 World, 1.5B"},
     {"rwkv7-world-2.9b", kWorld, "RWKV-x070-World-2.9B-v*-*-ctx*.pth", 5'900'000'000,
      "RWKV-7 World, 2.9B"},
+    {"rwkv7-pile-168m", "BlinkDL/rwkv-7-pile", "RWKV-x070-Pile-168M-*-ctx*.pth", 336'000'000,
+     "RWKV-7 Pile, 168M"},
+    {"rwkv6-world-1.6b", "BlinkDL/rwkv-6-world", "RWKV-x060-World-1B6-v*-*-ctx*.pth", 3'200'000'000,
+     "RWKV-6 World, 1.6B"},
+    {"rwkv6-pile-173m", "BlinkDL/temp-latest-training-models",
+     "temp/rwkv-x060-173m-pile-*-ctx*.pth", 346'000'000, "RWKV-6 Pile, 173M"},
+    {"rwkv5-world-0.1b", kWorld5, "RWKV-5-World-0.1B-v*-*-ctx*.pth", 386'000'000,
+     "RWKV-5 World, 0.1B"},
+    {"rwkv5-world-0.4b", kWorld5, "RWKV-5-World-0.4B-v*-*-ctx*.pth", 924'000'000,
+     "RWKV-5.2 World, 0.4B"},
+    {"rwkv4-world-0.1b", "BlinkDL/rwkv-4-world", "RWKV-4-World-0.1B-v*-*-ctx*.pth", 386'000'000,
+     "RWKV-4 World, 0.1B"},
+    {"rwkv4-pile-169m", "BlinkDL/rwkv-4-pile-169m", "RWKV-4-Pile-169M-*-8023.pth", 339'000'000,
+     "RWKV-4 Pile, 169M"},
 });
 
 const ShortName* find_short_name(std::string_view name) {
@@ -53,7 +69,7 @@ bool fits(std::string_view pattern, std::string_view file) {
     return field.starts_with(wanted.substr(0, star)) &&
            field.substr(star).ends_with(wanted.substr(star + 1));
   };
-  return file.find('/') == std::string_view::npos &&
+  return std::ranges::count(file, '/') == std::ranges::count(pattern, '/') &&
          std::ranges::equal(split(pattern, '-'), split(file, '-'), field_fits);
 }
 
@@ -109,9 +125,9 @@ ModelName::ModelName(std::string_view name) {
 }
 
 std::vector<std::string> ModelName::matches(std::vector<std::string> files) const {
+  if (pattern_.empty() && file_.empty()) files = checkpoints_among(std::move(files));
   std::erase_if(files, [&](const std::string& file) {
-    if (!pattern_.empty()) return !fits(pattern_, file);
-    return file_.empty() ? !is_checkpoint(file) : file != file_;
+    return pattern_.empty() ? !file_.empty() && file != file_ : !fits(pattern_, file);
   });
   std::ranges::sort(files, {},
                     [](std::string_view file) { return std::pair(release_date(file), file); });
@@ -133,17 +149,12 @@ void ModelName::fail_absent(std::vector<std::string> files) const {
   files = ModelName(fmt::format("{}{}", kScheme, repository_)).matches(std::move(files));
   const std::string_view wanted = pattern_.empty() ? file_ : pattern_;
   fail(ErrorCode::NotFound, "{} has no file {}. {}", repository_,
-       wanted.empty() ? "that ends in .pth, .st, .safetensors or .gguf" : wanted,
+       wanted.empty() ? "that ends in .pth, .st, .safetensors, .gguf or .bin" : wanted,
        files.empty() ? "Check the name." : "Name one of these:" + offer(repository_, files));
 }
 
 std::string full_name(std::string_view repository, std::string_view file) {
   return fmt::format("{}{}/{}", kScheme, repository, file);
-}
-
-bool is_checkpoint(std::string_view file) {
-  return file.ends_with(".pth") || file.ends_with(".st") || file.ends_with(".safetensors") ||
-         file.ends_with(".gguf");
 }
 
 bool is_repository_name(std::string_view name) {

@@ -19,6 +19,8 @@ struct ShortName {
 };
 
 inline constexpr std::string_view kDefaultModel = "rwkv7-g1-0.1b";
+/// The tokenizer of the Pile models, for those whose repository lacks it.
+inline constexpr std::string_view kNeoXTokenizer = "hf:EleutherAI/gpt-neox-20b/tokenizer.json";
 
 std::span<const ShortName> short_names();
 
@@ -48,9 +50,6 @@ class ModelName {
 
 /// hf:OWNER/REPO/FILE
 std::string full_name(std::string_view repository, std::string_view file);
-
-/// Whether the file's extension is that of a checkpoint.
-bool is_checkpoint(std::string_view file);
 
 // Whatever passes these cannot lead out of a folder that it is appended to.
 bool is_repository_name(std::string_view name);

@@ -1,1 +1,7 @@
-godwit_test(api SOURCES choice_test.cpp USES godwit_api)
+set(sources choice_test.cpp models_test.cpp)
+if(GODWIT_DOWNLOADS)
+  list(APPEND sources fetch_test.cpp)
+  set(libraries test_mock_hub)
+endif()
+
+godwit_test(api SOURCES ${sources} USES godwit_api ${libraries})

@@ -1,4 +1,4 @@
-#include "api/models.hpp"
+#include "api/devices.hpp"
 #include "support/errors.hpp"
 
 namespace godwit::test {
@@ -31,17 +31,6 @@ TEST(DeviceChoice, AnAbsentBackEndGivesItsReason) {
   EXPECT_EQ(selected(list, "auto"), Ids{"cpu"});
   EXPECT_TRUE(fails_with([&] { return selected(list, "cuda:0"); }, ErrorCode::NotFound,
                          {"there is no driver", "--device cpu"}));
-}
-
-TEST(TokenizerChoice, FollowsTheVocabularySize) {
-  const auto choosing = [](int size) {
-    return [size] { return choose_tokenizer(open_model("demo"), {.vocabulary = size})->name(); };
-  };
-  EXPECT_EQ(choosing(256)(), "bytes");
-  EXPECT_EQ(choosing(65536)(), "World");
-  EXPECT_TRUE(fails_with(choosing(50304), ErrorCode::InvalidArgument, {"50304", "GPT-NeoX"}));
-  EXPECT_TRUE(
-      fails_with(choosing(151936), ErrorCode::InvalidArgument, {"65530", "151936", "--tokenizer"}));
 }
 
 }  // namespace

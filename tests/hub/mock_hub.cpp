@@ -10,7 +10,7 @@
 
 #include "base/error.hpp"
 #include "hub/checksum.hpp"
-#include "hub/names.hpp"
+#include "hub/layout.hpp"
 
 namespace godwit::test {
 namespace {

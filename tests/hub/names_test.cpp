@@ -30,6 +30,13 @@ TEST(ModelName, EveryShortNameFindsItsReleasedFile) {
       "RWKV-x070-World-0.4B-v2.9-20250107-ctx4096.pth",
       "RWKV-x070-World-1.5B-v3-20250127-ctx4096.pth",
       "RWKV-x070-World-2.9B-v3-20250211-ctx4096.pth",
+      "RWKV-x070-Pile-168M-20241120-ctx4096.pth",
+      "RWKV-x060-World-1B6-v2.1-20240328-ctx4096.pth",
+      "temp/rwkv-x060-173m-pile-20240515-ctx4k.pth",
+      "RWKV-5-World-0.1B-v1-20230803-ctx4096.pth",
+      "RWKV-5-World-0.4B-v2-20231113-ctx4096.pth",
+      "RWKV-4-World-0.1B-v1-20230520-ctx4096.pth",
+      "RWKV-4-Pile-169M-20220807-8023.pth",
   };
   ASSERT_EQ(short_names().size(), released.size());
   for (std::size_t i = 0; i < released.size(); ++i) {

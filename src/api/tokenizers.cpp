@@ -1,0 +1,91 @@
+// The choice of a model's tokenizer.
+
+#include "api/models.hpp"
+#include "base/error.hpp"
+#include "base/mapped_file.hpp"
+#include "hub/hub.hpp"
+
+namespace godwit {
+namespace {
+
+constexpr int kNeoXSize = 50277;
+
+struct Choice {
+  std::shared_ptr<const Tokenizer> tokenizer;
+  std::shared_ptr<const ByteSource> file;
+};
+
+Choice load(const std::shared_ptr<const ByteSource>& file) { return {load_tokenizer(*file), file}; }
+
+/// Models pad their vocabularies to a round size, but not by more than this.
+bool fits(int tokenizer_size, const ModelInfo& model) {
+  return tokenizer_size <= model.vocabulary && model.vocabulary <= round_up(tokenizer_size, 1024);
+}
+
+Choice require_fit(Choice choice, const ModelInfo& model) {
+  if (fits(choice.tokenizer->size(), model)) return choice;
+  fail(ErrorCode::InvalidArgument,
+       "the vocabulary ({}) has {} tokens and does not fit the model, which has {}. Name the "
+       "model's own vocabulary with --tokenizer.",
+       choice.tokenizer->name(), choice.tokenizer->size(), model.vocabulary);
+}
+
+/// Only a model that was named on the hub may cause a download; for others the cache must have it.
+std::optional<std::filesystem::path> find_neox(const ModelSource& source) {
+  const Hub hub(HubConfig::from_environment());
+  return source.from_hub ? hub.fetch(kNeoXTokenizer) : hub.find(kNeoXTokenizer);
+}
+
+Choice choose(const ModelSource& source, const ModelInfo& model, const std::string& file) {
+  if (!file.empty()) return require_fit(load(map_file(file)), model);
+  if (source.carried_tokenizer) return require_fit(load(source.carried_tokenizer), model);
+  if (!source.carried_pieces.empty()) {
+    Choice carried{
+        piece_tokenizer("the tokenizer in " + source.checkpoint.name(), source.carried_pieces)};
+    // A GGUF file lists a token for every row, however many of them are padding.
+    return std::ssize(source.carried_pieces) == model.vocabulary ? carried
+                                                                 : require_fit(carried, model);
+  }
+
+  std::string passed_over;
+  for (const std::filesystem::path& path : source.nearby_tokenizers) {
+    try {
+      Choice nearby = load(map_file(path));
+      if (fits(nearby.tokenizer->size(), model)) return nearby;
+      passed_over += fmt::format("\n  {} has {} tokens.", path.string(), nearby.tokenizer->size());
+    } catch (const Error& error) {
+      passed_over += fmt::format("\n  {}", error.what());
+    }
+  }
+  if (model.vocabulary == 256) return {byte_tokenizer()};
+  if (!fits(kNeoXSize, model)) {
+    if (fits(world_tokenizer()->size(), model)) return {world_tokenizer()};
+    fail(ErrorCode::InvalidArgument,
+         "{} has {} tokens, which fits neither the World vocabulary ({}) nor any beside it. Name "
+         "the model's own vocabulary with --tokenizer.{}",
+         source.checkpoint.name(), model.vocabulary, world_tokenizer()->size(), passed_over);
+  }
+  try {
+    if (const auto neox = find_neox(source)) return require_fit(load(map_file(*neox)), model);
+  } catch (const Error& error) {
+    passed_over += fmt::format("\n  {}", error.what());
+  }
+  fail(ErrorCode::InvalidArgument,
+       "{} has {} tokens, so it is a Pile model and needs the GPT-NeoX tokenizer. Run `godwit pull "
+       "{}`, put 20B_tokenizer.json beside the model, or name that file with --tokenizer.{}",
+       source.checkpoint.name(), model.vocabulary, kNeoXTokenizer, passed_over);
+}
+
+}  // namespace
+
+std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource& source, const ModelInfo& model,
+                                                  const std::string& file) {
+  return choose(source, model, file).tokenizer;
+}
+
+std::shared_ptr<const ByteSource> tokenizer_file(const ModelSource& source, const ModelInfo& model,
+                                                 const std::string& file) {
+  return choose(source, model, file).file;
+}
+
+}  // namespace godwit
