@@ -1,5 +1,6 @@
 #include "model/containers.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/mapped_file.hpp"
@@ -21,9 +22,10 @@ std::vector<float> values_of(const Checkpoint& checkpoint, std::string_view name
   return checkpoint.at(name).open().to_floats();
 }
 
-/// Each fixture in another container than `.pth`, and the model that it holds.
+/// Each fixture that is no plain `.pth`, and the model that it holds.
 const std::map<std::string, std::string>& converted_fixtures() {
   static const std::map<std::string, std::string> fixtures{
+      {"models/rand-v4-views.pth", "rand-v4"},
       {"models/rand-v4.st", "rand-v4"},
       {"models/rand-v5.1-gate.st", "rand-v5.1-gate"},
       {"models/tiny-v5.2.st", "tiny-v5.2"},
@@ -175,6 +177,53 @@ TEST(Layouts, AConfigOfAnotherNetworkIsRefused) {
   }
   check_hugging_face_config(
       *source_of(R"({"model_type": "rwkv7", "attn": null, "norm_eps": 1e-05})"));
+}
+
+RUN_ON_EVERY_DEVICE(Containers);
+
+TEST_P(Containers, FixturesMeetTheirGoldens) {
+  REQUIRE_FIXTURES();
+  for (const auto& [file, model] : converted_fixtures()) {
+    SCOPED_TRACE(file);
+    // This one loses much in the file's fp16.
+    const Tolerance tolerance =
+        model == "tiny-v5.2" ? Tolerance{0.3, 0.06} : Tolerance::of(Precision::Fp32);
+    expect_agreement(load_model(checkpoint_at(fixture_path(file)), device(), {Precision::Fp32}),
+                     Expected::from_golden(fixture_path("goldens/" + model + ".safetensors")),
+                     tolerance, {256});
+  }
+}
+
+TEST_P(Containers, ShardsGiveTheLogitsOfTransformers) {
+  const Expected expected = Expected::from_golden(sample("transformers-golden.safetensors"));
+  for (const fs::path& index : {sample("transformers/model.safetensors.index.json"),
+                                sample("transformers-bin/pytorch_model.bin.index.json")}) {
+    std::vector<TensorFile> shards;
+    for (const std::string& name : read_shard_names(*map_file(index)))
+      shards.push_back(file_at(index.parent_path() / name));
+    ASSERT_GT(shards.size(), 1);
+    SimpleRuntime runtime(load_model(read_shards("v4", shards), device(), {Precision::Fp32}),
+                          {1, 7});
+    EXPECT_TRUE(all_near(run_all(runtime, {{sequence_of(0, expected.tokens)}}).front(),
+                         expected.logits, Tolerance::of(Precision::Fp32).logits));
+  }
+}
+
+TEST_P(Containers, AQuantisedGgufRunsAsItsDecodedWeights) {
+  const Checkpoint packed = checkpoint_at(sample("v6-quantised.gguf"));
+  reference::Tensors decoded;
+  for (const auto& [name, tensor] : packed.tensors()) {
+    const std::vector<float> values = values_of(packed, name);
+    decoded[name] = {tensor.shape, {values.begin(), values.end()}};
+  }
+  const Expected expected = Expected::from_reference(decoded, random_tokens(40, 32, 1));
+  for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
+    const Model model = load_model(packed, device(), {precision});
+    EXPECT_EQ(
+        std::ranges::count_if(model.definition.program.weights, is_packed, &WeightSpec::encoding),
+        16);
+    expect_agreement(model, expected, Tolerance::of(precision), {1, 32});
+  }
 }
 
 }  // namespace
