@@ -15,11 +15,27 @@ namespace {
   fail(ErrorCode::Io, "cannot write {}: {}", path.string(), errno_text());
 }
 
+/// A file without a name, which link_unnamed() can give one. Invalid where there are no such files.
+Descriptor open_unnamed([[maybe_unused]] const fs::path& folder) {
+#ifdef O_TMPFILE
+  if (::access("/proc/self/fd", X_OK) == 0) {
+    return Descriptor(::open((folder / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+  }
+#endif
+  return Descriptor(-1);
+}
+
+bool link_unnamed(const Descriptor& file, const fs::path& name) {
+  const std::string self = fmt::format("/proc/self/fd/{}", file.get());
+  return ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
 }  // namespace
 
 struct AtomicFile::Open {
   fs::path temporary;  ///< Empty when writing in place.
   Descriptor file;
+  bool unnamed = false;
 };
 
 AtomicFile::AtomicFile(const fs::path& destination) : destination_(destination) {
@@ -31,8 +47,13 @@ AtomicFile::AtomicFile(const fs::path& destination) : destination_(destination) 
     destination_ = fs::canonical(destination);
   }
   fs::path temporary;
-  if (!in_place)
+  if (!in_place) {
     temporary = fmt::format("{}.{:08x}.tmp", destination_.string(), std::random_device{}());
+    if (Descriptor file = open_unnamed(destination_.parent_path()); file.valid()) {
+      open_ = std::make_unique<Open>(Open{std::move(temporary), std::move(file), true});
+      return;
+    }
+  }
   Descriptor file(in_place
                       ? ::open(destination_.c_str(), O_WRONLY | O_CLOEXEC)
                       : ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
@@ -53,9 +74,17 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
   }
 }
 
+void AtomicFile::rewrite(std::uint64_t offset, std::span<const std::byte> bytes) {
+  const int file = open_->file.get();
+  if (::lseek(file, static_cast<off_t>(offset), SEEK_SET) < 0) fail_to_write(destination_);
+  write(bytes);
+  if (::lseek(file, 0, SEEK_END) < 0) fail_to_write(destination_);
+}
+
 void AtomicFile::commit() {
   if (!open_->temporary.empty() &&
       (::fsync(open_->file.get()) != 0 ||
+       (open_->unnamed && !link_unnamed(open_->file, open_->temporary)) ||
        ::rename(open_->temporary.c_str(), destination_.c_str()) != 0)) {
     fail_to_write(destination_);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -9,6 +10,7 @@ namespace godwit {
 
 /// Writes a file under a temporary name and renames it on commit(), so that the destination holds
 /// either its old content or all of the new. Destroying it uncommitted removes the temporary file.
+/// Where the file system allows, that has no name until commit(), so a killed process leaves none.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& destination);
@@ -17,6 +19,8 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::span<const std::byte> bytes);
+  /// Replaces bytes that have been written. The destination may not be a pipe.
+  void rewrite(std::uint64_t offset, std::span<const std::byte> bytes);
   void commit();
 
  private:

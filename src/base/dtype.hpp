@@ -8,9 +8,12 @@
 namespace godwit {
 
 /// Element types of stored tensors. All are little-endian.
-enum class DType { F32, F16, BF16, I32 };
+enum class DType { F32, F16, BF16, I32, U8 };
+
+constexpr bool is_integer(DType type) { return type == DType::I32 || type == DType::U8; }
 
 constexpr std::size_t size_of(DType type) {
+  if (type == DType::U8) return 1;
   return type == DType::F16 || type == DType::BF16 ? 2 : 4;
 }
 
@@ -20,6 +23,7 @@ constexpr std::string_view name_of(DType type) {
     case DType::F16: return "F16";
     case DType::BF16: return "BF16";
     case DType::I32: return "I32";
+    case DType::U8: return "U8";
   }
   return "";
 }

@@ -100,6 +100,7 @@ void TensorView::read(std::int64_t first, std::span<float> out) const {
     case DType::F16: read_as<Half>(*this, first, out); break;
     case DType::BF16: read_as<BFloat16>(*this, first, out); break;
     case DType::I32: read_as<std::int32_t>(*this, first, out); break;
+    case DType::U8: read_as<std::uint8_t>(*this, first, out); break;
   }
 }
 

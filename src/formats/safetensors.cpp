@@ -59,7 +59,7 @@ DType read_dtype(const ByteSource& source, std::string_view name, const Json& re
     fail_damaged(source, "the tensor {} has no valid \"dtype\"", quote(name));
   }
   const auto& spelling = found->get_ref<const std::string&>();
-  for (const DType dtype : {DType::F32, DType::F16, DType::BF16, DType::I32}) {
+  for (const DType dtype : {DType::F32, DType::F16, DType::BF16, DType::I32, DType::U8}) {
     if (spelling == name_of(dtype)) return dtype;
   }
   fail_element_type(source, name, spelling);
@@ -82,26 +82,21 @@ TensorEntry read_entry(const ByteSource& source, std::string_view name, const Js
   return place_tensor(source, name, dtype, shape, contiguous_strides(shape), data, 0);
 }
 
-std::uint64_t byte_count(const TensorView& view) {
-  return static_cast<std::uint64_t>(element_count(view.shape)) * size_of(view.dtype);
-}
-
 /// The header, padded with spaces so that the data starts at a multiple of 8.
 std::string make_header(const std::filesystem::path& path,
-                        std::span<const NamedTensor* const> tensors,
-                        const std::map<std::string, std::string>& metadata) {
+                        std::span<const StreamedTensor* const> tensors, const Metadata& metadata) {
   Json header = Json::object();
   if (!metadata.empty()) header[kMetadataKey] = metadata;
   std::uint64_t offset = 0;
-  for (const NamedTensor* tensor : tensors) {
+  for (const StreamedTensor* tensor : tensors) {
     if (tensor->name == kMetadataKey || header.contains(tensor->name)) {
       fail(ErrorCode::InvalidArgument, "cannot write {}: the name {} is taken. Rename the tensor.",
            path.string(), quote(tensor->name));
     }
-    const std::uint64_t end = offset + byte_count(tensor->view);
+    const std::uint64_t end = offset + tensor->bytes();
     Json& record = header[tensor->name];
-    record["dtype"] = name_of(tensor->view.dtype);
-    record["shape"] = tensor->view.shape;
+    record["dtype"] = name_of(tensor->dtype);
+    record["shape"] = tensor->shape;
     record["data_offsets"] = {offset, end};
     offset = end;
   }
@@ -113,32 +108,6 @@ std::string make_header(const std::filesystem::path& path,
     fail(ErrorCode::InvalidArgument,
          "cannot write {}: a tensor's name or the metadata is not UTF-8. Encode it as UTF-8.",
          path.string());
-  }
-}
-
-void write_elements(const TensorView& view, AtomicFile& file) {
-  if (view.strides == contiguous_strides(view.shape)) {
-    file.write(view.bytes.span.first(byte_count(view)));
-    return;
-  }
-  constexpr std::size_t kBlockBytes = 1 << 20;
-  const std::size_t width = size_of(view.dtype);
-  std::vector<std::byte> block;
-  Shape index(view.shape.size());
-  std::int64_t element = 0;
-  for (std::int64_t left = element_count(view.shape); left > 0; --left) {
-    const auto bytes = view.bytes.span.subspan(static_cast<std::size_t>(element) * width, width);
-    block.insert(block.end(), bytes.begin(), bytes.end());
-    if (block.size() == kBlockBytes || left == 1) {
-      file.write(block);
-      block.clear();
-    }
-    for (std::size_t axis = index.size(); axis-- > 0;) {
-      element += view.strides[axis];
-      if (++index[axis] < view.shape[axis]) break;
-      element -= view.shape[axis] * view.strides[axis];
-      index[axis] = 0;
-    }
   }
 }
 
@@ -160,14 +129,14 @@ TensorFile read_safetensors(std::shared_ptr<const ByteSource> source) {
   return file;
 }
 
-void write_safetensors(const std::filesystem::path& path, std::span<const NamedTensor> tensors,
-                       const std::map<std::string, std::string>& metadata) {
+void write_safetensors(const std::filesystem::path& path, std::span<const StreamedTensor> tensors,
+                       Metadata metadata, const std::function<void(Metadata&)>& revise) {
   // The format allows no gaps, so putting wide elements first is what keeps every tensor aligned.
-  std::vector<const NamedTensor*> ordered;
-  for (const NamedTensor& tensor : tensors) ordered.push_back(&tensor);
-  std::ranges::sort(ordered, [](const NamedTensor* a, const NamedTensor* b) {
-    const std::size_t a_width = size_of(a->view.dtype);
-    const std::size_t b_width = size_of(b->view.dtype);
+  std::vector<const StreamedTensor*> ordered;
+  for (const StreamedTensor& tensor : tensors) ordered.push_back(&tensor);
+  std::ranges::sort(ordered, [](const StreamedTensor* a, const StreamedTensor* b) {
+    const std::size_t a_width = size_of(a->dtype);
+    const std::size_t b_width = size_of(b->dtype);
     return a_width != b_width ? a_width > b_width : a < b;
   });
 
@@ -176,8 +145,19 @@ void write_safetensors(const std::filesystem::path& path, std::span<const NamedT
   AtomicFile file(path);
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(std::as_bytes(std::span(header)));
-  for (const NamedTensor* tensor : ordered) write_elements(tensor->view, file);
+  for (const StreamedTensor* tensor : ordered) tensor->write_to(file);
+  if (revise) {
+    revise(metadata);
+    const std::string revised = make_header(path, ordered, metadata);
+    if (revised.size() != length) fail(ErrorCode::Internal, "a revised header changed its length");
+    file.rewrite(kLengthBytes, std::as_bytes(std::span(revised)));
+  }
   file.commit();
+}
+
+void write_safetensors(const std::filesystem::path& path, std::span<const NamedTensor> tensors,
+                       const Metadata& metadata) {
+  write_safetensors(path, streamed(tensors), metadata);
 }
 
 }  // namespace godwit

@@ -22,7 +22,7 @@ void WeightEncoder::encode(const WeightSource& source, const WeightSpec& spec, c
   TensorView view;
   if (!as_stored) {
     view = tensor.open();
-    if (view.dtype == DType::I32) {
+    if (is_integer(view.dtype)) {
       fail(ErrorCode::BadFormat, "{}: {} holds integers. Use a checkpoint of bf16, fp16 or fp32.",
            checkpoint_.name(), spec.name);
     }
