@@ -7,9 +7,15 @@ godwit_layer(model USES graph formats SOURCES
   definition.cpp
   emitter.cpp
   encoder.cpp
+  export_gguf.cpp
+  export_st.cpp
+  fingerprint.cpp
   fit.cpp
   hook_site.cpp
   initial_state.cpp
+  lora.cpp
+  lora_blend.cpp
+  lora_merge.cpp
   model.cpp
   name_table.cpp
   names_fla.cpp
@@ -18,8 +24,10 @@ godwit_layer(model USES graph formats SOURCES
   names_st.cpp
   names_transformers.cpp
   random_checkpoint.cpp
+  saved_model.cpp
   split.cpp
   stored_tensors.cpp
+  tensor_stream.cpp
   v4.cpp
   v5.cpp
   v6.cpp

@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "base/error.hpp"
+#include "formats/own_file.hpp"
 #include "model/containers.hpp"
+#include "model/saved_model.hpp"
 #include "model/stored_tensors.hpp"
 
 namespace godwit {
@@ -69,6 +71,7 @@ Checkpoint read_checkpoint(const TensorFile& file) {
          "Use the checkpoint that it was made from.",
          file.source->name());
   }
+  if (own_kind(file)) return read_saved_model(file);
   if (file.container == Container::Gguf) return read_gguf_model(file);
   if (file.container == Container::RwkvCpp) return read_rwkv_cpp_model(file);
   return read_shards(file.source->name(), std::span(&file, 1));

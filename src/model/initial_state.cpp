@@ -53,4 +53,22 @@ State carried_state(const Checkpoint& checkpoint, const Program& program) {
   return state;
 }
 
+Checkpoint with_initial_state(const Checkpoint& checkpoint, const Program& program,
+                              const State& state) {
+  Checkpoint::Tensors tensors = checkpoint.tensors();
+  auto next = state.begin();
+  for (const StateSpec& part : program.states) {
+    std::vector<float> values(next, next + part.size());
+    next += part.size();
+    tensors.erase(carrier_of(part));
+    // Leaving out blank vectors keeps a tuned state in the form that other engines know.
+    if (part.head_size == 0 && std::ranges::count(values, part.initial) == part.size()) continue;
+    TensorView view =
+        TensorView::contiguous(DType::F32, shape_of(part), Bytes::own(std::move(values)));
+    if (part.head_size > 0) view = view.transposed();
+    tensors[carrier_of(part)] = {view.shape, [view] { return TensorView(view); }};
+  }
+  return {checkpoint.name(), std::move(tensors)};
+}
+
 }  // namespace godwit

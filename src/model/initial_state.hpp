@@ -25,4 +25,8 @@ std::string carrier_of(const StateSpec& part);
 /// Refuses a tensor of the wrong shape, or with NaN or infinity.
 State carried_state(const Checkpoint& checkpoint, const Program& program);
 
+/// The checkpoint, carrying this state in place of any that it had.
+Checkpoint with_initial_state(const Checkpoint& checkpoint, const Program& program,
+                              const State& state);
+
 }  // namespace godwit

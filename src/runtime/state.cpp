@@ -1,8 +1,91 @@
 #include "runtime/state.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 
+#include "base/error.hpp"
+#include "base/quote.hpp"
+#include "formats/own_file.hpp"
+
 namespace godwit {
+namespace {
+
+constexpr OwnFormat kFormat{"state", 1};
+constexpr const char* kWeightsKey = "godwit.weights";
+
+bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+[[noreturn]] void refuse(const TensorFile& file, const std::string& reason) {
+  fail(ErrorCode::InvalidArgument,
+       "{} is a state of another model: {}. Use it with the model that it was made with.",
+       file.source->name(), reason);
+}
+
+State read_saved(const TensorFile& file, const Program& program, const std::string& fingerprint) {
+  const OwnFile own(file, kFormat);
+  State state = blank_state(program);
+  for (const NamedTensor& expected : state_tensors(program, state)) {
+    const auto found = file.tensors.find(expected.name);
+    if (found == file.tensors.end()) refuse(file, "it lacks " + expected.name);
+    if (found->second.shape != expected.view.shape) {
+      refuse(file, fmt::format("its {} has the shape {}, but this model's has {}", expected.name,
+                               to_string(found->second.shape), to_string(expected.view.shape)));
+    }
+  }
+  if (own.metadata(kWeightsKey) != fingerprint) {
+    refuse(file, fmt::format("it belongs to the weights {}, but these, with any LoRA, are {}",
+                             quote(own.metadata(kWeightsKey)), quote(fingerprint)));
+  }
+  std::span<float> rest = state;
+  for (const StateSpec& part : program.states) {
+    own.view("state." + part.name).read(part.layer * part.size(), rest.first(part.size()));
+    if (!all_finite(rest.first(part.size()))) {
+      fail(ErrorCode::BadFormat, "{} is damaged: state.{} holds NaN or infinity. Make it again.",
+           file.source->name(), part.name);
+    }
+    rest = rest.subspan(part.size());
+  }
+  return state;
+}
+
+/// Other tensors are passed over, since some trainers save the state within the whole model.
+State read_tuned(const TensorFile& file, const Program& program) {
+  Checkpoint::Tensors tensors;
+  Shape stacked{0};
+  for (const auto& [name, entry] : file.tensors) {
+    if (!name.ends_with("_state")) continue;
+    const bool matrices = name.ends_with(".time_state");
+    // The matrices are square, so only the container tells that ai00's are transposed.
+    const bool flip = matrices && file.container != Container::Pth && entry.shape.size() == 3;
+    const TensorView view = flip ? file.view(name).transposed() : file.view(name);
+    tensors[name] = {view.shape, [view] { return TensorView(view); }};
+    if (matrices && stacked[0]++ == 0)
+      stacked.insert(stacked.end(), view.shape.begin(), view.shape.end());
+  }
+  if (stacked[0] == 0) {
+    fail(ErrorCode::BadFormat,
+         "{} is not a state: it has no tensor blocks.0.att.time_state. Give a tuned state, or one "
+         "that --save-state wrote.",
+         file.source->name());
+  }
+  const std::vector<NamedTensor> parts = state_tensors(program, blank_state(program));
+  const auto wkv = std::ranges::find(parts, "state.wkv", &NamedTensor::name);
+  if (wkv == parts.end()) refuse(file, "it is for RWKV-5 or later, and this is an RWKV-4");
+  if (stacked != wkv->view.shape) {
+    refuse(file, fmt::format("its layers, heads and head sizes are {}, but this model's are {}",
+                             to_string(stacked), to_string(wkv->view.shape)));
+  }
+  for (const auto& [name, tensor] : tensors) {
+    if (std::ranges::find(program.states, name, carrier_of) == program.states.end())
+      refuse(file, fmt::format("it has {}, which this model has no place for", quote(name)));
+  }
+  return carried_state({file.source->name(), std::move(tensors)}, program);
+}
+
+}  // namespace
 
 std::vector<NamedTensor> state_tensors(const Program& program, const State& state) {
   struct Stack {
@@ -12,10 +95,11 @@ std::vector<NamedTensor> state_tensors(const Program& program, const State& stat
   std::map<std::string, Stack> stacks;
   auto next = state.begin();
   for (const StateSpec& part : program.states) {
-    const int size = part.head_size;
     Stack& stack = stacks[part.name];
-    if (stack.shape.empty())
-      stack.shape = size > 0 ? Shape{0, part.width / size, size, size} : Shape{0, part.width};
+    if (stack.shape.empty()) {
+      stack.shape = shape_of(part);
+      stack.shape.insert(stack.shape.begin(), 0);
+    }
     ++stack.shape[0];
     stack.values.insert(stack.values.end(), next, next + part.size());
     next += part.size();
@@ -29,6 +113,20 @@ std::vector<NamedTensor> state_tensors(const Program& program, const State& stat
          TensorView::contiguous(DType::F32, stack.shape, Bytes::own(std::move(stack.values)))});
   }
   return tensors;
+}
+
+void save_state(const std::filesystem::path& path, const Program& program,
+                const std::string& fingerprint, const State& state) {
+  if (!all_finite(state)) {
+    fail(ErrorCode::Numeric,
+         "cannot save {}: the state holds NaN or infinity. Try --precision fp32.", path.string());
+  }
+  write_own_file(path, kFormat, streamed(state_tensors(program, state)),
+                 {{kWeightsKey, fingerprint}});
+}
+
+State read_state(const TensorFile& file, const Program& program, const std::string& fingerprint) {
+  return own_kind(file) ? read_saved(file, program, fingerprint) : read_tuned(file, program);
 }
 
 }  // namespace godwit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <vector>
 
 #include "formats/safetensors.hpp"
@@ -9,5 +10,15 @@ namespace godwit {
 
 /// Each kind of part, stacked over the layers: "state.att_shift" [L, C], "state.wkv" [L, H, N, N].
 std::vector<NamedTensor> state_tensors(const Program& program, const State& state);
+
+// Below, `fingerprint` is fingerprint_of() the checkpoint that the program was defined from.
+
+/// Writes Godwit's own state file, whole or not at all. Refuses NaN and infinity.
+void save_state(const std::filesystem::path& path, const Program& program,
+                const std::string& fingerprint, const State& state);
+
+/// Reads a saved state, or a tuned one in a trainer's layout or in ai00's. Refuses one that is
+/// for another model, or holds NaN or infinity.
+State read_state(const TensorFile& file, const Program& program, const std::string& fingerprint);
 
 }  // namespace godwit

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+
+#include "base/progress.hpp"
+#include "model/checkpoint.hpp"
+
+// Writes a model for other engines, tensor by tensor. A file appears whole or not at all. Matrices
+// that the checkpoint holds quantised are widened.
+
+namespace godwit {
+
+struct ExportOptions {
+  int threads = 1;
+  Progress progress;
+};
+
+/// web-rwkv's `.st`, as its own converter writes it. Refuses an RWKV-5 without a gate.
+void export_st(const Checkpoint& checkpoint, const std::filesystem::path& path,
+               const ExportOptions& options = {});
+
+/// F16 GGUF for llama.cpp, which has RWKV-6 and -7 and no initial state. `pieces` holds the bytes
+/// of each token of a longest-match vocabulary, and none for an unused id.
+void export_gguf(const Checkpoint& checkpoint, std::span<const std::string> pieces,
+                 const std::filesystem::path& path, const ExportOptions& options = {});
+
+}  // namespace godwit

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <set>
+
+#include "godwit/lora.hpp"
+#include "model/checkpoint.hpp"
+
+namespace godwit {
+
+/// What a LoRA does to a model.
+struct LoraReport {
+  int pairs = 0;            ///< Matrices that get the product of two factors.
+  std::set<float> factors;  ///< The values of alpha / rank among those.
+  int whole = 0;            ///< Tensors that the file holds in full.
+  int unpacked = 0;         ///< Matrices that the model's file held quantised, and no longer are.
+  std::vector<std::string> ignored;  ///< Tensors that web-rwkv's rules never touch.
+};
+
+/// Checks the whole file against the model, and returns a checkpoint that merges each tensor when
+/// it is opened. docs/adapters.md gives the rules of both layouts. Refuses a file that is for
+/// another model, holds NaN or infinity, or has nothing that the blend selects.
+Checkpoint apply_lora(const Checkpoint& model, const TensorFile& lora, const LoraBlend& blend,
+                      int threads = 1, LoraReport* report = nullptr);
+
+}  // namespace godwit

@@ -1,0 +1,110 @@
+#include "model/saved_model.hpp"
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+
+#include "base/quote.hpp"
+#include "formats/own_file.hpp"
+#include "formats/placement.hpp"
+#include "model/initial_state.hpp"
+#include "model/tensor_stream.hpp"
+
+namespace godwit {
+namespace {
+
+constexpr OwnFormat kFormat{"model", 1};
+
+/// Its value is as in "NF4 128 384 columns": the encoding, the matrix's shape, and what is packed.
+std::string packing_key(const std::string& tensor) { return "godwit.packed." + tensor; }
+
+std::string describe_packing(const WeightSpec& spec, const Shape& shape) {
+  return fmt::format("{} {} {} {}", name_of(spec.encoding), shape[0], shape[1],
+                     spec.use == WeightUse::SparseMatrix ? "columns" : "rows");
+}
+
+Checkpoint::Tensor read_packed(const std::shared_ptr<const OwnFile>& file,
+                               const std::string& name) {
+  const std::string& description = file->metadata(packing_key(name));
+  std::istringstream words(description);
+  std::string encoding_name;
+  std::string direction;
+  int rows = 0;
+  int columns = 0;
+  words >> encoding_name >> rows >> columns >> direction;
+  const Encoding encoding = encoding_named(encoding_name).value_or(Encoding::F32);
+  const bool transposed = direction == "columns";
+  const Shape shape{rows, columns};
+  if (transposed) std::swap(rows, columns);
+  const std::int64_t stride = row_bytes(encoding, columns);
+  if (!is_packed(encoding) || (!transposed && direction != "rows") || rows < 1 || columns < 1 ||
+      file->index().tensors.at(name).shape != Shape{rows, stride}) {
+    fail_damaged(*file->index().source, "the tensor {} is not packed as {}", quote(name),
+                 quote(description));
+  }
+  const auto decode = [=] {
+    const Bytes packed = file->view(name).bytes;
+    std::vector<float> values(element_count(shape));
+    for (std::int64_t row = 0; row < rows; ++row) {
+      decode_row(encoding, &packed.span[row * stride],
+                 std::span(values).subspan(row * columns, columns));
+    }
+    const auto view =
+        TensorView::contiguous(DType::F32, {rows, columns}, Bytes::own(std::move(values)));
+    return transposed ? view.transposed() : view;
+  };
+  const auto copy = [=](std::int64_t first_row, std::span<std::byte> out) {
+    const Bytes packed = file->view(name).bytes;
+    std::ranges::copy(packed.span.subspan(first_row * stride, out.size()), out.begin());
+  };
+  return {shape, decode, Checkpoint::Packed{encoding, transposed, copy}};
+}
+
+}  // namespace
+
+void save_model(const Checkpoint& checkpoint, const std::filesystem::path& path,
+                const SaveOptions& options) {
+  const Definition definition = define_model(checkpoint, {options.precision, options.quantisation});
+  const Program& program = definition.program;
+  carried_state(checkpoint, program);  // Refuses one that could not be loaded.
+  WeightEncoder encoder(checkpoint, options.threads);
+  std::vector<StreamedTensor> tensors;
+  Metadata metadata;
+  const auto add_plain = [&](const std::string& name, DType dtype) {
+    tensors.push_back(stream_tensor(encoder, name, {name}, checkpoint.at(name).shape, dtype));
+  };
+
+  std::set<std::string> seen;  // One tensor may fill several weights.
+  for (std::size_t i = 0; i < program.weights.size(); ++i) {
+    const WeightSpec& spec = program.weights[i];
+    const WeightSource& source = definition.sources[i];
+    if (!seen.insert(source.tensor).second) continue;
+    if (is_packed(spec.encoding)) {
+      tensors.push_back(stream_packed(encoder, source, spec));
+      metadata[packing_key(source.tensor)] =
+          describe_packing(spec, checkpoint.at(source.tensor).shape);
+    } else {
+      add_plain(source.tensor, spec.encoding == Encoding::F16 ? DType::F16 : DType::F32);
+    }
+  }
+  for (const StateSpec& part : program.states) {
+    if (checkpoint.has(carrier_of(part))) add_plain(carrier_of(part), DType::F32);
+  }
+  if (!options.tokenizer.empty()) metadata[kSavedTokenizerKey] = options.tokenizer;
+  report_progress(tensors, options.progress);
+  write_own_file(path, kFormat, std::move(tensors), std::move(metadata));
+}
+
+Checkpoint read_saved_model(const TensorFile& file) {
+  const auto own = std::make_shared<const OwnFile>(file, kFormat);
+  Checkpoint::Tensors tensors;
+  for (const auto& [name, entry] : file.tensors) {
+    tensors[name] =
+        entry.dtype == DType::U8
+            ? read_packed(own, name)
+            : Checkpoint::Tensor{entry.shape, [own, key = name] { return own->view(key); }};
+  }
+  return {file.source->name(), std::move(tensors)};
+}
+
+}  // namespace godwit
