@@ -33,17 +33,32 @@ PendingStep Generator::request_token() {
   return step;
 }
 
+/// Feeds the last token, or the prompt if no token was asked for.
+void Generator::catch_up() {
+  Sequence& sequence = input_.sequences.front();
+  if (requested_ > 0) sequence.tokens.emplace_back(LastSampled{});
+  sequence.outputs = Outputs::None;
+  sequence.sampler.reset();
+  while (!input_.exhausted()) runtime_.submit(input_);
+}
+
 std::optional<TokenId> Generator::next() {
-  if (!ahead_ && requested_ >= settings_.max_tokens) return std::nullopt;
+  if (ended_) return std::nullopt;
+  if (!ahead_ && requested_ >= settings_.max_tokens) {
+    ended_ = true;
+    if (settings_.keep_state) catch_up();
+    return std::nullopt;
+  }
   PendingStep step = ahead_ ? *std::exchange(ahead_, std::nullopt) : request_token();
   // The first token does not wait for a second step, which on a CPU runs within submit().
-  if (requested_ > 1 && requested_ < settings_.max_tokens) ahead_ = request_token();
+  if (!settings_.keep_state && requested_ > 1 && requested_ < settings_.max_tokens)
+    ahead_ = request_token();
 
   const TokenId token = *std::move(step).get().entries.front().token;
   if (token == kNoToken) fail_on_overflow();
   if (token != settings_.stop_token) return token;
   ahead_.reset();
-  requested_ = settings_.max_tokens;
+  ended_ = true;
   return std::nullopt;
 }
 

@@ -53,6 +53,28 @@ TEST_P(Generating, EndsAtTheLengthOrTheStopTokenAndFollowsItsSeed) {
   EXPECT_NE(generate(model, prompt, settings), whole);
 }
 
+TEST_P(Generating, CanLeaveTheSlotWithExactlyThePromptAndTheText) {
+  const Model model = small_model(device());
+  const std::vector<TokenId> prompt{1, 2, 3};
+  GenerationSettings settings{.max_tokens = 8, .temperature = 2, .top_p = 1, .seed = 1};
+  const std::vector<TokenId> whole = generate(model, prompt, settings);
+  settings.keep_state = true;
+  for (const auto& [length, stop] :
+       {std::pair{0, -1}, {1, -1}, {8, -1}, {8, whole[0]}, {8, whole[5]}}) {
+    settings.max_tokens = length;
+    settings.stop_token = stop;
+    PipelinedRuntime runtime(model, {.slots = 2});
+    Generator generator(runtime, 0, prompt, settings);
+    std::vector<TokenId> seen = prompt;
+    while (const auto token = generator.next()) seen.push_back(*token);
+    EXPECT_EQ(generator.next(), std::nullopt);
+    EXPECT_EQ(std::vector(seen.begin() + 3, seen.end()),
+              std::vector(whole.begin(), std::find(whole.begin(), whole.begin() + length, stop)));
+    run_all(runtime, {{sequence_of(1, seen)}});
+    EXPECT_TRUE(all_near(runtime.read(0), runtime.read(1), on_cpu() ? 0 : 1e-3)) << length;
+  }
+}
+
 TEST_P(Generating, ACellCountsWholeRounds) {
   const CellSpeed speed = measure_speed(small_model(device()), {3, 10}, 8, 0);
   EXPECT_EQ(speed.tokens, 30);
