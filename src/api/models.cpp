@@ -12,6 +12,7 @@
 #include "hub/hub.hpp"
 #include "hub/layout.hpp"
 #include "model/containers.hpp"
+#include "model/saved_model.hpp"
 
 namespace godwit {
 namespace {
@@ -36,7 +37,7 @@ ModelSource source_of(Checkpoint checkpoint, std::span<const TensorFile> files) 
                                  files.size() > 1 ? fmt::format(" in {} shards", files.size()) : "",
                                  format_bytes(source.bytes), tensors, fmt::join(types, " and "));
   source.carried_pieces = gguf_vocabulary(first);
-  if (const std::string_view text = first.text("godwit.tokenizer"); !text.empty()) {
+  if (const std::string_view text = first.text(kSavedTokenizerKey); !text.empty()) {
     source.carried_tokenizer = memory_source("the tokenizer in " + first.source->name(),
                                              Bytes::own(std::vector(text.begin(), text.end())));
   }

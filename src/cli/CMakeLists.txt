@@ -5,6 +5,7 @@ godwit_layer(cli USES api SOURCES
   arguments.cpp
   bench.cpp
   console.cpp
+  convert.cpp
   devices.cpp
   eval.cpp
   generate.cpp

@@ -81,28 +81,73 @@ CLI::Option* add_file_flags(CLI::App& command, ModelFlags& flags) {
   return model;
 }
 
-CLI::Option* add_model_flags(CLI::App& command, ModelFlags& flags) {
+/// A colon may also be part of the file's name.
+Lora parse_lora(const std::string& text) {
+  std::error_code ignored;
+  const std::size_t colon = text.rfind(':');
+  if (colon == std::string::npos || std::filesystem::exists(text, ignored)) return {text};
+  const std::string file = text.substr(0, colon);
+  float alpha = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data() + colon + 1, end, alpha);
+  if (parsed.ec == std::errc{} && parsed.ptr == end && std::isfinite(alpha) && !file.empty())
+    return {file, LoraBlend::preset(alpha)};
+  throw CLI::ValidationError("--lora",
+                             fmt::format("expected a file or FILE:NUMBER, but got \"{}\"", text));
+}
+
+void add_adapter_flags(CLI::App& command, Adapters& adapters) {
+  command
+      .add_option_function<std::vector<std::string>>(
+          "-l,--lora",
+          [&adapters](const std::vector<std::string>& texts) {
+            for (const std::string& text : texts) adapters.loras.push_back(parse_lora(text));
+          },
+          "Merge a LoRA; ALPHA is its trainer's lora_alpha, by default 1. Repeatable")
+      ->type_name("FILE[:ALPHA]")
+      ->allow_extra_args(false)
+      ->check(not_empty());
+  command
+      .add_option_function<std::string>(
+          "--state", [&adapters](const std::string& file) { adapters.state = file; },
+          "Start from a tuned state, or from one that --save-state wrote")
+      ->check(not_empty());
+}
+
+void add_save_state(CLI::App& command, std::string& file) {
+  command.add_option("--save-state", file, "Write the final state, for --state to go on from")
+      ->check(not_empty());
+}
+
+/// All that decides the weights, with no word of a device.
+CLI::Option* add_weight_flags(CLI::App& command, ModelFlags& flags) {
   CLI::Option* model = add_file_flags(command, flags);
+  add_adapter_flags(command, flags.adapters);
+  add_precision(command, "--precision", flags.precision,
+                "Of the weights and the inputs to their products")
+      ->default_str("fp16");
+  add_quantisation_flags(command, flags.quantisation);
+  command.add_option("--threads", flags.device.threads, "CPU threads; by default, all usable")
+      ->check(between(1, 1024));
+  return model;
+}
+
+CLI::Option* add_model_flags(CLI::App& command, ModelFlags& flags) {
+  CLI::Option* model = add_weight_flags(command, flags);
   command.add_option("--device", flags.device.selector, "auto, economical, ask, cpu or cuda[:N]")
       ->capture_default_str()
       ->transform([](const std::string& text) { return CLI::detail::to_lower(text); })
       ->check(expecting("auto, economical, ask, cpu or cuda[:N]", [](const std::string& text) {
         return text == "ask" || is_device_selector(text);
       }));
-  command.add_option("--threads", flags.device.threads, "CPU threads; by default, all usable")
-      ->check(between(1, 1024));
   command
       .add_option("--instruction-set", flags.device.instruction_set,
                   "CPU kernels: avx2 or portable; by default, the best")
       ->envname("GODWIT_INSTRUCTION_SET");
-  add_precision(command, "--precision", flags.precision,
-                "Of the weights and the inputs to their products")
-      ->default_str("fp16");
   command
       .add_option("--token-chunk-size", flags.chunk_size,
                   "Prompt tokens in a step; by default, 256, or 1024 on a GPU")
       ->check(between(1, Capacity::kMost));
-  add_quantisation_flags(command, flags.quantisation);
   return model;
 }
 
@@ -131,6 +176,7 @@ void add_generate(CLI::App& app, GenerateFlags& flags) {
       ->check(between(0));
   command.add_option("--seed", flags.seed, "By default, a random one")
       ->check(between<std::uint64_t>(0));
+  add_save_state(command, flags.save_state);
   add_model_flags(command, flags.model);
   command.callback([&flags] { generate(flags); });
 }
@@ -208,8 +254,31 @@ void add_logits(CLI::App& app, LogitsFlags& flags) {
   command.add_option("-o,--output", flags.output, "The safetensors file to write")
       ->required()
       ->check(not_empty());
+  add_save_state(command, flags.save_state);
   add_model_flags(command, flags.model);
   command.callback([&flags] { logits(flags); });
+}
+
+void add_convert(CLI::App& app, ConvertFlags& flags) {
+  CLI::App& command = *app.add_subcommand(
+      "convert", "Save a model merged and quantised, or export it for web-rwkv or llama.cpp");
+  command.add_option("-o,--output", flags.output, "The file to write")
+      ->required()
+      ->check(not_empty());
+  command
+      .add_option("--format", flags.format, "By default, st for .st, gguf for .gguf, else godwit")
+      ->transform(CLI::IsMember({"godwit", "st", "gguf"}, CLI::ignore_case));
+  add_weight_flags(command, flags.model);
+  command.callback([&flags] {
+    const bool plain = flags.model.precision == Precision::Fp16 &&
+                       flags.model.quantisation.of_layer(0) == Scheme::None;
+    if (!plain && flags.chosen_format() != "godwit") {
+      throw CLI::ValidationError(
+          flags.chosen_format() +
+          " is written as fp16 only. To quantise or keep fp32, use --format godwit.");
+    }
+    convert(flags);
+  });
 }
 
 void add_tokenize(CLI::App& app, TokenizeFlags& flags) {
@@ -246,6 +315,7 @@ int run(int argc, const char* const* argv) {
   BenchFlags bench_flags;
   EvalFlags eval_flags;
   LogitsFlags logits_flags;
+  ConvertFlags convert_flags;
   TokenizeFlags tokenize_flags;
   ModelFlags inspect_flags;
   std::string name;
@@ -253,6 +323,7 @@ int run(int argc, const char* const* argv) {
   add_bench(app, bench_flags);
   add_eval(app, eval_flags);
   add_logits(app, logits_flags);
+  add_convert(app, convert_flags);
   add_tokenize(app, tokenize_flags);
   add_inspect(app, inspect_flags);
   app.add_subcommand("devices", "List what can run a model here")->callback(devices);

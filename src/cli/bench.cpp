@@ -18,7 +18,8 @@ void bench(const BenchFlags& flags) {
   const bool random = flags.model.name.empty();
   ModelShape shape = *std::ranges::find(released_shapes(), flags.shape, &ModelShape::name);
   shape.density = flags.density.value_or(shape.density);
-  const Checkpoint checkpoint = random ? random_checkpoint(shape, flags.model.threads())
+  const Checkpoint checkpoint = random ? adapt(random_checkpoint(shape, flags.model.threads()),
+                                               flags.model.adapters, flags.model.threads(), note)
                                        : open_source(flags.model).checkpoint;
   const Model model = load(checkpoint, std::move(device), flags.model,
                            std::ranges::max(cells, {}, &Cell::batch).batch);

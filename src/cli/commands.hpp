@@ -19,6 +19,7 @@ struct GenerateFlags {
   std::string prompt_file;
   GenerationSettings settings;
   std::optional<std::uint64_t> seed;
+  std::string save_state;
 };
 void generate(const GenerateFlags& flags);
 
@@ -51,8 +52,18 @@ struct LogitsFlags {
   ModelFlags model;
   std::string tokens_file;
   std::string output;
+  std::string save_state;
 };
 void logits(const LogitsFlags& flags);
+
+struct ConvertFlags {
+  ModelFlags model;
+  std::string output;
+  std::string format;  ///< "godwit", "st" or "gguf"; empty to go by the output's extension.
+
+  [[nodiscard]] std::string chosen_format() const;
+};
+void convert(const ConvertFlags& flags);
 
 struct TokenizeFlags {
   ModelFlags model;

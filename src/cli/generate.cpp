@@ -5,6 +5,7 @@
 #include "base/system.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "model/fingerprint.hpp"
 #include "runtime/pipelined_runtime.hpp"
 #include "text/unicode.hpp"
 #include "text/utf8_stream.hpp"
@@ -36,6 +37,11 @@ void generate(const GenerateFlags& flags) {
                                ? flags.prompt
                                : decode_text_file(open_input(flags.prompt_file)->read_all().text());
   const ModelSource source = open_source(flags.model);
+  if (!flags.save_state.empty()) {
+    std::vector<std::filesystem::path> inputs = source.files;
+    inputs.emplace_back(flags.prompt_file);
+    check_output(flags.save_state, inputs);
+  }
   const auto tokenizer =
       choose_tokenizer(source, define_model(source.checkpoint).info, flags.model.tokenizer);
   std::vector<TokenId> prompt = tokenizer->encode(text);
@@ -46,6 +52,7 @@ void generate(const GenerateFlags& flags) {
   GenerationSettings settings = flags.settings;
   settings.seed = flags.seed ? *flags.seed : std::random_device{}();
   settings.stop_token = tokenizer->end_of_text();
+  settings.keep_state = !flags.save_state.empty();
   Generator generator(runtime, 0, prompt, settings);
 
   echo(text);
@@ -60,6 +67,10 @@ void generate(const GenerateFlags& flags) {
     print(stream.push(tokenizer->piece(*token)));
   }
   print(stream.finish());
+  if (settings.keep_state) {
+    save_state(flags.save_state, runtime.program(), fingerprint_of(source.checkpoint),
+               runtime.read(0));
+  }
 
   // The first token comes out of the prompt's last step.
   std::string summary = "\n\n";

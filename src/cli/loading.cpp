@@ -42,7 +42,35 @@ std::shared_ptr<Device> choose_device(const ModelFlags& flags) {
 
 ModelSource open_source(const ModelFlags& flags) {
   ProgressBar bar("Downloading", true);
-  return open_model(flags.name, bar.callback(), note);
+  ModelSource source = open_model(flags.name, bar.callback(), note);
+  source.checkpoint = adapt(source.checkpoint, flags.adapters, flags.threads(), note);
+  for (const Lora& lora : flags.adapters.loras) source.files.push_back(lora.file);
+  if (!flags.adapters.state.empty()) source.files.push_back(flags.adapters.state);
+  if (!flags.tokenizer.empty()) source.files.emplace_back(flags.tokenizer);
+  return source;
+}
+
+void check_output(const std::filesystem::path& output,
+                  const std::vector<std::filesystem::path>& inputs) {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  for (const fs::path& input : inputs) {
+    // The second test finds another output that is yet to be written.
+    if (fs::equivalent(input, output, ignored) ||
+        fs::absolute(input, ignored).lexically_normal() ==
+            fs::absolute(output, ignored).lexically_normal()) {
+      fail(ErrorCode::InvalidArgument, "the output would overwrite {}. Name another file.",
+           input.string());
+    }
+  }
+  if (fs::is_directory(output, ignored)) {
+    fail(ErrorCode::InvalidArgument, "cannot write {}: it is a folder. Name a file.",
+         output.string());
+  }
+  if (!fs::is_directory(output.parent_path() / ".", ignored)) {
+    fail(ErrorCode::NotFound, "cannot write {}: its folder does not exist. Create that first.",
+         output.string());
+  }
 }
 
 Model load(const Checkpoint& checkpoint, std::shared_ptr<Device> device, const ModelFlags& flags,

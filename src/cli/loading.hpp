@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "api/adapters.hpp"
 #include "api/models.hpp"
 #include "model/model.hpp"
 
@@ -14,6 +15,7 @@ struct ModelFlags {
   DeviceRequest device;
   Precision precision = Precision::Fp16;
   Quantisation quantisation;
+  Adapters adapters;
   int chunk_size = 0;  ///< 0 leaves it to the device.
 
   [[nodiscard]] int threads() const;
@@ -24,7 +26,11 @@ struct ModelFlags {
 // order, so that what is quick to check fails before what is slow to do.
 
 std::shared_ptr<Device> choose_device(const ModelFlags& flags);
+/// With the adapters applied, and with their files and the tokenizer's among its own.
 ModelSource open_source(const ModelFlags& flags);
+/// Refuses an output that is one of the inputs, or that has no folder to go into.
+void check_output(const std::filesystem::path& output,
+                  const std::vector<std::filesystem::path>& inputs);
 Model load(const Checkpoint& checkpoint, std::shared_ptr<Device> device, const ModelFlags& flags,
            int slots = 1);
 

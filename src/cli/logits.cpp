@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/token_list.hpp"
+#include "model/fingerprint.hpp"
 #include "runtime/runtime.hpp"
 
 namespace godwit::cli {
@@ -15,12 +16,9 @@ void logits(const LogitsFlags& flags) {
   const ModelSource source = open_source(flags.model);
   std::vector<std::filesystem::path> inputs = source.files;
   inputs.emplace_back(flags.tokens_file);
-  for (const std::filesystem::path& input : inputs) {
-    if (std::error_code ignored; std::filesystem::equivalent(input, flags.output, ignored)) {
-      fail(ErrorCode::InvalidArgument, "the output would overwrite {}. Name another file.",
-           input.string());
-    }
-  }
+  check_output(flags.output, inputs);
+  inputs.emplace_back(flags.output);
+  if (!flags.save_state.empty()) check_output(flags.save_state, inputs);
   const ModelInfo info = define_model(source.checkpoint).info;
   if (!flags.model.tokenizer.empty()) choose_tokenizer(source, info, flags.model.tokenizer);
   const std::vector<TokenId> tokens =
@@ -41,7 +39,11 @@ void logits(const LogitsFlags& flags) {
   if (!std::ranges::all_of(rows, [](float value) { return std::isfinite(value); }))
     fail_on_overflow();
 
-  std::vector<NamedTensor> tensors = state_tensors(runtime.program(), runtime.read(0));
+  const State state = runtime.read(0);
+  if (!flags.save_state.empty()) {
+    save_state(flags.save_state, runtime.program(), fingerprint_of(source.checkpoint), state);
+  }
+  std::vector<NamedTensor> tensors = state_tensors(runtime.program(), state);
   tensors.push_back(
       {"logits", TensorView::contiguous(DType::F32, {std::ssize(tokens), info.vocabulary},
                                         Bytes::own(std::move(rows)))});

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "api/devices.hpp"
+#include "godwit/lora.hpp"
+#include "model/checkpoint.hpp"
+
+namespace godwit {
+
+struct Adapters {
+  std::vector<Lora> loras;  ///< Merged in this order.
+  std::filesystem::path
+      state;  ///< A tuned or saved state to start from; empty for the model's own.
+};
+
+/// Checks the files against the model, and returns a checkpoint that has the LoRAs merged and
+/// carries the state. `notify` is told what each does.
+Checkpoint adapt(Checkpoint checkpoint, const Adapters& adapters, int threads,
+                 const Notify& notify = {});
+
+}  // namespace godwit

@@ -1,0 +1,107 @@
+#include <cctype>
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include "base/error.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "model/export.hpp"
+#include "model/saved_model.hpp"
+#include "text/bpe.hpp"
+
+namespace godwit::cli {
+namespace {
+
+std::vector<std::string> pieces_of(const Tokenizer& tokenizer) {
+  std::vector<std::string> pieces(tokenizer.size());
+  for (TokenId token = 0; token < tokenizer.size(); ++token) pieces[token] = tokenizer.piece(token);
+  while (!pieces.empty() && pieces.back().empty()) pieces.pop_back();
+  return pieces;
+}
+
+/// In the form of World's .json, with every token as an array of bytes.
+std::string json_vocabulary(const std::vector<std::string>& pieces) {
+  std::vector<std::string> entries;
+  for (std::size_t token = 0; token < pieces.size(); ++token) {
+    std::vector<int> bytes;
+    for (const char byte : pieces[token]) bytes.push_back(static_cast<unsigned char>(byte));
+    if (!bytes.empty()) entries.push_back(fmt::format("\"{}\":[{}]", token, fmt::join(bytes, ",")));
+  }
+  return fmt::format("{{{}}}", fmt::join(entries, ","));
+}
+
+/// The model's tokenizer.json. Empty if its tokenizer takes the longest match, and so is defined by
+/// its pieces.
+std::string bpe_definition(const ModelSource& source, const ModelInfo& info,
+                           const std::string& file) {
+  const auto found = tokenizer_file(source, info, file);
+  const std::string text = found ? read_vocabulary_file(*found) : "";
+  return is_tokenizer_json(text) ? text : "";
+}
+
+/// Empty where loading finds the tokenizer by itself, or where there is none to be had.
+std::string tokenizer_to_carry(const ModelSource& source, const ModelInfo& info,
+                               const std::string& file) {
+  try {
+    const auto tokenizer = choose_tokenizer(source, info, file);
+    if (std::string bpe = bpe_definition(source, info, file); !bpe.empty()) return bpe;
+    const std::vector<std::string> pieces = pieces_of(*tokenizer);
+    const auto built_in = info.vocabulary == 256 ? byte_tokenizer() : world_tokenizer();
+    return pieces == pieces_of(*built_in) ? "" : json_vocabulary(pieces);
+  } catch (const Error& error) {
+    if (!file.empty()) throw;
+    note(fmt::format("Saving without a tokenizer: {}", error.what()));
+    return "";
+  }
+}
+
+std::vector<std::string> gguf_pieces(const ModelSource& source, const ModelInfo& info,
+                                     const std::string& file) {
+  if (info.version < 6) return {};  // export_gguf() gives the better reason to refuse these.
+  const auto tokenizer = choose_tokenizer(source, info, file);
+  if (!bpe_definition(source, info, file).empty()) {
+    fail(ErrorCode::Unsupported,
+         "the tokenizer {} is BPE, and Godwit writes only World-style vocabularies to GGUF. "
+         "Use --format godwit or st.",
+         tokenizer->name());
+  }
+  return pieces_of(*tokenizer);
+}
+
+}  // namespace
+
+std::string ConvertFlags::chosen_format() const {
+  if (!format.empty()) return format;
+  std::string extension = std::filesystem::path(output).extension().string();
+  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return extension == ".st" || extension == ".gguf" ? extension.substr(1) : "godwit";
+}
+
+void convert(const ConvertFlags& flags) {
+  const ModelFlags& model = flags.model;
+  const ModelSource source = open_source(model);
+  check_output(flags.output, source.files);
+  const Checkpoint& checkpoint = source.checkpoint;
+  const ModelInfo info = define_model(checkpoint).info;
+  const std::string format = flags.chosen_format();
+
+  ProgressBar bar("Writing");
+  const ExportOptions options{model.threads(), bar.callback()};
+  if (format == "st") {
+    export_st(checkpoint, flags.output, options);
+  } else if (format == "gguf") {
+    export_gguf(checkpoint, gguf_pieces(source, info, model.tokenizer), flags.output, options);
+  } else {
+    save_model(
+        checkpoint, flags.output,
+        {model.precision, model.quantisation, tokenizer_to_carry(source, info, model.tokenizer),
+         options.threads, options.progress});
+  }
+  std::error_code error;
+  const std::uint64_t bytes = std::filesystem::file_size(flags.output, error);
+  note(fmt::format("Wrote {} (RWKV-{} as {}, {}).", flags.output, info.version, format,
+                   format_bytes(error ? 0 : bytes)));
+}
+
+}  // namespace godwit::cli
