@@ -4,7 +4,7 @@
 set -euo pipefail
 
 # What to run when there are no arguments.
-(($# > 0)) || set -- generate -p "The godwit is a" -n 200
+(($# > 0)) || set -- generate -p "A rainbow is" -n 200
 
 # shellcheck source=tools/setup.sh
 source "$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/tools/setup.sh"

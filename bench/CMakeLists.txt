@@ -6,3 +6,5 @@ function(godwit_bench name)
 endfunction()
 
 godwit_bench(tokenizer USES godwit_text)
+godwit_bench(cpu USES godwit_cpu godwit_engine)
+godwit_bench(load_memory USES godwit_api)

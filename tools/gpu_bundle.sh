@@ -12,11 +12,11 @@ bundle=build-bundle
 fixtures=${GODWIT_FIXTURES:-../shared/fixtures}
 
 rm -rf "$bundle"
-mkdir -p "$bundle"/{lib,fixtures/models,fixtures/goldens}
+mkdir -p "$bundle"/{lib,programs}
 for program in "$build"/godwit "$build"/tests/test_{backend,model,runtime,engine}; do
-  strip -o "$bundle/${program##*/}" "$program"
+  strip -o "$bundle/programs/${program##*/}" "$program"
 done
-ldd "$build/godwit" | awk '/lib(fmt|zip|pcre2|utf8proc)/ { print $3 }' | xargs cp -t "$bundle/lib"
-cp "$fixtures"/models/*v7*.{pth,st} "$bundle/fixtures/models"
-cp "$fixtures"/goldens/{rand-v7,rand-v7-wide,tiny-v7}.safetensors "$bundle/fixtures/goldens"
+ldd "$build/godwit" | awk '/lib(fmt|zip|utf8proc|xxhash)/ { print $3 }' | xargs cp -t "$bundle/lib"
+XZ_OPT=-1 tar -cJf "$bundle/programs.tar.xz" -C "$bundle" --remove-files programs
+tar -czf "$bundle/fixtures.tar.gz" -C "$fixtures" adapters goldens models rwkv.cpp
 du -sh "$bundle"

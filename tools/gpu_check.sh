@@ -1,12 +1,16 @@
 #!/usr/bin/env bash
 # Runs the bundle of tools/gpu_bundle.sh, and fails if there is no GPU.
 #
-#   tools/gpu_check.sh [tests] [sanitize] [bench]    all three by default
+#   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised]    all by default
 set -uo pipefail
 cd "$(dirname -- "${BASH_SOURCE[0]}")/.." || exit
 
-bundle=$PWD/build-bundle
-export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+bundle=$(mktemp -d)
+trap 'rm -r "$bundle"' EXIT
+mkdir "$bundle/fixtures"
+tar -xf build-bundle/programs.tar.xz -C "$bundle" --strip-components=1 || exit
+tar -xf build-bundle/fixtures.tar.gz -C "$bundle/fixtures" || exit
+export LD_LIBRARY_PATH=$PWD/build-bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export GODWIT_SOURCE_DIR=$PWD GODWIT_FIXTURES=$bundle/fixtures GODWIT_BINARY=$bundle/godwit
 export GODWIT_REQUIRE_DEVICE=cuda
 
@@ -28,9 +32,11 @@ together() {
 }
 
 tests() {
-  local suite lines=()
+  local suite kind lines=()
   for suite in backend model runtime engine; do
-    lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/cuda*'")
+    for kind in cuda cuda_basic; do
+      lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/$kind'")
+    done
   done
   together "${lines[@]}" "python3 -m pytest -q tests/cli/test_logits.py -k 'fixtures or demo'"
 }
@@ -39,9 +45,10 @@ sanitize() {
   local tool lines=()
   for tool in memcheck racecheck; do
     local run="compute-sanitizer --tool $tool --error-exitcode 1 --print-limit 5"
-    lines+=("$run '$bundle/test_model' --gtest_brief=1 --gtest_filter='*NoMultiple*/cuda'")
-    lines+=("$run '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Sampling*/cuda:*Jobs*/cuda'")
+    lines+=("$run '$bundle/test_model' --gtest_brief=1 --gtest_filter='*ReadAndWrite*/cuda:*ChangingABuffer*/cuda'")
+    lines+=("$run '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Sampling*/cuda:*Packed*/cuda'")
   done
+  lines+=("${run/racecheck/memcheck} '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Operations*/cuda'")
   together "${lines[@]}"
 }
 
@@ -53,13 +60,21 @@ bench() {
   done
 }
 
-(($# > 0)) || set -- tests sanitize bench
+quantised() {
+  local flag
+  for flag in --quant --quant-nf4; do
+    "$bundle/godwit" bench --device cuda --shape 7.2b "$flag" all --cells 1x1,8x1,32x1,1x1024 || return
+  done
+}
+
+(($# > 0)) || set -- tests sanitize bench quantised
 status=0
 for part; do
   case $part in
     tests) tests ;;
     sanitize) sanitize ;;
     bench) bench ;;
+    quantised) quantised ;;
     *) echo "no part is named $part" >&2 && false ;;
   esac || status=1
 done
