@@ -1,6 +1,7 @@
 import json
 import math
 
+import numpy as np
 import pytest
 
 TEXT = "The tide comes in twice a day, and the birds walk before it.\n" * 3
@@ -15,11 +16,23 @@ def evaluate(godwit):
     return run
 
 
+def test_perplexity_follows_from_the_logits(evaluate, godwit, tmp_path):
+    ids = list(TEXT.encode())
+    flags = ["-m", "demo", "--device", "cpu", "--tokens", "-", "-o", "out"]
+    godwit("logits", *flags, input=json.dumps([0, *ids[:-1]]).encode())
+    data = (tmp_path / "out").read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    first, last = json.loads(data[8:start])["logits"]["data_offsets"]
+    logits = np.frombuffer(data[start + first : start + last], "<f4").reshape(len(ids), -1)
+    losses = np.logaddexp.reduce(logits.astype(float), axis=1) - logits[range(len(ids)), ids]
+    report = evaluate("-f", "-", input=TEXT.encode())
+    assert report["perplexity"] == pytest.approx(math.exp(losses.mean()))
+
+
 def test_perplexity_does_not_depend_on_the_batch(evaluate, tmp_path):
     (tmp_path / "text.txt").write_text(TEXT)
     report = evaluate("-f", "text.txt", "--context", 50, "--precision", "fp32")
     assert (report["passages"], report["tokens"], report["bytes"]) == (4, len(TEXT), len(TEXT))
-    assert 1 < report["perplexity"] < 20
     assert report["bits_per_byte"] == pytest.approx(math.log2(report["perplexity"]))
     alone = evaluate(
         "-f", "-", "--context", 50, "--precision", "fp32", "--batch", 1, input=TEXT.encode()
@@ -72,3 +85,18 @@ def test_bad_input_is_refused_before_loading(godwit, flags, content, status, mes
     result = godwit("eval", "-m", "demo", *flags, input=content, status=status)
     assert message in result.stderr
     assert b"Model:" not in result.stderr
+
+
+def test_kl_divergence_grows_as_bits_are_taken_away(evaluate):
+    int8, nf4 = (
+        evaluate("-f", "-", "--kl", flag, "all", input=TEXT.encode())
+        for flag in ("-q", "--quant-nf4")
+    )
+    assert 0 < 10 * int8["kl_divergence"] < nf4["kl_divergence"]
+    assert int8["baseline_perplexity"] == nf4["baseline_perplexity"]
+
+
+def test_a_model_does_not_diverge_from_its_own_file(evaluate, repository):
+    baseline = repository / "assets/demo.pth"
+    report = evaluate("-f", "-", "--kl", "--baseline", baseline, input=TEXT.encode())
+    assert (report["kl_divergence"], report["equal_top_tokens"]) == (0, 1)
