@@ -76,7 +76,10 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 
 void AtomicFile::rewrite(std::uint64_t offset, std::span<const std::byte> bytes) {
   const int file = open_->file.get();
-  if (::lseek(file, static_cast<off_t>(offset), SEEK_SET) < 0) fail_to_write(destination_);
+  if (::lseek(file, static_cast<off_t>(offset), SEEK_SET) < 0) {
+    fail(ErrorCode::Io, "cannot write this format to {}, a pipe or a terminal. Name a file.",
+         destination_.string());
+  }
   write(bytes);
   if (::lseek(file, 0, SEEK_END) < 0) fail_to_write(destination_);
 }

@@ -62,7 +62,7 @@ std::vector<std::string> gguf_pieces(const ModelSource& source, const ModelInfo&
   const auto tokenizer = choose_tokenizer(source, info, file);
   if (!bpe_definition(source, info, file).empty()) {
     fail(ErrorCode::Unsupported,
-         "the tokenizer {} is BPE, and Godwit writes only World-style vocabularies to GGUF. "
+         "{} is a BPE tokenizer, and Godwit writes only World-style vocabularies to GGUF. "
          "Use --format godwit or st.",
          tokenizer->name());
   }
@@ -100,8 +100,8 @@ void convert(const ConvertFlags& flags) {
   }
   std::error_code error;
   const std::uint64_t bytes = std::filesystem::file_size(flags.output, error);
-  note(fmt::format("Wrote {} (RWKV-{} as {}, {}).", flags.output, info.version, format,
-                   format_bytes(error ? 0 : bytes)));
+  note(fmt::format("Wrote {} (RWKV-{} as {}{}).", flags.output, info.version, format,
+                   error ? "" : ", " + format_bytes(bytes)));
 }
 
 }  // namespace godwit::cli

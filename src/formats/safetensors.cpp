@@ -145,6 +145,7 @@ void write_safetensors(const std::filesystem::path& path, std::span<const Stream
   AtomicFile file(path);
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(std::as_bytes(std::span(header)));
+  if (revise) file.rewrite(0, {});  // A pipe fails now, not after the last tensor.
   for (const StreamedTensor* tensor : ordered) tensor->write_to(file);
   if (revise) {
     revise(metadata);

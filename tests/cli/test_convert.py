@@ -92,6 +92,7 @@ def test_the_factor_is_logged_and_inputs_are_not_overwritten(godwit, fixtures, t
         (["-o", "a.GGUF", "-q", "all"], 2, b"fp16 only"),
         (["-o", "a", "--format", "st", "--precision", "fp32"], 2, b"fp16 only"),
         (["-o", "missing/a"], 1, b"folder does not exist"),
+        (["-o", "/dev/stdout"], 1, b"a pipe"),
         (["-o", "."], 1, b"is a folder"),
     ],
 )
@@ -129,6 +130,23 @@ def test_a_saved_model_carries_its_tokenizer(godwit, tiny, tmp_path):
     (tmp_path / "words.json").unlink()
     godwit("convert", "-m", "first", "-o", "second")
     assert json.loads(godwit("tokenize", "-m", "second", input=b"aab\xff").stdout) == [1, 4, 2]
+
+
+def test_a_saved_model_carries_the_neox_tokenizer(godwit, fixtures, tmp_path):
+    metadata, header, data = read_header(fixtures / "models/rand-v6.st")
+    for name in ("emb.weight", "head.weight"):
+        size = 50277 * 128 * 2
+        header[name] |= {"shape": [50277, 128], "data_offsets": [len(data), len(data) + size]}
+        data += bytes(size)
+    text = json.dumps(header | {"__metadata__": metadata}).encode()
+    (tmp_path / "pile.st").write_bytes(len(text).to_bytes(8, "little") + text + data)
+    assert b"without a tokenizer" in godwit("convert", "-m", "pile.st", "-o", "a").stderr
+    godwit(
+        "convert", "-m", "a", "--tokenizer", fixtures / "tokenizer/20B_tokenizer.json", "-o", "b"
+    )
+    ids = godwit("tokenize", "-m", "b", input=b"Hello   world").stdout
+    assert json.loads(ids) == [12092, 50275, 10186]
+    assert b"BPE" in godwit("convert", "-m", "b", "-o", "c.gguf", status=1).stderr
 
 
 def test_a_resumed_run_equals_an_unbroken_one(godwit, logits, tmp_path):
