@@ -35,7 +35,7 @@ ModelSource source_of(Checkpoint checkpoint, std::span<const TensorFile> files) 
   const TensorFile& first = files.front();
   source.container = fmt::format("{}{}, {}, {} tensors of {}", name_of(first.container),
                                  files.size() > 1 ? fmt::format(" in {} shards", files.size()) : "",
-                                 format_bytes(source.bytes), tensors, fmt::join(types, " and "));
+                                 format_bytes(source.bytes), tensors, fmt::join(types, ", "));
   source.carried_pieces = gguf_vocabulary(first);
   if (const std::string_view text = first.text(kSavedTokenizerKey); !text.empty()) {
     source.carried_tokenizer = memory_source("the tokenizer in " + first.source->name(),

@@ -15,7 +15,7 @@ namespace godwit {
 /// A model as it was found, with nothing but its indexes read.
 struct ModelSource {
   Checkpoint checkpoint;
-  std::string container;    ///< As in "GGUF, 1.6 MB, 87 tensors of F16 and F32".
+  std::string container;    ///< As in "GGUF, 1.6 MB, 87 tensors of F16, F32".
   std::uint64_t bytes = 0;  ///< Of the files that hold the weights.
   /// Every local file that belongs to it, so that a command can refuse to overwrite one.
   std::vector<std::filesystem::path> files;
