@@ -115,7 +115,8 @@ TEST_F(Models, TheFixturesVocabularyIsTheBytes) {
 }
 
 TEST_F(Models, MetadataMayCarryATokenizerFile) {
-  write_safetensors(folder / "model.st", {}, {{"godwit.tokenizer", vocabulary_of(200)}});
+  write_safetensors(folder / "model.st", std::span<const NamedTensor>(),
+                    {{"godwit.tokenizer", vocabulary_of(200)}});
   const ModelSource source = opening()();
   EXPECT_EQ(choose_tokenizer(source, {.vocabulary = 256})->encode("ab"), (std::vector{1, 199}));
   EXPECT_EQ(tokenizer_file(source, {.vocabulary = 256})->read_all().text(), vocabulary_of(200));
