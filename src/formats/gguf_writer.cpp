@@ -69,7 +69,8 @@ void write_gguf(const std::filesystem::path& path, std::span<const GgufSetting> 
   for (const StreamedTensor& tensor : tensors) {
     put(header, tensor.name);
     put(header, static_cast<std::uint32_t>(tensor.shape.size()));
-    for (auto size = tensor.shape.rbegin(); size != tensor.shape.rend(); ++size) put(header, *size);
+    for (const std::int64_t size : Shape(tensor.shape.rbegin(), tensor.shape.rend()))
+      put(header, size);
     put(header, tensor_type(tensor));
     put(header, offset);
     offset += round_up(tensor.bytes(), kAlignment);

@@ -23,7 +23,7 @@ std::string hexadecimal(std::uint64_t hash) { return fmt::format("{:016x}", hash
 std::string checksum_of(const auto& metadata, const auto& tensors) {
   std::string text;
   for (const auto& [key, value] : metadata) {
-    if (key != kChecksumKey) text += key + '\0' + value + '\0';
+    if (key != kChecksumKey) text += fmt::format("{1}{0}{2}{0}", '\0', key, value);
   }
   for (const auto& [name, tensor] : tensors)
     text += fmt::format("{1}{0}{2}{0}{3}{0}", '\0', name, name_of(tensor.dtype),

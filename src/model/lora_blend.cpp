@@ -49,11 +49,12 @@ AlphaOf compile_blend(const LoraBlend& blend) {
            quote(rule.pattern), error.what());
     }
   }
-  return [rules = std::move(rules)](const std::string& name) -> std::optional<float> {
-    for (auto rule = rules.rbegin(); rule != rules.rend(); ++rule) {
-      if (std::regex_search(name, rule->first)) return rule->second;
+  return [rules = std::move(rules)](const std::string& name) {
+    std::optional<float> last;
+    for (const auto& [pattern, alpha] : rules) {
+      if (std::regex_search(name, pattern)) last = alpha;
     }
-    return std::nullopt;
+    return last;
   };
 }
 
