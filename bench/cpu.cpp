@@ -91,7 +91,7 @@ int run(std::string_view name) {
     return 2;
   }
   const int threads = usable_cpu_count();
-  const Model model =
+  const LoadedModel model =
       load_model(random_checkpoint(*shape, threads), cpu::open({}), {.threads = threads});
   const Cost cost(model.definition, shape->density);
   fmt::print("{} on {} ({}): {:.0f} MB read a decoded token, {:.3f} GFLOP done a prompt token\n",

@@ -39,7 +39,7 @@ int run(std::span<char*> arguments) {
   const Checkpoint checkpoint = open_model(arguments[0]).checkpoint;
   LoadOptions options{.threads = usable_cpu_count()};
   if (arguments.size() > 2) options.quantisation.nf4 = kAllLayers;
-  const Model model =
+  const LoadedModel model =
       load_model(checkpoint, open_device({arguments.size() > 1 ? arguments[1] : "cpu"}), options);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
   SimpleRuntime runtime(model, options.capacity);

@@ -13,7 +13,7 @@ fixtures=${GODWIT_FIXTURES:-../shared/fixtures}
 
 rm -rf "$bundle"
 mkdir -p "$bundle"/{lib,programs}
-for program in "$build"/godwit "$build"/tests/test_{backend,model,runtime,engine}; do
+for program in "$build"/godwit "$build"/tests/test_{adapters,backend,model,runtime,engine}; do
   strip -o "$bundle/programs/${program##*/}" "$program"
 done
 ldd "$build/godwit" | awk '/lib(fmt|zip|utf8proc|xxhash)/ { print $3 }' | xargs cp -t "$bundle/lib"

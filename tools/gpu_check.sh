@@ -33,12 +33,13 @@ together() {
 
 tests() {
   local suite kind lines=()
-  for suite in backend model runtime engine; do
+  for suite in adapters backend model runtime engine; do
     for kind in cuda cuda_basic; do
       lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/$kind'")
     done
   done
-  together "${lines[@]}" "python3 -m pytest -q tests/cli/test_logits.py -k 'fixtures or demo'"
+  together "${lines[@]}" "python3 -m pytest -q tests/cli/test_logits.py -k 'fixtures or demo'" \
+    "python3 -m pytest -q tests/cli/test_convert.py"
 }
 
 sanitize() {

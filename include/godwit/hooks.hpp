@@ -63,6 +63,10 @@ enum class HookPoint {
   PostHead,
 };
 
+constexpr bool is_in_layer(HookPoint point) {
+  return point >= HookPoint::PreAtt && point <= HookPoint::PostFfn;
+}
+
 std::string_view name_of(HookPoint point);
 std::optional<HookPoint> hook_point_named(std::string_view name);
 
@@ -78,8 +82,8 @@ struct HostRows {
   std::span<float> operator[](std::size_t row) const { return {data + row * stride, width}; }
 };
 
-/// Runs in every step, on the thread that submits it. An exception fails the step, after which the
-/// states of its slots are undefined.
+/// Runs in every step, on the thread that submits it. An exception fails the step, after which its
+/// sequences must be reset.
 using HostCallback = std::function<void(std::span<const HostRows> buffers)>;
 
 /// Where a hook adds its operations. They are recorded once, as the model loads, and run in every
@@ -102,8 +106,8 @@ class HookSite {
   /// The buffers that hold a value here, the one written last at the end.
   [[nodiscard]] virtual std::vector<std::string> buffer_names() const = 0;
   virtual Buffer buffer(std::string_view name) = 0;
-  /// A buffer of the hooks' own, with the rows of `like`. It keeps its values from point to point
-  /// within a step.
+  /// A buffer of the hooks' own, with the rows of `like`. It starts each step as zeros, and
+  /// keeps its values from point to point.
   virtual Buffer scratch(const std::string& name, Buffer like, int width) = 0;
 
   /// A copy of a part of this layer's state, such as "wkv", with one row for each slot in the step.

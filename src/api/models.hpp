@@ -35,11 +35,11 @@ ModelSource open_model(const std::string& name, const Progress& download = {},
 /// The tokenizer in `file`. With none, the first that fits of: the one in the model's file, those
 /// beside it, the built-in ones, and one from the hub. Throws InvalidArgument if none fits.
 std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource& source, const ModelInfo& model,
-                                                  const std::string& file = {});
+                                                  const std::filesystem::path& file = {});
 
 /// The file that choose_tokenizer() reads. Null if it takes a built-in tokenizer or
 /// `carried_pieces`.
 std::shared_ptr<const ByteSource> tokenizer_file(const ModelSource& source, const ModelInfo& model,
-                                                 const std::string& file = {});
+                                                 const std::filesystem::path& file = {});
 
 }  // namespace godwit

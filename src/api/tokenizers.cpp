@@ -36,7 +36,8 @@ std::optional<std::filesystem::path> find_neox(const ModelSource& source) {
   return source.from_hub ? hub.fetch(kNeoXTokenizer) : hub.find(kNeoXTokenizer);
 }
 
-Choice choose(const ModelSource& source, const ModelInfo& model, const std::string& file) {
+Choice choose(const ModelSource& source, const ModelInfo& model,
+              const std::filesystem::path& file) {
   if (!file.empty()) return require_fit(load(map_file(file)), model);
   if (source.carried_tokenizer) return require_fit(load(source.carried_tokenizer), model);
   if (!source.carried_pieces.empty()) {
@@ -79,12 +80,12 @@ Choice choose(const ModelSource& source, const ModelInfo& model, const std::stri
 }  // namespace
 
 std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource& source, const ModelInfo& model,
-                                                  const std::string& file) {
+                                                  const std::filesystem::path& file) {
   return choose(source, model, file).tokenizer;
 }
 
 std::shared_ptr<const ByteSource> tokenizer_file(const ModelSource& source, const ModelInfo& model,
-                                                 const std::string& file) {
+                                                 const std::filesystem::path& file) {
   return choose(source, model, file).file;
 }
 

@@ -70,6 +70,10 @@ int usable_cpu_count() {
       count = std::min(count, ceil_div(quota, period));
     }
   }
+  // In the older hierarchy, no quota is -1, which reads as a huge one.
+  const auto quota = find_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
+  const auto period = find_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
+  if (quota > 0U && period > 0U) count = std::min(count, (*quota - 1) / *period + 1);
   return std::max(1, static_cast<int>(count));
 }
 

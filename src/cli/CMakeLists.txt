@@ -7,6 +7,7 @@ godwit_layer(cli USES api SOURCES
   console.cpp
   convert.cpp
   devices.cpp
+  dump.cpp
   eval.cpp
   generate.cpp
   inspect.cpp

@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
+#include "cli/dump.hpp"
 #include "model/random_checkpoint.hpp"
 
 namespace godwit::cli {
@@ -72,11 +73,11 @@ CLI::Option* add_file_flags(CLI::App& command, ModelFlags& flags) {
       command
           .add_option(
               "-m,--model", flags.name,
-              "A .pth or .st file, a name from `godwit models`, hf:OWNER/REPO[/FILE], or demo")
+              "A file or folder, a name from `godwit models`, hf:OWNER/REPO[/FILE], or demo")
           ->check(not_empty());
   command
       .add_option("--tokenizer", flags.tokenizer,
-                  "A vocabulary as .txt or .json; by default, chosen from the model")
+                  "A World vocabulary or a tokenizer.json; by default, chosen from the model")
       ->check(not_empty());
   return model;
 }
@@ -96,7 +97,7 @@ Lora parse_lora(const std::string& text) {
                              fmt::format("expected a file or FILE:NUMBER, but got \"{}\"", text));
 }
 
-void add_adapter_flags(CLI::App& command, Adapters& adapters) {
+void add_adapter_flags(CLI::App& command, ModelOptions& adapters) {
   command
       .add_option_function<std::vector<std::string>>(
           "-l,--lora",
@@ -122,32 +123,41 @@ void add_save_state(CLI::App& command, std::string& file) {
 /// All that decides the weights, with no word of a device.
 CLI::Option* add_weight_flags(CLI::App& command, ModelFlags& flags) {
   CLI::Option* model = add_file_flags(command, flags);
-  add_adapter_flags(command, flags.adapters);
+  add_adapter_flags(command, flags);
   add_precision(command, "--precision", flags.precision,
                 "Of the weights and the inputs to their products")
       ->default_str("fp16");
   add_quantisation_flags(command, flags.quantisation);
-  command.add_option("--threads", flags.device.threads, "CPU threads; by default, all usable")
+  command.add_option("--threads", flags.threads, "CPU threads; by default, all usable")
       ->check(between(1, 1024));
   return model;
 }
 
 CLI::Option* add_model_flags(CLI::App& command, ModelFlags& flags) {
   CLI::Option* model = add_weight_flags(command, flags);
-  command.add_option("--device", flags.device.selector, "auto, economical, ask, cpu or cuda[:N]")
+  command.add_option("--device", flags.device, "auto, economical, ask, cpu or cuda[:N]")
       ->capture_default_str()
       ->transform([](const std::string& text) { return CLI::detail::to_lower(text); })
       ->check(expecting("auto, economical, ask, cpu or cuda[:N]", [](const std::string& text) {
         return text == "ask" || is_device_selector(text);
       }));
   command
-      .add_option("--instruction-set", flags.device.instruction_set,
+      .add_option("--instruction-set", flags.instruction_set,
                   "CPU kernels: avx2 or portable; by default, the best")
       ->envname("GODWIT_INSTRUCTION_SET");
   command
-      .add_option("--token-chunk-size", flags.chunk_size,
+      .add_option("--token-chunk-size", flags.token_chunk_size,
                   "Prompt tokens in a step; by default, 256, or 1024 on a GPU")
       ->check(between(1, Capacity::kMost));
+  add_layer_count(command, "--gpu-layers", flags.gpu_layers,
+                  "Run the last N layers on the GPU, and the rest on the CPU");
+  command
+      .add_option_function<std::string>(
+          "--embed-device",
+          [&flags](const std::string& text) { flags.embed_on_cpu = text == "cpu"; },
+          "Where the embedding table is kept when a GPU is used")
+      ->transform(CLI::IsMember({"cpu", "gpu"}, CLI::ignore_case))
+      ->default_str("gpu");
   return model;
 }
 
@@ -289,10 +299,22 @@ void add_tokenize(CLI::App& app, TokenizeFlags& flags) {
   command.callback([&flags] { tokenize(flags); });
 }
 
-void add_inspect(CLI::App& app, ModelFlags& flags) {
-  CLI::App& command =
-      *app.add_subcommand("inspect", "Show a model's version, sizes and memory needs");
-  add_model_flags(command, flags);
+void add_inspect(CLI::App& app, InspectFlags& flags) {
+  CLI::App& command = *app.add_subcommand(
+      "inspect", "Show a model's sizes and memory needs, or its buffers for a prompt");
+  CLI::Option* prompt =
+      command.add_option("-p,--prompt", flags.prompt, "A text to run")->check(not_empty());
+  command.add_option("--dump", flags.dumps, "The buffers to show for it. Repeatable")
+      ->type_name("POINT[@LAYER][:BUFFER]")
+      ->capture_default_str()
+      ->check(
+          expecting("a hook point of docs/hooks.md, as in PostFfn@3:x",
+                    [](const std::string& text) { return DumpRequest::parse(text).has_value(); }))
+      ->needs(prompt);
+  command.add_option("-o,--output", flags.output, "A safetensors file to write them to")
+      ->check(not_empty())
+      ->needs(prompt);
+  add_model_flags(command, flags.model);
   command.callback([&flags] { inspect(flags); });
 }
 
@@ -317,7 +339,7 @@ int run(int argc, const char* const* argv) {
   LogitsFlags logits_flags;
   ConvertFlags convert_flags;
   TokenizeFlags tokenize_flags;
-  ModelFlags inspect_flags;
+  InspectFlags inspect_flags;
   std::string name;
   add_generate(app, generate_flags);
   add_bench(app, bench_flags);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "api/adapters.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "model/random_checkpoint.hpp"
@@ -18,19 +19,23 @@ void bench(const BenchFlags& flags) {
   const bool random = flags.model.name.empty();
   ModelShape shape = *std::ranges::find(released_shapes(), flags.shape, &ModelShape::name);
   shape.density = flags.density.value_or(shape.density);
-  const Checkpoint checkpoint = random ? adapt(random_checkpoint(shape, flags.model.threads()),
-                                               flags.model.adapters, flags.model.threads(), note)
-                                       : open_source(flags.model).checkpoint;
-  const Model model = load(checkpoint, std::move(device), flags.model,
-                           std::ranges::max(cells, {}, &Cell::batch).batch);
+  const Checkpoint checkpoint =
+      random ? adapt(random_checkpoint(shape, thread_count(flags.model)),
+                     {flags.model.loras, flags.model.state}, thread_count(flags.model), note)
+             : open_source(flags.model).checkpoint;
+  const LoadedModel model = load(checkpoint, std::move(device), flags.model,
+                                 std::ranges::max(cells, {}, &Cell::batch).batch);
   const DeviceInfo& info = model.device->info();
-  const int chunk_size = flags.model.capacity(info).chunk_size;
+  const int chunk_size = capacity_for(flags.model, info).chunk_size;
 
   nlohmann::ordered_json report{
       {"model", checkpoint.name()},
       {"parameters", model.definition.parameters()},
       {"device", {{"id", info.id}, {"name", info.name}, {"features", info.features}}},
       {"precision", name_of(flags.model.precision)},
+      {"weights", describe_weights(model.definition.program)},
+      {"gpu_layers",
+       info.kind == DeviceKind::Cpu ? 0 : model.definition.info.layers - model.host_layers},
       {"state_precision", "fp32"},
       {"token_chunk_size", chunk_size},
   };

@@ -71,7 +71,14 @@ struct TokenizeFlags {
 };
 void tokenize(const TokenizeFlags& flags);
 
-void inspect(const ModelFlags& flags);
+struct InspectFlags {
+  ModelFlags model;
+  std::string prompt;
+  std::vector<std::string> dumps{"PostFfn:x"};
+  std::string output;
+};
+void inspect(const InspectFlags& flags);
+
 void devices();
 void models();
 void pull(const std::string& name);

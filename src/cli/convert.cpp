@@ -34,7 +34,7 @@ std::string json_vocabulary(const std::vector<std::string>& pieces) {
 /// The model's tokenizer.json. Empty if its tokenizer takes the longest match, and so is defined by
 /// its pieces.
 std::string bpe_definition(const ModelSource& source, const ModelInfo& info,
-                           const std::string& file) {
+                           const std::filesystem::path& file) {
   const auto found = tokenizer_file(source, info, file);
   const std::string text = found ? read_vocabulary_file(*found) : "";
   return is_tokenizer_json(text) ? text : "";
@@ -42,7 +42,7 @@ std::string bpe_definition(const ModelSource& source, const ModelInfo& info,
 
 /// Empty where loading finds the tokenizer by itself, or where there is none to be had.
 std::string tokenizer_to_carry(const ModelSource& source, const ModelInfo& info,
-                               const std::string& file) {
+                               const std::filesystem::path& file) {
   try {
     const auto tokenizer = choose_tokenizer(source, info, file);
     if (std::string bpe = bpe_definition(source, info, file); !bpe.empty()) return bpe;
@@ -57,7 +57,7 @@ std::string tokenizer_to_carry(const ModelSource& source, const ModelInfo& info,
 }
 
 std::vector<std::string> gguf_pieces(const ModelSource& source, const ModelInfo& info,
-                                     const std::string& file) {
+                                     const std::filesystem::path& file) {
   if (info.version < 6) return {};  // export_gguf() gives the better reason to refuse these.
   const auto tokenizer = choose_tokenizer(source, info, file);
   if (!bpe_definition(source, info, file).empty()) {
@@ -87,7 +87,7 @@ void convert(const ConvertFlags& flags) {
   const std::string format = flags.chosen_format();
 
   ProgressBar bar("Writing");
-  const ExportOptions options{model.threads(), bar.callback()};
+  const ExportOptions options{thread_count(model), bar.callback()};
   if (format == "st") {
     export_st(checkpoint, flags.output, options);
   } else if (format == "gguf") {

@@ -94,7 +94,7 @@ void eval(const EvalFlags& flags) {
   }
 
   const auto slots = static_cast<int>(std::min<std::int64_t>(flags.batch, counts.passages));
-  const Capacity capacity = flags.model.capacity(device->info(), slots);
+  const Capacity capacity = capacity_for(flags.model, device->info(), slots);
   SimpleRuntime runtime(load(source.checkpoint, device, flags.model, slots), capacity);
   std::optional<SimpleRuntime> baseline;
   if (flags.kl) {
@@ -109,7 +109,7 @@ void eval(const EvalFlags& flags) {
   };
   const auto start = std::chrono::steady_clock::now();
   const Evaluation result = evaluate(
-      runtime, passages, {baseline ? &*baseline : nullptr, flags.model.threads(), progress});
+      runtime, passages, {baseline ? &*baseline : nullptr, thread_count(flags.model), progress});
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
   note(fmt::format("Read {} tokens at {:.1f} tokens/s.", counts.tokens,
                    static_cast<double>(counts.tokens) / time.count()));
@@ -119,6 +119,7 @@ void eval(const EvalFlags& flags) {
   Json report{{"model", source.checkpoint.name()},
               {"file", file->name()},
               {"precision", name_of(flags.model.precision)},
+              {"weights", describe_weights(runtime.program())},
               {"prefix_token", flags.prefix_token}};
   if (!lambada) report["context"] = flags.context;
   report.update(results);

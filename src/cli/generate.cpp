@@ -47,8 +47,8 @@ void generate(const GenerateFlags& flags) {
   std::vector<TokenId> prompt = tokenizer->encode(text);
   if (prompt.empty() && tokenizer->end_of_text()) prompt = {*tokenizer->end_of_text()};
 
-  const Model model = load(source.checkpoint, std::move(device), flags.model);
-  PipelinedRuntime runtime(model, flags.model.capacity(model.device->info()));
+  const LoadedModel model = load(source.checkpoint, std::move(device), flags.model);
+  PipelinedRuntime runtime(model, capacity_for(flags.model, model.device->info()));
   GenerationSettings settings = flags.settings;
   settings.seed = flags.seed ? *flags.seed : std::random_device{}();
   settings.stop_token = tokenizer->end_of_text();

@@ -1,6 +1,10 @@
 #include "cli/loading.hpp"
 
+#include <algorithm>
 #include <iostream>
+#include <map>
+
+#include <fmt/format.h>
 
 #include "base/error.hpp"
 #include "base/system.hpp"
@@ -28,26 +32,19 @@ std::string ask_for_device() {
 
 }  // namespace
 
-int ModelFlags::threads() const { return device.threads > 0 ? device.threads : usable_cpu_count(); }
-
-Capacity ModelFlags::capacity(const DeviceInfo& chosen, int slots) const {
-  return {slots, chunk_size > 0 ? chunk_size : default_chunk_size(chosen)};
-}
+ModelFlags::ModelFlags() { notify = note; }
 
 std::shared_ptr<Device> choose_device(const ModelFlags& flags) {
-  DeviceRequest request = flags.device;
-  if (request.selector == "ask") request.selector = ask_for_device();
-  return open_device(request, note);
+  ModelOptions options = flags;
+  if (options.device == "ask") options.device = ask_for_device();
+  return godwit::choose_device(options);
 }
 
 ModelSource open_source(const ModelFlags& flags) {
   ProgressBar bar("Downloading", true);
-  ModelSource source = open_model(flags.name, bar.callback(), note);
-  source.checkpoint = adapt(source.checkpoint, flags.adapters, flags.threads(), note);
-  for (const Lora& lora : flags.adapters.loras) source.files.push_back(lora.file);
-  if (!flags.adapters.state.empty()) source.files.push_back(flags.adapters.state);
-  if (!flags.tokenizer.empty()) source.files.emplace_back(flags.tokenizer);
-  return source;
+  ModelOptions options = flags;
+  options.download_progress = bar.callback();
+  return godwit::open_source(flags.name, options);
 }
 
 void check_output(const std::filesystem::path& output,
@@ -73,22 +70,39 @@ void check_output(const std::filesystem::path& output,
   }
 }
 
-Model load(const Checkpoint& checkpoint, std::shared_ptr<Device> device, const ModelFlags& flags,
-           int slots) {
+LoadedModel load(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
+                 const ModelFlags& flags, int slots) {
   ProgressBar bar("Loading");
-  const Capacity capacity = flags.capacity(device->info(), slots);
-  Model model =
-      load_model(checkpoint, std::move(device),
-                 {flags.precision, capacity, flags.threads(), bar.callback(), flags.quantisation});
-  note(fmt::format("Model:  {} (RWKV-{}, {} parameters, {})", checkpoint.name(),
+  ModelOptions options = flags;
+  options.load_progress = bar.callback();
+  LoadedModel model = load_onto(std::move(device), checkpoint, options, slots);
+  note(fmt::format("Model:  {} (RWKV-{}, {} parameters; {})", checkpoint.name(),
                    model.definition.info.version, format_count(model.definition.parameters()),
-                   name_of(flags.precision)));
+                   describe_weights(model.definition.program)));
   note("Device: " + describe(model.device->info()));
+  if (model.host) {
+    note(fmt::format("        with the embedding table and {} of {} layers on {}",
+                     model.host_layers, model.definition.info.layers,
+                     describe(model.host->info())));
+  }
   return model;
 }
 
 std::string describe(const DeviceInfo& device) {
   return fmt::format("{} ({}; {})", device.name, device.id, device.features);
+}
+
+std::string describe_weights(const Program& program) {
+  std::map<std::string_view, std::int64_t> counts;
+  for (const WeightSpec& weight : program.weights) {
+    if (weight.use != WeightUse::Vector)
+      counts[godwit::name_of(weight.encoding)] += std::int64_t{weight.rows} * weight.columns;
+  }
+  std::vector<std::string_view> names;
+  names.reserve(counts.size());
+  for (const auto& [name, count] : counts) names.push_back(name);
+  std::ranges::sort(names, std::greater<>(), [&](std::string_view name) { return counts[name]; });
+  return fmt::to_string(fmt::join(names, ", "));
 }
 
 std::string format_count(std::int64_t count) {

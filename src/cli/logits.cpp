@@ -27,8 +27,8 @@ void logits(const LogitsFlags& flags) {
     fail(ErrorCode::InvalidArgument, "{} lists no tokens. Give at least one.", flags.tokens_file);
   }
 
-  const Model model = load(source.checkpoint, std::move(device), flags.model);
-  SimpleRuntime runtime(model, flags.model.capacity(model.device->info()));
+  const LoadedModel model = load(source.checkpoint, std::move(device), flags.model);
+  SimpleRuntime runtime(model, capacity_for(flags.model, model.device->info()));
   Input input{{{0, {tokens.begin(), tokens.end()}, Outputs::Full}}};
   std::vector<float> rows;
   rows.reserve(tokens.size() * info.vocabulary);

@@ -8,7 +8,7 @@
 namespace godwit::cli {
 
 void tokenize(const TokenizeFlags& flags) {
-  const std::string& file = flags.model.tokenizer;
+  const std::filesystem::path& file = flags.model.tokenizer;
   std::shared_ptr<const Tokenizer> tokenizer;
   int vocabulary = 0;
   if (flags.model.name.empty()) {

@@ -25,7 +25,7 @@ std::optional<int> parse_count(std::string_view text, int most) {
 
 class CellRunner {
  public:
-  CellRunner(const Model& model, const Cell& cell, int chunk_size)
+  CellRunner(const LoadedModel& model, const Cell& cell, int chunk_size)
       : cell_(cell),
         runtime_(model, {cell.batch, chunk_size}),
         ids_(model.definition.info.vocabulary) {
@@ -86,7 +86,8 @@ std::optional<Cell> Cell::parse(std::string_view text) {
 
 std::string Cell::name() const { return fmt::format("{}x{}", batch, tokens); }
 
-CellSpeed measure_speed(const Model& model, const Cell& cell, int chunk_size, double seconds) {
+CellSpeed measure_speed(const LoadedModel& model, const Cell& cell, int chunk_size,
+                        double seconds) {
   CellRunner runner(model, cell, chunk_size);
   // The first round prepares the jobs, however long that takes; the rest lets clocks settle.
   if (runner.run_for(0).seconds < seconds) runner.run_for(seconds / 8);

@@ -29,6 +29,6 @@ struct CellSpeed {
 /// that generates text. Greedy sampling and its read-back are included. The inputs are not the
 /// sampled tokens but a different one in every row, since equal rows would flatter the sparse
 /// product.
-CellSpeed measure_speed(const Model& model, const Cell& cell, int chunk_size, double seconds);
+CellSpeed measure_speed(const LoadedModel& model, const Cell& cell, int chunk_size, double seconds);
 
 }  // namespace godwit

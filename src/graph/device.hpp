@@ -88,6 +88,9 @@ struct Capacity {
 
   int slots = 1;
   int chunk_size = 256;  ///< The most prompt tokens in a step, beside one token for every slot.
+  int spare_slots = 0;   ///< Further ones, which hold states but join no step.
+
+  [[nodiscard]] int all_slots() const { return slots + spare_slots; }
 
   [[nodiscard]] int token_rows() const { return padded_rows(slots) + padded_rows(chunk_size); }
   /// The rows that a buffer starts with. Those of outputs grow if a step asks for more.
@@ -103,6 +106,10 @@ class Device {
   [[nodiscard]] virtual const DeviceInfo& info() const = 0;
   [[nodiscard]] virtual std::uint64_t available_memory() const = 0;
 
+  /// The memory that allocate() takes.
+  [[nodiscard]] virtual std::uint64_t footprint(const WeightSpec& spec) const {
+    return spec.bytes();
+  }
   virtual std::shared_ptr<Weight> allocate(const WeightSpec& spec) = 0;
 
   /// Composes the coarse operations that this device has no kernel for, and allocates the buffers

@@ -23,7 +23,8 @@ struct Draw {
   Sampler sampler;
 };
 
-/// What a draw gives when its logits are not all finite. Fed back, it reads as token 0.
+/// What a draw gives when a logit is NaN or +infinity, or all are -infinity.
+/// Fed back, it reads as token 0.
 inline constexpr TokenId kNoToken = -1;
 
 }  // namespace godwit

@@ -17,9 +17,9 @@ struct Share {
   bool on_host = false;
 
   [[nodiscard]] MemoryNeed need(const Definition& definition, const Capacity& capacity) const {
-    if (!host_layers) return memory_need(definition.program, capacity);
+    if (!host_layers) return memory_need(definition.program, capacity, device);
     const ProgramParts parts = split_program(definition, *host_layers);
-    return memory_need(on_host ? parts.lower : parts.upper, capacity);
+    return memory_need(on_host ? parts.lower : parts.upper, capacity, device);
   }
 };
 
@@ -79,9 +79,11 @@ void check_share(const Checkpoint& checkpoint, const Definition& definition, con
 
 }  // namespace
 
-MemoryNeed memory_need(const Program& program, const Capacity& capacity) {
+MemoryNeed memory_need(const Program& program, const Capacity& capacity, const Device& device) {
   MemoryNeed need;
-  need.weights = program.weight_bytes();
+  for (const WeightSpec& weight : program.weights) need.weights += device.footprint(weight);
+  need.buffers = std::min<std::uint64_t>(
+      need.weights, device.info().kind == DeviceKind::Cpu ? 192 << 20 : 384 << 20);
   need.slots = program.state_size() * sizeof(float) * capacity.slots;
   // Composed and all in fp32, which leaves room for what a back end's own kernels need.
   for (const BufferSpec& buffer :
@@ -91,7 +93,7 @@ MemoryNeed memory_need(const Program& program, const Capacity& capacity) {
   return need;
 }
 
-void check_fit(const Checkpoint& checkpoint, const Model& model, const LoadOptions& options) {
+void check_fit(const Checkpoint& checkpoint, const LoadedModel& model, const LoadOptions& options) {
   const std::optional<int> layers = model.host ? std::optional(model.host_layers) : std::nullopt;
   check_share(checkpoint, model.definition,
               {*model.device, model.device->available_memory(), layers}, options);

@@ -4,18 +4,18 @@
 
 namespace godwit {
 
-/// The bytes of device memory that running a program takes, padding aside.
+/// The bytes of device memory that running a program takes.
 struct MemoryNeed {
   std::uint64_t weights = 0;
   std::uint64_t slots = 0;
-  std::uint64_t buffers = 0;
+  std::uint64_t buffers = 0;  ///< With a reserve for staging, prepared jobs and libraries.
 
   [[nodiscard]] std::uint64_t total() const { return weights + slots + buffers; }
 };
 
-MemoryNeed memory_need(const Program& program, const Capacity& capacity);
+MemoryNeed memory_need(const Program& program, const Capacity& capacity, const Device& device);
 
 /// For a model that has no weights yet. Throws OutOfMemory, naming the settings that would fit.
-void check_fit(const Checkpoint& checkpoint, const Model& model, const LoadOptions& options);
+void check_fit(const Checkpoint& checkpoint, const LoadedModel& model, const LoadOptions& options);
 
 }  // namespace godwit

@@ -36,7 +36,10 @@ class Site final : public HookSite {
     if (width < 1) refuse(fmt::format("the buffer \"{}\" needs a width of 1 or more", name));
     const BufferId id = own({"hook." + name, width, program_[id_of(like)].rows});
     std::vector<BufferId>& carried = place_.definition.carried;
-    if (std::ranges::count(carried, id) == 0) carried.push_back(id);
+    if (std::ranges::count(carried, id) == 0) {
+      carried.push_back(id);
+      place_.emit(Map::apply(Activation::None, 0.0F, id));
+    }
     return handle(id);
   }
 
@@ -92,9 +95,8 @@ class Site final : public HookSite {
 
  private:
   [[nodiscard]] std::string where() const {
-    const bool in_layer = point_ >= HookPoint::PreAtt && point_ <= HookPoint::PostFfn;
     return fmt::format("the hook at {}{}", name_of(point_),
-                       in_layer ? fmt::format(" in layer {}", layer()) : "");
+                       is_in_layer(point_) ? fmt::format(" in layer {}", layer()) : "");
   }
 
   [[nodiscard]] Buffer handle(BufferId id) const { return {id.index, program_[id].width}; }

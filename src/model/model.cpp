@@ -8,17 +8,17 @@
 
 namespace godwit {
 
-std::shared_ptr<Executor> Model::bind(const Capacity& capacity) const {
+std::shared_ptr<Executor> LoadedModel::bind(const Capacity& capacity) const {
   if (host) return bind_split(definition, host_layers, *host, *device, weights, capacity);
   return device->bind(definition.program, weights, capacity);
 }
 
-Model load_model(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
-                 const LoadOptions& options) {
-  Model model{.definition = define_model(checkpoint,
-                                         {options.precision, options.quantisation, options.hooks}),
-              .device = std::move(device),
-              .host = options.host};
+LoadedModel load_model(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
+                       const LoadOptions& options) {
+  LoadedModel model{.definition = define_model(
+                        checkpoint, {options.precision, options.quantisation, options.hooks}),
+                    .device = std::move(device),
+                    .host = options.host};
   const Program& program = model.definition.program;
   const int layers = model.definition.info.layers;
   if (model.host) model.host_layers = layers - std::clamp(options.device_layers, 0, layers);

@@ -23,7 +23,7 @@ struct LoadOptions {
 };
 
 /// A model whose weights are on a device. Copies share them.
-struct Model {
+struct LoadedModel {
   Definition definition;
   std::shared_ptr<Device> device;
   Weights weights;
@@ -36,7 +36,7 @@ struct Model {
 };
 
 /// Streams the weights to the device through a buffer of a few megabytes, checking their range.
-Model load_model(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
-                 const LoadOptions& options);
+LoadedModel load_model(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
+                       const LoadOptions& options);
 
 }  // namespace godwit

@@ -141,7 +141,7 @@ std::shared_ptr<Executor> bind_split(const Definition& definition, int layers, D
   join(parts, definition.carried);
   return std::make_shared<SplitExecutor>(lower.bind(parts.lower, weights, capacity),
                                          upper.bind(parts.upper, weights, capacity),
-                                         parts.lower.state_size(), capacity.slots);
+                                         parts.lower.state_size(), capacity.all_slots());
 }
 
 }  // namespace godwit

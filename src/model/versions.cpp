@@ -83,7 +83,11 @@ void early_channel_mix(const Layer& layer) {
 
 int head_size_from(const Checkpoint& checkpoint, const std::string& tensor, int width) {
   const Shape& shape = checkpoint.at(tensor).shape;
-  if (shape.empty() || shape[0] < 1 || width % shape[0] != 0) {
+  // Flattened or with leading ones, it would pass for other heads than the model has.
+  const bool by_head =
+      !shape.empty() && shape[0] >= 1 && shape[0] < width && width % shape[0] == 0 &&
+      (element_count(shape) == shape[0] || (shape.size() > 1 && shape[0] * shape[1] == width));
+  if (!by_head) {
     fail(ErrorCode::BadFormat,
          "{}: {} has the shape {}, which does not divide the width, {}, into heads. Use an "
          "unmodified checkpoint.",

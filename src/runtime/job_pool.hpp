@@ -12,7 +12,7 @@ namespace godwit {
 /// Keeps prepared jobs by class, and drops those unused for longest. Thread-safe.
 class JobPool : public std::enable_shared_from_this<JobPool> {
  public:
-  static constexpr std::size_t kMostIdle = 64;
+  static constexpr std::size_t kMostIdle = 256;
 
   struct Return {
     std::shared_ptr<JobPool> pool;

@@ -4,7 +4,7 @@
 
 namespace godwit {
 
-PipelinedRuntime::PipelinedRuntime(const Model& model, const Capacity& capacity)
+PipelinedRuntime::PipelinedRuntime(const LoadedModel& model, const Capacity& capacity)
     : Runtime(model, capacity), preparer_([this] { prepare_wishes(); }) {}
 
 PipelinedRuntime::~PipelinedRuntime() {

@@ -14,7 +14,7 @@ namespace godwit {
 /// by submitting the next step, fed with LastSampled, before it gets this one's output.
 class PipelinedRuntime final : public Runtime {
  public:
-  PipelinedRuntime(const Model& model, const Capacity& capacity);
+  PipelinedRuntime(const LoadedModel& model, const Capacity& capacity);
   ~PipelinedRuntime() override;
 
   PendingStep submit(Input& input) override;

@@ -8,7 +8,7 @@
 namespace godwit {
 namespace {
 
-const Capacity& checked(const Capacity& capacity) {
+Capacity checked(const Capacity& capacity) {
   if (std::min(capacity.slots, capacity.chunk_size) < 1 ||
       std::max(capacity.slots, capacity.chunk_size) > Capacity::kMost) {
     fail(ErrorCode::InvalidArgument,
@@ -31,7 +31,7 @@ void check_state(const Program& program, std::span<const float> state) {
   if (!all_finite(state)) fail(ErrorCode::InvalidArgument, "the state holds NaN or infinity");
 }
 
-bool starts_at_zero(const Model& model) {
+bool starts_at_zero(const LoadedModel& model) {
   return model.initial_state.empty() &&
          std::ranges::all_of(model.definition.program.states,
                              [](const StateSpec& part) { return part.initial == 0; });
@@ -76,13 +76,13 @@ StepOutput PendingStep::get() && {
   return std::move(output_);
 }
 
-Runtime::Runtime(const Model& model, const Capacity& capacity)
+Runtime::Runtime(const LoadedModel& model, const Capacity& capacity)
     : program_(model.definition.program),
       capacity_(checked(capacity)),
       keeps_initial_(!starts_at_zero(model)),
-      executor_(model.bind({capacity.slots + (keeps_initial_ ? 1 : 0), capacity.chunk_size})),
+      executor_(model.bind({capacity.slots, capacity.chunk_size, keeps_initial_ ? 1 : 0})),
       jobs_(std::make_shared<JobPool>(executor_)),
-      has_sampled_(capacity.slots) {
+      status_(capacity.slots) {
   if (!keeps_initial_) return;
   const State initial = model.initial_state.empty() ? blank_state(program_) : model.initial_state;
   check_state(program_, initial);
@@ -97,6 +97,14 @@ void Runtime::check_slot(int slot) const {
   }
 }
 
+void Runtime::check_usable(int slot) const {
+  check_slot(slot);
+  if (status_[slot] == SlotStatus::Spoiled) {
+    fail(ErrorCode::InvalidArgument,
+         "slot {} was in a step that failed part of the way. Reset it, or load a state.", slot);
+  }
+}
+
 void Runtime::init(int slot) {
   check_slot(slot);
   if (keeps_initial_) {
@@ -104,36 +112,36 @@ void Runtime::init(int slot) {
   } else {
     executor_->clear(slot);
   }
-  has_sampled_[slot] = false;
+  status_[slot] = SlotStatus::Ready;
 }
 
 void Runtime::load(int slot, std::span<const float> state) {
   check_slot(slot);
   check_state(program_, state);
   executor_->load(slot, state);
-  has_sampled_[slot] = false;
+  status_[slot] = SlotStatus::Ready;
 }
 
 State Runtime::read(int slot) {
-  check_slot(slot);
+  check_usable(slot);
   State state(program_.state_size());
   executor_->read(slot, state);
   return state;
 }
 
 void Runtime::copy(int from, int to) {
-  check_slot(from);
+  check_usable(from);
   check_slot(to);
   if (from == to) return;
   executor_->copy(from, to);
-  has_sampled_[to] = has_sampled_[from];
+  status_[to] = status_[from];
 }
 
 void Runtime::check(const Input& input) const {
   std::vector<bool> taken(capacity_.slots);
   for (const Sequence& sequence : input.sequences) {
     if (sequence.tokens.empty()) continue;
-    check_slot(sequence.slot);
+    check_usable(sequence.slot);
     if (taken[sequence.slot]) {
       fail(ErrorCode::InvalidArgument, "two sequences name slot {}", sequence.slot);
     }
@@ -165,7 +173,7 @@ void Runtime::add_run(const Sequence& sequence, int length) {
       }
       step_.embeddings.insert(step_.embeddings.end(), values.begin(), values.end());
       row.token = StepRow::kEmbedded;
-    } else if (!has_sampled_[sequence.slot]) {
+    } else if (status_[sequence.slot] != SlotStatus::HasSampled) {
       fail(ErrorCode::InvalidArgument, "slot {} is given its last sampled token, but has none",
            sequence.slot);
     }
@@ -207,10 +215,15 @@ PendingStep Runtime::start(Input& input, std::span<const Share> shares) {
 
   JobPool::Lease job = jobs_->acquire(step_.info());
   job->load(step_);
-  job->submit();
-  job->finish(draws_, input.scores);
+  try {
+    job->submit();
+    job->finish(draws_, input.scores);
+  } catch (...) {
+    for (const StepRow& row : step_.rows) status_[row.slot] = SlotStatus::Spoiled;
+    throw;
+  }
 
-  for (const Draw& draw : draws_) has_sampled_[draw.slot] = true;
+  for (const Draw& draw : draws_) status_[draw.slot] = SlotStatus::HasSampled;
   for (std::size_t i = 0; i < shares.size(); ++i) {
     for (int n = 0; n < shares[i].tokens; ++n) input.sequences[i].tokens.pop_front();
   }

@@ -58,7 +58,8 @@ class Runtime {
   [[nodiscard]] const Capacity& capacity() const { return capacity_; }
 
   /// Starts one step and removes its tokens from `input`. If they are refused, neither the input
-  /// nor any slot has changed.
+  /// nor any slot has changed. If the step itself fails, the input is kept too, but its slots are
+  /// refused until init(), load() or copy() gives them a state again.
   virtual PendingStep submit(Input& input) = 0;
   /// Runs one step. Callers loop until the input is exhausted.
   StepOutput infer(Input& input) { return submit(input).get(); }
@@ -72,13 +73,16 @@ class Runtime {
   void copy(int from, int to);
 
  protected:
-  Runtime(const Model& model, const Capacity& capacity);
+  Runtime(const LoadedModel& model, const Capacity& capacity);
 
   PendingStep start(Input& input, std::span<const Share> shares);
   JobPool& jobs() { return *jobs_; }
 
  private:
+  enum class SlotStatus : char { Ready, HasSampled, Spoiled };
+
   void check_slot(int slot) const;
+  void check_usable(int slot) const;
   void check(const Input& input) const;
   void add_run(const Sequence& sequence, int length);
 
@@ -88,7 +92,7 @@ class Runtime {
   bool keeps_initial_;
   std::shared_ptr<Executor> executor_;
   std::shared_ptr<JobPool> jobs_;
-  std::vector<bool> has_sampled_;
+  std::vector<SlotStatus> status_;
   Step step_;
   std::vector<Draw> draws_;
 };
@@ -96,7 +100,7 @@ class Runtime {
 /// Prepares, runs and reads back each step in the caller's thread.
 class SimpleRuntime final : public Runtime {
  public:
-  SimpleRuntime(const Model& model, const Capacity& capacity) : Runtime(model, capacity) {}
+  SimpleRuntime(const LoadedModel& model, const Capacity& capacity) : Runtime(model, capacity) {}
 
   PendingStep submit(Input& input) override;
 };

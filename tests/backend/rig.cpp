@@ -58,7 +58,7 @@ StateId Rig::state(int width, int head_size) {
   return model_.definition.program.add(StateSpec{"state", 0, width, head_size});
 }
 
-const Model& Rig::finish(BufferId result) {
+const LoadedModel& Rig::finish(BufferId result) {
   model_.definition.program.logits =
       model_.definition.program.buffer({"result", program()[result].width, RowSet::Outputs});
   emit(SelectOutputs{result, program().logits});

@@ -30,7 +30,7 @@ class Rig {
   StateId state(int width, int head_size = 0);
   void emit(Operation op) { model_.definition.program.operations.push_back(std::move(op)); }
 
-  const Model& finish(BufferId result);
+  const LoadedModel& finish(BufferId result);
   /// Rows of the input's width, as one sequence that wants all its outputs.
   [[nodiscard]] Sequence sequence(int slot, std::span<const float> rows) const;
   /// Finishes, and runs the rows from the empty state.
@@ -41,7 +41,7 @@ class Rig {
 
   WeightId store(const WeightSpec& spec, std::span<const std::byte> rows);
 
-  Model model_;
+  LoadedModel model_;
   Random random_{7};
 };
 

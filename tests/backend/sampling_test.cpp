@@ -103,10 +103,11 @@ TEST_P(Sampling, TiesWithTheLastKeptTokenStay) {
             (std::vector{1, 3, 4}));
 }
 
-TEST_P(Sampling, LogitsThatAreNotFiniteGiveNoToken) {
-  for (const float large : {1e30F, -1e30F}) {
-    EXPECT_EQ(draw(device(), {0, large, 0}, {{}, {1, 0.5F, 2, 0.5F}}, 1e30F),
-              (std::vector{kNoToken, kNoToken}));
+TEST_P(Sampling, MinusInfinityBansATokenAndOverflowGivesNone) {
+  const std::vector<Sampler> samplers{{}, {1, 0.9F, 2, 0.7F}};
+  EXPECT_EQ(draw(device(), {-1e30F, 0, -1e30F, 0}, samplers, 1e30F), (std::vector{1, 3}));
+  for (const Values& logits : {Values{0, 1e30F, 0}, Values{-1e30F, -1e30F, -1e30F}}) {
+    EXPECT_EQ(draw(device(), logits, samplers, 1e30F), (std::vector{kNoToken, kNoToken}));
   }
 }
 

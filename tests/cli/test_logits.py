@@ -20,11 +20,12 @@ def read_safetensors(path):
     return tensors
 
 
-def check(godwit, folder, model, golden_path, precision, chunk_size):
+def check(godwit, folder, model, golden_path, precision, chunk_size, *more):
     golden = read_safetensors(golden_path)
     (folder / "ids.json").write_text(json.dumps(golden["tokens"].tolist()))
-    flags = ["--precision", precision, "--token-chunk-size", chunk_size]
-    assert godwit("logits", "-m", model, "--tokens", "ids.json", "-o", "out", *flags).stdout == b""
+    flags = ["--precision", precision, "--token-chunk-size", chunk_size, *more]
+    result = godwit("logits", "-m", model, "--tokens", "ids.json", "-o", "out", *flags)
+    assert result.stdout == b""
     ours = read_safetensors(folder / "out")
 
     logit_limit, state_limit = {"fp32": (2e-4, 1e-4), "fp16": (5e-2, 1e-2)}[precision]
@@ -35,6 +36,7 @@ def check(godwit, folder, model, golden_path, precision, chunk_size):
     for name in ("state.att_shift", "state.ffn_shift", "state.wkv"):
         assert ours[name].shape == golden[name].shape
         assert np.abs(ours[name] - golden[name]).max() <= state_limit * np.abs(golden[name]).max()
+    return result.stderr.decode()
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
@@ -104,3 +106,43 @@ def test_the_output_may_not_be_the_model(godwit, tmp_path, repository):
     )
     assert b"overwrite" in result.stderr
     assert (tmp_path / "m.pth").read_bytes() == weights
+
+
+@pytest.mark.parametrize(
+    "flags", [["--gpu-layers", 0], ["--gpu-layers", 1], ["--embed-device", "cpu"]], ids=str
+)
+def test_demo_model_split_between_devices(godwit, tmp_path, repository, flags):
+    golden = repository / "tests/data/demo-golden.safetensors"
+    log = check(godwit, tmp_path, "demo", golden, "fp32", 256, *flags)
+    split = flags[1] != 0 and b"cuda:0" in godwit("devices").stdout
+    assert ("with the embedding table" in log) == split
+
+
+def test_inspect_dumps_the_demo_models_buffers(godwit, tmp_path):
+    prompt = "A bird is"
+    dumps = ["PostHead:logits", "PostFfn@3:state.wkv", "PostFfn", "PostAttControl@1:att.kk"]
+    flags = ["-m", "demo", "--precision", "fp32", "--token-chunk-size", 4]
+    table = godwit("inspect", *flags, "-p", prompt, "-o", "dump", "--dump", *dumps).stdout.decode()
+    assert "0.PostFfn.x" in table
+    dump = read_safetensors(tmp_path / "dump")
+    godwit(
+        "logits",
+        *flags,
+        "--tokens",
+        "-",
+        "-o",
+        "out",
+        input=json.dumps(list(prompt.encode())).encode(),
+    )
+    plain = read_safetensors(tmp_path / "out")
+
+    assert bytes(dump["tokens"].tolist()) == prompt.encode()
+    assert np.abs(dump["PostHead.logits"] - plain["logits"]).max() < 2e-4
+    assert np.allclose(
+        dump["3.PostFfn.state.wkv"].ravel(), plain["state.wkv"][3].ravel(), atol=1e-4
+    )
+    assert np.allclose(np.linalg.norm(dump["1.PostAttControl.att.kk"].reshape(9, 4, 64), axis=2), 1)
+    assert (
+        b"These do" in godwit("inspect", *flags, "-p", "x", "--dump", "PreAtt:y", status=1).stderr
+    )
+    godwit("inspect", *flags, "-p", "x", "--dump", "Nowhere", status=2)

@@ -67,8 +67,8 @@ TEST_P(Evaluating, AgreesWithTheReferenceForAnyBatch) {
       by_reference(reference::Model(tensors), reference::Model(other), passages);
   ASSERT_GT(expected.model.right_passages, 0);
 
-  const Model model = load_model(checkpoint_of(tensors), device(), {Precision::Fp32});
-  const Model compared = load_model(checkpoint_of(other), device(), {Precision::Fp32});
+  const LoadedModel model = load_model(checkpoint_of(tensors), device(), {Precision::Fp32});
+  const LoadedModel compared = load_model(checkpoint_of(other), device(), {Precision::Fp32});
   for (const Capacity capacity : {Capacity{1, 256}, {7, 3}, {5, 32}, {100, 256}}) {
     SCOPED_TRACE(capacity.slots);
     SimpleRuntime runtime(model, capacity);

@@ -14,7 +14,7 @@ namespace {
 
 RUN_ON_EVERY_DEVICE(Generating);
 
-std::vector<TokenId> generate(const Model& model, std::span<const TokenId> prompt,
+std::vector<TokenId> generate(const LoadedModel& model, std::span<const TokenId> prompt,
                               const GenerationSettings& settings) {
   PipelinedRuntime runtime(model, {});
   Generator generator(runtime, 0, prompt, settings);
@@ -26,7 +26,7 @@ std::vector<TokenId> generate(const Model& model, std::span<const TokenId> promp
 
 TEST_P(Generating, GreedyFollowsTheOfficialPackage) {
   const auto path = source_path("tests/data/demo-golden.safetensors");
-  const Model model =
+  const LoadedModel model =
       load_model(checkpoint_at(source_path("assets/demo.pth")), device(), {Precision::Fp32});
   const std::vector<float> expected = open_tensor_file(map_file(path)).view("greedy").to_floats();
   EXPECT_EQ(
@@ -35,7 +35,7 @@ TEST_P(Generating, GreedyFollowsTheOfficialPackage) {
 }
 
 TEST_P(Generating, EndsAtTheLengthOrTheStopTokenAndFollowsItsSeed) {
-  const Model model = small_model(device());
+  const LoadedModel model = small_model(device());
   const std::vector<TokenId> prompt{1, 2, 3};
   GenerationSettings settings{.max_tokens = 30, .temperature = 2, .top_p = 1, .seed = 1};
   const std::vector<TokenId> whole = generate(model, prompt, settings);
@@ -54,7 +54,7 @@ TEST_P(Generating, EndsAtTheLengthOrTheStopTokenAndFollowsItsSeed) {
 }
 
 TEST_P(Generating, CanLeaveTheSlotWithExactlyThePromptAndTheText) {
-  const Model model = small_model(device());
+  const LoadedModel model = small_model(device());
   const std::vector<TokenId> prompt{1, 2, 3};
   GenerationSettings settings{.max_tokens = 8, .temperature = 2, .top_p = 1, .seed = 1};
   const std::vector<TokenId> whole = generate(model, prompt, settings);

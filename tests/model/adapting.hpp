@@ -50,7 +50,7 @@ inline std::vector<float> values_of(const Checkpoint& checkpoint, std::string_vi
   return checkpoint.at(tensor).open().to_floats();
 }
 
-inline std::vector<float> logits_of(const Model& model, std::span<const TokenId> tokens) {
+inline std::vector<float> logits_of(const LoadedModel& model, std::span<const TokenId> tokens) {
   SimpleRuntime runtime(model, {});
   return run_all(runtime, {{sequence_of(0, tokens)}}).front();
 }

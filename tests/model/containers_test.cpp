@@ -218,7 +218,7 @@ TEST_P(Containers, AQuantisedGgufRunsAsItsDecodedWeights) {
   }
   const Expected expected = Expected::from_reference(decoded, random_tokens(40, 32, 1));
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
-    const Model model = load_model(packed, device(), {precision});
+    const LoadedModel model = load_model(packed, device(), {precision});
     EXPECT_EQ(
         std::ranges::count_if(model.definition.program.weights, is_packed, &WeightSpec::encoding),
         16);

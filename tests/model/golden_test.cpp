@@ -19,7 +19,7 @@ void check_fixtures(const std::shared_ptr<Device>& device, Precision precision) 
   for (const char* file :
        {"rand-v7.pth", "rand-v7.st", "rand-v7-wide.pth", "tiny-v7.pth", "tiny-v7.st"}) {
     SCOPED_TRACE(file);
-    const Model model =
+    const LoadedModel model =
         load_model(checkpoint_at(fixture_path("models") / file), device, {precision});
     expect_agreement(model, golden_of(file), Tolerance::of(precision));
   }
@@ -58,7 +58,7 @@ TEST_P(Goldens, DemoModel) {
   const Expected expected =
       Expected::from_golden(source_path("tests/data/demo-golden.safetensors"));
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
-    const Model model =
+    const LoadedModel model =
         load_model(checkpoint_at(source_path("assets/demo.pth")), device(), {precision});
     expect_agreement(model, expected, Tolerance::of(precision),
                      on_cpu() ? std::vector{1024} : std::vector{1, 7, 256, 1024});

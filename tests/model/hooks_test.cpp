@@ -23,8 +23,8 @@ Checkpoint small(Version version) {
 }
 std::vector<TokenId> some_tokens() { return random_tokens(20, kSmallSizes.vocab, 1); }
 
-Model hooked(const Checkpoint& checkpoint, const std::shared_ptr<Device>& device,
-             std::vector<Hook> hooks, Precision precision = Precision::Fp32) {
+LoadedModel hooked(const Checkpoint& checkpoint, const std::shared_ptr<Device>& device,
+                   std::vector<Hook> hooks, Precision precision = Precision::Fp32) {
   return load_model(checkpoint, device, {.precision = precision, .hooks = std::move(hooks)});
 }
 
@@ -169,6 +169,20 @@ TEST_P(Hooks, ScratchBuffersCarryValuesBetweenLayersAndDevices) {
   EXPECT_TRUE(all_near(carried, expected, 1e-6));
 }
 
+TEST_P(Hooks, AProjectionCanFillAnFp16BufferAndScratchStartsAtZero) {
+  std::vector<float> identity(std::size_t{kWidth} * kWidth);
+  for (int i = 0; i < kWidth; ++i) identity[i * kWidth + i] = 1;
+  const Hook round_trip{PreAttOut, 1, [&](HookSite& site) {
+                          const HookSite::Buffer gated = site.buffer("att.gated");
+                          const HookSite::Buffer sum = site.scratch("sum", gated, kWidth);
+                          site.multiply_add(sum, gated, 1.0F, sum);
+                          site.project(gated, identity, sum);
+                        }};
+  expect_agreement(hooked(small(Version::V7), device(), {round_trip}, Precision::Fp16),
+                   Expected::from_model(small_model(device()), some_tokens()),
+                   Tolerance::of(Precision::Fp16), {3, 256});
+}
+
 TEST_P(Hooks, ReadAndWriteTheStateOfEachSlot) {
   std::map<int, std::vector<float>> seen;
   const Hook hook{PostFfn, 1, [&](HookSite& site) {
@@ -212,6 +226,8 @@ TEST_P(Hooks, AnExceptionFailsOneStepAndKeepsItsInput) {
   PipelinedRuntime runtime(hooked(small(Version::V7), device(), {hook}), {});
   Input input{{sequence_of(0, some_tokens())}};
   EXPECT_THROW(runtime.infer(input), std::domain_error);
+  EXPECT_TRUE(fails_with([&] { return runtime.infer(input); }, ErrorCode::InvalidArgument,
+                         {"failed part of the way"}));
   runtime.init(0);
   EXPECT_TRUE(all_near(run_all(runtime, input).front(),
                        Expected::from_model(small_model(device()), some_tokens()).logits,

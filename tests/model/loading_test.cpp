@@ -67,6 +67,13 @@ TEST_F(Loading, EveryTensorIsNeededInItsShape) {
   EXPECT_TRUE(fails_with(loading(), ErrorCode::BadFormat, {"lacks the tensor blocks.1.att.k_k"}));
 }
 
+TEST_F(Loading, HeadsAreNotGuessedFromAReshapedTensor) {
+  for (const Shape& shape : {Shape{128}, Shape{128, 1}, Shape{1, 1, 128}, Shape{1, 1, 2, 64}}) {
+    tensors["blocks.0.att.r_k"].shape = shape;
+    EXPECT_TRUE(fails_with(loading(), ErrorCode::BadFormat, {"r_k", "into heads"}));
+  }
+}
+
 TEST_F(Loading, AnUnknownTensorIsAnotherArchitecture) {
   tensors["blocks.0.ffn.s_emb.weight"] = {{1}, {0}};
   EXPECT_TRUE(
@@ -90,7 +97,8 @@ TEST_F(Loading, ProgressRisesToTheWhole) {
     steps.push_back(done);
     whole = total;
   };
-  const Model model = load_model(checkpoint_of(tensors), cpu::open({}), {.progress = progress});
+  const LoadedModel model =
+      load_model(checkpoint_of(tensors), cpu::open({}), {.progress = progress});
   EXPECT_TRUE(std::ranges::is_sorted(steps));
   EXPECT_EQ(steps.back(), whole);
   EXPECT_EQ(whole, model.definition.program.weight_bytes());
@@ -108,7 +116,7 @@ TEST_F(Loading, SafetensorsMayHaveTheFactorsEitherWayRound) {
       file.push_back({name, converted && factor ? tensor.open().transposed() : tensor.open()});
     }
     write_safetensors(folder / "model", file);
-    const Model model =
+    const LoadedModel model =
         load_model(checkpoint_at(folder / "model"), cpu::open({}), {Precision::Fp32});
     expect_agreement(model, Expected::from_reference(tensors, tokens),
                      Tolerance::of(Precision::Fp32), {7});
@@ -125,15 +133,15 @@ TEST(Fit, AModelTooLargeIsRefusedBeforeAnythingIsAllocated) {
   EXPECT_TRUE(fails_with(loading(1'000'000'000, {}), ErrorCode::OutOfMemory,
                          {"3.1 GB of weights", "1.0 GB is free", "smaller model"}));
   EXPECT_TRUE(fails_with(loading(2'500'000'000, {}), ErrorCode::OutOfMemory,
-                         {"would fit with --quant all (2.0 GB)"}));
+                         {"would fit with --quant all (2.2 GB)"}));
   EXPECT_TRUE(
-      fails_with(loading(1'500'000'000, {}), ErrorCode::OutOfMemory, {"--quant-nf4 all (1.4 GB)"}));
+      fails_with(loading(1'700'000'000, {}), ErrorCode::OutOfMemory, {"--quant-nf4 all (1.6 GB)"}));
   EXPECT_TRUE(fails_with(
       [&] {
         return load_model(checkpoint,
                           std::make_shared<Cramped>(1'000'000'000, DeviceKind::DiscreteGpu), {});
       },
-      ErrorCode::OutOfMemory, {"--gpu-layers 6 "}));
+      ErrorCode::OutOfMemory, {"--gpu-layers 2  "}));
   EXPECT_TRUE(fails_with(loading(4'000'000'000, {Precision::Fp32}), ErrorCode::OutOfMemory,
                          {"--precision fp16"}));
   EXPECT_TRUE(fails_with(loading(4'000'000'000, {.capacity = {1024}}), ErrorCode::OutOfMemory,

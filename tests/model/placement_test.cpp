@@ -72,8 +72,8 @@ TEST_P(Placement, AQuantisedModelIsTheModelOfItsDecodedWeights) {
        {reference::Version::V4, reference::Version::V6, reference::Version::V7}) {
     const reference::Tensors tensors = reference::random_model(version, kSizes, 1);
     for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
-      const Model model = load_model(checkpoint_of(tensors), device(),
-                                     {.precision = precision, .quantisation = {3, 2, 1}});
+      const LoadedModel model = load_model(checkpoint_of(tensors), device(),
+                                           {.precision = precision, .quantisation = {3, 2, 1}});
       const Expected expected = Expected::from_reference(
           dequantised(tensors, model.definition.program), random_tokens(60, kSizes.vocab, 1));
       expect_agreement(model, expected, Tolerance::of(precision), {1, 7, 256});
@@ -88,7 +88,7 @@ TEST_P(Placement, ASplitModelGivesTheSameAtEveryCut) {
     const Expected expected = Expected::from_reference(tensors, random_tokens(30, 100, 1));
     for (const int layers : {0, 1, 2, 3, 99}) {
       SCOPED_TRACE(layers);
-      const Model model = load_model(
+      const LoadedModel model = load_model(
           checkpoint_of(tensors), device(),
           {.precision = Precision::Fp32, .host = cpu::open({}), .device_layers = layers});
       expect_agreement(model, expected, Tolerance::of(Precision::Fp32), {7});

@@ -31,7 +31,7 @@ void check(const std::shared_ptr<Device>& device, Version version, const referen
       Expected::from_reference(tensors, random_tokens(tokens, sizes.vocab, 3));
   const Checkpoint checkpoint = checkpoint_of(tensors);
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
-    Model model = load_model(checkpoint, device, {.precision = precision, .threads = 2});
+    LoadedModel model = load_model(checkpoint, device, {.precision = precision, .threads = 2});
     if (composed) model.definition.program = all_primitives(model.definition.program);
     expect_agreement(model, expected, Tolerance::of(precision), chunk_sizes);
   }
@@ -87,7 +87,7 @@ TEST(BenchmarkWeights, HaveTheStatedDensityAndIndependentRows) {
   constexpr int kHidden = 3072;
   for (const double density : {0.1, 0.5}) {
     const ModelShape shape{"small", {7, 512, 3, 768, 64, kHidden, {64, 64, 32, 128}}, density};
-    Model model = load_model(random_checkpoint(shape, 2), cpu::open({}), {});
+    LoadedModel model = load_model(random_checkpoint(shape, 2), cpu::open({}), {});
 
     // The last layer's hidden units take the place of the logits.
     Program& program = model.definition.program = all_primitives(model.definition.program);

@@ -68,7 +68,7 @@ TEST_P(States, ASavedOneResumesEveryVersionAlsoFromWithinAModel) {
 }
 
 TEST_P(States, EverySlotStartsFromTheInitialOneAndNoneHoldsIt) {
-  Model model = load_model(random_checkpoint_of(), device(), {});
+  LoadedModel model = load_model(random_checkpoint_of(), device(), {});
   model.initial_state =
       ramp("", {model.definition.program.state_size()}, 0, 1e-3F).view.to_floats();
   SimpleRuntime runtime(model, {.slots = 2});

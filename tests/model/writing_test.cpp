@@ -65,7 +65,7 @@ TEST_P(SavedModels, OfVersion1StillRun) {
   const std::vector<float> ids = expected.view("tokens").to_floats();
   const std::vector<TokenId> tokens(ids.begin(), ids.end());
   const Checkpoint checkpoint = checkpoint_at(folder / "model.godwit");
-  Model model = load_model(checkpoint, device(), {Precision::Fp32});
+  LoadedModel model = load_model(checkpoint, device(), {Precision::Fp32});
   const double limit = Tolerance::of(Precision::Fp32).logits;
   EXPECT_TRUE(all_near(logits_of(model, tokens), expected.view("logits").to_floats(), limit));
   model.initial_state = read_state(file_at(folder / "state.godwit"), model.definition.program,

@@ -55,7 +55,7 @@ TEST_P(Runtimes, AnEmbeddingStandsForItsToken) {
 }
 
 TEST_P(Runtimes, StatesAreValues) {
-  const Model model = small_model(device());
+  const LoadedModel model = small_model(device());
   PipelinedRuntime runtime(model, {4, 16});
   const std::vector<TokenId> head = random_tokens(30, kVocabulary, 1);
   const std::vector<TokenId> tail = random_tokens(5, kVocabulary, 2);
@@ -137,7 +137,7 @@ Transcript converse(Runtime& runtime, bool on_device) {
 
 TEST_P(Runtimes, PipelinedEqualsSimple) {
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
-    const Model model = small_model(device(), precision);
+    const LoadedModel model = small_model(device(), precision);
     SimpleRuntime simple(model, {11, 24});
     PipelinedRuntime pipelined(model, {11, 24});
     const Transcript expected = converse(simple, false);
@@ -153,7 +153,7 @@ TEST_P(Runtimes, AThousandSlotsStayApartAndPaddingTouchesNone) {
   constexpr int kSlots = 1024;
   constexpr int kKinds = 7;
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
-    const Model model = small_model(device(), precision);
+    const LoadedModel model = small_model(device(), precision);
     SimpleRuntime runtime(model, {kSlots, 4096});
     const auto prompt = [](int slot) {
       return random_tokens(1 + slot % kKinds, kVocabulary, slot % kKinds);

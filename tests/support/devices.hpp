@@ -25,7 +25,9 @@ class OnEveryDevice : public testing::TestWithParam<std::string> {
 
 }  // namespace godwit::test
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
 #define RUN_ON_EVERY_DEVICE(Suite)                                                               \
   using Suite = ::godwit::test::OnEveryDevice;                                                   \
   INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values("avx2", "portable", "cuda", "cuda_basic"), \
                            [](const auto& instance) { return instance.param; })
+// NOLINTEND(bugprone-macro-parentheses)

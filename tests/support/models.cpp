@@ -63,7 +63,7 @@ Checkpoint checkpoint_at(const std::filesystem::path& path) {
   return read_checkpoint(open_tensor_file(map_file(path)));
 }
 
-Model small_model(std::shared_ptr<Device> device, Precision precision) {
+LoadedModel small_model(std::shared_ptr<Device> device, Precision precision) {
   return load_model(checkpoint_of(reference::random_rwkv7(kSmallSizes, 1)), std::move(device),
                     {precision});
 }
@@ -100,7 +100,7 @@ testing::AssertionResult all_near(std::span<const float> actual, std::span<const
   return testing::AssertionSuccess();
 }
 
-Expected Expected::from_model(const Model& model, const std::vector<TokenId>& tokens) {
+Expected Expected::from_model(const LoadedModel& model, const std::vector<TokenId>& tokens) {
   SimpleRuntime runtime(model, {});
   Expected expected{tokens, std::vector<int>(tokens.size()),
                     run_all(runtime, {{sequence_of(0, tokens)}}).front()};
@@ -134,8 +134,8 @@ Expected Expected::from_reference(const reference::Tensors& tensors, std::vector
   return expected;
 }
 
-void expect_agreement(const Model& model, const Expected& expected, const Tolerance& tolerance,
-                      const std::vector<int>& chunk_sizes) {
+void expect_agreement(const LoadedModel& model, const Expected& expected,
+                      const Tolerance& tolerance, const std::vector<int>& chunk_sizes) {
   const std::span tokens(expected.tokens);
   const auto whole = static_cast<int>(tokens.size());
   constexpr int kSlot = 2;

@@ -23,7 +23,7 @@ inline constexpr std::array kVersions{reference::Version::V4,     reference::Ver
 
 Checkpoint checkpoint_of(const reference::Tensors& tensors);
 Checkpoint checkpoint_at(const std::filesystem::path& path);
-Model small_model(std::shared_ptr<Device> device, Precision precision = Precision::Fp32);
+LoadedModel small_model(std::shared_ptr<Device> device, Precision precision = Precision::Fp32);
 
 std::vector<TokenId> random_tokens(int count, int vocabulary, std::uint64_t seed);
 Sequence sequence_of(int slot, std::span<const TokenId> tokens, Outputs outputs = Outputs::Full);
@@ -43,7 +43,7 @@ struct Expected {
   std::vector<float> logits;
   std::map<std::string, std::vector<float>> state;
 
-  static Expected from_model(const Model& model, const std::vector<TokenId>& tokens);
+  static Expected from_model(const LoadedModel& model, const std::vector<TokenId>& tokens);
   static Expected from_golden(const std::filesystem::path& path);
   static Expected from_reference(const reference::Tensors& tensors, std::vector<TokenId> tokens);
 };
@@ -58,7 +58,8 @@ struct Tolerance {
 };
 
 /// Checks the logits and the final state at each chunk size, alone and among shorter sequences.
-void expect_agreement(const Model& model, const Expected& expected, const Tolerance& tolerance,
+void expect_agreement(const LoadedModel& model, const Expected& expected,
+                      const Tolerance& tolerance,
                       const std::vector<int>& chunk_sizes = {1, 7, 256, 1024});
 
 }  // namespace godwit::test

@@ -14,7 +14,7 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
               const Capacity& capacity)
       : context_(std::move(context)),
         vocabulary_(program.vocabulary_size()),
-        slots_(program, capacity.slots),
+        slots_(program, capacity.all_slots()),
         forward_(*context_, program, std::move(weights), slots_, capacity),
         samplers_(context_->pool.size()) {}
 

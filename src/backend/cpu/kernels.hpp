@@ -120,7 +120,7 @@ struct Kernels {
   void (*scan6)(const Scan6Token& token, float* state, int head_size);
   void (*scan7)(const Scan7Token& token, float* state, int head_size);
   void (*wkv7)(const WkvRun& run);
-  /// The largest value, or NaN if any is not finite.
+  /// The largest value, or NaN if any is NaN or +infinity.
   float (*peak)(const float* in, int size);
   /// out = exp((in - peak) * scale)
   void (*exponentiate)(const float* in, float peak, float scale, float* out, int size);

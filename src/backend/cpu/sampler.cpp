@@ -50,7 +50,7 @@ TokenId RowSampler::draw(const Kernels& kernels, std::span<const float> logits,
                          const Sampler& sampler) {
   const auto size = static_cast<int>(logits.size());
   const float peak = kernels.peak(logits.data(), size);
-  if (std::isnan(peak)) return kNoToken;
+  if (!std::isfinite(peak)) return kNoToken;
   if (sampler.temperature == 0) {
     return static_cast<TokenId>(std::ranges::find(logits, peak) - logits.begin());
   }

@@ -33,14 +33,15 @@ inline void normalize(const float* in, const NormVectors& norm, float* out, int 
 }
 
 inline float peak(const float* in, int size) {
-  // The lanes past a tail take the first value, which cannot change the result.
-  const Vec first = splat(in[0]);
-  Vec largest = first;
-  Vec poison = splat(0);  // x * 0 is NaN unless x is finite.
-  for_vectors(size, [&](auto at) {
-    largest = max(largest, at(in) + (first - at.only(first)));
-    poison = multiply_add(at(in), splat(0), poison);
-  });
+  Vec largest = splat(-INFINITY);
+  Vec poison = splat(0);  // Times zero, NaN and infinity give NaN.
+  const auto take = [&](Vec values) {
+    largest = max(largest, values);
+    poison = multiply_add(max(splat(0), values), splat(0), poison);
+  };
+  int i = 0;
+  for (; i + kLanes <= size; i += kLanes) take(load(in + i));
+  for (; i < size; ++i) take(splat(in[i]));
   std::array<float, kLanes> lanes{};
   store(lanes.data(), largest);
   return *std::max_element(lanes.begin(), lanes.end()) + total(poison);

@@ -58,6 +58,13 @@ class CudaDevice final : public Device {
     return available;
   }
 
+  [[nodiscard]] std::uint64_t footprint(const WeightSpec& spec) const override {
+    // The driver hands out large allocations in whole pages.
+    constexpr std::uint64_t kPage = 2 << 20;
+    const std::uint64_t bytes = spec.bytes() + (is_packed(spec.encoding) ? spec.rows * 24 : 0);
+    return bytes > kPage / 2 ? round_up(bytes, kPage) : bytes;
+  }
+
   std::shared_ptr<Weight> allocate(const WeightSpec& spec) override {
     return std::make_shared<DeviceWeight>(context_, spec);
   }

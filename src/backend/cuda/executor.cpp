@@ -14,7 +14,7 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
       weights_(std::move(weights)),
       stream_(context_->make_stream()),
       return_stream_(context_->make_stream()),
-      slots_(*context_, stream_.get(), program_, capacity.slots),
+      slots_(*context_, stream_.get(), program_, capacity.all_slots()),
       capture_stream_(context_->make_stream()) {
   if (context_->blas() != nullptr)
     blas_workspace_ = context_->allocate_zeroed(Blas::kWorkspaceBytes);

@@ -44,10 +44,10 @@ class CudaJob final : public Job {
     });
   }
 
-  ~CudaJob() override { cudaEventSynchronize(done_.get()); }
+  ~CudaJob() override { settle(); }
 
   void load(const Step& step) override {
-    wait();
+    check(settle(), "run a step");
     release_staging();
     *at<StepCounts>(host_, 0) = {static_cast<int>(step.rows.size()), step.decode_rows,
                                  static_cast<int>(step.runs.size()),
@@ -61,6 +61,7 @@ class CudaJob final : public Job {
 
   void submit() override {
     context_.activate();
+    unfinished_ = true;
     if (!step_.embeddings.empty()) upload_embeddings();
     for (const auto& [graph, then] : captured_.stages) {
       check(cudaGraphLaunch(graph.get(), executor_->stream()), "run a step");
@@ -82,6 +83,7 @@ class CudaJob final : public Job {
     } else {
       mark_done(executor_->stream());
     }
+    unfinished_ = false;
   }
 
   JobOutput back() override {
@@ -122,6 +124,11 @@ class CudaJob final : public Job {
   [[nodiscard]] const Rows& logits() const { return buffer(executor_->program().logits); }
 
   void mark_done(cudaStream_t stream) { check(cudaEventRecord(done_.get(), stream), "run a step"); }
+  /// Waits until the device has let go of this job's memory, also after a use that threw.
+  cudaError_t settle() {
+    if (std::exchange(unfinished_, false)) cudaStreamSynchronize(executor_->stream());
+    return cudaEventSynchronize(done_.get());
+  }
   void wait() const { check(cudaEventSynchronize(done_.get()), "run a step"); }
 
   /// Straight into the rows that Embed would write, one copy for each stretch of them.
@@ -183,6 +190,7 @@ class CudaJob final : public Job {
   CudaExecutor::Captured captured_;
   Step step_;
   Staging staging_;
+  bool unfinished_ = false;
   int draw_count_ = 0;
   std::int64_t score_count_ = 0;
   Callback callback_;

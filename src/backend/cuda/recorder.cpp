@@ -136,7 +136,8 @@ class Recorder : Bindings {
       const ProductArgs args{rows(op.in), matrix(op.matrix), rows(op.out), op.activation,
                              op.accumulate};
       const bool sparse = program[op.matrix].use == WeightUse::SparseMatrix;
-      if (wants_blas(program[op.matrix], row_count)) {
+      // The library does not narrow fp32 sums of fp32 inputs, which only a hook asks for.
+      if (wants_blas(program[op.matrix], row_count) && (args.in.half || !args.out.half)) {
         context.blas()->multiply(queue_.stream, blas_workspace, row_count, args, sparse);
         if (op.activation != Activation::None)
           (*this)(Map{.a = op.out, .activation = op.activation, .out = op.out});

@@ -27,8 +27,8 @@ using DeviceMemory = Owned<std::byte*, cudaFree>;
 /// Host memory that kernels can address.
 using PinnedMemory = Owned<std::byte*, cudaFreeHost>;
 
-/// What the weights and executors of one GPU share. Nothing here uses the default stream or
-/// synchronises the device, either of which would break a capture on another thread.
+/// What the weights and executors of one GPU share. The back end never uses the default stream or
+/// cudaDeviceSynchronize, which would break a capture on another thread. Freeing memory does wait.
 class Context {
  public:
   Context(int ordinal, bool blas, bool overlap);

@@ -1,5 +1,4 @@
 #include <cfloat>
-#include <climits>
 
 #include "backend/cuda/kernels/common.cuh"
 
@@ -26,7 +25,7 @@ __device__ void for_logits(const float* row, int size, const Visit& visit) {
 
 struct Best {
   float logit = -INFINITY;
-  int id = INT_MAX;
+  int id = kNoToken;
 };
 
 __device__ Best warp_best(Best best) {
@@ -38,14 +37,14 @@ __device__ Best warp_best(Best best) {
   return best;
 }
 
-/// The first of the largest logits, or NaN and kNoToken if any is not finite.
+/// The first of the largest logits, with the id kNoToken if there is none to draw.
 __device__ Best find_best(const float* row, int size) {
   __shared__ float logits[kWarp];
   __shared__ int ids[kWarp];
   Best best;
   bool finite = true;
   for_logits(row, size, [&](int id, float logit) {
-    finite &= isfinite(logit);
+    finite &= logit < INFINITY;
     if (logit > best.logit) best = {logit, id};
   });
   best = warp_best(best);

@@ -1,0 +1,10 @@
+# Each example uses the public headers alone, and is also a test of what it prints.
+function(godwit_example name expected)
+  add_executable(example_${name} ${name}.cpp)
+  target_link_libraries(example_${name} PRIVATE godwit_api)
+  add_test(NAME example.${name} COMMAND example_${name})
+  set_tests_properties(example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}")
+endfunction()
+
+godwit_example(layer_outputs "layer 3: 12 rows of 256, root mean square [0-9]")
+godwit_example(steering "strength 0: A river is a large natural.*strength 2: A river is.*[A-Z][A-Z]")

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "godwit/device.hpp"
+#include "godwit/hooks.hpp"
+#include "godwit/lora.hpp"
+#include "godwit/model_info.hpp"
+#include "godwit/options.hpp"
+
+namespace godwit {
+
+/// How a model is loaded. docs/cli.md describes the flag of each field.
+struct ModelOptions {
+  std::string device = "auto";  ///< Or "economical", "cpu", "cuda", "cuda:N".
+  int threads = 0;              ///< 0 uses every processor that the process may.
+  std::string instruction_set;  ///< Empty takes the best.
+  int gpu_layers = kAllLayers;  ///< The last so many run on the GPU, and the rest on the CPU.
+  bool embed_on_cpu = false;    ///< Keeps the embedding table off the GPU, as any split does.
+  int token_chunk_size = 0;     ///< 0 leaves it to the device.
+
+  Precision precision = Precision::Fp16;
+  Quantisation quantisation;
+  std::vector<Lora> loras;          ///< Merged in this order.
+  std::filesystem::path state;      ///< A tuned or saved state for every sequence to start from.
+  std::filesystem::path tokenizer;  ///< Empty chooses it from the model.
+  std::vector<Hook> hooks;
+
+  /// Gets remarks for the user, a sentence or two each.
+  std::function<void(const std::string&)> notify;
+  /// These are told how many bytes are done.
+  std::function<void(std::uint64_t done, std::uint64_t total)> download_progress, load_progress;
+};
+
+/// A loaded model and its tokenizer. Copies share them, and any thread may use any copy.
+class Model {
+ public:
+  /// `name` is a file, a folder, a short name, hf:OWNER/REPO[/FILE] or "demo". Throws Error.
+  explicit Model(const std::string& name, const ModelOptions& options = {});
+
+  [[nodiscard]] const ModelInfo& info() const;
+  [[nodiscard]] const DeviceInfo& device() const;
+
+  [[nodiscard]] std::vector<std::int32_t> tokenize(std::string_view text) const;
+  /// The bytes may end inside a character.
+  [[nodiscard]] std::string detokenize(std::span<const std::int32_t> tokens) const;
+
+ private:
+  friend class Session;
+  struct Parts;
+  std::shared_ptr<const Parts> parts_;
+};
+
+/// One sequence, read token by token. For one thread at a time.
+class Session {
+ public:
+  explicit Session(const Model& model);
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  ~Session();
+
+  /// Reads one token or more, and gives the logits of the next. If one is out of range, none is
+  /// read.
+  std::vector<float> feed(std::span<const std::int32_t> tokens);
+
+  /// Returns to the model's initial state.
+  void reset();
+  void save_state(const std::filesystem::path& file);
+  /// Takes a saved state, or a tuned one.
+  void load_state(const std::filesystem::path& file);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace godwit
