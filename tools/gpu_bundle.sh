@@ -8,7 +8,7 @@ set -euo pipefail
 cd "$(dirname -- "${BASH_SOURCE[0]}")/.."
 
 build=${1:-build}
-bundle=build-bundle
+bundle="build-bundle"
 fixtures=${GODWIT_FIXTURES:-../shared/fixtures}
 
 rm -rf "$bundle"
@@ -18,5 +18,5 @@ for program in "$build"/godwit "$build"/tests/test_{adapters,backend,model,runti
 done
 ldd "$build/godwit" | awk '/lib(fmt|zip|utf8proc|xxhash)/ { print $3 }' | xargs cp -t "$bundle/lib"
 XZ_OPT=-1 tar -cJf "$bundle/programs.tar.xz" -C "$bundle" --remove-files programs
-tar -czf "$bundle/fixtures.tar.gz" -C "$fixtures" adapters goldens models rwkv.cpp
+tar -czf "$bundle/fixtures.tar.gz" -C "$fixtures" adapters goldens models rwkv.cpp tokenizer
 du -sh "$bundle"

@@ -32,7 +32,7 @@ std::string remedies(const Checkpoint& checkpoint, const Definition& definition,
     if (total <= share.available) found.push_back(fmt::format("{} ({})", how, format_bytes(total)));
     return total <= share.available;
   };
-  const auto offer_weights = [&](const Quantisation& quantisation, const char* how) {
+  const auto offer_weights = [&](const Quantisation& quantisation, const std::string& how) {
     return offer(share, define_model(checkpoint, {Precision::Fp16, quantisation}), options.capacity,
                  how);
   };
@@ -45,15 +45,11 @@ std::string remedies(const Checkpoint& checkpoint, const Definition& definition,
           fmt::format("--token-chunk-size {}", kSmallChunk));
   }
   // The first that fits loses the least.
-  if (!(options.precision == Precision::Fp32 &&
-        offer_weights(options.quantisation, "--precision fp16")) &&
-      !offer_weights({.int8 = kAllLayers}, options.precision == Precision::Fp32
-                                               ? "--precision fp16 --quant all"
-                                               : "--quant all")) {
-    offer_weights({.nf4 = kAllLayers}, options.precision == Precision::Fp32
-                                           ? "--precision fp16 --quant-nf4 all"
-                                           : "--quant-nf4 all");
-  }
+  const bool wide = options.precision == Precision::Fp32;
+  const std::string narrow = wide ? "--precision fp16 " : "";
+  bool fits = wide && offer_weights(options.quantisation, "--precision fp16");
+  fits = fits || offer_weights({.int8 = kAllLayers}, narrow + "--quant all");
+  if (!fits) offer_weights({.nf4 = kAllLayers}, narrow + "--quant-nf4 all");
   const bool on_gpu = share.device.info().kind != DeviceKind::Cpu;
   for (int layers = definition.info.layers - 1; on_gpu && layers > 0; --layers) {
     const Share rest{share.device, share.available, definition.info.layers - layers};

@@ -141,7 +141,7 @@ TEST(Fit, AModelTooLargeIsRefusedBeforeAnythingIsAllocated) {
         return load_model(checkpoint,
                           std::make_shared<Cramped>(1'000'000'000, DeviceKind::DiscreteGpu), {});
       },
-      ErrorCode::OutOfMemory, {"--gpu-layers 2  "}));
+      ErrorCode::OutOfMemory, {"--gpu-layers 2 "}));
   EXPECT_TRUE(fails_with(loading(4'000'000'000, {Precision::Fp32}), ErrorCode::OutOfMemory,
                          {"--precision fp16"}));
   EXPECT_TRUE(fails_with(loading(4'000'000'000, {.capacity = {1024}}), ErrorCode::OutOfMemory,

@@ -296,7 +296,8 @@ void wkv7(Queue queue, StepView step, const StepInfo& info, const Wkv7Args& args
   const int run_blocks = std::clamp(1024 / columns, 1, info.prompt_rows / 2);
   const dim3 heads(info.token_rows(), ceil_div(width, 2 * kGateThreads));
   launch(queue, open_kernel, heads, kGateThreads, step, args);
-  launch(queue, scan_kernel, dim3(columns, run_blocks), kScanThreads, step, args);
+  // Started early, its few long blocks would crowd onto whichever multiprocessors fall idle first.
+  launch({queue.stream}, scan_kernel, dim3(columns, run_blocks), kScanThreads, step, args);
   launch(queue, close_kernel, heads, kGateThreads, step, args);
 }
 
