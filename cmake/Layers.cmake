@@ -7,6 +7,7 @@ if(GODWIT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 add_library(godwit_options INTERFACE)
+target_compile_features(godwit_options INTERFACE cxx_std_20)
 target_include_directories(godwit_options INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 if(NOT MSVC)
