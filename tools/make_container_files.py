@@ -1,6 +1,7 @@
 """Has each container's own library write the files in tests/data/containers.
 
 Needs torch, numpy, safetensors, gguf and transformers, and for the .bin files a clone of rwkv.cpp.
+The committed .bin files come from a transcription of its converter at be863c6, not from a clone.
 """
 
 import argparse
