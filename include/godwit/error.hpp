@@ -15,6 +15,7 @@ enum class ErrorCode {
   Network,          ///< A download failed.
   Device,           ///< The device or its driver failed.
   Numeric,          ///< The computation left the range of its number format.
+  Busy,             ///< A queue is full. The same call may succeed later.
   Internal,         ///< A bug in Godwit.
 };
 

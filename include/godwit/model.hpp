@@ -4,15 +4,18 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "godwit/chat.hpp"
 #include "godwit/device.hpp"
 #include "godwit/hooks.hpp"
 #include "godwit/lora.hpp"
 #include "godwit/model_info.hpp"
+#include "godwit/model_state.hpp"
 #include "godwit/options.hpp"
 
 namespace godwit {
@@ -32,6 +35,7 @@ struct ModelOptions {
   std::filesystem::path state;      ///< A tuned or saved state for every sequence to start from.
   std::filesystem::path tokenizer;  ///< Empty chooses it from the model.
   std::vector<Hook> hooks;
+  std::optional<ChatTemplate> chat_template;  ///< Unset chooses it from the model.
 
   /// Gets remarks for the user, a sentence or two each.
   std::function<void(const std::string&)> notify;
@@ -42,19 +46,33 @@ struct ModelOptions {
 /// A loaded model and its tokenizer. Copies share them, and any thread may use any copy.
 class Model {
  public:
+  struct Parts;
+
   /// `name` is a file, a folder, a short name, hf:OWNER/REPO[/FILE] or "demo". Throws Error.
   explicit Model(const std::string& name, const ModelOptions& options = {});
+  explicit Model(std::shared_ptr<const Parts> parts);
 
+  /// Its file's name, without the folder and the extension.
+  [[nodiscard]] const std::string& name() const;
   [[nodiscard]] const ModelInfo& info() const;
+  [[nodiscard]] const ChatTemplate& chat_template() const;
   [[nodiscard]] const DeviceInfo& device() const;
 
   [[nodiscard]] std::vector<std::int32_t> tokenize(std::string_view text) const;
   /// The bytes may end inside a character.
   [[nodiscard]] std::string detokenize(std::span<const std::int32_t> tokens) const;
 
+  /// Reads a saved state, or a tuned one. One of another model is refused.
+  [[nodiscard]] ModelState load_state(const std::filesystem::path& file) const;
+  /// The file is written whole or not at all. `note` is any UTF-8 text to keep with the state.
+  void save_state(const ModelState& state, const std::filesystem::path& file,
+                  const std::string& note = {}) const;
+  /// From what ModelState::values() gives.
+  [[nodiscard]] ModelState make_state(std::vector<float> values) const;
+
+  [[nodiscard]] const Parts& parts() const { return *parts_; }
+
  private:
-  friend class Session;
-  struct Parts;
   std::shared_ptr<const Parts> parts_;
 };
 

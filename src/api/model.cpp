@@ -48,8 +48,8 @@ struct Session::Parts {
 };
 
 Session::Session(const Model& model)
-    : parts_(std::make_unique<Parts>(model.parts_->model, model.parts_->capacity,
-                                     model.parts_->fingerprint)) {}
+    : parts_(std::make_unique<Parts>(model.parts().model, model.parts().capacity,
+                                     model.parts().fingerprint)) {}
 
 Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;

@@ -89,8 +89,12 @@ struct Capacity {
   int slots = 1;
   int chunk_size = 256;  ///< The most prompt tokens in a step, beside one token for every slot.
   int spare_slots = 0;   ///< Further ones, which hold states but join no step.
+  /// Further ones again, in host memory that is taken when each is first written. Only copy() may
+  /// name them, with another kind of slot on its other side, and it does not wait for the transfer.
+  int host_slots = 0;
 
-  [[nodiscard]] int all_slots() const { return slots + spare_slots; }
+  [[nodiscard]] int device_slots() const { return slots + spare_slots; }
+  [[nodiscard]] int all_slots() const { return device_slots() + host_slots; }
 
   [[nodiscard]] int token_rows() const { return padded_rows(slots) + padded_rows(chunk_size); }
   /// The rows that a buffer starts with. Those of outputs grow if a step asks for more.

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace godwit {
+
+enum class Role { System, User, Assistant, Tool };
+
+struct Message {
+  Role role = Role::User;
+  std::string content;
+
+  bool operator==(const Message&) const = default;
+};
+
+/// How a family of models writes a conversation: turns of "Name: text", parted by a blank line.
+struct ChatTemplate {
+  std::string system = "System";
+  std::string user = "User";
+  std::string assistant = "Assistant";
+  /// Whether a reply may hold blank lines. If so, it ends at the next speaker's name instead.
+  bool paragraphs = false;
+  /// Whether the model can reason between <think> and </think> before it answers.
+  bool reasons = false;
+
+  static ChatTemplate world() { return {}; }
+  static ChatTemplate g1() { return {.paragraphs = true, .reasons = true}; }
+  static ChatTemplate raven() { return {.user = "Bob", .assistant = "Alice"}; }
+  /// "world", "g1" or "raven", in any letter case. Throws InvalidArgument.
+  static ChatTemplate named(std::string_view name);
+
+  bool operator==(const ChatTemplate&) const = default;
+};
+
+/// Anything but Off needs a template that reasons. Low and High ask for less or more of it.
+enum class Reasoning { Off, On, Low, High };
+
+/// A conversation, to which the model gives the assistant's next reply.
+struct Chat {
+  enum class Ending {
+    Reply,     ///< The prompt ends by opening the assistant's turn.
+    Continue,  ///< The last message is the assistant's, and the model goes on with it.
+    History,   ///< The prompt ends between turns: for a state that any next turn can start from.
+  };
+
+  std::vector<Message> messages;
+  std::optional<ChatTemplate> format;  ///< Unset takes the model's.
+  Reasoning reasoning = Reasoning::Off;
+  Ending ending = Ending::Reply;
+};
+
+}  // namespace godwit

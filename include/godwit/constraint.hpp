@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace godwit {
+
+/// A bit for each token: id `i` is bit `i % 32` of word `i / 32`. Ids past its end count as 0.
+using TokenMask = std::vector<std::uint32_t>;
+
+/// Limits which tokens an answer may hold. The engine calls it on worker threads, while the model
+/// runs, so a slow one delays only its own request. An exception fails that request.
+class Constraint {
+ public:
+  /// Follows one answer. Its calls never overlap.
+  class Cursor {
+   public:
+    virtual ~Cursor() = default;
+
+    /// The tokens that may come next; null for all. One that allows none fails the request.
+    virtual std::shared_ptr<const TokenMask> allowed() = 0;
+    /// Takes a drawn token, other than the end of text. Returns true if it completes the answer.
+    virtual bool accept(std::int32_t token) = 0;
+  };
+
+  virtual ~Constraint() = default;
+
+  /// May be called from several threads at once.
+  [[nodiscard]] virtual std::unique_ptr<Cursor> start() const = 0;
+};
+
+}  // namespace godwit

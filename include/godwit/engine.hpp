@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "godwit/generation.hpp"
+#include "godwit/model.hpp"
+#include "godwit/request.hpp"
+
+namespace godwit {
+
+/// What is 0 or unset follows from the device and its free memory.
+struct EngineOptions {
+  static constexpr int kMostBatch = 1024;
+
+  int max_batch = 0;     ///< The answers that advance together.
+  int max_queue = 4096;  ///< The requests that may wait for room in the batch.
+  /// The state cache's budgets. On the CPU, both are host memory, and the first is 0 unless set.
+  std::optional<std::uint64_t> device_cache_bytes, host_cache_bytes;
+  int buffered_events = 1024;  ///< A request pauses while about so many are unread.
+};
+
+struct EngineStats {
+  int max_batch = 0;
+  int chunk_size = 0;
+  int queued = 0;   ///< Requests with an answer that waits for room in the batch.
+  int running = 0;  ///< Answers in the batch.
+
+  int snapshots = 0;
+  std::uint64_t device_cache_bytes = 0, device_cache_budget = 0;
+  std::uint64_t host_cache_bytes = 0, host_cache_budget = 0;
+
+  // Since the engine started.
+  std::int64_t steps = 0;
+  std::int64_t read_tokens = 0;    ///< Of prompts.
+  std::int64_t cached_tokens = 0;  ///< Of prompts, and not read.
+  std::int64_t generated_tokens = 0;
+};
+
+/// Runs many requests on one model, batched step by step on a thread of its own. Any thread may
+/// call it.
+class Engine {
+ public:
+  explicit Engine(const Model& model, const EngineOptions& options = {});
+  Engine(Engine&& other) noexcept;
+  Engine& operator=(Engine&& other) noexcept;
+  /// Cancels what is still running.
+  ~Engine();
+
+  [[nodiscard]] const Model& model() const;
+
+  /// Checks and tokenises the request in the caller's thread, and queues it. Throws InvalidArgument
+  /// for a bad one, NotFound for an unknown state id, and Busy if the queue is full.
+  Generation submit(const Request& request);
+  /// Submits and collects. Throws if the request fails.
+  Result run(const Request& request);
+
+  /// Makes a state available by id, in place of any that had it. Running requests keep theirs.
+  void add_state(const std::string& id, const ModelState& state);
+  /// Returns whether there was one.
+  bool remove_state(const std::string& id);
+  /// For requests that name none. Unset, they start from the model's own.
+  void set_default_state(const std::optional<ModelState>& state);
+
+  /// Never waits for the device.
+  [[nodiscard]] EngineStats stats() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace godwit

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "godwit/error.hpp"
+#include "godwit/model_state.hpp"
+
+// What a request gives. In order, each answer has: Started, Scored if anything was to be scored, a
+// Piece for each token, and Ended. Answers interleave. Last of all comes exactly one Outcome, which
+// after a cancel or an error may come at any point.
+
+namespace godwit {
+
+struct Alternative {
+  std::int32_t token = 0;
+  float log_prob = 0;  ///< In nats.
+};
+
+struct ScoredToken {
+  std::int32_t token = 0;
+  float log_prob = 0;                     ///< 0 unless it was asked for.
+  std::vector<Alternative> alternatives;  ///< The likeliest first.
+};
+
+enum class FinishReason {
+  Stop,    ///< The end of text, a stop string or a complete constraint; or all was read.
+  Length,  ///< max_tokens
+  Cancelled,
+  Error,
+};
+
+/// The answer has left the queue.
+struct Started {
+  int answer = 0;
+};
+
+/// The prompt's tokens from the second on, or those of a candidate.
+struct Scored {
+  int answer = 0;
+  std::vector<ScoredToken> tokens;
+};
+
+/// Both strings are valid UTF-8, and may be empty while bytes are held back.
+struct Piece {
+  int answer = 0;
+  std::string text;
+  std::string reasoning;
+  /// Unset in a last piece, which gives up what was held back. The end-of-text token has no piece;
+  /// the tokens of a stop string have pieces, without its text.
+  std::optional<ScoredToken> token;
+};
+
+struct Ended {
+  int answer = 0;
+  FinishReason reason = FinishReason::Stop;  ///< Stop or Length.
+  std::optional<std::string> stop;           ///< The stop string that ended it.
+  std::optional<ModelState> state;
+  std::vector<float> embedding;
+};
+
+struct Usage {
+  std::int64_t prompt_tokens = 0;     ///< Counted once, whatever the number of answers.
+  std::int64_t cached_tokens = 0;     ///< Those of them that were not read for this request.
+  std::int64_t generated_tokens = 0;  ///< Every token drawn, also one that ended an answer.
+  std::int64_t reasoning_tokens = 0;  ///< Those of them drawn while the model reasoned.
+};
+
+/// In seconds, one after another.
+struct Timings {
+  double queued = 0;
+  double prompt = 0;      ///< Until the first token, or the end if there was none.
+  double generation = 0;  ///< From then to the end.
+};
+
+struct Outcome {
+  FinishReason reason = FinishReason::Stop;  ///< Length if any answer ended so.
+  std::optional<Error> error;                ///< Set if the reason is Error.
+  Usage usage;
+  Timings timings;
+  std::uint64_t seed = 0;  ///< The one given or drawn.
+};
+
+using Event = std::variant<Started, Scored, Piece, Ended, Outcome>;
+
+/// One answer's events, joined.
+struct Answer {
+  std::string text;
+  std::string reasoning;
+  std::vector<ScoredToken> tokens;
+  std::vector<ScoredToken> scored;
+  std::optional<Ended> end;  ///< Unset if the request was cancelled or failed before.
+};
+
+/// A request's events, joined. After a cancel or an error, it holds all that came before.
+struct Result {
+  std::vector<Answer> answers;
+  Outcome outcome;
+
+  void add(Event event);
+  /// Throws the outcome's error, if there is one.
+  void check() const;
+};
+
+}  // namespace godwit

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "godwit/chat.hpp"
+#include "godwit/constraint.hpp"
+#include "godwit/model_state.hpp"
+#include "godwit/sampling.hpp"
+
+namespace godwit {
+
+using Tokens = std::vector<std::int32_t>;
+
+/// Raw text, with the byte offsets at which later prompts are likely to part from it.
+struct MarkedText {
+  std::string text;
+  std::vector<std::size_t> boundaries;  ///< Rising.
+};
+
+/// An empty one is read as the end-of-text token, unless it resumes a state that an answer left.
+using Prompt = std::variant<std::string, Tokens, MarkedText, Chat>;
+
+/// A vector for the prompt, from the residual stream as one layer leaves it.
+struct EmbeddingOptions {
+  enum class Pooling { Last, Mean };
+
+  int layer = -1;  ///< A negative one counts from the end.
+  Pooling pooling = Pooling::Last;
+};
+
+/// One piece of work for an Engine: it generates text, unless it has `candidates` or `embedding`.
+struct Request {
+  static constexpr int kMostAnswers = 1024;  ///< Of `n`, and of `candidates`.
+  static constexpr int kMostAlternatives = 20;
+
+  Prompt prompt;
+  Sampling sampling;
+  int max_tokens = 256;  ///< For each answer. 0 only reads the prompt.
+  int n = 1;             ///< The number of answers. They share one reading of the prompt.
+
+  /// An answer ends before the first of these to be completed. A chat adds its template's.
+  std::vector<std::string> stop;
+  bool ignore_end_of_text = false;  ///< Goes on past that token.
+  bool trim = false;                ///< Leaves out white space at both ends, as a chat always does.
+  std::shared_ptr<const Constraint> constraint;
+
+  /// If set, each token comes with its log-probability and with this many of the likeliest tokens.
+  /// They are the model's own, before penalties, bias, temperature and truncation.
+  std::optional<int> log_probs;
+  /// Scores the prompt's tokens too, all but the first. No part of it then comes from the cache.
+  bool score_prompt = false;
+
+  /// Scores these continuations of the prompt, each as one answer. Text is tokenised on its own.
+  std::vector<std::variant<std::string, Tokens>> candidates;
+  std::optional<EmbeddingOptions> embedding;
+
+  /// What the prompt is read from: the engine's default state, one that it has by id, or this one.
+  std::variant<std::monostate, std::string, ModelState> state;
+  /// A state that may have read the start of this prompt. If it has, that part is not read again;
+  /// if not, it is passed over. Either way the answer is the same.
+  std::optional<ModelState> shortcut;
+  /// Gives each answer the state that has read exactly the prompt and the answer, before trimming.
+  bool keep_state = false;
+  bool use_cache = true;  ///< Otherwise it neither takes from other requests nor leaves anything.
+};
+
+}  // namespace godwit

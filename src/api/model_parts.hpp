@@ -1,0 +1,22 @@
+#pragma once
+
+#include "api/models.hpp"
+#include "godwit/model.hpp"
+#include "model/model.hpp"
+
+namespace godwit {
+
+struct Model::Parts {
+  LoadedModel model;
+  int chunk_size = 0;  ///< 0 leaves it to the device.
+  std::shared_ptr<const Tokenizer> tokenizer;
+  std::string fingerprint;
+  std::string name;
+  ChatTemplate chat_template;
+};
+
+/// The last step of api/loading.hpp, for callers that take the steps one by one.
+Model assemble_model(const ModelSource& source, LoadedModel loaded,
+                     std::shared_ptr<const Tokenizer> tokenizer, const ModelOptions& options);
+
+}  // namespace godwit
