@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "godwit/engine.hpp"
+#include "godwit/model.hpp"
+
+namespace godwit::server {
+
+/// A tuned or saved state that requests can name by its id.
+struct StateFile {
+  std::filesystem::path path;
+  std::string name;  ///< Empty takes the file's name.
+  std::string id;    ///< Empty draws a UUID.
+  bool is_default = false;
+};
+
+struct GrammarSettings {
+  bool enable_bytes_cache = true;
+  std::string start_nonterminal = "start";
+};
+
+/// What to serve.
+struct ModelSettings {
+  std::string name;  ///< As Model takes it; empty for the default model.
+  ModelOptions options;
+  EngineOptions engine;
+  std::vector<StateFile> states;
+  GrammarSettings grammar;
+  /// If set, it gives the model in place of `name` and `options`.
+  std::function<Model()> make;
+};
+
+struct ListenSettings {
+  std::string ip = "127.0.0.1";
+  int port = 65530;  ///< 0 takes any that is free.
+  bool tls = false;
+  std::filesystem::path certificate = "assets/certs/cert.pem";
+  std::filesystem::path private_key = "assets/certs/key.pem";
+  std::vector<std::string> api_keys;  ///< With any, inference routes need one of them.
+};
+
+struct AppKey {
+  std::string id;
+  std::string secret;
+};
+
+struct AdminSettings {
+  std::string signing_secret;    ///< Empty draws one, so that tokens end with the process.
+  std::vector<AppKey> app_keys;  ///< What can be exchanged for a token.
+  std::int64_t token_seconds = 86400;
+  bool force_pass = false;  ///< Callers on this machine need no token.
+  std::filesystem::path model_root = "assets/models";
+};
+
+/// The table [limits]. Each key is its member's name.
+struct Limits {
+  std::int64_t body_bytes = std::int64_t{256} << 20;
+  std::int64_t json_depth = 64;
+  std::int64_t answers = 128;    ///< Of one request.
+  std::int64_t tokens = 131072;  ///< Of a prompt, and of an answer.
+  std::int64_t connections = 4096;
+  std::int64_t idle_seconds = 60;
+  std::int64_t request_seconds = 3600;
+  std::int64_t drain_seconds = 30;  ///< After SIGTERM.
+  std::int64_t states = 64;         ///< That clients have registered.
+  std::int64_t unzip_bytes = std::int64_t{1} << 30;
+};
+
+struct Settings {
+  ModelSettings model;
+  ListenSettings listen;
+  AdminSettings admin;
+  Limits limits;
+  std::filesystem::path web_archive;  ///< A zipped web UI; empty for none.
+};
+
+inline constexpr const char* kDefaultConfigFile = "assets/configs/Config.toml";
+
+using Warn = std::function<void(const std::string&)>;
+
+/// Reads ai00's Config.toml. What the file leaves out takes ai00's default, if that is safe. `warn`
+/// is told of each key that is unknown or has no effect. Throws Error, naming the file and the key.
+Settings read_config(const std::filesystem::path& file, const Warn& warn);
+
+}  // namespace godwit::server

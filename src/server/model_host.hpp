@@ -1,0 +1,79 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "godwit/engine.hpp"
+#include "server/config.hpp"
+#include "server/state_table.hpp"
+
+namespace godwit::server {
+
+/// A model in service. Any thread may call it.
+class ServedModel {
+ public:
+  ServedModel(ModelSettings settings, const Model& model, std::shared_ptr<StateTable> states,
+              const EngineOptions& engine);
+
+  [[nodiscard]] const ModelSettings& settings() const { return settings_; }
+  [[nodiscard]] const Model& model() const { return engine_.model(); }
+  [[nodiscard]] const std::shared_ptr<StateTable>& states() const { return states_; }
+  [[nodiscard]] EngineStats stats() const { return engine_.stats(); }
+
+  /// As Engine::submit(), with the default state and the ids of states().
+  Generation submit(Request request);
+
+ private:
+  ModelSettings settings_;
+  std::shared_ptr<StateTable> states_;
+  Engine engine_;
+};
+
+/// Holds the served model, and changes it on a thread of its own, one change after another.
+class ModelHost {
+ public:
+  /// Called on the host's thread, with null for success. It must not throw.
+  using Done = std::function<void(std::exception_ptr)>;
+  using Log = std::function<void(const std::string&)>;
+
+  /// `log` gets every remark and failure of a load.
+  ModelHost(const Limits& limits, Log log);
+  ModelHost(const ModelHost&) = delete;
+  ModelHost& operator=(const ModelHost&) = delete;
+  /// Abandons a load in progress. Changes that have not begun are dropped, and never called back.
+  ~ModelHost();
+
+  /// A request keeps this pointer until its generations have ended, and no longer: a change of
+  /// model waits for that. With no model, it throws Busy at once and says why there is none.
+  [[nodiscard]] std::shared_ptr<ServedModel> current() const;
+  /// The same, but null with no model.
+  [[nodiscard]] std::shared_ptr<ServedModel> peek() const;
+
+  /// The old model serves until the new one is ready, and goes on if the load fails. Only if the
+  /// two do not fit in memory together is there a time with none. `done` follows the last request
+  /// of the old model.
+  void load(ModelSettings settings, Done done = {});
+  void unload(Done done = {});
+
+ private:
+  void enqueue(std::function<void()> change, Done done);
+  void work();
+
+  Limits limits_;
+  Log log_;
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::shared_ptr<ServedModel> served_;
+  std::string absence_;  ///< Why `served_` is null.
+  std::deque<std::function<void()>> changes_;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace godwit::server
