@@ -13,6 +13,7 @@ godwit_layer(cli USES api SOURCES
   inspect.cpp
   loading.cpp
   logits.cpp
+  model_flags.cpp
   models.cpp
   token_list.cpp
   tokenize.cpp)

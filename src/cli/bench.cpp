@@ -6,9 +6,21 @@
 #include "api/adapters.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/model_flags.hpp"
+#include "engine/speed.hpp"
 #include "model/random_checkpoint.hpp"
 
 namespace godwit::cli {
+namespace {
+
+struct BenchFlags {
+  ModelFlags model;
+  std::string shape = "0.1b";  ///< Used when no model is named.
+  std::optional<double> density;
+  std::vector<std::string> cells{"1x1", "8x1", "1x512"};
+  double seconds = 2;
+  bool json = false;
+};
 
 void bench(const BenchFlags& flags) {
   std::vector<Cell> cells;
@@ -55,6 +67,30 @@ void bench(const BenchFlags& flags) {
   }
   if (flags.json)
     print(report.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
+}
+
+}  // namespace
+
+void add_bench(Command program) {
+  Command command = program.subcommand("bench", "Measure speed, on a model or on random weights");
+  BenchFlags& flags = command.runs(bench);
+  std::vector<std::string> shapes;
+  for (const ModelShape& shape : released_shapes()) shapes.emplace_back(shape.name);
+  const auto set_shape = [&](const std::string& text) { flags.shape = text; };
+  const Flag shape =
+      command.choice("--shape", shapes, set_shape, "Random weights of a released model's sizes")
+          .shows_default(flags.shape);
+  const Flag density = command.number(
+      "--density", flags.density,
+      "The share of their feed-forward units that fire; by default, a trained model's", 0.001,
+      0.999);
+  const auto check_cell = [](const std::string& text) {
+    if (!Cell::parse(text)) refuse("BATCHxTOKENS, such as 8x1", text);
+  };
+  command.list("--cells", "BATCHxTOKENS", flags.cells, check_cell, "What to measure");
+  command.number("--seconds", flags.seconds, "The least time to measure each cell for", 0, 3600);
+  command.toggle("--json", flags.json, "Print JSON");
+  add_model_flags(command, flags.model).excludes(shape).excludes(density);
 }
 
 }  // namespace godwit::cli

@@ -1,4 +1,3 @@
-#include <cctype>
 #include <filesystem>
 
 #include <fmt/format.h>
@@ -6,12 +5,19 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/model_flags.hpp"
 #include "model/export.hpp"
 #include "model/saved_model.hpp"
 #include "text/bpe.hpp"
 
 namespace godwit::cli {
 namespace {
+
+struct ConvertFlags {
+  ModelFlags model;
+  std::string output;
+  std::string format;  ///< "godwit", "st" or "gguf"; empty to go by the output's extension.
+};
 
 std::vector<std::string> pieces_of(const Tokenizer& tokenizer) {
   std::vector<std::string> pieces(tokenizer.size());
@@ -69,22 +75,25 @@ std::vector<std::string> gguf_pieces(const ModelSource& source, const ModelInfo&
   return pieces_of(*tokenizer);
 }
 
-}  // namespace
-
-std::string ConvertFlags::chosen_format() const {
-  if (!format.empty()) return format;
-  std::string extension = std::filesystem::path(output).extension().string();
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+std::string chosen_format(const ConvertFlags& flags) {
+  if (!flags.format.empty()) return flags.format;
+  const std::string extension = to_lower(std::filesystem::path(flags.output).extension().string());
   return extension == ".st" || extension == ".gguf" ? extension.substr(1) : "godwit";
 }
 
 void convert(const ConvertFlags& flags) {
   const ModelFlags& model = flags.model;
+  const std::string format = chosen_format(flags);
+  const bool plain =
+      model.precision == Precision::Fp16 && model.quantisation.of_layer(0) == Scheme::None;
+  if (!plain && format != "godwit") {
+    throw WrongCall(format +
+                    " is written as fp16 only. To quantise or keep fp32, use --format godwit.");
+  }
   const ModelSource source = open_source(model);
   check_output(flags.output, source.files);
   const Checkpoint& checkpoint = source.checkpoint;
   const ModelInfo info = define_model(checkpoint).info;
-  const std::string format = flags.chosen_format();
 
   ProgressBar bar("Writing");
   const ExportOptions options{thread_count(model), bar.callback()};
@@ -102,6 +111,19 @@ void convert(const ConvertFlags& flags) {
   const std::uint64_t bytes = std::filesystem::file_size(flags.output, error);
   note(fmt::format("Wrote {} (RWKV-{} as {}{}).", flags.output, info.version, format,
                    error ? "" : ", " + format_bytes(bytes)));
+}
+
+}  // namespace
+
+void add_convert(Command program) {
+  Command command = program.subcommand(
+      "convert", "Save a model merged and quantised, or export it for web-rwkv or llama.cpp");
+  ConvertFlags& flags = command.runs(convert);
+  command.name("-o,--output", flags.output, "The file to write").required();
+  const auto set_format = [&](const std::string& text) { flags.format = text; };
+  command.choice("--format", {"godwit", "st", "gguf"}, set_format,
+                 "By default, st for .st, gguf for .gguf, else godwit");
+  add_weight_flags(command, flags.model);
 }
 
 }  // namespace godwit::cli

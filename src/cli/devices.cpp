@@ -1,3 +1,5 @@
+#include "api/devices.hpp"
+
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
@@ -15,8 +17,6 @@ const char* kind_name(DeviceKind kind) {
   return "";
 }
 
-}  // namespace
-
 void devices() {
   const DeviceList list = list_devices();
   const std::string automatic = select_devices(list, "auto").front().id;
@@ -28,6 +28,12 @@ void devices() {
   print_table(rows);
   for (const MissingBackend& missing : list.missing)
     note(fmt::format("No {}: {}.", missing.name, missing.reason));
+}
+
+}  // namespace
+
+void add_devices(Command program) {
+  program.subcommand("devices", "List what can run a model here").runs(devices);
 }
 
 }  // namespace godwit::cli

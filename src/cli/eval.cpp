@@ -8,10 +8,25 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/model_flags.hpp"
 #include "engine/evaluation.hpp"
 
 namespace godwit::cli {
 namespace {
+
+struct EvalFlags {
+  ModelFlags model;
+  std::string text_file;  ///< Exactly one of the two files is named.
+  std::string lambada_file;
+  int context = 1024;
+  std::int64_t limit = std::numeric_limits<std::int64_t>::max();
+  TokenId prefix_token = 0;
+  int batch = 16;
+  bool kl = false;
+  std::string baseline;  ///< Empty for the model itself.
+  std::optional<Precision> baseline_precision;
+  bool json = false;
+};
 
 using Json = nlohmann::ordered_json;
 
@@ -70,8 +85,6 @@ Json summarise(const Evaluation& result, const PassageCounts& counts, const Eval
   return results;
 }
 
-}  // namespace
-
 void eval(const EvalFlags& flags) {
   const ModelFlags compared = flags.kl ? baseline_flags(flags) : flags.model;
   const std::shared_ptr<Device> device = choose_device(flags.model);
@@ -124,6 +137,31 @@ void eval(const EvalFlags& flags) {
   if (!lambada) report["context"] = flags.context;
   report.update(results);
   print(report.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+}
+
+}  // namespace
+
+void add_eval(Command program) {
+  Command command =
+      program.subcommand("eval", "Measure perplexity, LAMBADA, or what quantisation changes");
+  EvalFlags& flags = command.runs(eval);
+  Command task = command.one_of("Task");
+  task.name("-f,--file", flags.text_file, "A text to predict; - is standard input");
+  const Flag lambada = task.name("--lambada", flags.lambada_file,
+                                 R"(Lines of {"text": ...}, whose last words are to be predicted)");
+  command.number("--context", flags.context, "Cut the text into passages of this many tokens", 1)
+      .excludes(lambada);
+  command.number("--limit", flags.limit, "The most passages to read; by default, all", 1);
+  command.number("--prefix-token", flags.prefix_token, "The id to put before each passage", 0);
+  command.number("--batch", flags.batch, "Passages to read side by side", 1, Capacity::kMost);
+  const Flag kl =
+      command.toggle("--kl", flags.kl, "Also the KL divergence from the model unquantised");
+  command.name("--baseline", flags.baseline, "Another model for --kl to compare with").needs(kl);
+  const auto set_precision = [&](Precision precision) { flags.baseline_precision = precision; };
+  add_precision(command, "--baseline-precision", set_precision, "By default, that of --precision")
+      .needs(kl);
+  command.toggle("--json", flags.json, "Print JSON");
+  add_model_flags(command, flags.model);
 }
 
 }  // namespace godwit::cli

@@ -5,6 +5,8 @@
 #include "base/system.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/model_flags.hpp"
+#include "engine/generator.hpp"
 #include "model/fingerprint.hpp"
 #include "runtime/pipelined_runtime.hpp"
 #include "text/unicode.hpp"
@@ -12,6 +14,15 @@
 
 namespace godwit::cli {
 namespace {
+
+struct GenerateFlags {
+  ModelFlags model;
+  std::string prompt;
+  std::string prompt_file;
+  GenerationSettings settings;
+  std::optional<std::uint64_t> seed;
+  std::string save_state;
+};
 
 using Clock = std::chrono::steady_clock;
 
@@ -28,8 +39,6 @@ void echo(const std::string& prompt) {
   Utf8Stream text;
   remark("\n" + (prompt.size() <= kLongest ? text.push(prompt) : ""));
 }
-
-}  // namespace
 
 void generate(const GenerateFlags& flags) {
   std::shared_ptr<Device> device = choose_device(flags.model);
@@ -77,6 +86,25 @@ void generate(const GenerateFlags& flags) {
   if (settings.max_tokens > 0) summary += speed("Prefill", prompt.size(), first - start);
   if (count > 1) summary += speed("Decode", count - 1, last - first);
   note(summary + fmt::format("Seed: {}.", settings.seed));
+}
+
+}  // namespace
+
+void add_generate(Command program) {
+  Command command = program.subcommand("generate", "Continue a text");
+  GenerateFlags& flags = command.runs(generate);
+  Command prompt = command.one_of("Prompt");
+  prompt.text("-p,--prompt", flags.prompt, "The text to continue");
+  prompt.name("-f,--file", flags.prompt_file, "A file that holds it; - is standard input");
+  GenerationSettings& settings = flags.settings;
+  command.number("-n,--max-tokens", settings.max_tokens, "The most tokens to generate", 0);
+  command.number("--temperature", settings.temperature, "0 always takes the likeliest token", 0);
+  command.number("--top-p", settings.top_p,
+                 "Draw from the fewest tokens that hold this much probability", 0, 1);
+  command.number("--top-k", settings.top_k, "Draw from this many tokens at most; 0 is no limit", 0);
+  command.number("--seed", flags.seed, "By default, a random one", 0);
+  add_save_state(command, flags.save_state);
+  add_model_flags(command, flags.model);
 }
 
 }  // namespace godwit::cli

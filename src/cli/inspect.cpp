@@ -8,10 +8,19 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/dump.hpp"
+#include "cli/model_flags.hpp"
 #include "model/fit.hpp"
+#include "runtime/runtime.hpp"
 
 namespace godwit::cli {
 namespace {
+
+struct InspectFlags {
+  ModelFlags model;
+  std::string prompt;
+  std::vector<std::string> dumps{"PostFfn:x"};
+  std::string output;
+};
 
 std::string tokenizer_name(const ModelSource& source, const ModelInfo& info,
                            const ModelFlags& flags) {
@@ -96,13 +105,29 @@ void show_buffers(const ModelSource& source, std::shared_ptr<Device> device,
   print_table(rows);
 }
 
-}  // namespace
-
 void inspect(const InspectFlags& flags) {
   std::shared_ptr<Device> device = choose_device(flags.model);
   const ModelSource source = open_source(flags.model);
   flags.prompt.empty() ? show_sizes(source, *device, flags.model)
                        : show_buffers(source, std::move(device), flags);
+}
+
+}  // namespace
+
+void add_inspect(Command program) {
+  Command command = program.subcommand(
+      "inspect", "Show a model's sizes and memory needs, or its buffers for a prompt");
+  InspectFlags& flags = command.runs(inspect);
+  const Flag prompt = command.name("-p,--prompt", flags.prompt, "A text to run");
+  const auto check_dump = [](const std::string& text) {
+    if (!DumpRequest::parse(text)) refuse("a hook point of docs/hooks.md, as in PostFfn@3:x", text);
+  };
+  command
+      .list("--dump", "POINT[@LAYER][:BUFFER]", flags.dumps, check_dump,
+            "The buffers to show for it. Repeatable")
+      .needs(prompt);
+  command.name("-o,--output", flags.output, "A safetensors file to write them to").needs(prompt);
+  add_model_flags(command, flags.model);
 }
 
 }  // namespace godwit::cli

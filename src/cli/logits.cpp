@@ -5,11 +5,21 @@
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/model_flags.hpp"
 #include "cli/token_list.hpp"
+#include "engine/generator.hpp"
 #include "model/fingerprint.hpp"
 #include "runtime/runtime.hpp"
 
 namespace godwit::cli {
+namespace {
+
+struct LogitsFlags {
+  ModelFlags model;
+  std::string tokens_file;
+  std::string output;
+  std::string save_state;
+};
 
 void logits(const LogitsFlags& flags) {
   std::shared_ptr<Device> device = choose_device(flags.model);
@@ -48,6 +58,19 @@ void logits(const LogitsFlags& flags) {
       {"logits", TensorView::contiguous(DType::F32, {std::ssize(tokens), info.vocabulary},
                                         Bytes::own(std::move(rows)))});
   write_safetensors(flags.output, tensors);
+}
+
+}  // namespace
+
+void add_logits(Command program) {
+  Command command =
+      program.subcommand("logits", "Write the logits after each token, and the final state");
+  LogitsFlags& flags = command.runs(logits);
+  command.name("--tokens", flags.tokens_file, "A JSON array of token ids; - is standard input")
+      .required();
+  command.name("-o,--output", flags.output, "The safetensors file to write").required();
+  add_save_state(command, flags.save_state);
+  add_model_flags(command, flags.model);
 }
 
 }  // namespace godwit::cli

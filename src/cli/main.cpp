@@ -4,9 +4,28 @@
 
 #include "cli/commands.hpp"
 
+namespace godwit::cli {
+namespace {
+
+/// In the order of the help.
+void add_commands(Command program) {
+  add_generate(program);
+  add_bench(program);
+  add_eval(program);
+  add_logits(program);
+  add_convert(program);
+  add_tokenize(program);
+  add_inspect(program);
+  add_devices(program);
+  add_models(program);
+}
+
+}  // namespace
+}  // namespace godwit::cli
+
 int main(int argc, char** argv) {
   try {
-    return godwit::cli::run(argc, argv);
+    return godwit::cli::run(argc, argv, godwit::cli::add_commands);
   } catch (const std::bad_alloc&) {
     std::fputs("godwit: out of memory. Use a smaller model or input, or close other programs.\n",
                stderr);

@@ -1,5 +1,7 @@
 // The commands on the local model cache: models, pull and rm.
 
+#include "api/models.hpp"
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -16,8 +18,6 @@ Hub hub_for(const std::string& name) {
   }
   return Hub(HubConfig::from_environment());
 }
-
-}  // namespace
 
 void models() {
   const std::vector<CachedModel> cached = Hub(HubConfig::from_environment()).cached();
@@ -48,6 +48,22 @@ void pull(const std::string& name) {
 
 void remove(const std::string& name) {
   print(fmt::format("Removed {}, freeing {}.\n", name, format_bytes(hub_for(name).remove(name))));
+}
+
+}  // namespace
+
+void add_models(Command program) {
+  program.subcommand("models", "List the models that have names, and those downloaded")
+      .runs(models);
+  const auto add_named = [&](const char* word, const char* help,
+                             void (*action)(const std::string&)) {
+    Command command = program.subcommand(word, help);
+    command
+        .text("NAME", command.runs(action), "A name from `godwit models`, or hf:OWNER/REPO[/FILE]")
+        .required();
+  };
+  add_named("pull", "Download a model, or its newer release", pull);
+  add_named("rm", "Delete a downloaded model", remove);
 }
 
 }  // namespace godwit::cli

@@ -3,9 +3,16 @@
 #include "base/mapped_file.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/model_flags.hpp"
 #include "cli/token_list.hpp"
 
 namespace godwit::cli {
+namespace {
+
+struct TokenizeFlags {
+  ModelFlags model;
+  bool decode = false;
+};
 
 void tokenize(const TokenizeFlags& flags) {
   const std::filesystem::path& file = flags.model.tokenizer;
@@ -27,6 +34,16 @@ void tokenize(const TokenizeFlags& flags) {
   } else {
     print(fmt::format("[{}]\n", fmt::join(tokenizer->encode(input->read_all().text()), ", ")));
   }
+}
+
+}  // namespace
+
+void add_tokenize(Command program) {
+  Command command =
+      program.subcommand("tokenize", "Turn standard input into a JSON array of token ids");
+  TokenizeFlags& flags = command.runs(tokenize);
+  command.toggle("--decode", flags.decode, "Turn ids back into bytes");
+  add_file_flags(command, flags.model);
 }
 
 }  // namespace godwit::cli

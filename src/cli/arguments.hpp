@@ -1,0 +1,136 @@
+#pragma once
+
+#include <charconv>
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include <fmt/core.h>
+
+// How a command declares its flags, without the cost of compiling CLI11.
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+class Option;
+}  // namespace CLI
+
+namespace godwit::cli {
+
+/// Ends the program with status 2. Thrown while a flag is read, it gets the flag's name.
+class WrongCall : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Throws WrongCall.
+[[noreturn]] void refuse(const std::string& expected, const std::string& text);
+
+std::string to_lower(std::string text);
+
+/// All of `text` as a number within the bounds, which NaN never is. Throws WrongCall.
+template <class T>
+T parse_number(const std::string& text, T low, T high = std::numeric_limits<T>::max()) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc{} && end == text.data() + text.size() && value >= low && value <= high)
+    return value;
+  const char* kind = std::is_integral_v<T> ? "a whole number" : "a number";
+  refuse(high == std::numeric_limits<T>::max() ? fmt::format("{} of {} or more", kind, low)
+                                               : fmt::format("{} from {} to {}", kind, low, high),
+         text);
+}
+
+/// A flag that has been declared. Each call refines it, and returns it.
+class Flag {
+ public:
+  explicit Flag(CLI::Option* option) : option_(option) {}
+
+  Flag required();
+  Flag needs(Flag other);
+  Flag excludes(Flag other);
+  /// It may be given many times, and its reader is called for each.
+  Flag repeatable();
+  /// The variable that stands in for it.
+  Flag environment(const char* variable);
+  /// What the help shows as its default. Empty shows none.
+  Flag shows_default(const std::string& text);
+
+ private:
+  CLI::Option* option_;
+};
+
+/// The program, one of its commands, or a group of flags. `names` are as in "-m,--model"; without
+/// dashes, they name a positional argument. A target's value at declaration is the default.
+class Command {
+ public:
+  using Reader = std::function<void(const std::string&)>;
+
+  explicit Command(CLI::App* app) : app_(app) {}
+
+  Command subcommand(const char* name, const char* help);
+  /// A group of which exactly one flag must be given.
+  Command one_of(const char* title);
+
+  void runs(std::function<void()> action);
+  /// Gives the flags that `action` will get, as targets for the calls below.
+  template <class Flags>
+  Flags& runs(void (*action)(const Flags&)) {
+    const auto flags = std::make_shared<Flags>();
+    runs([flags, action] { action(*flags); });
+    return *flags;
+  }
+
+  /// `value` names the value in the help. `read` may throw WrongCall.
+  Flag option(const char* names, const std::string& value, Reader read, const char* help);
+  /// A flag without a value.
+  Flag toggle(const char* names, bool& target, const char* help);
+  Flag text(const char* names, std::string& target, const char* help);
+  /// Text that may not be empty.
+  Flag name(const char* names, std::string& target, const char* help);
+  Flag name(const char* names, std::filesystem::path& target, const char* help);
+  /// One of `choices`, which are in lower case, given in any case.
+  Flag choice(const char* names, std::vector<std::string> choices, Reader read, const char* help);
+  /// Values parted by commas or spaces, or over several uses, in place of the default ones.
+  /// `check` may throw WrongCall.
+  Flag list(const char* names, const std::string& value, std::vector<std::string>& target,
+            Reader check, const char* help);
+
+  /// The help shows no default that is out of range or the largest of its type: both mean "unset".
+  template <class T>
+  Flag number(const char* names, T& target, const char* help, std::type_identity_t<T> low,
+              std::type_identity_t<T> high = std::numeric_limits<T>::max()) {
+    const bool shown = target >= low && target != std::numeric_limits<T>::max();
+    return bounded(names, target, help, low, high)
+        .shows_default(shown ? fmt::format("{}", target) : "");
+  }
+  template <class T>
+  Flag number(const char* names, std::optional<T>& target, const char* help,
+              std::type_identity_t<T> low,
+              std::type_identity_t<T> high = std::numeric_limits<T>::max()) {
+    return bounded(names, target, help, low, high)
+        .shows_default(target ? fmt::format("{}", *target) : "");
+  }
+
+ private:
+  template <class T>
+  Flag bounded(const char* names, auto& target, const char* help, T low, T high) {
+    const auto read = [&target, low, high](const std::string& text) {
+      target = parse_number(text, low, high);
+    };
+    return option(names, std::is_integral_v<T> ? "N" : "X", read, help);
+  }
+
+  CLI::App* app_;
+};
+
+/// Parses the arguments for what `declare` adds to the program, and runs their command. Returns 0,
+/// or 2 after explaining a wrong call. Other failures are thrown.
+int run(int argc, const char* const* argv, void (*declare)(Command program));
+
+}  // namespace godwit::cli

@@ -1,0 +1,98 @@
+#include "cli/model_flags.hpp"
+
+#include <cmath>
+
+namespace godwit::cli {
+namespace {
+
+void add_layer_count(Command command, const char* name, int& count, const char* help) {
+  const auto read = [&count](const std::string& text) {
+    count = to_lower(text) == "all" ? kAllLayers : parse_number(text, 0);
+  };
+  command.option(name, "N|all", read, help);
+}
+
+/// A colon may also be part of the file's name.
+Lora parse_lora(const std::string& text) {
+  if (text.empty()) refuse("a name", text);
+  std::error_code ignored;
+  const std::size_t colon = text.rfind(':');
+  if (colon == std::string::npos || std::filesystem::exists(text, ignored)) return {text};
+  const std::string file = text.substr(0, colon);
+  float alpha = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data() + colon + 1, end, alpha);
+  if (parsed.ec != std::errc{} || parsed.ptr != end || !std::isfinite(alpha) || file.empty())
+    refuse("a file or FILE:NUMBER", text);
+  return {file, LoraBlend::preset(alpha)};
+}
+
+}  // namespace
+
+Flag add_file_flags(Command command, ModelFlags& flags) {
+  const Flag model =
+      command.name("-m,--model", flags.name,
+                   "A file or folder, a name from `godwit models`, hf:OWNER/REPO[/FILE], or demo");
+  command.name("--tokenizer", flags.tokenizer,
+               "A World vocabulary or a tokenizer.json; by default, chosen from the model");
+  return model;
+}
+
+Flag add_weight_flags(Command command, ModelFlags& flags) {
+  const Flag model = add_file_flags(command, flags);
+  const auto add_lora = [&](const std::string& text) { flags.loras.push_back(parse_lora(text)); };
+  command
+      .option("-l,--lora", "FILE[:ALPHA]", add_lora,
+              "Merge a LoRA; ALPHA is its trainer's lora_alpha, by default 1. Repeatable")
+      .repeatable();
+  command.name("--state", flags.state,
+               "Start from a tuned state, or from one that --save-state wrote");
+  const auto set_precision = [&](Precision precision) { flags.precision = precision; };
+  add_precision(command, "--precision", set_precision,
+                "Of the weights and the inputs to their products")
+      .shows_default(name_of(flags.precision));
+  Quantisation& quantisation = flags.quantisation;
+  add_layer_count(command, "-q,--quant", quantisation.int8, "Keep the first N layers as Int8");
+  add_layer_count(command, "--quant-nf4", quantisation.nf4, "The same as NF4; overrides --quant");
+  add_layer_count(command, "--quant-sf4", quantisation.sf4, "The same as SF4; overrides both");
+  command.number("--threads", flags.threads, "CPU threads; by default, all usable", 1, 1024);
+  return model;
+}
+
+Flag add_model_flags(Command command, ModelFlags& flags) {
+  static constexpr const char* kDevices = "auto, economical, ask, cpu or cuda[:N]";
+  const Flag model = add_weight_flags(command, flags);
+  const auto set_device = [&](const std::string& text) {
+    flags.device = to_lower(text);
+    if (flags.device != "ask" && !is_device_selector(flags.device)) refuse(kDevices, text);
+  };
+  command.option("--device", "NAME", set_device, kDevices).shows_default(flags.device);
+  command
+      .text("--instruction-set", flags.instruction_set,
+            "CPU kernels: avx2 or portable; by default, the best")
+      .environment("GODWIT_INSTRUCTION_SET");
+  command.number("--token-chunk-size", flags.token_chunk_size,
+                 "Prompt tokens in a step; by default, 256, or 1024 on a GPU", 1, Capacity::kMost);
+  add_layer_count(command, "--gpu-layers", flags.gpu_layers,
+                  "Run the last N layers on the GPU, and the rest on the CPU");
+  const auto place_table = [&](const std::string& text) { flags.embed_on_cpu = text == "cpu"; };
+  command
+      .choice("--embed-device", {"cpu", "gpu"}, place_table,
+              "Where the embedding table is kept when a GPU is used")
+      .shows_default("gpu");
+  return model;
+}
+
+Flag add_precision(Command command, const char* name, std::function<void(Precision)> set,
+                   const char* help) {
+  const auto read = [set = std::move(set)](const std::string& text) {
+    set(text == "fp32" ? Precision::Fp32 : Precision::Fp16);
+  };
+  return command.choice(name, {"fp16", "fp32"}, read, help);
+}
+
+void add_save_state(Command command, std::string& file) {
+  command.name("--save-state", file, "Write the final state, for --state to go on from");
+}
+
+}  // namespace godwit::cli

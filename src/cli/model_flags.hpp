@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "cli/arguments.hpp"
+#include "cli/loading.hpp"
+
+// The flags that the commands which load a model share. Each of the first three includes the one
+// before it, and returns --model.
+
+namespace godwit::cli {
+
+Flag add_file_flags(Command command, ModelFlags& flags);
+/// All that decides the weights, with no word of a device.
+Flag add_weight_flags(Command command, ModelFlags& flags);
+Flag add_model_flags(Command command, ModelFlags& flags);
+
+Flag add_precision(Command command, const char* name, std::function<void(Precision)> set,
+                   const char* help);
+void add_save_state(Command command, std::string& file);
+
+}  // namespace godwit::cli
