@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "server/http/message.hpp"
+
+namespace godwit::http {
+
+/// One request and the means to answer it, now or later. Any thread may call it, also once the
+/// client or the server has gone, when calls do nothing. Dropping it unanswered gives a 500, or
+/// ends its stream.
+///
+/// Tasks run on the connection's thread, which serves many others and must not be kept waiting.
+/// Those still pending are dropped when the exchange is over. An exception from a handler or a task
+/// goes to refuse().
+class Exchange {
+ public:
+  using Task = std::function<void()>;
+
+  virtual ~Exchange() = default;
+
+  [[nodiscard]] virtual const Request& request() const = 0;
+
+  virtual void respond(Response response) = 0;
+  /// Responds with the router's body for this error. A stream that has begun is cut off instead.
+  virtual void refuse(const std::exception& error) = 0;
+
+  /// Sends part of a text/event-stream; the first call sends the status 200 too. `sent` runs once
+  /// the socket has taken the bytes, and a writer that waits for it buffers nothing.
+  virtual void write(std::string bytes, Task sent) = 0;
+  /// Sends the stream's last part.
+  virtual void end(std::string bytes) = 0;
+
+  virtual void post(Task task) = 0;
+  /// Replaces any earlier timer.
+  virtual void after(std::chrono::milliseconds delay, Task task) = 0;
+  /// Runs on a worker, where it may take its time. With all workers' queues full, it gives a 503.
+  virtual void offload(Task task) = 0;
+
+  /// Runs if the connection is lost before the response is complete, or has been already.
+  virtual void on_hang_up(Task task) = 0;
+  /// Whether the server is shutting down. A stream with no end of its own should then end.
+  [[nodiscard]] virtual bool draining() const = 0;
+};
+
+using ExchangePtr = std::shared_ptr<Exchange>;
+
+}  // namespace godwit::http

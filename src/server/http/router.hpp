@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "server/http/exchange.hpp"
+#include "server/http/message.hpp"
+
+namespace godwit::http {
+
+struct Route {
+  using Handler = std::function<void(const ExchangePtr&)>;
+  using Guard = std::function<void(const Request&)>;
+
+  std::string method;
+  std::string path;  ///< A final * matches any rest. The longest match is taken.
+  Handler handler;   ///< Runs on a worker, unless `quick`.
+  /// Throws to refuse. It runs on the connection's thread, before the body is read.
+  Guard guard;
+  bool cross_origin = true;  ///< Whether browsers are told that any page may call it.
+  bool quick = false;        ///< The handler never waits, and runs on the connection's thread.
+};
+
+/// A handler that has its response by the time it returns.
+Route::Handler at_once(std::function<Response(const Request&)> answer);
+
+class Router {
+ public:
+  using Explainer = std::function<std::string(const Refusal&)>;
+
+  void add(Route route);
+  /// Sets what writes the JSON body of a refusal, for paths that begin so. The longest is taken.
+  void explain(std::string prefix, Explainer explainer);
+
+  /// Throws a Refusal with 404 or 405.
+  [[nodiscard]] const Route& find(const Request& request) const;
+  /// The answer to OPTIONS, which browsers send before a call from another origin.
+  [[nodiscard]] Response preflight(const Request& request) const;
+  [[nodiscard]] Response refuse(const Request& request, const Refusal& refusal) const;
+  /// Whether pages of other origins may read the response to this request.
+  [[nodiscard]] bool is_cross_origin(const Request& request) const;
+
+ private:
+  /// Those that share the best match for the path.
+  [[nodiscard]] std::vector<const Route*> routes_of(const std::string& path) const;
+
+  std::vector<Route> routes_;
+  std::vector<std::pair<std::string, Explainer>> explainers_;
+};
+
+}  // namespace godwit::http

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "server/http/server.hpp"
+
+namespace godwit::server {
+
+/// What one client may ask for. docs/server.md gives the flag and the refusal of each.
+struct Limits {
+  http::Limits http;
+  int json_depth = 64;
+  int answers = 128;       ///< For one call: `n` times the prompts.
+  int inputs = 2048;       ///< For one call: texts to embed, or candidates to score.
+  int max_tokens = 32768;  ///< For one answer.
+  int prompt_tokens = 1 << 20;
+};
+
+}  // namespace godwit::server
