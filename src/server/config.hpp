@@ -8,6 +8,7 @@
 
 #include "godwit/engine.hpp"
 #include "godwit/model.hpp"
+#include "server/limits.hpp"
 
 namespace godwit::server {
 
@@ -55,20 +56,6 @@ struct AdminSettings {
   std::int64_t token_seconds = 86400;
   bool force_pass = false;  ///< Callers on this machine need no token.
   std::filesystem::path model_root = "assets/models";
-};
-
-/// The table [limits]. Each key is its member's name.
-struct Limits {
-  std::int64_t body_bytes = std::int64_t{256} << 20;
-  std::int64_t json_depth = 64;
-  std::int64_t answers = 128;    ///< Of one request.
-  std::int64_t tokens = 131072;  ///< Of a prompt, and of an answer.
-  std::int64_t connections = 4096;
-  std::int64_t idle_seconds = 60;
-  std::int64_t request_seconds = 3600;
-  std::int64_t drain_seconds = 30;  ///< After SIGTERM.
-  std::int64_t states = 64;         ///< That clients have registered.
-  std::int64_t unzip_bytes = std::int64_t{1} << 30;
 };
 
 struct Settings {

@@ -12,6 +12,9 @@ struct Limits {
   int inputs = 2048;       ///< For one call: texts to embed, or candidates to score.
   int max_tokens = 32768;  ///< For one answer.
   int prompt_tokens = 1 << 20;
+  double request_seconds = 3600;        ///< For one call to be answered in full.
+  int states = 64;                      ///< That clients have registered.
+  std::uint64_t unzip_bytes = 1 << 30;  ///< Of an archive, once unpacked.
 };
 
 }  // namespace godwit::server
