@@ -9,11 +9,14 @@ godwit_layer(cuda USES graph SOURCES
   executor.cpp
   host_call.cpp
   job.cpp
+  packed_products.cpp
   recorder.cpp
   resources.cpp
   slots.cpp
   weight.cpp
   kernels/dense.cu
+  kernels/packed_dense.cu
+  kernels/packed_sparse.cu
   kernels/rows.cu
   kernels/sample.cu
   kernels/scans.cu

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backend/cuda/host_call.hpp"
+#include "backend/cuda/kernels/sample.hpp"
 
 namespace godwit::cuda {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backend/cuda/packed_products.hpp"
 #include "graph/compose.hpp"
 
 namespace godwit::cuda {
@@ -121,7 +122,7 @@ class Recorder : Bindings {
   /// unless the product is so small that sharing a launch counts for more.
   [[nodiscard]] bool wants_blas(const WeightSpec& spec, int row_count) const {
     constexpr std::int64_t kSmall = std::int64_t{32} << 20;
-    if (context.blas() == nullptr || is_packed(spec.encoding)) return false;
+    if (context.blas() == nullptr) return false;
     if (spec.use == WeightUse::SparseMatrix) return row_count > kSparseRows;
     if (spec.encoding == Encoding::F32) return row_count > kDenseFloatRows;
     return row_count > kDenseHalfRows &&
@@ -132,17 +133,20 @@ class Recorder : Bindings {
     const BufferId first = products.front().in;
     const int row_count = count(first);
     std::vector<ProductArgs> grouped;
+    std::vector<ProductArgs> packed;
     for (const Product& op : products) {
       const ProductArgs args{rows(op.in), matrix(op.matrix), rows(op.out), op.activation,
                              op.accumulate};
+      if (is_packed(program[op.matrix].encoding)) {
+        packed.push_back(args);
+        continue;
+      }
       const bool sparse = program[op.matrix].use == WeightUse::SparseMatrix;
       // The library does not narrow fp32 sums of fp32 inputs, which only a hook asks for.
       if (wants_blas(program[op.matrix], row_count) && (args.in.half || !args.out.half)) {
         context.blas()->multiply(queue_.stream, blas_workspace, row_count, args, sparse);
         if (op.activation != Activation::None)
           (*this)(Map{.a = op.out, .activation = op.activation, .out = op.out});
-      } else if (args.matrix.format.bits > 0 && args.in.half && row_count > kDenseHalfRows) {
-        tiled_product(queue_, row_count, args, sparse);
       } else if (sparse) {
         sparse_product(queue_, row_count, live_rows(op.in), args);
       } else {
@@ -150,6 +154,7 @@ class Recorder : Bindings {
       }
     }
     dense_products(queue_, row_count, grouped);
+    packed_products(queue_, row_count, live_rows(first), packed);
   }
 
   [[nodiscard]] int runs() const {

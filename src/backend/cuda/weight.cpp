@@ -13,6 +13,7 @@ PackedFormat format_of(const WeightSpec& spec, int pitch) {
   PackedFormat format{
       .bits = packing.bits,
       .pitch = pitch,
+      .by_input = spec.use == WeightUse::SparseMatrix,
       .zero = packing.zero,
       .block_shift = std::countr_zero<unsigned>(packing.block),
       .group_shift = packing.group > 0 ? std::countr_zero<unsigned>(packing.group) : 0,

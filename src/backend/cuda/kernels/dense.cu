@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "backend/cuda/kernels/packed.cuh"
+#include "backend/cuda/kernels/common.cuh"
 
 // Products of few rows, whose speed is that of reading the weights. One launch takes several
 // matrices. blockIdx.y counts passes over the rows.
@@ -12,6 +12,7 @@ namespace {
 constexpr int kWarps = 8;
 constexpr int kTileOutputs = 16;  // The shape of the tensor-core instruction.
 constexpr int kTileRows = 8;
+constexpr int kRun = 8;    // The values of one load.
 constexpr int kStep = 32;  // The inputs that a warp covers with one load in each thread.
 constexpr int kStepsInFlight = 4;
 
@@ -60,29 +61,6 @@ struct HalfWeights {
 
   [[nodiscard]] __device__ uint4 halves(const Matrix& /*matrix*/, int half, int step) const {
     return runs[half][step];
-  }
-};
-
-/// The same, with the runs of an output side by side in one strip.
-template <Unpack kUnpack>
-struct PackedWeights {
-  Run runs[2][kRunsPerStrip];
-
-  __device__ static int input_of(int part, int step) { return part * kStrip + step * kRun; }
-
-  __device__ void load(const Matrix& matrix, int output, int first, int part, int inputs) {
-    const int input = first + input_of(part, 0);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      for (Run& run : runs[half]) run = {};
-      if (input < inputs)
-        load_strip<kUnpack>(matrix.format, packed_row(matrix, output + half * 8), input,
-                            runs[half]);
-    }
-  }
-
-  [[nodiscard]] __device__ uint4 halves(const Matrix& matrix, int half, int step) const {
-    return to_halves(decode<kUnpack>(matrix.format, runs[half][step]));
   }
 };
 
@@ -170,7 +148,7 @@ __global__ void __launch_bounds__(kWarps* kWarp) float_kernel(const __grid_const
 
   float sums[kDenseFloatRows] = {};
   for (int input = lane * kRun; input < product.in.stride; input += kWarp * kRun) {
-    const Floats<kRun> weights = load_any(product.matrix, output, input);
+    const Floats<kRun> weights = load<kRun>(product.matrix.rows, output, input);
 #pragma unroll
     for (int row = 0; row < kDenseFloatRows; ++row) {
       if (row >= rows) break;
@@ -197,14 +175,7 @@ Kernel half_kernel_for(int rows) {
 }
 
 Kernel kernel_for(const ProductArgs& product, int rows) {
-  if (!product.in.half) return float_kernel;
-  if (product.matrix.format.bits == 0) return half_kernel_for<HalfWeights>(rows);
-  switch (unpack_for(product.matrix.format)) {
-    case Unpack::Bytes: return half_kernel_for<PackedWeights<Unpack::Bytes>>(rows);
-    case Unpack::Nibbles: return half_kernel_for<PackedWeights<Unpack::Nibbles>>(rows);
-    case Unpack::Any: break;
-  }
-  return half_kernel_for<PackedWeights<Unpack::Any>>(rows);
+  return product.in.half ? half_kernel_for<HalfWeights>(rows) : float_kernel;
 }
 
 void add(Group& group, const ProductArgs& product) {

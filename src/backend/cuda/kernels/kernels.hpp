@@ -7,7 +7,6 @@
 
 #include "base/encoding.hpp"
 #include "graph/operations.hpp"
-#include "graph/sampling.hpp"
 #include "graph/step.hpp"
 
 // The kernels' launchers. Each is sized for a class of steps and finds the real rows in device
@@ -33,8 +32,9 @@ struct Rows {
 
 /// A Packing as the kernels read it. Rows keep the layout of PackedSections.
 struct PackedFormat {
-  int bits = 0;   ///< 0 if the matrix is not packed.
-  int pitch = 0;  ///< The bytes from row to row: a multiple of 16, with 8 or more to spare.
+  int bits = 0;           ///< 0 if the matrix is not packed.
+  int pitch = 0;          ///< The bytes from row to row: a multiple of 16, with 8 or more to spare.
+  bool by_input = false;  ///< Whether it has a row for each input, not for each output.
   int zero = 0;
   int block_shift = 0;
   int group_shift = 0;  ///< 0 without factors.
@@ -128,7 +128,7 @@ struct NormShiftMixArgs {
 
 void norm_shift_mix(Queue queue, StepView step, int rows, const NormShiftMixArgs& args);
 
-// dense.cu, sparse.cu, tiled.cu
+// dense.cu, sparse.cu
 
 /// `in` has the type of `matrix`, unless that is packed.
 struct ProductArgs {
@@ -149,9 +149,6 @@ void dense_products(Queue queue, int rows, std::span<const ProductArgs> products
 /// A product with a row of the matrix per input, reading only those that some live row needs.
 void sparse_product(Queue queue, int rows, const std::int32_t* live_rows,
                     const ProductArgs& product);
-
-/// For fp16 rows and a packed matrix. `by_input` says that it has a row for each input.
-void tiled_product(Queue queue, int rows, const ProductArgs& product, bool by_input);
 
 // scans.cu. The inputs are floats, and `runs` is the most that a step of the class has.
 
@@ -193,13 +190,5 @@ struct Wkv7Args {
 };
 
 void wkv7(Queue queue, StepView step, const StepInfo& info, const Wkv7Args& args);
-
-// sample.cu
-
-/// Writes each token to `tokens` and to its slot of `sampled`.
-void sample(Queue queue, Rows logits, const Draw* draws, int count, TokenId* sampled,
-            TokenId* tokens);
-/// `out` is unpadded.
-void softmax(Queue queue, Rows logits, int rows, float* out);
 
 }  // namespace godwit::cuda

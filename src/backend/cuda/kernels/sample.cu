@@ -1,6 +1,7 @@
 #include <cfloat>
 
 #include "backend/cuda/kernels/common.cuh"
+#include "backend/cuda/kernels/sample.hpp"
 
 // Sampling and softmax, with a block for each row. Nothing is sorted: top-k and top-p are
 // thresholds found by histograms, whose sums are integers and so do not depend on timing.

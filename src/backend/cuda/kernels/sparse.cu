@@ -1,6 +1,6 @@
-#include "backend/cuda/kernels/packed.cuh"
+#include "backend/cuda/kernels/common.cuh"
 
-// The product with inputs that are mostly zero. A block owns 64 bytes, or one packed strip, of
+// The product with inputs that are mostly zero. A block owns 64 bytes of
 // every row of the matrix, so no sum crosses blocks. Each warp lists the inputs of a stretch that
 // any row needs, and then gathers their weights. blockIdx.y counts passes over the rows.
 
@@ -32,19 +32,6 @@ struct PlainWeights {
   }
   [[nodiscard]] __device__ Chunk<T> values(const Matrix& /*matrix*/) const {
     return Chunk<T>(bits);
-  }
-};
-
-template <Unpack kUnpack>
-struct PackedWeights {
-  static constexpr int kSize = kRun;
-  Run run;
-
-  __device__ void load(const Matrix& matrix, int input, int column) {
-    run = load_run<kUnpack>(matrix.format, packed_row(matrix, input), column);
-  }
-  [[nodiscard]] __device__ Floats<kRun> values(const Matrix& matrix) const {
-    return decode<kUnpack>(matrix.format, run);
   }
 };
 
@@ -149,13 +136,8 @@ void launch_sparse(Queue queue, int rows, const std::int32_t* live_rows,
 
 void sparse_product(Queue queue, int rows, const std::int32_t* live_rows,
                     const ProductArgs& product) {
-  const int bits = product.matrix.format.bits;
-  auto* run = launch_sparse<float, PackedWeights<Unpack::Any>, kSparseRows>;
-  if (bits == 0)
-    run = product.in.half ? launch_sparse<__half, PlainWeights<__half>>
-                          : launch_sparse<float, PlainWeights<float>>;
-  if (bits == 8 && product.in.half) run = launch_sparse<__half, PackedWeights<Unpack::Bytes>>;
-  if (bits == 4 && product.in.half) run = launch_sparse<__half, PackedWeights<Unpack::Nibbles>>;
+  auto* run = product.in.half ? launch_sparse<__half, PlainWeights<__half>>
+                              : launch_sparse<float, PlainWeights<float>>;
   run(queue, rows, live_rows, product);
 }
 

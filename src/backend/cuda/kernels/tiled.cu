@@ -1,6 +1,7 @@
 #include <mma.h>
 
 #include "backend/cuda/kernels/packed.cuh"
+#include "backend/cuda/kernels/packed.hpp"
 
 // The product of many fp16 rows with a packed matrix, which cuBLASLt cannot read. A block widens
 // one tile of the matrix at a time into shared memory, while the next is loading.

@@ -1,0 +1,147 @@
+#include "backend/cuda/kernels/packed.cuh"
+#include "backend/cuda/kernels/packed.hpp"
+
+// The product with inputs that are mostly zero. A block owns 64 bytes, or one packed strip, of
+// every row of the matrix, so no sum crosses blocks. Each warp lists the inputs of a stretch that
+// any row needs, and then gathers their weights. blockIdx.y counts passes over the rows.
+
+namespace godwit::cuda {
+namespace {
+
+constexpr int kParts = 4;  // The threads that share one input's weights.
+
+/// The 16 bytes that a thread loads at once.
+template <class T>
+union Chunk {
+  static constexpr int kSize = sizeof(uint4) / sizeof(T);
+
+  uint4 bits;
+  T values[kSize];
+
+  __device__ explicit Chunk(uint4 loaded = {}) : bits(loaded) {}
+  __device__ float operator[](int i) const { return static_cast<float>(values[i]); }
+};
+
+/// A thread's share of one input's weights.
+template <Unpack kUnpack>
+struct PackedWeights {
+  static constexpr int kSize = kRun;
+  Run run;
+
+  __device__ void load(const Matrix& matrix, int input, int column) {
+    run = load_run<kUnpack>(matrix.format, packed_row(matrix, input), column);
+  }
+  [[nodiscard]] __device__ Floats<kRun> values(const Matrix& matrix) const {
+    return decode<kUnpack>(matrix.format, run);
+  }
+};
+
+constexpr int warps_for(int rows) { return rows <= 2 ? 32 : 16; }
+
+template <class T, class Weights, int kRows, int kWarps>
+__global__ void __launch_bounds__(kWarps* kWarp)
+    sparse_kernel(const std::int32_t* live_rows, const ProductArgs product) {
+  constexpr int kSize = Weights::kSize;
+  constexpr int kColumns = kParts * kSize;
+  constexpr int kLaneInputs = Chunk<T>::kSize;
+  constexpr int kStretch = kWarp * kLaneInputs;
+  constexpr int kAtOnce = kWarp / kParts;
+  constexpr int kInFlight = kRows <= 2 ? 5 : 8;
+  __shared__ std::uint8_t lists[kWarps][kStretch];
+  __shared__ float partial[kWarps][kRows][kColumns];
+
+  await_inputs();
+  const int first_row = blockIdx.y * kRows;
+  const int rows = min(kRows, *live_rows - first_row);
+  const int warp = threadIdx.x / kWarp;
+  const int lane = threadIdx.x % kWarp;
+  const int inputs = product.in.stride;
+  const T* in = at<T>(product.in, first_row);
+  const int first_column = blockIdx.x * kColumns + lane % kParts * kSize;
+
+  float sums[kRows][kSize] = {};
+  for (int first = warp * kStretch; first < inputs; first += kWarps * kStretch) {
+    unsigned active = 0;
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      const int input = first + lane * kLaneInputs;
+      if (row >= rows || input >= inputs) continue;
+      const Chunk<T> x(*reinterpret_cast<const uint4*>(in + row * inputs + input));
+#pragma unroll
+      for (int i = 0; i < kLaneInputs; ++i) active |= static_cast<unsigned>(x[i] != 0) << i;
+    }
+    int count = 0;
+#pragma unroll
+    for (int i = 0; i < kLaneInputs; ++i) {
+      const bool mine = (active >> i & 1) != 0;
+      const unsigned all = __ballot_sync(kAllLanes, mine);
+      if (mine) lists[warp][count + __popc(all & ((1U << lane) - 1))] = lane * kLaneInputs + i;
+      count += __popc(all);
+    }
+    __syncwarp();
+
+    for (int next = lane / kParts; next < count; next += kAtOnce * kInFlight) {
+      int input[kInFlight];
+      Weights loaded[kInFlight];
+#pragma unroll
+      for (int n = 0; n < kInFlight; ++n) {
+        input[n] = next + n * kAtOnce < count ? first + lists[warp][next + n * kAtOnce] : -1;
+        if (input[n] >= 0) loaded[n].load(product.matrix, input[n], first_column);
+      }
+#pragma unroll
+      for (int n = 0; n < kInFlight; ++n) {
+        if (input[n] < 0) continue;
+        const auto w = loaded[n].values(product.matrix);
+#pragma unroll
+        for (int row = 0; row < kRows; ++row) {
+          const float x = row < rows ? static_cast<float>(in[row * inputs + input[n]]) : 0;
+#pragma unroll
+          for (int i = 0; i < kSize; ++i) sums[row][i] += x * w[i];
+        }
+      }
+    }
+    __syncwarp();
+  }
+
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) {
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      float sum = sums[row][i];
+      for (int distance = kParts; distance < kWarp; distance *= 2)
+        sum += __shfl_xor_sync(kAllLanes, sum, distance);
+      if (lane < kParts) partial[warp][row][lane * kSize + i] = sum;
+    }
+  }
+  __syncthreads();
+  const int row = threadIdx.x / kColumns;
+  const int column = threadIdx.x % kColumns;
+  if (row >= rows) return;
+  float sum = 0;
+  for (int w = 0; w < kWarps; ++w) sum += partial[w][row][column];
+  finish_output(product, first_row + row, blockIdx.x * kColumns + column, sum);
+}
+
+template <class T, class Weights, int kRows = 1>
+void launch_sparse(Queue queue, int rows, const std::int32_t* live_rows,
+                   const ProductArgs& product) {
+  if constexpr (kRows < kSparseRows) {
+    if (rows > kRows) return launch_sparse<T, Weights, 2 * kRows>(queue, rows, live_rows, product);
+  }
+  const dim3 grid(ceil_div(product.out.width, kParts * Weights::kSize), ceil_div(rows, kRows));
+  launch(queue, sparse_kernel<T, Weights, kRows, warps_for(kRows)>, grid, warps_for(kRows) * kWarp,
+         live_rows, product);
+}
+
+}  // namespace
+
+void packed_sparse_product(Queue queue, int rows, const std::int32_t* live_rows,
+                           const ProductArgs& product) {
+  const int bits = product.matrix.format.bits;
+  auto* run = launch_sparse<float, PackedWeights<Unpack::Any>, kSparseRows>;
+  if (bits == 8 && product.in.half) run = launch_sparse<__half, PackedWeights<Unpack::Bytes>>;
+  if (bits == 4 && product.in.half) run = launch_sparse<__half, PackedWeights<Unpack::Nibbles>>;
+  run(queue, rows, live_rows, product);
+}
+
+}  // namespace godwit::cuda
