@@ -16,6 +16,7 @@ enum class ErrorCode {
   Device,           ///< The device or its driver failed.
   Numeric,          ///< The computation left the range of its number format.
   Busy,             ///< A queue is full. The same call may succeed later.
+  Handler,          ///< A job's handler or listener threw an exception of another type.
   Internal,         ///< A bug in Godwit.
 };
 

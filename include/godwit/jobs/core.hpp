@@ -1,0 +1,79 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+
+#include "godwit/events.hpp"
+#include "godwit/jobs/async.hpp"
+
+// What the templates of this folder stand on. Only Limits and Unfinished are for their users.
+
+namespace godwit::jobs {
+
+struct Limits {
+  int workers = 2;           ///< The threads that run spawned jobs and their listeners.
+  int jobs = 4096;           ///< Unfinished ones. Starting another throws Busy.
+  int buffered_items = 256;  ///< A job pauses while so many are unread.
+};
+
+/// What becomes of unfinished jobs when the model is taken back.
+enum class Unfinished { Cancel, Finish };
+
+namespace detail {
+
+using Item = std::shared_ptr<void>;
+
+/// A started job, as its handler and its handle see it. Any thread may call it.
+class Control {
+ public:
+  virtual ~Control() = default;
+
+  [[nodiscard]] virtual std::uint64_t id() const = 0;
+  [[nodiscard]] virtual std::stop_token token() const = 0;
+  virtual void cancel() = 0;
+  virtual void wake() = 0;
+  virtual bool emit(Item item) = 0;
+  /// Null at the end.
+  virtual Item next() = 0;
+  /// Null if the time ran out.
+  virtual const Outcome* join(std::optional<std::chrono::duration<double>> timeout) = 0;
+  /// The handle is gone.
+  virtual void abandon() = 0;
+};
+
+/// A handler with its arguments. It lives until the handler has ended.
+class Work {
+ public:
+  virtual ~Work() = default;
+
+  /// Runs a blocking handler, or gives the coroutine of an asynchronous one.
+  virtual Async start(const std::shared_ptr<Control>& job, Outcome& outcome) = 0;
+};
+
+/// A listener. It gets one call at a time.
+class Receiver {
+ public:
+  virtual ~Receiver() = default;
+
+  virtual void receive(const Item& item) = 0;
+  virtual void finish(const Outcome& outcome) = 0;
+};
+
+class Scheduler;
+
+enum class Place { Pool, ThisThread };
+
+/// Without a receiver, items are buffered. If this throws, `work` is left as it was.
+std::shared_ptr<Control> launch(const std::shared_ptr<Scheduler>& scheduler, Place place,
+                                std::unique_ptr<Work>& work, std::shared_ptr<Receiver> receiver,
+                                const std::stop_token& cancel);
+
+std::shared_ptr<Scheduler> open_scheduler(const Limits& limits);
+/// Refuses new jobs, and returns once the others have ended and the workers are gone.
+void close_scheduler(Scheduler& scheduler, Unfinished unfinished);
+
+}  // namespace detail
+}  // namespace godwit::jobs

@@ -1,0 +1,1 @@
+godwit_layer(jobs USES base SOURCES listeners.cpp running_job.cpp scheduler.cpp)
