@@ -1,1 +1,2 @@
-godwit_layer(graph USES base SOURCES compose.cpp hook_points.cpp program.cpp quantise.cpp step.cpp)
+godwit_layer(graph USES base
+  SOURCES compose.cpp hook_points.cpp program.cpp quantise.cpp sampling.cpp step.cpp)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "godwit/device.hpp"
+#include "godwit/events.hpp"
 #include "graph/program.hpp"
 #include "graph/sampling.hpp"
 #include "graph/step.hpp"
@@ -31,12 +32,14 @@ class Weight {
 /// One for each of a Program's `weights`, all made by one device.
 using Weights = std::vector<std::shared_ptr<const Weight>>;
 
-/// What is read back of each output row.
-enum class Scores { None, Logits, Probabilities };
-
+/// What a Readout gave.
 struct JobOutput {
-  std::vector<TokenId> tokens;  ///< One per draw.
-  std::vector<float> scores;    ///< [output row, token], if asked for.
+  std::vector<TokenId> tokens;   ///< One per draw.
+  std::vector<float> shares;     ///< One per draw: its probability among the tokens kept.
+  std::vector<float> log_probs;  ///< One per probe; NaN if the row is not finite.
+  /// Of each probe in turn, exactly as many as it asked for, the likeliest first.
+  std::vector<Alternative> alternatives;
+  std::vector<float> scores;  ///< [score row, token]
 };
 
 /// A prepared step, to be used any number of times: load, submit, finish, back.
@@ -55,8 +58,9 @@ class Job {
   virtual void load(const Step& step) = 0;
   /// Starts the forward pass, and waits for as much of it as comes before a HostCall.
   virtual void submit() = 0;
-  /// Starts what follows from the logits: sampling, and reading back.
-  virtual void finish(std::span<const Draw> draws, Scores scores) = 0;
+  /// Starts what follows from the logits: sampling, and reading back. It waits for no device,
+  /// and keeps no pointer into the readout.
+  virtual void finish(const Readout& readout) = 0;
   /// Waits for the output.
   virtual JobOutput back() = 0;
   virtual void back(Callback callback) = 0;

@@ -1,6 +1,9 @@
 #include "model/split.hpp"
 
 #include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <utility>
 
 namespace godwit {
 namespace {
@@ -28,6 +31,67 @@ void join(ProgramParts& parts, std::vector<BufferId> carried) {
   parts.upper.operations.emplace(parts.upper.operations.begin(),
                                  HostCall{.buffers = carried, .callback = arrive, .reads = false});
 }
+
+/// The upper part's output, which both the job's user and later steps wait for.
+class Arrival {
+ public:
+  void set(JobOutput output, const std::exception_ptr& error) {
+    std::unique_lock lock(mutex_);
+    tokens_ = output.tokens;
+    error_ = error;
+    arrived_ = true;
+    changed_.notify_all();
+    if (const Job::Callback callback = std::exchange(callback_, nullptr)) {
+      lock.unlock();
+      callback(std::move(output), error);
+    } else {
+      output_ = std::move(output);
+    }
+  }
+
+  TokenId token(std::size_t draw) {
+    wait();
+    return tokens_[draw];
+  }
+
+  JobOutput take() {
+    wait();
+    return std::move(output_);
+  }
+
+  void then(Job::Callback callback) {
+    std::unique_lock lock(mutex_);
+    if (arrived_) {
+      lock.unlock();
+      callback(std::move(output_), error_);
+    } else {
+      callback_ = std::move(callback);
+    }
+  }
+
+ private:
+  void wait() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return arrived_; });
+    if (error_) std::rethrow_exception(error_);
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool arrived_ = false;
+  std::vector<TokenId> tokens_;
+  JobOutput output_;
+  std::exception_ptr error_;
+  Job::Callback callback_;
+};
+
+/// A token that may still be on its way.
+struct SampledToken {
+  std::shared_ptr<Arrival> arrival;
+  std::size_t draw = 0;
+
+  [[nodiscard]] TokenId get() const { return arrival ? std::max(arrival->token(draw), 0) : 0; }
+};
 
 class SplitExecutor final : public Executor, public std::enable_shared_from_this<SplitExecutor> {
  public:
@@ -61,7 +125,7 @@ class SplitExecutor final : public Executor, public std::enable_shared_from_this
   const std::shared_ptr<Executor> lower;
   const std::shared_ptr<Executor> upper;
   /// One part samples a token and the other looks it up, so it passes through here.
-  std::vector<TokenId> sampled;
+  std::vector<SampledToken> sampled;
 
  private:
   std::size_t lower_state_;
@@ -82,35 +146,33 @@ class SplitJob final : public Job {
 
   void submit() override {
     for (StepRow& row : lower_step_.rows) {
-      if (row.token == StepRow::kSampled) row.token = std::max(executor_->sampled[row.slot], 0);
+      if (row.token == StepRow::kSampled) row.token = executor_->sampled[row.slot].get();
     }
     lower_->load(lower_step_);
     lower_->submit();
-    lower_->finish({}, Scores::None);
+    lower_->finish({});
     upper_->submit();
   }
 
-  void finish(std::span<const Draw> draws, Scores scores) override {
-    upper_->finish(draws, scores);
-    // Without draws, nothing waits here, and the host starts on the next chunk while the GPU works.
-    output_.reset();
-    if (draws.empty()) return;
-    output_ = upper_->back();
-    for (std::size_t i = 0; i < draws.size(); ++i)
-      executor_->sampled[draws[i].slot] = output_->tokens[i];
+  void finish(const Readout& readout) override {
+    upper_->finish(readout);
+    arrival_ = std::make_shared<Arrival>();
+    upper_->back([arrival = arrival_](JobOutput output, const std::exception_ptr& error) {
+      arrival->set(std::move(output), error);
+    });
+    for (std::size_t i = 0; i < readout.draws.size(); ++i)
+      executor_->sampled[readout.draws[i].slot] = {arrival_, i};
   }
 
-  JobOutput back() override { return output_ ? std::move(*output_) : upper_->back(); }
-  void back(Callback callback) override {
-    output_ ? callback(back(), nullptr) : upper_->back(std::move(callback));
-  }
+  JobOutput back() override { return arrival_->take(); }
+  void back(Callback callback) override { arrival_->then(std::move(callback)); }
 
  private:
   std::shared_ptr<SplitExecutor> executor_;
   std::unique_ptr<Job> lower_;
   std::unique_ptr<Job> upper_;
   Step lower_step_;
-  std::optional<JobOutput> output_;
+  std::shared_ptr<Arrival> arrival_;
 };
 
 std::unique_ptr<Job> SplitExecutor::dispatch(const StepInfo& info) {

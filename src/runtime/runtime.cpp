@@ -187,7 +187,7 @@ PendingStep Runtime::start(Input& input, std::span<const Share> shares) {
   step_.runs.clear();
   step_.outputs.clear();
   step_.embeddings.clear();
-  draws_.clear();
+  readout_.clear();
 
   StepOutput output;
   output.entries.resize(shares.size());
@@ -209,21 +209,26 @@ PendingStep Runtime::start(Input& input, std::span<const Share> shares) {
     const Sequence& sequence = input.sequences[i];
     StepOutput::Entry& entry = output.entries[i];
     if (!shares[i].finishes || !sequence.sampler) continue;
-    draws_.push_back({entry.first_row + entry.rows - 1, sequence.slot, *sequence.sampler});
+    readout_.draws.push_back({entry.first_row + entry.rows - 1, sequence.slot, *sequence.sampler});
     entry.token = kNoToken;
+  }
+
+  readout_.scores = input.scores;
+  if (input.scores != Scores::None) {
+    for (int row = 0; row < step_.count(RowSet::Outputs); ++row) readout_.score_rows.push_back(row);
   }
 
   JobPool::Lease job = jobs_->acquire(step_.info());
   job->load(step_);
   try {
     job->submit();
-    job->finish(draws_, input.scores);
+    job->finish(readout_);
   } catch (...) {
     for (const StepRow& row : step_.rows) status_[row.slot] = SlotStatus::Spoiled;
     throw;
   }
 
-  for (const Draw& draw : draws_) status_[draw.slot] = SlotStatus::HasSampled;
+  for (const Draw& draw : readout_.draws) status_[draw.slot] = SlotStatus::HasSampled;
   for (std::size_t i = 0; i < shares.size(); ++i) {
     for (int n = 0; n < shares[i].tokens; ++n) input.sequences[i].tokens.pop_front();
   }

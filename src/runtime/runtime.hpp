@@ -94,7 +94,7 @@ class Runtime {
   std::shared_ptr<JobPool> jobs_;
   std::vector<SlotStatus> status_;
   Step step_;
-  std::vector<Draw> draws_;
+  Readout readout_;
 };
 
 /// Prepares, runs and reads back each step in the caller's thread.

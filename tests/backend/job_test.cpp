@@ -22,13 +22,13 @@ TEST_P(Jobs, OneServesEveryStepOfItsClassAndCallsBack) {
              .embeddings = {1, 2, 3, 4, 5, 6, 8, 7},
              .decode_rows = 1});
   job->submit();
-  job->finish({}, Scores::Logits);
+  job->finish({.scores = Scores::Logits, .score_rows = {0}});
   EXPECT_EQ(job->back().scores, (Values{5, 6}));
 
   job->load(
       {.rows = {{0, 1, 0, 1}, {0, 3, 0, 1}}, .runs = {0, 1}, .outputs = {0, 1}, .decode_rows = 2});
   job->submit();
-  job->finish(std::vector<Draw>{{1, 3}, {0, 1}}, Scores::Logits);
+  job->finish({.draws = {{1, 3}, {0, 1}}, .scores = Scores::Logits, .score_rows = {0, 1}});
   const auto promise = std::make_shared<std::promise<JobOutput>>();
   job->back([promise](JobOutput output, const std::exception_ptr& error) {
     error ? promise->set_exception(error) : promise->set_value(std::move(output));

@@ -98,9 +98,9 @@ TEST_P(Sampling, GreedyTakesTheFirstOfEquals) {
   EXPECT_EQ(draw(device(), logits, {{}, {1e-44F, 1, 0, 0.5F}}), (std::vector{9002, 9002}));
 }
 
-TEST_P(Sampling, TiesWithTheLastKeptTokenStay) {
-  EXPECT_EQ(draw(device(), {0, 2, 0, 2, 2}, {{1, 1, 1, 0}, {1, 1, 1, 0.5F}, {1, 0.1F, 0, 0.9F}}),
-            (std::vector{1, 3, 4}));
+TEST_P(Sampling, TiesGoToTheLowestIds) {
+  EXPECT_EQ(draw(device(), {0, 2, 0, 2, 2}, {{1, 1, 1, 0.9F}, {1, 1, 2, 0.9F}, {1, 0, 0, 0.9F}}),
+            (std::vector{1, 3, 1}));
 }
 
 TEST_P(Sampling, MinusInfinityBansATokenAndOverflowGivesNone) {

@@ -70,7 +70,7 @@ TEST(Plan, PredictsTheStepsThatFollow) {
 struct IdleJob final : Job {
   void load(const Step& /*step*/) override {}
   void submit() override {}
-  void finish(std::span<const Draw> /*draws*/, Scores /*scores*/) override {}
+  void finish(const Readout& /*readout*/) override {}
   JobOutput back() override { return {}; }
   void back(Callback /*callback*/) override {}
 };

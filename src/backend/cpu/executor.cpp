@@ -16,51 +16,78 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
         vocabulary_(program.vocabulary_size()),
         slots_(program, capacity.all_slots()),
         forward_(*context_, program, std::move(weights), slots_, capacity),
-        samplers_(context_->pool.size()) {}
+        samplers_(context_->pool.size(), RowSampler(context_->kernels)) {}
 
   std::unique_ptr<Job> dispatch(const StepInfo& info) override;
 
-  void clear(int slot) override { std::ranges::fill(slots_.whole(slot), 0.0F); }
+  void clear(int slot) override { slots_.clear(slot); }
   void load(int slot, std::span<const float> state) override {
+    slots_.touch(slot);
     std::ranges::copy(state, slots_.whole(slot).begin());
   }
   void read(int slot, std::span<float> state) override {
     std::ranges::copy(slots_.whole(slot), state.begin());
   }
   void copy(int from, int to) override {
-    load(to, slots_.whole(from));
+    slots_.blank(from) ? clear(to) : load(to, slots_.whole(from));
     slots_.sampled(to) = slots_.sampled(from);
   }
 
-  void forward(const Step& step) { forward_.run(step); }
-
-  std::vector<TokenId> sample(std::span<const Draw> draws) {
-    std::vector<TokenId> tokens(draws.size());
-    context_->pool.run(std::ssize(draws), [&](std::int64_t i, int thread) {
-      tokens[i] =
-          samplers_[thread].draw(context_->kernels, logits(draws[i].output), draws[i].sampler);
-      slots_.sampled(draws[i].slot) = tokens[i];
-    });
-    return tokens;
+  void forward(const Step& step) {
+    for (const std::int32_t first : step.runs) slots_.touch(step.rows[first].slot);
+    forward_.run(step);
   }
 
-  std::vector<float> score(std::int64_t rows, Scores scores) {
-    if (scores == Scores::None) return {};
-    std::vector<float> values(rows * vocabulary_);
-    context_->pool.run(rows, [&](std::int64_t row, int) {
-      float* out = &values[row * vocabulary_];
-      if (scores == Scores::Probabilities) {
-        softmax(context_->kernels, logits(row), out);
-      } else {
-        std::ranges::copy(logits(row), out);
-      }
-    });
-    return values;
+  JobOutput read_out(const Readout& readout, int outputs) {
+    const auto row = [&](int index) -> std::span<const float> {
+      if (index >= outputs) return *readout.supplied[index - outputs];
+      return {forward_.logits()[index], vocabulary_};
+    };
+    JobOutput output;
+    draw(readout, row, output);
+    probe(readout, row, output);
+    score(readout, row, output);
+    return output;
   }
 
  private:
-  [[nodiscard]] std::span<const float> logits(std::int64_t row) const {
-    return {forward_.logits()[row], vocabulary_};
+  void draw(const Readout& readout, const auto& row, JobOutput& output) {
+    output.tokens.resize(readout.draws.size());
+    output.shares.resize(readout.draws.size());
+    context_->pool.run(std::ssize(readout.draws), [&](std::int64_t i, int thread) {
+      const Draw& draw = readout.draws[i];
+      RowSampler& sampler = samplers_[thread];
+      const Drawn drawn =
+          sampler.draw(sampler.adjust(row(draw.output), readout, draw), draw.sampler);
+      slots_.sampled(draw.slot) = output.tokens[i] = drawn.token;
+      output.shares[i] = drawn.share;
+    });
+  }
+
+  void probe(const Readout& readout, const auto& row, JobOutput& output) {
+    std::vector<std::size_t> starts{0};
+    for (const Probe& probe : readout.probes) starts.push_back(starts.back() + probe.alternatives);
+    output.log_probs.resize(readout.probes.size());
+    output.alternatives.resize(starts.back());
+    context_->pool.run(std::ssize(readout.probes), [&](std::int64_t i, int thread) {
+      const Probe& probe = readout.probes[i];
+      output.log_probs[i] = samplers_[thread].probe(
+          row(probe.output), probe.draw < 0 ? probe.token : output.tokens[probe.draw],
+          std::span(output.alternatives).subspan(starts[i], probe.alternatives));
+    });
+  }
+
+  void score(const Readout& readout, const auto& row, JobOutput& output) {
+    if (readout.scores == Scores::None) return;
+    output.scores.resize(readout.score_rows.size() * vocabulary_);
+    context_->pool.run(std::ssize(readout.score_rows), [&](std::int64_t i, int) {
+      float* out = &output.scores[i * vocabulary_];
+      if (readout.scores == Scores::Probabilities) {
+        softmax(context_->kernels, row(readout.score_rows[i]), out);
+      } else {
+        std::ranges::copy(row(readout.score_rows[i]), out);
+      }
+    });
   }
 
   std::shared_ptr<Context> context_;
@@ -76,8 +103,8 @@ class CpuJob final : public Job {
 
   void load(const Step& step) override { step_ = step; }
   void submit() override { executor_->forward(step_); }
-  void finish(std::span<const Draw> draws, Scores scores) override {
-    output_ = {executor_->sample(draws), executor_->score(std::ssize(step_.outputs), scores)};
+  void finish(const Readout& readout) override {
+    output_ = executor_->read_out(readout, step_.count(RowSet::Outputs));
   }
   JobOutput back() override { return std::move(output_); }
   void back(Callback callback) override { callback(back(), nullptr); }

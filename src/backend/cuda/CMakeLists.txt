@@ -10,6 +10,7 @@ godwit_layer(cuda USES graph SOURCES
   host_call.cpp
   job.cpp
   packed_products.cpp
+  readout.cpp
   recorder.cpp
   resources.cpp
   slots.cpp

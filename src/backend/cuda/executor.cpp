@@ -14,7 +14,8 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
       weights_(std::move(weights)),
       stream_(context_->make_stream()),
       return_stream_(context_->make_stream()),
-      slots_(*context_, stream_.get(), program_, capacity.all_slots()),
+      slots_(*context_, stream_.get(), program_, capacity),
+      readout_memory_(*context_, program_.vocabulary_size(), capacity.slots),
       capture_stream_(context_->make_stream()) {
   if (context_->blas() != nullptr)
     blas_workspace_ = context_->allocate_zeroed(Blas::kWorkspaceBytes);
@@ -79,25 +80,6 @@ GraphExec CudaExecutor::record(const std::function<void(Queue)>& launch_all) con
   cudaGraphExec_t executable = nullptr;
   check(cudaGraphInstantiate(&executable, graph.get(), 0), "prepare a step");
   return GraphExec(executable);
-}
-
-Staging CudaExecutor::borrow_staging(std::size_t bytes) {
-  Staging staging;
-  {
-    const std::lock_guard lock(staging_mutex_);
-    if (!spare_staging_.empty()) {
-      staging = std::move(spare_staging_.back());
-      spare_staging_.pop_back();
-    }
-  }
-  if (staging.bytes >= bytes) return staging;
-  staging = {};
-  return {bytes, context_->allocate_zeroed(bytes), context_->allocate_pinned(bytes)};
-}
-
-void CudaExecutor::return_staging(Staging staging) {
-  const std::lock_guard lock(staging_mutex_);
-  spare_staging_.push_back(std::move(staging));
 }
 
 void CudaExecutor::clear(int slot) {

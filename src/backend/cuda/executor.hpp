@@ -2,17 +2,10 @@
 
 #include <mutex>
 
+#include "backend/cuda/readout.hpp"
 #include "backend/cuda/recorder.hpp"
 
 namespace godwit::cuda {
-
-/// Scores on their way to the host. They leave the logits buffer at the device's own speed, so that
-/// the next step need not wait for the bus.
-struct Staging {
-  std::size_t bytes = 0;
-  DeviceMemory device;
-  PinnedMemory host;
-};
 
 /// Runs jobs and the calls on slots in one stream.
 class CudaExecutor final : public Executor, public std::enable_shared_from_this<CudaExecutor> {
@@ -32,7 +25,8 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
 
   [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] const Program& program() const { return program_; }
-  [[nodiscard]] const Slots& slots() const { return slots_; }
+  [[nodiscard]] Slots& slots() { return slots_; }
+  [[nodiscard]] ReadoutMemory& readout_memory() { return readout_memory_; }
   [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
   [[nodiscard]] cudaStream_t return_stream() const { return return_stream_.get(); }
 
@@ -49,9 +43,6 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   /// The first graph starts with what `prologue` launches.
   Captured capture(const StepInfo& info, StepView step, const std::function<void(Queue)>& prologue);
 
-  Staging borrow_staging(std::size_t bytes);
-  void return_staging(Staging staging);
-
  private:
   GraphExec record(const std::function<void(Queue)>& launch_all) const;
 
@@ -62,14 +53,12 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   Stream stream_;
   Stream return_stream_;
   Slots slots_;
+  ReadoutMemory readout_memory_;
   DeviceMemory blas_workspace_;
 
   std::mutex capturing_;
   Stream capture_stream_;
   Buffers buffers_;
-
-  std::mutex staging_mutex_;
-  std::vector<Staging> spare_staging_;
 };
 
 }  // namespace godwit::cuda

@@ -4,22 +4,19 @@
 #include <utility>
 
 #include "backend/cuda/host_call.hpp"
-#include "backend/cuda/kernels/sample.hpp"
 
 namespace godwit::cuda {
 namespace {
 
-/// Where the parts of a job's memory start. The step comes first, and has a copy on the device.
+/// Where the parts of a step start, in pinned memory and in its copy on the device.
 struct Layout {
   explicit Layout(const StepInfo& info)
       : runs(kRows + info.token_rows() * sizeof(StepRow)),
         outputs(runs + info.token_rows() * sizeof(std::int32_t)),
-        draws(round_up(outputs + info.output_rows * sizeof(std::int32_t), 16)),
-        tokens(draws + info.output_rows * sizeof(Draw)),
-        end(tokens + info.output_rows * sizeof(TokenId)) {}
+        end(round_up(outputs + info.output_rows * sizeof(std::int32_t), 16)) {}
 
   static constexpr std::size_t kRows = sizeof(StepCounts);
-  std::size_t runs, outputs, draws, tokens, end;
+  std::size_t runs, outputs, end;
 };
 
 template <class T, class Memory>
@@ -35,13 +32,15 @@ class CudaJob final : public Job {
         info_(info),
         layout_(info),
         host_(context_.allocate_pinned(layout_.end)),
-        device_(context_.allocate_zeroed(layout_.draws)),
-        done_(context_.make_event()) {
+        device_(context_.allocate_zeroed(layout_.end)),
+        done_(context_.make_event()),
+        reader_(executor_->readout_memory()) {
+    if (info.token_rows() == 0) return;
     const StepView step{at<StepCounts>(device_, 0), at<StepRow>(device_, Layout::kRows),
                         at<std::int32_t>(device_, layout_.runs),
                         at<std::int32_t>(device_, layout_.outputs)};
     captured_ = executor_->capture(info, step, [&](Queue queue) {
-      import_step(queue, host_.get(), device_.get(), static_cast<int>(layout_.draws));
+      import_step(queue, host_.get(), device_.get(), static_cast<int>(layout_.end));
     });
   }
 
@@ -49,7 +48,7 @@ class CudaJob final : public Job {
 
   void load(const Step& step) override {
     check(settle(), "run a step");
-    release_staging();
+    reader_.release();
     *at<StepCounts>(host_, 0) = {static_cast<int>(step.rows.size()), step.decode_rows,
                                  static_cast<int>(step.runs.size()),
                                  static_cast<int>(step.outputs.size())};
@@ -63,6 +62,7 @@ class CudaJob final : public Job {
   void submit() override {
     context_.activate();
     unfinished_ = true;
+    for (const std::int32_t first : step_.runs) executor_->slots().await(step_.rows[first].slot);
     if (!step_.embeddings.empty()) upload_embeddings();
     for (const auto& [graph, then] : captured_.stages) {
       check(cudaGraphLaunch(graph.get(), executor_->stream()), "run a step");
@@ -71,27 +71,28 @@ class CudaJob final : public Job {
     }
   }
 
-  void finish(std::span<const Draw> draws, Scores scores) override {
+  void finish(const Readout& readout) override {
     context_.activate();
-    draw_count_ = static_cast<int>(draws.size());
-    std::ranges::copy(draws, at<Draw>(host_, layout_.draws));
-    sample({executor_->stream()}, logits(), at<Draw>(host_, layout_.draws), draw_count_,
-           executor_->slots().sampled(), at<TokenId>(host_, layout_.tokens));
-    const int outputs = scores == Scores::None ? 0 : step_.count(RowSet::Outputs);
-    score_count_ = std::int64_t{outputs} * logits().width;
-    if (outputs > 0) {
-      return_scores(outputs, scores);
-    } else {
-      mark_done(executor_->stream());
+    unfinished_ = true;
+    for (const Draw& draw : readout.draws) executor_->slots().await(draw.slot);
+    const int outputs = step_.count(RowSet::Outputs);
+    reader_.start(executor_->stream(), readout,
+                  outputs > 0 ? buffer(executor_->program().logits) : Rows{}, outputs,
+                  executor_->slots().sampled());
+    mark_done(executor_->stream());
+    if (reader_.has_scores()) {
+      // On a stream of their own, so that the next step need not wait for the bus.
+      cudaStream_t stream = executor_->return_stream();
+      check(cudaStreamWaitEvent(stream, done_.get()), "read logits");
+      reader_.fetch_scores(stream);
+      mark_done(stream);
     }
     unfinished_ = false;
   }
 
   JobOutput back() override {
-    wait();
-    JobOutput result = output();
-    release_staging();
-    return result;
+    check(cudaEventSynchronize(done_.get()), "run a step");
+    return reader_.take();
   }
 
   void back(Callback callback) override {
@@ -111,7 +112,7 @@ class CudaJob final : public Job {
     std::exception_ptr failure;
     try {
       check(status, "run a step");
-      result = job.output();
+      result = job.reader_.take();
     } catch (...) {
       failure = std::current_exception();
     }
@@ -122,7 +123,6 @@ class CudaJob final : public Job {
   [[nodiscard]] const Rows& buffer(BufferId id) const {
     return captured_.buffers[id.index]->rows();
   }
-  [[nodiscard]] const Rows& logits() const { return buffer(executor_->program().logits); }
 
   void mark_done(cudaStream_t stream) { check(cudaEventRecord(done_.get(), stream), "run a step"); }
   /// Waits until the device has let go of this job's memory, also after a use that threw.
@@ -130,7 +130,6 @@ class CudaJob final : public Job {
     if (std::exchange(unfinished_, false)) cudaStreamSynchronize(executor_->stream());
     return cudaEventSynchronize(done_.get());
   }
-  void wait() const { check(cudaEventSynchronize(done_.get()), "run a step"); }
 
   /// Straight into the rows that Embed would write, one copy for each stretch of them.
   void upload_embeddings() const {
@@ -150,37 +149,6 @@ class CudaJob final : public Job {
     }
   }
 
-  void return_scores(int outputs, Scores scores) {
-    const std::size_t row_size = logits().width * sizeof(float);
-    cudaStream_t stream = executor_->stream();
-    staging_ = executor_->borrow_staging(info_.output_rows * row_size);
-    if (scores == Scores::Probabilities) {
-      softmax({stream}, logits(), outputs, at<float>(staging_.device, 0));
-    } else {
-      check(cudaMemcpy2DAsync(staging_.device.get(), row_size, logits().data,
-                              logits().stride * sizeof(float), row_size, outputs,
-                              cudaMemcpyDeviceToDevice, stream),
-            "read logits");
-    }
-    mark_done(stream);
-    cudaStream_t back_stream = executor_->return_stream();
-    check(cudaStreamWaitEvent(back_stream, done_.get()), "read logits");
-    check(cudaMemcpyAsync(staging_.host.get(), staging_.device.get(), outputs * row_size,
-                          cudaMemcpyDeviceToHost, back_stream),
-          "read logits");
-    mark_done(back_stream);
-  }
-
-  void release_staging() {
-    if (staging_.bytes > 0) executor_->return_staging(std::exchange(staging_, {}));
-  }
-
-  [[nodiscard]] JobOutput output() const {
-    const auto* tokens = at<TokenId>(host_, layout_.tokens);
-    const auto* scores = reinterpret_cast<const float*>(staging_.host.get());
-    return {{tokens, tokens + draw_count_}, {scores, scores + score_count_}};
-  }
-
   std::shared_ptr<CudaExecutor> executor_;
   const Context& context_;
   StepInfo info_;
@@ -188,12 +156,10 @@ class CudaJob final : public Job {
   PinnedMemory host_;
   DeviceMemory device_;
   Event done_;
+  Reader reader_;
   CudaExecutor::Captured captured_;
   Step step_;
-  Staging staging_;
   bool unfinished_ = false;
-  int draw_count_ = 0;
-  std::int64_t score_count_ = 0;
   Callback callback_;
 };
 

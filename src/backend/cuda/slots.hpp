@@ -4,20 +4,30 @@
 #include <vector>
 
 #include "backend/cuda/resources.hpp"
-#include "graph/program.hpp"
+#include "graph/device.hpp"
 
 namespace godwit::cuda {
 
 /// Every slot's state, one slot after another, and its last sampled token.
+///
+/// Copies to and from host slots run on a stream of their own. So do other copies and clears of a
+/// slot that such a transfer still involves, lest they hold up the steps behind them.
 class Slots {
  public:
-  /// The calls below are ordered in `stream`.
-  Slots(const Context& context, cudaStream_t stream, const Program& program, int count);
+  /// The calls below take effect in the order of `stream`.
+  Slots(const Context& context, cudaStream_t stream, const Program& program,
+        const Capacity& capacity);
+  Slots(const Slots&) = delete;
+  Slots& operator=(const Slots&) = delete;
+  ~Slots();
 
   [[nodiscard]] StatePart part(StateId id) const {
     return {start(0) + offsets_[id.index], stride_};
   }
   [[nodiscard]] TokenId* sampled() const { return reinterpret_cast<TokenId*>(sampled_.get()); }
+
+  /// Comes before work in the stream that touches a slot.
+  void await(int slot);
 
   void clear(int slot);
   void load(int slot, std::span<const float> state);
@@ -25,6 +35,11 @@ class Slots {
   void copy(int from, int to);
 
  private:
+  struct Transfer {
+    Event done;
+    bool pending = false;
+  };
+
   [[nodiscard]] float* start(int slot) const {
     return reinterpret_cast<float*>(states_.get()) + slot * stride_;
   }
@@ -32,13 +47,26 @@ class Slots {
   /// Calls `visit(index on the host, index on the device)` for each value of a state.
   template <class Visit>
   void for_values(const Visit& visit) const;
+  /// Where a slot of either kind is. A host slot gets its memory here.
+  void* address(int slot);
+  /// Whether a slot is on the host, or a transfer may still involve it.
+  bool aside(int slot);
+  /// Calls `enqueue(stream)` with the stream for work on these slots.
+  template <class Enqueue>
+  void order(std::initializer_list<int> slots, const Enqueue& enqueue);
 
+  const Context& context_;
   cudaStream_t stream_;
   std::vector<StateSpec> parts_;
   std::vector<std::int64_t> offsets_;
   std::int64_t stride_ = 0;
   DeviceMemory states_;
   DeviceMemory sampled_;
+
+  std::vector<Transfer> transfers_;  ///< The latest of each slot on the device.
+  std::vector<PinnedMemory> host_states_;
+  Stream transfer_stream_;
+  Event reached_;
 };
 
 }  // namespace godwit::cuda

@@ -1,220 +1,373 @@
 #include <cfloat>
 
-#include "backend/cuda/kernels/common.cuh"
 #include "backend/cuda/kernels/sample.hpp"
+#include "backend/cuda/kernels/select.cuh"
 
-// Sampling and softmax, with a block for each row. Nothing is sorted: top-k and top-p are
-// thresholds found by histograms, whose sums are integers and so do not depend on timing.
+// Draws, probes and scores. But for greedy draws, a block takes a whole row.
 
 namespace godwit::cuda {
 namespace {
 
-constexpr int kThreads = 1024;
-
-/// Calls `visit(id, logit)` for this thread's share of a row, in rising order of id.
-template <class Visit>
-__device__ void for_logits(const float* row, int size, const Visit& visit) {
-#pragma unroll 8
-  for (int id = threadIdx.x * 4; id < size; id += kThreads * 4) {
-    const Quad logits = load<4>(row + id);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if (id + i < size) visit(id + i, logits[i]);
-    }
-  }
+__device__ Tokens row_of(const LogitRows& rows, int row) {
+  return {row < rows.output_count ? at<float>(rows.outputs, row)
+                                  : at<float>(rows.supplied, row - rows.output_count),
+          rows.width};
 }
 
+/// Copies a value from pinned memory to every thread, with one trip over the bus.
+template <class T>
+__device__ T fetch_once(const T* from) {
+  __shared__ unsigned words[sizeof(T) / sizeof(unsigned)];
+  __syncthreads();
+  if (threadIdx.x < sizeof(T) / sizeof(unsigned))
+    words[threadIdx.x] = reinterpret_cast<const unsigned*>(from)[threadIdx.x];
+  __syncthreads();
+  T value;
+  memcpy(&value, words, sizeof value);
+  return value;
+}
+
+/// The first of the largest logits. NaN counts as +infinity.
 struct Best {
   float logit = -INFINITY;
-  int id = kNoToken;
+  int id = 0;
+
+  __device__ void take(int index, float value) {
+    value = fminf(value, INFINITY);
+    if (value > logit) *this = {value, index};
+  }
+  [[nodiscard]] __device__ TokenId token() const { return isfinite(logit) ? id : kNoToken; }
+
+  /// As a number that is larger for the better one.
+  [[nodiscard]] __device__ Key packed() const {
+    const unsigned bits = __float_as_uint(logit + 0.0F);  // Makes -0 equal to 0.
+    return Key{bits >> 31 != 0 ? ~bits : bits | 1U << 31} << 32 | ~static_cast<unsigned>(id);
+  }
+  __device__ static Best unpacked(Key key) {
+    const auto bits = static_cast<unsigned>(key >> 32);
+    return {__uint_as_float(bits >> 31 != 0 ? bits ^ 1U << 31 : ~bits), ~static_cast<int>(key)};
+  }
 };
 
-__device__ Best warp_best(Best best) {
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    const float logit = __shfl_xor_sync(kAllLanes, best.logit, distance);
-    const int id = __shfl_xor_sync(kAllLanes, best.id, distance);
-    if (logit > best.logit || (logit == best.logit && id < best.id)) best = {logit, id};
-  }
-  return best;
-}
-
-/// The first of the largest logits, with the id kNoToken if there is none to draw.
-__device__ Best find_best(const float* row, int size) {
-  __shared__ float logits[kWarp];
-  __shared__ int ids[kWarp];
+__device__ Best find_best(const Tokens& row) {
   Best best;
-  bool finite = true;
-  for_logits(row, size, [&](int id, float logit) {
-    finite &= logit < INFINITY;
-    if (logit > best.logit) best = {logit, id};
-  });
-  best = warp_best(best);
-  if (threadIdx.x % kWarp == 0) {
-    logits[threadIdx.x / kWarp] = best.logit;
-    ids[threadIdx.x / kWarp] = best.id;
-  }
-  if (__syncthreads_and(finite) == 0) return {NAN, kNoToken};
-  return warp_best({logits[threadIdx.x % kWarp], ids[threadIdx.x % kWarp]});
+  row.for_each([&](int index, float logit) { best.take(index, logit); });
+  return Best::unpacked(block_max(best.packed()));
 }
 
-struct Prefix {
-  unsigned before;  ///< The sum over the threads before this one.
-  unsigned total;
-};
-
-__device__ Prefix block_prefix(unsigned value) {
-  __shared__ unsigned warp_totals[kWarp];
-  const unsigned lane = threadIdx.x % kWarp;
-  const unsigned warp = threadIdx.x / kWarp;
-  unsigned running = value;
-  for (unsigned distance = 1; distance < kWarp; distance *= 2) {
-    const unsigned below = __shfl_up_sync(kAllLanes, running, distance);
-    if (lane >= distance) running += below;
-  }
-  __syncthreads();
-  if (lane == kWarp - 1) warp_totals[warp] = running;
-  __syncthreads();
-  return {running - value + warp_sum(lane < warp ? warp_totals[lane] : 0),
-          warp_sum(warp_totals[lane])};
-}
-
-/// A row of logits at a temperature, in integers.
-struct Distribution {
-  static constexpr int kDigitBits = 10;
-  static constexpr int kRankBits = 3 * kDigitBits;
-  /// The rank of a token more than 32 nats below the best, whose mass is zero.
-  static constexpr unsigned kFar = 1U << kRankBits;
-
-  const float* row;
-  int size;
+/// Probabilities at a temperature, up to a factor.
+struct Weights {
   float peak;
   float scale;
-  float mass_of_best = 0;
 
-  [[nodiscard]] __device__ float weight(float logit) const {
-    return __expf((logit - peak) * scale);
-  }
-  /// Grows with the distance from the best logit. Being linear, it spreads a row over many bins.
-  [[nodiscard]] __device__ unsigned rank(float logit) const {
-    return static_cast<unsigned>(fminf((peak - logit) * scale, 32) * (kFar / 32));
-  }
-  /// The probability, in units of 2^-31.
-  [[nodiscard]] __device__ unsigned mass(float logit) const {
-    return __float2uint_rn(weight(logit) * mass_of_best);
+  __device__ float operator()(float logit) const { return __expf((logit - peak) * scale); }
+};
+
+__device__ float total_weight(const Tokens& row, Weights weights) {
+  float sum = 0;
+  row.for_each([&](int, float logit) { sum += weights(logit); });
+  return block_sum(sum);
+}
+
+/// A probability in units of 2^-31.
+struct Masses {
+  Weights weights;
+  float unit;
+
+  __device__ Masses(Weights of, float total) : weights(of), unit(0x1p31F / total) {}
+  __device__ unsigned operator()(float logit) const {
+    return __float2uint_rn(weights(logit) * unit);
   }
 };
 
-/// Narrows `limit`, below which tokens are kept, to the least at which their `amount(logit)` adds
-/// up to `goal(their total)`. Each pass over the row fixes one digit.
-template <class Amount, class Goal>
-__device__ unsigned narrow(const Distribution& logits, unsigned limit, const Amount& amount,
-                           const Goal& goal) {
-  constexpr int kBits = Distribution::kDigitBits;
-  static_assert(kThreads == 1 << kBits);
-  __shared__ unsigned bins[kThreads];
-  __shared__ unsigned chosen[2];
-  unsigned digits = 0;
-  unsigned needed = 0;
-  for (int shift = Distribution::kRankBits - kBits; shift >= 0; shift -= kBits) {
-    bins[threadIdx.x] = 0;
-    __syncthreads();
-    for_logits(logits.row, logits.size, [&](int, float logit) {
-      const unsigned rank = logits.rank(logit);
-      if (rank >= limit || rank >> (shift + kBits) != digits) return;
-      if (const unsigned some = amount(logit)) atomicAdd(&bins[(rank >> shift) % kThreads], some);
-    });
-    __syncthreads();
-    const unsigned own = bins[threadIdx.x];
-    const Prefix prefix = block_prefix(own);
-    if (needed == 0) needed = max(1U, goal(prefix.total));
-    if (needed > prefix.total) return limit;
-    if (prefix.before < needed && needed <= prefix.before + own) {
-      chosen[0] = threadIdx.x;
-      chosen[1] = needed - prefix.before;
-    }
-    __syncthreads();
-    digits = digits << kBits | chosen[0];
-    needed = chosen[1];
+/// The tokens that a sampler has kept so far.
+struct Kept {
+  Tokens tokens;
+  Order order;
+  float floor = -INFINITY;
+
+  [[nodiscard]] __device__ bool has(int index, float logit) const {
+    return logit >= floor && order.keeps(index, logit);
   }
-  return digits + 1;
+  [[nodiscard]] __device__ float total(Weights weights) const {
+    float sum = 0;
+    tokens.for_each([&](int index, float logit) { sum += has(index, logit) ? weights(logit) : 0; });
+    return block_sum(sum);
+  }
+  [[nodiscard]] __device__ float peak() const {
+    float best = -INFINITY;
+    tokens.for_each(
+        [&](int index, float logit) { best = has(index, logit) ? fmaxf(best, logit) : best; });
+    return block_max(best);
+  }
+};
+
+/// The logit whose surprise is the entropy.
+__device__ float mean_logit(const Tokens& row, Weights weights, float total) {
+  float below = 0;
+  row.for_each(
+      [&](int, float logit) { below += weights(logit) * fminf(weights.peak - logit, FLT_MAX); });
+  return weights.peak - block_sum(below) / total;
 }
 
-__global__ void __launch_bounds__(kThreads)
-    sample_kernel(Rows all_logits, const Draw* draws, TokenId* sampled, TokenId* tokens) {
-  __shared__ alignas(Draw) unsigned shared_draw[sizeof(Draw) / sizeof(unsigned)];
-  await_inputs();
-  // The draws are in host memory, so each is fetched once.
-  if (threadIdx.x < sizeof(Draw) / sizeof(unsigned)) {
-    shared_draw[threadIdx.x] = reinterpret_cast<const unsigned*>(draws + blockIdx.x)[threadIdx.x];
+/// Keeps the tokens within a distance of the centre, and the next one.
+__device__ void keep_through(Kept& kept, float distance) {
+  Key next = Order::kAllFinite;
+  kept.tokens.for_each([&](int index, float logit) {
+    if (kept.order.centre - logit > distance) next = min(next, kept.order.key(index, logit));
+  });
+  kept.order.last = ~block_max(~next);
+}
+
+__device__ Kept truncate(const Tokens& row, const Sampler& sampler, Weights weights) {
+  const bool by_count = sampler.top_k > 0 && sampler.top_k < row.size;
+  const bool by_mass = sampler.top_p < 1;
+  const bool by_surprise = sampler.most_surprise < INFINITY;
+  const bool of_all = !by_count || sampler.temperature_last;
+  const float total =
+      sampler.typical || by_surprise || (by_mass && of_all) ? total_weight(row, weights) : 0;
+
+  Kept kept{row,
+            {sampler.typical ? mean_logit(row, weights, total) : weights.peak, Order::kAllFinite}};
+  if (by_count) {
+    narrow(kept.tokens, kept.order, Counting{},
+           [&](unsigned) { return static_cast<unsigned>(sampler.top_k); });
+  }
+  if (by_mass) {
+    const Masses masses(weights, of_all ? total : kept.total(weights));
+    narrow(kept.tokens, kept.order, masses, [&](unsigned left) {
+      const double share = sampler.top_p;
+      return sampler.temperature_last ? __double2uint_rd(share * 0x1p31) + 1
+                                      : __double2uint_ru(share * left);
+    });
+  }
+  if (by_surprise)
+    keep_through(kept, (sampler.most_surprise * logf(2) - logf(total)) / weights.scale);
+  return kept;
+}
+
+/// Calls `choose(token, share)` in one thread.
+template <class Choose>
+__device__ void pick(const Kept& kept, Weights weights, float uniform, const Choose& choose) {
+  __shared__ unsigned chosen_warp;
+  __shared__ unsigned mass_before;
+  const Tokens& tokens = kept.tokens;
+  const float total = kept.total(weights);
+  const Masses masses(weights, total);
+  const auto mass = [&](int index, float logit) {
+    return kept.has(index, logit) ? masses(logit) : 0;
+  };
+
+  // The target falls in one warp's span, which the whole block then shares.
+  unsigned own = 0;
+  tokens.for_each([&](int index, float logit) { own += mass(index, logit); });
+  const Prefix spans = block_prefix(own);
+  const unsigned target = __double2uint_rd(static_cast<double>(uniform) * spans.total);
+  const unsigned span_mass = warp_sum(own);
+  if (threadIdx.x % kWarp == 0 && target >= spans.before && target - spans.before < span_mass) {
+    chosen_warp = threadIdx.x / kWarp;
+    mass_before = spans.before;
   }
   __syncthreads();
-  Draw draw;
-  memcpy(&draw, shared_draw, sizeof draw);
-  const Sampler sampler = draw.sampler;
-  const auto choose = [&](TokenId token) { sampled[draw.slot] = tokens[blockIdx.x] = token; };
 
-  const float* row = at<float>(all_logits, draw.output);
-  const int size = all_logits.width;
-  const Best best = find_best(row, size);
-  if (sampler.temperature == 0 || best.id == kNoToken) {
-    if (threadIdx.x == 0) choose(best.id);
-    return;
+  const int stretch = (tokens.span() + kRowThreads - 1) / kRowThreads;
+  const int start = chosen_warp * tokens.span();
+  const int first = start + threadIdx.x * stretch;
+  const int end = min(first + stretch, min(tokens.size, start + tokens.span()));
+  own = 0;
+  for (int index = first; index < end; ++index) own += mass(index, tokens.logits[index]);
+  unsigned sum = mass_before + block_prefix(own).before;
+  for (int index = first; index < end && sum <= target; ++index) {
+    const float logit = tokens.logits[index];
+    sum += mass(index, logit);
+    if (sum > target) choose(tokens.id(index), weights(logit) / total);
   }
-
-  Distribution logits{row, size, best.logit, fminf(1 / sampler.temperature, FLT_MAX)};
-  float weights = 0;
-  for_logits(row, size, [&](int, float logit) { weights += logits.weight(logit); });
-  logits.mass_of_best = 0x1p31F / block_sum(weights);
-
-  unsigned limit = Distribution::kFar;
-  if (sampler.top_k > 0 && sampler.top_k < size) {
-    limit = narrow(
-        logits, limit, [](float) { return 1U; },
-        [&](unsigned) { return static_cast<unsigned>(sampler.top_k); });
-  }
-  if (sampler.top_p < 1) {
-    limit = narrow(
-        logits, limit, [&](float logit) { return logits.mass(logit); },
-        [&](unsigned total) {
-          return __double2uint_ru(static_cast<double>(sampler.top_p) * total);
-        });
-  }
-
-  // Each thread adds up a stretch of ids, and the one whose stretch holds the target walks it.
-  const auto kept = [&](int id) { return logits.rank(row[id]) < limit ? logits.mass(row[id]) : 0; };
-  const int stretch = (size + kThreads - 1) / kThreads;
-  const int first = threadIdx.x * stretch;
-  unsigned own = 0;
-  for (int id = first; id < min(size, first + stretch); ++id) own += kept(id);
-  const Prefix prefix = block_prefix(own);
-  const unsigned target = __double2uint_rd(static_cast<double>(sampler.uniform) * prefix.total);
-  if (target < prefix.before || target >= prefix.before + own) return;
-  int id = first;
-  for (unsigned sum = prefix.before + kept(id); sum <= target;) sum += kept(++id);
-  choose(id);
 }
 
-__global__ void __launch_bounds__(kThreads) softmax_kernel(Rows logits, float* out) {
+__device__ Tokens adjusted(const Tokens& row, const Draw& draw, const DrawArgs& args) {
+  if (draw.adjustments == 0 && draw.mask < 0) return row;
+  float* copy = at<float>(args.scratch, blockIdx.x);
+  const Adjustment* adjustments = args.adjustments + draw.first_adjustment;
+  // Fetched early, so that the copy hides the bus.
+  Adjustment adjustment = threadIdx.x < draw.adjustments ? adjustments[threadIdx.x] : Adjustment{};
+
+  // A warp takes 32 words of the mask, and their 1,024 logits.
+  const int lane = threadIdx.x % kWarp;
+  const int words = args.scratch.stride / 32;
+  for (int first = threadIdx.x - lane; first < words; first += kRowThreads) {
+    const unsigned word = draw.mask >= 0 && first + lane < words
+                              ? args.masks[std::int64_t{draw.mask} * words + first + lane]
+                              : ~0U;
+    Quad quads[8];
+#pragma unroll
+    for (int n = 0; n < 8; ++n) {
+      const int column = first * 32 + (n * kWarp + lane) * 4;
+      if (column < row.size) quads[n] = load<4>(row.logits + column);
+    }
+#pragma unroll
+    for (int n = 0; n < 8; ++n) {
+      const int column = first * 32 + (n * kWarp + lane) * 4;
+      const unsigned bits = __shfl_sync(kAllLanes, word, n * 4 + lane / 8) >> lane % 8 * 4;
+      for (int i = 0; i < 4; ++i) quads[n][i] = (bits >> i & 1) != 0 ? quads[n][i] : -INFINITY;
+      if (column < row.size) store(copy + column, quads[n]);
+    }
+  }
+  __syncthreads();
+  for (int n = threadIdx.x; n < draw.adjustments; n += kRowThreads) {
+    if (n >= kRowThreads) adjustment = adjustments[n];
+    if (copy[adjustment.token] != -INFINITY) copy[adjustment.token] += adjustment.amount;
+  }
+  __syncthreads();
+  return {copy, row.size};
+}
+
+__device__ void record(const DrawResults& results, int draw, int slot, TokenId token, float share) {
+  results.sampled[slot] = results.tokens[draw] = token;
+  results.shares[draw] = token == kNoToken ? 0 : share;
+}
+
+__global__ void __launch_bounds__(kRowThreads)
+    draw_kernel(const LogitRows logits, const DrawArgs args) {
   await_inputs();
-  const float* row = at<float>(logits, blockIdx.x);
-  const float peak = find_best(row, logits.width).logit;
-  float sum = 0;
-  for_logits(row, logits.width, [&](int, float logit) { sum += expf(logit - peak); });
-  const float scale = 1 / block_sum(sum);
-  out += std::int64_t{blockIdx.x} * logits.width;
-  for (int id = threadIdx.x; id < logits.width; id += kThreads)
-    out[id] = expf(row[id] - peak) * scale;
+  for (int n = blockIdx.x; n < args.count; n += gridDim.x) {
+    const Draw draw = fetch_once(args.draws + n);
+    const Sampler& sampler = draw.sampler;
+    const auto choose = [&](TokenId token, float share) {
+      record(args.results, n, draw.slot, token, share);
+    };
+    const Tokens row = adjusted(row_of(logits, draw.output), draw, args);
+    const Best best = find_best(row);
+    if (sampler.temperature == 0 || best.token() == kNoToken) {
+      if (threadIdx.x == 0) choose(best.token(), 1);
+      continue;
+    }
+
+    const float final_scale = fminf(1 / sampler.temperature, FLT_MAX);
+    const float scale = sampler.temperature_last ? 1 : final_scale;
+    Kept kept = truncate(row, sampler, {best.logit, scale});
+    const float peak = sampler.typical ? kept.peak() : best.logit;
+    if (sampler.min_p > 0) kept.floor = peak + logf(sampler.min_p) / scale;
+    pick(kept, {peak, final_scale}, sampler.uniform, choose);
+  }
+}
+
+constexpr int kGreedyThreads = 256;
+constexpr int kGreedyQuads = 4;
+
+/// As an argument, these reach the device sooner than from pinned memory.
+struct GreedyDraws {
+  int rows[kMostGreedyDraws];
+  int slots[kMostGreedyDraws];
+};
+
+/// Blocks share a row, and the last to finish gives the token.
+__global__ void __launch_bounds__(kGreedyThreads)
+    greedy_kernel(const LogitRows logits, const __grid_constant__ GreedyDraws draws,
+                  GreedyTally* tallies, DrawResults results) {
+  await_inputs();
+  const Tokens row = row_of(logits, draws.rows[blockIdx.y]);
+  const int first = (blockIdx.x * kGreedyQuads * kGreedyThreads + threadIdx.x) * 4;
+  Quad quads[kGreedyQuads];
+#pragma unroll
+  for (int n = 0; n < kGreedyQuads; ++n) {
+    const int column = first + n * kGreedyThreads * 4;
+    if (column < row.size) quads[n] = load<4>(row.logits + column);
+  }
+  Best best;
+#pragma unroll
+  for (int n = 0; n < 4 * kGreedyQuads; ++n) {
+    const int column = first + n / 4 * kGreedyThreads * 4 + n % 4;
+    if (column < row.size) best.take(column, quads[n / 4][n % 4]);
+  }
+  const Key found = block_max(best.packed());
+  if (threadIdx.x != 0) return;
+
+  GreedyTally& tally = tallies[blockIdx.y];
+  atomicMax(&tally.best, found);
+  __threadfence();
+  if (atomicInc(&tally.arrived, gridDim.x - 1) != gridDim.x - 1) return;
+  __threadfence();
+  record(results, blockIdx.y, draws.slots[blockIdx.y],
+         Best::unpacked(atomicExch(&tally.best, 0)).token(), 1);
+}
+
+__global__ void __launch_bounds__(kRowThreads)
+    probe_kernel(const LogitRows logits, const ProbeArgs args) {
+  await_inputs();
+  const PlacedProbe placed = fetch_once(args.probes + blockIdx.x);
+  const Probe& probe = placed.probe;
+  const TokenId token = probe.draw >= 0 && threadIdx.x == 0 ? args.tokens[probe.draw] : probe.token;
+  Alternative* alternatives = args.alternatives + placed.first_alternative;
+  const int own = threadIdx.x;
+
+  const Tokens row = row_of(logits, probe.output);
+  const Best best = find_best(row);
+  if (best.token() == kNoToken) {
+    if (own == 0) args.log_probs[blockIdx.x] = NAN;
+    if (own < probe.alternatives) alternatives[own] = {own, NAN};
+    return;
+  }
+  const float log_total = logf(total_weight(row, {best.logit, 1}));
+  const auto log_prob = [&](float logit) { return logit - best.logit - log_total; };
+  if (own == 0) args.log_probs[blockIdx.x] = token == kNoToken ? NAN : log_prob(row.logits[token]);
+  if (probe.alternatives == 0) return;
+
+  Tokens list = row;
+  Order order{best.logit, Order::kAll};
+  narrow(list, order, Counting{},
+         [&](unsigned) { return static_cast<unsigned>(probe.alternatives); });
+  if (own >= list.size || !order.keeps(own, list.logits[own])) return;
+  const Key key = order.key(own, list.logits[own]);
+  int place = 0;
+  for (int other = 0; other < list.size; ++other)
+    place += order.key(other, list.logits[other]) < key;
+  alternatives[place] = {list.id(own), log_prob(list.logits[own])};
+}
+
+__global__ void __launch_bounds__(kRowThreads)
+    score_kernel(const LogitRows logits, const std::int32_t* rows, bool softmax, float* out) {
+  await_inputs();
+  const Tokens row = row_of(logits, fetch_once(rows + blockIdx.x));
+  out += std::int64_t{blockIdx.x} * row.size;
+  float peak = 0;
+  float scale = 0;
+  if (softmax) {
+    const Best best = find_best(row);
+    peak = best.token() == kNoToken ? NAN : best.logit;
+    float sum = 0;
+    row.for_each([&](int, float logit) { sum += expf(logit - peak); });
+    scale = 1 / block_sum(sum);
+  }
+#pragma unroll 4
+  for (int id = threadIdx.x; id < row.size; id += kRowThreads)
+    out[id] = softmax ? expf(row.logits[id] - peak) * scale : row.logits[id];
 }
 
 }  // namespace
 
-void sample(Queue queue, Rows logits, const Draw* draws, int count, TokenId* sampled,
-            TokenId* tokens) {
-  launch(queue, sample_kernel, count, kThreads, logits, draws, sampled, tokens);
+void draw_greedily(Queue queue, const LogitRows& logits, std::span<const Draw> draws,
+                   GreedyTally* tallies, DrawResults results) {
+  GreedyDraws list{};
+  for (std::size_t i = 0; i < draws.size(); ++i) {
+    list.rows[i] = draws[i].output;
+    list.slots[i] = draws[i].slot;
+  }
+  const dim3 grid(ceil_div(logits.width, kGreedyQuads * kGreedyThreads * 4), draws.size());
+  launch(queue, greedy_kernel, grid, kGreedyThreads, logits, list, tallies, results);
 }
 
-void softmax(Queue queue, Rows logits, int rows, float* out) {
-  launch(queue, softmax_kernel, rows, kThreads, logits, out);
+void draw(Queue queue, const LogitRows& logits, const DrawArgs& args) {
+  launch(queue, draw_kernel, args.blocks, kRowThreads, logits, args);
+}
+
+void probe(Queue queue, const LogitRows& logits, const ProbeArgs& args) {
+  launch(queue, probe_kernel, args.count, kRowThreads, logits, args);
+}
+
+void score(Queue queue, const LogitRows& logits, const std::int32_t* rows, int count, Scores scores,
+           float* out) {
+  launch(queue, score_kernel, count, kRowThreads, logits, rows, scores == Scores::Probabilities,
+         out);
 }
 
 }  // namespace godwit::cuda

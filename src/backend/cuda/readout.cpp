@@ -1,0 +1,141 @@
+#include "backend/cuda/readout.hpp"
+
+namespace godwit::cuda {
+namespace {
+
+/// Cuts arrays from a block, or without one, only adds up their bytes.
+struct Cutter {
+  std::byte* block = nullptr;
+  std::size_t bytes = 0;
+
+  template <class T>
+  void operator()(std::span<T>& array, std::size_t count) {
+    if (block != nullptr) array = {reinterpret_cast<T*>(block + bytes), count};
+    bytes += round_up(count * sizeof(T), 128);
+  }
+};
+
+template <class T>
+std::vector<T> copy_of(std::span<T> array) {
+  return {array.begin(), array.end()};
+}
+
+}  // namespace
+
+ReadoutMemory::ReadoutMemory(const Context& owner, int vocabulary, int slots)
+    : context(owner),
+      adjusted(owner, std::min(slots, kMostDrawBlocks), std::max(vocabulary, 1), Encoding::F32),
+      tallies(owner.allocate_zeroed(kMostGreedyDraws * sizeof(GreedyTally))) {}
+
+Reader::Inputs Reader::lay_out(const Readout& readout) {
+  const Rows& shape = memory_.adjusted.rows();
+  const std::size_t score_rows = readout.scores == Scores::None ? 0 : readout.score_rows.size();
+  std::size_t alternatives = 0;
+  for (const Probe& probe : readout.probes) alternatives += probe.alternatives;
+
+  Inputs inputs;
+  const auto cut_all = [&](Cutter cut) {
+    cut(inputs.draws, readout.draws.size());
+    cut(inputs.adjustments, readout.adjustments.size());
+    cut(inputs.masks, readout.masks.size() * (shape.stride / 32));
+    cut(inputs.probes, readout.probes.size());
+    cut(inputs.score_rows, score_rows);
+    cut(inputs.supplied, readout.supplied.size() * shape.stride);
+    cut(tokens_, readout.draws.size());
+    cut(shares_, readout.draws.size());
+    cut(log_probs_, readout.probes.size());
+    cut(alternatives_, alternatives);
+    cut(scores_, score_rows * shape.width);
+    return cut.bytes;
+  };
+  const Context& context = memory_.context;
+  pinned_ = memory_.pinned.borrow(
+      cut_all({}), [&](std::size_t bytes) { return context.allocate_pinned(bytes); });
+  cut_all({pinned_.memory.get()});
+  if (const std::size_t rows = inputs.supplied.size_bytes() + scores_.size_bytes(); rows > 0) {
+    device_ = memory_.device.borrow(
+        rows, [&](std::size_t bytes) { return context.allocate_zeroed(bytes); });
+  }
+  return inputs;
+}
+
+void Reader::start_draws(Queue queue, const Readout& readout, const LogitRows& rows,
+                         const Inputs& inputs, TokenId* sampled) {
+  bool greedy = readout.draws.size() <= kMostGreedyDraws;
+  std::ranges::transform(readout.draws, inputs.draws.begin(), [&](Draw draw) {
+    draw.sampler = draw.sampler.simplified();
+    greedy = greedy && draw.sampler.temperature == 0 && draw.adjustments == 0 && draw.mask < 0;
+    return draw;
+  });
+  const DrawResults results{tokens_.data(), shares_.data(), sampled};
+  if (greedy) {
+    return draw_greedily(queue, rows, readout.draws,
+                         reinterpret_cast<GreedyTally*>(memory_.tallies.get()), results);
+  }
+
+  std::ranges::copy(readout.adjustments, inputs.adjustments.begin());
+  const std::size_t words = memory_.adjusted.rows().stride / 32;
+  std::uint32_t* next = inputs.masks.data();
+  for (const auto& mask : readout.masks) {
+    const std::size_t given = std::min(words, mask->size());
+    next = std::fill_n(std::copy_n(mask->data(), given, next), words - given, 0);
+  }
+  const auto count = static_cast<int>(readout.draws.size());
+  draw(queue, rows,
+       {inputs.draws.data(), count, inputs.adjustments.data(), inputs.masks.data(),
+        memory_.adjusted.rows(), std::min(count, memory_.adjusted.capacity()), results});
+}
+
+void Reader::start(cudaStream_t stream, const Readout& readout, const Rows& logits, int outputs,
+                   TokenId* sampled) {
+  const Inputs inputs = lay_out(readout);
+  const Rows& shape = memory_.adjusted.rows();
+  const LogitRows rows{logits, outputs, {device_rows(), shape.stride, shape.width}, shape.width};
+  const Queue queue{stream};
+
+  if (!readout.supplied.empty()) {
+    for (std::size_t i = 0; i < readout.supplied.size(); ++i)
+      std::ranges::copy(*readout.supplied[i], &inputs.supplied[i * shape.stride]);
+    check(cudaMemcpyAsync(device_rows(), inputs.supplied.data(), inputs.supplied.size_bytes(),
+                          cudaMemcpyHostToDevice, stream),
+          "upload logits");
+  }
+
+  start_draws(queue, readout, rows, inputs, sampled);
+
+  std::int32_t alternatives = 0;
+  for (std::size_t i = 0; i < readout.probes.size(); ++i) {
+    inputs.probes[i] = {readout.probes[i], alternatives};
+    alternatives += readout.probes[i].alternatives;
+  }
+  probe(queue, rows,
+        {inputs.probes.data(), static_cast<int>(inputs.probes.size()), tokens_.data(),
+         log_probs_.data(), alternatives_.data()});
+
+  if (!has_scores()) return;
+  std::ranges::copy(readout.score_rows, inputs.score_rows.begin());
+  float* scores = device_rows() + inputs.supplied.size();
+  score(queue, rows, inputs.score_rows.data(), static_cast<int>(inputs.score_rows.size()),
+        readout.scores, scores);
+  device_scores_ = scores;
+}
+
+void Reader::fetch_scores(cudaStream_t stream) const {
+  check(cudaMemcpyAsync(scores_.data(), device_scores_, scores_.size_bytes(),
+                        cudaMemcpyDeviceToHost, stream),
+        "read logits");
+}
+
+JobOutput Reader::take() {
+  JobOutput output{copy_of(tokens_), copy_of(shares_), copy_of(log_probs_), copy_of(alternatives_),
+                   copy_of(scores_)};
+  release();
+  return output;
+}
+
+void Reader::release() {
+  memory_.pinned.take_back(pinned_);
+  memory_.device.take_back(device_);
+}
+
+}  // namespace godwit::cuda
