@@ -30,6 +30,7 @@ struct ModelOptions {
   int token_chunk_size = 0;     ///< 0 leaves it to the device.
 
   Precision precision = Precision::Fp16;
+  Precision state_precision = Precision::Fp32;  ///< Fp16 needs every layer on a GPU.
   Quantisation quantisation;
   std::vector<Lora> loras;          ///< Merged in this order.
   std::filesystem::path state;      ///< A tuned or saved state for every sequence to start from.

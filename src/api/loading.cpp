@@ -52,7 +52,8 @@ LoadedModel load_onto(std::shared_ptr<Device> device, const Checkpoint& checkpoi
                    .progress = options.load_progress,
                    .quantisation = options.quantisation,
                    .hooks = options.hooks,
-                   .device_layers = options.gpu_layers};
+                   .device_layers = options.gpu_layers,
+                   .state_precision = options.state_precision};
   if (device->info().kind != DeviceKind::Cpu &&
       (options.embed_on_cpu || options.gpu_layers < define_model(checkpoint).info.layers)) {
     load.host = open_selected("cpu", options);

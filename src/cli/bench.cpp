@@ -48,11 +48,12 @@ void bench(const BenchFlags& flags) {
       {"weights", describe_weights(model.definition.program)},
       {"gpu_layers",
        info.kind == DeviceKind::Cpu ? 0 : model.definition.info.layers - model.host_layers},
-      {"state_precision", "fp32"},
+      {"state_precision", name_of(flags.model.state_precision)},
       {"token_chunk_size", chunk_size},
   };
   if (random) report["density"] = shape.density;
-  note(fmt::format("Chunks of {} tokens; fp32 state{}", chunk_size,
+  note(fmt::format("Chunks of {} tokens; {} state{}", chunk_size,
+                   name_of(flags.model.state_precision),
                    random ? fmt::format("; feed-forward density {}", shape.density) : ""));
 
   if (!flags.json) print(fmt::format("{:<12}{:>12}\n", "cell", "tokens/s"));

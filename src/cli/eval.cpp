@@ -38,11 +38,13 @@ double ratio(auto part, std::int64_t whole) {
 ModelFlags baseline_flags(const EvalFlags& flags) {
   ModelFlags baseline = flags.model;
   baseline.quantisation = {};
+  baseline.state_precision = Precision::Fp32;
   baseline.precision = flags.baseline_precision.value_or(baseline.precision);
   if (!flags.baseline.empty()) {
     baseline.name = flags.baseline;
   } else if (flags.model.quantisation.of_layer(0) == Scheme::None &&
-             baseline.precision == flags.model.precision) {
+             baseline.precision == flags.model.precision &&
+             baseline.state_precision == flags.model.state_precision) {
     fail(ErrorCode::InvalidArgument,
          "--kl would compare the model with itself. Add -q, --quant-nf4 or --quant-sf4, or name "
          "another --baseline or --baseline-precision.");

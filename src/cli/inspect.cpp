@@ -45,8 +45,8 @@ std::string describe_ranks(const ModelInfo::Ranks& ranks) {
 }
 
 void show_sizes(const ModelSource& source, const Device& device, const ModelFlags& flags) {
-  const Definition definition =
-      define_model(source.checkpoint, {flags.precision, flags.quantisation});
+  const Definition definition = define_model(
+      source.checkpoint, {flags.precision, flags.quantisation, {}, flags.state_precision});
   const ModelInfo& info = definition.info;
   const MemoryNeed need =
       memory_need(definition.program, capacity_for(flags, device.info()), device);

@@ -51,6 +51,10 @@ Flag add_weight_flags(Command command, ModelFlags& flags) {
   add_precision(command, "--precision", set_precision,
                 "Of the weights and the inputs to their products")
       .shows_default(name_of(flags.precision));
+  const auto set_state_precision = [&](Precision precision) { flags.state_precision = precision; };
+  add_precision(command, "--state-precision", set_state_precision,
+                "Of the states on a GPU; fp16 halves their memory and speeds up large batches")
+      .shows_default(name_of(flags.state_precision));
   Quantisation& quantisation = flags.quantisation;
   add_layer_count(command, "-q,--quant", quantisation.int8, "Keep the first N layers as Int8");
   add_layer_count(command, "--quant-nf4", quantisation.nf4, "The same as NF4; overrides --quant");

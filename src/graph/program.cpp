@@ -35,4 +35,10 @@ std::int64_t Program::state_size() const {
   return total;
 }
 
+std::int64_t Program::slot_bytes() const {
+  std::int64_t total = 0;
+  for (const StateSpec& state : states) total += row_bytes(state.encoding, state.size());
+  return total;
+}
+
 }  // namespace godwit

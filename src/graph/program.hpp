@@ -45,7 +45,8 @@ struct StateSpec {
   int layer = 0;
   int width = 0;
   int head_size = 0;
-  float initial = 0;  ///< What every value is before the first token.
+  float initial = 0;                  ///< What every value is before the first token.
+  Encoding encoding = Encoding::F32;  ///< On the device. The host always sees floats.
 
   [[nodiscard]] std::int64_t size() const {
     return std::int64_t{width} * (head_size > 0 ? head_size : 1);
@@ -75,6 +76,8 @@ struct Program {
   /// The floats in one slot's state. On the host, the parts lie end to end in the order of
   /// `states`.
   [[nodiscard]] std::int64_t state_size() const;
+  /// The memory that one slot takes on the device.
+  [[nodiscard]] std::int64_t slot_bytes() const;
 };
 
 }  // namespace godwit

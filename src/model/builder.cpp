@@ -167,6 +167,8 @@ BufferId ModelBuilder::carried_buffer(const std::string& name, int width) {
 
 StateId ModelBuilder::state(StateSpec spec) {
   spec.layer = emitter_.layer();
+  if (spec.head_size > 0 && options_.state_precision == Precision::Fp16)
+    spec.encoding = Encoding::F16;
   accepted_.insert(carrier_of(spec));
   return definition_.program.add(std::move(spec));
 }

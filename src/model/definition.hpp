@@ -40,6 +40,7 @@ struct DefineOptions {
   Precision precision = Precision::Fp16;
   Quantisation quantisation;
   std::vector<Hook> hooks;
+  Precision state_precision = Precision::Fp32;  ///< Of the heads' matrices; the rest is small.
 };
 
 /// Detects the version and the sizes, and checks every tensor against them. Reads no tensor data.

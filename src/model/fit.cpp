@@ -33,8 +33,10 @@ std::string remedies(const Checkpoint& checkpoint, const Definition& definition,
     return total <= share.available;
   };
   const auto offer_weights = [&](const Quantisation& quantisation, const std::string& how) {
-    return offer(share, define_model(checkpoint, {Precision::Fp16, quantisation}), options.capacity,
-                 how);
+    return offer(
+        share,
+        define_model(checkpoint, {Precision::Fp16, quantisation, {}, options.state_precision}),
+        options.capacity, how);
   };
 
   constexpr int kSmallChunk = 32;
@@ -80,7 +82,7 @@ MemoryNeed memory_need(const Program& program, const Capacity& capacity, const D
   for (const WeightSpec& weight : program.weights) need.weights += device.footprint(weight);
   need.buffers = std::min<std::uint64_t>(
       need.weights, device.info().kind == DeviceKind::Cpu ? 192 << 20 : 384 << 20);
-  need.slots = program.state_size() * sizeof(float) * capacity.slots;
+  need.slots = program.slot_bytes() * capacity.slots;
   // Composed and all in fp32, which leaves room for what a back end's own kernels need.
   for (const BufferSpec& buffer :
        compose(program, [](const Operation&) { return false; }).buffers) {

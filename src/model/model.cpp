@@ -2,11 +2,29 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "model/encoder.hpp"
 #include "model/fit.hpp"
 #include "model/split.hpp"
 
 namespace godwit {
+namespace {
+
+void check_half_state(const LoadedModel& model) {
+  if (model.definition.info.head_size == 0) {
+    fail(ErrorCode::Unsupported,
+         "--state-precision fp16 narrows the matrices of a state, and RWKV-{} has none. Leave the "
+         "flag out.",
+         model.definition.info.version);
+  }
+  if (model.device->info().kind == DeviceKind::Cpu || model.host_layers > 0) {
+    fail(ErrorCode::Unsupported,
+         "--state-precision fp16 needs every layer on a GPU: the CPU keeps states in fp32. Leave "
+         "the flag out, or choose a GPU and no --gpu-layers.");
+  }
+}
+
+}  // namespace
 
 std::shared_ptr<Executor> LoadedModel::bind(const Capacity& capacity) const {
   if (host) return bind_split(definition, host_layers, *host, *device, weights, capacity);
@@ -15,14 +33,16 @@ std::shared_ptr<Executor> LoadedModel::bind(const Capacity& capacity) const {
 
 LoadedModel load_model(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
                        const LoadOptions& options) {
-  LoadedModel model{.definition = define_model(
-                        checkpoint, {options.precision, options.quantisation, options.hooks}),
-                    .device = std::move(device),
-                    .host = options.host};
+  LoadedModel model{
+      .definition = define_model(checkpoint, {options.precision, options.quantisation,
+                                              options.hooks, options.state_precision}),
+      .device = std::move(device),
+      .host = options.host};
   const Program& program = model.definition.program;
   const int layers = model.definition.info.layers;
   if (model.host) model.host_layers = layers - std::clamp(options.device_layers, 0, layers);
   const std::size_t on_host = model.host ? model.definition.layers[model.host_layers].weight : 0;
+  if (options.state_precision == Precision::Fp16) check_half_state(model);
   check_fit(checkpoint, model, options);
   model.initial_state = carried_state(checkpoint, program);
 

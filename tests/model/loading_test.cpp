@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backend/cpu/device.hpp"
+#include "model/fit.hpp"
 #include "model/random_checkpoint.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
@@ -43,6 +44,29 @@ class Loading : public testing::Test {
 
   reference::Tensors tensors = reference::random_rwkv7(kSmallSizes, 1);
 };
+
+TEST_F(Loading, AnFp16StateHalvesTheMatricesOfASlot) {
+  const auto slots = [&](Precision precision) {
+    const Definition model = define_model(checkpoint_of(tensors), {.state_precision = precision});
+    return memory_need(model.program, {.slots = 3}, Cramped(0)).slots;
+  };
+  constexpr int kChannels = 3 * kSmallSizes.layers * kSmallSizes.width;
+  EXPECT_EQ(slots(Precision::Fp32), kChannels * (2 * 4 + kSmallSizes.head_size * 4));
+  EXPECT_EQ(slots(Precision::Fp16), kChannels * (2 * 4 + kSmallSizes.head_size * 2));
+}
+
+TEST_F(Loading, AnFp16StateIsRefusedWhereItWouldChangeNothing) {
+  const auto gpu = std::make_shared<Cramped>(1 << 30, DeviceKind::DiscreteGpu);
+  const auto refused = [&](std::shared_ptr<Device> device, LoadOptions options, const char* why) {
+    options.state_precision = Precision::Fp16;
+    return fails_with([&] { return load_model(checkpoint_of(tensors), device, options); },
+                      ErrorCode::Unsupported, {"--state-precision", why});
+  };
+  EXPECT_TRUE(refused(cpu::open({}), {}, "on a GPU"));
+  EXPECT_TRUE(refused(gpu, {.host = cpu::open({}), .device_layers = 1}, "every layer"));
+  tensors = reference::random_model(reference::Version::V4, kSmallSizes, 1);
+  EXPECT_TRUE(refused(gpu, {}, "RWKV-4"));
+}
 
 TEST_F(Loading, SizesComeFromTheTensors) {
   const ModelInfo info = loading()().definition.info;

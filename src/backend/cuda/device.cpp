@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "backend/cuda/executor.hpp"
+#include "base/error.hpp"
 
 namespace godwit::cuda {
 namespace {
@@ -71,6 +72,8 @@ class CudaDevice final : public Device {
 
   std::shared_ptr<Executor> bind(const Program& program, Weights weights,
                                  const Capacity& capacity) override {
+    if (program.slot_bytes() < program.state_size() * std::int64_t{sizeof(float)})
+      fail(ErrorCode::Unsupported, "CUDA keeps states in fp32. Leave out --state-precision.");
     return std::make_shared<CudaExecutor>(context_, program, std::move(weights), capacity);
   }
 
