@@ -29,6 +29,7 @@ add_subdirectory(src/engine)
 add_subdirectory(src/jobs)
 add_subdirectory(src/hub)
 add_subdirectory(src/api)
+add_subdirectory(src/server)
 add_subdirectory(src/cli)
 
 if(GODWIT_TESTS)

@@ -14,7 +14,7 @@ build=$root/build
 # Debian's names. Of "a|b" either will do, and the first is installed.
 packages=(
   ca-certificates cmake g++ ninja-build python3 python3-pip libcli11-dev libfmt-dev libssl-dev
-  libpcre2-dev libutf8proc-dev libxxhash-dev libzip-dev nlohmann-json3-dev
+  libpcre2-dev libtomlplusplus-dev libutf8proc-dev libxxhash-dev libzip-dev nlohmann-json3-dev
   'libcurl4-openssl-dev|libcurl4-gnutls-dev'
 )
 

@@ -8,12 +8,16 @@
 
 namespace godwit {
 
+// GCC takes a scoped enumerator to shadow the type godwit::Tokens.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wshadow"
 /// Which rows a buffer has.
 enum class RowSet {
   Tokens,   ///< One for each token of the step.
   Outputs,  ///< One for each token whose logits are wanted.
   Slots,    ///< One for each run.
 };
+#pragma GCC diagnostic pop
 
 /// Rounds a row count up the ladder 0, 1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256, 384, ...
 int padded_rows(int rows);

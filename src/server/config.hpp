@@ -18,6 +18,8 @@ struct StateFile {
   std::string name;  ///< Empty takes the file's name.
   std::string id;    ///< Empty draws a UUID.
   bool is_default = false;
+
+  [[nodiscard]] std::string label() const { return name.empty() ? path.filename().string() : name; }
 };
 
 struct GrammarSettings {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 
@@ -65,12 +66,23 @@ class ModelHost {
   void enqueue(std::function<void()> change, Done done);
   void work();
 
+  struct Loaded;
+  [[nodiscard]] Loaded read(const ModelSettings& settings);
+  void change_to(const ModelSettings& settings);
+  /// Returns the failure if memory ran out.
+  std::optional<Error> try_beside(const ModelSettings& settings);
+  void try_resizing(const EngineOptions& engine);
+  void serve(const Loaded& loaded, const EngineOptions& engine);
+  /// Returns once the last request of the model that `next` replaces has ended.
+  void publish(std::shared_ptr<ServedModel> next);
+  void explain_absence(std::string reason);
+
   Limits limits_;
   Log log_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::shared_ptr<ServedModel> served_;
-  std::string absence_;  ///< Why `served_` is null.
+  std::string absence_ = "no model is loaded";  ///< Why `served_` is null.
   std::deque<std::function<void()>> changes_;
   bool stopping_ = false;
   std::thread thread_;

@@ -17,17 +17,17 @@ struct NamedState {
   ModelState state;
 };
 
-/// One model's initial states, by id. Ids match in any letter case, and UUIDs in any of their
-/// spellings. Any thread may call it.
+/// One model's initial states, by id. A UUID matches in any of its spellings.
+/// Any thread may call it.
 class StateTable {
  public:
   explicit StateTable(std::size_t most_registered) : most_registered_(most_registered) {}
 
   /// The operator's states: these stay, and replace any with the same id. An empty id draws a UUID.
   void configure(NamedState state, bool is_default);
-  /// A client's state. It may not take a configured id, and beyond the bound it pushes out the one
-  /// that was used longest ago.
-  void register_state(NamedState state);
+  /// A client's state. Beyond the bound, it pushes out the one that was used longest ago. Returns
+  /// false, and keeps nothing, if the id is a configured state's.
+  [[nodiscard]] bool register_state(NamedState state);
 
   /// An empty id, or the nil UUID, gives the default state if there is one. Throws NotFound.
   std::optional<ModelState> find(const std::string& id);

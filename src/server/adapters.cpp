@@ -1,0 +1,43 @@
+#include "server/adapters.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/error.hpp"
+
+namespace godwit::server {
+namespace {
+
+constexpr std::string_view kPrefix = "adapter:";
+
+}  // namespace
+
+std::vector<DeviceInfo> list_adapters() {
+  std::vector<DeviceInfo> devices = list_devices().devices;
+  std::ranges::stable_partition(
+      devices, [](const DeviceInfo& device) { return device.kind != DeviceKind::Cpu; });
+  return devices;
+}
+
+std::string adapter_selector(int index) { return fmt::format("{}{}", kPrefix, index); }
+
+std::optional<int> adapter_index(const std::string& selector) {
+  if (!selector.starts_with(kPrefix)) return std::nullopt;
+  return std::stoi(selector.substr(kPrefix.size()));
+}
+
+std::string resolve_adapter(const std::string& selector) {
+  const std::optional<int> index = adapter_index(selector);
+  if (!index) return selector;
+  const std::vector<DeviceInfo> devices = list_adapters();
+  if (*index < std::ssize(devices)) return devices[*index].id;
+  std::vector<std::string> offered;
+  offered.reserve(devices.size());
+  for (const DeviceInfo& device : devices)
+    offered.push_back(fmt::format("{} ({})", offered.size(), device.name));
+  fail(ErrorCode::NotFound, "there is no adapter {}. Set Manual to {}, or use Auto.", *index,
+       fmt::join(offered, " or "));
+}
+
+}  // namespace godwit::server

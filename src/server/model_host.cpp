@@ -1,0 +1,245 @@
+#include "server/model_host.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "api/loading.hpp"
+#include "api/model_parts.hpp"
+#include "base/error.hpp"
+#include "base/mapped_file.hpp"
+#include "formats/tensor_file.hpp"
+#include "model/fit.hpp"
+#include "server/adapters.hpp"
+
+namespace godwit::server {
+namespace {
+
+constexpr const char* kLoading = "the model is still loading. Try again shortly.";
+
+/// An engine sizes itself by the memory that is free when it starts, and then holds it. So while
+/// two models are loaded, they run on engines that take little.
+EngineOptions modest(EngineOptions engine) {
+  constexpr int kBatch = 16;
+  if (engine.max_batch == 0) engine.max_batch = kBatch;
+  engine.device_cache_bytes = 0;
+  return engine;
+}
+
+/// Whether the new model could fit once the old one is gone. If not, that is not worth trying.
+bool may_fit_instead(const ModelSettings& settings, const ServedModel& old) {
+  if (settings.make) return true;
+  ModelOptions options = settings.options;
+  options.device = resolve_adapter(options.device);
+  const std::shared_ptr<Device> device = choose_device(options);
+  if (device->info().id != old.model().device().id) return false;
+  const Definition next = define_model(open_source(settings.name, options).checkpoint,
+                                       {options.precision, options.quantisation});
+  const double share = std::min(1.0, static_cast<double>(options.gpu_layers) / next.info.layers);
+  const auto weights = memory_need(next.program, {}, *device).weights;
+  return share * static_cast<double>(weights) <= static_cast<double>(device->info().memory);
+}
+
+bool holds_a_state(const std::filesystem::path& file) {
+  return std::ranges::any_of(open_tensor_file(map_file(file)).tensors, [](const auto& tensor) {
+    return tensor.first.find("state") != std::string::npos;
+  });
+}
+
+void add_states(StateTable& table, const ModelSettings& settings, const Model& model,
+                const ModelHost::Log& log) {
+  bool has_default = !settings.options.state.empty();  // The flag overrides the file.
+  for (const StateFile& file : settings.states) {
+    if (!holds_a_state(file.path)) {
+      log(fmt::format("Skipping {}, which has no time_state tensors.", file.path.string()));
+      continue;
+    }
+    table.configure({file.id, file.label(), model.load_state(file.path)},
+                    file.is_default && !has_default);
+    has_default |= file.is_default;
+  }
+  if (const State& own = model.parts().model.initial_state; !own.empty())
+    table.configure({"", "internal", model.make_state(own)}, false);
+}
+
+}  // namespace
+
+ServedModel::ServedModel(ModelSettings settings, const Model& model,
+                         std::shared_ptr<StateTable> states, const EngineOptions& engine)
+    : settings_(std::move(settings)), states_(std::move(states)), engine_(model, engine) {}
+
+Generation ServedModel::submit(Request request) {
+  if (!std::holds_alternative<ModelState>(request.state)) {
+    const std::string* id = std::get_if<std::string>(&request.state);
+    const std::optional<ModelState> state = states_->find(id ? *id : "");
+    request.state = std::monostate();
+    if (state) request.state = *state;
+  }
+  return engine_.submit(request);
+}
+
+struct ModelHost::Loaded {
+  ModelSettings settings;
+  Model model;
+  std::shared_ptr<StateTable> states;
+};
+
+ModelHost::ModelHost(const Limits& limits, Log log)
+    : limits_(limits), log_(std::move(log)), thread_([this] { work(); }) {}
+
+ModelHost::~ModelHost() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  thread_.join();
+}
+
+std::shared_ptr<ServedModel> ModelHost::current() const {
+  const std::lock_guard lock(mutex_);
+  if (!served_) fail(ErrorCode::Busy, "{}", absence_);
+  return served_;
+}
+
+std::shared_ptr<ServedModel> ModelHost::peek() const {
+  const std::lock_guard lock(mutex_);
+  return served_;
+}
+
+void ModelHost::load(ModelSettings settings, Done done) {
+  explain_absence(kLoading);
+  enqueue(
+      [this, settings = std::move(settings)] {
+        try {
+          explain_absence(kLoading);
+          change_to(settings);
+        } catch (const std::exception& error) {
+          log_(fmt::format("Cannot load the model: {}", error.what()));
+          // The cause names files of this machine, which anonymous clients are not shown.
+          explain_absence("the model failed to load. The server's log says why.");
+          throw;
+        }
+      },
+      std::move(done));
+}
+
+void ModelHost::unload(Done done) {
+  enqueue(
+      [this] {
+        explain_absence("no model is loaded. Load one through /admin/models/load.");
+        publish(nullptr);
+      },
+      std::move(done));
+}
+
+void ModelHost::enqueue(std::function<void()> change, Done done) {
+  const std::lock_guard lock(mutex_);
+  changes_.emplace_back([change = std::move(change), done = std::move(done)] {
+    std::exception_ptr failure;
+    try {
+      change();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    if (done) done(failure);
+  });
+  changed_.notify_all();
+}
+
+void ModelHost::work() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return stopping_ || !changes_.empty(); });
+    if (stopping_) return;
+    const std::function<void()> change = std::move(changes_.front());
+    changes_.pop_front();
+    lock.unlock();
+    change();
+  }
+}
+
+ModelHost::Loaded ModelHost::read(const ModelSettings& settings) {
+  ModelOptions options = settings.options;
+  options.device = resolve_adapter(options.device);
+  options.notify = log_;
+  options.download_progress = options.load_progress = [this](std::uint64_t, std::uint64_t) {
+    const std::lock_guard lock(mutex_);
+    if (stopping_) fail(ErrorCode::Busy, "the server is stopping.");
+  };
+  const Model model = settings.make ? settings.make() : Model(settings.name, options);
+  auto states = std::make_shared<StateTable>(limits_.states);
+  add_states(*states, settings, model, log_);
+  return {settings, model, std::move(states)};
+}
+
+void ModelHost::change_to(const ModelSettings& settings) {
+  if (!peek()) return serve(read(settings), settings.engine);
+  const std::optional<Error> shortage = try_beside(settings);
+  if (!shortage) return;
+  if (!may_fit_instead(settings, *peek())) throw Error(*shortage);
+
+  const ModelSettings old = peek()->settings();
+  const std::shared_ptr<StateTable> old_states = peek()->states();
+  try {
+    try_resizing(modest(old.engine));
+    if (!try_beside(settings)) return;
+    log_("The two models do not fit in memory together, so the old one goes first.");
+    publish(nullptr);
+    serve(read(settings), settings.engine);
+  } catch (...) {
+    if (peek()) {
+      try_resizing(old.engine);
+    } else {
+      serve({old, read(old).model, old_states}, old.engine);
+    }
+    throw;
+  }
+}
+
+std::optional<Error> ModelHost::try_beside(const ModelSettings& settings) {
+  try {
+    serve(read(settings), modest(settings.engine));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::OutOfMemory) throw;
+    return error;
+  }
+  try_resizing(settings.engine);
+  return std::nullopt;
+}
+
+void ModelHost::try_resizing(const EngineOptions& engine) {
+  try {
+    std::shared_ptr<ServedModel> now = peek();
+    auto next = std::make_shared<ServedModel>(now->settings(), now->model(), now->states(), engine);
+    now.reset();
+    publish(std::move(next));
+  } catch (const Error& error) {
+    log_(fmt::format("Keeping the present batch and cache sizes: {}", error.what()));
+  }
+}
+
+void ModelHost::serve(const Loaded& loaded, const EngineOptions& engine) {
+  publish(std::make_shared<ServedModel>(loaded.settings, loaded.model, loaded.states, engine));
+  const Model& model = loaded.model;
+  log_(fmt::format("Serving {} (RWKV-{}) on {} ({}){}.", model.name(), model.info().version,
+                   model.device().name, model.device().id,
+                   model.parts().model.host ? ", with the embedding table on the CPU" : ""));
+}
+
+void ModelHost::publish(std::shared_ptr<ServedModel> next) {
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<ServedModel> old = std::exchange(served_, std::move(next));
+  // Outlasting the requests also keeps the engine's slow end off the threads that serve them.
+  while (old.use_count() > 1 && !stopping_) changed_.wait_for(lock, std::chrono::milliseconds(5));
+  lock.unlock();
+}
+
+void ModelHost::explain_absence(std::string reason) {
+  const std::lock_guard lock(mutex_);
+  absence_ = std::move(reason);
+}
+
+}  // namespace godwit::server
