@@ -107,6 +107,15 @@ MemoryAmount host_memory_amount() {
   return amount;
 }
 
+std::int64_t raise_open_file_limit(std::int64_t wanted) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= static_cast<rlim_t>(wanted))
+    return wanted;
+  const rlimit raised{std::min(static_cast<rlim_t>(wanted), limit.rlim_max), limit.rlim_max};
+  return static_cast<std::int64_t>(
+      (setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised : limit).rlim_cur);
+}
+
 bool is_terminal(StandardStream stream) { return ::isatty(static_cast<int>(stream)) == 1; }
 
 int terminal_columns() {

@@ -21,6 +21,9 @@ struct MemoryAmount {
 /// Host memory, after container and process limits.
 MemoryAmount host_memory_amount();
 
+/// Lets the process open that many files if the system allows, and returns how many it may.
+std::int64_t raise_open_file_limit(std::int64_t wanted);
+
 enum class StandardStream { Input, Output, Error };
 
 bool is_terminal(StandardStream stream);

@@ -38,6 +38,8 @@ class Field {
   [[nodiscard]] Field operator[](std::string_view key) const;
   /// The member of either name. Both at once are refused.
   [[nodiscard]] Field either(std::string_view key, std::string_view alias) const;
+  /// An item of this array; nothing if there is no such item, or no array.
+  [[nodiscard]] Field item(std::size_t index) const;
   /// Unlike operator[], this counts a null.
   [[nodiscard]] bool has(std::string_view key) const;
   /// Refuses a member of any other name, unless it is null.
@@ -85,8 +87,12 @@ class Field {
 /// A parsed JSON object.
 class Document {
  public:
+  // In memory, a value takes many times the bytes of its text.
+  static constexpr std::size_t kMostValues = 1 << 25;
+  static constexpr std::size_t kMostParts = 1 << 20;  ///< Keys, strings, arrays and objects.
+
   /// Throws an http::Refusal with 400 if it is malformed, nested too deeply or repeats a key.
-  Document(std::string_view text, int most_depth);
+  Document(std::string_view text, std::int64_t most_depth);
 
   [[nodiscard]] Field root() const;
 

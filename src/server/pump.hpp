@@ -6,13 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "godwit/engine.hpp"
+#include "godwit/events.hpp"
+#include "godwit/request.hpp"
 #include "server/http/exchange.hpp"
 #include "server/limits.hpp"
 
 namespace godwit::server {
 
 class Metrics;
+class ServedModel;
 
 /// Turns the events of a call's requests into the bytes of its stream. It runs on a connection's
 /// thread, and appends to `out`.
@@ -34,7 +36,7 @@ struct Completed {
   Result result;
 };
 
-/// Submits a call's requests, and carries their events to its response. It holds the engine until
+/// Submits a call's requests, and carries their events to its response. It holds the model until
 /// they end, cancels them on a hang-up, and feeds the metrics.
 ///
 /// Call it on a worker, as it tokenises. It throws for a request that is bad, is over a limit or
@@ -49,12 +51,15 @@ class Pump {
   [[nodiscard]] const Limits& limits() const { return limits_; }
 
   /// `render` runs on a worker, and only if all requests succeeded.
-  void whole(const http::ExchangePtr& exchange, std::shared_ptr<Engine> engine,
-             const std::vector<Request>& requests, Render render) const;
-  void stream(const http::ExchangePtr& exchange, std::shared_ptr<Engine> engine,
-              const std::vector<Request>& requests, std::unique_ptr<StreamWriter> writer) const;
+  void whole(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
+             std::vector<Request> requests, Render render) const;
+  void stream(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
+              std::vector<Request> requests, std::unique_ptr<StreamWriter> writer) const;
 
  private:
+  void run(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
+           std::vector<Request> requests, std::unique_ptr<StreamWriter> writer, bool streams) const;
+
   Limits limits_;
   Metrics& metrics_;
 };

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "server/http/network.hpp"
 #include "server/http/router.hpp"
 
 namespace godwit::http {
@@ -16,16 +16,14 @@ struct Limits {
   static constexpr int kWaitingTasks = 4096;  ///< For the workers.
   /// The bodies held at one time may take this many times `body_bytes`.
   static constexpr int kBodiesHeld = 4;
+  /// So many beyond `connections` are told so, or served by a quick route. Any more are closed.
+  static constexpr int kSurplusConnections = 256;
 
   std::uint64_t body_bytes = 256 << 20;  ///< Enough for the largest model's state as JSON.
   int connections = 4096;
   /// For a request's head to arrive, for each 64 KiB of its body, and for a reader to take more.
   double idle_seconds = 60;
   double drain_seconds = 30;  ///< After which a shutdown cuts off what is still running.
-};
-
-struct TlsFiles {
-  std::filesystem::path certificate, key;  ///< PEM
 };
 
 struct ServerOptions {

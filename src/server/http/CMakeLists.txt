@@ -1,0 +1,13 @@
+find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(OpenSSL REQUIRED)
+
+godwit_layer(http USES base SOURCES
+  connection.cpp
+  connection_exchange.cpp
+  message.cpp
+  network.cpp
+  router.cpp
+  server.cpp
+  wire.cpp
+  workers.cpp)
+target_link_libraries(godwit_http PRIVATE Boost::headers OpenSSL::SSL)

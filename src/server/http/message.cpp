@@ -1,0 +1,106 @@
+#include "server/http/message.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <new>
+
+#include "godwit/error.hpp"
+
+namespace godwit::http {
+namespace {
+
+std::optional<std::string_view> look_up(const Headers& pairs, std::string_view name) {
+  const auto found = std::ranges::find(pairs, name, &Headers::value_type::first);
+  if (found == pairs.end()) return std::nullopt;
+  return found->second;
+}
+
+/// What comes before the first `mark`. Both are taken off `text`.
+std::string_view take_until(std::string_view& text, char mark) {
+  const std::string_view part = text.substr(0, text.find(mark));
+  text.remove_prefix(std::min(part.size() + 1, text.size()));
+  return part;
+}
+
+/// `plus` is what a plus sign stands for.
+std::string percent_decode(std::string_view text, char plus) {
+  std::string decoded;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '%') {
+      decoded += text[i] == '+' ? plus : text[i];
+      continue;
+    }
+    const std::string_view digits = text.substr(i + 1, 2);
+    unsigned char byte = 0;
+    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr;
+    if (end - digits.data() != 2 || byte == 0)
+      throw Refusal(400, "a % in the URL must be followed by two hexadecimal digits, and not 00.");
+    decoded += static_cast<char>(byte);
+    i += 2;
+  }
+  return decoded;
+}
+
+int status_of(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::InvalidArgument:
+    case ErrorCode::BadFormat:
+    case ErrorCode::Unsupported: return 400;
+    case ErrorCode::NotFound: return 404;
+    // The same request would fail again, and a client should not retry it.
+    case ErrorCode::Numeric: return 422;
+    case ErrorCode::Busy:
+    case ErrorCode::OutOfMemory: return 503;
+    default: return 500;
+  }
+}
+
+}  // namespace
+
+std::optional<std::string_view> Request::header(std::string_view name) const {
+  return look_up(headers, name);
+}
+
+std::optional<std::string_view> Request::parameter(std::string_view name) const {
+  return look_up(query, name);
+}
+
+std::optional<std::string_view> Request::bearer(std::string_view name) const {
+  std::string_view value = header(name).value_or("");
+  if (lower_case(take_until(value, ' ')) != "bearer") return std::nullopt;
+  return value.substr(std::min(value.find_first_not_of(' '), value.size()));
+}
+
+void Request::set_target(std::string_view target) {
+  // A proxy may send the whole URL.
+  if (const std::size_t scheme = target.find("://");
+      !target.starts_with('/') && scheme != std::string_view::npos) {
+    const std::size_t slash = target.find('/', scheme + 3);
+    target = slash == std::string_view::npos ? "/" : target.substr(slash);
+  }
+  path = percent_decode(take_until(target, '?'), '+');
+  while (!target.empty()) {
+    std::string_view pair = take_until(target, '&');
+    std::string name = percent_decode(take_until(pair, '='), ' ');
+    query.emplace_back(std::move(name), percent_decode(pair, ' '));
+  }
+}
+
+Refusal Refusal::of(const std::exception& error) {
+  if (const auto* refusal = dynamic_cast<const Refusal*>(&error)) return *refusal;
+  if (const auto* ours = dynamic_cast<const Error*>(&error))
+    return {status_of(ours->code()), ours->what()};
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
+    return {503, "the server is out of memory. Try again later, or with less input."};
+  return {500, error.what()};
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return lower;
+}
+
+}  // namespace godwit::http

@@ -1,0 +1,124 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "base/quote.hpp"
+#include "server/http/message.hpp"
+#include "server/json.hpp"
+#include "text/unicode.hpp"
+
+namespace godwit::server {
+namespace {
+
+[[noreturn]] void refuse(const std::string& complaint) {
+  throw http::Refusal(400, "the body " + complaint, {}, "invalid_json");
+}
+
+/// Builds a value within limits. The library's own builder has none, and takes quadratic time over
+/// the members of an object that keeps their order.
+class Builder final : public nlohmann::json_sax<Json> {
+ public:
+  explicit Builder(std::int64_t most_depth) : most_depth_(most_depth) {}
+
+  Json take() { return std::move(root_); }
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override { return add(value); }
+  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return open(); }
+  bool start_array(std::size_t /*size*/) override { return open(); }
+
+  bool string(string_t& value) override {
+    count_part();
+    return add(std::move(value));
+  }
+
+  bool key(string_t& name) override {
+    count_part();
+    levels_.back().keys.push_back(std::move(name));
+    return true;
+  }
+
+  bool end_array() override { return add(close().values); }
+
+  bool end_object() override {
+    Level level = close();
+    std::vector<std::string_view> sorted(level.keys.begin(), level.keys.end());
+    std::ranges::sort(sorted);
+    if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end())
+      refuse(fmt::format("has the key {} twice in one object.", quote(*twice)));
+    Json::object_t object;
+    object.reserve(level.keys.size());
+    for (std::size_t i = 0; i < level.keys.size(); ++i)
+      object.emplace_back(std::move(level.keys[i]), std::move(level.values[i]));
+    return add(std::move(object));
+  }
+
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) override {
+    // Leaves out the library's error number, and its quotation, which may be of any length.
+    constexpr std::size_t kMostShown = 200;
+    std::string_view reason = error.what();
+    reason.remove_prefix(reason.find(' ') + 1);
+    reason = reason.substr(0, std::min(reason.find("; last read"), kMostShown));
+    refuse(fmt::format("is not valid JSON: {}.", reason));
+  }
+
+ private:
+  struct Level {
+    std::vector<std::string> keys;
+    Json::array_t values;
+  };
+
+  void count_part() {
+    if (++parts_ > Document::kMostParts)
+      refuse(fmt::format("has more than {} strings, arrays and objects.", Document::kMostParts));
+  }
+
+  bool open() {
+    count_part();
+    if (std::ssize(levels_) >= most_depth_)
+      refuse(fmt::format("is nested more than {} deep (--max-json-depth).", most_depth_));
+    levels_.emplace_back();
+    return true;
+  }
+
+  Level close() {
+    Level level = std::move(levels_.back());
+    levels_.pop_back();
+    return level;
+  }
+
+  bool add(Json value) {
+    if (++values_ > Document::kMostValues)
+      refuse(fmt::format("has more than {} values.", Document::kMostValues));
+    (levels_.empty() ? root_ : levels_.back().values.emplace_back()) = std::move(value);
+    return true;
+  }
+
+  std::int64_t most_depth_;
+  std::size_t parts_ = 0, values_ = 0;
+  std::vector<Level> levels_;
+  Json root_;
+};
+
+}  // namespace
+
+Document::Document(std::string_view text, std::int64_t most_depth) {
+  if (text.empty()) refuse("is empty. Send a JSON object.");
+  // Windows PowerShell saves files as UTF-16.
+  const bool utf16 = text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");
+  const std::string decoded = utf16 ? decode_text_file(text) : "";
+  Builder builder(most_depth);
+  Json::sax_parse(utf16 ? decoded : text, &builder);
+  value_ = std::make_shared<const Json>(builder.take());
+  if (!value_->is_object()) root().expected("a JSON object");
+}
+
+Field Document::root() const { return {value_.get(), ""}; }
+
+}  // namespace godwit::server

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "godwit/engine.hpp"
+
+namespace godwit::server {
+
+/// What /metrics reports. Any thread may call it. Times are in seconds.
+class Metrics {
+ public:
+  Metrics();
+  ~Metrics();
+
+  void count_response(const std::string& route, int status);
+  void count_outcome(const Outcome& outcome);
+  void count_hang_up();
+  void time_first_token(double seconds);
+  void time_next_token(double seconds);
+
+  /// In Prometheus's text format. `engine` is unset while no model is loaded.
+  [[nodiscard]] std::string report(const std::optional<EngineStats>& engine) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace godwit::server

@@ -1,0 +1,261 @@
+#include "server/pump.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <deque>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "server/metrics.hpp"
+#include "server/model_host.hpp"
+
+namespace godwit::server {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using http::Refusal;
+
+/// One request of a call.
+struct Source {
+  Generation generation;
+  Clock::time_point submitted;
+  std::vector<Clock::time_point> last_tokens;  ///< Of each answer; zero until its first.
+};
+
+void check_limits(const std::vector<Request>& requests, const Limits& limits) {
+  std::int64_t answers = 0, inputs = 0;
+  for (const Request& request : requests) {
+    if (request.embedding || !request.candidates.empty()) {
+      inputs += std::max<std::int64_t>(std::ssize(request.candidates), 1);
+      continue;
+    }
+    answers += request.n;
+    if (request.max_tokens > limits.max_tokens) {
+      throw Refusal(400,
+                    fmt::format("an answer may have at most {} tokens (--max-tokens), not {}.",
+                                limits.max_tokens, request.max_tokens),
+                    "max_tokens", "invalid_value");
+    }
+  }
+  if (answers > limits.answers) {
+    throw Refusal(400,
+                  fmt::format("a call may ask for at most {} answers (--max-answers), not {}.",
+                              limits.answers, answers),
+                  "n", "invalid_value");
+  }
+  if (inputs > limits.inputs) {
+    throw Refusal(400, fmt::format("a call may have at most {} inputs (--max-inputs), not {}.",
+                                   limits.inputs, inputs));
+  }
+}
+
+std::vector<Source> submit(ServedModel& served, std::vector<Request> requests,
+                           const Limits& limits) {
+  check_limits(requests, limits);
+  std::vector<Source> sources;
+  for (Request& request : requests) {
+    const Clock::time_point now = Clock::now();
+    const std::size_t answers = std::max(request.n, 1);
+    sources.push_back({served.submit(std::move(request)), now, {answers, Clock::time_point{}}});
+    const std::int64_t length = std::ssize(sources.back().generation.prompt_tokens());
+    if (length > limits.prompt_tokens) {
+      throw Refusal(400,
+                    fmt::format("a prompt may have at most {} tokens (--max-prompt-tokens), "
+                                "not {}.",
+                                limits.prompt_tokens, length),
+                    {}, "context_length_exceeded");
+    }
+  }
+  return sources;
+}
+
+/// Writes nothing, and responds when it has everything.
+class Collector final : public StreamWriter {
+ public:
+  Collector(http::ExchangePtr exchange, Pump::Render render)
+      : exchange_(std::move(exchange)), render_(std::move(render)) {}
+
+  void begin(std::vector<Tokens> prompts) override {
+    for (Tokens& prompt : prompts) completed_->push_back({std::move(prompt)});
+  }
+
+  void add(std::size_t request, Event event, std::string& /*out*/) override {
+    (*completed_)[request].result.add(std::move(event));
+  }
+
+  void finish(std::string& /*out*/) override {
+    exchange_->offload([exchange = exchange_, render = render_, completed = completed_] {
+      exchange->respond(render(std::move(*completed)));
+    });
+  }
+
+  void fail(const Refusal& refusal, std::string& /*out*/) override { exchange_->refuse(refusal); }
+
+ private:
+  http::ExchangePtr exchange_;
+  Pump::Render render_;
+  std::shared_ptr<std::vector<Completed>> completed_ = std::make_shared<std::vector<Completed>>();
+};
+
+/// One call in progress, on its connection's thread. The exchange's hang-up task owns it.
+///
+/// It takes events only while no write is in progress. A slow reader therefore fills its requests'
+/// own buffers, which pauses them, and a busy thread sends more tokens with each write.
+class Flow : public std::enable_shared_from_this<Flow> {
+ public:
+  Flow(http::ExchangePtr exchange, std::shared_ptr<ServedModel> served, std::vector<Source> sources,
+       std::unique_ptr<StreamWriter> writer, bool streams, Metrics& metrics)
+      : exchange_(std::move(exchange)),
+        served_(std::move(served)),
+        sources_(std::move(sources)),
+        writer_(std::move(writer)),
+        streams_(streams),
+        metrics_(metrics),
+        unfinished_(sources_.size()) {
+    std::vector<Tokens> prompts;
+    for (const Source& source : sources_) {
+      ready_.push_back(prompts.size());
+      prompts.push_back(source.generation.prompt_tokens());
+    }
+    writer_->begin(std::move(prompts));
+  }
+
+  void start(double seconds) {
+    exchange_->on_hang_up([self = shared_from_this()] {
+      if (self->served_) self->metrics_.count_hang_up();
+      self->release();
+    });
+    const std::chrono::milliseconds time_limit(std::llround(std::min(seconds, 1e9) * 1000));
+    exchange_->after(time_limit, [self = shared_from_this(), seconds] {
+      self->fail(
+          {408, fmt::format("the request ran for the limit of {} s (--request-timeout).", seconds)},
+          {});
+    });
+    exchange_->post([self = shared_from_this()] { self->pull(); });
+  }
+
+ private:
+  static constexpr std::size_t kMostBytesAtOnce = 32 << 10;
+  static constexpr int kMostEventsAtOnce = 256;
+
+  void pull() {
+    if (writing_ || !served_) return;
+    std::string out;
+    try {
+      while (!ready_.empty() && out.size() < kMostBytesAtOnce) {
+        take_events(ready_.front(), out);
+        ready_.pop_front();
+      }
+      if (unfinished_ == 0) {
+        writer_->finish(out);
+        release();
+        if (streams_) exchange_->end(std::move(out));
+        return;
+      }
+    } catch (const std::exception& error) {
+      return fail(Refusal::of(error), std::move(out));
+    }
+    if (out.empty()) return;
+    writing_ = begun_ = true;
+    exchange_->write(std::move(out), [self = shared_from_this()] {
+      self->writing_ = false;
+      self->pull();
+    });
+  }
+
+  void take_events(std::size_t index, std::string& out) {
+    Source& source = sources_[index];
+    const Clock::time_point now = Clock::now();
+    for (int taken = 0; taken < kMostEventsAtOnce; ++taken) {
+      std::optional<Event> event = source.generation.poll();
+      if (!event) break;
+      const bool last = std::holds_alternative<Outcome>(*event);
+      if (last) check(std::get<Outcome>(*event));
+      if (const auto* piece = std::get_if<Piece>(&*event); piece != nullptr && piece->token)
+        time_token(source, piece->answer, now);
+      writer_->add(index, std::move(*event), out);
+      if (last) {
+        --unfinished_;
+        return;
+      }
+    }
+    // The engine's thread must never be the last owner of this.
+    source.generation.when_ready([index, flow = weak_from_this(), weak = std::weak_ptr(exchange_)] {
+      const http::ExchangePtr exchange = weak.lock();
+      if (!exchange) return;
+      exchange->post([index, flow] {
+        const std::shared_ptr<Flow> self = flow.lock();
+        if (!self) return;
+        self->ready_.push_back(index);
+        self->pull();
+      });
+    });
+  }
+
+  void check(const Outcome& outcome) {
+    metrics_.count_outcome(outcome);
+    if (outcome.error) throw Refusal::of(*outcome.error);
+    if (outcome.reason == FinishReason::Cancelled)
+      throw Refusal(503, "the model was taken out of service. Try again.");
+  }
+
+  void time_token(Source& source, int answer, Clock::time_point now) {
+    const Clock::time_point last = std::exchange(source.last_tokens.at(answer), now);
+    if (last == Clock::time_point{}) {
+      metrics_.time_first_token(std::chrono::duration<double>(now - source.submitted).count());
+    } else {
+      metrics_.time_next_token(std::chrono::duration<double>(now - last).count());
+    }
+  }
+
+  void fail(const Refusal& refusal, std::string out) {
+    if (!served_) return;
+    release();
+    if (streams_ && !begun_ && out.empty()) return exchange_->refuse(refusal);
+    writer_->fail(refusal, out);
+    if (streams_) exchange_->end(std::move(out));
+  }
+
+  /// Cancels whatever still runs.
+  void release() {
+    sources_.clear();
+    served_.reset();
+  }
+
+  http::ExchangePtr exchange_;
+  std::shared_ptr<ServedModel> served_;  ///< Null once all is over.
+  std::vector<Source> sources_;
+  std::unique_ptr<StreamWriter> writer_;
+  bool streams_;
+  Metrics& metrics_;
+  std::size_t unfinished_;
+  std::deque<std::size_t> ready_;  ///< The sources that may have events.
+  bool writing_ = false;
+  bool begun_ = false;
+};
+
+}  // namespace
+
+void Pump::whole(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
+                 std::vector<Request> requests, Render render) const {
+  run(exchange, std::move(served), std::move(requests),
+      std::make_unique<Collector>(exchange, std::move(render)), false);
+}
+
+void Pump::stream(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
+                  std::vector<Request> requests, std::unique_ptr<StreamWriter> writer) const {
+  run(exchange, std::move(served), std::move(requests), std::move(writer), true);
+}
+
+void Pump::run(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
+               std::vector<Request> requests, std::unique_ptr<StreamWriter> writer,
+               bool streams) const {
+  std::vector<Source> sources = submit(*served, std::move(requests), limits_);
+  std::make_shared<Flow>(exchange, std::move(served), std::move(sources), std::move(writer),
+                         streams, metrics_)
+      ->start(limits_.request_seconds);
+}
+
+}  // namespace godwit::server
