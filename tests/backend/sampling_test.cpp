@@ -76,7 +76,7 @@ const std::vector<Sampler>& every_kind() {
       {.temperature = 0.7F, .top_p = 0.6F, .top_k = 30, .min_p = 0.5F, .typical = true},
       {.temperature = 0.5F, .top_p = 0.01F, .top_k = 128, .temperature_last = true},
       {.temperature = 9, .top_p = 0.5F, .top_k = 128, .temperature_last = true},
-      {.temperature = 0.01F, .top_p = 0.4F, .top_k = 50, .typical = true, .temperature_last = true},
+      {.temperature = 0.01F, .top_p = 0.4F, .top_k = 48, .typical = true, .temperature_last = true},
       {.temperature = 2, .min_p = 0.1F, .temperature_last = true}};
   return samplers;
 }
