@@ -8,7 +8,10 @@ find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 godwit_layer(text USES base SOURCES
   bpe.cpp
+  chat_prompt.cpp
   piece_trie.cpp
+  reply_stream.cpp
+  stop_set.cpp
   tokenizer.cpp
   tokenizer_json.cpp
   unicode.cpp

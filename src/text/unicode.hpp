@@ -14,6 +14,10 @@ constexpr bool is_scalar_value(char32_t c) { return c < 0xD800 || (c > 0xDFFF &&
 /// `c` is a scalar value.
 void append_utf8(char32_t c, std::string& text);
 
+/// These cut off Unicode's white space.
+std::string_view trim_start(std::string_view text);
+std::string_view trim_end(std::string_view text);
+
 /// A text file's content without its byte order mark, converted to UTF-8 if the mark is UTF-16's.
 std::string decode_text_file(std::string_view bytes);
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "godwit/chat.hpp"
+#include "text/reply_stream.hpp"
+
+namespace godwit {
+
+/// A conversation as a model reads it.
+struct ChatPrompt {
+  /// A History runs on past its last boundary, by the next speaker's name. Only with that after it
+  /// is it tokenised as it will be in later prompts.
+  std::string text;
+  std::vector<std::size_t> boundaries;  ///< Where later prompts are likely to part from it.
+  Opening opening = Opening::Plain;
+  std::vector<std::string> turn_ends;  ///< What the model writes when its reply is over.
+};
+
+/// Throws InvalidArgument for no messages, or an ending or reasoning that does not fit.
+ChatPrompt render_chat(const Chat& chat, const ChatTemplate& format);
+
+/// Trims a message and makes one line feed of each run of line breaks, since a blank line would end
+/// the turn.
+std::string single_paragraph(std::string_view text);
+
+/// Checkpoints name no template, so it follows from the vocabulary and from the file's name.
+ChatTemplate guess_chat_template(std::string_view model_name, bool pile_vocabulary);
+
+}  // namespace godwit

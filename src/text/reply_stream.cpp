@@ -1,0 +1,91 @@
+#include "text/reply_stream.hpp"
+
+#include <utility>
+
+#include "text/unicode.hpp"
+
+namespace godwit {
+namespace {
+
+constexpr std::string_view kClosingTag = "</think>";
+
+std::vector<std::string> joined(std::span<const std::string> first,
+                                std::span<const std::string> second) {
+  std::vector<std::string> all(first.begin(), first.end());
+  all.insert(all.end(), second.begin(), second.end());
+  return all;
+}
+
+}  // namespace
+
+ReplyRules::ReplyRules(Opening how, std::span<const std::string> turn_ends,
+                       std::span<const std::string> stops)
+    : opening(how),
+      in_reasoning(joined(turn_ends, std::vector{std::string(kClosingTag)})),
+      in_answer(joined(turn_ends, stops)) {}
+
+std::string ReplyStream::Part::trim(std::string_view text) {
+  if (at_start_) text = trim_start(text);
+  at_start_ = at_start_ && text.empty();
+  const std::string_view body = trim_end_ ? trim_end(text) : text;
+  std::string settled = body.empty() ? "" : std::exchange(space_, {}).append(body);
+  space_ += text.substr(body.size());
+  return settled;
+}
+
+ReplyStream::ReplyStream(std::shared_ptr<const ReplyRules> rules)
+    : rules_(std::move(rules)),
+      in_tag_(rules_->opening != Opening::Plain),
+      after_tag_(in_tag_),
+      reasoning_(rules_->opening == Opening::OpeningTag),
+      answer_(rules_->trim_start, rules_->trim_end) {}
+
+void ReplyStream::release(std::size_t kept, Text& text) {
+  const std::string_view bytes(held_.data(), held_.size() - kept);
+  (reasoning_ ? text.reasoning : text.answer) += (reasoning_ ? thoughts_ : answer_).push(bytes);
+  held_.erase(0, bytes.size());
+}
+
+void ReplyStream::take(char byte, Text& text) {
+  ++length_;
+  if (std::exchange(in_tag_, false) && byte == '>') return;
+  held_ += byte;
+  position_ = stops().next(position_, byte);
+  // The line break after a tag is not yet the answer, and must not end it.
+  if (!reasoning_ && after_tag_) {
+    if (trim_start({&byte, 1}).empty()) return;
+    after_tag_ = false;
+  }
+  const std::string* match = stops().match(position_);
+  if (match == nullptr) return;
+
+  release(match->size(), text);
+  held_.clear();
+  position_ = 0;
+  if (reasoning_ && *match == kClosingTag) {
+    text.reasoning += thoughts_.finish();
+    reasoning_ = false;
+  } else {
+    stop_ = match;
+    length_ -= match->size();
+  }
+}
+
+ReplyStream::Text ReplyStream::push(std::string_view bytes) {
+  Text text;
+  for (const char byte : bytes) {
+    if (stop_ == nullptr) take(byte, text);
+  }
+  release(stops().undecided(position_), text);
+  return text;
+}
+
+ReplyStream::Text ReplyStream::finish() {
+  Text text;
+  release(0, text);
+  text.reasoning += thoughts_.finish();
+  text.answer += answer_.finish();
+  return text;
+}
+
+}  // namespace godwit

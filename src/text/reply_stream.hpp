@@ -1,0 +1,93 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "text/stop_set.hpp"
+#include "text/utf8_stream.hpp"
+
+namespace godwit {
+
+/// How a prompt ends. A tag's last ">" is left to the model, since it merges with what follows.
+enum class Opening {
+  Plain,
+  OpeningTag,  ///< "<think": the reply reasons until "</think>", and then answers.
+  ClosingTag,  ///< "</think": it answers at once.
+};
+
+/// What the answers of one request share.
+struct ReplyRules {
+  /// `turn_ends` end a reply anywhere, and `stops` only once it has done reasoning.
+  ReplyRules(Opening how, std::span<const std::string> turn_ends,
+             std::span<const std::string> stops);
+
+  Opening opening;
+  StopSet in_reasoning;
+  StopSet in_answer;
+  bool trim_start = false;
+  bool trim_end = false;
+};
+
+/// Makes a reply's text of its tokens' bytes: it finds the stop string, parts the reasoning from the
+/// answer, trims them, and gives valid UTF-8. The pieces, joined, do not depend on how the bytes
+/// were split.
+class ReplyStream {
+ public:
+  struct Text {
+    std::string answer;
+    std::string reasoning;
+  };
+
+  explicit ReplyStream(std::shared_ptr<const ReplyRules> rules);
+
+  /// The text that these bytes settle. All that follows a stop string is dropped.
+  [[nodiscard]] Text push(std::string_view bytes);
+  /// What was held back.
+  [[nodiscard]] Text finish();
+
+  /// The stop string that was met, or null.
+  [[nodiscard]] const std::string* stop() const { return stop_; }
+  /// The number of bytes pushed, up to any stop string.
+  [[nodiscard]] std::size_t length() const { return length_; }
+  [[nodiscard]] bool reasoning() const { return reasoning_; }
+
+ private:
+  /// Makes text of the bytes of the reasoning, or of the answer.
+  class Part {
+   public:
+    Part(bool trim_start, bool trim_end) : at_start_(trim_start), trim_end_(trim_end) {}
+
+    std::string push(std::string_view bytes) { return trim(utf8_.push(bytes)); }
+    std::string finish() { return trim(utf8_.finish()); }
+
+   private:
+    std::string trim(std::string_view text);
+
+    Utf8Stream utf8_;
+    bool at_start_;
+    bool trim_end_;
+    std::string space_;  ///< White space that is trailing so far.
+  };
+
+  [[nodiscard]] const StopSet& stops() const {
+    return reasoning_ ? rules_->in_reasoning : rules_->in_answer;
+  }
+  void take(char byte, Text& text);
+  /// Passes on all but the last `kept` of the held bytes.
+  void release(std::size_t kept, Text& text);
+
+  std::shared_ptr<const ReplyRules> rules_;
+  bool in_tag_;     ///< The prompt's tag still lacks its ">".
+  bool after_tag_;  ///< Nothing but white space has followed "</think>".
+  bool reasoning_;
+  Part thoughts_{true, true};
+  Part answer_;
+  StopSet::Position position_ = 0;
+  std::string held_;
+  std::size_t length_ = 0;
+  const std::string* stop_ = nullptr;
+};
+
+}  // namespace godwit
