@@ -16,7 +16,7 @@ struct EngineOptions {
   static constexpr int kMostBatch = 1024;
 
   int max_batch = 0;     ///< The answers that advance together.
-  int max_queue = 4096;  ///< The requests that may wait for room in the batch.
+  int max_queue = 4096;  ///< The requests that may be open at once, beyond max_batch.
   /// The state cache's budgets. On the CPU, both are host memory, and the first is 0 unless set.
   std::optional<std::uint64_t> device_cache_bytes, host_cache_bytes;
   int buffered_events = 1024;  ///< A request pauses while about so many are unread.

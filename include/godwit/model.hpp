@@ -53,7 +53,7 @@ class Model {
   explicit Model(const std::string& name, const ModelOptions& options = {});
   explicit Model(std::shared_ptr<const Parts> parts);
 
-  /// Its file's name, without the folder and the extension.
+  /// Its file's name without the extension, or the name of its Hugging Face folder.
   [[nodiscard]] const std::string& name() const;
   [[nodiscard]] const ModelInfo& info() const;
   [[nodiscard]] const ChatTemplate& chat_template() const;

@@ -1,30 +1,45 @@
 #include "godwit/model.hpp"
 
 #include "api/loading.hpp"
+#include "api/model_parts.hpp"
 #include "base/error.hpp"
+#include "engine/model_state.hpp"
+#include "text/chat_prompt.hpp"
 #include "base/mapped_file.hpp"
-#include "engine/generator.hpp"
 #include "model/fingerprint.hpp"
 #include "runtime/runtime.hpp"
 
 namespace godwit {
 
-struct Model::Parts {
-  LoadedModel model;
-  Capacity capacity;
-  std::shared_ptr<const Tokenizer> tokenizer;
-  std::string fingerprint;
-};
+namespace {
 
-Model::Model(const std::string& name, const ModelOptions& options) {
-  const std::shared_ptr<Device> chosen = choose_device(options);
+Model open(const std::string& name, const ModelOptions& options) {
+  std::shared_ptr<Device> device = choose_device(options);
   const ModelSource source = open_source(name, options);
   auto tokenizer =
       choose_tokenizer(source, define_model(source.checkpoint).info, options.tokenizer);
-  parts_ = std::make_shared<const Parts>(
-      Parts{load_onto(chosen, source.checkpoint, options), capacity_for(options, chosen->info()),
-            std::move(tokenizer), fingerprint_of(source.checkpoint)});
+  return assemble_model(source, load_onto(std::move(device), source.checkpoint, options),
+                        std::move(tokenizer), options);
 }
+
+}  // namespace
+
+Model assemble_model(const ModelSource& source, LoadedModel loaded,
+                     std::shared_ptr<const Tokenizer> tokenizer, const ModelOptions& options) {
+  const ChatTemplate format = options.chat_template.value_or(
+      guess_chat_template(source.name, is_pile_model(loaded.definition.info)));
+  return Model(std::make_shared<const Model::Parts>(
+      Model::Parts{std::move(loaded), options.token_chunk_size, std::move(tokenizer),
+                   fingerprint_of(source.checkpoint), source.name, format}));
+}
+
+Model::Model(const std::string& name, const ModelOptions& options) : Model(open(name, options)) {}
+
+Model::Model(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+const std::string& Model::name() const { return parts_->name; }
+
+const ChatTemplate& Model::chat_template() const { return parts_->chat_template; }
 
 const ModelInfo& Model::info() const { return parts_->model.definition.info; }
 
@@ -39,6 +54,23 @@ std::string Model::detokenize(std::span<const std::int32_t> tokens) const {
   return parts_->tokenizer->decode(tokens);
 }
 
+ModelState Model::load_state(const std::filesystem::path& file) const {
+  return read_model_state(open_tensor_file(map_file(file)), parts_->model.definition.program,
+                          parts_->fingerprint);
+}
+
+void Model::save_state(const ModelState& state, const std::filesystem::path& file,
+                       const std::string& note) const {
+  check_belongs(state, parts_->model.definition.program, parts_->fingerprint);
+  save_model_state(file, parts_->model.definition.program, state, note);
+}
+
+ModelState Model::make_state(std::vector<float> values) const {
+  check_state(parts_->model.definition.program, values);
+  return ModelState(std::make_shared<const ModelState::Data>(
+      ModelState::Data{std::move(values), parts_->fingerprint}));
+}
+
 struct Session::Parts {
   Parts(const LoadedModel& model, const Capacity& capacity, std::string weights)
       : runtime(model, capacity), fingerprint(std::move(weights)) {}
@@ -48,7 +80,7 @@ struct Session::Parts {
 };
 
 Session::Session(const Model& model)
-    : parts_(std::make_unique<Parts>(model.parts().model, model.parts().capacity,
+    : parts_(std::make_unique<Parts>(model.parts().model, capacity_for({.token_chunk_size = model.parts().chunk_size}, model.device()),
                                      model.parts().fingerprint)) {}
 
 Session::Session(Session&& other) noexcept = default;

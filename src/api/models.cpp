@@ -47,7 +47,22 @@ ModelSource source_of(Checkpoint checkpoint, std::span<const TensorFile> files) 
 ModelSource open_demo() {
   const TensorFile file =
       open_tensor_file(memory_source("the demo model", {embedded::demo_model()}));
-  return source_of(read_checkpoint(file), std::span(&file, 1));
+  ModelSource source = source_of(read_checkpoint(file), std::span(&file, 1));
+  source.name = "demo";
+  return source;
+}
+
+/// Hugging Face names a checkpoint by its role, so that only its folder tells which it is.
+std::string short_name(const fs::path& path) {
+  const std::string file = path.filename().string();
+  if (!file.starts_with("model.safetensors") && !file.starts_with("pytorch_model."))
+    return path.stem().string();
+  std::error_code ignored;
+  fs::path folder = fs::absolute(path, ignored).lexically_normal().parent_path();
+  // In the cache, that is models--OWNER--NAME/snapshots/COMMIT.
+  if (folder.parent_path().filename() == "snapshots") folder = folder.parent_path().parent_path();
+  const std::string name = folder.filename().string();
+  return name.starts_with("models--") ? name.substr(name.rfind("--") + 2) : name;
 }
 
 std::vector<fs::path> shards_beside(const fs::path& index) {
@@ -85,6 +100,7 @@ ModelSource open_file(const fs::path& path) {
     paths.push_back(file);
   }
   source.files = std::move(paths);
+  source.name = short_name(path);
   return source;
 }
 

@@ -17,6 +17,7 @@ struct ModelSource {
   Checkpoint checkpoint;
   std::string container;    ///< As in "GGUF, 1.6 MB, 87 tensors of F16, F32".
   std::uint64_t bytes = 0;  ///< Of the files that hold the weights.
+  std::string name;  ///< What Model::name() gives.
   /// Every local file that belongs to it, so that a command can refuse to overwrite one.
   std::vector<std::filesystem::path> files;
 
@@ -31,6 +32,9 @@ struct ModelSource {
 /// An empty name means the default model, and if that cannot be fetched, the demo model.
 ModelSource open_model(const std::string& name, const Progress& download = {},
                        const Notify& notify = {});
+
+/// Whether it has the GPT-NeoX vocabulary.
+bool is_pile_model(const ModelInfo& model);
 
 /// The tokenizer in `file`. With none, the first that fits of: the one in the model's file, those
 /// beside it, the built-in ones, and one from the hub. Throws InvalidArgument if none fits.

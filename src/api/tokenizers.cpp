@@ -59,7 +59,7 @@ Choice choose(const ModelSource& source, const ModelInfo& model,
     }
   }
   if (model.vocabulary == 256) return {byte_tokenizer()};
-  if (!fits(kNeoXSize, model)) {
+  if (!is_pile_model(model)) {
     if (fits(world_tokenizer()->size(), model)) return {world_tokenizer()};
     fail(ErrorCode::InvalidArgument,
          "{} has {} tokens, which fits neither the World vocabulary ({}) nor any beside it. Name "
@@ -78,6 +78,8 @@ Choice choose(const ModelSource& source, const ModelInfo& model,
 }
 
 }  // namespace
+
+bool is_pile_model(const ModelInfo& model) { return fits(kNeoXSize, model); }
 
 std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource& source, const ModelInfo& model,
                                                   const std::filesystem::path& file) {

@@ -7,7 +7,6 @@
 #include "cli/console.hpp"
 #include "cli/model_flags.hpp"
 #include "cli/token_list.hpp"
-#include "engine/generator.hpp"
 #include "model/fingerprint.hpp"
 #include "runtime/runtime.hpp"
 

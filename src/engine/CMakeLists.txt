@@ -1,5 +1,24 @@
 find_package(nlohmann_json REQUIRED)
 
-godwit_layer(engine USES runtime text
-  SOURCES evaluation.cpp generator.cpp passages.cpp speed.cpp token_sampler.cpp)
+godwit_layer(engine USES runtime text SOURCES
+  channel.cpp
+  embedder.cpp
+  evaluation.cpp
+  events.cpp
+  generator.cpp
+  guide.cpp
+  model_state.cpp
+  order.cpp
+  pass.cpp
+  passages.cpp
+  policy.cpp
+  roster.cpp
+  scheduler.cpp
+  seating.cpp
+  sizing.cpp
+  speed.cpp
+  state_cache.cpp
+  task.cpp
+  token_sampler.cpp
+  track.cpp)
 target_link_libraries(godwit_engine PRIVATE nlohmann_json::nlohmann_json)

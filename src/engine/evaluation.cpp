@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/thread_pool.hpp"
-#include "engine/generator.hpp"
+#include "runtime/runtime.hpp"
 
 namespace godwit {
 namespace {

@@ -6,12 +6,6 @@
 
 namespace godwit {
 
-void fail_on_overflow() {
-  fail(ErrorCode::Numeric,
-       "the model's numbers overflowed: its logits are not finite. "
-       "Try --precision fp32; if that fails too, the checkpoint is damaged.");
-}
-
 Generator::Generator(Runtime& runtime, int slot, std::span<const TokenId> prompt,
                      const GenerationSettings& settings)
     : runtime_(runtime),

@@ -44,7 +44,4 @@ class Generator {
   std::optional<PendingStep> ahead_;
 };
 
-/// Throws the Numeric error for a model whose logits are not finite.
-[[noreturn]] void fail_on_overflow();
-
 }  // namespace godwit

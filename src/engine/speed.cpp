@@ -9,7 +9,6 @@
 #include <fmt/core.h>
 
 #include "base/random.hpp"
-#include "engine/generator.hpp"
 #include "runtime/pipelined_runtime.hpp"
 
 namespace godwit {

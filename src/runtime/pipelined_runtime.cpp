@@ -1,6 +1,6 @@
 #include "runtime/pipelined_runtime.hpp"
 
-#include <algorithm>
+#include <array>
 
 namespace godwit {
 
@@ -21,9 +21,21 @@ PendingStep PipelinedRuntime::submit(Input& input) {
   const std::vector<Share> shares = plan_step(input, capacity().chunk_size);
   PendingStep step = start(input, shares);
 
+  expect(predict_steps(input, shares, capacity().chunk_size, kLookAhead));
+  return step;
+}
+
+JobPool::Lease PipelinedRuntime::begin(std::span<const Run> runs) {
+  JobPool::Lease job = Runtime::begin(runs);
+  // Sooner or later, every run goes on with one token a step.
+  const auto count = static_cast<int>(runs.size());
+  const StepInfo decoding = StepInfo{count, 0, count}.padded();
+  if (count > 0) expect(std::array{decoding, decoding});
+  return job;
+}
+
+void PipelinedRuntime::expect(std::span<const StepInfo> next) {
   // Steps of one class in a row take two jobs: one runs while the other is read back and loaded.
-  const std::vector<StepInfo> next =
-      predict_steps(input, shares, capacity().chunk_size, kLookAhead);
   std::vector<Wish> wishes;
   for (std::size_t i = 0; i < next.size(); ++i) {
     const int count = i > 0 && next[i] == next[i - 1] ? 2 : 1;
@@ -33,8 +45,7 @@ PendingStep PipelinedRuntime::submit(Input& input) {
     const std::lock_guard lock(mutex_);
     wishes_ = std::move(wishes);
     changed_.notify_one();
-  }
-  return step;
+}
 }
 
 void PipelinedRuntime::prepare_wishes() {

@@ -18,6 +18,7 @@ class PipelinedRuntime final : public Runtime {
   ~PipelinedRuntime() override;
 
   PendingStep submit(Input& input) override;
+  JobPool::Lease begin(std::span<const Run> runs) override;
 
  private:
   struct Wish {
@@ -25,6 +26,8 @@ class PipelinedRuntime final : public Runtime {
     int count = 0;
   };
 
+  /// Has the jobs of these steps prepared.
+  void expect(std::span<const StepInfo> next);
   void prepare_wishes();
 
   std::mutex mutex_;

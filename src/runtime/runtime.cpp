@@ -22,13 +22,11 @@ bool all_finite(std::span<const float> values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
-void check_state(const Program& program, std::span<const float> state) {
-  if (std::ssize(state) != program.state_size()) {
-    fail(ErrorCode::InvalidArgument,
-         "the state has {} values, but this model's has {}. Use a state made by this model.",
-         state.size(), program.state_size());
+void check_slot(int slot, int count) {
+  if (slot < 0 || slot >= count) {
+    fail(ErrorCode::InvalidArgument, "slot {} is out of range: the runtime has the slots 0 to {}",
+         slot, count - 1);
   }
-  if (!all_finite(state)) fail(ErrorCode::InvalidArgument, "the state holds NaN or infinity");
 }
 
 bool starts_at_zero(const LoadedModel& model) {
@@ -50,6 +48,21 @@ void check_sampler(const Sampler& sampler) {
 }
 
 }  // namespace
+
+void fail_on_overflow() {
+  fail(ErrorCode::Numeric,
+       "the model's numbers overflowed: its logits are not finite. "
+       "Try --precision fp32; if that fails too, the checkpoint is damaged.");
+}
+
+void check_state(const Program& program, std::span<const float> state) {
+  if (std::ssize(state) != program.state_size()) {
+    fail(ErrorCode::InvalidArgument,
+         "the state has {} values, but this model's has {}. Use a state made by this model.",
+         state.size(), program.state_size());
+  }
+  if (!all_finite(state)) fail(ErrorCode::InvalidArgument, "the state holds NaN or infinity");
+}
 
 void check_token(const Program& program, std::int64_t id) {
   if (id < 0 || id >= program.vocabulary_size()) {
@@ -80,25 +93,22 @@ Runtime::Runtime(const LoadedModel& model, const Capacity& capacity)
     : program_(model.definition.program),
       capacity_(checked(capacity)),
       keeps_initial_(!starts_at_zero(model)),
-      executor_(model.bind({capacity.slots, capacity.chunk_size, keeps_initial_ ? 1 : 0})),
+      executor_(model.bind({capacity.slots, capacity.chunk_size, capacity.spare_slots + (keeps_initial_ ? 1 : 0), capacity.host_slots})),
       jobs_(std::make_shared<JobPool>(executor_)),
-      status_(capacity.slots) {
+      status_(capacity.all_slots()) {
   if (!keeps_initial_) return;
   const State initial = model.initial_state.empty() ? blank_state(program_) : model.initial_state;
   check_state(program_, initial);
-  executor_->load(capacity_.slots, initial);
+  executor_->load(capacity_.device_slots(), initial);
   for (int slot = 0; slot < capacity_.slots; ++slot) init(slot);
 }
 
-void Runtime::check_slot(int slot) const {
-  if (slot < 0 || slot >= capacity_.slots) {
-    fail(ErrorCode::InvalidArgument, "slot {} is out of range: the runtime has the slots 0 to {}",
-         slot, capacity_.slots - 1);
-  }
+int Runtime::bound_slot(int slot) const {
+  return keeps_initial_ && slot >= capacity_.device_slots() ? slot + 1 : slot;
 }
 
-void Runtime::check_usable(int slot) const {
-  check_slot(slot);
+void Runtime::check_usable(int slot, int count) const {
+  check_slot(slot, count);
   if (status_[slot] == SlotStatus::Spoiled) {
     fail(ErrorCode::InvalidArgument,
          "slot {} was in a step that failed part of the way. Reset it, or load a state.", slot);
@@ -106,9 +116,9 @@ void Runtime::check_usable(int slot) const {
 }
 
 void Runtime::init(int slot) {
-  check_slot(slot);
+  check_slot(slot, capacity_.slots);
   if (keeps_initial_) {
-    executor_->copy(capacity_.slots, slot);
+    executor_->copy(capacity_.device_slots(), slot);
   } else {
     executor_->clear(slot);
   }
@@ -116,24 +126,24 @@ void Runtime::init(int slot) {
 }
 
 void Runtime::load(int slot, std::span<const float> state) {
-  check_slot(slot);
+  check_slot(slot, capacity_.slots);
   check_state(program_, state);
   executor_->load(slot, state);
   status_[slot] = SlotStatus::Ready;
 }
 
 State Runtime::read(int slot) {
-  check_usable(slot);
+  check_usable(slot, capacity_.slots);
   State state(program_.state_size());
   executor_->read(slot, state);
   return state;
 }
 
 void Runtime::copy(int from, int to) {
-  check_usable(from);
-  check_slot(to);
+  check_usable(from, capacity_.all_slots());
+  check_slot(to, capacity_.all_slots());
   if (from == to) return;
-  executor_->copy(from, to);
+  executor_->copy(bound_slot(from), bound_slot(to));
   status_[to] = status_[from];
 }
 
@@ -141,7 +151,7 @@ void Runtime::check(const Input& input) const {
   std::vector<bool> taken(capacity_.slots);
   for (const Sequence& sequence : input.sequences) {
     if (sequence.tokens.empty()) continue;
-    check_usable(sequence.slot);
+    check_usable(sequence.slot, capacity_.slots);
     if (taken[sequence.slot]) {
       fail(ErrorCode::InvalidArgument, "two sequences name slot {}", sequence.slot);
     }
@@ -181,12 +191,35 @@ void Runtime::add_run(const Sequence& sequence, int length) {
   }
 }
 
-PendingStep Runtime::start(Input& input, std::span<const Share> shares) {
-  check(input);
+void Runtime::clear_step() {
   step_.rows.clear();
   step_.runs.clear();
   step_.outputs.clear();
   step_.embeddings.clear();
+  step_.decode_rows = 0;
+}
+
+JobPool::Lease Runtime::begin(std::span<const Run> runs) {
+  clear_step();
+  for (const Run& run : runs) {
+    const int length = std::max(static_cast<int>(run.tokens.size()), 1);
+    step_.runs.push_back(static_cast<std::int32_t>(step_.rows.size()));
+    for (int i = 0; i < length; ++i) {
+      if (i >= length - run.outputs) step_.outputs.push_back(step_.runs.back() + i);
+      step_.rows.push_back(
+          {run.tokens.empty() ? StepRow::kSampled : run.tokens[i], run.slot, i, length});
+    }
+    if (length == 1) ++step_.decode_rows;
+  }
+  JobPool::Lease job = jobs_->acquire(step_.info());
+  job->load(step_);
+  if (!runs.empty()) job->submit();
+  return job;
+}
+
+PendingStep Runtime::start(Input& input, std::span<const Share> shares) {
+  check(input);
+  clear_step();
   readout_.clear();
 
   StepOutput output;

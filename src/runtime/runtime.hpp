@@ -47,6 +47,13 @@ class PendingStep {
   JobPool::Lease job_;
 };
 
+/// What one slot reads in a step whose caller plans it.
+struct Run {
+  int slot = 0;
+  std::span<const TokenId> tokens;  ///< None stands for the slot's last sampled token.
+  int outputs = 0;                  ///< The last so many get logits.
+};
+
 /// Advances the slots of one model, step by step. For one thread at a time.
 class Runtime {
  public:
@@ -64,12 +71,17 @@ class Runtime {
   /// Runs one step. Callers loop until the input is exhausted.
   StepOutput infer(Input& input) { return submit(input).get(); }
 
+  /// Starts just the forward pass of a step, and leaves finish() and back() to the caller, who
+  /// vouches for the runs. Those of one token come first, and output rows are in their order. With
+  /// no runs, the job can only draw from logits that are supplied.
+  virtual JobPool::Lease begin(std::span<const Run> runs);
+
   // These take effect after every step submitted so far.
   /// Returns a slot to the model's initial state, in which every slot starts.
   void init(int slot);
   void load(int slot, std::span<const float> state);
   [[nodiscard]] State read(int slot);
-  /// Forks a slot on the device, with its last sampled token.
+  /// Forks a slot on the device, with its last sampled token. Either may be a spare or host slot.
   void copy(int from, int to);
 
  protected:
@@ -77,12 +89,15 @@ class Runtime {
 
   PendingStep start(Input& input, std::span<const Share> shares);
   JobPool& jobs() { return *jobs_; }
+  
 
  private:
   enum class SlotStatus : char { Ready, HasSampled, Spoiled };
 
-  void check_slot(int slot) const;
-  void check_usable(int slot) const;
+  void check_usable(int slot, int count) const;
+  /// The executor's number for it.
+  [[nodiscard]] int bound_slot(int slot) const;
+  void clear_step();
   void check(const Input& input) const;
   void add_run(const Sequence& sequence, int length);
 
@@ -105,6 +120,11 @@ class SimpleRuntime final : public Runtime {
   PendingStep submit(Input& input) override;
 };
 
+/// Throws the Numeric error for a model whose logits are not finite.
+[[noreturn]] void fail_on_overflow();
+
+/// Throws InvalidArgument unless these could be a state of the program's: so many, and finite.
+void check_state(const Program& program, std::span<const float> state);
 /// Throws InvalidArgument unless the id is in the program's vocabulary.
 void check_token(const Program& program, std::int64_t id);
 

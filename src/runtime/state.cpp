@@ -6,12 +6,10 @@
 
 #include "base/error.hpp"
 #include "base/quote.hpp"
-#include "formats/own_file.hpp"
 
 namespace godwit {
 namespace {
 
-constexpr OwnFormat kFormat{"state", 1};
 constexpr const char* kWeightsKey = "godwit.weights";
 
 bool all_finite(std::span<const float> values) {
@@ -25,7 +23,7 @@ bool all_finite(std::span<const float> values) {
 }
 
 State read_saved(const TensorFile& file, const Program& program, const std::string& fingerprint) {
-  const OwnFile own(file, kFormat);
+  const OwnFile own(file, kStateFormat);
   State state = blank_state(program);
   for (const NamedTensor& expected : state_tensors(program, state)) {
     const auto found = file.tensors.find(expected.name);
@@ -116,13 +114,14 @@ std::vector<NamedTensor> state_tensors(const Program& program, const State& stat
 }
 
 void save_state(const std::filesystem::path& path, const Program& program,
-                const std::string& fingerprint, const State& state) {
+                const std::string& fingerprint, const State& state, StateExtras extras) {
   if (!all_finite(state)) {
     fail(ErrorCode::Numeric,
          "cannot save {}: the state holds NaN or infinity. Try --precision fp32.", path.string());
   }
-  write_own_file(path, kFormat, streamed(state_tensors(program, state)),
-                 {{kWeightsKey, fingerprint}});
+  for (NamedTensor& part : state_tensors(program, state)) extras.tensors.push_back(std::move(part));
+  extras.metadata[kWeightsKey] = fingerprint;
+  write_own_file(path, kStateFormat, streamed(extras.tensors), std::move(extras.metadata));
 }
 
 State read_state(const TensorFile& file, const Program& program, const std::string& fingerprint) {

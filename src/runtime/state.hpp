@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "formats/safetensors.hpp"
+#include "formats/own_file.hpp"
 #include "model/initial_state.hpp"
 
 namespace godwit {
@@ -13,9 +13,17 @@ std::vector<NamedTensor> state_tensors(const Program& program, const State& stat
 
 // Below, `fingerprint` is fingerprint_of() the checkpoint that the program was defined from.
 
+inline constexpr OwnFormat kStateFormat{"state", 1};
+
+/// What a state file may hold beside the state.
+struct StateExtras {
+  std::vector<NamedTensor> tensors;
+  Metadata metadata;
+};
+
 /// Writes Godwit's own state file, whole or not at all. Refuses NaN and infinity.
 void save_state(const std::filesystem::path& path, const Program& program,
-                const std::string& fingerprint, const State& state);
+                const std::string& fingerprint, const State& state, StateExtras extras = {});
 
 /// Reads a saved state, or a tuned one in a trainer's layout or in ai00's. Refuses one that is
 /// for another model, or holds NaN or infinity.

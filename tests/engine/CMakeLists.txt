@@ -1,4 +1,8 @@
 godwit_test(engine
   SOURCES evaluation_test.cpp generator_test.cpp passages_test.cpp quantisation_test.cpp
-          token_sampler_test.cpp
+  USES godwit_engine test_models)
+
+godwit_test(scheduler
+  SOURCES invisible_test.cpp load_test.cpp policy_test.cpp prefix_tree_test.cpp reuse_test.cpp
+          rig.cpp scoring_test.cpp
   USES godwit_engine test_models)

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+
+#include "engine/scheduler.hpp"
+
+namespace godwit {
+
+/// Serves embeddings. For each layer in use, a scheduler runs the model up to that layer, and reads
+/// back the residual stream where logits would be. Generation thus pays nothing for them.
+class Embedder {
+ public:
+  Embedder(LanguageModel language, const EngineOptions& options, int chunk_size);
+
+  Generation submit(Order order);
+  /// Adds its requests and its counts.
+  void add_to(EngineStats& stats) const;
+
+ private:
+  const LanguageModel language_;
+  const EngineOptions options_;
+  const int chunk_size_;
+
+  std::mutex starting_;  ///< Held by submit(), which may wait for the device.
+  mutable std::mutex mutex_;
+  std::map<int, std::shared_ptr<Scheduler>> schedulers_;
+  EngineStats retired_;
+};
+
+}  // namespace godwit

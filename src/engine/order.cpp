@@ -1,0 +1,151 @@
+#include "engine/order.hpp"
+
+#include <algorithm>
+#include <random>
+
+#include "base/error.hpp"
+#include "engine/token_sampler.hpp"
+#include "runtime/runtime.hpp"
+#include "text/chat_prompt.hpp"
+
+namespace godwit {
+namespace {
+
+constexpr std::size_t kMostStopBytes = 1 << 20;
+
+void require(bool holds, std::string_view otherwise) {
+  if (!holds) fail(ErrorCode::InvalidArgument, "{}", otherwise);
+}
+
+void check_range(std::string_view name, std::int64_t value, std::int64_t least, std::int64_t most) {
+  if (value < least || value > most) {
+    fail(ErrorCode::InvalidArgument, "{} must be from {} to {}, but is {}", name, least, most,
+         value);
+  }
+}
+
+void check_fields(const Request& request, const ModelInfo& model) {
+  check_range("max_tokens", request.max_tokens, 0, std::numeric_limits<int>::max());
+  check_range("n", request.n, 1, Request::kMostAnswers);
+  check_range("the number of candidates", std::ssize(request.candidates), 0, Request::kMostAnswers);
+  check_range("log_probs", request.log_probs.value_or(0), 0, Request::kMostAlternatives);
+  std::int64_t stop_bytes = 0;
+  for (const std::string& stop : request.stop) stop_bytes += std::ssize(stop);
+  check_range("the stop strings' total length", stop_bytes, 0, kMostStopBytes);
+  check_sampling(request.sampling, model.vocabulary);
+
+  if (request.candidates.empty() && !request.embedding) return;
+  require(request.candidates.empty() || !request.embedding,
+          "a request cannot have both candidates and an embedding. Make two.");
+  require(request.n == 1 && !request.constraint && !request.keep_state && !request.score_prompt,
+          "a request for candidates or an embedding generates nothing, so it cannot have n, a "
+          "constraint, keep_state or score_prompt");
+  if (request.embedding)
+    check_range("the embedding's layer", request.embedding->layer, -model.layers, model.layers - 1);
+}
+
+Tokens checked(Tokens tokens, const LanguageModel& language) {
+  for (const TokenId token : tokens) check_token(language.model.definition.program, token);
+  return tokens;
+}
+
+/// Tokenises the text whole, and moves each boundary back to the start of the token that it is in.
+void set_text(Order& order, const Tokenizer& tokenizer, std::string_view text,
+              std::span<const std::size_t> boundaries) {
+  require(std::ranges::is_sorted(boundaries), "the boundaries of a marked text must rise");
+  order.prompt = tokenizer.encode(text);
+  std::size_t count = 0;
+  std::size_t bytes = 0;
+  for (const std::size_t boundary : boundaries) {
+    for (; count < order.prompt.size(); ++count) {
+      const std::size_t end = bytes + tokenizer.piece(order.prompt[count]).size();
+      if (end > boundary) break;
+      bytes = end;
+    }
+    order.boundaries.push_back(count);
+  }
+}
+
+void set_prompt(Order& order, const Request& request, const LanguageModel& language) {
+  const Tokenizer& tokenizer = *language.tokenizer;
+  const Chat* chat = std::get_if<Chat>(&request.prompt);
+  ChatPrompt rendered;
+  if (chat != nullptr) {
+    rendered = render_chat(*chat, chat->format.value_or(language.chat_template));
+    set_text(order, tokenizer, rendered.text, rendered.boundaries);
+    if (chat->ending == Chat::Ending::History) order.prompt.resize(order.boundaries.back());
+  } else if (const auto* marked = std::get_if<MarkedText>(&request.prompt)) {
+    set_text(order, tokenizer, marked->text, marked->boundaries);
+  } else if (const auto* text = std::get_if<std::string>(&request.prompt)) {
+    set_text(order, tokenizer, *text, {});
+  } else {
+    order.prompt = checked(std::get<Tokens>(request.prompt), language);
+  }
+
+  // A constraint knows best where its text ends, and which white space belongs to it.
+  const bool free_reply = chat != nullptr && !request.constraint;
+  if (!free_reply) rendered.turn_ends.clear();
+  auto rules = std::make_shared<ReplyRules>(rendered.opening, rendered.turn_ends, request.stop);
+  rules->trim_end = request.trim || free_reply;
+  rules->trim_start = request.trim || (free_reply && chat->ending != Chat::Ending::Continue);
+  order.rules = std::move(rules);
+
+  order.prompt_usage = std::ssize(order.prompt);
+  const bool resumes =
+      order.initial && order.initial->data().logits && request.candidates.empty() && !order.embedding;
+  if (!order.prompt.empty() || resumes) return;
+  require(tokenizer.end_of_text().has_value(), "the prompt is empty. Give at least one token.");
+  order.prompt = {*tokenizer.end_of_text()};
+}
+
+void set_states(Order& order, const Request& request, const LanguageModel& language) {
+  for (const std::optional<ModelState>& state : {order.initial, request.shortcut}) {
+    if (state) check_belongs(*state, language.model.definition.program, language.fingerprint);
+  }
+  if (!request.keep_state && !request.shortcut) return;
+  order.origin =
+      origin_of(order.initial ? order.initial->data().values : language.model.initial_state);
+  if (!request.shortcut) return;
+  
+  const ModelState::Data& shortcut = request.shortcut->data();
+  if (shortcut.origin == order.origin &&
+      std::ranges::mismatch(shortcut.tokens, order.prompt).in1 == shortcut.tokens.end())
+    order.shortcut = request.shortcut;
+}
+
+}  // namespace
+
+Order make_order(const Request& request, const LanguageModel& language,
+                 const std::optional<ModelState>& initial) {
+  const ModelInfo& model = language.model.definition.info;
+  check_fields(request, model);
+  const bool generates = request.candidates.empty() && !request.embedding;
+  Order order{
+      .embedding = request.embedding,
+      .answers = std::max(request.n, static_cast<int>(request.candidates.size())),
+      .sampling = request.sampling,
+      .max_tokens = generates ? request.max_tokens : 0,
+      .end_of_text = request.ignore_end_of_text ? std::nullopt : language.tokenizer->end_of_text(),
+      .constraint = request.constraint,
+      .alternatives = request.log_probs,
+      .score_prompt = request.score_prompt,
+      .initial = initial,
+      .keep_state = request.keep_state,
+      .use_cache = request.use_cache && !request.embedding};
+  if (order.embedding && order.embedding->layer < 0) order.embedding->layer += model.layers;
+  if (order.alternatives) order.alternatives = std::min(*order.alternatives, model.vocabulary);
+  if (!order.sampling.seed) {
+    thread_local std::random_device entropy;
+    order.sampling.seed = entropy();
+  }
+  for (const auto& candidate : request.candidates) {
+    const auto* text = std::get_if<std::string>(&candidate);
+    order.candidates.push_back(text != nullptr ? language.tokenizer->encode(*text)
+                                               : checked(std::get<Tokens>(candidate), language));
+  }
+  set_prompt(order, request, language);
+  set_states(order, request, language);
+  return order;
+}
+
+}  // namespace godwit

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/model_state.hpp"
+#include "godwit/request.hpp"
+#include "model/model.hpp"
+#include "text/reply_stream.hpp"
+#include "text/tokenizer.hpp"
+
+namespace godwit {
+
+/// A model with all that it takes to serve text.
+struct LanguageModel {
+  LoadedModel model;
+  std::shared_ptr<const Tokenizer> tokenizer;
+  std::string fingerprint;
+  ChatTemplate chat_template;
+};
+
+/// A request that has been checked and tokenised, so that a scheduler can trust it.
+struct Order {
+  Tokens prompt;                  ///< Empty only if `initial` has logits.
+  std::int64_t prompt_usage = 0;  ///< Its length, less a token that stands in for an empty one.
+  std::vector<std::size_t> boundaries;  ///< Rising, and in tokens.
+  std::vector<Tokens> candidates;
+  std::optional<EmbeddingOptions> embedding;  ///< Its layer counts from the start.
+  int answers = 1;
+
+  Sampling sampling;  ///< It has a seed.
+  int max_tokens = 0;
+  std::optional<TokenId> end_of_text;
+  std::shared_ptr<const ReplyRules> rules;
+  std::shared_ptr<const Constraint> constraint;
+  std::optional<int> alternatives;  ///< Set if drawn tokens are scored.
+  bool score_prompt = false;
+
+  std::optional<ModelState> initial;   ///< Unset for the model's own.
+  std::optional<ModelState> shortcut;  ///< It has read the start of the prompt.
+  bool keep_state = false;
+  std::string origin;  ///< For kept states.
+  bool use_cache = true;
+};
+
+/// `initial` is what the request's `state` stands for. Throws InvalidArgument.
+Order make_order(const Request& request, const LanguageModel& language,
+                 const std::optional<ModelState>& initial);
+
+}  // namespace godwit

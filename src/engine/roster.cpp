@@ -1,0 +1,73 @@
+#include "engine/roster.hpp"
+
+namespace godwit {
+namespace {
+
+/// Whether another prompt could begin with what the slot has read.
+bool worth_remembering(const Track& track) {
+  const Seat& seat = track.seat;
+  if (!seat.placed || seat.leader || seat.position == 0 || track.task().failed()) return false;
+  if (seat.position <= track.task().prompt().size()) return true;
+  return track.order().candidates.empty() &&
+         track.tokens()[seat.position - 1] != track.order().end_of_text;
+}
+
+}  // namespace
+
+Roster::Roster(const LanguageModel& language, int slots, Seating& seating, GuideWorkers& workers)
+    : language_(language), seating_(seating), workers_(workers) {
+  for (int slot = slots; slot-- > 0;) free_.push_back(slot);
+}
+
+int Roster::queued() const { return static_cast<int>(waiting_.size()); }
+
+void Roster::unseat(Track& track) {
+  if (worth_remembering(track)) track.task().guard([&] { seating_.remember(track); });
+  free_.push_back(track.seat.slot);
+  track.seat = {};
+}
+
+bool Roster::find_slot() {
+  if (!free_.empty()) return true;
+  const auto idle = std::ranges::find_if(
+      running_, [](const auto& track) { return track->paused() && track->unrecorded == 0; });
+  if (idle == running_.end()) return false;
+  unseat(**idle);
+  benched_.push_back(std::move(*idle));
+  running_.erase(idle);
+  return true;
+}
+
+void Roster::seat(std::shared_ptr<Track> track) {
+  track->seat.slot = free_.back();
+  free_.pop_back();
+  running_.push_back(std::move(track));
+}
+
+void Roster::update() {
+  const auto over = [](const auto& track) { return track->over(); };
+  for (const std::shared_ptr<Track>& track : running_) {
+    if (track->over()) unseat(*track);
+  }
+  // One that failed in that loop keeps its slot until the next.
+  std::erase_if(running_, [](const auto& track) { return track->seat.slot < 0; });
+  std::erase_if(benched_, over);
+  std::erase_if(waiting_, [](const auto& task) { return !task->queued(); });
+
+  for (std::size_t i = 0; i < benched_.size();) {
+    if (benched_[i]->paused()) {
+      ++i;
+      continue;
+    }
+    if (!find_slot()) return;
+    seat(std::move(benched_[i]));
+    benched_.erase(benched_.begin() + static_cast<std::ptrdiff_t>(i));
+  }
+  while (!waiting_.empty() && find_slot()) {
+    const std::shared_ptr<Task> task = waiting_.front();
+    task->guard([&] { seat(std::make_shared<Track>(task, language_, workers_)); });
+    if (!task->queued()) waiting_.pop_front();
+  }
+}
+
+}  // namespace godwit

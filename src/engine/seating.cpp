@@ -1,0 +1,161 @@
+#include "engine/seating.hpp"
+
+namespace godwit {
+namespace {
+
+/// A cut costs its prompt one more step, so it must promise to save this many tokens.
+constexpr std::size_t kWorthACut = 16;
+
+std::uint64_t origin_id(const Track& track) {
+  return track.order().initial ? track.order().initial->data().id : 0;
+}
+
+struct Fork {
+  std::shared_ptr<Track> leader;
+  std::size_t position = 0;
+};
+
+/// The furthest position that `other` has yet to pass and that `track` could start from, or 0.
+std::size_t fork_position(const Track& track, const Track& other) {
+  const bool may_share =
+      &track.task() == &other.task() ||
+      (track.order().use_cache && other.order().use_cache && origin_id(track) == origin_id(other));
+  // One that has begun its answer may be paused.
+  if (!may_share || other.over() || other.drawn() > 0) return 0;
+  const std::span wanted = track.tokens().first(track.skippable());
+  std::size_t shared = std::ranges::mismatch(wanted, other.tokens()).in1 - wanted.begin();
+  if (shared > 0 && shared == track.tokens().size() && track.needs_logits()) {
+    if (shared != other.tokens().size() || !other.needs_logits()) --shared;
+  }
+  if (shared < other.seat.position) return 0;
+  if (shared == wanted.size()) return shared;
+
+  const auto later = other.seat.cuts.upper_bound(shared);
+  const std::size_t cut = later == other.seat.cuts.begin() ? 0 : *std::prev(later);
+  return cut >= other.seat.position && cut > 0 && shared - cut < kWorthACut ? cut : shared;
+}
+
+Fork find_fork(const Track& track, std::span<const std::shared_ptr<Track>> older,
+               std::size_t start) {
+  Fork best{nullptr, start};
+  for (const std::shared_ptr<Track>& other : older) {
+    if (best.position == track.skippable()) break;
+    const std::size_t position = fork_position(track, *other);
+    const bool worthwhile = &track.task() == &other->task() || position >= start + kWorthACut;
+    if (position > best.position && worthwhile) best = {other, position};
+  }
+  return best;
+}
+
+/// A state cannot be wound back, so snapshots are planned where later prompts may part from this
+/// one: at its end, at its last message, where it leaves the `known` ones, after its first message,
+/// and at a few far from those.
+std::set<std::size_t> plan_snapshots(const Track& track, std::size_t known) {
+  constexpr std::size_t kFarApart = 256;
+  constexpr std::size_t kMost = 6;
+  const std::size_t end = track.task().prompt().size();
+  std::set<std::size_t> cuts{track.seat.position};
+  const auto offer = [&](std::size_t cut, std::size_t distance) {
+    if (cut <= track.seat.position || cut >= end || cuts.size() > kMost) return;
+    const auto near = [&](std::size_t other) {
+      return std::max(cut, other) - std::min(cut, other) < distance;
+    };
+    if (std::ranges::none_of(cuts, near)) cuts.insert(cut);
+  };
+  const std::vector<std::size_t>& boundaries = track.order().boundaries;
+  if (!boundaries.empty()) offer(boundaries.back(), 1);
+  offer(known, kWorthACut);
+  if (!boundaries.empty()) offer(boundaries.front(), kWorthACut);
+  for (std::size_t i = boundaries.size(); i-- > 0;) offer(boundaries[i], kFarApart);
+  if (track.order().candidates.empty()) cuts.insert(end);
+  return cuts;
+}
+
+}  // namespace
+
+bool Seating::update(const Tracks& tracks) {
+  bool changed = false;
+  for (std::size_t i = 0; i < tracks.size(); ++i) {
+    Track& track = *tracks[i];
+    const Seat& seat = track.seat;
+    if (track.over()) continue;
+    const bool misled = seat.leader && (seat.leader->over() || seat.leader->seat.slot < 0 ||
+                                        seat.leader->seat.position > seat.position ||
+                                        seat.leader->seat.cuts.count(seat.position) == 0);
+    track.task().guard([&] {
+      if (!seat.placed || misled) {
+        changed = true;
+        place(track, std::span(tracks).first(i));
+      }
+      if (seat.leader && !seat.leader->seat.leader && seat.leader->seat.position == seat.position) {
+        changed = true;
+        fork(track);
+      }
+    });
+  }
+  return changed;
+}
+
+void Seating::place(Track& track, std::span<const std::shared_ptr<Track>> older) {
+  const Order& order = track.order();
+  Seat& seat = track.seat;
+  seat = {.slot = seat.slot};
+  const std::size_t skippable = track.skippable();
+  const bool needs_logits = track.needs_logits() && skippable == track.tokens().size();
+  const StateCache::Match match =
+      order.use_cache
+          ? cache_.find({origin_id(track), track.tokens().first(skippable)}, needs_logits)
+          : StateCache::Match{};
+
+  std::size_t shortcut = order.shortcut ? order.shortcut->tokens().size() : 0;
+  if (shortcut > skippable ||
+      (shortcut > 0 && shortcut == skippable && needs_logits && !order.shortcut->data().logits))
+    shortcut = 0;
+
+  const Fork fork = find_fork(track, older, std::max(match.length, shortcut));
+  seat.position = fork.position;
+  if (fork.leader) {
+    seat.leader = fork.leader;
+    fork.leader->seat.cuts.insert(fork.position);
+  } else if (match.slot >= 0 && match.length >= shortcut) {
+    runtime_.copy(match.slot, seat.slot);
+    seat.logits = match.logits;
+  } else {
+    load(track, shortcut > 0 ? order.shortcut : order.initial);
+  }
+  if (!seat.leader) count_skipped(track);
+
+  if (order.use_cache && cache_.enabled()) seat.cuts = plan_snapshots(track, match.known);
+  seat.cuts.insert(skippable);
+  seat.placed = true;
+}
+
+void Seating::load(Track& track, const std::optional<ModelState>& state) {
+  if (!state) return runtime_.init(track.seat.slot);
+  runtime_.load(track.seat.slot, state->values());
+  if (const KeptLogits& logits = state->data().logits)
+    track.seat.logits = std::make_shared<std::vector<float>>(*logits);
+  remember(track);  // The next request need not upload it.
+}
+
+void Seating::fork(Track& track) {
+  runtime_.copy(track.seat.leader->seat.slot, track.seat.slot);
+  track.seat.logits = track.seat.leader->seat.logits;
+  track.seat.leader = nullptr;
+  count_skipped(track);
+}
+
+void Seating::count_skipped(Track& track) {
+  if (track.answer() > 0 || track.drawn() > 0) return;
+  const std::size_t skipped = std::min(track.seat.position, track.task().prompt().size());
+  track.task().count_cached(skipped);
+  skipped_tokens_ += static_cast<std::int64_t>(skipped);
+}
+
+void Seating::remember(const Track& track) {
+  if (!track.order().use_cache) return;
+  cache_.store({origin_id(track), track.tokens().first(track.seat.position)}, track.seat.slot,
+               track.seat.logits);
+}
+
+}  // namespace godwit

@@ -1,0 +1,90 @@
+#include "engine/sizing.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/system.hpp"
+#include "model/fit.hpp"
+
+namespace godwit {
+namespace {
+
+/// The most that a kind of device gets by default. Less is taken where memory is short.
+struct Defaults {
+  int slots;
+  int chunk_size;
+  int chunk_beside_streams;  ///< About where a step stops being bound by reading the weights.
+};
+
+constexpr Defaults kCpu{64, 256, 32};
+constexpr Defaults kIntegratedGpu{64, 256, 128};
+constexpr Defaults kDiscreteGpu{EngineOptions::kMostBatch, 2048, 1024};
+constexpr int kSmallestChunk = 32;
+constexpr int kRowsWithLogits = 256;
+constexpr std::uint64_t kDefaultSnapshots = 1024;
+constexpr std::uint64_t kDefaultHostCache = std::uint64_t{2} << 30;
+
+void check(const EngineOptions& options) {
+  if (options.max_batch < 0 || options.max_batch > EngineOptions::kMostBatch) {
+    fail(ErrorCode::InvalidArgument, "max_batch must be from 1 to {}, or 0 for the default, but is {}",
+         EngineOptions::kMostBatch, options.max_batch);
+  }
+  if (options.max_queue < 0 || options.buffered_events < 1) {
+    fail(ErrorCode::InvalidArgument,
+         "max_queue must be 0 or more and buffered_events 1 or more, but they are {} and {}",
+         options.max_queue, options.buffered_events);
+  }
+}
+
+}  // namespace
+
+Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int chunk_size) {
+  check(options);
+  const Program& program = model.definition.program;
+  const DeviceInfo& device = model.device->info();
+  const bool on_cpu = device.kind == DeviceKind::Cpu;
+  const Defaults& most =
+      on_cpu ? kCpu : (device.kind == DeviceKind::DiscreteGpu ? kDiscreteGpu : kIntegratedGpu);
+  const std::uint64_t host_free = host_memory_amount().available;
+  std::uint64_t free = model.device->available_memory();
+  if (model.host_layers > 0) free = std::min(free, host_free);
+  const auto need = [&](int slots, int chunk) {
+    const MemoryNeed bytes = memory_need(program, {slots, chunk}, *model.device);
+    return bytes.slots + bytes.buffers;
+  };
+
+  int chunk = chunk_size > 0 ? chunk_size : most.chunk_size;
+  while (chunk_size == 0 && chunk > kSmallestChunk && need(1, chunk) > free / 3) chunk /= 2;
+  int slots = options.max_batch > 0 ? options.max_batch : most.slots;
+  while (options.max_batch == 0 && slots > 1 && need(slots, chunk) > free / 3 * 2) slots /= 2;
+
+  const std::uint64_t state_bytes = memory_need(program, {1, 1}, *model.device).slots;
+  const std::uint64_t snapshot = state_bytes + program.vocabulary_size() * sizeof(float);
+  const std::uint64_t rest = free - std::min(free, need(slots, chunk));
+  const std::uint64_t device_cache = options.device_cache_bytes.value_or(
+      on_cpu ? 0 : std::min(rest / 2, kDefaultSnapshots * snapshot));
+  const std::uint64_t host_cache = options.host_cache_bytes.value_or(
+      std::min({(on_cpu ? rest : host_free) / 4, kDefaultHostCache, kDefaultSnapshots * snapshot}));
+  const auto snapshots = [&](std::uint64_t bytes) {
+    return static_cast<int>(std::min<std::uint64_t>(bytes / snapshot, Capacity::kMost));
+  };
+
+  const std::uint64_t cache_need = snapshots(device_cache) * state_bytes;
+  if (need(slots, chunk) + cache_need > free) {
+    fail(ErrorCode::OutOfMemory,
+         "a batch of {} with a chunk size of {} needs {} on {}, and the state cache {} more, but "
+         "only {} is free. Make one of the three smaller.",
+         slots, chunk, format_bytes(need(slots, chunk)), device.id, format_bytes(cache_need),
+         format_bytes(free));
+  }
+  return {.capacity = {slots, chunk, snapshots(device_cache), snapshots(host_cache)},
+          .budget = {chunk, std::min(chunk, most.chunk_beside_streams), kRowsWithLogits},
+          .snapshot_bytes = snapshot,
+          .device_cache_bytes = device_cache,
+          .host_cache_bytes = host_cache,
+          .max_queue = options.max_queue,
+          .buffered_events = options.buffered_events,
+          .look_ahead = !on_cpu};
+}
+
+}  // namespace godwit

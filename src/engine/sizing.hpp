@@ -1,0 +1,26 @@
+#pragma once
+
+#include "engine/policy.hpp"
+#include "godwit/engine.hpp"
+#include "model/model.hpp"
+
+namespace godwit {
+
+/// How a scheduler is set up.
+struct Sizing {
+  /// Its spare and host slots are the cache's.
+  Capacity capacity;
+  StepBudget budget;
+  std::uint64_t snapshot_bytes = 0;
+  std::uint64_t device_cache_bytes = 0, host_cache_bytes = 0;
+  int max_queue = 0;
+  int buffered_events = 0;
+  /// Whether a step starts before the last one's tokens are known. A CPU gains nothing by that.
+  bool look_ahead = false;
+};
+
+/// Fills in what the options leave open, from the memory that is free beside the loaded model.
+/// `chunk_size` may be 0 too. Throws InvalidArgument, or OutOfMemory for what does not fit.
+Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int chunk_size);
+
+}  // namespace godwit

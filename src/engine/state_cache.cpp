@@ -1,0 +1,98 @@
+#include "engine/state_cache.hpp"
+
+namespace godwit {
+
+StateCache::StateCache(Budget device, Budget host, std::uint64_t snapshot_bytes, Copy copy)
+    : tiers_{Tier{device}, Tier{host}}, snapshot_bytes_(snapshot_bytes), copy_(std::move(copy)) {
+  clear();
+}
+
+void StateCache::clear() {
+  trees_.clear();
+  for (Tier& tier : tiers_) {
+    tier = {tier.budget};
+    for (int i = 0; i < tier.budget.slots; ++i) tier.free.push_back(tier.budget.first_slot + i);
+  }
+}
+
+int StateCache::size() const { return static_cast<int>(device().used.size() + host().used.size()); }
+
+std::uint64_t StateCache::cost(std::size_t length) const {
+  return snapshot_bytes_ + length * sizeof(TokenId);
+}
+
+bool StateCache::fits(const Tier& tier, std::size_t length) const {
+  return tier.budget.slots > 0 && cost(length) <= tier.budget.bytes;
+}
+
+StateCache::Match StateCache::find(Key key, bool needs_logits) {
+  const auto tree = trees_.find(key.origin);
+  if (tree == trees_.end()) return {};
+  Node* best = nullptr;
+  const std::size_t known = tree->second.walk(key.tokens, [&](Node& node) {
+    if (node.length < key.tokens.size() || !needs_logits || node.value->logits) best = &node;
+  });
+  if (best == nullptr) return {.known = known};
+  refresh(*best->value);
+  return {best->value->slot, best->length, best->value->logits, known};
+}
+
+void StateCache::store(Key key, int slot, AwaitedLogits logits) {
+  if (const Match match = find(key, false); match.slot >= 0 && match.length == key.tokens.size()) {
+    if (!match.logits) trees_[key.origin].at(key.tokens).value->logits = std::move(logits);
+    return;
+  }
+  const auto tier =
+      std::ranges::find_if(tiers_, [&](const Tier& one) { return fits(one, key.tokens.size()); });
+  if (tier == tiers_.end()) return;
+  make_room(*tier, key.tokens.size());
+  copy_(slot, tier->free.front());
+  Node& node = trees_[key.origin].at(key.tokens);
+  node.value = {key.origin, std::move(logits)};
+  enter(node, *tier);
+
+  // A slot can be written only once its snapshot has crossed to the host, so some start early.
+  const int spare = host().budget.slots > 0 ? std::min(device().budget.slots / 8, 16) : 0;
+  if (std::ssize(device().free) < spare) evict(tiers_[0]);
+}
+
+void StateCache::make_room(Tier& tier, std::size_t length) {
+  while (tier.free.empty() || tier.bytes + cost(length) > tier.budget.bytes) evict(tier);
+}
+
+void StateCache::evict(Tier& tier) {
+  Node& node = *tier.used.front();
+  if (&tier == &device() && fits(host(), node.length)) {
+    make_room(tiers_[1], node.length);
+    copy_(node.value->slot, host().free.front());
+    leave(node);
+    enter(node, tiers_[1]);
+    return;
+  }
+  leave(node);
+  const auto tree = trees_.find(node.value->origin);
+  tree->second.erase(node);
+  if (tree->second.empty()) trees_.erase(tree);
+}
+
+void StateCache::enter(Node& node, Tier& tier) {
+  node.value->tier = &tier;
+  node.value->slot = tier.free.front();
+  node.value->place = tier.used.insert(tier.used.end(), &node);
+  tier.free.pop_front();
+  tier.bytes += cost(node.length);
+}
+
+void StateCache::leave(Node& node) {
+  Tier& tier = *node.value->tier;
+  tier.used.erase(node.value->place);
+  tier.bytes -= cost(node.length);
+  // A host slot takes memory once it is written, so one that has been is used again first.
+  tier.free.insert(&tier == &host() ? tier.free.begin() : tier.free.end(), node.value->slot);
+}
+
+void StateCache::refresh(Snapshot& snapshot) {
+  snapshot.tier->used.splice(snapshot.tier->used.end(), snapshot.tier->used, snapshot.place);
+}
+
+}  // namespace godwit

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+
+#include "engine/prefix_tree.hpp"
+
+namespace godwit {
+
+/// The logits that follow a position. They are empty until their step has been read back.
+using AwaitedLogits = std::shared_ptr<std::vector<float>>;
+
+/// Snapshots of states, by the state that they started from and the tokens read since. It keeps
+/// them in slots that join no step: new ones on the device, and those that it lacks room for there
+/// in host memory. The least recently used go first.
+///
+/// A cache belongs to one executor, so its weights, precision and hooks need be no part of a key.
+class StateCache {
+  struct Snapshot;
+  using Node = PrefixNode<Snapshot>;
+
+ public:
+  struct Budget {
+    int first_slot = 0;
+    int slots = 0;
+    std::uint64_t bytes = 0;
+  };
+  struct Key {
+    std::uint64_t origin = 0;
+    std::span<const TokenId> tokens;
+  };
+  struct Match {
+    int slot = -1;           ///< Holds the snapshot until the next store(); -1 if there is none.
+    std::size_t length = 0;  ///< The tokens that it has read.
+    AwaitedLogits logits;
+    std::size_t known = 0;  ///< Where the key leaves all those in the cache.
+  };
+  using Copy = std::function<void(int from, int to)>;
+
+  /// A snapshot is charged `snapshot_bytes`, and its tokens.
+  StateCache(Budget device, Budget host, std::uint64_t snapshot_bytes, Copy copy);
+
+  [[nodiscard]] bool enabled() const { return device().budget.slots + host().budget.slots > 0; }
+  [[nodiscard]] int size() const;
+  [[nodiscard]] std::uint64_t device_bytes() const { return device().bytes; }
+  [[nodiscard]] std::uint64_t host_bytes() const { return host().bytes; }
+
+  /// The longest snapshot that the key starts with, which counts as used. With `needs_logits`, one
+  /// of the whole key will do only if it has them.
+  Match find(Key key, bool needs_logits);
+  /// Takes a snapshot of a slot that has read the key, unless there is one.
+  void store(Key key, int slot, AwaitedLogits logits);
+  void clear();
+
+ private:
+  struct Tier {
+    Budget budget;
+    std::uint64_t bytes = 0;
+    std::deque<int> free;   ///< The longest free first.
+    std::list<Node*> used;  ///< The least recently used first.
+  };
+  struct Snapshot {
+    std::uint64_t origin = 0;
+    AwaitedLogits logits;
+    Tier* tier = nullptr;
+    int slot = 0;
+    std::list<Node*>::iterator place;
+  };
+
+  [[nodiscard]] const Tier& device() const { return tiers_[0]; }
+  [[nodiscard]] const Tier& host() const { return tiers_[1]; }
+  [[nodiscard]] std::uint64_t cost(std::size_t length) const;
+  [[nodiscard]] bool fits(const Tier& tier, std::size_t length) const;
+
+  void make_room(Tier& tier, std::size_t length);
+  /// Moves a tier's oldest snapshot to the next one, or drops it.
+  void evict(Tier& tier);
+  void enter(Node& node, Tier& tier);
+  void leave(Node& node);
+  static void refresh(Snapshot& snapshot);
+
+  std::array<Tier, 2> tiers_;
+  std::uint64_t snapshot_bytes_;
+  Copy copy_;
+  std::map<std::uint64_t, PrefixTree<Snapshot>> trees_;
+};
+
+}  // namespace godwit

@@ -1,0 +1,71 @@
+#include "engine/task.hpp"
+
+#include <utility>
+
+namespace godwit {
+namespace {
+
+Error error_of(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return {ErrorCode::OutOfMemory, "the host ran out of memory. Use a smaller batch or cache."};
+  } catch (const std::exception& error) {
+    return {ErrorCode::Internal, error.what()};
+  } catch (...) {
+    return {ErrorCode::Internal, "a hook or a constraint threw something that is no exception"};
+  }
+}
+
+double seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
+}  // namespace
+
+Task::Task(Order checked, std::size_t buffered_events, std::shared_ptr<Doorbell> scheduler)
+    : order(std::move(checked)),
+      channel(std::make_shared<Generation::Channel>(std::move(order.prompt), buffered_events,
+                                                    std::move(scheduler))),
+      outcome_{.usage = {.prompt_tokens = order.prompt_usage}, .seed = *order.sampling.seed} {}
+
+int Task::admit() {
+  if (!started_) started_ = Clock::now();
+  channel->push(Started{admitted_});
+  return admitted_++;
+}
+
+void Task::count_cached(std::size_t tokens) {
+  outcome_.usage.cached_tokens = std::min(static_cast<std::int64_t>(tokens), order.prompt_usage);
+}
+
+void Task::count_token(bool reasoning) {
+  if (!first_token_) first_token_ = Clock::now();
+  ++outcome_.usage.generated_tokens;
+  if (reasoning) ++outcome_.usage.reasoning_tokens;
+}
+
+void Task::end_answer(Ended end) {
+  if (end.reason == FinishReason::Length) outcome_.reason = end.reason;
+  channel->push(std::move(end));
+  if (++ended_ == order.answers) close(outcome_.reason);
+}
+
+void Task::fail(const std::exception_ptr& failure) {
+  if (!closed_) outcome_.error = error_of(failure);
+  close(FinishReason::Error);
+}
+
+void Task::close(FinishReason reason) {
+  if (std::exchange(closed_, true)) return;
+  const Clock::time_point now = Clock::now();
+  const Clock::time_point started = started_.value_or(now);
+  const Clock::time_point first_token = first_token_.value_or(now);
+  outcome_.reason = reason;
+  outcome_.timings = {seconds(started - submitted_), seconds(first_token - started),
+                      seconds(now - first_token)};
+}
+
+void Task::report() { channel->push(outcome_); }
+
+}  // namespace godwit

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <chrono>
+#include <exception>
+
+#include "engine/channel.hpp"
+#include "engine/order.hpp"
+
+namespace godwit {
+
+using Clock = std::chrono::steady_clock;
+
+/// A request within a scheduler, on whose thread alone it is used.
+class Task {
+ public:
+  /// The prompt moves to the channel, where the reader sees it too.
+  Task(Order checked, std::size_t buffered_events, std::shared_ptr<Doorbell> scheduler);
+
+  [[nodiscard]] const Tokens& prompt() const { return channel->prompt(); }
+  /// Whether it is over, so that nothing but its outcome is left to send.
+  [[nodiscard]] bool closed() const { return closed_; }
+  [[nodiscard]] bool failed() const { return outcome_.error.has_value(); }
+  /// Whether one of its answers has yet to enter the batch.
+  [[nodiscard]] bool queued() const { return !closed_ && admitted_ < order.answers; }
+
+  /// Gives the number of the answer that enters.
+  int admit();
+  void count_cached(std::size_t tokens);
+  void count_token(bool reasoning);
+  void end_answer(Ended end);
+
+  void cancel() { close(FinishReason::Cancelled); }
+  void fail(const std::exception_ptr& failure);
+  /// Runs `action`. If that throws, this task fails, and no other.
+  void guard(const auto& action) {
+    try {
+      action();
+    } catch (...) {
+      fail(std::current_exception());
+    }
+  }
+  /// Sends the outcome of a closed task.
+  void report();
+
+  Order order;
+  const std::shared_ptr<Generation::Channel> channel;
+  /// The first answer scores the prompt for all.
+  std::optional<std::vector<ScoredToken>> prompt_scores;
+
+ private:
+  void close(FinishReason reason);
+
+  int admitted_ = 0;
+  int ended_ = 0;
+  bool closed_ = false;
+  Outcome outcome_;
+  Clock::time_point submitted_ = Clock::now();
+  std::optional<Clock::time_point> started_, first_token_;
+};
+
+}  // namespace godwit
