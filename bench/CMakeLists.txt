@@ -7,5 +7,6 @@ endfunction()
 
 godwit_bench(tokenizer USES godwit_text)
 godwit_bench(cpu USES godwit_cpu godwit_engine)
+godwit_bench(engine USES godwit_api)
 godwit_bench(load_memory USES godwit_api)
 godwit_bench(lora USES godwit_model)

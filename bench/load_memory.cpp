@@ -6,26 +6,17 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <fstream>
 #include <thread>
 
 #include <fmt/core.h>
 
 #include "api/models.hpp"
 #include "base/system.hpp"
+#include "process.hpp"
 #include "runtime/runtime.hpp"
 
 namespace godwit {
 namespace {
-
-std::uint64_t anonymous_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "RssAnon:") continue;
-  std::uint64_t kilobytes = 0;
-  status >> kilobytes;
-  return kilobytes * 1024;
-}
 
 int run(std::span<char*> arguments) {
   std::atomic<std::uint64_t> peak = 0;
