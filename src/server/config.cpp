@@ -83,6 +83,7 @@ void take_limits(const Json& table, Limits& limits, EngineOptions& engine) {
   take(table, "max_tokens", limits.max_tokens);
   take(table, "prompt_tokens", limits.prompt_tokens);
   take(table, "states", limits.states);
+  take(table, "response_bytes", limits.response_bytes);
   take(table, "unzip_bytes", limits.unzip_bytes);
   take(table, "queue", engine.max_queue);
   if (table.contains("device_cache_bytes"))

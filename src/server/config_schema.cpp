@@ -140,6 +140,7 @@ constexpr Key kLimitKeys[] = {
     limit("queue"),
     limit("states"),
     limit("unzip_bytes", kMostBytes),
+    {"response_bytes", Kind::Integer, {}, {}, 0, kMostBytes},
     {"device_cache_bytes", Kind::Integer, {}, {}, 0, kMostBytes},
     {"host_cache_bytes", Kind::Integer, {}, {}, 0, kMostBytes},
 };

@@ -14,6 +14,7 @@ struct Limits {
   int prompt_tokens = 1 << 20;
   double request_seconds = 3600;        ///< For one call to be answered in full.
   int states = 64;                      ///< That clients have registered.
+  std::uint64_t response_bytes = 1 << 30;  ///< Of stored responses and their states.
   std::uint64_t unzip_bytes = 1 << 30;  ///< Of an archive, once unpacked.
 };
 

@@ -1,0 +1,142 @@
+#include "server/openai/call.hpp"
+#include "server/openai/constraints.hpp"
+#include "server/openai/envelope.hpp"
+#include "server/openai/fields.hpp"
+#include "server/openai/messages.hpp"
+#include "server/openai/spelling.hpp"
+
+namespace godwit::server::openai {
+namespace {
+
+constexpr std::string_view kIdPrefix = "chatcmpl-";
+
+/// `spelling` is unset if no log-probabilities were asked for.
+JsonText write_log_probs(const std::optional<Spelling>& spelling,
+                         std::span<const ScoredToken> tokens) {
+  if (!spelling) return nullptr;
+  return object({{"content", spelling->describe(tokens)}, {"refusal", nullptr}});
+}
+
+class ChatWriter final : public ChunkWriter {
+ public:
+  ChatWriter(const Model& model, bool with_usage, std::optional<Spelling> spelling)
+      : ChunkWriter({kIdPrefix, "chat.completion.chunk", model}, with_usage),
+        spelling_(std::move(spelling)) {}
+
+ private:
+  void add_to_choice(std::size_t /*request*/, const Event& event, std::string& out) override {
+    if (const auto* piece = std::get_if<Piece>(&event)) {
+      add_piece(*piece, out);
+    } else if (const auto* started = std::get_if<Started>(&event)) {
+      send(started->answer, R"("delta":{"role":"assistant","content":""})", nullptr, nullptr, out);
+    } else if (const auto* ended = std::get_if<Ended>(&event)) {
+      send(ended->answer, R"("delta":{})", nullptr, name_of(ended->reason), out);
+    }
+  }
+
+  void add_piece(const Piece& piece, std::string& out) const {
+    const bool scored = spelling_ && piece.token;
+    if (piece.text.empty() && piece.reasoning.empty() && !scored) return;
+    Members delta;
+    if (!piece.reasoning.empty()) delta.emplace_back("reasoning_content", piece.reasoning);
+    if (!piece.text.empty() || delta.empty()) delta.emplace_back("content", piece.text);
+    send(piece.answer, R"("delta":)" + JsonText(delta).text(),
+         scored ? write_log_probs(spelling_, {&*piece.token, 1}) : nullptr, nullptr, out);
+  }
+
+  std::optional<Spelling> spelling_;
+};
+
+JsonText write_choice(std::size_t index, const Answer& answer,
+                      const std::optional<Spelling>& spelling) {
+  Members message{{"role", "assistant"}, {"content", answer.text}, {"refusal", nullptr}};
+  if (!answer.reasoning.empty()) message.emplace_back("reasoning_content", answer.reasoning);
+  return object({{"index", index},
+                 {"message", message},
+                 {"logprobs", write_log_probs(spelling, answer.tokens)},
+                 {"finish_reason", name_of(answer.end->reason)}});
+}
+
+Chat read_conversation(const Field& body, const Context& context) {
+  Chat chat = read_chat_settings(body, body["reasoning_effort"], context);
+  const Field messages = body["messages"];
+  if (!messages) messages.expected("an array of messages");
+  for (const Field& message : messages.items()) chat.messages.push_back(read_message(message));
+  if (chat.messages.empty()) messages.refuse("must have at least one message", "empty_array");
+  if (const Field go_on = body["continue_final_message"]; go_on.boolean_or(false)) {
+    if (chat.messages.back().role != Role::Assistant)
+      go_on.refuse("needs the last message to be the assistant's", "invalid_value");
+    chat.ending = Chat::Ending::Continue;
+  }
+  return chat;
+}
+
+void refuse_unsupported(const Field& body) {
+  for (const Field& modality : body["modalities"].items()) refuse_unless(modality, "text");
+  refuse_unless(body["verbosity"], "medium");
+  refuse_given(body["audio"], ": this model writes only text");
+  refuse_given(body["moderation"], "");
+  // Even {} turns searching on.
+  if (const Field search = body["web_search_options"])
+    search.refuse("is not supported", "unsupported_parameter");
+}
+
+}  // namespace
+
+Call read_chat(const Field& body, const Context& context) {
+  Request request = read_generation(body, context,
+                                    {"messages",
+                                     "max_tokens",
+                                     "max_completion_tokens",
+                                     "logprobs",
+                                     "top_logprobs",
+                                     "reasoning_effort",
+                                     "response_format",
+                                     "tools",
+                                     "tool_choice",
+                                     "parallel_tool_calls",
+                                     "functions",
+                                     "function_call",
+                                     "modalities",
+                                     "verbosity",
+                                     "audio",
+                                     "moderation",
+                                     "web_search_options",
+                                     "prediction",
+                                     "chat_template",
+                                     "continue_final_message"});
+  refuse_unsupported(body);
+  read_constraints(body, body["response_format"]);
+  request.prompt = read_conversation(body, context);
+  // Some clients send both, for servers that know only one.
+  request.max_tokens =
+      std::min(read_max_tokens(body["max_completion_tokens"], Field::kMostInt, context),
+               read_max_tokens(body["max_tokens"], Field::kMostInt, context));
+
+  const Field top = body["top_logprobs"];
+  const int alternatives = top.integer_or(0, 0, Request::kMostAlternatives);
+  std::optional<Spelling> spelling;
+  if (body["logprobs"].boolean_or(false)) {
+    request.log_probs = alternatives;
+    spelling.emplace(context.model);
+  } else if (alternatives > 0) {
+    top.refuse("needs logprobs to be true", "invalid_value");
+  }
+
+  Call call;
+  call.requests.push_back(std::move(request));
+  if (const Streaming streaming = read_streaming(body); streaming.on) {
+    call.writer = std::make_unique<ChatWriter>(context.model, streaming.usage, spelling);
+    return call;
+  }
+  call.render = [envelope = Envelope(kIdPrefix, "chat.completion", context.model),
+                 spelling](const std::vector<Completed>& completed) {
+    Items choices;
+    for (const Answer& answer : completed.front().result.answers)
+      choices.push_back(write_choice(choices.size(), answer, spelling));
+    return envelope.wrap(choices, total_usage(completed));
+  };
+  return call;
+}
+
+}  // namespace godwit::server::openai

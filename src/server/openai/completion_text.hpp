@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "server/openai/json_text.hpp"
+#include "server/openai/spelling.hpp"
+#include "text/utf8_stream.hpp"
+
+namespace godwit::server::openai {
+
+/// Gathers one completion's text and log-probabilities, to be taken whole or chunk by chunk.
+class CompletionText {
+ public:
+  struct Options {
+    bool echo = false;
+    bool log_probs = false;
+  };
+
+  CompletionText(Spelling spelling, Options options);
+
+  /// First. `scored` has the prompt's tokens from the second on, if they are echoed with scores.
+  void add_prompt(std::span<const TokenId> prompt, std::span<const ScoredToken> scored);
+  void add_answer(std::string_view text, std::span<const ScoredToken> tokens);
+
+  [[nodiscard]] bool empty() const { return text_.empty() && names_.empty(); }
+  // These give what was added since their last call.
+  std::string take_text();
+  JsonText take_log_probs();
+
+ private:
+  /// `score` is null for a token that has none.
+  void add_token(TokenId token, const ScoredToken* score);
+  void advance(std::string_view bytes);
+
+  Spelling spelling_;
+  Options options_;
+  std::string text_;
+  Items names_, log_probs_, alternatives_, offsets_;
+  Utf8Stream stream_;
+  std::size_t offset_ = 0;  ///< In characters, from the start of the prompt.
+};
+
+}  // namespace godwit::server::openai

@@ -1,0 +1,165 @@
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "server/openai/call.hpp"
+#include "server/openai/completion_text.hpp"
+#include "server/openai/constraints.hpp"
+#include "server/openai/envelope.hpp"
+#include "server/openai/fields.hpp"
+
+namespace godwit::server::openai {
+namespace {
+
+constexpr int kDefaultTokens = 16;
+
+/// How a call's answers become its choices.
+struct Layout {
+  Spelling spelling;
+  CompletionText::Options options;
+  std::size_t choices = 1;  ///< For each prompt.
+  /// For each prompt. The model reads an empty one as a token, which is not to be shown.
+  std::vector<bool> is_empty;
+  /// The one token that is drawn is listed even if it ends the text. Evaluation harnesses take the
+  /// last entry to be that token, and without it would drop one of their own.
+  bool lists_end = false;
+
+  [[nodiscard]] std::span<const TokenId> shown(std::size_t request, const Tokens& prompt) const {
+    return is_empty[request] ? std::span<const TokenId>() : prompt;
+  }
+  [[nodiscard]] bool is_listed_end(std::span<const ScoredToken> tokens) const {
+    return lists_end && !tokens.empty() && spelling.ends_text(tokens.back().token);
+  }
+};
+
+class CompletionWriter final : public ChunkWriter {
+ public:
+  CompletionWriter(Envelope envelope, bool with_usage, Layout layout)
+      : ChunkWriter(std::move(envelope), with_usage), layout_(std::move(layout)) {}
+
+  void begin(std::vector<Tokens> prompts) override {
+    prompts_ = std::move(prompts);
+    choices_.resize(prompts_.size() * layout_.choices, {{layout_.spelling, layout_.options}});
+  }
+
+ private:
+  struct Choice {
+    CompletionText text;
+    bool has_prompt = false;
+    bool met_end = false;
+  };
+
+  void add_to_choice(std::size_t request, const Event& event, std::string& out) override {
+    const auto* scored = std::get_if<Scored>(&event);
+    const auto* piece = std::get_if<Piece>(&event);
+    const auto* ended = std::get_if<Ended>(&event);
+    if (!scored && !piece && !ended) return;
+    const int answer = scored ? scored->answer : piece ? piece->answer : ended->answer;
+    const std::size_t index = request * layout_.choices + answer;
+    Choice& choice = choices_.at(index);
+
+    if (!std::exchange(choice.has_prompt, true)) {
+      choice.text.add_prompt(layout_.shown(request, prompts_[request]),
+                             scored ? scored->tokens : std::span<const ScoredToken>());
+    }
+    if (piece) {
+      const auto tokens =
+          piece->token ? std::span(&*piece->token, 1) : std::span<const ScoredToken>();
+      choice.met_end |= layout_.is_listed_end(tokens);
+      choice.text.add_answer(choice.met_end ? "" : piece->text, tokens);
+    }
+    if (!ended && choice.text.empty()) return;
+    const JsonText reason = !ended ? JsonText() : choice.met_end ? "stop" : name_of(ended->reason);
+    const std::string content = R"("text":)" + json_string(choice.text.take_text());
+    send(index, content, choice.text.take_log_probs(), reason, out);
+  }
+
+  Layout layout_;
+  std::vector<Tokens> prompts_;
+  std::vector<Choice> choices_;
+};
+
+double mean_log_prob(const Answer& answer) {
+  if (answer.tokens.empty()) return std::numeric_limits<double>::lowest();
+  double sum = 0;
+  for (const ScoredToken& token : answer.tokens) sum += token.log_prob;
+  return sum / static_cast<double>(answer.tokens.size());
+}
+
+Items write_choices(std::vector<Completed>& completed, const Layout& layout) {
+  Items choices;
+  for (std::size_t request = 0; request < completed.size(); ++request) {
+    std::vector<Answer>& answers = completed[request].result.answers;
+    if (answers.size() > layout.choices) {
+      std::ranges::stable_sort(answers, std::greater<>(), mean_log_prob);
+      answers.resize(layout.choices);
+    }
+    for (const Answer& answer : answers) {
+      const bool met_end = layout.is_listed_end(answer.tokens);
+      CompletionText text(layout.spelling, layout.options);
+      text.add_prompt(layout.shown(request, completed[request].prompt), answer.scored);
+      text.add_answer(met_end ? "" : answer.text, answer.tokens);
+      choices.push_back(
+          object({{"index", choices.size()},
+                  {"text", text.take_text()},
+                  {"logprobs", text.take_log_probs()},
+                  {"finish_reason", met_end ? "stop" : name_of(answer.end->reason)}}));
+    }
+  }
+  return choices;
+}
+
+void read_best_of(const Field& field, bool streams, const Context& context, Request& request) {
+  const int count = field.integer_or(request.n, request.n, context.limits.answers);
+  if (count == request.n) return;
+  if (streams) field.refuse("cannot be streamed, unless it equals n", "invalid_value");
+  request.n = count;
+  request.log_probs = request.log_probs.value_or(0);
+}
+
+}  // namespace
+
+Call read_completion(const Field& body, const Context& context) {
+  Request request = read_generation(
+      body, context,
+      {"prompt", "max_tokens", "echo", "logprobs", "best_of", "suffix", "response_format"});
+  refuse_given(body["suffix"], ": RWKV models write only after their prompt");
+  read_constraints(body, body["response_format"]);
+  request.max_tokens = read_max_tokens(body["max_tokens"], kDefaultTokens, context);
+  if (const Field count = body["logprobs"])
+    request.log_probs = count.integer(0, Request::kMostAlternatives);
+
+  Layout layout{
+      Spelling(context.model),
+      {.echo = body["echo"].boolean_or(false), .log_probs = request.log_probs.has_value()},
+      static_cast<std::size_t>(request.n)};
+  request.score_prompt = layout.options.echo && layout.options.log_probs;
+  layout.lists_end = request.score_prompt && request.max_tokens == 1 && !request.ignore_end_of_text;
+  request.ignore_end_of_text |= layout.lists_end;
+  const Streaming streaming = read_streaming(body);
+  read_best_of(body["best_of"], streaming.on, context, request);
+
+  Call call;
+  const Field prompts = body["prompt"];
+  const bool is_null = !prompts && body.has("prompt");  // As at OpenAI, that starts a document.
+  for (Prompt& prompt :
+       is_null ? std::vector<Prompt>(1) : read_prompts(prompts, context.limits.answers, context)) {
+    const auto* text = std::get_if<std::string>(&prompt);
+    layout.is_empty.push_back(text ? text->empty() : std::get<Tokens>(prompt).empty());
+    if (text && text->find(Spelling::kEndOfText) != std::string::npos)
+      prompt = layout.spelling.encode(*text);
+    call.requests.emplace_back(request).prompt = std::move(prompt);
+  }
+
+  Envelope envelope("cmpl-", "text_completion", context.model);
+  if (streaming.on) {
+    call.writer = std::make_unique<CompletionWriter>(envelope, streaming.usage, layout);
+  } else {
+    call.render = [envelope, layout](std::vector<Completed> completed) {
+      return envelope.wrap(write_choices(completed, layout), total_usage(completed));
+    };
+  }
+  return call;
+}
+
+}  // namespace godwit::server::openai

@@ -1,0 +1,79 @@
+#include <bit>
+#include <cmath>
+
+#include <fmt/core.h>
+#include <openssl/evp.h>
+
+#include "server/openai/call.hpp"
+#include "server/openai/envelope.hpp"
+#include "server/openai/fields.hpp"
+
+namespace godwit::server::openai {
+namespace {
+
+void normalise(std::vector<float>& vector) {
+  double squares = 0;
+  for (const double value : vector) squares += value * value;
+  if (squares == 0) return;
+  const double length = std::sqrt(squares);
+  for (float& value : vector) value = static_cast<float>(value / length);
+}
+
+std::string to_base64(std::span<const float> vector) {
+  static_assert(std::endian::native == std::endian::little);
+  std::string text((vector.size_bytes() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                  reinterpret_cast<const unsigned char*>(vector.data()),
+                  static_cast<int>(vector.size_bytes()));
+  return text;
+}
+
+EmbeddingOptions read_options(const Field& body, const ModelInfo& info) {
+  if (const Field size = body["dimensions"]; size.integer_or(info.width, 1) != info.width) {
+    size.refuse(fmt::format("can only be {}: this model's vectors cannot be shortened", info.width),
+                "unsupported_value");
+  }
+  EmbeddingOptions options;
+  options.layer = body["layer"].integer_or(options.layer, -info.layers, info.layers - 1);
+  if (const Field pooling = body["pooling"]; pooling && pooling.one_of({"last", "mean"}) == 1)
+    options.pooling = EmbeddingOptions::Pooling::Mean;
+  return options;
+}
+
+}  // namespace
+
+Call read_embedding(const Field& body, const Context& context) {
+  body.allow_only({"model", "input", "encoding_format", "dimensions", "user", "layer", "pooling",
+                   "normalize", "state"});
+  check_model(body, context);
+  Request request{.max_tokens = 0, .embedding = read_options(body, context.model.info())};
+  read_state(body, request);
+
+  Call call;
+  const Field input = body["input"];
+  for (Prompt& prompt : read_prompts(input, context.limits.inputs, context)) {
+    const Field item = input.is_array() ? input.item(call.requests.size()) : input;
+    if (item.empty()) item.refuse("is empty, and so has nothing to embed", "invalid_value");
+    call.requests.emplace_back(request).prompt = std::move(prompt);
+  }
+
+  const Field format = body["encoding_format"];
+  call.render = [base64 = format && format.one_of({"float", "base64"}) == 1,
+                 unit = body["normalize"].boolean_or(true),
+                 name = context.model.name()](std::vector<Completed> completed) {
+    Items data;
+    for (Completed& one : completed) {
+      std::vector<float>& vector = one.result.answers.at(0).end->embedding;
+      if (unit) normalise(vector);
+      const JsonText values = base64 ? to_base64(vector) : JsonText::raw(json_floats(vector));
+      data.push_back(
+          object({{"object", "embedding"}, {"index", data.size()}, {"embedding", values}}));
+    }
+    const std::int64_t tokens = total_usage(completed).prompt_tokens;
+    const JsonText usage = object({{"prompt_tokens", tokens}, {"total_tokens", tokens}});
+    return object({{"object", "list"}, {"data", data}, {"model", name}, {"usage", usage}}).text();
+  };
+  return call;
+}
+
+}  // namespace godwit::server::openai

@@ -1,0 +1,128 @@
+#include "server/openai/fields.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "base/quote.hpp"
+
+namespace godwit::server::openai {
+namespace {
+
+constexpr std::string_view kGenerationFields[] = {
+    "model", "stream", "stream_options", "temperature", "top_p", "presence_penalty",
+    "frequency_penalty", "logit_bias", "seed", "stop", "n",
+    // Ours.
+    "top_k", "min_p", "typical_p", "mirostat", "penalty_decay", "temperature_last", "ignore_eos",
+    "state", "cache_prompt", "repetition_penalty", "grammar",
+    // These concern OpenAI's accounting, storage and caches, and change no answer.
+    "user", "safety_identifier", "metadata", "store", "service_tier", "prompt_cache_key",
+    "prompt_cache_options", "prompt_cache_retention"};
+
+Sampling read_sampling(const Field& body, int vocabulary) {
+  Sampling sampling;
+  sampling.penalties.presence = body["presence_penalty"].number_or(0, -2, 2);
+  sampling.penalties.frequency = body["frequency_penalty"].number_or(0, -2, 2);
+  if (const Field decay = body["penalty_decay"]) sampling.penalties.decay = decay.number(0, 1);
+  if (const Field penalty = body["repetition_penalty"]; penalty.number_or(1) != 1) {
+    penalty.refuse("is not supported. Use presence_penalty and frequency_penalty",
+                   "unsupported_parameter");
+  }
+  sampling.bias = body["logit_bias"].token_numbers(vocabulary, 100);
+  sampling.temperature = body["temperature"].number_or(1, 0, 2);
+  sampling.top_k = std::max(body["top_k"].integer_or(0, -1), 0);  // To vLLM's users, -1 is all.
+  sampling.top_p = body["top_p"].number_or(1, 0, 1);
+  sampling.typical_p = body["typical_p"].number_or(1, 0, 1);
+  sampling.min_p = body["min_p"].number_or(0, 0, 1);
+  sampling.temperature_last = body["temperature_last"].boolean_or(false);
+  if (const Field mirostat = body["mirostat"]) {
+    mirostat.allow_only({"tau", "rate"});
+    sampling.mirostat = {mirostat["tau"].number_or(Mirostat{}.tau, 0),
+                         mirostat["rate"].number_or(Mirostat{}.rate, 0)};
+  }
+  if (const Field seed = body["seed"]) sampling.seed = seed.bits();
+  return sampling;
+}
+
+Prompt read_prompt(const Field& field, const Context& context) {
+  if (field.is_string()) return field.string();
+  if (!field.is_array()) field.expected("a string or an array of token ids");
+  return field.tokens(context.model.info().vocabulary);
+}
+
+}  // namespace
+
+void check_model_name(std::string_view name, const Context& context) {
+  const auto matches = [&](const std::string& alias) { return alias == name || alias == "*"; };
+  if (name == context.model.name() || std::ranges::any_of(context.aliases, matches)) return;
+  throw http::Refusal(404,
+                      fmt::format("the model here is {}, not {}. Ask for that or leave `model` "
+                                  "out, or give the server the other name with --alias.",
+                                  quote(context.model.name()), quote(name)),
+                      "model", "model_not_found");
+}
+
+void check_model(const Field& body, const Context& context) {
+  if (const std::string name = body["model"].string_or(""); !name.empty())
+    check_model_name(name, context);
+}
+
+Request read_generation(const Field& body, const Context& context,
+                        std::initializer_list<std::string_view> others) {
+  std::vector<std::string_view> known(others);
+  known.insert(known.end(), std::begin(kGenerationFields), std::end(kGenerationFields));
+  body.allow_only(known);
+  check_model(body, context);
+
+  Request request;
+  request.sampling = read_sampling(body, context.model.info().vocabulary);
+  request.n = body["n"].integer_or(1, 1, context.limits.answers);
+  for (const Field& stop : body["stop"].list()) {
+    if (!stop.string().empty()) request.stop.push_back(stop.string());
+  }
+  request.ignore_end_of_text = body["ignore_eos"].boolean_or(false);
+  request.use_cache = body["cache_prompt"].boolean_or(true);
+  read_state(body, request);
+  return request;
+}
+
+void read_state(const Field& body, Request& request) {
+  if (std::string id = body["state"].string_or(""); !id.empty()) request.state = std::move(id);
+}
+
+int read_max_tokens(const Field& field, int otherwise, const Context& context) {
+  const int most = context.limits.max_tokens;
+  return field.integer_or(std::min(otherwise, most), 0, most);
+}
+
+Streaming read_streaming(const Field& body) {
+  const Field options = body["stream_options"];
+  options.allow_only({"include_usage", "include_obfuscation"});
+  return {body["stream"].boolean_or(false), options["include_usage"].boolean_or(false)};
+}
+
+std::vector<Prompt> read_prompts(const Field& field, int most, const Context& context) {
+  if (!field.is_array() || field.item(0).is_number()) return {read_prompt(field, context)};
+  const std::vector<Field> items = field.items();
+  if (items.empty() || std::ssize(items) > most)
+    field.refuse(fmt::format("must have 1 to {} items, not {}", most, items.size()),
+                 "invalid_value");
+  std::vector<Prompt> prompts;
+  prompts.reserve(items.size());
+  for (const Field& item : items) prompts.push_back(read_prompt(item, context));
+  return prompts;
+}
+
+void refuse_given(const Field& field, std::string_view why) {
+  if (!field.empty()) field.refuse(fmt::format("is not supported{}", why), "unsupported_parameter");
+}
+
+void refuse_unless(const Field& field, std::string_view only) {
+  if (field && field.string() != only) {
+    field.refuse(fmt::format("is supported only as \"{}\", not as {}", only, quote(field.string())),
+                 "unsupported_value");
+  }
+}
+
+}  // namespace godwit::server::openai

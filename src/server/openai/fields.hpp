@@ -1,0 +1,39 @@
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+#include <vector>
+
+#include "server/openai/call.hpp"
+
+// The fields that several endpoints share.
+
+namespace godwit::server::openai {
+
+/// Refuses with 404 a name that the model does not go by.
+void check_model_name(std::string_view name, const Context& context);
+void check_model(const Field& body, const Context& context);
+
+/// Checks `model`, and reads the sampler, the stop strings, `n` and the state. It refuses any field
+/// that is neither of these, nor among `others`, nor one that cannot change an answer.
+Request read_generation(const Field& body, const Context& context,
+                        std::initializer_list<std::string_view> others);
+void read_state(const Field& body, Request& request);
+int read_max_tokens(const Field& field, int otherwise, const Context& context);
+
+struct Streaming {
+  bool on = false;
+  bool usage = false;
+};
+
+Streaming read_streaming(const Field& body);
+
+/// A string, an array of token ids, or an array of at most `most` of either.
+std::vector<Prompt> read_prompts(const Field& field, int most, const Context& context);
+
+/// Refuses the field unless it is empty. `why` follows "is not supported".
+void refuse_given(const Field& field, std::string_view why);
+/// Refuses the field unless it is missing or has this value.
+void refuse_unless(const Field& field, std::string_view only);
+
+}  // namespace godwit::server::openai

@@ -1,0 +1,72 @@
+#include "server/openai/messages.hpp"
+
+#include <fmt/core.h>
+
+#include "base/quote.hpp"
+#include "server/openai/constraints.hpp"
+#include "server/openai/fields.hpp"
+
+namespace godwit::server::openai {
+namespace {
+
+const std::string& read_part(const Field& part) {
+  const std::string& type = part["type"].string();
+  if (type == "text" || type == "input_text" || type == "output_text") return part["text"].string();
+  if (type == "refusal") return part["refusal"].string();
+  part.refuse(fmt::format("has the type {}, but this model reads only text", quote(type)),
+              "unsupported_value");
+}
+
+std::string read_content(const Field& content) {
+  if (content.is_string()) return content.string();
+  if (!content.is_array()) content.expected("a string or an array of text parts");
+  std::string text;
+  for (const Field& part : content.items()) text += read_part(part);
+  return text;
+}
+
+Reasoning read_effort(const Field& effort) {
+  using enum Reasoning;
+  constexpr Reasoning kLevels[] = {Off, Low, Low, On, High, High, High};
+  return kLevels[effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"})];
+}
+
+}  // namespace
+
+Message read_message(const Field& message) {
+  if (!message.is_object()) message.expected("an object with a role and content");
+  read_tool_use(message);
+  refuse_given(message["audio"], ": this model reads only text");
+  // Those after `refusal` come with a reply that is sent back as it was received. The models are
+  // trained on histories without their reasoning.
+  message.allow_only({"role", "content", "name", "audio", "tool_calls", "refusal", "annotations",
+                      "reasoning_content", "reasoning", "parsed", "type", "id", "status", "phase"});
+
+  constexpr Role kRoles[] = {Role::System, Role::System, Role::User, Role::Assistant};
+  Message result{kRoles[message["role"].one_of({"system", "developer", "user", "assistant"})]};
+  const bool silent = result.role == Role::Assistant && !message["content"];
+  result.content = silent ? message["refusal"].string_or("") : read_content(message["content"]);
+  if (const std::string name = message["name"].string_or(""); !name.empty())
+    result.content = name + ": " + result.content;
+  return result;
+}
+
+Chat read_chat_settings(const Field& body, const Field& effort, const Context& context) {
+  Chat chat;
+  if (const Field name = body["chat_template"]) {
+    try {
+      chat.format = ChatTemplate::named(name.string());
+    } catch (const Error& error) {
+      throw http::Refusal(400, error.what(), "chat_template", "invalid_value");
+    }
+  }
+  if (effort) chat.reasoning = read_effort(effort);
+  if (chat.reasoning != Reasoning::Off &&
+      !chat.format.value_or(context.model.chat_template()).reasons) {
+    effort.refuse("needs a model that reasons, such as RWKV-7 G1. Leave it out, or give \"none\"",
+                  "unsupported_value");
+  }
+  return chat;
+}
+
+}  // namespace godwit::server::openai

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/openai/call.hpp"
+#include "server/openai/json_text.hpp"
+#include "server/openai/response_store.hpp"
+#include "server/openai/spelling.hpp"
+
+namespace godwit::server::openai {
+
+/// What a response needs besides its answer.
+struct ResponsePlan {
+  Members settings;                  ///< Those of the body that the response repeats.
+  std::optional<Spelling> spelling;  ///< Set if log-probabilities are wanted.
+  ResponseStore* store = nullptr;    ///< Null if it is not to be stored.
+  StoredResponse record;             ///< With the messages that it answers.
+};
+
+/// Builds a response, and stores it once it is complete.
+class ResponseWriter final : public StreamWriter {
+ public:
+  explicit ResponseWriter(ResponsePlan plan);
+
+  /// The body, in place of a stream.
+  std::string whole(Result result);
+
+  void add(std::size_t request, Event event, std::string& out) override;
+  void finish(std::string& out) override;
+  void fail(const http::Refusal& refusal, std::string& out) override;
+
+ private:
+  /// The output is the reasoning, if there is any, and then the message.
+  enum class Item { None, Reasoning, Message };
+
+  [[nodiscard]] const Answer& answer() const { return result_.answers.front(); }
+  [[nodiscard]] bool is_cut_short() const;
+  [[nodiscard]] JsonText log_probs(std::span<const ScoredToken> tokens) const;
+  /// These two are empty unless `done`.
+  [[nodiscard]] JsonText part(Item kind, bool done) const;
+  [[nodiscard]] JsonText item(Item kind, bool done) const;
+  [[nodiscard]] JsonText response(const char* status, const JsonText& error = nullptr) const;
+  JsonText complete();
+
+  void add_piece(const Piece& piece, std::string& out);
+  /// Closes the open item unless it is that one, and opens that one.
+  void move_to(Item kind, std::string& out);
+  void send(const std::string& type, Members members, std::string& out);
+  /// For an event about the open item's text.
+  void send_in_part(const std::string& type, Members members, std::string& out);
+
+  ResponsePlan plan_;
+  std::string id_, reasoning_id_, message_id_;
+  std::int64_t created_;
+  Result result_;
+  bool ended_ = false;
+  Item open_ = Item::None;
+  int output_index_ = -1;
+  int sequence_number_ = 0;
+  std::size_t sent_tokens_ = 0;
+};
+
+}  // namespace godwit::server::openai

@@ -1,0 +1,163 @@
+#include <fmt/core.h>
+
+#include "base/quote.hpp"
+#include "server/openai/call.hpp"
+#include "server/openai/constraints.hpp"
+#include "server/openai/envelope.hpp"
+#include "server/openai/fields.hpp"
+#include "server/openai/messages.hpp"
+#include "server/openai/response_writer.hpp"
+
+namespace godwit::server::openai {
+namespace {
+
+void refuse_unsupported(const Field& body) {
+  if (const Field background = body["background"]; background.boolean_or(false))
+    refuse_given(background, ". Wait for the response, or stream it");
+  refuse_given(body["conversation"], ". Use previous_response_id");
+  for (const char* name : {"prompt", "context_management", "moderation", "background_options"})
+    refuse_given(body[name], "");
+  if (const Field n = body["n"]; n.integer_or(1) != 1)
+    refuse_given(n, ": a response is one answer");
+
+  body["text"].allow_only({"format", "verbosity"});
+  refuse_unless(body["text"]["verbosity"], "medium");
+  // The reasoning is given in full, and so needs no summary.
+  const Field reasoning = body["reasoning"];
+  reasoning.allow_only({"effort", "summary", "generate_summary", "mode", "context"});
+  refuse_unless(reasoning["mode"], "standard");
+  if (reasoning["context"].string_or("") != "current_turn")
+    refuse_unless(reasoning["context"], "auto");
+}
+
+void read_input(const Field& input, std::vector<Message>& messages) {
+  if (input.is_string()) return messages.push_back({Role::User, input.string()});
+  if (input && !input.is_array()) input.expected("a string or an array of messages");
+  for (const Field& item : input.items()) {
+    if (item["type"].string_or("") == "reasoning") continue;
+    read_tool_use(item);
+    refuse_unless(item["type"], "message");
+    messages.push_back(read_message(item));
+  }
+  if (messages.empty())
+    input.refuse("must hold at least one message", "missing_required_parameter");
+}
+
+StoredResponse read_previous(const Field& field, const Context& context) {
+  const std::string id = field.string_or("");
+  if (id.empty()) return {};
+  std::optional<StoredResponse> previous;
+  if (context.responses != nullptr) previous = context.responses->find(id);
+  if (!previous) {
+    field.refuse(
+        fmt::format("{} was not stored, or is no longer. Send the whole conversation", quote(id)),
+        "previous_response_not_found");
+  }
+  if (previous->identity.lock() != context.identity) previous->state.reset();
+  return std::move(*previous);
+}
+
+/// The other things that can be included belong to tools and to hidden reasoning, and never arise.
+bool wants_log_probs(const Field& body) {
+  bool wanted = body["top_logprobs"].integer_or(0) > 0;
+  for (const Field& name : body["include"].items())
+    wanted |= name.string() == "message.output_text.logprobs";
+  return wanted;
+}
+
+Members repeat_settings(const Field& body, const Request& request, const Context& context) {
+  const auto given = [](const Field& field, const JsonText& otherwise = nullptr) {
+    return field ? JsonText::raw(dump(field.json())) : otherwise;
+  };
+  Members metadata;
+  const auto labels = body["metadata"].members();
+  metadata.reserve(labels.size());
+  for (const auto& [key, value] : labels) metadata.emplace_back(key, value.string());
+  // The input is never cut: one that is over the limit is refused.
+  const Field truncation = body["truncation"];
+  if (truncation) std::ignore = truncation.one_of({"auto", "disabled"});
+  return {
+      {"model", context.model.name()},
+      {"instructions", text_or_null(body["instructions"].string_or(""))},
+      {"previous_response_id", text_or_null(body["previous_response_id"].string_or(""))},
+      {"max_output_tokens", given(body["max_output_tokens"])},
+      {"temperature", request.sampling.temperature},
+      {"top_p", request.sampling.top_p},
+      {"top_logprobs", request.log_probs.value_or(0)},
+      {"reasoning", object({{"effort", given(body["reasoning"]["effort"])}, {"summary", nullptr}})},
+      {"text", object({{"format", given(body["text"]["format"], object({{"type", "text"}}))}})},
+      {"tools", body["tools"].empty() ? array({}) : given(body["tools"])},
+      {"tool_choice", body["tool_choice"].empty() ? "auto" : given(body["tool_choice"])},
+      {"parallel_tool_calls", body["parallel_tool_calls"].boolean_or(true)},
+      {"truncation", "disabled"},
+      {"background", false},
+      {"store", request.keep_state},
+      {"metadata", metadata},
+  };
+}
+
+}  // namespace
+
+Call read_response(const Field& body, const Context& context) {
+  Request request = read_generation(body, context,
+                                    {"input",
+                                     "instructions",
+                                     "previous_response_id",
+                                     "max_output_tokens",
+                                     "reasoning",
+                                     "text",
+                                     "include",
+                                     "top_logprobs",
+                                     "truncation",
+                                     "tools",
+                                     "tool_choice",
+                                     "parallel_tool_calls",
+                                     "max_tool_calls",
+                                     "background",
+                                     "background_options",
+                                     "conversation",
+                                     "prompt",
+                                     "context_management",
+                                     "moderation",
+                                     "image",
+                                     "access_programs",
+                                     "storage_routing",
+                                     "chat_template"});
+  refuse_unsupported(body);
+  read_constraints(body, body["text"]["format"]);
+  request.max_tokens = read_max_tokens(body["max_output_tokens"], Field::kMostInt, context);
+
+  ResponsePlan plan;
+  if (wants_log_probs(body)) {
+    request.log_probs = body["top_logprobs"].integer_or(0, 0, Request::kMostAlternatives);
+    plan.spelling.emplace(context.model);
+  }
+  if (body["store"].boolean_or(true)) plan.store = context.responses;
+  request.keep_state = plan.store != nullptr;
+  plan.settings = repeat_settings(body, request, context);
+
+  StoredResponse previous = read_previous(body["previous_response_id"], context);
+  request.shortcut = previous.state;
+  plan.record = {.messages = std::move(previous.messages), .identity = context.identity};
+  read_input(body["input"], plan.record.messages);
+
+  Chat chat = read_chat_settings(body, body["reasoning"]["effort"], context);
+  chat.messages = plan.record.messages;
+  if (const std::string text = body["instructions"].string_or(""); !text.empty())
+    chat.messages.insert(chat.messages.begin(), {Role::System, text});
+  request.prompt = std::move(chat);
+
+  Call call;
+  call.requests.push_back(std::move(request));
+  if (read_streaming(body).on) {
+    call.writer = std::make_unique<ResponseWriter>(std::move(plan));
+  } else {
+    const auto writer = std::make_shared<ResponseWriter>(std::move(plan));
+    call.render = [writer](std::vector<Completed> completed) {
+      return writer->whole(std::move(completed.front().result));
+    };
+  }
+  return call;
+}
+
+}  // namespace godwit::server::openai

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "server/config.hpp"
+#include "server/model_host.hpp"
+
+namespace godwit::server {
+
+/// All the routes, and the model behind them.
+class Server {
+ public:
+  /// Listens, and throws if it cannot. The model then loads in the background, and `loaded` is told
+  /// how that went. Any thread may call `log`.
+  Server(Settings settings, const ModelHost::Log& log, ModelHost::Done loaded = {});
+  /// Cuts off whatever still runs.
+  ~Server();
+
+  /// Stops listening, and waits until running requests are answered or their time is up.
+  void drain();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace godwit::server
