@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-godwit_layer(cli USES api SOURCES
+godwit_layer(cli USES api server SOURCES
   arguments.cpp
   bench.cpp
   console.cpp
@@ -15,6 +15,7 @@ godwit_layer(cli USES api SOURCES
   logits.cpp
   model_flags.cpp
   models.cpp
+  serve.cpp
   token_list.cpp
   tokenize.cpp)
 target_link_libraries(godwit_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)

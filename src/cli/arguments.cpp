@@ -71,6 +71,14 @@ void Command::runs(std::function<void()> action) {
   });
 }
 
+bool Command::given(const char* name) const { return app_->count(name) > 0; }
+
+void Command::read_again() {
+  for (CLI::Option* option : app_->get_options()) {
+    if (option->count() > 0) option->run_callback();
+  }
+}
+
 Flag Command::option(const char* names, const std::string& value, Reader read, const char* help) {
   const auto read_each = [read = std::move(read)](const CLI::results_t& texts) {
     for (const std::string& text : texts) read(text);

@@ -86,6 +86,11 @@ class Command {
     return *flags;
   }
 
+  /// Whether the call has this flag, which is named with its dashes.
+  [[nodiscard]] bool given(const char* name) const;
+  /// Gives the call's flags to their readers and targets once more.
+  void read_again();
+
   /// `value` names the value in the help. `read` may throw WrongCall.
   Flag option(const char* names, const std::string& value, Reader read, const char* help);
   /// A flag without a value.

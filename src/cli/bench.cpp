@@ -75,12 +75,7 @@ void bench(const BenchFlags& flags) {
 void add_bench(Command program) {
   Command command = program.subcommand("bench", "Measure speed, on a model or on random weights");
   BenchFlags& flags = command.runs(bench);
-  std::vector<std::string> shapes;
-  for (const ModelShape& shape : released_shapes()) shapes.emplace_back(shape.name);
-  const auto set_shape = [&](const std::string& text) { flags.shape = text; };
-  const Flag shape =
-      command.choice("--shape", shapes, set_shape, "Random weights of a released model's sizes")
-          .shows_default(flags.shape);
+  const Flag shape = add_shape_flag(command, flags.shape);
   const Flag density = command.number(
       "--density", flags.density,
       "The share of their feed-forward units that fire; by default, a trained model's", 0.001,

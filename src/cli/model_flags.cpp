@@ -1,6 +1,7 @@
 #include "cli/model_flags.hpp"
 
 #include <cmath>
+#include "model/random_checkpoint.hpp"
 
 namespace godwit::cli {
 namespace {
@@ -93,6 +94,14 @@ Flag add_precision(Command command, const char* name, std::function<void(Precisi
     set(text == "fp32" ? Precision::Fp32 : Precision::Fp16);
   };
   return command.choice(name, {"fp16", "fp32"}, read, help);
+}
+
+Flag add_shape_flag(Command command, std::string& shape) {
+  std::vector<std::string> names;
+  for (const ModelShape& released : released_shapes()) names.emplace_back(released.name);
+  const auto set = [&shape](const std::string& text) { shape = text; };
+  return command.choice("--shape", names, set, "Random weights of a released model's sizes")
+      .shows_default(shape);
 }
 
 void add_save_state(Command command, std::string& file) {

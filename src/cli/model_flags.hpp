@@ -18,6 +18,8 @@ Flag add_model_flags(Command command, ModelFlags& flags);
 
 Flag add_precision(Command command, const char* name, std::function<void(Precision)> set,
                    const char* help);
+/// For one of released_shapes().
+Flag add_shape_flag(Command command, std::string& shape);
 void add_save_state(Command command, std::string& file);
 
 }  // namespace godwit::cli

@@ -1,0 +1,156 @@
+#include <algorithm>
+#include <atomic>
+
+#include "api/adapters.hpp"
+#include "api/model_parts.hpp"
+#include "base/error.hpp"
+#include "base/system.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/model_flags.hpp"
+#include "model/random_checkpoint.hpp"
+#include "server/http/network.hpp"
+#include "server/server.hpp"
+
+namespace godwit::cli {
+namespace {
+
+struct ServeFlags {
+  std::filesystem::path config;
+  server::Settings settings;
+  ModelFlags model;
+  std::string shape;  ///< Of random weights, in place of a model.
+};
+
+Model random_model(const std::string& shape_name, const ModelOptions& options) {
+  const ModelShape& shape = *std::ranges::find(released_shapes(), shape_name, &ModelShape::name);
+  const int threads = thread_count(options);
+  const ModelSource source{.checkpoint = adapt(random_checkpoint(shape, threads),
+                                               {options.loras, options.state}, threads, note),
+                           .name = "random-" + shape_name};
+  return assemble_model(source,
+                        load_onto(godwit::choose_device(options), source.checkpoint, options),
+                        world_tokenizer(), options);
+}
+
+/// Reads the file, and then the flags again, so that those which were given override it.
+void apply_config(Command command, ServeFlags& flags) {
+  flags.settings = server::read_config(flags.config, note);
+  server::ModelSettings& model = flags.settings.model;
+  // Each of these kinds replaces the file's as a whole.
+  if (command.given("--lora")) model.options.loras.clear();
+  if (command.given("--api-key")) flags.settings.listen.api_keys.clear();
+  if (command.given("--quant") || command.given("--quant-nf4") || command.given("--quant-sf4"))
+    model.options.quantisation = {};
+  static_cast<ModelOptions&>(flags.model) = model.options;
+  flags.model.name = model.name;
+  command.read_again();
+}
+
+server::Settings settings_of(Command command, ServeFlags& flags) {
+  if (flags.config.empty() && flags.model.name.empty() && flags.shape.empty() &&
+      std::filesystem::exists(server::kDefaultConfigFile)) {
+    flags.config = server::kDefaultConfigFile;
+    note("Reading " + flags.config.string());
+  }
+  if (!flags.config.empty()) apply_config(command, flags);
+  if (flags.model.device == "ask") flags.model.device = choose_device(flags.model)->info().id;
+
+  server::Settings settings = flags.settings;
+  settings.listen.tls |= command.given("--tls-certificate");
+  if (const auto key = environment("GODWIT_API_KEY"); key && !command.given("--api-key"))
+    settings.listen.api_keys = {*key};
+  settings.model.name = flags.model.name;
+  settings.model.options = static_cast<const ModelOptions&>(flags.model);
+  if (!flags.shape.empty()) {
+    settings.model.make = [shape = flags.shape, options = settings.model.options] {
+      return random_model(shape, options);
+    };
+  }
+  return settings;
+}
+
+void serve(Command command, ServeFlags& flags) {
+  server::Settings settings = settings_of(command, flags);
+  http::StopSignal stop;
+  std::atomic<bool> failed = false;
+  // Only a configuration file can open the admin routes, through which another model could come.
+  const auto loaded = [&](const std::exception_ptr& failure) {
+    if (!failure || !flags.config.empty()) return;
+    failed = true;
+    stop.raise();
+  };
+  server::Server server(std::move(settings), note, loaded);
+  stop.wait();
+  if (failed) fail(ErrorCode::NotFound, "there is no model to serve.");
+  note("Finishing the running requests. A second signal stops at once.");
+  server.drain();
+}
+
+void add_listen_flags(Command command, server::Settings& settings) {
+  server::ListenSettings& listen = settings.listen;
+  command.name("-i,--ip", listen.ip, "The address to listen on; 0.0.0.0 or :: is every one");
+  command.number("-p,--port", listen.port, "0 takes a free one", 0, 65535);
+  const auto append_to = [](std::vector<std::string>& values) {
+    return [&values](const std::string& text) {
+      if (text.empty()) refuse("at least one character", text);
+      values.push_back(text);
+    };
+  };
+  command
+      .option("--api-key", "KEY", append_to(listen.api_keys),
+              "Inference needs this key; by default, GODWIT_API_KEY. Repeatable")
+      .repeatable();
+  command
+      .option("--alias", "NAME", append_to(settings.aliases),
+              "Another name that requests may give the model, or * for any. Repeatable")
+      .repeatable();
+  Flag certificate =
+      command.name("--tls-certificate", listen.certificate, "Serve HTTPS with this PEM chain");
+  Flag key = command.name("--tls-key", listen.private_key, "Its private key, as PEM");
+  certificate.shows_default("").needs(key);
+  key.shows_default("").needs(certificate);
+}
+
+void add_engine_flags(Command command, EngineOptions& engine) {
+  command.number("--max-batch", engine.max_batch,
+                 "Answers that advance together; by default, what suits the device", 1,
+                 EngineOptions::kMostBatch);
+  command.number("--max-queue", engine.max_queue, "Requests that may wait for room in the batch",
+                 1);
+  command.number("--device-cache-bytes", engine.device_cache_bytes,
+                 "For cached states on the GPU; by default, from its free memory", 0);
+  command.number("--host-cache-bytes", engine.host_cache_bytes, "The same in host memory", 0);
+}
+
+void add_limit_flags(Command command, server::Limits& limits) {
+  const auto seconds = [&](const char* name, double& target, const char* help) {
+    command.number(name, target, help, 0.001, 1e9);
+  };
+  command.number("--max-body-bytes", limits.http.body_bytes, "Of a request's body", 1);
+  command.number("--max-connections", limits.http.connections, "Open at one time", 1);
+  command.number("--max-json-depth", limits.json_depth, "Of a body's nesting", 1, 1024);
+  command.number("--max-answers", limits.answers, "In one call: n times the prompts", 1);
+  command.number("--max-inputs", limits.inputs, "In one call: texts to embed or rank", 1);
+  command.number("--max-tokens", limits.max_tokens, "In one answer", 1);
+  command.number("--max-prompt-tokens", limits.prompt_tokens, "In one prompt", 1);
+  command.number("--response-store-bytes", limits.response_bytes, "For previous_response_id", 0);
+  seconds("--idle-timeout", limits.http.idle_seconds, "Seconds for a client to send or to read");
+  seconds("--request-timeout", limits.request_seconds, "Seconds for a call to be answered");
+  seconds("--drain-timeout", limits.http.drain_seconds, "Seconds for calls to end after SIGTERM");
+}
+
+}  // namespace
+
+void add_serve(Command program) {
+  Command command = program.subcommand("serve", "Serve OpenAI's API and ai00's over HTTP");
+  const auto flags = std::make_shared<ServeFlags>();
+  command.runs([command, flags] { serve(command, *flags); });
+  command.name("-c,--config", flags->config, "An ai00 Config.toml; flags override it");
+  add_listen_flags(command, flags->settings);
+  add_model_flags(command, flags->model).excludes(add_shape_flag(command, flags->shape));
+  add_engine_flags(command, flags->settings.model.engine);
+  add_limit_flags(command, flags->settings.limits);
+}
+
+}  // namespace godwit::cli
