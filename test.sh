@@ -6,16 +6,19 @@ set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/tools/setup.sh"
 
-# Debian's packages serve only Debian's Python, which need not be the first on the path.
+# Sets `python` to one that can run the tests. Without a package index, that is the system's, and
+# the tests that need more than pytest and numpy are skipped.
 find_python() {
+  make_venv tests "$root/tests/requirements.txt" && python=$venv/bin/python && return
+  say "going on without the packages of tests/requirements.txt"
+  install_packages python3-numpy python3-pytest
   for python in python3 /usr/bin/python3; do
     if "$python" -c 'import numpy, pytest' 2>/dev/null; then return; fi
   done
   return 1
 }
 
-packages+=(libgmock-dev libgtest-dev librapidcheck-dev)
-find_python || install_packages python3-numpy python3-pytest
+packages+=(libgmock-dev libgtest-dev librapidcheck-dev openssl)
 prepare all -DGODWIT_TESTS=ON
 
 cd "$root"
@@ -24,7 +27,7 @@ ctest --preset release --parallel "$(nproc 2>/dev/null || echo 2)" || status=1
 if find_python; then
   GODWIT_BINARY=$build/godwit "$python" -m pytest || status=1
 else
-  say "the Python tests need pytest and numpy: python3 -m pip install pytest numpy"
+  say "the Python tests need packages: python3 -m pip install -r tests/requirements.txt"
   status=1
 fi
 exit "$status"

@@ -64,6 +64,18 @@ install_packages() {
     say "that failed; going on without. To install them, run as root: apt-get install ${missing[*]}"
 }
 
+# make_venv NAME REQUIREMENTS: sets `venv` to a Python environment with the packages of that file.
+# It is kept outside the clone, so that a fresh one starts warm.
+make_venv() {
+  venv=${XDG_CACHE_HOME:-$HOME/.cache}/godwit/$1-$(cksum <"$2" | cut -d ' ' -f 1)
+  [[ -f $venv/complete ]] && "$venv/bin/python" -m pip --version >/dev/null 2>&1 && return
+  install_packages python3-venv
+  say "installing the Python packages of $2"
+  python3 -m venv --clear "$venv" </dev/null >&2 &&
+    "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$2" </dev/null >&2 &&
+    touch "$venv/complete"
+}
+
 # cache_has -DNAME=VALUE...: whether build/ was configured with these values.
 cache_has() {
   local option cache

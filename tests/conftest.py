@@ -4,15 +4,29 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.fixture(scope="session")
+def binary():
+    return Path(os.environ.get("GODWIT_BINARY", ROOT / "build/godwit")).resolve()
+
+
+@pytest.fixture(scope="session")
+def offline():
+    """Gives the environment of a run in that folder, with an empty cache and no network."""
+
+    def environment(folder):
+        kept = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "GODWIT_API_KEY"))}
+        return kept | {"HF_HOME": str(folder / "hf"), "HF_HUB_OFFLINE": "1"}
+
+    return environment
 
 
 @pytest.fixture
-def godwit(tmp_path):
-    """Runs the program in an empty folder, with an empty cache and no network."""
-    binary = Path(os.environ.get("GODWIT_BINARY", ROOT / "build/godwit")).resolve()
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-    environment |= {"HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1"}
+def godwit(binary, offline, tmp_path):
+    """Runs the program in an empty folder."""
+    environment = offline(tmp_path)
 
     def run(*args, status=0, env=None, input=b"", **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options

@@ -1,0 +1,150 @@
+import resource
+import socket
+
+import pytest
+from serving import ENDLESS, Reply, ask, wait_until
+
+PATH = "/v1/completions"
+
+
+def test_limits_on_a_body(serve_demo):
+    server = serve_demo(
+        *("--max-body-bytes", 1000, "--max-json-depth", 3, "--max-answers", 4, "--max-inputs", 2),
+        *("--max-tokens", 5, "--max-prompt-tokens", 30),
+    )
+    padded = b'{"prompt": "a"}'.ljust(1000)
+    assert server.post(PATH, padded).status == 200
+    for size in 1001, 5_000_000:
+        assert server.post(PATH, padded.ljust(size)).status == 413
+    chunked = server.connect()
+    chunked.request("POST", PATH, iter([padded, b" "]))
+    assert Reply.of(chunked.getresponse()).status == 413
+
+    for path, within, over in [
+        (PATH, {"prompt": [[65]]}, {"prompt": "a", "metadata": {"a": [[]]}}),
+        (PATH, {"prompt": "a", "n": 4}, {"prompt": "a", "n": 5}),
+        (PATH, {"prompt": ["a"] * 2, "n": 2}, {"prompt": ["a"] * 3, "n": 2}),
+        (PATH, {"prompt": "a", "max_tokens": 5}, {"prompt": "a", "max_tokens": 6}),
+        (PATH, {"prompt": "a" * 30}, {"prompt": "a" * 31, "stream": True}),
+        ("/v1/embeddings", {"input": ["a"] * 2}, {"input": ["a"] * 3}),
+        ("/tokenize", {"prompt": "a" * 30}, {"prompt": "a" * 31}),
+        ("/detokenize", {"tokens": [1] * 30}, {"tokens": [1] * 31}),
+    ]:
+        assert (server.post(path, within).status, server.post(path, over).status) == (200, 400)
+    unbounded = server.call("/v1/chat/completions", messages=ask("Hi"), temperature=0)
+    assert unbounded["usage"]["completion_tokens"] == 5
+
+
+def test_bodies_in_memory_are_bounded_together(serve_demo):
+    server = serve_demo("--max-body-bytes", 1_000_000)
+    body = b'{"prompt": "A", "max_tokens": 32768, "ignore_eos": true}'.ljust(1_000_000)
+    held = [server.send("POST", PATH, body) for _ in range(4)]
+    server.wait_for_metric("running_answers", 4)
+    large = b'{"prompt": "a"}'.ljust(1_000_000)
+    assert server.post("/tokenize", large).status == 503
+    assert server.post("/tokenize", {"prompt": "a"}).status == 200
+    for connection in held:
+        connection.close()
+    wait_until(lambda: server.post("/tokenize", large).status == 200)
+
+
+def test_full_queue(serve_demo):
+    server = serve_demo("--max-batch", 1, "--max-queue", 1)
+    running = server.send("POST", PATH, ENDLESS)
+    server.wait_for_metric("running_answers", 1)
+    waiting = server.send("POST", PATH, {"prompt": "a"})
+    server.wait_for_metric("queued_requests", 1)
+    reply = server.post(PATH, {"prompt": "a", "stream": True})
+    assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
+    running.close()
+    assert Reply.of(waiting.getresponse()).status == 200
+
+
+def test_too_many_connections(serve_demo):
+    server = serve_demo("--max-connections", 2)
+    with server.socket(), server.socket():
+        reply = server.post(PATH, {"prompt": "a"})
+        assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
+        assert server.get("/health").status == 200
+    wait_until(lambda: server.post(PATH, {"prompt": "a"}).status == 200)
+
+
+def test_limit_on_open_files_is_raised_or_reported(serve_demo):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 584))
+
+    server = serve_demo(preexec_fn=limit)
+    assert "allows 200 connections" in server.log()
+    idle = [server.socket() for _ in range(150)]
+    assert server.post(PATH, {"prompt": "a"}).status == 200
+    for connection in idle:
+        connection.close()
+
+
+@pytest.mark.parametrize(
+    "sent, answer",
+    [
+        (b"", b""),
+        (b"POST /tokenize HT", b"HTTP/1.1 408"),
+        (b"POST /tokenize HTTP/1.1\r\nContent-Length: 9\r\n\r\n{", b"HTTP/1.1 408"),
+    ],
+)
+def test_slow_sender_is_timed_out(serve_demo, sent, answer):
+    with serve_demo("--idle-timeout", 1).socket() as connection:
+        connection.sendall(sent)
+        assert connection.makefile("rb").read()[:12] == answer
+
+
+def open_unread_stream(server):
+    """Its events are large and its window small, so that the buffers on their way soon fill."""
+    body = b'{"prompt": "A", "max_tokens": 32768, "ignore_eos": true, "stream": true, "n": 4,'
+    body += b'"logprobs": 20}'
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    connection.connect((server.host, server.port))
+    head = b"POST /v1/completions HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(body)
+    connection.sendall(head + body)
+    return connection
+
+
+def test_slow_reader_pauses_only_itself_and_is_timed_out(serve_demo):
+    server = serve_demo("--idle-timeout", 3)
+    with open_unread_stream(server):
+
+        def is_paused():
+            before = server.metric("generated_tokens_total")
+            server.call(PATH, prompt="a", max_tokens=8, ignore_eos=True)
+            return before > 1000 and server.metric("generated_tokens_total") - before <= 8
+
+        wait_until(is_paused)
+        server.wait_for_metric("hang_ups_total", 1)
+        assert server.metric("generated_tokens_total") < 4 * 32768
+
+
+def test_run_time(serve_demo):
+    server = serve_demo("--request-timeout", 1)
+    assert server.post(PATH, ENDLESS).status == 408
+    reply = server.post(PATH, ENDLESS | {"stream": True})
+    assert "--request-timeout" in reply.events()[-1]["error"]["message"]
+    assert reply.body.endswith(b"data: [DONE]\n\n")
+    endless = {"input": "A", "ignore_eos": True, "logit_bias": {"10": -100}, "stream": True}
+    assert server.post("/v1/responses", endless).events()[-1]["type"] == "response.failed"
+    server.wait_for_metric("running_answers", 0)
+
+
+def test_api_keys_guard_every_route_but_the_status(serve_demo):
+    server = serve_demo("--api-key", "first-key", "--api-key", "second-key")
+    for path, methods in server.get("/openapi.json").json()["paths"].items():
+        for method in map(str.upper, methods):
+            for wrong in "", "Bearer", "Bearer first-ke", "Bearer first-key!", "Basic first-key":
+                reply = server.request(method, path, {}, {"Authorization": wrong})
+                assert reply.status == (200 if path in ("/health", "/metrics") else 401), path
+            for right in "Bearer first-key", "bearer  second-key":
+                assert server.request(method, path, {}, {"Authorization": right}).status != 401
+    assert "first-key" not in server.log()
+
+
+def test_api_key_from_the_environment(serve_demo):
+    server = serve_demo(env={"GODWIT_API_KEY": "key"})
+    assert server.get("/v1/models").status == 401
+    assert server.get("/v1/models", {"Authorization": "Bearer key"}).status == 200
