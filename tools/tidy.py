@@ -2,25 +2,40 @@
 
 The input is all that can change the verdict: the tool's version, its configuration, the compiler
 flags, and the text of every file that the preprocessor reads. That text is taken whole, since
-comments and macros matter to clang-tidy. Run this from the root of the repository.
+comments and macros matter to clang-tidy.
+
+Most of clang-tidy's time goes to system headers, so the files of a folder are checked joined into
+one. A file that has a finding there is checked again alone, and that verdict counts.
+
+Run this from the root of the repository.
 """
 
 import argparse
+import bisect
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 
 TIDY = "clang-tidy-19"
 COMPILER = "clang++-19"
 UNUSED_SECONDS = 30 * 24 * 3600
+MOST_JOINED = 24
+# What a line declares, if it starts in the first column and is no member or macro.
+DECLARED = re.compile(
+    r"^(?!namespace)(?=[\w\[])[^(={\n]*?(?<![:\w])(\w+)(?:\(| ?[={]| final| : )", re.M
+)
+FINDING = re.compile(r"^(.+?):(\d+):\d+: (?:fatal )?error: .*\[([^\]]+)\]$", re.M)
 
 
 @dataclass(frozen=True)
@@ -93,20 +108,77 @@ def fingerprint(unit: Unit) -> str | None:
     return hashlib.sha256("\n".join(parts).replace(str(Path.cwd()), "").encode()).hexdigest()
 
 
-def check(unit: Unit, passes: Path) -> bool:
-    key = fingerprint(unit)
-    if key is None or not (passes / key).exists():
-        start = time.monotonic()
-        result = run(TIDY, "--quiet", unit.source, "--", *unit.flags, folder=unit.folder)
-        report = f"{os.path.relpath(unit.source)}: {time.monotonic() - start:.0f} s"
-        findings = f", FAILED\n{result.stdout}{result.stderr}" if result.returncode != 0 else ""
-        # One write, so that the reports of two threads do not mix.
-        print(f"{report}{findings}\n", end="", flush=True)
-        if findings:
-            return False
-    if key is not None:
-        (passes / key).touch()
-    return True
+def batches_of(units: list[Unit]) -> list[list[Unit]]:
+    """Groups files of one folder and one set of flags, whose own names do not clash."""
+    batches: list[tuple[list[Unit], set[str]]] = []
+    for unit in units:
+        names = {name for name in DECLARED.findall(unit.source.read_text()) if not name.isupper()}
+        for batch, taken in batches:
+            alike = (batch[0].source.parent, batch[0].flags) == (unit.source.parent, unit.flags)
+            if alike and len(batch) < MOST_JOINED and not names & taken:
+                batch.append(unit)
+                taken.update(names)
+                break
+        else:
+            batches.append(([unit], names))
+    return [batch for batch, _ in batches]
+
+
+def report(batch: list[Unit], start: float, findings: str = "") -> None:
+    names = " ".join([os.path.relpath(batch[0].source), *(unit.source.name for unit in batch[1:])])
+    verdict = f", FAILED\n{findings}" if findings else ""
+    # One write, so that the reports of two threads do not mix.
+    print(f"{names}: {time.monotonic() - start:.0f} s{verdict}\n", end="", flush=True)
+
+
+def check_alone(unit: Unit) -> bool:
+    start = time.monotonic()
+    result = run(TIDY, "--quiet", unit.source, "--", *unit.flags, folder=unit.folder)
+    report([unit], start, f"{result.stdout}{result.stderr}\n" if result.returncode != 0 else "")
+    return result.returncode == 0
+
+
+def clean_among(batch: list[Unit]) -> list[Unit]:
+    if len(batch) == 1:
+        return batch if check_alone(batch[0]) else []
+    start = time.monotonic()
+    first = batch[0]
+    texts = [unit.source.read_text() + "\n" for unit in batch]
+    config = next(filter(Path.is_file, (folder / ".clang-tidy" for folder in first.source.parents)))
+    with tempfile.TemporaryDirectory() as folder:
+        joined = Path(folder) / "joined.cpp"
+        joined.write_text("".join(texts))
+        options = ["--quiet", f"--config-file={config}", "--checks=-readability-duplicate-include"]
+        flags = [*first.flags, "-iquote", str(first.source.parent)]
+        result = run(TIDY, *options, joined, "--", *flags, folder=first.folder)
+    report(batch, start)
+    if result.returncode == 0:
+        return batch
+
+    findings = FINDING.findall(result.stdout)
+    if not findings or any(check == "clang-diagnostic-error" for _, _, check in findings):
+        return clean_among(batch[: len(batch) // 2]) + clean_among(batch[len(batch) // 2 :])
+    if any(file != str(joined) for file, _, _ in findings):
+        report(batch, start, result.stdout)  # A header's finding is the same from any file.
+        return []
+    ends = list(accumulate(text.count("\n") for text in texts))
+    suspects = {batch[bisect.bisect_left(ends, int(line))] for _, line, _ in findings}
+    return [unit for unit in batch if unit not in suspects or check_alone(unit)]
+
+
+def check(units: list[Unit], passes: Path, jobs: int) -> int:
+    """Returns how many are clean."""
+
+    def record(clean: list[Unit]) -> int:
+        for key in filter(None, (keys[unit] for unit in clean)):
+            (passes / key).touch()
+        return len(clean)
+
+    with ThreadPoolExecutor(jobs) as pool:
+        keys = dict(zip(units, pool.map(fingerprint, units), strict=True))
+        passed = [unit for unit, key in keys.items() if key and (passes / key).exists()]
+        batches = batches_of([unit for unit in units if unit not in passed])
+        return record(passed) + sum(pool.map(lambda batch: record(clean_among(batch)), batches))
 
 
 def forget_unused(passes: Path) -> None:
@@ -133,11 +205,11 @@ def main() -> int:
         for unit in units_of(Path(name).resolve(), compiled)
     ]
     args.cache.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(args.jobs) as pool:
-        verdicts = list(pool.map(lambda unit: check(unit, args.cache), units))
+    units = list(dict.fromkeys(units))
+    clean = check(units, args.cache, args.jobs)
     forget_unused(args.cache)
-    print(f"clang-tidy found {sum(verdicts)} of {len(verdicts)} files clean")
-    return 0 if all(verdicts) else 1
+    print(f"clang-tidy found {clean} of {len(units)} files clean")
+    return 0 if clean == len(units) else 1
 
 
 if __name__ == "__main__":

@@ -81,7 +81,7 @@ bool Seating::update(const Tracks& tracks) {
     if (track.over()) continue;
     const bool misled = seat.leader && (seat.leader->over() || seat.leader->seat.slot < 0 ||
                                         seat.leader->seat.position > seat.position ||
-                                        seat.leader->seat.cuts.count(seat.position) == 0);
+                                        !seat.leader->seat.cuts.contains(seat.position));
     track.task().guard([&] {
       if (!seat.placed || misled) {
         changed = true;

@@ -119,7 +119,7 @@ void Track::take_score(ScoredToken token) {
 
 void Track::take_row(std::span<const float> row) {
   row_sum_.resize(row.size());
-  for (std::size_t i = 0; i < row.size(); ++i) row_sum_[i] += row[i];
+  std::ranges::transform(row_sum_, row, row_sum_.begin(), std::plus());
 }
 
 void Track::take_token(ScoredToken token, float share) {

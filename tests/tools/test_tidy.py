@@ -1,4 +1,4 @@
-"""The cache of tools/tidy.py must never hide a finding."""
+"""Neither the cache of tools/tidy.py nor its joining of files may hide a finding."""
 
 import json
 import shutil
@@ -26,8 +26,9 @@ def make_project(root: Path, flags: str = "") -> Path:
     return root
 
 
-def tidy(root: Path, source: str = "a.cpp") -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, str(TIDY), "--build", ".", "--cache", "../cache", source]
+def tidy(root: Path, *sources: str) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, str(TIDY), "--build", ".", "--cache", "../cache"]
+    command += sources or ["a.cpp"]
     return subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
 
 
@@ -64,3 +65,33 @@ def test_a_changed_configuration_counts(passed: Path) -> None:
 def test_a_file_outside_the_build_is_checked(passed: Path) -> None:
     (passed / "stub.cpp").write_text("#include <a.hpp>\nint* r = 0;\n")
     assert "use nullptr" in tidy(passed, "stub.cpp").stdout
+
+
+def write_files(root: Path, *texts: str) -> list[str]:
+    names = [f"file{i}.cpp" for i in range(len(texts))]
+    for name, text in zip(names, texts, strict=True):
+        (root / name).write_text(text)
+    return names
+
+
+def test_a_finding_among_joined_files_names_its_own_file_and_line(passed: Path) -> None:
+    names = write_files(passed, "int b = 1;\n", "\nint* c = 0;", "int d = 1;\n")
+    result = tidy(passed, *names)
+    assert result.returncode == 1
+    assert "file0.cpp file1.cpp file2.cpp" in result.stdout
+    assert "file1.cpp:2:10: error: use nullptr" in result.stdout
+    again = tidy(passed, *names)
+    assert again.returncode == 1
+    assert "file0.cpp" not in again.stdout
+
+
+def test_a_finding_in_a_header_of_joined_files_fails_them(passed: Path) -> None:
+    (passed / "b.hpp").write_text("int* b = 0;\n")
+    result = tidy(passed, *write_files(passed, '#include "b.hpp"\n', "int c = 1;\n"))
+    assert result.returncode == 1
+    assert "b.hpp:1:10" in result.stdout
+
+
+def test_files_that_cannot_be_joined_are_checked_apart(passed: Path) -> None:
+    assert tidy(passed, *write_files(passed, "  int b = 1;\n", "  int b = 2;\n")).returncode == 0
+    assert tidy(passed, *write_files(passed, "  int b = 1;\n", "  int* b = 0;\n")).returncode == 1
