@@ -7,17 +7,16 @@
 //   turns      the second turn of a chat, after an opening of 4,000 tokens
 //   memory     memory over 100,000 generated tokens
 
+#include "godwit/engine.hpp"
+
 #include <algorithm>
 #include <chrono>
 #include <deque>
 
 #include <fmt/core.h>
 
-#include "api/loading.hpp"
 #include "api/model_parts.hpp"
 #include "engine/speed.hpp"
-#include "godwit/engine.hpp"
-#include "model/random_checkpoint.hpp"
 #include "process.hpp"
 
 namespace godwit {
@@ -27,10 +26,7 @@ using Clock = std::chrono::steady_clock;
 
 Model open(const std::string& name, const ModelOptions& options) {
   const auto shape = std::ranges::find(released_shapes(), name, &ModelShape::name);
-  if (shape == released_shapes().end()) return Model(name, options);
-  const ModelSource source{.checkpoint = random_checkpoint(*shape, thread_count(options))};
-  return assemble_model(source, load_onto(choose_device(options), source.checkpoint, options),
-                        world_tokenizer(), options);
+  return shape == released_shapes().end() ? Model(name, options) : random_model(*shape, options);
 }
 
 /// With every common stage of the sampler in use.
@@ -72,8 +68,8 @@ void compare(const Model& model, int batch) {
   Engine engine(model, {.max_batch = batch});
   std::vector<double> ratios;
   for (int round = 0; round < rounds; ++round) {
-    const double bare =
-        measure_speed(model.parts().model, {batch, 1}, engine.stats().chunk_size, 2).tokens_per_second();
+    const double bare = measure_speed(model.parts().model, {batch, 1}, engine.stats().chunk_size, 2)
+                            .tokens_per_second();
     const double served = stream_speed(engine, batch, 2);
     ratios.push_back(served / bare);
     fmt::print("batch {}: bench {:.0f} tokens/s, engine {:.0f}, {:.1f}%\n", batch, bare, served,
@@ -106,7 +102,8 @@ void memory(const Model& model) {
   constexpr int kBatch = 32;
   constexpr int kLength = 100;
   const std::uint64_t cache = 16 * model.parts().model.definition.program.slot_bytes();
-  Engine engine(model, {.max_batch = kBatch, .device_cache_bytes = cache, .host_cache_bytes = cache});
+  Engine engine(model,
+                {.max_batch = kBatch, .device_cache_bytes = cache, .host_cache_bytes = cache});
   std::deque<Generation> open;
   for (int done = 0; done < 1000;) {
     while (open.size() < kBatch)

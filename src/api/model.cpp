@@ -1,13 +1,14 @@
 #include "godwit/model.hpp"
 
+#include "api/adapters.hpp"
 #include "api/loading.hpp"
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
-#include "engine/model_state.hpp"
-#include "text/chat_prompt.hpp"
 #include "base/mapped_file.hpp"
+#include "engine/model_state.hpp"
 #include "model/fingerprint.hpp"
 #include "runtime/runtime.hpp"
+#include "text/chat_prompt.hpp"
 
 namespace godwit {
 
@@ -31,6 +32,16 @@ Model assemble_model(const ModelSource& source, LoadedModel loaded,
   return Model(std::make_shared<const Model::Parts>(
       Model::Parts{std::move(loaded), options.token_chunk_size, std::move(tokenizer),
                    fingerprint_of(source.checkpoint), source.name, format}));
+}
+
+Model random_model(const ModelShape& shape, const ModelOptions& options) {
+  const int threads = thread_count(options);
+  const ModelSource source{
+      .checkpoint = adapt(random_checkpoint(shape, threads), {options.loras, options.state},
+                          threads, options.notify),
+      .name = fmt::format("random-{}", shape.name)};
+  return assemble_model(source, load_onto(choose_device(options), source.checkpoint, options),
+                        world_tokenizer(), options);
 }
 
 Model::Model(const std::string& name, const ModelOptions& options) : Model(open(name, options)) {}
@@ -80,8 +91,10 @@ struct Session::Parts {
 };
 
 Session::Session(const Model& model)
-    : parts_(std::make_unique<Parts>(model.parts().model, capacity_for({.token_chunk_size = model.parts().chunk_size}, model.device()),
-                                     model.parts().fingerprint)) {}
+    : parts_(std::make_unique<Parts>(
+          model.parts().model,
+          capacity_for({.token_chunk_size = model.parts().chunk_size}, model.device()),
+          model.parts().fingerprint)) {}
 
 Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;

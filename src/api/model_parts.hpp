@@ -3,6 +3,7 @@
 #include "api/models.hpp"
 #include "godwit/model.hpp"
 #include "model/model.hpp"
+#include "model/random_checkpoint.hpp"
 
 namespace godwit {
 
@@ -18,5 +19,8 @@ struct Model::Parts {
 /// The last step of api/loading.hpp, for callers that take the steps one by one.
 Model assemble_model(const ModelSource& source, LoadedModel loaded,
                      std::shared_ptr<const Tokenizer> tokenizer, const ModelOptions& options);
+
+/// Random weights with the World vocabulary, for measuring speed.
+Model random_model(const ModelShape& shape, const ModelOptions& options);
 
 }  // namespace godwit

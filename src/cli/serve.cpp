@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <atomic>
 
-#include "api/adapters.hpp"
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
 #include "base/system.hpp"
@@ -21,17 +20,6 @@ struct ServeFlags {
   ModelFlags model;
   std::string shape;  ///< Of random weights, in place of a model.
 };
-
-Model random_model(const std::string& shape_name, const ModelOptions& options) {
-  const ModelShape& shape = *std::ranges::find(released_shapes(), shape_name, &ModelShape::name);
-  const int threads = thread_count(options);
-  const ModelSource source{.checkpoint = adapt(random_checkpoint(shape, threads),
-                                               {options.loras, options.state}, threads, note),
-                           .name = "random-" + shape_name};
-  return assemble_model(source,
-                        load_onto(godwit::choose_device(options), source.checkpoint, options),
-                        world_tokenizer(), options);
-}
 
 /// Reads the file, and then the flags again, so that those which were given override it.
 void apply_config(Command command, ServeFlags& flags) {
@@ -64,7 +52,7 @@ server::Settings settings_of(Command command, ServeFlags& flags) {
   settings.model.options = static_cast<const ModelOptions&>(flags.model);
   if (!flags.shape.empty()) {
     settings.model.make = [shape = flags.shape, options = settings.model.options] {
-      return random_model(shape, options);
+      return random_model(*std::ranges::find(released_shapes(), shape, &ModelShape::name), options);
     };
   }
   return settings;

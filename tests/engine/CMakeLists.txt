@@ -3,6 +3,6 @@ godwit_test(engine
   USES godwit_engine test_models)
 
 godwit_test(scheduler
-  SOURCES invisible_test.cpp load_test.cpp policy_test.cpp prefix_tree_test.cpp reuse_test.cpp
-          rig.cpp scoring_test.cpp
+  SOURCES invisible_test.cpp load_test.cpp numbers_test.cpp policy_test.cpp prefix_tree_test.cpp
+          reuse_test.cpp rig.cpp scoring_test.cpp
   USES godwit_engine test_models)

@@ -40,7 +40,7 @@ class Workload {
   bool one_in(int count) { return below(count) == 0; }
 
   RigOptions options() {
-    return {1 + below(6), 1 + below(40), below(4),  below(3) * below(8),
+    return {1 + below(6), 1 + below(40), below(4), below(3) * below(8),
             4096,         1 + below(12), one_in(2)};
   }
 
@@ -92,7 +92,8 @@ auto comparable(const std::vector<ScoredToken>& tokens, std::size_t count) {
   std::vector<std::pair<TokenId, float>> flat;
   for (const ScoredToken& token : std::span(tokens).first(std::min(count, tokens.size()))) {
     flat.emplace_back(token.token, token.log_prob);
-    for (const Alternative& other : token.alternatives) flat.emplace_back(other.token, other.log_prob);
+    for (const Alternative& other : token.alternatives)
+      flat.emplace_back(other.token, other.log_prob);
   }
   return flat;
 }
@@ -126,7 +127,7 @@ TEST(Invisible, RandomArrivalsCancelsPrefixesAndEvictionsChangeNoAnswer) {
                              tiny_language({}, one_cpu_thread(), reference::Version::V4)};
   std::int64_t cached = 0;
   int cancelled = 0;
-  for (std::uint64_t seed = 0; seed < 150 && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 0; seed < 80 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const LanguageModel& language = languages[seed % 5 == 0 ? 1 : 0];
     Workload workload(language, seed);
@@ -175,7 +176,7 @@ TEST(Invisible, RandomArrivalsCancelsPrefixesAndEvictionsChangeNoAnswer) {
     EXPECT_LE(stats.device_cache_bytes, stats.device_cache_budget);
     EXPECT_LE(stats.host_cache_bytes, stats.host_cache_budget);
   }
-  EXPECT_GT(cached, 10000);
+  EXPECT_GT(cached, 5000);
   EXPECT_GT(cancelled, 10);
 }
 

@@ -37,14 +37,13 @@ Sizing sizing_of(const LanguageModel& language, const RigOptions& options) {
 
 std::shared_ptr<Device> one_cpu_thread() { return cpu::open({.threads = 1}); }
 
-Checkpoint tiny_checkpoint(reference::Version version) {
-  return checkpoint_of(
-      reference::random_model(version, {kTinyVocabulary, 64, 2, 64, 64, 8, 8, 8, 8}, 1));
+reference::Tensors tiny_tensors(reference::Version version) {
+  return reference::random_model(version, {kTinyVocabulary, 64, 2, 64, 64, 8, 8, 8, 8}, 1);
 }
 
 LanguageModel tiny_language(std::vector<Hook> hooks, std::shared_ptr<Device> device,
                             reference::Version version) {
-  return language_of(tiny_tokenizer(), tiny_checkpoint(version), std::move(hooks),
+  return language_of(tiny_tokenizer(), checkpoint_of(tiny_tensors(version)), std::move(hooks),
                      std::move(device));
 }
 

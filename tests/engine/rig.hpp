@@ -10,7 +10,7 @@ namespace godwit::test {
 
 std::shared_ptr<Device> one_cpu_thread();
 
-Checkpoint tiny_checkpoint(reference::Version version = reference::Version::V7);
+reference::Tensors tiny_tensors(reference::Version version = reference::Version::V7);
 /// That at fp32. Its 100 tokens spell letters, pairs of letters and a few signs.
 LanguageModel tiny_language(std::vector<Hook> hooks = {},
                             std::shared_ptr<Device> device = one_cpu_thread(),

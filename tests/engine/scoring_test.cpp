@@ -75,24 +75,25 @@ TEST_P(Scoring, AnEmbeddingIsALayersOutput) {
   const Tokens prompt = random_tokens(50, kTinyVocabulary, 1);
   std::array<std::vector<float>, 2> last, mean;
   const Hook watch{HookPoint::PostFfn, {}, [&](HookSite& site) {
-    site.on_host({site.buffer("x")}, [&, layer = site.layer()](std::span<const HostRows> rows) {
-      mean[layer].resize(rows[0].width);
-      for (std::size_t row = 0; row < rows[0].size(); ++row) {
-        last[layer].assign(rows[0][row].begin(), rows[0][row].end());
-        for (std::size_t i = 0; i < rows[0].width; ++i) mean[layer][i] += last[layer][i] / 50;
-      }
-    });
-  }};
+                     site.on_host({site.buffer("x")},
+                                  [&, layer = site.layer()](std::span<const HostRows> rows) {
+                                    mean[layer].resize(rows[0].width);
+                                    for (std::size_t row = 0; row < rows[0].size(); ++row) {
+                                      last[layer].assign(rows[0][row].begin(), rows[0][row].end());
+                                      for (std::size_t i = 0; i < rows[0].width; ++i)
+                                        mean[layer][i] += last[layer][i] / 50;
+                                    }
+                                  });
+                   }};
   Expected::from_model(tiny_language({watch}).model, prompt);
 
   // Whole on the device, and with the first layer and then both on the host.
   for (const int device_layers : {kAllLayers, 1, 0}) {
     LanguageModel language = tiny_language({}, device());
     if (device_layers != kAllLayers) {
-      language.model = load_model(tiny_checkpoint(), device(),
-                                  {.precision = Precision::Fp32,
-                                   .host = one_cpu_thread(),
-                                   .device_layers = device_layers});
+      language.model = load_model(
+          checkpoint_of(tiny_tensors()), device(),
+          {.precision = Precision::Fp32, .host = one_cpu_thread(), .device_layers = device_layers});
     }
     Embedder embedder(language, {}, 16);
     for (const int layer : {0, 1, -1, -2}) {
