@@ -16,10 +16,10 @@ namespace {
 }
 
 /// A file without a name, which link_unnamed() can give one. Invalid where there are no such files.
-Descriptor open_unnamed([[maybe_unused]] const fs::path& folder) {
+Descriptor open_unnamed([[maybe_unused]] const fs::path& folder, [[maybe_unused]] mode_t mode) {
 #ifdef O_TMPFILE
   if (::access("/proc/self/fd", X_OK) == 0) {
-    return Descriptor(::open((folder / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+    return Descriptor(::open((folder / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode));
   }
 #endif
   return Descriptor(-1);
@@ -46,17 +46,20 @@ AtomicFile::AtomicFile(const fs::path& destination) : destination_(destination) 
   if (fs::is_regular_file(status) && fs::is_symlink(destination, ignored)) {
     destination_ = fs::canonical(destination);
   }
+  // What replaces a private file stays private.
+  const auto mode = static_cast<mode_t>(
+      fs::is_regular_file(status) ? status.permissions() & fs::perms::all : fs::perms(0666));
   fs::path temporary;
   if (!in_place) {
     temporary = fmt::format("{}.{:08x}.tmp", destination_.string(), std::random_device{}());
-    if (Descriptor file = open_unnamed(destination_.parent_path()); file.valid()) {
+    if (Descriptor file = open_unnamed(destination_.parent_path(), mode); file.valid()) {
       open_ = std::make_unique<Open>(Open{std::move(temporary), std::move(file), true});
       return;
     }
   }
   Descriptor file(in_place
                       ? ::open(destination_.c_str(), O_WRONLY | O_CLOEXEC)
-                      : ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+                      : ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (!file.valid()) fail_to_write(destination_);
   open_ = std::make_unique<Open>(Open{std::move(temporary), std::move(file)});
 }
