@@ -9,6 +9,25 @@ add_subdirectory(http)
 
 godwit_layer(server USES api http SOURCES
   adapters.cpp
+  admin/config_files.cpp
+  admin/file_routes.cpp
+  admin/gate.cpp
+  admin/listing.cpp
+  admin/model_routes.cpp
+  admin/routes.cpp
+  admin/tokens.cpp
+  admin/unzip.cpp
+  ai00/call.cpp
+  ai00/chat_prompt.cpp
+  ai00/chooses.cpp
+  ai00/completions.cpp
+  ai00/model_info.cpp
+  ai00/routes.cpp
+  ai00/sampler.cpp
+  ai00/states.cpp
+  ai00/text_chunks.cpp
+  ai00/vectors.cpp
+  ai00/web.cpp
   api_keys.cpp
   config.cpp
   config_schema.cpp
@@ -32,15 +51,20 @@ godwit_layer(server USES api http SOURCES
   openai/responses.cpp
   openai/routes.cpp
   openai/spelling.cpp
+  openapi.cpp
   paths.cpp
   pump.cpp
   server.cpp
   state_table.cpp
   uuid.cpp)
 godwit_embed(godwit_server openapi_document openapi.json)
+godwit_embed(godwit_server ai00_openapi_document ai00/openapi.json)
 target_link_libraries(godwit_server
   PUBLIC nlohmann_json::nlohmann_json
-  PRIVATE OpenSSL::Crypto prometheus-cpp::core tomlplusplus::tomlplusplus)
+  PRIVATE OpenSSL::Crypto prometheus-cpp::core tomlplusplus::tomlplusplus ${LIBZIP_LIBRARY})
+target_include_directories(godwit_server SYSTEM PRIVATE ${LIBZIP_INCLUDE_DIR})
 # Templates are most of these files' compile time, and they need no speed.
-set_source_files_properties(config.cpp config_schema.cpp config_toml.cpp PROPERTIES
+set_source_files_properties(config.cpp config_schema.cpp config_toml.cpp
+  admin/config_files.cpp admin/file_routes.cpp admin/listing.cpp admin/model_routes.cpp
+  admin/tokens.cpp ai00/model_info.cpp openapi.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)

@@ -1,14 +1,15 @@
 #include "server/server.hpp"
 
-#include <embedded/openapi_document.hpp>
 #include <fmt/core.h>
 
 #include "base/system.hpp"
+#include "server/ai00/routes.hpp"
 #include "server/api_keys.hpp"
 #include "server/http/server.hpp"
 #include "server/metrics.hpp"
 #include "server/openai/call.hpp"
 #include "server/openai/routes.hpp"
+#include "server/openapi.hpp"
 
 namespace godwit::server {
 namespace {
@@ -42,24 +43,22 @@ void add_status_routes(http::Router& router, const ModelHost& host, const Metric
         .body = metrics.report(served ? std::optional(served->stats()) : std::nullopt),
         .content_type = "text/plain; version=0.0.4; charset=utf-8"};
   });
-  add("/openapi.json", [] {
-    const std::span<const std::byte> bytes = embedded::openapi_document();
-    return http::Response{.body = {reinterpret_cast<const char*>(bytes.data()), bytes.size()}};
-  });
 }
 
 }  // namespace
 
 struct Server::Parts {
   Parts(Settings given, const ModelHost::Log& log)
-      : settings(std::move(given)), host(settings.limits, log), http(routes(), options(log)) {}
+      : settings(std::move(given)), host(settings.limits, log), http(routes(log), options(log)) {}
 
-  http::Router routes() {
+  http::Router routes(const ModelHost::Log& log) {
     http::Router router;
     const http::Route::Guard guard = require_api_key(settings.listen.api_keys);
     router.explain("", openai::explain);
     add_status_routes(router, host, metrics);
     openai::add_routes(router, {settings, host, pump, responses}, guard);
+    ai00::add_routes(router, settings, host, pump, guard, log);
+    add_openapi_routes(router);
     return router;
   }
 

@@ -1,4 +1,5 @@
 import pytest
+from ai00_client import CONFIG, DEMO, NO_GPU, TUNED, Client, lay_out
 from serving import EXACT, Server
 
 
@@ -8,8 +9,8 @@ def serve(binary, offline, tmp_path):
     must last to the test's end, and then exit cleanly."""
     servers = []
 
-    def start(*flags, env=None, **options):
-        command = [binary, "serve", "--port", 0, *flags]
+    def start(*flags, env=None, port=0, **options):
+        command = [binary, "serve", "--port", port, *flags]
         servers.append(Server(command, tmp_path, offline(tmp_path) | (env or {}), **options))
         return servers[-1]
 
@@ -29,4 +30,34 @@ def demo(binary, offline, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     server = Server([binary, "serve", "--port", 0, "-m", "demo", *EXACT], folder, offline(folder))
     yield server
+    assert server.stop() == 0, server.log()
+
+
+@pytest.fixture
+def site(tmp_path):
+    lay_out(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def ai00(serve, site):
+    """Starts a server as ai00's users do: in `site`, with this text as its Config.toml."""
+
+    def start(config, *flags, **options):
+        (site / CONFIG).write_text(config)
+        return Client(serve("--threads", 1, *flags, env=NO_GPU, **options))
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def api(binary, offline, tmp_path_factory):
+    """One such server, of the demo model with a tuned state, for tests that change nothing."""
+    folder = tmp_path_factory.mktemp("ai00")
+    lay_out(folder)
+    (folder / CONFIG).write_text(DEMO + TUNED)
+    server = Server(
+        [binary, "serve", "--port", 0, "--threads", 1], folder, offline(folder) | NO_GPU
+    )
+    yield Client(server)
     assert server.stop() == 0, server.log()

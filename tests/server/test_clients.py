@@ -102,6 +102,7 @@ def test_schemathesis_finds_no_fault(serve_demo, tmp_path):
     run_tool(
         *("schemathesis.cli", "run", server.url + "/openapi.json", "--checks", checks),
         *("--max-examples", 30, "--seed", 1, "--suppress-health-check", "all"),
+        *("--exclude-path", "/api/models/state"),  # It never ends.
         cwd=tmp_path,
     )
     assert server.metric("generated_tokens_total") > 100

@@ -135,12 +135,16 @@ def test_run_time(serve_demo):
 def test_api_keys_guard_every_route_but_the_status(serve_demo):
     server = serve_demo("--api-key", "first-key", "--api-key", "second-key")
     for path, methods in server.get("/openapi.json").json()["paths"].items():
+        if path.startswith(("/admin/", "/api/auth/")):
+            continue  # These take tokens.
         for method in map(str.upper, methods):
             for wrong in "", "Bearer", "Bearer first-ke", "Bearer first-key!", "Basic first-key":
                 reply = server.request(method, path, {}, {"Authorization": wrong})
                 assert reply.status == (200 if path in ("/health", "/metrics") else 401), path
             for right in "Bearer first-key", "bearer  second-key":
-                assert server.request(method, path, {}, {"Authorization": right}).status != 401
+                connection = server.send(method, path, {}, {"Authorization": right})
+                assert connection.getresponse().status != 401
+                connection.close()
     assert "first-key" not in server.log()
 
 

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "godwit/model_info.hpp"
+#include "server/json.hpp"
+
+namespace godwit::server::admin {
+
+/// ai00's object for a model's sizes.
+Json describe_model(const ModelInfo& info);
+
+/// A folder's regular files by name, as ai00 lists them. Links that lead out of it are left out.
+/// Throws NotFound.
+Json list_folder(const std::filesystem::path& folder, bool with_hashes);
+
+/// Lists one folder with hashes, and reads a file again only when its size or time has changed. So
+/// no number of calls makes more work than the first.
+class RememberedListing {
+ public:
+  explicit RememberedListing(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  /// As JSON text.
+  std::string list();
+
+ private:
+  struct Known {
+    std::uintmax_t size = 0;
+    std::filesystem::file_time_type time;
+    std::string entry;
+  };
+
+  std::filesystem::path folder_;
+  std::mutex mutex_;
+  std::map<std::filesystem::path, Known> known_;
+};
+
+}  // namespace godwit::server::admin

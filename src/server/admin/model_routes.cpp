@@ -1,0 +1,143 @@
+// /admin/models: load, unload, save, and adding a state.
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "api/loading.hpp"
+#include "api/model_parts.hpp"
+#include "model/fingerprint.hpp"
+#include "model/saved_model.hpp"
+#include "server/admin/routes.hpp"
+#include "server/config_schema.hpp"
+#include "server/model_files.hpp"
+#include "server/paths.hpp"
+
+namespace godwit::server::admin {
+namespace {
+namespace fs = std::filesystem;
+
+/// ai00 answers 404 for a path that it refuses.
+template <class Read>
+auto with_paths(const Read& read) {
+  try {
+    return read();
+  } catch (const PathRefused& error) {
+    throw http::Refusal(404, error.what());
+  }
+}
+
+/// Once a request has been accepted, ai00 answers 500 for whatever goes wrong.
+template <class Work>
+void carry_out(const Work& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    throw http::Refusal(500, error.what());
+  }
+}
+
+ModelHost::Done respond_to(http::ExchangePtr exchange) {
+  return [exchange = std::move(exchange)](const std::exception_ptr& failure) {
+    try {
+      if (failure) std::rethrow_exception(failure);
+      exchange->respond({.content_type = "text/plain"});
+    } catch (const std::exception& error) {
+      exchange->refuse(http::Refusal(500, error.what()));
+    }
+  };
+}
+
+ModelSettings requested_model(const Settings& settings, const Field& body, const Warn& warn) {
+  if (body["model_path"].string().empty()) body["model_path"].refuse("must name a file");
+  const fs::path& root = settings.admin.model_root;
+  ModelSettings model = model_settings(complete_load_request(body.json(), warn), root, warn);
+  const ModelSettings& first = settings.model;
+  if (const fs::path& file = model.options.tokenizer;
+      !file.empty() && file != first.options.tokenizer) {
+    require_inside(std::array{fs::path(kDefaultTokenizerFile).parent_path(), root}, file);
+  }
+  // A request has no fields for these, which describe the machine.
+  model.options.threads = first.options.threads;
+  model.options.instruction_set = first.options.instruction_set;
+  const int max_batch = model.engine.max_batch;
+  model.engine = first.engine;
+  model.engine.max_batch = max_batch;
+  return model;
+}
+
+void check_target(const fs::path& target, const ModelSource& source) {
+  std::error_code ignored;
+  if (!fs::exists(target, ignored)) return;
+  const bool in_use = std::ranges::any_of(
+      source.files, [&](const fs::path& file) { return fs::equivalent(file, target, ignored); });
+  if (!in_use && is_saved_model(target)) return;
+  throw http::Refusal(
+      409,
+      fmt::format("{} {}, so it is not overwritten. Name another file.", target.string(),
+                  in_use ? "belongs to the loaded model" : "is not a model that Godwit saved"));
+}
+
+/// The weights are made again from their files, which does not disturb the device.
+void save(const ModelHost& host, const fs::path& target) {
+  std::shared_ptr<ServedModel> served = host.current();
+  const ModelSettings settings = served->settings();
+  const std::string fingerprint = served->model().parts().fingerprint;
+  served.reset();
+  if (settings.make) throw http::Refusal(409, "this model was made in memory, and has no files.");
+  carry_out([&] {
+    ModelOptions options = settings.options;
+    options.notify = {};
+    const ModelSource source = open_source(settings.name, options);
+    if (fingerprint_of(source.checkpoint) != fingerprint)
+      throw http::Refusal(409,
+                          "the model's files have changed since it was loaded. Load it again.");
+    check_target(target, source);
+    save_model(source.checkpoint, target,
+               {options.precision, options.quantisation, "", thread_count(options)});
+  });
+}
+
+}  // namespace
+
+void add_model_routes(http::Router& router, const Context& context) {
+  const Settings& settings = context.settings;
+  ModelHost& host = context.host;
+  const Warn warn = [log = context.warn](const std::string& text) {
+    log("In an admin request, " + text);
+  };
+
+  router.add(
+      context.route("POST", "/admin/models/load", [&, warn](const http::ExchangePtr& exchange) {
+        const Document body = parse_body(exchange->request(), settings.limits);
+        host.load(with_paths([&] { return requested_model(settings, body.root(), warn); }),
+                  respond_to(exchange));
+      }));
+
+  for (const char* method : {"GET", "POST"}) {
+    router.add(context.route(
+        method, "/admin/models/unload",
+        [&](const http::ExchangePtr& exchange) { host.unload(respond_to(exchange)); }));
+  }
+
+  const auto save_route = [&](const http::Request& request) -> http::Response {
+    const Document body = parse_body(request, settings.limits);
+    const std::string& name = body.root().either("path", "model_path").string();
+    save(host, with_paths([&] { return path_in(settings.admin.model_root, name); }));
+    return {.content_type = "text/plain"};
+  };
+  router.add(context.route("POST", "/admin/models/save", http::at_once(save_route)));
+
+  const auto add_state = [&, warn](const http::Request& request) -> http::Response {
+    const Json entry = complete_state(parse_body(request, settings.limits).root().json(), warn);
+    const StateFile file = with_paths([&] { return state_file(entry, settings.admin.model_root); });
+    const std::shared_ptr<ServedModel> served = host.current();
+    carry_out([&] {
+      served->states()->configure({file.id, file.label(), served->model().load_state(file.path)},
+                                  file.is_default);
+    });
+    return {.content_type = "text/plain"};
+  };
+  router.add(context.route("POST", "/admin/models/state/load", http::at_once(add_state)));
+}
+
+}  // namespace godwit::server::admin

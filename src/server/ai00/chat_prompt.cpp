@@ -1,0 +1,98 @@
+#include "server/ai00/chat_prompt.hpp"
+
+#include <array>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "server/http/message.hpp"
+#include "text/chat_prompt.hpp"
+
+namespace godwit::server::ai00 {
+namespace {
+
+/// In the order of Role.
+using Names = std::array<std::string, 4>;
+
+Role role_of(const std::string& word, const Field& field) {
+  const std::string lower = http::lower_case(word);
+  if (lower == "system") return Role::System;
+  if (lower == "user") return Role::User;
+  if (lower == "assistant") return Role::Assistant;
+  if (lower == "observation" || lower == "tool") return Role::Tool;
+  field.refuse("must name one of the roles System, User, Assistant and Observation");
+}
+
+std::string& name_of(Role role, Names& names) { return names[static_cast<std::size_t>(role)]; }
+
+/// Appends to texts, up to a length.
+struct Writer {
+  std::size_t most_bytes;
+
+  void append(std::string& text, std::string_view more) const {
+    if (text.size() + more.size() > most_bytes) {
+      throw http::Refusal(
+          400, fmt::format("the messages make a prompt of more than {} bytes.", most_bytes));
+    }
+    text += more;
+  }
+
+  [[nodiscard]] std::string fill(std::string_view form, std::string_view slot,
+                                 std::string_view value) const {
+    std::string text;
+    for (std::size_t at = 0; (at = form.find(slot)) != std::string_view::npos;) {
+      append(text, form.substr(0, at));
+      append(text, value);
+      form.remove_prefix(at + slot.size());
+    }
+    append(text, form);
+    return text;
+  }
+};
+
+}  // namespace
+
+Conversation read_conversation(const Field& body, std::size_t most_bytes) {
+  static constexpr std::size_t kMostFormBytes = 4096;  // Each message costs a pass over the forms.
+  const auto short_text = [](const Field& field) {
+    if (field.string().size() > kMostFormBytes)
+      field.refuse(fmt::format("may have at most {} bytes", kMostFormBytes));
+    return field.string();
+  };
+  Names names{"System", "User", "Assistant", "Observation"};
+  for (const auto& [word, name] : body["names"].members())
+    name_of(role_of(word, name), names) = short_text(name);
+  const Field form = body["template"];
+  const std::string record = form ? short_text(form["record"]) : "{role}: {content}";
+  const std::string prefix = form ? short_text(form["prefix"]) : "{assistant}:";
+  const std::string separator = form ? short_text(form["sep"]) : "\n\n";
+
+  const Writer writer{most_bytes};
+  Names records;
+  for (std::size_t role = 0; role < names.size(); ++role)
+    records[role] = writer.fill(record, "{role}", names[role]);
+
+  Conversation conversation;
+  auto& [text, boundaries] = conversation.prompt;
+  bool has_replied = false;
+  const std::vector<Field> messages = body["messages"].list();
+  for (const Field& message : messages) {
+    const Role role = role_of(message["role"].string(), message["role"]);
+    const std::string& content = message["content"].string();
+    writer.append(text,
+                  writer.fill(name_of(role, records), "{content}", single_paragraph(content)));
+    writer.append(text, separator);
+    if (text.size() > (boundaries.empty() ? 0 : boundaries.back()))
+      boundaries.push_back(text.size());
+    if (role != Role::Assistant) continue;
+    if (std::exchange(has_replied, true)) writer.append(conversation.replies, separator);
+    writer.append(conversation.replies, content);
+  }
+  if (messages.empty()) text = separator;
+  writer.append(text,
+                writer.fill(writer.fill(prefix, "{assistant}", name_of(Role::Assistant, names)),
+                            "{user}", name_of(Role::User, names)));
+  return conversation;
+}
+
+}  // namespace godwit::server::ai00

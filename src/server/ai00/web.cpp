@@ -1,0 +1,98 @@
+#include "server/ai00/web.hpp"
+
+#include <map>
+
+#include "base/mapped_file.hpp"
+#include "server/admin/unzip.hpp"
+#include "server/paths.hpp"
+
+namespace godwit::server::ai00 {
+namespace {
+namespace fs = std::filesystem;
+
+constexpr const char* kSite = "assets/temp";
+constexpr const char* kPlugins = "assets/www/plugins";
+
+const char* content_type_of(const fs::path& file) {
+  static const std::map<std::string, const char*> types{{".html", "text/html; charset=utf-8"},
+                                                        {".htm", "text/html; charset=utf-8"},
+                                                        {".css", "text/css; charset=utf-8"},
+                                                        {".js", "text/javascript; charset=utf-8"},
+                                                        {".mjs", "text/javascript; charset=utf-8"},
+                                                        {".txt", "text/plain; charset=utf-8"},
+                                                        {".md", "text/markdown; charset=utf-8"},
+                                                        {".json", "application/json"},
+                                                        {".map", "application/json"},
+                                                        {".wasm", "application/wasm"},
+                                                        {".svg", "image/svg+xml"},
+                                                        {".png", "image/png"},
+                                                        {".jpg", "image/jpeg"},
+                                                        {".jpeg", "image/jpeg"},
+                                                        {".gif", "image/gif"},
+                                                        {".webp", "image/webp"},
+                                                        {".ico", "image/x-icon"},
+                                                        {".ttf", "font/ttf"},
+                                                        {".woff", "font/woff"},
+                                                        {".woff2", "font/woff2"}};
+  const auto found = types.find(http::lower_case(file.extension().string()));
+  return found == types.end() ? "application/octet-stream" : found->second;
+}
+
+std::string percent_encoded(const std::string& name) {
+  constexpr std::string_view kHex = "0123456789ABCDEF";
+  std::string text;
+  for (const unsigned char c : name) {
+    if (std::isalnum(c) != 0) {
+      text += static_cast<char>(c);
+    } else {
+      text += {'%', kHex[c / 16], kHex[c % 16]};
+    }
+  }
+  return text;
+}
+
+http::Response serve_file(const http::Request& request) {
+  std::error_code ignored;
+  fs::path file = kSite / fs::path(request.path).relative_path();
+  if (is_inside(kSite, file) && fs::is_directory(file, ignored)) {
+    // A page's relative links need the slash.
+    if (file.has_filename()) {
+      return {
+          301, "", "text/plain", {{"Location", percent_encoded(file.filename().string()) + "/"}}};
+    }
+    file /= "index.html";
+  }
+  if (!is_inside(kSite, file) || !fs::is_regular_file(file, ignored))
+    throw http::Refusal(404, "there is no such route or file.");
+  return {200, std::string(map_file(file)->read_all().text()), content_type_of(file)};
+}
+
+}  // namespace
+
+void add_web_ui(http::Router& router, const Settings& settings, const Warn& warn) {
+  const auto unpack = [&](const fs::path& archive, const fs::path& folder) {
+    try {
+      admin::unzip(archive, folder, settings.limits.unzip_bytes);
+      return true;
+    } catch (const Error& error) {
+      warn(std::string("Going on without this part of the web UI: ") + error.what());
+      return false;
+    }
+  };
+  if (settings.web_archive.empty()) return;
+  if (is_inside(kSite, settings.web_archive)) {
+    throw Error(ErrorCode::InvalidArgument,
+                "web.path lies in assets/temp, which it would replace. Move it to assets/www.");
+  }
+  if (!unpack(settings.web_archive, kSite)) return;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(kPlugins, ignored)) {
+    const std::string name = entry.path().stem().string();
+    // "...zip" would name the folder above.
+    if (entry.path().extension() == ".zip" && name != "api" && !name.starts_with('.'))
+      unpack(entry.path(), fs::path(kSite) / "plugins" / name);
+  }
+  router.add({.method = "GET", .path = "/*", .handler = http::at_once(serve_file)});
+}
+
+}  // namespace godwit::server::ai00

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "server/config.hpp"
+#include "server/http/router.hpp"
+
+namespace godwit::server::ai00 {
+
+/// Unpacks the web UI and its plugins into assets/temp, and serves that folder at /. An archive
+/// that cannot be unpacked is left out, with a warning.
+void add_web_ui(http::Router& router, const Settings& settings, const Warn& warn);
+
+}  // namespace godwit::server::ai00

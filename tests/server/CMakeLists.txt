@@ -1,0 +1,1 @@
+godwit_test(server SOURCES config_test.cpp model_host_test.cpp USES godwit_server GTest::gmock)

@@ -1,0 +1,212 @@
+#include "server/config.hpp"
+
+#include <gmock/gmock.h>
+
+#include "server/adapters.hpp"
+#include "server/paths.hpp"
+#include "support/errors.hpp"
+#include "support/files.hpp"
+
+namespace godwit::server {
+namespace {
+namespace fs = std::filesystem;
+using test::fails_with;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Config : public testing::Test {
+ protected:
+  Settings read(std::string_view text) {
+    test::write_file(folder / "Config.toml", text);
+    return read_config(folder / "Config.toml",
+                       [this](const std::string& warning) { warnings.push_back(warning); });
+  }
+
+  std::string failure_of(std::string_view text) {
+    try {
+      read(text);
+    } catch (const Error& error) {
+      return error.what();
+    }
+    return "";
+  }
+
+  test::TemporaryFolder folder;
+  std::vector<std::string> warnings;
+};
+
+TEST_F(Config, D21AnEmptyFileHasAi00sDefaultsWhereTheyAreSafe) {
+  const Settings settings = read("");
+  EXPECT_EQ(settings.model.engine.max_batch, 8);
+  EXPECT_EQ(settings.model.options.token_chunk_size, 128);
+  EXPECT_TRUE(settings.model.options.embed_on_cpu);
+  EXPECT_EQ(settings.listen.ip, "127.0.0.1");
+  EXPECT_EQ(settings.listen.port, 65530);
+  EXPECT_FALSE(settings.listen.tls);
+  EXPECT_FALSE(settings.admin.force_pass);
+  EXPECT_EQ(settings.admin.signing_secret, "");
+  EXPECT_EQ(settings.web_archive, "");
+  EXPECT_THAT(warnings, ElementsAre());
+}
+
+TEST_F(Config, EveryKeyReachesTheSettings) {
+  const Settings settings = read(R"(
+    [model]
+    model_path = "weights"
+    model_name = "a.st"
+    quant = 3
+    quant_type = "nf4"
+    precision = "FP32"
+    token_chunk_size = 33
+    max_batch = 5
+    embed_device = "gpu"
+    [[lora]]
+    path = "weights/b.lora"
+    alpha = 192
+    [[state]]
+    path = "c.state"
+    name = "poet"
+    id = "6a9c60a4-0f4c-40b1-a31f-987f73e20315"
+    default = true
+    [tokenizer]
+    path = "words.json"
+    [bnf]
+    start_nonterminal = "root"
+    [adapter]
+    manual = 1
+    [listen]
+    ip = "::1"
+    port = 8000
+    domain = "example.org"
+    slot = "signing"
+    force_pass = true
+    expire_sec = 60
+    api_keys = ["one", "two"]
+    certificate = "c.pem"
+    private_key = "k.pem"
+    [[listen.app_keys]]
+    app_id = "app"
+    secret_key = "shh"
+    [web]
+    [limits]
+    body_bytes = 5_000_000_000
+    queue = 7
+    states = 2
+    host_cache_bytes = 0
+  )");
+  const ModelOptions& options = settings.model.options;
+  EXPECT_EQ(settings.model.name, "weights/a.st");
+  EXPECT_EQ(options.quantisation.of_layer(2), Scheme::NF4);
+  EXPECT_EQ(options.quantisation.of_layer(3), Scheme::None);
+  EXPECT_EQ(options.precision, Precision::Fp32);
+  EXPECT_EQ(options.token_chunk_size, 64);
+  EXPECT_EQ(settings.model.engine.max_batch, 5);
+  EXPECT_FALSE(options.embed_on_cpu);
+  EXPECT_EQ(options.loras.at(0).file, "weights/b.lora");
+  EXPECT_EQ(options.loras.at(0).blend.rules.back().alpha, 192);
+  const StateFile& state = settings.model.states.at(0);
+  EXPECT_EQ(state.path, "weights/c.state");
+  EXPECT_EQ(state.name, "poet");
+  EXPECT_EQ(state.id, "6a9c60a4-0f4c-40b1-a31f-987f73e20315");
+  EXPECT_TRUE(state.is_default);
+  EXPECT_EQ(options.tokenizer, "words.json");
+  EXPECT_EQ(settings.model.grammar.start_nonterminal, "root");
+  EXPECT_EQ(adapter_index(options.device), 1);
+  EXPECT_EQ(settings.listen.ip, "::1");
+  EXPECT_EQ(settings.listen.port, 8000);
+  EXPECT_TRUE(settings.listen.tls);
+  EXPECT_THAT(settings.listen.api_keys, ElementsAre("one", "two"));
+  EXPECT_EQ(settings.listen.certificate, "c.pem");
+  EXPECT_EQ(settings.listen.private_key, "k.pem");
+  EXPECT_EQ(settings.admin.signing_secret, "signing");
+  EXPECT_TRUE(settings.admin.force_pass);
+  EXPECT_EQ(settings.admin.token_seconds, 60);
+  EXPECT_EQ(settings.admin.app_keys.at(0).secret, "shh");
+  EXPECT_EQ(settings.web_archive, "assets/www/index.zip");
+  EXPECT_EQ(settings.limits.http.body_bytes, 5'000'000'000U);
+  EXPECT_EQ(settings.limits.states, 2);
+  EXPECT_EQ(settings.model.engine.max_queue, 7);
+  EXPECT_EQ(settings.model.engine.host_cache_bytes, 0U);
+  EXPECT_THAT(warnings, ElementsAre());
+}
+
+TEST_F(Config, D14KeysThatDoNothingAreNamed) {
+  read(R"(
+    model = { max_bacth = 2, stop = ["\n\n"], quant = 4 }
+    bnf.enable_bytes_cache = true
+    embed.name = { MultilingualE5Small = {} }
+    [lisen]
+  )");
+  EXPECT_THAT(
+      warnings,
+      testing::UnorderedElementsAre(
+          HasSubstr("\"model.max_bacth\" is unknown, and is ignored. Did you mean max_batch?"),
+          HasSubstr("Did you mean listen?"), HasSubstr("model.stop has no effect"),
+          HasSubstr("quant has no effect"), HasSubstr("bnf.enable_bytes_cache has no"),
+          HasSubstr("embed.name has no effect")));
+}
+
+TEST_F(Config, D13BadValuesAreRefusedByName) {
+  for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
+           {"model.max_batch = 0", "model.max_batch must be a whole number from 1 to 1024"},
+           {"model.quant = 1.5", "model.quant must be a whole number"},
+           {"model.quant_type = 'int4'", "one of None, Int8, NF4, SF4, but it is \"int4\""},
+           {"model = { name = 'a', model_name = 'b' }", "are one key"},
+           {"model.name = '../a.st'", "may not contain \"..\""},
+           {"model = 3", "model must be a table"},
+           {"lora = [{ path = 'a', alpha = nan }]", "lora[0].alpha must be a number"},
+           {"state = [{ id = 'a' }]", "state[0].path is missing"},
+           {"state = [{ path = 'a', id = 'x' }, { path = 'b', id = 'x' }]", "two states"},
+           {"adapter = { Auto = {}, Manual = 0 }", "exactly one of"},
+           {"listen.port = 2024-01-01", "but it is a date"},
+           {"listen.acme = true", "reverse proxy"},
+           {"listen.api_keys = ['']", "empty key"},
+           {"\n[model\n", "line 2"}}) {
+    EXPECT_THAT(failure_of(text), testing::AllOf(HasSubstr("Config.toml"), HasSubstr(message)));
+  }
+}
+
+TEST_F(Config, DeepNestingIsRefused) {
+  std::string key = "a";
+  for (int i = 0; i < 1'000; ++i) key += ".a";
+  EXPECT_THAT(failure_of(key + " = 1"), HasSubstr("nested too deeply"));
+}
+
+TEST_F(Config, NoMessageShowsASecret) {
+  for (const char* text :
+       {"listen.slot = 987654", "listen.slot = 987654x", "listen.slot = tr987654",
+        "listen.api_keys = [\n987654]", "listen.app_keys = '987654'",
+        "listen.app_keys = [{ app_id = 'a', secret_key = 987654 }]"}) {
+    const std::string message = failure_of(text);
+    EXPECT_THAT(message, HasSubstr("Config.toml"));
+    EXPECT_THAT(message.substr(message.find("Config.toml")), testing::Not(HasSubstr("98")));
+  }
+}
+
+TEST(Paths, OneFileHasSeveralNames) {
+  EXPECT_EQ(path_in("assets/models", "a.st"), "assets/models/a.st");
+  EXPECT_EQ(path_in("assets/models/", "assets/models/a.st"), "assets/models/a.st");
+  EXPECT_EQ(path_in("./assets/models", "assets/models/a.st"), "assets/models/a.st");
+  EXPECT_EQ(path_in("../models", "../models/a.st"), "../models/a.st");
+  const fs::path whole = fs::absolute("assets/models/a.st");
+  EXPECT_EQ(path_in("assets/models", whole.string()), whole);
+}
+
+TEST(Paths, D24NothingLeadsOutOfTheRoot) {
+  const test::TemporaryFolder folder;
+  const fs::path root = folder / "models";
+  fs::create_directory(root);
+  fs::create_directory(folder / "models-other");
+  fs::create_directory_symlink(folder / "models-other", root / "link");
+  for (const std::string& name : {(folder / "models-other/a").string(), std::string("link/a"),
+                                  std::string("a/../../b"), std::string("link\0/a", 7)}) {
+    EXPECT_TRUE(fails_with([&] { return path_in(root, name); }, ErrorCode::InvalidArgument, {}));
+  }
+  EXPECT_FALSE(is_inside(root, root / "missing/../link/a"));
+
+  fs::create_directory_symlink(root, folder / "alias");
+  EXPECT_EQ(path_in(folder / "alias", "a"), folder / "alias/a");
+}
+
+}  // namespace
+}  // namespace godwit::server
