@@ -51,21 +51,31 @@ void check_limits(const std::vector<Request>& requests, const Limits& limits) {
   }
 }
 
-std::vector<Source> submit(ServedModel& served, std::vector<Request> requests,
+std::vector<Source> submit(ServedModel& served, const std::vector<Request>& requests,
                            const Limits& limits) {
   check_limits(requests, limits);
   std::vector<Source> sources;
-  for (Request& request : requests) {
+  std::int64_t log_probs = 0;
+  for (const Request& request : requests) {
     const Clock::time_point now = Clock::now();
-    const std::size_t answers = std::max(request.n, 1);
-    sources.push_back({served.submit(std::move(request)), now, {answers, Clock::time_point{}}});
+    sources.push_back({served.submit(request), now});
+    sources.back().last_tokens.resize(request.n);
     const std::int64_t length = std::ssize(sources.back().generation.prompt_tokens());
     if (length > limits.prompt_tokens) {
+      throw Refusal(
+          400,
+          fmt::format("a prompt may have at most {} tokens (--max-prompt-tokens), not {}.",
+                      limits.prompt_tokens, length),
+          {}, "context_length_exceeded");
+    }
+    if (!request.log_probs) continue;
+    const std::int64_t listed = request.max_tokens + (request.score_prompt ? length : 0);
+    if ((log_probs += listed * request.n * (*request.log_probs + 1)) > Limits::kLogProbs) {
       throw Refusal(400,
-                    fmt::format("a prompt may have at most {} tokens (--max-prompt-tokens), "
-                                "not {}.",
-                                limits.prompt_tokens, length),
-                    {}, "context_length_exceeded");
+                    fmt::format("the call could give more than {} log-probabilities. Ask for fewer "
+                                "tokens, answers or alternatives.",
+                                Limits::kLogProbs),
+                    "logprobs", "invalid_value");
     }
   }
   return sources;
@@ -124,8 +134,9 @@ class Flow : public std::enable_shared_from_this<Flow> {
 
   void start(double seconds) {
     exchange_->on_hang_up([self = shared_from_this()] {
-      if (self->served_) self->metrics_.count_hang_up();
+      if (!self->served_) return;
       self->release();
+      self->metrics_.count_hang_up();
     });
     const std::chrono::milliseconds time_limit(std::llround(std::min(seconds, 1e9) * 1000));
     exchange_->after(time_limit, [self = shared_from_this(), seconds] {
@@ -239,20 +250,21 @@ class Flow : public std::enable_shared_from_this<Flow> {
 }  // namespace
 
 void Pump::whole(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
-                 std::vector<Request> requests, Render render) const {
-  run(exchange, std::move(served), std::move(requests),
+                 const std::vector<Request>& requests, Render render) const {
+  run(exchange, std::move(served), requests,
       std::make_unique<Collector>(exchange, std::move(render)), false);
 }
 
 void Pump::stream(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
-                  std::vector<Request> requests, std::unique_ptr<StreamWriter> writer) const {
-  run(exchange, std::move(served), std::move(requests), std::move(writer), true);
+                  const std::vector<Request>& requests,
+                  std::unique_ptr<StreamWriter> writer) const {
+  run(exchange, std::move(served), requests, std::move(writer), true);
 }
 
 void Pump::run(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
-               std::vector<Request> requests, std::unique_ptr<StreamWriter> writer,
+               const std::vector<Request>& requests, std::unique_ptr<StreamWriter> writer,
                bool streams) const {
-  std::vector<Source> sources = submit(*served, std::move(requests), limits_);
+  std::vector<Source> sources = submit(*served, requests, limits_);
   std::make_shared<Flow>(exchange, std::move(served), std::move(sources), std::move(writer),
                          streams, metrics_)
       ->start(limits_.request_seconds);

@@ -52,13 +52,14 @@ class Pump {
 
   /// `render` runs on a worker, and only if all requests succeeded.
   void whole(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
-             std::vector<Request> requests, Render render) const;
+             const std::vector<Request>& requests, Render render) const;
   void stream(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
-              std::vector<Request> requests, std::unique_ptr<StreamWriter> writer) const;
+              const std::vector<Request>& requests, std::unique_ptr<StreamWriter> writer) const;
 
  private:
   void run(const http::ExchangePtr& exchange, std::shared_ptr<ServedModel> served,
-           std::vector<Request> requests, std::unique_ptr<StreamWriter> writer, bool streams) const;
+           const std::vector<Request>& requests, std::unique_ptr<StreamWriter> writer,
+           bool streams) const;
 
   Limits limits_;
   Metrics& metrics_;

@@ -37,6 +37,7 @@ def test_openai_chat(client, answer):
         assert client.chat.completions.create(messages=history, max_tokens=1, **GREEDY).choices
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_openai_completions_embeddings_and_models(client, demo):
     reply = client.completions.create(prompt="A computer is", logprobs=1, **GREEDY)
     assert reply.choices[0].text == " a machine for p"
@@ -79,6 +80,7 @@ def test_langchain_chat(demo, answer, responses):
     assert model.invoke([("user", CAT), reply, ("user", "And a dog?")]).text
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_langchain_completions_and_embeddings(demo):
     langchain = require("langchain_openai")
     where = {"base_url": demo.url + "/v1", "api_key": "none", "model": "demo"}

@@ -107,18 +107,27 @@ def open_unread_stream(server):
     return connection
 
 
-def test_slow_reader_pauses_only_itself_and_is_timed_out(serve_demo):
-    server = serve_demo("--idle-timeout", 3)
-    with open_unread_stream(server):
+def test_slow_reader_pauses_only_itself(serve_demo):
+    server = serve_demo("--idle-timeout", 1000)
 
-        def is_paused():
-            before = server.metric("generated_tokens_total")
-            server.call(PATH, prompt="a", max_tokens=8, ignore_eos=True)
-            return before > 1000 and server.metric("generated_tokens_total") - before <= 8
+    def is_paused():
+        before = server.metric("generated_tokens_total")
+        server.call(PATH, prompt="a", max_tokens=8, ignore_eos=True)
+        return before > 1000 and server.metric("generated_tokens_total") - before <= 8
 
+    with open_unread_stream(server) as connection:
         wait_until(is_paused)
+        paused_at = server.metric("generated_tokens_total")
+        assert paused_at < 4 * 32768
+        while server.metric("generated_tokens_total") < paused_at + 100:
+            assert connection.recv(1 << 20)
+
+
+def test_slow_reader_is_timed_out(serve_demo):
+    server = serve_demo("--idle-timeout", 1)
+    with open_unread_stream(server):
         server.wait_for_metric("hang_ups_total", 1)
-        assert server.metric("generated_tokens_total") < 4 * 32768
+        server.wait_for_metric("running_answers", 0)
 
 
 def test_run_time(serve_demo):

@@ -58,6 +58,8 @@ TOOL = {"type": "function", "function": {"name": "f"}}
         (TEXT, {"prompt": [65, 256]}, "prompt[1]"),
         (TEXT, {"prompt": [[65], [-1]]}, "prompt[1][0]"),
         (TEXT, {"prompt": ["a", None]}, "prompt[1]"),
+        (TEXT, {"stop": ["x" * 9000] * 2}, "stop"),
+        (TEXT, {"n": 128, "max_tokens": 32768, "logprobs": 20}, "logprobs"),
         (TEXT, {"suffix": "end"}, "suffix"),
         (TEXT, {"logprobs": True}, "logprobs"),
         (TEXT, {"n": 3, "best_of": 2}, "best_of"),

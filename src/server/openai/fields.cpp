@@ -1,7 +1,6 @@
 #include "server/openai/fields.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include <fmt/core.h>
 
@@ -45,6 +44,18 @@ Sampling read_sampling(const Field& body, int vocabulary) {
   return sampling;
 }
 
+std::vector<std::string> read_stops(const Field& field) {
+  constexpr std::size_t kMostBytes = 16 << 10;  // Each prompt of the call gets a matcher for them.
+  std::vector<std::string> stops;
+  std::size_t bytes = 0;
+  for (const Field& stop : field.list()) {
+    if ((bytes += stop.string().size()) > kMostBytes)
+      field.refuse(fmt::format("may have {} bytes in all", kMostBytes), "invalid_value");
+    if (!stop.empty()) stops.push_back(stop.string());
+  }
+  return stops;
+}
+
 Prompt read_prompt(const Field& field, const Context& context) {
   if (field.is_string()) return field.string();
   if (!field.is_array()) field.expected("a string or an array of token ids");
@@ -78,9 +89,7 @@ Request read_generation(const Field& body, const Context& context,
   Request request;
   request.sampling = read_sampling(body, context.model.info().vocabulary);
   request.n = body["n"].integer_or(1, 1, context.limits.answers);
-  for (const Field& stop : body["stop"].list()) {
-    if (!stop.string().empty()) request.stop.push_back(stop.string());
-  }
+  request.stop = read_stops(body["stop"]);
   request.ignore_end_of_text = body["ignore_eos"].boolean_or(false);
   request.use_cache = body["cache_prompt"].boolean_or(true);
   read_state(body, request);

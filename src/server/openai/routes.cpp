@@ -26,10 +26,10 @@ void serve(const Endpoint& endpoint, const http::ExchangePtr& exchange, const Se
   std::shared_ptr<ServedModel> served = services.host.current();
   Call call = endpoint.read(body.root(), context_of(*served, services));
   if (call.writer) {
-    services.pump.stream(exchange, served, std::move(call.requests), std::move(call.writer));
+    services.pump.stream(exchange, served, call.requests, std::move(call.writer));
     return;
   }
-  services.pump.whole(exchange, served, std::move(call.requests),
+  services.pump.whole(exchange, served, call.requests,
                       [render = std::move(call.render)](std::vector<Completed> completed) {
                         return http::Response{.body = render(std::move(completed))};
                       });
