@@ -13,10 +13,11 @@ fixtures=${GODWIT_FIXTURES:-../shared/fixtures}
 
 rm -rf "$bundle"
 mkdir -p "$bundle"/{lib,programs}
-for program in "$build"/godwit "$build"/tests/test_{adapters,backend,model,runtime,engine}; do
+for program in "$build"/{godwit,bench/bench_server_load} \
+  "$build"/tests/test_{adapters,backend,model,runtime,engine}; do
   strip -o "$bundle/programs/${program##*/}" "$program"
 done
-ldd "$build/godwit" | awk '/lib(fmt|zip|utf8proc|xxhash)/ { print $3 }' | xargs cp -t "$bundle/lib"
+ldd "$build/godwit" | awk '/lib(prometheus|fmt|toml|zip|utf8proc|xxhash)/ { print $3 }' | xargs cp -t "$bundle/lib"
 XZ_OPT=-1 tar -cJf "$bundle/programs.tar.xz" -C "$bundle" --remove-files programs
 tar -czf "$bundle/fixtures.tar.gz" -C "$fixtures" adapters goldens models rwkv.cpp tokenizer
 du -sh "$bundle"
