@@ -9,8 +9,12 @@ namespace godwit {
 /// A bit for each token: id `i` is bit `i % 32` of word `i / 32`. Ids past its end count as 0.
 using TokenMask = std::vector<std::uint32_t>;
 
-/// Limits which tokens an answer may hold. The engine calls it on worker threads, while the model
-/// runs, so a slow one delays only its own request. An exception fails that request.
+/// Limits which tokens a reply may hold, from its first on. With a template that reasons, that
+/// includes the ">" of the prompt's tag and any reasoning, as constrain() in grammar.hpp allows
+/// for.
+///
+/// The engine calls it on worker threads, while the model runs, so a slow one delays only its own
+/// request. An exception fails that request.
 class Constraint {
  public:
   /// Follows one answer. Its calls never overlap.
@@ -20,7 +24,7 @@ class Constraint {
 
     /// The tokens that may come next; null for all. One that allows none fails the request.
     virtual std::shared_ptr<const TokenMask> allowed() = 0;
-    /// Takes a drawn token, other than the end of text. Returns true if it completes the answer.
+    /// Takes a drawn token that has not ended the answer. Returns true if it completes it.
     virtual bool accept(std::int32_t token) = 0;
   };
 

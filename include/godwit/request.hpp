@@ -63,7 +63,7 @@ struct Request {
   /// What the prompt is read from: the engine's default state, one that it has by id, or this one.
   std::variant<std::monostate, std::string, ModelState> state;
   /// A state that may have read the start of this prompt. If it has, that part is not read again;
-  /// if not, it is passed over. Either way the answer is the same.
+  /// if not, it is passed over. The answer is the same, if the state was made with these settings.
   std::optional<ModelState> shortcut;
   /// Gives each answer the state that has read exactly the prompt and the answer, before trimming.
   bool keep_state = false;

@@ -9,6 +9,7 @@ namespace {
 
 /// More than most machines have cores, so that quick constraints pass a few slow ones.
 constexpr std::size_t kMostThreads = 16;
+constexpr std::size_t kMostForOneRequest = 4;
 
 void step(Guide& guide) {
   if (guide.token) {
@@ -42,10 +43,8 @@ void GuideWorkers::advance(std::shared_ptr<Guide> guide, std::optional<TokenId> 
   {
     const std::lock_guard lock(mutex_);
     queue_.push_back(std::move(guide));
-    if (idle_ < queue_.size() && threads_.size() < kMostThreads) {
+    if (threads_.size() < std::min(serving_.size() + queue_.size(), kMostThreads))
       threads_.emplace_back([this] { work(); });
-      ++idle_;
-    }
   }
   posted_.notify_one();
 }
@@ -59,11 +58,18 @@ void GuideWorkers::wait(const Guide& guide, std::chrono::steady_clock::time_poin
 void GuideWorkers::work() {
   std::unique_lock lock(mutex_);
   for (;;) {
-    posted_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
+    auto next = queue_.end();
+    posted_.wait(lock, [&] {
+      next = std::ranges::find_if(queue_, [this](const auto& guide) {
+        return serving_.count(guide->request) < kMostForOneRequest;
+      });
+      return stopping_ || next != queue_.end();
+    });
     if (stopping_) return;
-    const std::shared_ptr<Guide> guide = std::move(queue_.front());
-    queue_.pop_front();
-    --idle_;
+    const std::shared_ptr<Guide> guide = std::move(*next);
+    queue_.erase(next);
+    if (guide.use_count() == 1) continue;  // Its track is gone.
+    const auto entry = serving_.insert(guide->request);
     lock.unlock();
     try {
       step(*guide);
@@ -71,7 +77,7 @@ void GuideWorkers::work() {
       guide->failure = std::current_exception();
     }
     lock.lock();
-    ++idle_;
+    serving_.erase(entry);
     guide->busy = false;
     finished_.notify_one();
     scheduler_->ring();

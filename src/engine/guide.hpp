@@ -7,6 +7,7 @@
 #include <exception>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -18,6 +19,7 @@ namespace godwit {
 
 /// One answer's way through its constraint. While it is busy, the rest belongs to a worker.
 struct Guide {
+  const void* request = nullptr;  ///< The same for the guides of one request.
   std::shared_ptr<const Constraint> constraint;
   std::unique_ptr<Constraint::Cursor> cursor;
   std::optional<TokenId> token;  ///< What the worker is to accept; unset at the start.
@@ -49,7 +51,7 @@ class GuideWorkers {
   std::condition_variable posted_;
   std::condition_variable finished_;
   std::deque<std::shared_ptr<Guide>> queue_;
-  std::size_t idle_ = 0;
+  std::multiset<const void*> serving_;  ///< The request of each busy worker.
   bool stopping_ = false;
   std::vector<std::thread> threads_;
 };

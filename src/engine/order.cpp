@@ -12,6 +12,7 @@ namespace godwit {
 namespace {
 
 constexpr std::size_t kMostStopBytes = 1 << 20;
+constexpr std::int64_t kMostScores = 1 << 26;
 
 void require(bool holds, std::string_view otherwise) {
   if (!holds) fail(ErrorCode::InvalidArgument, "{}", otherwise);
@@ -91,8 +92,8 @@ void set_prompt(Order& order, const Request& request, const LanguageModel& langu
   order.rules = std::move(rules);
 
   order.prompt_usage = std::ssize(order.prompt);
-  const bool resumes =
-      order.initial && order.initial->data().logits && request.candidates.empty() && !order.embedding;
+  const bool resumes = order.initial && order.initial->data().logits &&
+                       request.candidates.empty() && !order.embedding;
   if (!order.prompt.empty() || resumes) return;
   require(tokenizer.end_of_text().has_value(), "the prompt is empty. Give at least one token.");
   order.prompt = {*tokenizer.end_of_text()};
@@ -105,8 +106,8 @@ void set_states(Order& order, const Request& request, const LanguageModel& langu
   if (!request.keep_state && !request.shortcut) return;
   order.origin =
       origin_of(order.initial ? order.initial->data().values : language.model.initial_state);
-  if (!request.shortcut) return;
-  
+  if (!request.shortcut || request.embedding) return;
+
   const ModelState::Data& shortcut = request.shortcut->data();
   if (shortcut.origin == order.origin &&
       std::ranges::mismatch(shortcut.tokens, order.prompt).in1 == shortcut.tokens.end())
@@ -145,6 +146,11 @@ Order make_order(const Request& request, const LanguageModel& language,
   }
   set_prompt(order, request, language);
   set_states(order, request, language);
+  if (order.score_prompt) {
+    check_range("the number of prompt scores (tokens × answers × (1 + log_probs))",
+                std::ssize(order.prompt) * order.answers * (1 + order.alternatives.value_or(0)), 0,
+                kMostScores);
+  }
   return order;
 }
 

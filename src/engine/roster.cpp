@@ -19,7 +19,13 @@ Roster::Roster(const LanguageModel& language, int slots, Seating& seating, Guide
   for (int slot = slots; slot-- > 0;) free_.push_back(slot);
 }
 
-int Roster::queued() const { return static_cast<int>(waiting_.size()); }
+int Roster::queued() const {
+  std::set<const Task*> others;
+  for (const std::shared_ptr<Track>& track : benched_) {
+    if (!track->task().queued()) others.insert(&track->task());
+  }
+  return static_cast<int>(waiting_.size() + others.size());
+}
 
 void Roster::unseat(Track& track) {
   if (worth_remembering(track)) track.task().guard([&] { seating_.remember(track); });
@@ -63,10 +69,15 @@ void Roster::update() {
     seat(std::move(benched_[i]));
     benched_.erase(benched_.begin() + static_cast<std::ptrdiff_t>(i));
   }
-  while (!waiting_.empty() && find_slot()) {
-    const std::shared_ptr<Task> task = waiting_.front();
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    const std::shared_ptr<Task> task = *next;
+    if (task->channel->full()) {
+      ++next;
+      continue;
+    }
+    if (!find_slot()) return;
     task->guard([&] { seat(std::make_shared<Track>(task, language_, workers_)); });
-    if (!task->queued()) waiting_.pop_front();
+    if (!task->queued()) next = waiting_.erase(next);
   }
 }
 

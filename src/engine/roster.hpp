@@ -11,7 +11,7 @@ class Roster {
  public:
   Roster(const LanguageModel& language, int slots, Seating& seating, GuideWorkers& workers);
 
-  /// The oldest first.
+  /// In the order in which they got their slots.
   [[nodiscard]] const Tracks& running() const { return running_; }
   /// The requests with an answer that waits for a slot.
   [[nodiscard]] int queued() const;

@@ -61,7 +61,7 @@ EngineStats Scheduler::stats() const {
 
 bool Scheduler::idle() const {
   const std::lock_guard lock(mutex_);
-  return open_tasks_ == 0;
+  return open_tasks_ == 0 && !reporting_;
 }
 
 void Scheduler::loop() {
@@ -78,29 +78,38 @@ void Scheduler::loop() {
 }
 
 bool Scheduler::turn() {
+  const Tracks& tracks = roster_.running();
+  const bool had_step = unrecorded_ != nullptr;
   if (!sizing_.look_ahead) record();
+  const bool arranged = arrange();
+
+  auto pass = std::make_unique<Pass>(runtime_, tracks, sizing_.budget, sizing_.look_ahead);
+  if (sizing_.look_ahead) {
+    // Both waits are hidden behind the forward pass that has just been started.
+    record();
+    pass->await_guides(workers_, last_record_ + step_time_ / 2);
+  }
+  settle();
+  if (!pass->finish(tracks, readout_))
+    return had_step || arranged || std::ranges::any_of(tracks, can_move);
+
+  // Slots are copied now, since recording this pass may end the tracks that hold them.
+  pass->remember(seating_);
+  seating_.update(tracks);
+  ++counts_.steps;
+  counts_.read_tokens += pass->prompt_tokens();
+  unrecorded_ = std::move(pass);
+  return true;
+}
+
+bool Scheduler::arrange() {
   take_news();
   settle();
   const bool ended = end_answers();
   roster_.update();
   const bool seated = seating_.update(roster_.running());
   report();
-
-  auto pass =
-      std::make_unique<Pass>(runtime_, roster_.running(), sizing_.budget, sizing_.look_ahead);
-  const bool recorded = unrecorded_ != nullptr;
-  record();
-  // The forward pass has only just begun, so this wait costs nothing.
-  if (sizing_.look_ahead) pass->await_guides(workers_, last_record_ + step_time_ / 2);
-  settle();
-  if (!pass->finish(roster_.running(), readout_))
-    return recorded || ended || seated || std::ranges::any_of(roster_.running(), can_move);
-  pass->remember(seating_);
-  seating_.update(roster_.running());  // Followers fork before their leader's first token can end it.
-  ++counts_.steps;
-  counts_.read_tokens += pass->prompt_tokens();
-  unrecorded_ = std::move(pass);
-  return true;
+  return ended || seated;
 }
 
 void Scheduler::take_news() {
@@ -141,7 +150,8 @@ void Scheduler::record() {
 }
 
 void Scheduler::report() {
-  const auto closed = std::ranges::partition(tasks_, [](const auto& task) { return !task->closed(); });
+  const auto closed =
+      std::ranges::partition(tasks_, [](const auto& task) { return !task->closed(); });
   counts_.running = static_cast<int>(roster_.running().size());
   counts_.snapshots = cache_.size();
   counts_.device_cache_bytes = cache_.device_bytes();
@@ -152,9 +162,11 @@ void Scheduler::report() {
     stats_ = counts_;
     stats_.queued = roster_.queued() + static_cast<int>(inbox_.size());
     open_tasks_ -= static_cast<int>(closed.size());
+    reporting_ = true;
   }
   for (const std::shared_ptr<Task>& task : closed) task->report();
   tasks_.erase(closed.begin(), closed.end());
+  reporting_ = false;
 }
 
 /// A step that fails leaves its slots, and any snapshot taken behind it, in no known state.

@@ -25,12 +25,16 @@ class Scheduler {
   /// Throws Busy if the queue is full.
   Generation submit(Order order);
   [[nodiscard]] EngineStats stats() const;
+  /// Whether it has no request, and is in no reader's callback.
   [[nodiscard]] bool idle() const;
 
  private:
   void loop();
   /// Returns whether there may be more to do at once.
   bool turn();
+  /// Takes in and sends out requests, and gives every track a slot with a state. Returns whether
+  /// that changed anything.
+  bool arrange();
   void take_news();
   void settle();
   bool end_answers();
@@ -60,6 +64,7 @@ class Scheduler {
   std::vector<std::shared_ptr<Task>> inbox_;
   int open_tasks_ = 0;
   EngineStats stats_;
+  std::atomic<bool> reporting_ = false;
   std::atomic<bool> stopping_ = false;
 
   std::thread thread_;

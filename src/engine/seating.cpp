@@ -6,8 +6,12 @@ namespace {
 /// A cut costs its prompt one more step, so it must promise to save this many tokens.
 constexpr std::size_t kWorthACut = 16;
 
+/// What follows a shortcut is kept apart, since that may have been made with other settings.
 std::uint64_t origin_id(const Track& track) {
-  return track.order().initial ? track.order().initial->data().id : 0;
+  const Order& order = track.order();
+  const std::optional<ModelState>& origin = order.shortcut ? order.shortcut : order.initial;
+  // The same state may also be another request's initial one.
+  return origin ? 2 * origin->data().id + (order.shortcut ? 1 : 0) : 0;
 }
 
 struct Fork {
@@ -39,10 +43,14 @@ Fork find_fork(const Track& track, std::span<const std::shared_ptr<Track>> older
                std::size_t start) {
   Fork best{nullptr, start};
   for (const std::shared_ptr<Track>& other : older) {
-    if (best.position == track.skippable()) break;
-    const std::size_t position = fork_position(track, *other);
-    const bool worthwhile = &track.task() == &other->task() || position >= start + kWorthACut;
-    if (position > best.position && worthwhile) best = {other, position};
+    const bool sibling = &track.task() == &other->task();
+    const std::size_t least = std::max(best.position + 1, sibling ? 0 : start + kWorthACut);
+    // One token rules out most, without a walk along a long prefix that all of them share.
+    if (least > std::min(track.skippable(), other->tokens().size()) ||
+        track.tokens()[least - 1] != other->tokens()[least - 1])
+      continue;
+    if (const std::size_t position = fork_position(track, *other); position >= least)
+      best = {other, position};
   }
   return best;
 }

@@ -13,8 +13,8 @@ class Seating {
  public:
   Seating(Runtime& runtime, StateCache& cache) : runtime_(runtime), cache_(cache) {}
 
-  /// Places the tracks that need it, and forks those whose leaders have arrived. The oldest come
-  /// first. Returns whether it did anything.
+  /// Places the tracks that need it, and forks those whose leaders have arrived. A leader comes
+  /// before its followers. Returns whether it did anything.
   bool update(const Tracks& tracks);
   /// Takes a snapshot, if the track's request allows that.
   void remember(const Track& track);

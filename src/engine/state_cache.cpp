@@ -1,5 +1,7 @@
 #include "engine/state_cache.hpp"
 
+#include "godwit/error.hpp"
+
 namespace godwit {
 
 StateCache::StateCache(Budget device, Budget host, std::uint64_t snapshot_bytes, Copy copy)
@@ -21,10 +23,6 @@ std::uint64_t StateCache::cost(std::size_t length) const {
   return snapshot_bytes_ + length * sizeof(TokenId);
 }
 
-bool StateCache::fits(const Tier& tier, std::size_t length) const {
-  return tier.budget.slots > 0 && cost(length) <= tier.budget.bytes;
-}
-
 StateCache::Match StateCache::find(Key key, bool needs_logits) {
   const auto tree = trees_.find(key.origin);
   if (tree == trees_.end()) return {};
@@ -42,29 +40,35 @@ void StateCache::store(Key key, int slot, AwaitedLogits logits) {
     if (!match.logits) trees_[key.origin].at(key.tokens).value->logits = std::move(logits);
     return;
   }
-  const auto tier =
-      std::ranges::find_if(tiers_, [&](const Tier& one) { return fits(one, key.tokens.size()); });
+  const auto tier = std::ranges::find_if(
+      tiers_, [&](Tier& one) { return copy_into(one, slot, key.tokens.size()); });
   if (tier == tiers_.end()) return;
-  make_room(*tier, key.tokens.size());
-  copy_(slot, tier->free.front());
   Node& node = trees_[key.origin].at(key.tokens);
   node.value = {key.origin, std::move(logits)};
   enter(node, *tier);
 
   // A slot can be written only once its snapshot has crossed to the host, so some start early.
   const int spare = host().budget.slots > 0 ? std::min(device().budget.slots / 8, 16) : 0;
-  if (std::ssize(device().free) < spare) evict(tiers_[0]);
+  if (std::ssize(device().free) < spare && !device().used.empty()) evict(tiers_[0]);
 }
 
-void StateCache::make_room(Tier& tier, std::size_t length) {
+bool StateCache::copy_into(Tier& tier, int from, std::size_t length) {
+  if (tier.free.size() + tier.used.size() == 0 || cost(length) > tier.budget.bytes) return false;
   while (tier.free.empty() || tier.bytes + cost(length) > tier.budget.bytes) evict(tier);
+  try {
+    copy_(from, tier.free.front());
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::OutOfMemory) throw;
+    // A host slot found no memory. The cache makes do with those that have some.
+    tier.free.clear();
+    return false;
+  }
 }
 
 void StateCache::evict(Tier& tier) {
   Node& node = *tier.used.front();
-  if (&tier == &device() && fits(host(), node.length)) {
-    make_room(tiers_[1], node.length);
-    copy_(node.value->slot, host().free.front());
+  if (&tier == &device() && copy_into(tiers_[1], node.value->slot, node.length)) {
     leave(node);
     enter(node, tiers_[1]);
     return;

@@ -73,9 +73,9 @@ class StateCache {
   [[nodiscard]] const Tier& device() const { return tiers_[0]; }
   [[nodiscard]] const Tier& host() const { return tiers_[1]; }
   [[nodiscard]] std::uint64_t cost(std::size_t length) const;
-  [[nodiscard]] bool fits(const Tier& tier, std::size_t length) const;
 
-  void make_room(Tier& tier, std::size_t length);
+  /// Copies a slot to the tier's first free one, making room for it. Returns false if it cannot.
+  bool copy_into(Tier& tier, int from, std::size_t length);
   /// Moves a tier's oldest snapshot to the next one, or drops it.
   void evict(Tier& tier);
   void enter(Node& node, Tier& tier);

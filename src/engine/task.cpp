@@ -5,6 +5,9 @@
 namespace godwit {
 namespace {
 
+/// So that one step does not fill the buffer of a request with many answers.
+constexpr std::size_t kEventsPerAnswer = 4;
+
 Error error_of(const std::exception_ptr& failure) {
   try {
     std::rethrow_exception(failure);
@@ -25,8 +28,9 @@ double seconds(Clock::duration time) { return std::chrono::duration<double>(time
 
 Task::Task(Order checked, std::size_t buffered_events, std::shared_ptr<Doorbell> scheduler)
     : order(std::move(checked)),
-      channel(std::make_shared<Generation::Channel>(std::move(order.prompt), buffered_events,
-                                                    std::move(scheduler))),
+      channel(std::make_shared<Generation::Channel>(
+          std::move(order.prompt), std::max(buffered_events, kEventsPerAnswer * order.answers),
+          std::move(scheduler))),
       outcome_{.usage = {.prompt_tokens = order.prompt_usage}, .seed = *order.sampling.seed} {}
 
 int Task::admit() {

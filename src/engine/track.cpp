@@ -19,10 +19,10 @@ void check_finite(std::span<const float> values) {
 
 [[noreturn]] void fail_to_draw(const Order& order) {
   const auto bans = [](const auto& entry) { return std::isinf(entry.second); };
-  if (!std::ranges::any_of(order.sampling.bias, bans)) fail_on_overflow();
+  if (!order.constraint && !std::ranges::any_of(order.sampling.bias, bans)) fail_on_overflow();
   fail(ErrorCode::InvalidArgument,
-       "no token could be drawn: the bias bans all that are allowed, or the model's numbers "
-       "overflowed. Ban fewer.");
+       "no token could be drawn: the bias bans, or the constraint rules out, every one of the "
+       "model's. Allow more; if many are allowed, the model's numbers overflowed.");
 }
 
 }  // namespace
@@ -52,6 +52,7 @@ Track::Track(std::shared_ptr<Task> task, const LanguageModel& language, GuideWor
   } else if (order().constraint) {
     guide_ = std::make_shared<Guide>();
     guide_->constraint = order().constraint;
+    guide_->request = task_.get();
     guided_ = false;
     workers_.advance(guide_, std::nullopt);
   }

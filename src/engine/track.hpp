@@ -12,10 +12,13 @@ namespace godwit {
 
 /// Where a track stands on the device.
 struct Seat {
-  int slot = -1;             ///< -1 while it is out of the batch.
-  bool placed = false;       ///< Otherwise the slot holds nothing of use.
-  std::size_t position = 0;  ///< The tokens that the slot has read, in all steps submitted so far.
-  AwaitedLogits logits;      ///< Those that follow `position`, if they are being kept.
+  int slot = -1;        ///< -1 while it is out of the batch.
+  bool placed = false;  ///< Otherwise the slot holds nothing of use.
+  /// The tokens that the slot has read, in all steps submitted so far. From the start of a pass
+  /// that looks ahead until the pass before it is recorded, that is one more than the track has.
+  std::size_t position = 0;
+  /// The output row at `position`, if it is being kept: logits, or for an embedding, the residual.
+  AwaitedLogits logits;
   std::set<std::size_t> cuts;  ///< Positions at which a step must end, for a snapshot or a fork.
   /// If set, it reads nothing, and takes a copy of this track's slot when that is at `position`.
   std::shared_ptr<const class Track> leader;

@@ -28,7 +28,7 @@ class Fickle final : public Constraint {
 
 class Workload {
  public:
-  Workload(const LanguageModel& language, std::uint64_t seed) : random_(seed) {
+  Workload(const LanguageModel& language, std::uint64_t seed) : language_(language), random_(seed) {
     for (int i = 0; i < 2; ++i) {
       Request request = greedy(tokens(5), i * 3);
       request.keep_state = true;
@@ -49,6 +49,7 @@ class Workload {
     const Tokens prompt = related_tokens();
     request.prompt = prompt;
     if (one_in(6)) request.state = states_[below(2)];
+    if (one_in(8)) request.shortcut = shortcut_for(request);
     request.use_cache = !one_in(8);
     if (one_in(3)) request.log_probs = below(4);
     if (one_in(8)) {
@@ -76,6 +77,14 @@ class Workload {
  private:
   Tokens tokens(int count) { return random_tokens(count, kTinyVocabulary, random_.next()); }
 
+  ModelState shortcut_for(Request request) {
+    auto& start = std::get<Tokens>(request.prompt);
+    if (one_in(2)) start.resize(start.size() / 2);
+    request.max_tokens = 0;
+    request.keep_state = true;
+    return *run_alone(language_, request).answers[0].end->state;
+  }
+
   Tokens related_tokens() {
     Tokens start = known_[below(static_cast<int>(known_.size()))];
     if (one_in(2)) start.resize(below(static_cast<int>(start.size()) + 1));
@@ -83,6 +92,7 @@ class Workload {
     return known_.back();
   }
 
+  const LanguageModel& language_;
   Random random_;
   std::vector<Tokens> known_{tokens(60)};
   std::vector<ModelState> states_;
@@ -134,7 +144,9 @@ TEST(Invisible, RandomArrivalsCancelsPrefixesAndEvictionsChangeNoAnswer) {
     std::vector<Client> clients(16);
     for (Client& client : clients) {
       client.request = workload.request();
-      client.alone = run_alone(language, client.request);
+      Request cold = client.request;
+      cold.shortcut.reset();
+      client.alone = run_alone(language, cold);
       workload.learn(client.request, client.alone);
     }
 

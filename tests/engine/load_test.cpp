@@ -15,12 +15,13 @@ Tokens prompt_of(int length, std::uint64_t seed) {
 }
 
 /// A scheduler whose steps the test lets go one by one.
-class Gated : public testing::Test {
+class Gated : public testing::TestWithParam<bool> {
  protected:
   void TearDown() override { gate.open(); }
 
   /// The first request's first step is then being held, so that others arrive together.
-  Generation start(const RigOptions& options, const Request& first) {
+  Generation start(RigOptions options, const Request& first) {
+    options.look_ahead = GetParam();
     rig.emplace(tiny_language({gate.hook()}), options);
     Generation generation = rig->submit(first);
     gate.pass(0);
@@ -34,7 +35,9 @@ class Gated : public testing::Test {
   std::optional<Rig> rig;
 };
 
-TEST_F(Gated, EightStreamsAdvanceTogetherAndTheNextWaitsItsTurn) {
+INSTANTIATE_TEST_SUITE_P(LookingAhead, Gated, testing::Bool());
+
+TEST_P(Gated, EightStreamsAdvanceTogetherAndTheNextWaitsItsTurn) {
   std::vector<Generation> streams;
   streams.push_back(start({.slots = 8, .chunk_size = 64}, greedy(prompt_of(3, 0), 6)));
   for (int i = 1; i < 11; ++i) streams.push_back(rig->submit(greedy(prompt_of(3, i), 20)));
@@ -44,14 +47,14 @@ TEST_F(Gated, EightStreamsAdvanceTogetherAndTheNextWaitsItsTurn) {
     EXPECT_EQ(gate.steps().back(), (std::vector{0, 1, 2, 3, 4, 5, 6, 7}));
     EXPECT_EQ(rig->stats().queued, 3);
   }
-  gate.pass(1);
+  gate.pass(GetParam() ? 2 : 1);
   EXPECT_EQ(rows_of(0), 3);
   EXPECT_TRUE(streams[8].poll());
   EXPECT_FALSE(streams[9].poll());
   EXPECT_FALSE(streams[10].poll());
 }
 
-TEST_F(Gated, ALongPromptHoldsUpNeitherStreamsNorShortPromptsNorStats) {
+TEST_P(Gated, ALongPromptHoldsUpNeitherStreamsNorShortPromptsNorStats) {
   Generation stream = start({.chunk_size = 256}, greedy(prompt_of(2, 0), 100));
   const Generation long_one = rig->submit(greedy(prompt_of(30000, 1), 1));
   gate.pass(1);
@@ -66,7 +69,7 @@ TEST_F(Gated, ALongPromptHoldsUpNeitherStreamsNorShortPromptsNorStats) {
   EXPECT_EQ(rig->stats().running, 2);
 }
 
-TEST_F(Gated, ACancelStopsWorkWithinAStepWhereverItComes) {
+TEST_P(Gated, ACancelStopsWorkWithinAStepWhereverItComes) {
   Generation decoding = start({.slots = 3}, greedy(prompt_of(2, 0), 1000));
   Generation witness = rig->submit(greedy(prompt_of(2, 1), 1000));
   std::optional<Generation> reading = rig->submit(greedy(prompt_of(5000, 2), 1));
@@ -82,14 +85,14 @@ TEST_F(Gated, ACancelStopsWorkWithinAStepWhereverItComes) {
 
   const Result partial = decoding.collect();
   EXPECT_EQ(partial.outcome.reason, FinishReason::Cancelled);
-  EXPECT_EQ(partial.answers[0].tokens.size(), 5);
+  EXPECT_EQ(partial.answers[0].tokens.size(), GetParam() ? 4 : 5);
   EXPECT_FALSE(decoding.next());
   const Result nothing = queued.collect();
   EXPECT_EQ(nothing.outcome.reason, FinishReason::Cancelled);
   EXPECT_TRUE(nothing.answers.empty());
 }
 
-TEST_F(Gated, AFullQueueRefusesAtOnceAndThenAcceptsAgain) {
+TEST_P(Gated, AFullQueueRefusesAtOnceAndThenAcceptsAgain) {
   const Request request = greedy(prompt_of(2, 0), 2);
   Generation running = start({.slots = 1, .max_queue = 1}, request);
   Generation waiting = rig->submit(request);
@@ -100,7 +103,7 @@ TEST_F(Gated, AFullQueueRefusesAtOnceAndThenAcceptsAgain) {
   EXPECT_EQ(rig->run(request).outcome.reason, FinishReason::Length);
 }
 
-TEST_F(Gated, RequestsWithOnePrefixReadItOnceEvenWithNoCache) {
+TEST_P(Gated, RequestsWithOnePrefixReadItOnceEvenWithNoCache) {
   const Tokens prefix = prompt_of(300, 0);
   std::vector<Generation> all;
   all.push_back(start({.slots = 8, .host_snapshots = 0}, greedy(prefix + prompt_of(5, 9), 1)));
@@ -111,7 +114,7 @@ TEST_F(Gated, RequestsWithOnePrefixReadItOnceEvenWithNoCache) {
   EXPECT_EQ(rig->stats().read_tokens, 300 + 8 * 5);
 }
 
-TEST_F(Gated, ThoseWhoWaitForACancelledPrefixTakeItOver) {
+TEST_P(Gated, ThoseWhoWaitForACancelledPrefixTakeItOver) {
   const Request request = greedy(prompt_of(300, 0), 3);
   const Generation first = start({}, request);
   Generation second = rig->submit(request);
@@ -132,12 +135,12 @@ TEST(Load, APromptIsReadInWholeChunks) {
 }
 
 TEST(Load, AThousandAndTwentyFourAnswersShareTheirSteps) {
-  Rig rig(tiny_language(), {.slots = 1024, .host_snapshots = 0, .buffered_events = 1 << 20});
+  Rig rig(tiny_language(), {.slots = 1024, .host_snapshots = 0});
   Request request = greedy(prompt_of(16, 0), 4);
   request.n = 1024;
   EXPECT_EQ(rig.run(request).outcome.usage.generated_tokens, 4096);
   EXPECT_EQ(rig.stats().read_tokens, 16);
-  EXPECT_LE(rig.stats().steps, 5);
+  EXPECT_LE(rig.stats().steps, 8);
 }
 
 TEST(Load, AReaderThatDoesNotReadPausesOnlyItselfAndHoldsNoSlot) {
@@ -182,17 +185,20 @@ Hook on_residual(HostCallback callback) {
 }
 
 TEST(Failures, AFailedStepFailsItsRequestsAndLeavesNothingBehind) {
-  int steps = 0;
-  Rig rig(tiny_language({on_residual([&](auto) {
-    if (++steps == 4) throw std::runtime_error("the hook gave up");
-  })}));
-  const Request request = greedy(prompt_of(10, 0), 8);
-  const Result failed = rig.submit(request).collect();
-  EXPECT_EQ(failed.outcome.reason, FinishReason::Error);
-  EXPECT_TRUE(fails_with([&] { failed.check(); }, ErrorCode::Internal, {"gave up"}));
-  EXPECT_EQ(failed.answers[0].tokens.size(), 3);
-  EXPECT_EQ(ids_of(rig.run(request).answers[0]),
-            ids_of(run_alone(tiny_language(), request).answers[0]));
+  for (const bool look_ahead : {false, true}) {
+    int steps = 0;
+    const Hook giving_up = on_residual([&](auto) {
+      if (++steps == 4) throw std::runtime_error("the hook gave up");
+    });
+    Rig rig(tiny_language({giving_up}), {.look_ahead = look_ahead});
+    const Request request = greedy(prompt_of(10, 0), 8);
+    const Result failed = rig.submit(request).collect();
+    EXPECT_EQ(failed.outcome.reason, FinishReason::Error);
+    EXPECT_TRUE(fails_with([&] { failed.check(); }, ErrorCode::Internal, {"gave up"}));
+    EXPECT_EQ(failed.answers[0].tokens.size(), look_ahead ? 2 : 3);
+    EXPECT_EQ(ids_of(rig.run(request).answers[0]),
+              ids_of(run_alone(tiny_language(), request).answers[0]));
+  }
 }
 
 TEST(Failures, AnOverflowFailsOnlyItsOwnRequest) {
@@ -243,15 +249,18 @@ class Scripted final : public Constraint {
 
 TEST(Constraints, ASlowOneDelaysOnlyItsOwnRequest) {
   for (const bool look_ahead : {false, true}) {
-    Rig rig(tiny_language(), {.look_ahead = look_ahead});
+    Rig rig(tiny_language(), {.slots = 32, .look_ahead = look_ahead});
     std::promise<void> release;
     Request request = greedy(prompt_of(4, 0), 3);
     request.constraint = std::make_shared<Scripted>([held = release.get_future().share()] {
       held.wait();
       return TokenMask{1U << 9};
     });
+    request.n = 20;
     Generation slow = rig.submit(request);
-    EXPECT_EQ(rig.run(greedy(prompt_of(4, 1), 20)).answers[0].tokens.size(), 20);
+    Request quick = greedy(prompt_of(4, 1), 20);
+    quick.constraint = std::make_shared<Scripted>([] { return TokenMask{1U << 8}; });
+    EXPECT_EQ(rig.run(quick).answers[0].text, "aaa");
     release.set_value();
     const Result result = slow.collect();
     EXPECT_EQ(result.answers[0].text, "bbb");

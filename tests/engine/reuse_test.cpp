@@ -25,7 +25,7 @@ std::string opening_of(int words) {
 }
 
 /// A World model that says what it is told.
-class Chatting : public testing::Test {
+class Chatting : public testing::TestWithParam<bool> {
  protected:
   Result reply(const Chat& chat, const Tokens& tokens) {
     script.say(tokens);
@@ -45,10 +45,12 @@ class Chatting : public testing::Test {
 
   Script script;
   LanguageModel language = world_language({script.hook()});
-  Rig rig{language, {.chunk_size = 256}};
+  Rig rig{language, {.chunk_size = 256, .look_ahead = GetParam()}};
 };
 
-TEST_F(Chatting, TurnTwoReadsOnlyItsNewTokens) {
+INSTANTIATE_TEST_SUITE_P(LookingAhead, Chatting, testing::Bool());
+
+TEST_P(Chatting, TurnTwoReadsOnlyItsNewTokens) {
   for (const int length : {20, 4000}) {
     Chat chat{{{Role::User, opening_of(length)}}};
     const Result first = reply(chat, " It is a bird.\n\nUser: no");
@@ -56,12 +58,21 @@ TEST_F(Chatting, TurnTwoReadsOnlyItsNewTokens) {
     chat.messages.push_back({Role::Assistant, first.answers[0].text});
     chat.messages.push_back({Role::User, "Why?"});
     const Result second = reply(chat, " So.");
-    EXPECT_EQ(read(second), world_length("\n\nUser: Why?\n\nAssistant:"));
+    EXPECT_EQ(read(second), world_length("User: Why?\n\nAssistant:") + (GetParam() ? 0 : 1));
     expect_as_cold(chat, second);
   }
 }
 
-TEST_F(Chatting, AReplyThatTokenisesOtherwiseIsReadAgain) {
+TEST_P(Chatting, AReplyThatEndsTheTextIsReadAgainOnlyAfterLookingAhead) {
+  Chat chat{{{Role::User, opening_of(50)}}};
+  chat.messages.push_back({Role::Assistant, reply(chat, " It is a bird").answers[0].text});
+  chat.messages.push_back({Role::User, "Why?"});
+  const Result second = reply(chat, " So.");
+  EXPECT_EQ(read(second), world_length("\n\nUser: Why?\n\nAssistant:") + (GetParam() ? 4 : 0));
+  expect_as_cold(chat, second);
+}
+
+TEST_P(Chatting, AReplyThatTokenisesOtherwiseIsReadAgain) {
   Chat chat{{{Role::User, opening_of(50)}}};
   const Tokens spelt = world_tokenizer()->encode(" wor") + world_tokenizer()->encode("ld");
   ASSERT_NE(spelt, world_tokenizer()->encode(" world"));
@@ -73,7 +84,7 @@ TEST_F(Chatting, AReplyThatTokenisesOtherwiseIsReadAgain) {
   expect_as_cold(chat, second);
 }
 
-TEST_F(Chatting, WithoutItsReasoningAReplyResumesFromBeforeIt) {
+TEST_P(Chatting, WithoutItsReasoningAReplyResumesFromBeforeIt) {
   for (const Reasoning effort : {Reasoning::On, Reasoning::High}) {
     const std::string question = opening_of(effort == Reasoning::On ? 30 : 300);
     Chat chat{{{Role::User, question}}, ChatTemplate::g1(), effort};
@@ -91,14 +102,14 @@ TEST_F(Chatting, WithoutItsReasoningAReplyResumesFromBeforeIt) {
   }
 }
 
-TEST_F(Chatting, ANewQuestionFindsTheSystemPromptRead) {
+TEST_P(Chatting, ANewQuestionFindsTheSystemPromptRead) {
   const Message system{Role::System, opening_of(700)};
   reply({{system, {Role::User, opening_of(40)}}}, " A.");
   EXPECT_EQ(read(reply({{system, {Role::User, "What?"}}}, " B.")),
             world_length("User: What?\n\nAssistant:"));
 }
 
-TEST_F(Chatting, AHistorysStateIsAShortcutToAnyNextTurn) {
+TEST_P(Chatting, AHistorysStateIsAShortcutToAnyNextTurn) {
   // Its end is one token with the line feed that follows.
   Chat chat{{{Role::User, "你好"}, {Role::Assistant, "你好。"}}, {}, {}, Chat::Ending::History};
   const Result history = run_alone(language, {.prompt = chat, .max_tokens = 0, .keep_state = true});
@@ -136,6 +147,30 @@ TEST(Reuse, ASnapshotIsTakenWhereAPromptLeavesAKnownOne) {
   const Tokens half = prompt_of(100, 0);
   for (int i = 1; i <= 4; ++i)
     EXPECT_EQ(unread(rig.run(greedy(half + Tokens(100, i), 2))), i <= 2 ? 0 : 100);
+}
+
+TEST(Reuse, AShortcutOfOtherSettingsReachesNoOtherRequest) {
+  const LanguageModel language = tiny_language();
+  Request request{.prompt = prompt_of(40, 0), .max_tokens = 0, .keep_state = true};
+  ModelState::Data altered = run_alone(language, request).answers[0].end->state->data();
+  for (float& value : altered.values) value = -value;
+  const Request plain = greedy(prompt_of(40, 0) + Tokens{1}, 10);
+  request = plain;
+  request.shortcut = ModelState(std::make_shared<const ModelState::Data>(altered));
+
+  Rig rig(language);
+  const Tokens expected = ids_of(run_alone(language, plain).answers[0]);
+  EXPECT_NE(ids_of(rig.run(request).answers[0]), expected);
+  EXPECT_EQ(ids_of(rig.run(plain).answers[0]), expected);
+}
+
+TEST(Reuse, ACacheThatFindsNoHostMemoryMakesDoWithWhatItHas) {
+  StateCache cache({0, 1, 1000}, {1, 8, 1000}, 10, [](int /*from*/, int to) {
+    if (to > 2) throw Error(ErrorCode::OutOfMemory, "none left");
+  });
+  for (TokenId token = 0; token < 6; ++token) cache.store({0, Tokens{token}}, 99, nullptr);
+  EXPECT_EQ(cache.size(), 3);
+  for (const TokenId token : {3, 4, 5}) EXPECT_EQ(cache.find({0, Tokens{token}}, false).length, 1);
 }
 
 TEST(Reuse, ARequestThatOptsOutNeitherTakesNorLeaves) {

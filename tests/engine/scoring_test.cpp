@@ -87,6 +87,11 @@ TEST_P(Scoring, AnEmbeddingIsALayersOutput) {
                    }};
   Expected::from_model(tiny_language({watch}).model, prompt);
 
+  const auto whole =
+      run_alone(tiny_language(), {.prompt = prompt, .max_tokens = 0, .keep_state = true})
+          .answers[0]
+          .end->state;
+
   // Whole on the device, and with the first layer and then both on the host.
   for (const int device_layers : {kAllLayers, 1, 0}) {
     LanguageModel language = tiny_language({}, device());
@@ -98,7 +103,7 @@ TEST_P(Scoring, AnEmbeddingIsALayersOutput) {
     Embedder embedder(language, {}, 16);
     for (const int layer : {0, 1, -1, -2}) {
       for (const auto pooling : {Last, Mean}) {
-        const Request request{.prompt = prompt, .embedding = {{layer, pooling}}};
+        const Request request{.prompt = prompt, .embedding = {{layer, pooling}}, .shortcut = whole};
         const Result result = embedder.submit(make_order(request, language, {})).collect();
         result.check();
         EXPECT_TRUE(all_near(result.answers[0].end->embedding,
