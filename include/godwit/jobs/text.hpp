@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "godwit/engine.hpp"
+#include "godwit/jobs/conversation.hpp"
+#include "godwit/jobs/inference.hpp"
+
+namespace godwit::jobs {
+
+/// As the fields of Request and Chat with these names.
+struct TextSettings {
+  Sampling sampling;
+  int max_tokens = 256;
+  std::vector<std::string> stop;
+  std::shared_ptr<const Constraint> constraint;
+  std::optional<int> log_probs;
+  std::optional<ChatTemplate> format;
+  Reasoning reasoning = Reasoning::Off;
+};
+
+struct TextTask {
+  /// A raw prompt to continue, the next turn of a conversation, or a whole one to reply to.
+  std::variant<std::string, Turn, std::vector<Message>> input;
+  TextSettings settings;
+};
+
+/// The handler that generates text. It holds no thread, and the engine batches all its jobs. A
+/// job's state is what its text is read from; its devices, if any, must include the engine's.
+Async generate_text(const In<TextTask>& task, const ModelAccessor<Engine>& engine,
+                    const Devices& devices, const std::optional<State<ModelState>>& state,
+                    const OutStream<Piece>& out, const Waker& waker, const CancelToken& cancel,
+                    Outcome& outcome);
+
+using TextJobs = Inference<Engine, TextTask, Piece, std::optional<State<ModelState>>>;
+
+template <>
+struct Init<Engine> {
+  /// `name` is as for Model.
+  static Engine init(const std::string& name, const std::string& device);
+};
+
+/// Short for Builder<Engine>::init(name, device).build(generate_text).
+TextJobs text_jobs(const std::string& name, const std::string& device = "auto");
+/// The same with with_model().
+TextJobs text_jobs(Engine engine, const Limits& limits = {});
+
+}  // namespace godwit::jobs
