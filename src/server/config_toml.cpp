@@ -1,5 +1,7 @@
 // The only file that includes toml++.
 
+#include <algorithm>
+#include <array>
 #include <sstream>
 
 #include <nlohmann/json.hpp>
@@ -15,6 +17,8 @@ namespace {
 
 constexpr std::uint64_t kMostBytes = 64 << 10;
 constexpr int kMostDepth = 16;
+/// toml++ bounds the nesting of brackets, but follows a dotted key until the stack runs out.
+constexpr int kMostDots = 2048;
 
 Json json_of(const toml::node& node, int depth = 0) {
   if (depth > kMostDepth) throw toml::parse_error("it is nested too deeply", node.source());
@@ -69,11 +73,12 @@ void convert(const Json& value, const Take& take) {
 }
 
 /// The parser's description quotes what it met, which could be part of a secret.
-bool may_hold_secret(const std::string& text, std::size_t line_number) {
+bool may_hold_secret(const std::string& text, const toml::source_position& at) {
   std::istringstream lines(text);
   std::string line;
   std::string assignment;
-  for (std::size_t i = 0; i < line_number && std::getline(lines, line); ++i) {
+  for (std::size_t i = 0; i < at.line && std::getline(lines, line); ++i) {
+    if (i + 1 == at.line) line = line.substr(0, at.column);
     if (line.find('=') != std::string::npos) assignment = line;
   }
   return std::ranges::any_of(std::array{"slot", "secret", "_keys"}, [&](const char* word) {
@@ -90,14 +95,17 @@ Json read_toml(const std::filesystem::path& file) {
          file.string(), source->size(), kMostBytes);
   }
   const std::string text = decode_text_file(source->read_all().text());
+  if (std::ranges::count(text, '.') > kMostDots) {
+    fail(ErrorCode::BadFormat, "{} may be nested too deeply: it has more than {} dots.",
+         file.string(), kMostDots);
+  }
   try {
     return json_of(toml::parse(text));
   } catch (const toml::parse_error& error) {
     const toml::source_position at = error.source().begin;
     fail(ErrorCode::BadFormat, "{} is not valid TOML at line {}, column {}: {}", file.string(),
          at.line, at.column,
-         may_hold_secret(text, at.line) ? "check the quotes around this secret"
-                                        : error.description());
+         may_hold_secret(text, at) ? "check the quotes around this secret" : error.description());
   }
 }
 

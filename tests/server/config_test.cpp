@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "server/adapters.hpp"
+#include "server/admin/gate.hpp"
 #include "server/paths.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
@@ -167,9 +168,11 @@ TEST_F(Config, D13BadValuesAreRefusedByName) {
 }
 
 TEST_F(Config, DeepNestingIsRefused) {
-  std::string key = "a";
-  for (int i = 0; i < 1'000; ++i) key += ".a";
-  EXPECT_THAT(failure_of(key + " = 1"), HasSubstr("nested too deeply"));
+  for (const int depth : {2'048, 32'000}) {
+    std::string key = "a";
+    for (int i = 0; i < depth; ++i) key += ".a";
+    EXPECT_THAT(failure_of(key + " = 1"), HasSubstr("nested too deeply"));
+  }
 }
 
 TEST_F(Config, NoMessageShowsASecret) {
@@ -181,6 +184,14 @@ TEST_F(Config, NoMessageShowsASecret) {
     EXPECT_THAT(message, HasSubstr("Config.toml"));
     EXPECT_THAT(message.substr(message.find("Config.toml")), testing::Not(HasSubstr("98")));
   }
+}
+
+TEST(ForcePass, D21DoesNotHoldForAnotherMachineThatClaimsALoopbackHost) {
+  const admin::Gate gate({.force_pass = true}, {});
+  http::Request request{.method = "POST", .headers = {{"host", "localhost"}}};
+  EXPECT_THROW(gate.admit(request), http::Refusal);
+  request.from_loopback = true;
+  EXPECT_NO_THROW(gate.admit(request));
 }
 
 TEST(Paths, OneFileHasSeveralNames) {

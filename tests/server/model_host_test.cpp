@@ -137,16 +137,24 @@ struct PretendGpu final : Device {
   }
 };
 
-TEST(EmbedDevice, MovesTheTable) {
+TEST(EmbedDevice, MovesTheTableAndKeepsTheAnswers) {
   const test::TemporaryFolder folder;
-  const Checkpoint checkpoint = open_model("demo").checkpoint;
+  const ModelSource source = open_model("demo");
   const auto bytes_on_gpu = [&](const std::string& place) {
     test::write_file(folder / "Config.toml", "model.embed_device = '" + place + "'");
+    ModelSettings settings = read_config(folder / "Config.toml", {}).model;
+    settings.engine.device_cache_bytes = settings.engine.host_cache_bytes = 4 << 20;
     const auto gpu = std::make_shared<PretendGpu>();
-    load_onto(gpu, checkpoint, read_config(folder / "Config.toml", {}).model.options);
+    Engine engine(assemble_model(source, load_onto(gpu, source.checkpoint, settings.options),
+                                 byte_tokenizer(), settings.options),
+                  settings.engine);
+    const Request request{
+        .prompt = "A computer is", .sampling = {.temperature = 0}, .max_tokens = 10, .n = 2};
+    for (int round = 0; round < 2; ++round)
+      EXPECT_EQ(engine.run(request).answers.back().text, " a machine");
     return gpu->bytes;
   };
-  const ModelInfo info = define_model(checkpoint).info;
+  const ModelInfo info = define_model(source.checkpoint).info;
   EXPECT_GE(bytes_on_gpu("Gpu") - bytes_on_gpu("Cpu"), 2 * info.vocabulary * info.width);
 }
 

@@ -230,3 +230,11 @@ def test_d17_the_queue_is_bounded_and_first_come(ai00):
     response.close()
     waiting[0].close()
     client.receive(waiting[1]).ok()
+
+
+def test_d20_the_cache_keeps_to_its_bytes(ai00):
+    budget = 1_000_000  # Three of the demo model's states.
+    client = ai00(f"{DEMO}[limits]\nhost_cache_bytes = {budget}")
+    for letter in "abcdefgh":
+        client.complete(prompt=letter * 40, max_tokens=1).ok()
+    assert 0 < client.server.metric("cache_host_bytes") <= budget

@@ -17,6 +17,8 @@ using Pointer = Json::json_pointer;
 /// The server warns of these keys when it starts from the file.
 void ignore(const std::string& /*warning*/) {}
 
+bool is_blank(const Json& text) { return text.get_ref<const std::string&>().empty(); }
+
 [[noreturn]] void fail_unknown(const std::string& key) {
   fail(ErrorCode::InvalidArgument, "{} is withheld, but this file has none to keep. Give it.", key);
 }
@@ -32,12 +34,12 @@ void keep_what_is_left_out(const Json& old, Json& config) {
 
 /// Both are complete [listen] tables.
 void restore_secrets(const Json& old, Json& listen) {
-  if (listen["slot"] == kWithheld && old["slot"] == "") fail_unknown("listen.slot");
-  if (listen["slot"] == kWithheld || listen["slot"] == "") listen["slot"] = old["slot"];
+  if (listen["slot"] == kWithheld && is_blank(old["slot"])) fail_unknown("listen.slot");
+  if (listen["slot"] == kWithheld || is_blank(listen["slot"])) listen["slot"] = old["slot"];
 
   Json unused = old["app_keys"];  // An app may have several secrets, which keep their order.
   for (Json& key : listen["app_keys"]) {
-    if (key["secret_key"] != kWithheld && key["secret_key"] != "") continue;
+    if (key["secret_key"] != kWithheld && !is_blank(key["secret_key"])) continue;
     const auto found = std::find_if(unused.begin(), unused.end(), [&](const Json& other) {
       return other["app_id"] == key["app_id"];
     });
@@ -74,7 +76,7 @@ Json load_config(const std::filesystem::path& file) {
   config.emplace("embed", nullptr);
 
   Json& listen = config["listen"];
-  if (listen["slot"] != "") listen["slot"] = kWithheld;
+  if (!is_blank(listen["slot"])) listen["slot"] = kWithheld;
   for (Json& key : listen["app_keys"]) key["secret_key"] = kWithheld;
   if (!listen.value("api_keys", Json()).empty()) listen["api_keys"] = Json::array({kWithheld});
   return config;

@@ -59,6 +59,7 @@ ModelSettings requested_model(const Settings& settings, const Field& body, const
   // A request has no fields for these, which describe the machine.
   model.options.threads = first.options.threads;
   model.options.instruction_set = first.options.instruction_set;
+  model.options.state_precision = first.options.state_precision;
   const int max_batch = model.engine.max_batch;
   model.engine = first.engine;
   model.engine.max_batch = max_batch;

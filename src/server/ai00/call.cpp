@@ -36,7 +36,7 @@ std::optional<ModelState> requested_state(const Call& call) {
     field.expected("an id, {name, id, data, shape} or {name, id, path}");
   const std::string id = field["id"].string_or("");
   if (id.size() > kMostIdBytes) field["id"].expected("a UUID");
-  const ModelState state =
+  ModelState state =
       field["data"] ? inline_state(call.served->model(), field) : file_state(call, field["path"]);
   if (!table.register_state({id, "", state}))
     throw http::Refusal(403, "state.id is that of a configured state. Choose another.");

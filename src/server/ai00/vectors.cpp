@@ -100,11 +100,10 @@ void embed_chunks(const Call& call) {
           fmt::format(R"({{"chunk":{},"embed":[{}]}})", json_string(chunks[i]),
                       json_floats(normalised(done[i].result.answers.front().end->embedding))));
     }
-    return http::Response{
-        200,
-        fmt::format(
-            R"({{"object":"embeds","model":{},"data":[{{"object":"embed","index":0,"chunks":[{}]}}]}})",
-            model, fmt::join(entries, ","))};
+    return http::Response{200,
+                          fmt::format(R"({{"object":"embeds","model":{},)"
+                                      R"("data":[{{"object":"embed","index":0,"chunks":[{}]}}]}})",
+                                      model, fmt::join(entries, ","))};
   };
   call.pump.whole(call.exchange, call.served, std::move(requests), render);
 }
