@@ -17,7 +17,7 @@ for program in "$build"/{godwit,bench/bench_server_load} \
   "$build"/tests/test_{adapters,backend,model,runtime,engine}; do
   strip -o "$bundle/programs/${program##*/}" "$program"
 done
-ldd "$build/godwit" | awk '/lib(prometheus|fmt|toml|zip|utf8proc|xxhash)/ { print $3 }' | xargs cp -t "$bundle/lib"
+ldd "$build/godwit" | awk '/lib(bsd|edit|md|tinfo|prometheus|fmt|toml|zip|utf8proc|xxhash)/ { print $3 }' | xargs cp -t "$bundle/lib"
 XZ_OPT=-1 tar -cJf "$bundle/programs.tar.xz" -C "$bundle" --remove-files programs
 tar -czf "$bundle/fixtures.tar.gz" -C "$fixtures" adapters goldens models rwkv.cpp tokenizer
 du -sh "$bundle"

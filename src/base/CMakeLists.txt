@@ -8,6 +8,7 @@ godwit_layer(base SOURCES
   file_lock.cpp
   encoding.cpp
   host_memory.cpp
+  interrupt.cpp
   mapped_file.cpp
   progress.cpp
   quote.cpp

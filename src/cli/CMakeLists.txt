@@ -1,9 +1,13 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_path(LIBEDIT_INCLUDE_DIR histedit.h REQUIRED)
+find_library(LIBEDIT_LIBRARY edit REQUIRED)
 
 godwit_layer(cli USES api server SOURCES
   arguments.cpp
   bench.cpp
+  chat.cpp
+  chat_input.cpp
   console.cpp
   convert.cpp
   devices.cpp
@@ -11,14 +15,19 @@ godwit_layer(cli USES api server SOURCES
   eval.cpp
   generate.cpp
   inspect.cpp
+  json_file.cpp
+  line_editor.cpp
   loading.cpp
   logits.cpp
   model_flags.cpp
   models.cpp
+  prompt_file.cpp
+  sampling_flags.cpp
   serve.cpp
   token_list.cpp
   tokenize.cpp)
-target_link_libraries(godwit_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(godwit_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${LIBEDIT_LIBRARY})
+target_include_directories(godwit_cli SYSTEM PRIVATE ${LIBEDIT_INCLUDE_DIR})
 set_source_files_properties(arguments.cpp PROPERTIES
   COMPILE_DEFINITIONS GODWIT_VERSION="${PROJECT_VERSION}"
   # CLI11 is most of this file's compile time, and needs no speed.

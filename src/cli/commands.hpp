@@ -7,6 +7,7 @@
 namespace godwit::cli {
 
 void add_generate(Command program);
+void add_chat(Command program);
 void add_serve(Command program);
 void add_bench(Command program);
 void add_eval(Command program);

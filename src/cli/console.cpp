@@ -49,6 +49,10 @@ void note(const std::string& line) {
   remark(line + '\n');
 }
 
+bool takes_escapes(StandardStream stream) {
+  return is_terminal(stream) && environment("TERM") != "dumb";
+}
+
 std::shared_ptr<const ByteSource> open_input(const std::string& path) {
   return path == "-" ? memory_source("standard input", read_standard_input()) : map_file(path);
 }
@@ -66,7 +70,7 @@ void ProgressBar::update(std::uint64_t done, std::uint64_t total) {
   const auto now = std::chrono::steady_clock::now();
   if (now < next_draw_) return;
   next_draw_ = now + std::chrono::milliseconds(80);
-  if (!is_terminal(StandardStream::Error) || environment("TERM") == "dumb") {
+  if (!takes_escapes(StandardStream::Error)) {
     if (std::exchange(announce_, false))
       note(fmt::format("{} {} ...", label_, format_bytes(total)));
     return;

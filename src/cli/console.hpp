@@ -7,6 +7,7 @@
 
 #include "base/byte_source.hpp"
 #include "base/progress.hpp"
+#include "base/system.hpp"
 
 // Results go to standard output; everything else to standard error.
 
@@ -21,6 +22,9 @@ void print_table(const std::vector<std::vector<std::string>>& rows);
 void remark(std::string_view text);
 /// A line on standard error, in place of any progress bar.
 void note(const std::string& line);
+
+/// Whether it is a terminal that understands escape sequences.
+bool takes_escapes(StandardStream stream);
 
 /// A file, or for "-", standard input.
 std::shared_ptr<const ByteSource> open_input(const std::string& path);

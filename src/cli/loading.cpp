@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "api/model_parts.hpp"
 #include "base/error.hpp"
 #include "base/system.hpp"
 #include "cli/console.hpp"
@@ -86,6 +87,13 @@ LoadedModel load(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
                      describe(model.host->info())));
   }
   return model;
+}
+
+Model load_for_text(const ModelSource& source, std::shared_ptr<Device> device,
+                    const ModelFlags& flags) {
+  auto tokenizer = choose_tokenizer(source, define_model(source.checkpoint).info, flags.tokenizer);
+  return assemble_model(source, load(source.checkpoint, std::move(device), flags),
+                        std::move(tokenizer), flags);
 }
 
 std::string describe(const DeviceInfo& device) {

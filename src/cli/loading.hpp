@@ -22,6 +22,9 @@ void check_output(const std::filesystem::path& output,
                   const std::vector<std::filesystem::path>& inputs);
 LoadedModel load(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
                  const ModelFlags& flags, int slots = 1);
+/// Chooses the tokenizer and loads, for an Engine.
+Model load_for_text(const ModelSource& source, std::shared_ptr<Device> device,
+                    const ModelFlags& flags);
 
 /// As in "NVIDIA H100 (cuda:0; sm_90)".
 std::string describe(const DeviceInfo& device);

@@ -10,6 +10,7 @@ namespace {
 /// In the order of the help.
 void add_commands(Command program) {
   add_generate(program);
+  add_chat(program);
   add_serve(program);
   add_bench(program);
   add_eval(program);

@@ -1,6 +1,7 @@
 #include "cli/model_flags.hpp"
 
 #include <cmath>
+
 #include "model/random_checkpoint.hpp"
 
 namespace godwit::cli {
@@ -96,12 +97,30 @@ Flag add_precision(Command command, const char* name, std::function<void(Precisi
   return command.choice(name, {"fp16", "fp32"}, read, help);
 }
 
+void add_template_flag(Command command, ModelFlags& flags) {
+  const auto set = [&](const std::string& text) {
+    flags.chat_template = ChatTemplate::named(text);
+  };
+  command.choice("--template", {"world", "g1", "raven"}, set,
+                 "How a chat is written; by default, chosen from the model");
+}
+
 Flag add_shape_flag(Command command, std::string& shape) {
   std::vector<std::string> names;
   for (const ModelShape& released : released_shapes()) names.emplace_back(released.name);
   const auto set = [&shape](const std::string& text) { shape = text; };
   return command.choice("--shape", names, set, "Random weights of a released model's sizes")
       .shows_default(shape);
+}
+
+void add_engine_flags(Command command, EngineOptions& engine) {
+  command.number("--max-batch", engine.max_batch,
+                 "Answers that advance together; by default, what suits the device", 1,
+                 EngineOptions::kMostBatch);
+  command.number("--device-cache-bytes", engine.device_cache_bytes,
+                 "For cached states on the GPU; by default, from its free memory", 0);
+  command.number("--host-cache-bytes", engine.host_cache_bytes, "For cached states in host memory",
+                 0);
 }
 
 void add_save_state(Command command, std::string& file) {

@@ -100,17 +100,6 @@ void add_listen_flags(Command command, server::Settings& settings) {
   key.shows_default("").needs(certificate);
 }
 
-void add_engine_flags(Command command, EngineOptions& engine) {
-  command.number("--max-batch", engine.max_batch,
-                 "Answers that advance together; by default, what suits the device", 1,
-                 EngineOptions::kMostBatch);
-  command.number("--max-queue", engine.max_queue, "Requests that may wait for room in the batch",
-                 1);
-  command.number("--device-cache-bytes", engine.device_cache_bytes,
-                 "For cached states on the GPU; by default, from its free memory", 0);
-  command.number("--host-cache-bytes", engine.host_cache_bytes, "The same in host memory", 0);
-}
-
 void add_limit_flags(Command command, server::Limits& limits) {
   const auto seconds = [&](const char* name, double& target, const char* help) {
     command.number(name, target, help, 0.001, 1e9);
@@ -138,6 +127,9 @@ void add_serve(Command program) {
   add_listen_flags(command, flags->settings);
   add_model_flags(command, flags->model).excludes(add_shape_flag(command, flags->shape));
   add_engine_flags(command, flags->settings.model.engine);
+  command.number("--max-queue", flags->settings.model.engine.max_queue,
+                 "Requests that may wait for room in the batch", 1);
+  add_template_flag(command, flags->model);
   add_limit_flags(command, flags->settings.limits);
 }
 

@@ -1,25 +1,14 @@
 #include "cli/token_list.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "base/error.hpp"
 #include "base/quote.hpp"
-#include "text/unicode.hpp"
+#include "cli/json_file.hpp"
 
 namespace godwit::cli {
 
 std::vector<TokenId> read_token_list(const ByteSource& source, int vocabulary) {
   constexpr const char* kRemedy = "Give a JSON array of token ids, such as [1, 2, 3].";
-  nlohmann::json list;
-  try {
-    list = nlohmann::json::parse(decode_text_file(source.read_all().text()));
-  } catch (const nlohmann::json::exception& error) {
-    // Past the library's own error number, and short of its quotation, which can be any length.
-    const std::string_view what = error.what();
-    const std::string_view cause = what.substr(what.find("] ") + 2);
-    fail(ErrorCode::BadFormat, "{} is not JSON: {}. {}", source.name(),
-         cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 200)), kRemedy);
-  }
+  const nlohmann::json list = read_json(source, kRemedy);
   if (!list.is_array()) {
     fail(ErrorCode::BadFormat, "{} holds a JSON {}. {}", source.name(), list.type_name(), kRemedy);
   }

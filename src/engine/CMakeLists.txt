@@ -5,7 +5,6 @@ godwit_layer(engine USES runtime text SOURCES
   embedder.cpp
   evaluation.cpp
   events.cpp
-  generator.cpp
   guide.cpp
   model_state.cpp
   order.cpp

@@ -156,8 +156,12 @@ def test_a_resumed_run_equals_an_unbroken_one(godwit, logits, tmp_path):
     text = b"The bird" + generate(b"The bird", "-n", 12, "--save-state", "a")
     assert len(text) == 20
     logits(list(text), "-m", "demo", *EXACT, "--save-state", "b")
-    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
-    assert generate(b" of", "-n", 20, "--state", "a") == generate(text + b" of", "-n", 20)
+    names = read_header(tmp_path / "b")[1]
+    assert names
+    for name in names:
+        assert tensor(tmp_path / "a", name).tobytes() == tensor(tmp_path / "b", name).tobytes()
+    for state in "ab":
+        assert generate(b" of", "-n", 20, "--state", state) == generate(text + b" of", "-n", 20)
 
 
 def test_files_are_as_their_page_defines_them(godwit, logits, tmp_path):

@@ -37,6 +37,44 @@ def test_a_run_repeats_from_its_printed_seed(godwit):
     assert godwit(*flags, "--seed", 1).stdout != godwit(*flags, "--seed", 2).stdout
 
 
+def test_it_ends_before_the_first_stop_string(godwit):
+    result = godwit(*GREEDY, "-p", "A computer is", "--stop", "[x]", "--stop", "ine f")
+    assert result.stdout == b" a mach"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--top-p 0", "--top-k 1", "--min-p 1", "--temp 100 --temperature-last --top-p 0.001"],
+)
+def test_each_way_to_keep_one_token_gives_the_greedy_text(godwit, flags):
+    greedy = godwit(*GREEDY, "-p", "").stdout
+    assert godwit(*DEMO, "-p", "", "-n", 40, *flags.split()).stdout == greedy
+
+
+def test_each_sampler_flag_changes_the_text(godwit):
+    choices = [
+        "",
+        "--typical-p 0.2",
+        "--mirostat 1",
+        "--mirostat 1 --mirostat-rate 1",
+        "--presence-penalty 20",
+        "--frequency-penalty 3",
+        "--frequency-penalty 3 --penalty-decay 0.9",
+        "--logit-bias 101=-inf --logit-bias 122=8",
+    ]
+    flags = [*DEMO, "-p", "The", "-n", 80, "--seed", 1, "--temp", 3]
+    texts = [godwit(*flags, *choice.split()).stdout for choice in choices]
+    assert len(set(texts)) == len(choices)
+    assert b"e" not in texts[-1]
+
+
+def test_an_empty_prompt_goes_on_where_the_saved_state_stopped(godwit):
+    flags = [*DEMO, "--temperature", 0, "--device", "cpu", "--precision", "fp32"]
+    first = godwit(*flags, "-p", "A computer is", "-n", 15, "--save-state", "s").stdout
+    rest = godwit(*flags, "-p", "", "-n", 25, "--state", "s").stdout
+    assert first + rest == godwit(*flags, "-p", "A computer is", "-n", 40).stdout
+
+
 def test_random_bytes_come_out_as_valid_utf8(godwit):
     flags = ["-p", "x", "-n", 300, "--temperature", 100, "--top-p", 1, "--seed", 3]
     assert "\ufffd" in godwit(*DEMO, *flags).stdout.decode("utf-8")
@@ -137,6 +175,11 @@ def test_a_full_disk_is_a_failure(godwit):
                 "--temperature nan",
                 "--top-p 1.5",
                 "--seed -1",
+                "--logit-bias 5",
+                "--logit-bias 5=inf",
+                "--typical-p 0.5 --top-p 0.5",
+                "--mirostat 3 --top-k 4",
+                "--mirostat-rate 0.5",
                 "--threads 0",
                 "--device tpu",
                 "--precision int8",

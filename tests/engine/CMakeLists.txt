@@ -1,5 +1,5 @@
 godwit_test(engine
-  SOURCES evaluation_test.cpp generator_test.cpp passages_test.cpp quantisation_test.cpp
+  SOURCES evaluation_test.cpp passages_test.cpp quantisation_test.cpp
   USES godwit_engine test_models)
 
 godwit_test(scheduler

@@ -1,0 +1,20 @@
+#include "cli/json_file.hpp"
+
+#include "base/error.hpp"
+#include "text/unicode.hpp"
+
+namespace godwit::cli {
+
+nlohmann::json read_json(const ByteSource& source, const char* remedy) {
+  try {
+    return nlohmann::json::parse(decode_text_file(source.read_all().text()));
+  } catch (const nlohmann::json::exception& error) {
+    // Past the library's own error number, and short of its quotation, which can be any length.
+    const std::string_view what = error.what();
+    const std::string_view cause = what.substr(what.find("] ") + 2);
+    fail(ErrorCode::BadFormat, "{} is not JSON: {}. {}", source.name(),
+         cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 200)), remedy);
+  }
+}
+
+}  // namespace godwit::cli

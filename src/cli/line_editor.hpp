@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace godwit::cli {
+
+/// Reads from the terminal on standard input with libedit, and draws on standard error. Alt-Enter
+/// and pasted text put newlines into a line.
+class LineEditor {
+ public:
+  LineEditor();
+  LineEditor(const LineEditor&) = delete;
+  LineEditor& operator=(const LineEditor&) = delete;
+  ~LineEditor();
+
+  /// A line without its ending. Gives nothing after Ctrl-D or Ctrl-C.
+  std::optional<std::string> read(const std::string& prompt);
+  /// Whether the last read ended with Ctrl-C.
+  [[nodiscard]] bool dropped() const;
+
+  struct Parts;
+
+ private:
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace godwit::cli
