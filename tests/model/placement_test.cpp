@@ -5,6 +5,7 @@
 #include "runtime/pipelined_runtime.hpp"
 #include "support/devices.hpp"
 #include "support/models.hpp"
+#include "support/supplied_rows.hpp"
 
 namespace godwit::test {
 namespace {
@@ -100,6 +101,24 @@ TEST_P(Placement, ASplitModelGivesTheSameAtEveryCut) {
       runtime.copy(0, 1);
       runtime.load(2, runtime.read(0));
       EXPECT_EQ(run_all(runtime, {{{1, {LastSampled{}}}}}), run_all(runtime, {{{2, {token}}}}));
+
+      // So does one drawn from a supplied row, after a stay in a host slot.
+      const std::shared_ptr<Executor> executor = model.bind({2, 1, 0, 1});
+      const std::unique_ptr<Job> drawing = executor->dispatch({});
+      Readout readout{.draws = {{}}, .adjustments = {{42, 1}}};
+      readout.draws[0].adjustments = 1;
+      supply(readout, std::vector<float>(100));
+      drawing->load({});
+      drawing->finish(readout);
+      executor->copy(0, 2);
+      executor->copy(2, 1);
+      const std::unique_ptr<Job> job = executor->dispatch({2, 0, 2});
+      job->load({{{42, 0, 0, 1}, {StepRow::kSampled, 1, 0, 1}}, {0, 1}, {0, 1}, {}, 2});
+      job->submit();
+      job->finish({.scores = Scores::Logits, .score_rows = {0, 1}});
+      const std::vector<float> rows = job->back().scores;
+      EXPECT_TRUE(all_near(std::span(rows).first(100), std::span(rows).subspan(100), 0));
+      EXPECT_EQ(drawing->back().tokens, std::vector{42});
     }
   }
 }

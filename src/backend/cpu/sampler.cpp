@@ -7,6 +7,7 @@
 #include <limits>
 #include <numbers>
 #include <numeric>
+#include <string_view>
 
 namespace godwit::cpu {
 namespace {
@@ -24,6 +25,17 @@ std::uint16_t bin_of(float distance) {
 
 float inverse(float temperature) {
   return std::min(1 / temperature, std::numeric_limits<float>::max());
+}
+
+/// Calls `visit(index)` for each of the few bins that equal `bin`. The library's search for a byte
+/// is many times quicker than a loop.
+void for_matches(std::span<const std::uint16_t> bins, std::uint16_t bin, const auto& visit) {
+  const std::string_view bytes(reinterpret_cast<const char*>(bins.data()), bins.size_bytes());
+  const auto low = static_cast<char>(bin);
+  for (std::size_t at = bytes.find(low); at != std::string_view::npos;
+       at = bytes.find(low, (at | 1) + 1)) {
+    if (bins[at / 2] == bin) visit(static_cast<int>(at / 2));
+  }
 }
 
 /// Sets `results` to `reduce(values, count)` of each block.
@@ -109,21 +121,21 @@ double RowSampler::sum_weights() {
   return std::accumulate(block_values_.begin(), block_values_.end(), 0.0);
 }
 
-float RowSampler::mean_logit(float peak, double total) const {
+float RowSampler::mean_depth(float peak, double total) const {
   const auto below = [peak](float weight, float logit) {
     return static_cast<double>(weight * std::min(peak - logit, std::numeric_limits<float>::max()));
   };
   const double sum = std::transform_reduce(weights_.data(), weights_.data() + logits_.size(),
                                            logits_.data(), 0.0, std::plus<>(), below);
-  return static_cast<float>(peak - sum / total);
+  return static_cast<float>(sum / total);
 }
 
-void RowSampler::measure_from(float centre) {
+void RowSampler::measure_from(float peak, float depth) {
   const std::size_t size = logits_.size();
   distances_.resize(std::max(distances_.size(), size));
   bins_.resize(distances_.size());
   for (std::size_t i = 0; i < size; ++i) {
-    distances_[i] = std::abs(centre - logits_[i]);
+    distances_[i] = std::abs(peak - logits_[i] - depth);
     bins_[i] = bin_of(distances_[i]);
   }
 }
@@ -140,9 +152,8 @@ RowSampler::Rank RowSampler::select(const Amount& amount, const Enough& enough) 
     for (int i = 0; i < size; ++i) histogram_[bins_[i]] += amount(i);
     int bin = 0;
     for (; bin < kBins && !enough(before + histogram_[bin]); ++bin) before += histogram_[bin];
-    for (int i = 0; i < size; ++i) {
-      if (bins_[i] == bin) boundary_.push_back({distances_[i], i});
-    }
+    for_matches(std::span(bins_).first(size), static_cast<std::uint16_t>(bin),
+                [&](int i) { boundary_.push_back({distances_[i], i}); });
     if (boundary_.empty()) return {kInfinity, size};
   }
 
@@ -228,7 +239,7 @@ Drawn RowSampler::draw(std::span<const float> logits, const Sampler& settings) {
   Rank last{kInfinity, static_cast<int>(logits_.size())};
   const auto cut = [&](Rank rank) { drop_after(last = std::min(last, rank)); };
   const bool ordered = by_count || by_mass || by_surprise;
-  if (ordered) measure_from(sampler.typical ? mean_logit(peak, total) : peak);
+  if (ordered) measure_from(peak, sampler.typical ? mean_depth(peak, total) : 0);
   if (by_count) cut(nth(sampler.top_k));
   if (by_mass) {
     if (by_count && !sampler.temperature_last) total = sum_weights();

@@ -49,9 +49,10 @@ class RowSampler {
   /// Sets the candidates' weights, and returns their sum.
   double weigh(float peak, float scale);
   double sum_weights();
-  /// The mean of the candidates' logits under their weights.
-  [[nodiscard]] float mean_logit(float peak, double total) const;
-  void measure_from(float centre);
+  /// How far the candidates lie below the peak, on average under their weights.
+  [[nodiscard]] float mean_depth(float peak, double total) const;
+  /// Sets the distances from a centre that lies `depth` below the peak.
+  void measure_from(float peak, float depth);
   /// The first candidate at which the sum of `amount(index)` in order satisfies `enough`.
   template <class Amount, class Enough>
   Rank select(const Amount& amount, const Enough& enough);

@@ -102,19 +102,19 @@ struct Kept {
   }
 };
 
-/// The logit whose surprise is the entropy.
-__device__ float mean_logit(const Tokens& row, Weights weights, float total) {
+/// How far below the peak the logit is whose surprise is the entropy.
+__device__ float mean_depth(const Tokens& row, Weights weights, float total) {
   float below = 0;
   row.for_each(
       [&](int, float logit) { below += weights(logit) * fminf(weights.peak - logit, FLT_MAX); });
-  return weights.peak - block_sum(below) / total;
+  return block_sum(below) / total;
 }
 
-/// Keeps the tokens within a distance of the centre, and the next one.
+/// Keeps the tokens within a distance of the peak, and the next one.
 __device__ void keep_through(Kept& kept, float distance) {
   Key next = Order::kAllFinite;
   kept.tokens.for_each([&](int index, float logit) {
-    if (kept.order.centre - logit > distance) next = min(next, kept.order.key(index, logit));
+    if (kept.order.peak - logit > distance) next = min(next, kept.order.key(index, logit));
   });
   kept.order.last = ~block_max(~next);
 }
@@ -127,8 +127,9 @@ __device__ Kept truncate(const Tokens& row, const Sampler& sampler, Weights weig
   const float total =
       sampler.typical || by_surprise || (by_mass && of_all) ? total_weight(row, weights) : 0;
 
-  Kept kept{row,
-            {sampler.typical ? mean_logit(row, weights, total) : weights.peak, Order::kAllFinite}};
+  Kept kept{
+      row,
+      {weights.peak, sampler.typical ? mean_depth(row, weights, total) : 0, Order::kAllFinite}};
   if (by_count) {
     narrow(kept.tokens, kept.order, Counting{},
            [&](unsigned) { return static_cast<unsigned>(sampler.top_k); });
@@ -313,7 +314,7 @@ __global__ void __launch_bounds__(kRowThreads)
   if (probe.alternatives == 0) return;
 
   Tokens list = row;
-  Order order{best.logit, Order::kAll};
+  Order order{best.logit, 0, Order::kAll};
   narrow(list, order, Counting{},
          [&](unsigned) { return static_cast<unsigned>(probe.alternatives); });
   if (own >= list.size || !order.keeps(own, list.logits[own])) return;

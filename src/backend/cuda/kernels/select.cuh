@@ -96,14 +96,15 @@ struct Order {
   /// Leaves out the logits of -infinity.
   static constexpr Key kAllFinite = (Key{kLastRank} << kIndexBits) - 1;
 
-  float centre;
+  float peak;
+  float depth;  ///< Of the centre, below the peak.
   Key last;
 
   /// The bits of the distance, whose exponent is held to 6 bits. That leaves the first digit 32
   /// bins for each doubling, and so even a flat row few collisions.
   [[nodiscard]] __device__ unsigned rank(float logit) const {
     const unsigned least = __float_as_uint(0x1p-32F);
-    return min(max(__float_as_uint(fabsf(centre - logit)), least) - least, kLastRank);
+    return min(max(__float_as_uint(fabsf(peak - logit - depth)), least) - least, kLastRank);
   }
   [[nodiscard]] __device__ Key key(int index, float logit) const {
     return Key{rank(logit)} << kIndexBits | static_cast<unsigned>(index);
