@@ -11,40 +11,30 @@
 namespace godwit {
 namespace {
 
-/// The probabilities that a row of logits stands for.
-class Distribution {
- public:
-  explicit Distribution(std::span<const float> logits)
-      : logits_(logits),
-        top_(static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin())) {
-    const double largest = logits[top_];
-    double sum = 0;
-    for (const float logit : logits) {
-      if (!std::isfinite(logit)) fail_on_overflow();
-      sum += std::exp(logit - largest);
-    }
-    log_sum_ = largest + std::log(sum);
-  }
+/// The most rows of logits in a step, unless there are more slots.
+constexpr int kTileRows = 1024;
 
-  [[nodiscard]] TokenId top() const { return top_; }
-  [[nodiscard]] double log_probability(std::size_t token) const {
-    return logits_[token] - log_sum_;
+double log_sum_exp(std::span<const float> logits) {
+  const double largest = std::ranges::max(logits);
+  double sum = 0;
+  for (const float logit : logits) {
+    if (!std::isfinite(logit)) fail_on_overflow();
+    sum += std::exp(logit - largest);
   }
+  return largest + std::log(sum);
+}
 
-  [[nodiscard]] double divergence_to(const Distribution& other) const {
-    double sum = 0;
-    for (std::size_t token = 0; token < logits_.size(); ++token) {
-      sum += std::exp(log_probability(token)) *
-             (log_probability(token) - other.log_probability(token));
-    }
-    return sum;
+/// KL(p || q), given their logits.
+double divergence(std::span<const float> p, std::span<const float> q) {
+  const double p_total = log_sum_exp(p);
+  const double q_total = log_sum_exp(q);
+  double sum = 0;
+  for (std::size_t token = 0; token < p.size(); ++token) {
+    const double log_p = p[token] - p_total;
+    sum += std::exp(log_p) * (log_p - (q[token] - q_total));
   }
-
- private:
-  std::span<const float> logits_;
-  TokenId top_;
-  double log_sum_ = 0;
-};
+  return sum;
+}
 
 /// A passage in a slot.
 struct Reading {
@@ -54,20 +44,6 @@ struct Reading {
   bool baseline_right = true;
 
   [[nodiscard]] bool done() const { return position + 1 >= passage.tokens.size(); }
-};
-
-/// One predicted token, by its row of a step's output.
-struct Prediction {
-  Reading* reading = nullptr;
-  TokenId target = 0;
-
-  struct Guess {
-    TokenId top = 0;
-    double loss = 0;
-  };
-  Guess model;
-  Guess baseline;
-  double divergence = 0;
 };
 
 class Evaluator {
@@ -81,23 +57,30 @@ class Evaluator {
 
   /// Returns how many tokens it read, which is 0 at the end.
   std::int64_t step() {
-    Input input = plan();
-    if (input.exhausted()) return 0;
-    std::optional<PendingStep> compared;
-    if (baseline_ != nullptr) {
-      Input same = input;
-      compared = baseline_->submit(same);
+    const std::vector<Run> runs = plan();
+    if (runs.empty()) return 0;
+    const Readout readout = readout_of(runs);
+    const auto start = [&](Runtime& runtime) {
+      JobPool::Lease job = runtime.begin(runs);
+      job->finish(readout);
+      return job;
+    };
+    const JobPool::Lease compared = baseline_ != nullptr ? start(*baseline_) : nullptr;
+    const JobOutput output = start(runtime_)->back();
+    score(runs, output, totals_.model, &Reading::model_right);
+    if (compared) {
+      const JobOutput theirs = compared->back();
+      score(runs, theirs, totals_.baseline, &Reading::baseline_right);
+      compare(theirs, output);
     }
-    const StepOutput output = runtime_.infer(input);
-    record(output, compared ? std::move(*compared).get() : StepOutput{});
+    totals_.tokens += std::ssize(readout.probes);
 
     std::int64_t read = 0;
-    for (std::size_t slot = 0; slot < readings_.size(); ++slot) {
-      const int consumed = output.entries[slot].consumed;
-      Reading& reading = readings_[slot];
-      reading.position += consumed;
-      read += consumed;
-      if (consumed == 0 || !reading.done()) continue;
+    for (const Run& run : runs) {
+      Reading& reading = readings_[run.slot];
+      reading.position += run.tokens.size();
+      read += std::ssize(run.tokens);
+      if (!reading.done()) continue;
       ++totals_.passages;
       totals_.model.right_passages += reading.model_right ? 1 : 0;
       totals_.baseline.right_passages += compared && reading.baseline_right ? 1 : 0;
@@ -118,6 +101,7 @@ class Evaluator {
            "a passage needs a token to read and one to predict, but has {} of context in {}",
            passage->context, passage->tokens.size());
     }
+    for (const TokenId token : passage->tokens) check_token(runtime_.program(), token);
     readings_[slot] = {std::move(*passage)};
     runtime_.init(slot);
     if (baseline_ != nullptr) baseline_->init(slot);
@@ -125,62 +109,70 @@ class Evaluator {
   }
 
   /// Shares a step's tokens evenly, since a device runs the slots' recurrences side by side.
-  Input plan() {
-    Input input;
-    int waiting = 0;
+  std::vector<Run> plan() {
+    std::vector<Run> runs;
     for (int slot = 0; slot < std::ssize(readings_); ++slot) {
-      input.sequences.push_back({slot});
-      waiting += refill(slot) ? 1 : 0;
+      if (refill(slot)) runs.push_back({slot});
     }
+    int waiting = static_cast<int>(runs.size());
     int budget = runtime_.capacity().chunk_size;
-    for (Sequence& sequence : input.sequences) {
-      const Reading& reading = readings_[sequence.slot];
-      if (reading.done()) continue;
+    int tile = kTileRows;
+    for (Run& run : runs) {
+      const Reading& reading = readings_[run.slot];
       const auto& [tokens, context] = reading.passage;
       const bool predicting = reading.position + 1 >= context;
       const std::size_t left = (predicting ? tokens.size() : context) - 1 - reading.position;
-      const auto share = std::min<std::size_t>(left, std::max(1, budget / waiting--));
-      const auto taken = std::span(tokens).subspan(reading.position, share);
-      sequence.tokens.assign(taken.begin(), taken.end());
-      sequence.outputs = predicting ? Outputs::Full : Outputs::None;
-      budget -= static_cast<int>(share);
+      const int room = predicting ? std::min(budget, tile) : budget;
+      const auto share = static_cast<int>(std::min<std::size_t>(left, std::max(1, room / waiting--)));
+      run.tokens = std::span(tokens).subspan(reading.position, share);
+      run.outputs = predicting ? share : 0;
+      budget -= share;
+      tile -= run.outputs;
     }
-    return input;
+    std::ranges::stable_partition(runs, [](const Run& run) { return run.tokens.size() == 1; });
+    return runs;
   }
 
-  void record(const StepOutput& output, const StepOutput& compared) {
-    const std::size_t size = output.row_size;
-    std::vector<Prediction> predictions(output.all_scores.size() / size);
-    for (std::size_t slot = 0; slot < readings_.size(); ++slot) {
-      Reading& reading = readings_[slot];
-      const StepOutput::Entry& entry = output.entries[slot];
-      for (int row = 0; row < entry.rows; ++row) {
-        const TokenId target = reading.passage.tokens[reading.position + row + 1];
-        check_token(runtime_.program(), target);
-        predictions[entry.first_row + row] = {&reading, target};
+  /// The token that a run's row predicts.
+  [[nodiscard]] TokenId target(const Run& run, int row) const {
+    const Reading& reading = readings_[run.slot];
+    return reading.passage.tokens[reading.position + row + 1];
+  }
+
+  [[nodiscard]] Readout readout_of(std::span<const Run> runs) const {
+    Readout readout{.scores = baseline_ != nullptr ? Scores::Logits : Scores::None};
+    for (const Run& run : runs) {
+      for (int row = 0; row < run.outputs; ++row) {
+        const auto output = static_cast<std::int32_t>(readout.probes.size());
+        readout.probes.push_back({.output = output, .token = target(run, row), .alternatives = 1});
+        readout.score_rows.push_back(output);
       }
     }
+    return readout;
+  }
 
-    pool_.run(std::ssize(predictions), [&](std::int64_t row, int) {
-      Prediction& prediction = predictions[row];
-      const Distribution ours(std::span(output.all_scores).subspan(row * size, size));
-      prediction.model = {ours.top(), -ours.log_probability(prediction.target)};
-      if (baseline_ == nullptr) return;
-      const Distribution theirs(std::span(compared.all_scores).subspan(row * size, size));
-      prediction.baseline = {theirs.top(), -theirs.log_probability(prediction.target)};
-      prediction.divergence = theirs.divergence_to(ours);
+  void score(std::span<const Run> runs, const JobOutput& output, Fit& fit, bool Reading::*right) {
+    std::size_t probe = 0;
+    for (const Run& run : runs) {
+      for (int row = 0; row < run.outputs; ++row, ++probe) {
+        if (!std::isfinite(output.log_probs[probe])) fail_on_overflow();
+        fit.loss -= output.log_probs[probe];
+        readings_[run.slot].*right &= output.alternatives[probe].token == target(run, row);
+      }
+    }
+  }
+
+  void compare(const JobOutput& theirs, const JobOutput& ours) {
+    const std::size_t size = runtime_.program().vocabulary_size();
+    std::vector<double> divergences(ours.log_probs.size());
+    pool_.run(std::ssize(divergences), [&](std::int64_t row, int) {
+      divergences[row] = divergence(std::span(theirs.scores).subspan(row * size, size),
+                                    std::span(ours.scores).subspan(row * size, size));
     });
-
-    // In order, so that the sums do not depend on the threads.
-    for (const Prediction& prediction : predictions) {
-      ++totals_.tokens;
-      totals_.model.loss += prediction.model.loss;
-      prediction.reading->model_right &= prediction.model.top == prediction.target;
-      if (baseline_ == nullptr) continue;
-      totals_.baseline.loss += prediction.baseline.loss;
-      prediction.reading->baseline_right &= prediction.baseline.top == prediction.target;
-      totals_.divergence += prediction.divergence;
-      totals_.equal_top_tokens += prediction.model.top == prediction.baseline.top ? 1 : 0;
+    // In order, so that the sum does not depend on the threads.
+    for (std::size_t row = 0; row < divergences.size(); ++row) {
+      totals_.divergence += divergences[row];
+      totals_.equal_top_tokens += theirs.alternatives[row].token == ours.alternatives[row].token ? 1 : 0;
     }
   }
 

@@ -28,13 +28,14 @@ struct Evaluation {
 struct EvaluationOptions {
   /// A second model to compare with. It has the same vocabulary and capacity.
   Runtime* baseline = nullptr;
-  int threads = 1;  ///< For the sums over the vocabulary.
+  int threads = 1;  ///< For the divergence from the baseline.
   /// Told after each step how many tokens have been read.
   std::function<void(std::int64_t)> progress;
 };
 
 /// Reads the passages side by side, one in each slot. Only the rows that predict a token get
-/// logits, and only one step's are held. Throws Numeric if any is not finite.
+/// logits, about a thousand at a time, and they leave the device only for a baseline's
+/// divergence. Throws Numeric if any is not finite.
 Evaluation evaluate(Runtime& runtime, Passages passages, const EvaluationOptions& options = {});
 
 }  // namespace godwit
