@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "godwit/constraint.hpp"
+
+namespace godwit {
+
+class Model;
+struct Request;
+
+/// The texts that an answer may be. docs/grammars.md describes each language.
+struct Grammar {
+  enum class Kind { Kbnf, Regex, JsonSchema };
+
+  Kind kind = Kind::Kbnf;
+  std::string text;
+  std::string start = "start";  ///< The rule at which KBNF begins.
+  /// Whether the compiled grammar and its masks are kept, for later tokens and other requests.
+  bool cache = true;
+
+  static Grammar kbnf(std::string text) { return {Kind::Kbnf, std::move(text)}; }
+  static Grammar regex(std::string text) { return {Kind::Regex, std::move(text)}; }
+  static Grammar json_schema(std::string text) { return {Kind::JsonSchema, std::move(text)}; }
+  static Grammar json_object() { return json_schema(R"({"type":"object"})"); }
+};
+
+/// Holds the request's answers to the grammar. Set its prompt first: in a chat with a model that
+/// reasons, the grammar begins after the reasoning.
+///
+/// Throws InvalidArgument with the place and the cause of a fault, and Unsupported for a keyword of
+/// a schema that would not be enforced.
+void constrain(Request& request, const Model& model, const Grammar& grammar);
+
+/// A constraint on all that is generated, from the first byte. It throws as constrain() does.
+std::shared_ptr<const Constraint> make_constraint(const Model& model, const Grammar& grammar);
+
+}  // namespace godwit

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+
+#include "godwit/constraint.hpp"
+#include "grammar/limits.hpp"
+#include "grammar/masks.hpp"
+
+namespace godwit::grammar {
+
+/// A grammar for one vocabulary. Its cursors share all that any of them has worked out. When that
+/// outgrows its limit it is dropped, and each cursor takes only its own state along.
+class CompiledGrammar : public Constraint, public std::enable_shared_from_this<CompiledGrammar> {
+ public:
+  struct Options {
+    /// Ends at the first sentence. Otherwise the model chooses between ending and going on.
+    bool eager = false;
+    bool cache_masks = true;
+    std::size_t cache_bytes = kGrammarCacheBytes;
+  };
+
+  CompiledGrammar(Network network, std::shared_ptr<const TokenIndex> index, Options options);
+
+  [[nodiscard]] std::unique_ptr<Cursor> start() const override;
+
+  [[nodiscard]] std::size_t memory() const { return network_->memory() + cached_bytes_; }
+
+ private:
+  class Follower;
+
+  std::shared_ptr<const Network> network_;
+  std::shared_ptr<const TokenIndex> index_;
+  Options options_;
+
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<Masks> masks_;
+  mutable std::atomic<std::size_t> cached_bytes_ = 0;
+};
+
+}  // namespace godwit::grammar

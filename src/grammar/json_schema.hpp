@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "grammar/rules.hpp"
+#include "grammar/schema.hpp"
+
+namespace godwit::grammar {
+
+/// Adds the rules for the JSON texts, of these types, that meet a schema, and returns the first.
+RuleId compile_schema(std::string_view text, Rules& rules, Types types = kAnyType);
+
+}  // namespace godwit::grammar

@@ -1,0 +1,181 @@
+#include "grammar/regex.hpp"
+
+#include <charconv>
+
+#include "grammar/regex_classes.hpp"
+
+namespace godwit::grammar {
+namespace {
+
+using Kind = Expression::Kind;
+
+const Expression* find_anchor(const Expr& expression, Kind anchor) {
+  if (expression->kind == anchor) return expression.get();
+  for (const Expr& part : expression->parts) {
+    if (const Expression* found = find_anchor(part, anchor)) return found;
+  }
+  return nullptr;
+}
+
+class RegexParser {
+ public:
+  RegexParser(Scanner& source, RegexOptions options, Budget& budget)
+      : source_(source),
+        budget_(budget),
+        padding_(repeat(one_of(SymbolSet::characters()), 0, options.search ? kUnbounded : 0)),
+        flags_{.unicode = options.unicode} {}
+
+  Expr parse() {
+    const Expr whole = alternatives();
+    if (!source_.done()) source_.fail_at(source_.offset(), "this ')' closes no group");
+    return resolve(resolve(whole, Kind::TextStart), Kind::TextEnd);
+  }
+
+ private:
+  /// Removes the anchors of one end, and pads that end of the alternatives that have none.
+  [[nodiscard]] Expr resolve(const Expr& expression, Kind anchor) const {
+    const bool at_start = anchor == Kind::TextStart;
+    const Expression* found = find_anchor(expression, anchor);
+    if (!found)
+      return at_start ? sequence({padding_, expression}) : sequence({expression, padding_});
+    if (expression->kind == anchor) return sequence({});
+
+    std::vector<Expr> parts = expression->parts;
+    if (expression->kind == Kind::Choice) {
+      for (Expr& part : parts) part = resolve(part, anchor);
+      return choice(std::move(parts));
+    }
+    if (expression->kind == Kind::Repeat && expression->most == 1) {
+      return choice({resolve(parts[0], anchor), padding_});
+    }
+    if (expression->kind == Kind::Sequence) {
+      Expr& outermost = at_start ? parts.front() : parts.back();
+      outermost = resolve(outermost, anchor);
+      Expr resolved = sequence(std::move(parts));
+      found = find_anchor(resolved, anchor);
+      if (!found) return resolved;
+    }
+    source_.fail_at(found->least, at_start ? "this anchor is supported only at the start"
+                                           : "this anchor is supported only at the end");
+  }
+
+  Expr alternatives() {
+    std::vector<Expr> options{concatenation()};
+    while (source_.take("|")) options.push_back(concatenation());
+    return choice(std::move(options));
+  }
+
+  Expr concatenation() {
+    std::vector<Expr> parts;
+    for (;;) {
+      skip_regex_comments(source_, flags_);
+      if (source_.done() || source_.at("|)")) return sequence(std::move(parts));
+      if (Expr part = atom()) parts.push_back(repetitions(std::move(part)));
+    }
+  }
+
+  /// Null for a group that only sets flags.
+  Expr atom() {
+    const auto start = static_cast<std::uint32_t>(source_.offset());
+    // An anchor keeps its place in `least`, for the message if it is misplaced.
+    const auto anchor = [&](Kind kind) {
+      return std::make_shared<Expression>(Expression{.kind = kind, .least = start});
+    };
+    if (source_.take("^") || source_.take("\\A")) return anchor(Kind::TextStart);
+    if (source_.take("$") || source_.take("\\z") || source_.take("\\Z"))
+      return anchor(Kind::TextEnd);
+    if (source_.at("*+?") || at_count()) source_.fail_at(start, "there is nothing to repeat");
+    if (source_.take("(")) return source_.nested([&] { return group(start); });
+    return one_of(parse_regex_class(source_, flags_, budget_));
+  }
+
+  Expr group(std::size_t start) {
+    const RegexFlags outside = flags_;
+    if (source_.take("?")) {
+      if (source_.at("=!") || source_.take("<=") || source_.take("<!")) {
+        source_.fail_at(start, "look-arounds are not supported");
+      }
+      if (source_.take("P<") || source_.take("<")) {
+        source_.take_while(kWordBytes);
+        source_.expect(">");
+      } else {
+        set_flags();
+        if (source_.take(")")) return nullptr;
+        if (!source_.take(":")) source_.fail_expecting("one of the flags i, s, u, x and U");
+      }
+    }
+    Expr inside = alternatives();
+    if (!source_.take(")")) source_.fail_at(start, "this '(' is never closed");
+    flags_ = outside;
+    return inside;
+  }
+
+  void set_flags() {
+    bool on = true;
+    // Greed (U) changes no match of a whole text, and nor do lines (m) if there is no anchor.
+    const bool has_anchor = source_.rest().find_first_of("^$") != std::string_view::npos;
+    for (const char flag : source_.take_while(has_anchor ? "isuxU-" : "imsuxU-")) {
+      if (flag == '-') on = false;
+      if (flag == 'i') flags_.any_case = on;
+      if (flag == 's') flags_.dot_matches_all = on;
+      if (flag == 'u') flags_.unicode = on;
+      if (flag == 'x') flags_.verbose = on;
+    }
+  }
+
+  /// Outside Rust's dialect, a brace that begins no count stands for itself.
+  [[nodiscard]] bool at_count() const {
+    if (!source_.at("{")) return false;
+    const std::string_view rest = source_.rest();
+    const std::size_t end = rest.find_first_not_of("0123456789,", 1);
+    return flags_.unicode || (end > 1 && end < rest.size() && rest[end] == '}');
+  }
+
+  std::uint32_t count(std::uint32_t otherwise) {
+    source_.take_while(" ");
+    const std::size_t start = source_.offset();
+    const std::string_view digits = source_.take_while(kDigits);
+    source_.take_while(" ");
+    if (digits.empty()) return otherwise;
+    std::uint32_t value = kUnbounded;
+    std::from_chars(digits.data(), digits.data() + digits.size(), value);
+    if (value == kUnbounded) source_.fail_at(start, "this count is too large");
+    return value;
+  }
+
+  Expr repetitions(Expr part) {
+    skip_regex_comments(source_, flags_);
+    const std::size_t start = source_.offset();
+    std::uint32_t least = 0;
+    std::uint32_t most = kUnbounded;
+    if (source_.take("+")) {
+      least = 1;
+    } else if (source_.take("?")) {
+      most = 1;
+    } else if (at_count()) {
+      source_.expect("{");
+      if (!source_.at("0123456789, ")) source_.fail_expecting("a count");
+      least = count(0);
+      most = source_.take(",") ? count(kUnbounded) : least;
+      source_.expect("}");
+      if (most < least) source_.fail_at(start, "the first count is above the second");
+    } else if (!source_.take("*")) {
+      return part;
+    }
+    source_.take("?");
+    return source_.nested([&] { return repetitions(repeat(part, least, most)); });
+  }
+
+  Scanner& source_;
+  Budget& budget_;
+  Expr padding_;
+  RegexFlags flags_;
+};
+
+}  // namespace
+
+Expr parse_regex(Scanner& source, RegexOptions options, Budget& budget) {
+  return RegexParser(source, options, budget).parse();
+}
+
+}  // namespace godwit::grammar

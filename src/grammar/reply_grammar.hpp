@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "godwit/grammar.hpp"
+#include "grammar/network.hpp"
+#include "grammar/tool_calls.hpp"
+
+namespace godwit::grammar {
+
+/// All that a model may write: what it owes the prompt, and then an answer or a call.
+struct ReplyGrammar {
+  enum class Lead {
+    None,
+    Name,        ///< It has just been given the turn.
+    ClosingTag,  ///< It finishes "</think".
+    Reasoning,   ///< It finishes "<think", and reasons freely up to "</think>".
+  };
+
+  Lead lead = Lead::None;
+  /// Unset for any text that does not open a call.
+  std::optional<Grammar> answer;
+  std::vector<Tool> tools;
+  bool must_call = false;
+
+  [[nodiscard]] bool allows_free_text() const { return !answer && !must_call; }
+  /// Whether white space around the answer means nothing. If so, the model may write what it is
+  /// used to after its lead, and the reply is to be trimmed.
+  [[nodiscard]] bool is_padded() const {
+    return lead != Lead::None && (!answer || answer->kind == Grammar::Kind::JsonSchema);
+  }
+  /// CallReader's argument.
+  [[nodiscard]] bool needs_fence() const { return !allows_free_text(); }
+};
+
+/// Throws as constrain() does.
+Network compile_reply(const ReplyGrammar& reply);
+
+}  // namespace godwit::grammar

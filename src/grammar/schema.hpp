@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "grammar/expression.hpp"
+#include "grammar/json_numbers.hpp"
+#include "grammar/limits.hpp"
+
+namespace godwit::grammar {
+
+/// A set of JSON's types.
+using Types = unsigned;
+inline constexpr Types kNull = 1, kBoolean = 2, kInteger = 4, kFraction = 8, kString = 16,
+                       kArray = 32, kObject = 64, kAnyType = 127;
+
+/// A value of `enum` or `const`.
+struct Constant {
+  Types type = kNull;
+  std::string text;  ///< A string's content, or how another scalar is written.
+  double number = 0;
+  std::vector<Constant> parts;  ///< An array's items, or an object's keys and values by turns.
+  std::string identity;         ///< The same for equal values.
+};
+
+struct Counts {
+  std::uint32_t least = 0;
+  std::uint32_t most = kUnbounded;
+
+  auto operator<=>(const Counts&) const = default;
+};
+
+/// One schema's keywords, checked. An absent one has the value that admits everything.
+struct Schema {
+  struct Alternatives {
+    std::vector<const Schema*> options;
+    bool exclusive = false;  ///< oneOf
+  };
+
+  std::string place;  ///< A JSON Pointer, for messages.
+  /// Whether it has keywords beyond annotations, $ref and allOf.
+  bool constrains = false;
+  std::vector<const Schema*> all_of;  ///< With the target of $ref.
+  std::vector<Alternatives> alternatives;
+
+  Types types = kAnyType;
+  std::vector<std::vector<Constant>> enums;  ///< The value is in each.
+  /// The types for which it has keywords that look inside a value.
+  Types shapes = 0;
+
+  Numbers numbers;
+
+  std::vector<Expr> patterns;  ///< Over characters. Each matches the whole string.
+  Counts length;
+
+  std::vector<const Schema*> prefix_items;
+  const Schema* items = nullptr;
+  Counts item_count;
+
+  bool lists_properties = false;
+  std::vector<std::string> property_order;
+  std::map<std::string, const Schema*> properties;
+  std::vector<std::string> required;
+  const Schema* additional = nullptr;
+  const Schema* property_names = nullptr;
+  Counts property_count;
+
+  [[noreturn]] void refuse(ErrorCode code, std::string_view cause) const;
+};
+
+/// The schemas that the root reaches, the root first. They point at each other.
+std::deque<Schema> parse_schemas(std::string_view text, Budget& budget);
+
+}  // namespace godwit::grammar

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+// RWKV's way of calling functions: the system turn lists them, and the reply is a JSON object with
+// a name and arguments, in a code fence.
+
+namespace godwit::grammar {
+
+struct Tool {
+  std::string name;
+  std::string description;
+  std::string parameters;  ///< A JSON Schema on one line.
+};
+
+/// The fence that opens a call, and the first member's key.
+inline constexpr std::string_view kCallFence = "```json";
+inline constexpr std::string_view kCallKey = "\"name\"";
+
+/// For the system turn.
+std::string describe_tools(std::span<const Tool> tools, bool must_call);
+
+/// An earlier call, as the assistant's turn holds it.
+std::string write_call(std::string_view name, std::string_view arguments);
+
+/// Parts a reply that a grammar with tools has let through into text, or a name and arguments. The
+/// pieces, joined, do not depend on how the reply was split.
+class CallReader {
+ public:
+  struct Piece {
+    std::string text;
+    std::string name;  ///< Whole, and only once.
+    std::string arguments;
+  };
+
+  /// Where the other answer is JSON, only the fence tells a call from it.
+  explicit CallReader(bool needs_fence) : needs_fence_(needs_fence) {}
+
+  /// The reply has no white space at its start.
+  [[nodiscard]] Piece push(std::string_view reply);
+  /// What was held back, as text.
+  [[nodiscard]] Piece finish();
+
+  /// Whether it has read a call to the end of its arguments.
+  [[nodiscard]] bool complete() const { return stage_ == Stage::Done; }
+
+ private:
+  enum class Stage { Opening, Text, Name, BeforeArguments, Arguments, Done };
+
+  void take(char byte, Piece& piece);
+  void take_opening(char byte, Piece& piece);
+  void take_arguments(char byte, Piece& piece);
+
+  bool needs_fence_;
+  Stage stage_ = Stage::Opening;
+  std::string held_;
+  std::string_view expected_;  ///< What is left of the opening. A space is any white space.
+  int depth_ = 0;
+  bool in_string_ = false;
+  bool escaped_ = false;
+};
+
+}  // namespace godwit::grammar
