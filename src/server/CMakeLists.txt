@@ -51,6 +51,7 @@ godwit_layer(server USES api http SOURCES
   openai/responses.cpp
   openai/routes.cpp
   openai/spelling.cpp
+  openai/tool_use.cpp
   openapi.cpp
   paths.cpp
   pump.cpp

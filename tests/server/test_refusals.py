@@ -14,7 +14,6 @@ GOOD = {
     RESPOND: {"input": "Hi", "max_output_tokens": 1},
 }
 IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
-TOOL = {"type": "function", "function": {"name": "f"}}
 
 
 @pytest.mark.parametrize(
@@ -50,10 +49,6 @@ TOOL = {"type": "function", "function": {"name": "f"}}
         (CHAT, {"modalities": ["text", "audio"]}, "modalities[1]"),
         (CHAT, {"verbosity": "low"}, "verbosity"),
         (CHAT, {"web_search_options": {}}, "web_search_options"),
-        (CHAT, {"tools": [TOOL]}, "tools"),
-        (CHAT, {"tool_choice": "required"}, "tool_choice"),
-        (CHAT, {"response_format": {"type": "json_object"}}, "response_format"),
-        (TEXT, {"grammar": "start ::= 'a';"}, "grammar"),
         (TEXT, {"prompt": []}, "prompt"),
         (TEXT, {"prompt": [65, 256]}, "prompt[1]"),
         (TEXT, {"prompt": [[65], [-1]]}, "prompt[1][0]"),
@@ -75,7 +70,6 @@ TOOL = {"type": "function", "function": {"name": "f"}}
         (RESPOND, {"background": True}, "background"),
         (RESPOND, {"conversation": "conv_1"}, "conversation"),
         (RESPOND, {"n": 2}, "n"),
-        (RESPOND, {"text": {"format": {"type": "json_object"}}}, "text.format"),
     ],
 )
 def test_bad_field_is_named(demo, path, change, param):

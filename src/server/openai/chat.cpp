@@ -19,42 +19,53 @@ JsonText write_log_probs(const std::optional<Spelling>& spelling,
 
 class ChatWriter final : public ChunkWriter {
  public:
-  ChatWriter(const Model& model, bool with_usage, std::optional<Spelling> spelling)
+  ChatWriter(const Model& model, bool with_usage, std::optional<Spelling> spelling,
+             std::vector<ToolUse> tools)
       : ChunkWriter({kIdPrefix, "chat.completion.chunk", model}, with_usage),
-        spelling_(std::move(spelling)) {}
+        spelling_(std::move(spelling)),
+        tools_(std::move(tools)) {}
 
  private:
   void add_to_choice(std::size_t /*request*/, const Event& event, std::string& out) override {
     if (const auto* piece = std::get_if<Piece>(&event)) {
-      add_piece(*piece, out);
+      add_piece(*piece, tools_.at(piece->answer).push(piece->text), out);
     } else if (const auto* started = std::get_if<Started>(&event)) {
       send(started->answer, R"("delta":{"role":"assistant","content":""})", nullptr, nullptr, out);
     } else if (const auto* ended = std::get_if<Ended>(&event)) {
-      send(ended->answer, R"("delta":{})", nullptr, name_of(ended->reason), out);
+      ToolUse& tools = tools_.at(ended->answer);
+      add_piece({.answer = ended->answer}, {.text = tools.finish()}, out);
+      send(ended->answer, R"("delta":{})", nullptr, tools.finish_reason(ended->reason), out);
     }
   }
 
-  void add_piece(const Piece& piece, std::string& out) const {
+  /// `said` is what the piece's text came to.
+  void add_piece(const Piece& piece, const ToolUse::Piece& said, std::string& out) const {
     const bool scored = spelling_ && piece.token;
-    if (piece.text.empty() && piece.reasoning.empty() && !scored) return;
+    const bool calls = !said.name.empty() || !said.arguments.empty();
+    if (said.text.empty() && piece.reasoning.empty() && !calls && !scored) return;
     Members delta;
     if (!piece.reasoning.empty()) delta.emplace_back("reasoning_content", piece.reasoning);
-    if (!piece.text.empty() || delta.empty()) delta.emplace_back("content", piece.text);
+    if (calls) delta.emplace_back("tool_calls", tools_[piece.answer].calls(said));
+    if (!said.text.empty() || delta.empty()) delta.emplace_back("content", said.text);
     send(piece.answer, R"("delta":)" + JsonText(delta).text(),
          scored ? write_log_probs(spelling_, {&*piece.token, 1}) : nullptr, nullptr, out);
   }
 
   std::optional<Spelling> spelling_;
+  std::vector<ToolUse> tools_;  ///< For each answer.
 };
 
 JsonText write_choice(std::size_t index, const Answer& answer,
-                      const std::optional<Spelling>& spelling) {
-  Members message{{"role", "assistant"}, {"content", answer.text}, {"refusal", nullptr}};
+                      const std::optional<Spelling>& spelling, ToolUse tools) {
+  const std::string text = tools.take_all(answer.text);
+  Members message{
+      {"role", "assistant"}, {"content", tools.called() ? JsonText() : text}, {"refusal", nullptr}};
+  if (tools.called()) message.emplace_back("tool_calls", tools.calls());
   if (!answer.reasoning.empty()) message.emplace_back("reasoning_content", answer.reasoning);
   return object({{"index", index},
                  {"message", message},
                  {"logprobs", write_log_probs(spelling, answer.tokens)},
-                 {"finish_reason", name_of(answer.end->reason)}});
+                 {"finish_reason", tools.finish_reason(answer.end->reason)}});
 }
 
 Chat read_conversation(const Field& body, const Context& context) {
@@ -106,8 +117,8 @@ Call read_chat(const Field& body, const Context& context) {
                                      "chat_template",
                                      "continue_final_message"});
   refuse_unsupported(body);
-  read_constraints(body, body["response_format"]);
   request.prompt = read_conversation(body, context);
+  const ToolUse tools = read_constraints(body, body["response_format"], context, request);
   // Some clients send both, for servers that know only one.
   request.max_tokens =
       std::min(read_max_tokens(body["max_completion_tokens"], Field::kMostInt, context),
@@ -126,14 +137,15 @@ Call read_chat(const Field& body, const Context& context) {
   Call call;
   call.requests.push_back(std::move(request));
   if (const Streaming streaming = read_streaming(body); streaming.on) {
-    call.writer = std::make_unique<ChatWriter>(context.model, streaming.usage, spelling);
+    call.writer = std::make_unique<ChatWriter>(context.model, streaming.usage, spelling,
+                                               std::vector(call.requests.front().n, tools));
     return call;
   }
-  call.render = [envelope = Envelope(kIdPrefix, "chat.completion", context.model),
-                 spelling](const std::vector<Completed>& completed) {
+  call.render = [envelope = Envelope(kIdPrefix, "chat.completion", context.model), spelling,
+                 tools](const std::vector<Completed>& completed) {
     Items choices;
     for (const Answer& answer : completed.front().result.answers)
-      choices.push_back(write_choice(choices.size(), answer, spelling));
+      choices.push_back(write_choice(choices.size(), answer, spelling, tools));
     return envelope.wrap(choices, total_usage(completed));
   };
   return call;

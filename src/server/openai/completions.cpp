@@ -124,7 +124,7 @@ Call read_completion(const Field& body, const Context& context) {
       body, context,
       {"prompt", "max_tokens", "echo", "logprobs", "best_of", "suffix", "response_format"});
   refuse_given(body["suffix"], ": RWKV models write only after their prompt");
-  read_constraints(body, body["response_format"]);
+  read_constraints(body, body["response_format"], context, request);
   request.max_tokens = read_max_tokens(body["max_tokens"], kDefaultTokens, context);
   if (const Field count = body["logprobs"])
     request.log_probs = count.integer(0, Request::kMostAlternatives);

@@ -1,14 +1,16 @@
 #pragma once
 
 #include "server/openai/call.hpp"
+#include "server/openai/tool_use.hpp"
 
 namespace godwit::server::openai {
 
-/// Reads what limits the form of an answer: the body's `grammar` and tools, and `format`, which is
-/// its `response_format` or `text.format`. Only plain text is served, and the rest is refused.
-void read_constraints(const Field& body, const Field& format);
-
-/// Reads a message's tool calls, or the result of one. Both are refused.
-void read_tool_use(const Field& message);
+/// Reads what limits the form of an answer: the body's `grammar`, `regex` and tools, and `format`,
+/// which is its `response_format` or `text.format`. If the request is a chat, its prompt and its
+/// stop strings are set already, and the tools are added to its system turn.
+///
+/// Each answer's text is to pass through a copy of what it returns.
+ToolUse read_constraints(const Field& body, const Field& format, const Context& context,
+                         Request& request);
 
 }  // namespace godwit::server::openai

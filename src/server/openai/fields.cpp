@@ -14,7 +14,7 @@ constexpr std::string_view kGenerationFields[] = {
     "frequency_penalty", "logit_bias", "seed", "stop", "n",
     // Ours.
     "top_k", "min_p", "typical_p", "mirostat", "penalty_decay", "temperature_last", "ignore_eos",
-    "state", "cache_prompt", "repetition_penalty", "grammar",
+    "state", "cache_prompt", "repetition_penalty", "grammar", "regex",
     // These concern OpenAI's accounting, storage and caches, and change no answer.
     "user", "safety_identifier", "metadata", "store", "service_tier", "prompt_cache_key",
     "prompt_cache_options", "prompt_cache_retention"};

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "base/quote.hpp"
-#include "server/openai/constraints.hpp"
 #include "server/openai/fields.hpp"
+#include "server/openai/tool_use.hpp"
 
 namespace godwit::server::openai {
 namespace {
@@ -35,20 +35,36 @@ Reasoning read_effort(const Field& effort) {
 
 Message read_message(const Field& message) {
   if (!message.is_object()) message.expected("an object with a role and content");
-  read_tool_use(message);
+  refuse_given(message["function_call"], ". Use tool_calls");
   refuse_given(message["audio"], ": this model reads only text");
   // Those after `refusal` come with a reply that is sent back as it was received. The models are
   // trained on histories without their reasoning.
-  message.allow_only({"role", "content", "name", "audio", "tool_calls", "refusal", "annotations",
-                      "reasoning_content", "reasoning", "parsed", "type", "id", "status", "phase"});
+  message.allow_only({"role", "content", "name", "audio", "tool_calls", "tool_call_id", "refusal",
+                      "annotations", "reasoning_content", "reasoning", "parsed", "type", "id",
+                      "status", "phase"});
 
-  constexpr Role kRoles[] = {Role::System, Role::System, Role::User, Role::Assistant};
-  Message result{kRoles[message["role"].one_of({"system", "developer", "user", "assistant"})]};
+  constexpr Role kRoles[] = {Role::System, Role::System, Role::User, Role::Assistant, Role::Tool};
+  Message result{
+      kRoles[message["role"].one_of({"system", "developer", "user", "assistant", "tool"})]};
   const bool silent = result.role == Role::Assistant && !message["content"];
   result.content = silent ? message["refusal"].string_or("") : read_content(message["content"]);
-  if (const std::string name = message["name"].string_or(""); !name.empty())
-    result.content = name + ": " + result.content;
+  const std::string name = message["name"].string_or("");
+  if (!name.empty() && result.role != Role::Tool) result.content = name + ": " + result.content;
+  const Field calls = message["tool_calls"];
+  if (result.role != Role::Assistant) refuse_given(calls, ", but in a message of the assistant");
+  for (const Field& call : calls.items()) {
+    refuse_unless(call["type"], "function");
+    result.content += (result.content.empty() ? "" : "\n") + read_call(call["function"]);
+  }
   return result;
+}
+
+Message read_item(const Field& item) {
+  const std::string type = item["type"].string_or("");
+  if (type == "function_call") return {Role::Assistant, read_call(item)};
+  if (type == "function_call_output") return {Role::Tool, read_content(item["output"])};
+  refuse_unless(item["type"], "message");
+  return read_message(item);
 }
 
 Chat read_chat_settings(const Field& body, const Field& effort, const Context& context) {

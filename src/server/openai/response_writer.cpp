@@ -25,6 +25,7 @@ ResponseWriter::ResponseWriter(ResponsePlan plan)
       id_(new_id("resp_")),
       reasoning_id_(new_id("rs_")),
       message_id_(new_id("msg_")),
+      call_id_(new_id("fc_")),
       created_(unix_time()) {
   result_.answers.resize(1);
 }
@@ -47,6 +48,17 @@ JsonText ResponseWriter::part(Item kind, bool done) const {
 }
 
 JsonText ResponseWriter::item(Item kind, bool done) const {
+  const ToolUse& tools = plan_.tools;
+  if (kind == Item::Call) {
+    return object({{"id", call_id_},
+                   {"type", "function_call"},
+                   {"call_id", tools.id()},
+                   {"name", tools.name()},
+                   {"arguments", done ? tools.arguments() : ""},
+                   {"status", !done              ? "in_progress"
+                              : tools.complete() ? "completed"
+                                                 : "incomplete"}});
+  }
   const JsonText content = done ? array({part(kind, true)}) : array({});
   if (kind == Item::Reasoning) {
     return object({{"id", reasoning_id_},
@@ -66,7 +78,7 @@ JsonText ResponseWriter::item(Item kind, bool done) const {
 JsonText ResponseWriter::response(const char* status, const JsonText& error) const {
   Items output;
   if (ended_ && !answer().reasoning.empty()) output.push_back(item(Item::Reasoning, true));
-  if (ended_) output.push_back(item(Item::Message, true));
+  if (ended_) output.push_back(item(last_item(), true));
   Members members{
       {"id", id_},
       {"object", "response"},
@@ -86,7 +98,10 @@ JsonText ResponseWriter::complete() {
   JsonText body = response(is_cut_short() ? "incomplete" : "completed");
   if (plan_.store != nullptr) {
     plan_.record.body = body.text();
-    plan_.record.messages.push_back({Role::Assistant, answer().text});
+    const ToolUse& tools = plan_.tools;
+    plan_.record.messages.push_back(
+        {Role::Assistant,
+         tools.called() ? grammar::write_call(tools.name(), tools.arguments()) : answer().text});
     plan_.record.state = answer().end->state;
     plan_.store->add(id_, std::move(plan_.record));
   }
@@ -95,6 +110,7 @@ JsonText ResponseWriter::complete() {
 
 std::string ResponseWriter::whole(Result result) {
   result_ = std::move(result);
+  result_.answers.front().text = plan_.tools.take_all(answer().text);
   ended_ = true;
   return complete().text();
 }
@@ -104,8 +120,19 @@ void ResponseWriter::add(std::size_t /*request*/, Event event, std::string& out)
     for (const char* type : {"response.created", "response.in_progress"})
       send(type, {{"response", response("in_progress")}}, out);
   }
+  auto* piece = std::get_if<Piece>(&event);
+  const ToolUse::Piece said = piece ? plan_.tools.push(piece->text) : ToolUse::Piece();
+  if (piece) piece->text = said.text;
   result_.add(event);
-  if (const auto* piece = std::get_if<Piece>(&event)) add_piece(*piece, out);
+  if (piece) add_piece(*piece, out);
+  add_call(said, out);
+}
+
+void ResponseWriter::add_call(const ToolUse::Piece& piece, std::string& out) {
+  if (!piece.name.empty()) move_to(Item::Call, out);
+  if (piece.arguments.empty()) return;
+  send("response.function_call_arguments.delta",
+       {{"item_id", call_id_}, {"output_index", output_index_}, {"delta", piece.arguments}}, out);
 }
 
 void ResponseWriter::add_piece(const Piece& piece, std::string& out) {
@@ -128,8 +155,17 @@ void ResponseWriter::move_to(Item kind, std::string& out) {
     send_in_part("response.output_text.done",
                  {{"text", answer().text}, {"logprobs", log_probs(answer().tokens)}}, out);
   }
-  if (open_ != Item::None) {
+  if (open_ == Item::Call) {
+    send("response.function_call_arguments.done",
+         {{"item_id", call_id_},
+          {"output_index", output_index_},
+          {"name", plan_.tools.name()},
+          {"arguments", plan_.tools.arguments()}},
+         out);
+  } else if (open_ != Item::None) {
     send_in_part("response.content_part.done", {{"part", part(open_, true)}}, out);
+  }
+  if (open_ != Item::None) {
     send("response.output_item.done",
          {{"output_index", output_index_}, {"item", item(open_, true)}}, out);
   }
@@ -137,12 +173,16 @@ void ResponseWriter::move_to(Item kind, std::string& out) {
   if (open_ == Item::None) return;
   send("response.output_item.added",
        {{"output_index", ++output_index_}, {"item", item(open_, false)}}, out);
-  send_in_part("response.content_part.added", {{"part", part(open_, false)}}, out);
+  if (open_ != Item::Call)
+    send_in_part("response.content_part.added", {{"part", part(open_, false)}}, out);
 }
 
 void ResponseWriter::finish(std::string& out) {
+  const Piece held{.text = plan_.tools.finish()};
+  result_.add(held);
+  add_piece(held, out);
   ended_ = true;
-  move_to(Item::Message, out);
+  move_to(last_item(), out);
   move_to(Item::None, out);
   send(is_cut_short() ? "response.incomplete" : "response.completed", {{"response", complete()}},
        out);

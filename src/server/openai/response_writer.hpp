@@ -8,6 +8,7 @@
 #include "server/openai/json_text.hpp"
 #include "server/openai/response_store.hpp"
 #include "server/openai/spelling.hpp"
+#include "server/openai/tool_use.hpp"
 
 namespace godwit::server::openai {
 
@@ -17,6 +18,7 @@ struct ResponsePlan {
   std::optional<Spelling> spelling;  ///< Set if log-probabilities are wanted.
   ResponseStore* store = nullptr;    ///< Null if it is not to be stored.
   StoredResponse record;             ///< With the messages that it answers.
+  ToolUse tools;
 };
 
 /// Builds a response, and stores it once it is complete.
@@ -32,10 +34,11 @@ class ResponseWriter final : public StreamWriter {
   void fail(const http::Refusal& refusal, std::string& out) override;
 
  private:
-  /// The output is the reasoning, if there is any, and then the message.
-  enum class Item { None, Reasoning, Message };
+  /// The output is the reasoning, if there is any, and then the message or a tool call.
+  enum class Item { None, Reasoning, Message, Call };
 
   [[nodiscard]] const Answer& answer() const { return result_.answers.front(); }
+  [[nodiscard]] Item last_item() const { return plan_.tools.called() ? Item::Call : Item::Message; }
   [[nodiscard]] bool is_cut_short() const;
   [[nodiscard]] JsonText log_probs(std::span<const ScoredToken> tokens) const;
   /// These two are empty unless `done`.
@@ -45,6 +48,7 @@ class ResponseWriter final : public StreamWriter {
   JsonText complete();
 
   void add_piece(const Piece& piece, std::string& out);
+  void add_call(const ToolUse::Piece& piece, std::string& out);
   /// Closes the open item unless it is that one, and opens that one.
   void move_to(Item kind, std::string& out);
   void send(const std::string& type, Members members, std::string& out);
@@ -52,7 +56,7 @@ class ResponseWriter final : public StreamWriter {
   void send_in_part(const std::string& type, Members members, std::string& out);
 
   ResponsePlan plan_;
-  std::string id_, reasoning_id_, message_id_;
+  std::string id_, reasoning_id_, message_id_, call_id_;
   std::int64_t created_;
   Result result_;
   bool ended_ = false;

@@ -35,9 +35,7 @@ void read_input(const Field& input, std::vector<Message>& messages) {
   if (input && !input.is_array()) input.expected("a string or an array of messages");
   for (const Field& item : input.items()) {
     if (item["type"].string_or("") == "reasoning") continue;
-    read_tool_use(item);
-    refuse_unless(item["type"], "message");
-    messages.push_back(read_message(item));
+    messages.push_back(read_item(item));
   }
   if (messages.empty())
     input.refuse("must hold at least one message", "missing_required_parameter");
@@ -124,7 +122,6 @@ Call read_response(const Field& body, const Context& context) {
                                      "storage_routing",
                                      "chat_template"});
   refuse_unsupported(body);
-  read_constraints(body, body["text"]["format"]);
   request.max_tokens = read_max_tokens(body["max_output_tokens"], Field::kMostInt, context);
 
   ResponsePlan plan;
@@ -146,6 +143,7 @@ Call read_response(const Field& body, const Context& context) {
   if (const std::string text = body["instructions"].string_or(""); !text.empty())
     chat.messages.insert(chat.messages.begin(), {Role::System, text});
   request.prompt = std::move(chat);
+  plan.tools = read_constraints(body, body["text"]["format"], context, request);
 
   Call call;
   call.requests.push_back(std::move(request));
