@@ -4,6 +4,7 @@
 //
 // MODEL is a shape of `godwit bench`, or a model's name. Each PART is one of:
 //   a number   that many streams, in turn with the same cell of `godwit bench`
+//   json:N     N streams that follow a JSON Schema, in turn with N free ones
 //   turns      the second turn of a chat, after an opening of 4,000 tokens
 //   memory     memory over 100,000 generated tokens
 
@@ -17,6 +18,7 @@
 
 #include "api/model_parts.hpp"
 #include "engine/speed.hpp"
+#include "godwit/grammar.hpp"
 #include "process.hpp"
 
 namespace godwit {
@@ -39,10 +41,15 @@ Request typical_request(int number, int max_tokens) {
 }
 
 /// Reads the streams in turn, and counts the tokens that arrive after all have begun.
-double stream_speed(Engine& engine, int batch, double seconds) {
+double stream_speed(Engine& engine, int batch, double seconds,
+                    const std::shared_ptr<const Constraint>& constraint = {}) {
   std::vector<Generation> streams;
   streams.reserve(batch);
-  for (int i = 0; i < batch; ++i) streams.push_back(engine.submit(typical_request(i, 1 << 30)));
+  for (int i = 0; i < batch; ++i) {
+    Request request = typical_request(i, 1 << 30);
+    request.constraint = constraint;
+    streams.push_back(engine.submit(request));
+  }
   const auto read_for = [&](double time) {
     const Clock::time_point start = Clock::now();
     for (CellSpeed speed;;) {
@@ -77,6 +84,26 @@ void compare(const Model& model, int batch) {
   }
   std::ranges::sort(ratios);
   if (rounds > 1) fmt::print("batch {}: median {:.1f}%\n", batch, 100 * ratios[rounds / 2]);
+}
+
+void compare_constrained(const Model& model, int batch) {
+  constexpr int kRounds = 5;
+  // It never ends. Each item has a count of its own, so new masks are needed all along.
+  const Grammar records = Grammar::json_schema(R"({"minItems": 1000000000, "items": {
+      "properties": {"name": {"type": "string", "maxLength": 60}, "done": {"type": "boolean"},
+                     "age": {"type": "integer", "minimum": 0, "maximum": 150}},
+      "required": ["name", "done", "age"]}})");
+  Engine engine(model, {.max_batch = batch});
+  std::vector<double> ratios;
+  for (int round = 0; round < kRounds; ++round) {
+    const double free = stream_speed(engine, batch, 1);
+    const double held = stream_speed(engine, batch, 1, make_constraint(model, records));
+    ratios.push_back(held / free);
+    fmt::print("batch {}: free {:.0f} tokens/s, JSON {:.0f}, {:.1f}%\n", batch, free, held,
+               100 * ratios.back());
+  }
+  std::ranges::sort(ratios);
+  fmt::print("batch {}: median {:.1f}%\n", batch, 100 * ratios[kRounds / 2]);
 }
 
 void turns(const Model& model) {
@@ -128,13 +155,15 @@ int main(int argc, char** argv) try {
   using namespace godwit;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.size() < 3) {
-    fmt::print(stderr, "usage: bench_engine DEVICE MODEL BATCH|turns|memory...\n");
+    fmt::print(stderr, "usage: bench_engine DEVICE MODEL BATCH|json:BATCH|turns|memory...\n");
     return 2;
   }
   const Model model = open(arguments[1], {.device = arguments[0]});
   for (const std::string& part : std::span(arguments).subspan(2)) {
     if (part == "turns") {
       turns(model);
+    } else if (part.starts_with("json:")) {
+      compare_constrained(model, std::stoi(part.substr(5)));
     } else if (part == "memory") {
       memory(model);
     } else {
