@@ -6,7 +6,12 @@
 
 namespace godwit {
 
-enum class DeviceKind { Cpu, IntegratedGpu, DiscreteGpu };
+enum class DeviceKind {
+  Cpu,
+  IntegratedGpu,
+  DiscreteGpu,
+  SoftwareGpu,  ///< A graphics driver that runs on the CPU. It is used only when named.
+};
 
 struct DeviceInfo {
   std::string id;  ///< What selects this device: "cpu", "cuda:0".
@@ -14,6 +19,7 @@ struct DeviceInfo {
   std::string name;          ///< The product's name.
   std::string features;      ///< The kernels it runs: "AVX2, 8 threads", "sm_90, cuBLASLt".
   std::uint64_t memory = 0;  ///< In bytes.
+  std::string backend;       ///< What drives it: "Cpu", "Cuda", or for WebGPU "Vulkan", "Metal".
 };
 
 /// A back end that offers no device on this machine.

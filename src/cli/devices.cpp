@@ -13,6 +13,7 @@ const char* kind_name(DeviceKind kind) {
     case DeviceKind::Cpu: return "CPU";
     case DeviceKind::IntegratedGpu: return "integrated GPU";
     case DeviceKind::DiscreteGpu: return "discrete GPU";
+    case DeviceKind::SoftwareGpu: return "software GPU";
   }
   return "";
 }
