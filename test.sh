@@ -18,7 +18,7 @@ find_python() {
   return 1
 }
 
-packages+=(libgmock-dev libgtest-dev librapidcheck-dev openssl)
+packages+=(chromium libgmock-dev libgtest-dev librapidcheck-dev openssl)
 prepare all -DGODWIT_TESTS=ON
 
 cd "$root"

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks the format and style of every C++, CUDA, Python and shell file, installing the tools.
+# Checks the format and style of every C++, CUDA, Python, JavaScript and shell file. It installs
+# the tools.
 #
 #   tools/lint.sh [BUILD]    BUILD is a finished build with tests; ./test.sh leaves one in build/
 set -euo pipefail
@@ -16,7 +17,8 @@ venv=$cache/ruff-$ruff-mypy-$mypy
 compiled=$(realpath -m -- "${1:-$build}")
 cd "$root"
 
-install_packages clang-19 clang-format-19 clang-tidy-19 git python3-venv shellcheck
+install_packages clang-19 clang-format-19 clang-tidy-19 eslint git node-typescript \
+  python3-venv shellcheck
 if [[ ! -f $venv/complete ]] || ! "$venv/bin/mypy" --version >/dev/null; then
   python3 -m venv --clear "$venv"
   "$venv/bin/pip" install --quiet --disable-pip-version-check "ruff==$ruff" "mypy==$mypy"
@@ -55,6 +57,10 @@ select_files '*.py' ':!tests'
 while IFS= read -r folder; do
   check "mypy $folder" "$venv/bin/mypy" "$folder"/*.py
 done < <(dirname -- "${files[@]}" | sort -u)
+
+# A Node.js that is not Debian's does not look for modules where Debian keeps them.
+check eslint env NODE_PATH=/usr/share/nodejs eslint web
+check tsc tsc --project web
 
 select_files '*.cpp'
 check clang-tidy python3 tools/tidy.py --build "$compiled" --cache "$cache/tidy" "${files[@]}"

@@ -16,7 +16,7 @@ packages=(
   ca-certificates cmake g++ ninja-build python3 python3-pip libcli11-dev libfmt-dev libssl-dev
   libpcre2-dev libtomlplusplus-dev libutf8proc-dev libxxhash-dev libzip-dev nlohmann-json3-dev
   'libcurl4-openssl-dev|libcurl4-gnutls-dev' 'libboost1.81-dev|libboost1.83-dev' prometheus-cpp-dev
-  libedit-dev
+  libedit-dev libjs-marked
 )
 
 say() { printf 'godwit: %s\n' "$*" >&2; }

@@ -1,4 +1,5 @@
 include(Embed)
+include(Web)
 
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
@@ -32,6 +33,7 @@ godwit_layer(server USES api http SOURCES
   config.cpp
   config_schema.cpp
   config_toml.cpp
+  content_types.cpp
   json.cpp
   json_document.cpp
   metrics.cpp
@@ -53,13 +55,19 @@ godwit_layer(server USES api http SOURCES
   openai/spelling.cpp
   openai/tool_use.cpp
   openapi.cpp
+  page.cpp
   paths.cpp
   pump.cpp
   server.cpp
+  server_info.cpp
   state_table.cpp
   uuid.cpp)
 godwit_embed(godwit_server openapi_document openapi.json)
 godwit_embed(godwit_server ai00_openapi_document ai00/openapi.json)
+godwit_web_files(page page)
+godwit_embed_files(godwit_server page_files ${page})
+set_source_files_properties(server_info.cpp PROPERTIES
+  COMPILE_DEFINITIONS GODWIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(godwit_server
   PUBLIC nlohmann_json::nlohmann_json
   PRIVATE OpenSSL::Crypto prometheus-cpp::core tomlplusplus::tomlplusplus ${LIBZIP_LIBRARY})

@@ -4,12 +4,15 @@
 
 #include "base/system.hpp"
 #include "server/ai00/routes.hpp"
+#include "server/ai00/web.hpp"
 #include "server/api_keys.hpp"
 #include "server/http/server.hpp"
 #include "server/metrics.hpp"
 #include "server/openai/call.hpp"
 #include "server/openai/routes.hpp"
 #include "server/openapi.hpp"
+#include "server/page.hpp"
+#include "server/server_info.hpp"
 
 namespace godwit::server {
 namespace {
@@ -57,7 +60,10 @@ struct Server::Parts {
     router.explain("", openai::explain);
     add_status_routes(router, host, metrics);
     openai::add_routes(router, {settings, host, pump, responses}, guard);
-    ai00::add_routes(router, settings, host, pump, guard, log);
+    const auto gate = std::make_shared<const admin::Gate>(settings.admin, log);
+    ai00::add_routes(router, settings, host, pump, guard, gate, log);
+    add_server_info(router, host, gate, guard);
+    if (!ai00::add_web_ui(router, settings, log)) add_page(router);
     add_openapi_routes(router);
     return router;
   }

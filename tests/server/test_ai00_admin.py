@@ -260,4 +260,4 @@ def test_the_web_ui_and_its_plugins(ai00, site):
 def test_a_missing_web_ui_is_a_warning(ai00):
     client = ai00(DEMO + "[web]")
     assert "assets/www/index.zip" in client.server.log()
-    assert client.call("/").status == 404
+    assert "<title>Godwit</title>" in client.call("/").text

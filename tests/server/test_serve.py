@@ -10,6 +10,18 @@ from serving import ENDLESS, PATIENCE, Reply
 PATH = "/v1/completions"
 
 
+def test_server_info_and_a_streams_timings(demo):
+    info = demo.get("/server_info").json()
+    assert (info["admin"], info["model"]["id"], info["model"]["vocabulary"]) == (
+        "closed",
+        "demo",
+        256,
+    )
+    options = {"stream": True, "stream_options": {"include_usage": True}}
+    timings = demo.call("/v1/completions", prompt="A", ignore_eos=True, **options)[-1]["timings"]
+    assert list(timings) == ["queued", "prompt", "generation"] and timings["generation"] > 0
+
+
 def test_sigterm_lets_running_and_waiting_requests_finish(serve_demo):
     server = serve_demo("--max-batch", 1, "--drain-timeout", 1000, "--idle-timeout", 1000)
     idle = server.socket()

@@ -119,6 +119,11 @@ void Gate::admit(const http::Request& request) const {
                            : ""));
 }
 
+Access Gate::access(const http::Request& request) const {
+  if (settings_.force_pass && is_local(request)) return Access::Open;
+  return settings_.app_keys.empty() ? Access::Closed : Access::Token;
+}
+
 void refuse_other_origins(const http::Request& request) {
   // The browser's own verdict comes first, because a proxy may have rewritten Host.
   const std::optional<std::string_view> site = request.header("sec-fetch-site");

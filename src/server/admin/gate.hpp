@@ -12,6 +12,9 @@ namespace godwit::server::admin {
 /// What config/load shows in place of a secret.
 inline constexpr const char* kWithheld = "<withheld>";
 
+/// What a caller needs for the admin routes: nothing, a token, or a server that is set up for them.
+enum class Access { Open, Token, Closed };
+
 /// Decides who is an administrator.
 class Gate {
  public:
@@ -24,6 +27,7 @@ class Gate {
 
   /// Throws a Refusal: 401 without a token, and 403 for a bad one or a page of another origin.
   void admit(const http::Request& request) const;
+  [[nodiscard]] Access access(const http::Request& request) const;
 
  private:
   AdminSettings settings_;

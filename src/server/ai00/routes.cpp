@@ -5,7 +5,6 @@
 #include "server/admin/listing.hpp"
 #include "server/ai00/call.hpp"
 #include "server/ai00/model_info.hpp"
-#include "server/ai00/web.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -29,9 +28,9 @@ void send_model_state(const http::ExchangePtr& exchange, const ModelHost& host) 
 }  // namespace
 
 void add_routes(http::Router& router, const Settings& settings, ModelHost& host, const Pump& pump,
-                const http::Route::Guard& inference, const Warn& warn) {
-  const admin::Context context{settings, host, warn,
-                               std::make_shared<const admin::Gate>(settings.admin, warn)};
+                const http::Route::Guard& inference, std::shared_ptr<const admin::Gate> gate,
+                const Warn& warn) {
+  const admin::Context context{settings, host, warn, std::move(gate)};
   const auto get = [&](std::string path, const std::function<std::string()>& body) {
     router.add({"GET", std::move(path),
                 http::at_once([body](const http::Request&) { return http::Response{200, body()}; }),
@@ -63,7 +62,6 @@ void add_routes(http::Router& router, const Settings& settings, ModelHost& host,
   admin::add_token_route(router, context);
   admin::add_model_routes(router, context);
   admin::add_file_routes(router, context);
-  add_web_ui(router, settings, warn);
   router.explain("/api", error_json);
   router.explain("/admin", error_json);
 }

@@ -1,9 +1,8 @@
 #include "server/ai00/web.hpp"
 
-#include <map>
-
 #include "base/mapped_file.hpp"
 #include "server/admin/unzip.hpp"
+#include "server/content_types.hpp"
 #include "server/paths.hpp"
 
 namespace godwit::server::ai00 {
@@ -12,31 +11,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kSite = "assets/temp";
 constexpr const char* kPlugins = "assets/www/plugins";
-
-const char* content_type_of(const fs::path& file) {
-  static const std::map<std::string, const char*> types{{".html", "text/html; charset=utf-8"},
-                                                        {".htm", "text/html; charset=utf-8"},
-                                                        {".css", "text/css; charset=utf-8"},
-                                                        {".js", "text/javascript; charset=utf-8"},
-                                                        {".mjs", "text/javascript; charset=utf-8"},
-                                                        {".txt", "text/plain; charset=utf-8"},
-                                                        {".md", "text/markdown; charset=utf-8"},
-                                                        {".json", "application/json"},
-                                                        {".map", "application/json"},
-                                                        {".wasm", "application/wasm"},
-                                                        {".svg", "image/svg+xml"},
-                                                        {".png", "image/png"},
-                                                        {".jpg", "image/jpeg"},
-                                                        {".jpeg", "image/jpeg"},
-                                                        {".gif", "image/gif"},
-                                                        {".webp", "image/webp"},
-                                                        {".ico", "image/x-icon"},
-                                                        {".ttf", "font/ttf"},
-                                                        {".woff", "font/woff"},
-                                                        {".woff2", "font/woff2"}};
-  const auto found = types.find(http::lower_case(file.extension().string()));
-  return found == types.end() ? "application/octet-stream" : found->second;
-}
 
 std::string percent_encoded(const std::string& name) {
   constexpr std::string_view kHex = "0123456789ABCDEF";
@@ -69,7 +43,7 @@ http::Response serve_file(const http::Request& request) {
 
 }  // namespace
 
-void add_web_ui(http::Router& router, const Settings& settings, const Warn& warn) {
+bool add_web_ui(http::Router& router, const Settings& settings, const Warn& warn) {
   const auto unpack = [&](const fs::path& archive, const fs::path& folder) {
     try {
       admin::unzip(archive, folder, settings.limits.unzip_bytes);
@@ -79,12 +53,12 @@ void add_web_ui(http::Router& router, const Settings& settings, const Warn& warn
       return false;
     }
   };
-  if (settings.web_archive.empty()) return;
+  if (settings.web_archive.empty()) return false;
   if (is_inside(kSite, settings.web_archive)) {
     throw Error(ErrorCode::InvalidArgument,
                 "web.path lies in assets/temp, which it would replace. Move it to assets/www.");
   }
-  if (!unpack(settings.web_archive, kSite)) return;
+  if (!unpack(settings.web_archive, kSite)) return false;
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(kPlugins, ignored)) {
     const std::string name = entry.path().stem().string();
@@ -93,6 +67,7 @@ void add_web_ui(http::Router& router, const Settings& settings, const Warn& warn
       unpack(entry.path(), fs::path(kSite) / "plugins" / name);
   }
   router.add({.method = "GET", .path = "/*", .handler = http::at_once(serve_file)});
+  return true;
 }
 
 }  // namespace godwit::server::ai00

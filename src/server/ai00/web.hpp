@@ -7,6 +7,7 @@ namespace godwit::server::ai00 {
 
 /// Unpacks the web UI and its plugins into assets/temp, and serves that folder at /. An archive
 /// that cannot be unpacked is left out, with a warning.
-void add_web_ui(http::Router& router, const Settings& settings, const Warn& warn);
+/// Returns whether it serves one.
+bool add_web_ui(http::Router& router, const Settings& settings, const Warn& warn);
 
 }  // namespace godwit::server::ai00

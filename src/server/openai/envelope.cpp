@@ -73,8 +73,10 @@ ChunkWriter::ChunkWriter(Envelope envelope, bool with_usage)
     : envelope_(std::move(envelope)), with_usage_(with_usage) {}
 
 void ChunkWriter::add(std::size_t request, Event event, std::string& out) {
-  if (const auto* outcome = std::get_if<Outcome>(&event)) return add_usage(outcome->usage, usage_);
-  add_to_choice(request, event, out);
+  const auto* outcome = std::get_if<Outcome>(&event);
+  if (outcome == nullptr) return add_to_choice(request, event, out);
+  add_usage(outcome->usage, usage_);
+  timings_ = outcome->timings;
 }
 
 void ChunkWriter::send(std::size_t index, std::string_view content, const JsonText& log_probs,
@@ -87,7 +89,13 @@ void ChunkWriter::send(std::size_t index, std::string_view content, const JsonTe
 }
 
 void ChunkWriter::finish(std::string& out) {
-  if (with_usage_) out += fmt::format("data: {}\n\n", envelope_.wrap({}, usage_));
+  if (with_usage_) {
+    std::string chunk = envelope_.wrap({}, usage_);
+    chunk.pop_back();  // The closing brace.
+    out += fmt::format(R"(data: {},"timings":{{"queued":{},"prompt":{},"generation":{}}}}})"
+                       "\n\n",
+                       chunk, timings_.queued, timings_.prompt, timings_.generation);
+  }
   out += kDone;
 }
 

@@ -1,0 +1,271 @@
+// Loading and unloading a model, through ai00's admin routes.
+
+import { fill, find, iconButton, make, report } from "../common/dom.js";
+import { bytes, facts } from "../common/format.js";
+import { call, get, ServerError } from "./api.js";
+import { refresh, server } from "./server.js";
+
+/**
+ * @typedef {{path: string, name: string, size: number,
+ *            info: ?{version: string, num_layer: number}}} File
+ * @typedef {{path: string, alpha: number}} Lora
+ * @typedef {{path: string, default: boolean, id?: string, name?: ?string}} State
+ */
+
+const signIn = find("sign-in", HTMLFormElement);
+const form = find("load", HTMLFormElement);
+const modelFile = find("model-file", HTMLSelectElement);
+const adapter = find("adapter", HTMLSelectElement);
+const precision = find("precision", HTMLSelectElement);
+const maxBatch = find("max-batch", HTMLInputElement);
+const quantType = find("quant-type", HTMLSelectElement);
+const quant = find("quant", HTMLInputElement);
+const news = find("admin-news", HTMLElement);
+const problem = find("admin-problem", HTMLElement);
+
+/** It is never stored, and ends with the page. */
+let token = "";
+/** @type {File[]} */
+let files = [];
+/** @type {Record<string, any>} The request that would load the served model again. */
+let served = {};
+/** Whether the form holds the user's changes, which are not to be overwritten. */
+let touched = false;
+
+/**
+ * Rows that each name a file, with one more field.
+ * @template {{path: string}} Entry
+ */
+class FileRows {
+  /**
+   * @param {string} id
+   * @param {string} noun
+   * @param {(entry: Entry) => HTMLElement} extra Makes that field, which changes the entry.
+   */
+  constructor(id, noun, extra) {
+    this.element = find(id, HTMLElement);
+    this.noun = noun;
+    this.extra = extra;
+    /** @type {Set<Entry>} */
+    this.entries = new Set();
+  }
+
+  /** @param {Entry[]} entries */
+  set(entries) {
+    this.entries.clear();
+    fill(this.element);
+    for (const entry of entries) this.add({ ...entry });
+  }
+
+  /**
+   * @param {Entry} entry
+   * @returns {HTMLSelectElement}
+   */
+  add(entry) {
+    const choice = make("select", { required: true });
+    offer(
+      choice,
+      files.filter((file) => !file.info),
+      entry.path,
+    );
+    choice.onchange = () =>
+      Object.assign(entry, { path: choice.value, id: undefined, name: undefined });
+    const row = make(
+      "div",
+      {},
+      make("label", { className: "field" }, make("span", {}, `${this.noun} file`), choice),
+      this.extra(entry),
+      iconButton("close", "Remove", () => {
+        touched = true;
+        this.entries.delete(entry);
+        row.remove();
+      }),
+    );
+    this.entries.add(entry);
+    this.element.append(row);
+    return choice;
+  }
+}
+
+/** @type {FileRows<Lora>} */
+const loras = new FileRows("loras", "LoRA", (lora) => {
+  const alpha = make("input", {
+    type: "number",
+    step: "any",
+    required: true,
+    value: String(lora.alpha),
+  });
+  alpha.oninput = () => (lora.alpha = alpha.valueAsNumber);
+  return make("label", { className: "field" }, make("span", {}, "Alpha"), alpha);
+});
+
+/** @type {FileRows<State>} */
+const states = new FileRows("states", "State", (state) => {
+  const box = make("input", { type: "checkbox", checked: state.default });
+  box.oninput = () => (state.default = box.checked);
+  return make("label", { className: "row small" }, box, "Default");
+});
+
+/**
+ * @param {HTMLSelectElement} select
+ * @param {File[]} offered
+ * @param {string} path Chosen, and offered even if it lies in a folder that is not listed.
+ */
+function offer(select, offered, path) {
+  const options = offered.map(({ path: value, name, size, info }) =>
+    make("option", { value }, facts(name, info?.version.replace("V", "RWKV-"), bytes(size))),
+  );
+  const prompt = offered.length > 0 ? "Choose a file" : "The model folder has none";
+  const listed = offered.some((file) => file.path === path);
+  fill(select, !listed && make("option", { value: path }, path || prompt), ...options);
+  select.value = path;
+}
+
+/** @param {string[]} adapters */
+async function fillForm(adapters) {
+  const [listing, info] = await Promise.all([
+    get("api/models/list"),
+    server.model && get("api/models/info"),
+  ]);
+  files = listing;
+  if (touched) return;
+  served = info?.reload ?? served;
+  const choices = [
+    ["Auto", "The fastest"],
+    ["Economical", "The most economical"],
+    ...adapters.map((name, index) => [{ Manual: index }, name]),
+  ];
+  fill(
+    adapter,
+    ...choices.map(([value, name]) =>
+      make("option", { value: JSON.stringify(value) }, String(name)),
+    ),
+  );
+  adapter.value = JSON.stringify(served.adapter ?? "Auto");
+  offer(
+    modelFile,
+    files.filter((file) => file.info),
+    served.model_path ?? "",
+  );
+  precision.value = served.precision ?? "Fp16";
+  maxBatch.value = served.max_batch ?? 8;
+  quantType.value = served.quant_type ?? "None";
+  quant.value = served.quant > 0 && served.quant < layerCount() ? served.quant : "";
+  quant.disabled = quantType.value === "None";
+  loras.set(served.lora ?? []);
+  states.set(served.state ?? []);
+}
+
+/** @returns {number} Of the chosen model, or more than any has. */
+function layerCount() {
+  return files.find((file) => file.path === modelFile.value)?.info?.num_layer ?? 1024;
+}
+
+/** @returns {object} */
+function loadRequest() {
+  return {
+    ...served,
+    model_path: modelFile.value,
+    // Another model may have another vocabulary.
+    tokenizer_path: modelFile.value === served.model_path ? served.tokenizer_path : "",
+    adapter: JSON.parse(adapter.value),
+    precision: precision.value,
+    max_batch: maxBatch.valueAsNumber,
+    quant_type: quantType.value,
+    quant: quantType.value === "None" ? 0 : quant.valueAsNumber || layerCount(),
+    lora: [...loras.entries].map(({ path, alpha }) => ({ path, alpha })),
+    state: [...states.entries],
+  };
+}
+
+function showAccess() {
+  const { admin } = server;
+  find("admin-closed", HTMLElement).hidden = admin !== "closed";
+  find("sign-out", HTMLElement).hidden = !token;
+  find("unload", HTMLButtonElement).disabled = !server.model;
+  form.hidden = !(admin === "open" || (admin === "token" && token));
+  signIn.hidden = admin !== "token" || !form.hidden;
+}
+
+/**
+ * @param {string} path
+ * @param {object} body
+ * @param {{doing: string, done: string}} words
+ */
+async function administer(path, body, { doing, done }) {
+  const fields = find("load-fields", HTMLFieldSetElement);
+  const focused = document.activeElement;
+  report(problem);
+  news.textContent = doing;
+  fields.disabled = true;
+  try {
+    await call(path, { body, key: token });
+    news.textContent = done;
+    touched = false;
+  } catch (error) {
+    news.textContent = "";
+    const expired = token && error instanceof ServerError && error.status === 403;
+    if (expired) token = "";
+    report(problem, expired ? "The sign-in has expired." : error);
+  }
+  fields.disabled = false;
+  if (focused instanceof HTMLElement && document.activeElement === document.body) focused.focus();
+  await refresh();
+  showAccess();
+}
+
+/** @param {Event} event */
+async function load(event) {
+  event.preventDefault();
+  const wanted = states.entries.size;
+  await administer("admin/models/load", loadRequest(), { doing: "Loading…", done: "Loaded." });
+  // As in ai00, a state that cannot be read does not fail the load.
+  if (problem.hidden && server.model && server.model.states.length < wanted)
+    report(problem, "A state could not be used, and was left out. The server's log says why.");
+}
+
+/** @param {Event} event */
+async function exchange(event) {
+  event.preventDefault();
+  const body = {
+    app_id: find("app-id", HTMLInputElement).value,
+    app_secret: find("app-secret", HTMLInputElement).value,
+  };
+  try {
+    ({ token } = await (await call("api/auth/exchange", { body, key: "" })).json());
+    signIn.reset();
+    report(problem);
+    showAccess();
+    modelFile.focus();
+  } catch (error) {
+    const refused = error instanceof ServerError && error.status === 403;
+    report(problem, refused ? "The server knows no app with that id and secret." : error);
+  }
+}
+
+/** @param {string[]} adapters */
+export async function showAdmin(adapters) {
+  showAccess();
+  if (server.admin === "open" || server.admin === "token")
+    await fillForm(adapters).catch((error) => report(problem, error));
+}
+
+export function setUpAdmin() {
+  signIn.onsubmit = exchange;
+  form.oninput = () => {
+    touched = true;
+    quant.disabled = quantType.value === "None";
+  };
+  form.onsubmit = load;
+  /** @type {Record<string, () => void>} */
+  const clicks = {
+    unload: () => administer("admin/models/unload", {}, { doing: "Unloading…", done: "Unloaded." }),
+    "add-lora": () => loras.add({ path: "", alpha: 1 }).focus(),
+    "add-state": () => states.add({ path: "", default: false }).focus(),
+    "sign-out": () => {
+      token = "";
+      showAccess();
+    },
+  };
+  for (const [id, onclick] of Object.entries(clicks)) find(id, HTMLButtonElement).onclick = onclick;
+}
