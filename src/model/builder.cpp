@@ -9,6 +9,9 @@ namespace godwit {
 
 namespace {
 
+/// Of the head and the low-rank factors, which lose too much at 4 bits.
+constexpr Encoding kSideEncoding = Encoding::Int8;
+
 Encoding encoding_of(Scheme scheme, Encoding unquantised) {
   switch (scheme) {
     case Scheme::None: break;
@@ -96,6 +99,13 @@ Norm ModelBuilder::norm(const std::string& name, int size, float epsilon) {
   return {vector(name + ".weight", size), vector(name + ".bias", size), epsilon};
 }
 
+bool ModelBuilder::quantises_every_layer() const {
+  for (int layer = 0; layer < definition_.info.layers; ++layer) {
+    if (options_.quantisation.of_layer(layer) == Scheme::None) return false;
+  }
+  return true;
+}
+
 WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs, int inputs) {
   WeightSpec spec{prefix_ + name + ".weight", use, outputs, inputs, encoding_};
   if (const auto& packed = accept(spec.name, {outputs, inputs}).packed) {
@@ -112,6 +122,8 @@ WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs
     spec.encoding = packed->encoding;
   } else if (!prefix_.empty()) {
     spec.encoding = encoding_of(options_.quantisation.of_layer(emitter_.layer()), encoding_);
+  } else if (use == WeightUse::Matrix && quantises_every_layer()) {
+    spec.encoding = kSideEncoding;
   }
   if (spec.use != WeightUse::SparseMatrix) return declare(std::move(spec));
   std::swap(spec.rows, spec.columns);
@@ -127,7 +139,13 @@ WeightId ModelBuilder::sparse_matrix(const std::string& name, int outputs, int i
 }
 
 WeightId ModelBuilder::factor(const std::string& name, int inputs, int outputs) {
-  return factor_side_by_side(name, inputs, outputs, {});
+  WeightSpec spec{prefix_ + name, WeightUse::Matrix, outputs, inputs, encoding_};
+  if (const auto& packed = accept(spec.name, {inputs, outputs}).packed) {
+    if (packed->transposed) spec.encoding = packed->encoding;
+  } else if (options_.quantisation.of_layer(emitter_.layer()) != Scheme::None) {
+    spec.encoding = kSideEncoding;
+  }
+  return declare(std::move(spec), &TensorView::transposed);
 }
 
 WeightId ModelBuilder::factor_side_by_side(const std::string& name, int inputs, int outputs,

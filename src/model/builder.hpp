@@ -29,11 +29,12 @@ class ModelBuilder {
   /// A vector of the model's width, whose tensor may have just one value for each head.
   WeightId head_vector(const std::string& name, Formula formula);
   Norm norm(const std::string& name, int size, float epsilon);
-  /// A `*.weight` matrix, stored [outputs, inputs]. Within a layer, it is quantised if that is.
+  /// A `*.weight` matrix, stored [outputs, inputs]. Within a layer, it is quantised if that is;
+  /// outside, if they all are.
   WeightId matrix(const std::string& name, int outputs, int inputs);
   /// The same, for inputs that are mostly zero.
   WeightId sparse_matrix(const std::string& name, int outputs, int inputs);
-  /// A low-rank factor, stored [inputs, outputs].
+  /// A low-rank factor, stored [inputs, outputs]. It is Int8 in a quantised layer.
   WeightId factor(const std::string& name, int inputs, int outputs);
   /// One of the factors in a tensor [inputs, count * outputs].
   WeightId factor_side_by_side(const std::string& name, int inputs, int outputs, Part part);
@@ -62,6 +63,7 @@ class ModelBuilder {
  private:
   const Checkpoint::Tensor& accept(const std::string& name, const Shape& shape);
   WeightId declare(WeightSpec spec, std::function<TensorView(const TensorView&)> prepare = {});
+  [[nodiscard]] bool quantises_every_layer() const;
   WeightId large(const std::string& name, WeightUse use, int outputs, int inputs);
   WeightId repeated(const std::string& name, int size, int repeats, Formula formula);
 

@@ -18,9 +18,11 @@ constexpr OwnFormat kFormat{"model", 1};
 /// Its value is as in "NF4 128 384 columns": the encoding, the matrix's shape, and what is packed.
 std::string packing_key(const std::string& tensor) { return "godwit.packed." + tensor; }
 
-std::string describe_packing(const WeightSpec& spec, const Shape& shape) {
+std::string describe_packing(const WeightSpec& spec, const WeightSource& source,
+                             const Shape& shape) {
+  // All that prepares a packed weight is to transpose it.
   return fmt::format("{} {} {} {}", name_of(spec.encoding), shape[0], shape[1],
-                     spec.use == WeightUse::SparseMatrix ? "columns" : "rows");
+                     source.prepare ? "columns" : "rows");
 }
 
 Checkpoint::Tensor read_packed(const std::shared_ptr<const OwnFile>& file,
@@ -82,7 +84,7 @@ void save_model(const Checkpoint& checkpoint, const std::filesystem::path& path,
     if (is_packed(spec.encoding)) {
       tensors.push_back(stream_packed(encoder, source, spec));
       metadata[packing_key(source.tensor)] =
-          describe_packing(spec, checkpoint.at(source.tensor).shape);
+          describe_packing(spec, source, checkpoint.at(source.tensor).shape);
     } else {
       add_plain(source.tensor, spec.encoding == Encoding::F16 ? DType::F16 : DType::F32);
     }

@@ -26,7 +26,7 @@ Tensor derived(const Tensor& from, const Shape& shape, std::int64_t first, Funct
           }};
 }
 
-/// Only low-rank factors and states are stored transposed, and neither is run packed.
+/// Only low-rank factors and states are stored transposed, and their blocks are not kept.
 Tensor transposed(const Tensor& from) {
   Shape shape = from.shape;
   std::iter_swap(shape.rbegin(), shape.rbegin() + 1);

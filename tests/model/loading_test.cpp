@@ -157,9 +157,9 @@ TEST(Fit, AModelTooLargeIsRefusedBeforeAnythingIsAllocated) {
   EXPECT_TRUE(fails_with(loading(1'000'000'000, {}), ErrorCode::OutOfMemory,
                          {"3.1 GB of weights", "1.0 GB is free", "smaller model"}));
   EXPECT_TRUE(fails_with(loading(2'500'000'000, {}), ErrorCode::OutOfMemory,
-                         {"would fit with --quant all (2.2 GB)"}));
+                         {"would fit with --quant all (2.0 GB)"}));
   EXPECT_TRUE(
-      fails_with(loading(1'700'000'000, {}), ErrorCode::OutOfMemory, {"--quant-nf4 all (1.6 GB)"}));
+      fails_with(loading(1'700'000'000, {}), ErrorCode::OutOfMemory, {"--quant-nf4 all (1.4 GB)"}));
   EXPECT_TRUE(fails_with(
       [&] {
         return load_model(checkpoint,

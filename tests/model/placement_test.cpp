@@ -24,8 +24,23 @@ TEST(Quantising, TakesTheLargeMatricesOfTheChosenLayers) {
     if (is_packed(spec.encoding))
       ++counts[spec.name.substr(0, 9) + std::string(name_of(spec.encoding))];
   }
-  EXPECT_EQ(counts, (std::map<std::string, int>{
-                        {"blocks.0.SF4", 8}, {"blocks.1.NF4", 8}, {"blocks.2.Int8", 8}}));
+  // Two low-rank factors in each layer are whole tensors.
+  EXPECT_EQ(counts, (std::map<std::string, int>{{"blocks.0.SF4", 8},
+                                                {"blocks.0.Int8", 2},
+                                                {"blocks.1.NF4", 8},
+                                                {"blocks.1.Int8", 2},
+                                                {"blocks.2.Int8", 10}}));
+}
+
+TEST(Quantising, EveryLayerTakesTheHeadAndAllFactorsToInt8) {
+  const Checkpoint checkpoint = checkpoint_of(reference::random_rwkv7(kSizes, 1));
+  for (const WeightSpec& spec :
+       define_model(checkpoint, {.quantisation = {.nf4 = kSizes.layers}}).program.weights) {
+    if (spec.use == WeightUse::Vector) continue;
+    const bool large = spec.name.starts_with("blocks.") && spec.name.ends_with(".weight");
+    const Encoding other = spec.use == WeightUse::Table ? Encoding::F16 : Encoding::Int8;
+    EXPECT_EQ(spec.encoding, large ? Encoding::NF4 : other) << spec.name;
+  }
 }
 
 TEST(Quantising, KeepsItsSizeAndItsErrorAtAnyScale) {
@@ -52,9 +67,9 @@ reference::Tensors dequantised(reference::Tensors tensors, const Program& progra
   for (const WeightSpec& spec : program.weights) {
     if (!is_packed(spec.encoding)) continue;
     std::vector<double>& values = tensors.at(spec.name).values;
+    const bool by_columns = spec.use == WeightUse::SparseMatrix || !spec.name.ends_with(".weight");
     const auto at = [&](int row, int i) -> double& {
-      return values[spec.use == WeightUse::SparseMatrix ? i * spec.rows + row
-                                                        : row * spec.columns + i];
+      return values[by_columns ? i * spec.rows + row : row * spec.columns + i];
     };
     std::vector<float> floats(spec.columns);
     std::vector<std::byte> packed(row_bytes(spec.encoding, spec.columns));
@@ -74,7 +89,7 @@ TEST_P(Placement, AQuantisedModelIsTheModelOfItsDecodedWeights) {
     const reference::Tensors tensors = reference::random_model(version, kSizes, 1);
     for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
       const LoadedModel model = load_model(checkpoint_of(tensors), device(),
-                                           {.precision = precision, .quantisation = {3, 2, 1}});
+                                           {.precision = precision, .quantisation = {4, 2, 1}});
       const Expected expected = Expected::from_reference(
           dequantised(tensors, model.definition.program), random_tokens(60, kSizes.vocab, 1));
       expect_agreement(model, expected, Tolerance::of(precision), {1, 7, 256});
