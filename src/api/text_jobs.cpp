@@ -11,6 +11,8 @@ namespace {
 
 Request request_for(const TextTask& task, const std::optional<State<ModelState>>& state) {
   const TextSettings& settings = task.settings;
+  if (settings.grammar && settings.constraint)
+    fail(ErrorCode::InvalidArgument, "a task has both a grammar and a constraint. Give one.");
   Request request{.sampling = settings.sampling,
                   .max_tokens = settings.max_tokens,
                   .stop = settings.stop,
@@ -66,6 +68,8 @@ Async generate_text(const In<TextTask>& task, const ModelAccessor<Engine>& engin
   std::optional<Request> catch_up;
   if (const auto* given = std::get_if<Turn>(&task.value.input))
     catch_up = turn.emplace(*given, request, cancel).catch_up();
+  if (const std::optional<Grammar>& grammar = task.value.settings.grammar)
+    constrain(request, engine.submit([](Engine& lent) { return lent.model(); }), *grammar);
 
   for (int left = catch_up ? 2 : 1; left > 0; --left) {
     Generation generation = submit(engine, devices, left == 2 ? *catch_up : request);

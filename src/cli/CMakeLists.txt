@@ -5,6 +5,7 @@ find_library(LIBEDIT_LIBRARY edit REQUIRED)
 
 godwit_layer(cli USES api server SOURCES
   arguments.cpp
+  batch.cpp
   bench.cpp
   chat.cpp
   chat_input.cpp
@@ -14,8 +15,10 @@ godwit_layer(cli USES api server SOURCES
   dump.cpp
   eval.cpp
   generate.cpp
+  grammar_flags.cpp
   inspect.cpp
   json_file.cpp
+  limit_flags.cpp
   line_editor.cpp
   loading.cpp
   logits.cpp

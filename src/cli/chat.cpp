@@ -7,6 +7,7 @@
 #include "cli/chat_input.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/grammar_flags.hpp"
 #include "cli/model_flags.hpp"
 #include "cli/prompt_file.hpp"
 #include "cli/sampling_flags.hpp"
@@ -30,6 +31,7 @@ end a line with \, or put them between """ and """.)";
 struct ChatFlags {
   ModelFlags model;
   SamplingFlags sampling{.max_tokens = 4096, .sampling = {.penalties = {.decay = 0.996F}}};
+  GrammarFlags grammar;
   std::string system;
   std::string prompt_file;
   Reasoning reasoning = Reasoning::Off;
@@ -193,8 +195,11 @@ class ChatSession {
 void chat(const ChatFlags& flags) {
   const auto prompt_file = flags.prompt_file.empty() ? nullptr : open_input(flags.prompt_file);
   if (prompt_file) read_prompt_file(*prompt_file, {});  // A fault shows before the slow load.
+  const std::optional<Grammar> grammar = flags.grammar.chosen();
   const std::shared_ptr<Device> device = choose_device(flags.model);
   const Model model = load_for_text(open_source(flags.model), device, flags.model);
+
+  if (grammar) make_constraint(model, *grammar);  // A fault shows before anything is typed.
 
   ChatTemplate format = model.chat_template();
   if (flags.reasoning != Reasoning::Off && !format.reasons) {
@@ -215,6 +220,7 @@ void chat(const ChatFlags& flags) {
   const jobs::TextSettings settings{.sampling = flags.sampling.chosen(penalty),
                                     .max_tokens = flags.sampling.max_tokens,
                                     .stop = flags.sampling.stop,
+                                    .grammar = grammar,
                                     .format = format,
                                     .reasoning = flags.reasoning};
   ChatSession(model, settings, std::move(opening)).run();
@@ -240,6 +246,7 @@ void add_chat(Command program) {
       .shows_default("off");
   add_template_flag(command, flags.model);
   add_sampling_flags(command, flags.sampling);
+  add_grammar_flags(command, flags.grammar);
   add_model_flags(command, flags.model);
 }
 

@@ -8,6 +8,7 @@ namespace godwit::cli {
 
 void add_generate(Command program);
 void add_chat(Command program);
+void add_batch(Command program);
 void add_serve(Command program);
 void add_bench(Command program);
 void add_eval(Command program);

@@ -49,6 +49,11 @@ void note(const std::string& line) {
   remark(line + '\n');
 }
 
+void show_status(const std::string& line) {
+  remark("\r" + line.substr(0, terminal_columns() - 1) + "\x1b[K");
+  bar_shown = true;
+}
+
 bool takes_escapes(StandardStream stream) {
   return is_terminal(stream) && environment("TERM") != "dumb";
 }
@@ -83,8 +88,7 @@ void ProgressBar::update(std::uint64_t done, std::uint64_t total) {
       fmt::format("{} [{:{}}] {:3.0f}%  {} of {}", label_,
                   std::string(static_cast<std::size_t>(share * kWidth), '='), kWidth, share * 100,
                   format_bytes(done), format_bytes(total));
-  remark("\r" + line.substr(0, terminal_columns() - 1) + "\x1b[K");
-  bar_shown = true;
+  show_status(line);
 }
 
 }  // namespace godwit::cli

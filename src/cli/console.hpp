@@ -22,6 +22,8 @@ void print_table(const std::vector<std::vector<std::string>>& rows);
 void remark(std::string_view text);
 /// A line on standard error, in place of any progress bar.
 void note(const std::string& line);
+/// A line on standard error, a terminal, that lasts until the next status or note.
+void show_status(const std::string& line);
 
 /// Whether it is a terminal that understands escape sequences.
 bool takes_escapes(StandardStream stream);

@@ -1,6 +1,7 @@
 #include "base/system.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/grammar_flags.hpp"
 #include "cli/model_flags.hpp"
 #include "cli/sampling_flags.hpp"
 #include "godwit/engine.hpp"
@@ -15,6 +16,7 @@ struct GenerateFlags {
   std::string prompt;
   std::string prompt_file;
   SamplingFlags sampling;
+  GrammarFlags grammar;
   std::string save_state;
 };
 
@@ -44,6 +46,7 @@ void generate(const GenerateFlags& flags) {
   const std::string text = flags.prompt_file.empty()
                                ? flags.prompt
                                : decode_text_file(open_input(flags.prompt_file)->read_all().text());
+  const std::optional<Grammar> grammar = flags.grammar.chosen();
   const Model model = load_stateless(flags, std::move(device));
   Request request{.prompt = text,
                   .sampling = flags.sampling.chosen(),
@@ -51,6 +54,7 @@ void generate(const GenerateFlags& flags) {
                   .stop = flags.sampling.stop,
                   .keep_state = !flags.save_state.empty(),
                   .use_cache = false};
+  if (grammar) constrain(request, model, *grammar);
   if (!flags.model.state.empty()) {
     request.state = model.load_state(flags.model.state);
     note("State:  " + flags.model.state.string());
@@ -67,6 +71,8 @@ void generate(const GenerateFlags& flags) {
   result.check();
   if (request.keep_state) model.save_state(*result.answers.front().end->state, flags.save_state);
   note("\n\n" + describe(result.outcome));
+  if (grammar && result.outcome.reason == FinishReason::Length)
+    note("The answer was cut off before its grammar ended. -n allows more tokens.");
 }
 
 }  // namespace
@@ -78,6 +84,7 @@ void add_generate(Command program) {
   prompt.text("-p,--prompt", flags.prompt, "The text to continue");
   prompt.name("-f,--file", flags.prompt_file, "A file that holds it; - is standard input");
   add_sampling_flags(command, flags.sampling);
+  add_grammar_flags(command, flags.grammar);
   add_save_state(command, flags.save_state);
   add_model_flags(command, flags.model);
 }

@@ -11,6 +11,7 @@ namespace {
 void add_commands(Command program) {
   add_generate(program);
   add_chat(program);
+  add_batch(program);
   add_serve(program);
   add_bench(program);
   add_eval(program);

@@ -6,9 +6,11 @@
 #include "base/system.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
+#include "cli/limit_flags.hpp"
 #include "cli/model_flags.hpp"
 #include "model/random_checkpoint.hpp"
 #include "server/http/network.hpp"
+#include "server/model_files.hpp"
 #include "server/server.hpp"
 
 namespace godwit::cli {
@@ -25,10 +27,12 @@ struct ServeFlags {
 void apply_config(Command command, ServeFlags& flags) {
   flags.settings = server::read_config(flags.config, note);
   server::ModelSettings& model = flags.settings.model;
-  // Each of these kinds replaces the file's as a whole.
-  if (command.given("--lora")) model.options.loras.clear();
+  // Each of these kinds replaces the file's as a whole. A saved model has both in it already.
+  const bool saved = server::is_saved_model(flags.model.name);
+  if (saved || command.given("--lora")) model.options.loras.clear();
   if (command.given("--api-key")) flags.settings.listen.api_keys.clear();
-  if (command.given("--quant") || command.given("--quant-nf4") || command.given("--quant-sf4"))
+  if (saved || command.given("--quant") || command.given("--quant-nf4") ||
+      command.given("--quant-sf4"))
     model.options.quantisation = {};
   static_cast<ModelOptions&>(flags.model) = model.options;
   flags.model.name = model.name;
@@ -100,23 +104,6 @@ void add_listen_flags(Command command, server::Settings& settings) {
   key.shows_default("").needs(certificate);
 }
 
-void add_limit_flags(Command command, server::Limits& limits) {
-  const auto seconds = [&](const char* name, double& target, const char* help) {
-    command.number(name, target, help, 0.001, 1e9);
-  };
-  command.number("--max-body-bytes", limits.http.body_bytes, "Of a request's body", 1);
-  command.number("--max-connections", limits.http.connections, "Open at one time", 1);
-  command.number("--max-json-depth", limits.json_depth, "Of a body's nesting", 1, 1024);
-  command.number("--max-answers", limits.answers, "In one call: n times the prompts", 1);
-  command.number("--max-inputs", limits.inputs, "In one call: texts to embed or rank", 1);
-  command.number("--max-tokens", limits.max_tokens, "In one answer", 1);
-  command.number("--max-prompt-tokens", limits.prompt_tokens, "In one prompt", 1);
-  command.number("--response-store-bytes", limits.response_bytes, "For previous_response_id", 0);
-  seconds("--idle-timeout", limits.http.idle_seconds, "Seconds for a client to send or to read");
-  seconds("--request-timeout", limits.request_seconds, "Seconds for a call to be answered");
-  seconds("--drain-timeout", limits.http.drain_seconds, "Seconds for calls to end after SIGTERM");
-}
-
 }  // namespace
 
 void add_serve(Command program) {
@@ -130,7 +117,7 @@ void add_serve(Command program) {
   command.number("--max-queue", flags->settings.model.engine.max_queue,
                  "Requests that may wait for room in the batch", 1);
   add_template_flag(command, flags->model);
-  add_limit_flags(command, flags->settings.limits);
+  add_server_limit_flags(command, flags->settings.limits);
 }
 
 }  // namespace godwit::cli

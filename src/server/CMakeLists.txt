@@ -30,6 +30,11 @@ godwit_layer(server USES api http SOURCES
   ai00/vectors.cpp
   ai00/web.cpp
   api_keys.cpp
+  batch/input.cpp
+  batch/journal.cpp
+  batch/record.cpp
+  batch/runner.cpp
+  call_limits.cpp
   config.cpp
   config_schema.cpp
   config_toml.cpp

@@ -77,10 +77,7 @@ constexpr Key kTokenizerKeys[] = {
     {"path", Kind::Text, R"("assets/tokenizer/rwkv_vocab_v20230424.json")"}};
 
 constexpr Key kGrammarKeys[] = {
-    {.name = "enable_bytes_cache",
-     .kind = Kind::Flag,
-     .fallback = "true",
-     .unused = "grammars need no such setting"},
+    {"enable_bytes_cache", Kind::Flag, "true"},
     {"start_nonterminal", Kind::Text, R"("start")"},
 };
 constexpr Key kGrammar{

@@ -92,7 +92,8 @@ class Document {
   static constexpr std::size_t kMostParts = 1 << 20;  ///< Keys, strings, arrays and objects.
 
   /// Throws an http::Refusal with 400 if it is malformed, nested too deeply or repeats a key.
-  Document(std::string_view text, std::int64_t most_depth);
+  /// The message calls it `name`.
+  Document(std::string_view text, std::int64_t most_depth, std::string_view name = "the body");
 
   [[nodiscard]] Field root() const;
 

@@ -11,15 +11,15 @@
 namespace godwit::server {
 namespace {
 
-[[noreturn]] void refuse(const std::string& complaint) {
-  throw http::Refusal(400, "the body " + complaint, {}, "invalid_json");
-}
-
 /// Builds a value within limits. The library's own builder has none, and takes quadratic time over
 /// the members of an object that keeps their order.
 class Builder final : public nlohmann::json_sax<Json> {
  public:
-  explicit Builder(std::int64_t most_depth) : most_depth_(most_depth) {}
+  Builder(std::int64_t most_depth, std::string_view name) : most_depth_(most_depth), name_(name) {}
+
+  [[noreturn]] void refuse(std::string_view complaint) const {
+    throw http::Refusal(400, fmt::format("{} {}", name_, complaint), {}, "invalid_json");
+  }
 
   Json take() { return std::move(root_); }
 
@@ -101,6 +101,7 @@ class Builder final : public nlohmann::json_sax<Json> {
   }
 
   std::int64_t most_depth_;
+  std::string_view name_;
   std::size_t parts_ = 0, values_ = 0;
   std::vector<Level> levels_;
   Json root_;
@@ -108,15 +109,17 @@ class Builder final : public nlohmann::json_sax<Json> {
 
 }  // namespace
 
-Document::Document(std::string_view text, std::int64_t most_depth) {
-  if (text.empty()) refuse("is empty. Send a JSON object.");
+Document::Document(std::string_view text, std::int64_t most_depth, std::string_view name) {
+  Builder builder(most_depth, name);
+  if (text.empty()) builder.refuse("is empty. Send a JSON object.");
   // Windows PowerShell saves files as UTF-16.
   const bool utf16 = text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");
   const std::string decoded = utf16 ? decode_text_file(text) : "";
-  Builder builder(most_depth);
   Json::sax_parse(utf16 ? decoded : text, &builder);
   value_ = std::make_shared<const Json>(builder.take());
-  if (!value_->is_object()) root().expected("a JSON object");
+  if (!value_->is_object())
+    builder.refuse(
+        fmt::format("must be a JSON object, but is of the type {}.", value_->type_name()));
 }
 
 Field Document::root() const { return {value_.get(), ""}; }

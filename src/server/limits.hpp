@@ -8,6 +8,7 @@ namespace godwit::server {
 struct Limits {
   /// In one call, with the alternatives. A response holds them all in memory.
   static constexpr std::int64_t kLogProbs = 1 << 23;
+  static constexpr std::int64_t kEchoedBytes = 64 << 20;  ///< In one call, over all its choices.
 
   http::Limits http;
   int json_depth = 64;

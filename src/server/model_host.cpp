@@ -18,6 +18,7 @@ namespace godwit::server {
 namespace {
 
 constexpr const char* kLoading = "the model is still loading. Try again shortly.";
+constexpr std::chrono::milliseconds kPollTime(5);
 
 /// An engine sizes itself by the memory that is free when it starts, and then holds it. So while
 /// two models are loaded, they run on engines that take little.
@@ -131,6 +132,7 @@ void ModelHost::unload(Done done) {
       [this] {
         explain_absence("no model is loaded. Load one through /admin/models/load.");
         publish(nullptr);
+        drain();
       },
       std::move(done));
 }
@@ -151,8 +153,11 @@ void ModelHost::enqueue(std::function<void()> change, Done done) {
 
 void ModelHost::work() {
   while (true) {
+    free_drained();
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return stopping_ || !changes_.empty(); });
+    const auto has_news = [this] { return stopping_ || !changes_.empty(); };
+    if (retired_.empty()) changed_.wait(lock, has_news);
+    if (!changed_.wait_for(lock, kPollTime, has_news)) continue;
     if (stopping_) return;
     const std::function<void()> change = std::move(changes_.front());
     changes_.pop_front();
@@ -185,9 +190,11 @@ void ModelHost::change_to(const ModelSettings& settings) {
   const std::shared_ptr<StateTable> old_states = peek()->states();
   try {
     try_resizing(modest(old.engine));
+    drain();
     if (!try_beside(settings)) return;
     log_("The two models do not fit in memory together, so the old one goes first.");
     publish(nullptr);
+    drain();
     serve(read(settings), settings.engine);
   } catch (...) {
     if (peek()) {
@@ -223,6 +230,7 @@ void ModelHost::try_resizing(const EngineOptions& engine) {
 
 void ModelHost::serve(const Loaded& loaded, const EngineOptions& engine) {
   publish(std::make_shared<ServedModel>(loaded.settings, loaded.model, loaded.states, engine));
+  drain();
   const Model& model = loaded.model;
   log_(fmt::format("Serving {} (RWKV-{}) on {} ({}){}.", model.name(), model.info().version,
                    model.device().name, model.device().id,
@@ -230,11 +238,19 @@ void ModelHost::serve(const Loaded& loaded, const EngineOptions& engine) {
 }
 
 void ModelHost::publish(std::shared_ptr<ServedModel> next) {
-  std::unique_lock lock(mutex_);
-  std::shared_ptr<ServedModel> old = std::exchange(served_, std::move(next));
-  // Outlasting the requests also keeps the engine's slow end off the threads that serve them.
-  while (old.use_count() > 1 && !stopping_) changed_.wait_for(lock, std::chrono::milliseconds(5));
-  lock.unlock();
+  const std::lock_guard lock(mutex_);
+  if (auto old = std::exchange(served_, std::move(next))) retired_.push_back(std::move(old));
+}
+
+void ModelHost::drain() {
+  for (free_drained(); !retired_.empty(); free_drained()) {
+    std::unique_lock lock(mutex_);
+    if (changed_.wait_for(lock, kPollTime, [this] { return stopping_; })) return;
+  }
+}
+
+void ModelHost::free_drained() {
+  std::erase_if(retired_, [](const auto& model) { return model.use_count() == 1; });
 }
 
 void ModelHost::explain_absence(std::string reason) {

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "godwit/engine.hpp"
 #include "server/config.hpp"
@@ -73,8 +74,13 @@ class ModelHost {
   std::optional<Error> try_beside(const ModelSettings& settings);
   void try_resizing(const EngineOptions& engine);
   void serve(const Loaded& loaded, const EngineOptions& engine);
-  /// Returns once the last request of the model that `next` replaces has ended.
+  /// What `next` replaces is retired: it takes no new request.
   void publish(std::shared_ptr<ServedModel> next);
+  /// Returns once the last request of every retired model has ended.
+  void drain();
+  /// Frees the retired models that have no request. Done here, an engine's slow end stays off the
+  /// threads that serve requests.
+  void free_drained();
   void explain_absence(std::string reason);
 
   Limits limits_;
@@ -85,6 +91,7 @@ class ModelHost {
   std::string absence_ = "no model is loaded";  ///< Why `served_` is null.
   std::deque<std::function<void()>> changes_;
   bool stopping_ = false;
+  std::vector<std::shared_ptr<ServedModel>> retired_;  ///< The host's thread alone uses these.
   std::thread thread_;
 };
 

@@ -8,6 +8,7 @@
 
 #include <fmt/core.h>
 
+#include "server/call_limits.hpp"
 #include "server/metrics.hpp"
 #include "server/model_host.hpp"
 
@@ -24,59 +25,24 @@ struct Source {
   std::vector<Clock::time_point> last_tokens;  ///< Of each answer; zero until its first.
 };
 
-void check_limits(const std::vector<Request>& requests, const Limits& limits) {
-  std::int64_t answers = 0, inputs = 0;
-  for (const Request& request : requests) {
-    if (request.embedding || !request.candidates.empty()) {
-      inputs += std::max<std::int64_t>(std::ssize(request.candidates), 1);
-      continue;
-    }
-    answers += request.n;
-    if (request.max_tokens > limits.max_tokens) {
-      throw Refusal(400,
-                    fmt::format("an answer may have at most {} tokens (--max-tokens), not {}.",
-                                limits.max_tokens, request.max_tokens),
-                    "max_tokens", "invalid_value");
-    }
-  }
-  if (answers > limits.answers) {
-    throw Refusal(400,
-                  fmt::format("a call may ask for at most {} answers (--max-answers), not {}.",
-                              limits.answers, answers),
-                  "n", "invalid_value");
-  }
-  if (inputs > limits.inputs) {
-    throw Refusal(400, fmt::format("a call may have at most {} inputs (--max-inputs), not {}.",
-                                   limits.inputs, inputs));
-  }
-}
-
 std::vector<Source> submit(ServedModel& served, const std::vector<Request>& requests,
                            const Limits& limits) {
-  check_limits(requests, limits);
+  const auto submit_one = [&](const Request& request) {
+    try {
+      return served.submit(request);
+    } catch (const Error& error) {
+      const int queue = served.settings().engine.max_queue;
+      if (error.code() != ErrorCode::Busy || std::ssize(requests) <= std::max(queue, 2)) throw;
+      // Trying again might never help.
+      throw Refusal(400, fmt::format("the call has {} inputs, and only {} may wait (--max-queue).",
+                                     requests.size(), queue));
+    }
+  };
+  const Clock::time_point now = Clock::now();
   std::vector<Source> sources;
-  std::int64_t log_probs = 0;
-  for (const Request& request : requests) {
-    const Clock::time_point now = Clock::now();
-    sources.push_back({served.submit(request), now});
-    sources.back().last_tokens.resize(request.n);
-    const std::int64_t length = std::ssize(sources.back().generation.prompt_tokens());
-    if (length > limits.prompt_tokens) {
-      throw Refusal(
-          400,
-          fmt::format("a prompt may have at most {} tokens (--max-prompt-tokens), not {}.",
-                      limits.prompt_tokens, length),
-          {}, "context_length_exceeded");
-    }
-    if (!request.log_probs) continue;
-    const std::int64_t listed = request.max_tokens + (request.score_prompt ? length : 0);
-    if ((log_probs += listed * request.n * (*request.log_probs + 1)) > Limits::kLogProbs) {
-      throw Refusal(400,
-                    fmt::format("the call could give more than {} log-probabilities. Ask for fewer "
-                                "tokens, answers or alternatives.",
-                                Limits::kLogProbs),
-                    "logprobs", "invalid_value");
-    }
+  for (Generation& generation : submit_call(served.model(), requests, limits, submit_one)) {
+    const int answers = requests[sources.size()].n;
+    sources.push_back({std::move(generation), now, std::vector<Clock::time_point>(answers)});
   }
   return sources;
 }
@@ -179,7 +145,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
   void take_events(std::size_t index, std::string& out) {
     Source& source = sources_[index];
     const Clock::time_point now = Clock::now();
-    for (int taken = 0; taken < kMostEventsAtOnce; ++taken) {
+    for (int taken = 0; taken < kMostEventsAtOnce && out.size() < kMostBytesAtOnce; ++taken) {
       std::optional<Event> event = source.generation.poll();
       if (!event) break;
       const bool last = std::holds_alternative<Outcome>(*event);

@@ -100,6 +100,13 @@ Server::Server(Settings settings, const ModelHost::Log& log, ModelHost::Done loa
       url.find("//127.") != std::string::npos || url.find("[::1]") != std::string::npos;
   if (!is_local && parts_->settings.listen.api_keys.empty())
     log("Anyone who can reach this address can use the model. Add --api-key to prevent that.");
+  if (const ListenSettings& listen = parts_->settings.listen;
+      listen.tls && listen.private_key == ListenSettings().private_key) {
+    log(
+        fmt::format("The private key is {}. ai00 comes with a published one of that name, which "
+                    "protects nothing. Name your own with listen.private_key.",
+                    listen.private_key.string()));
+  }
   parts_->host.load(parts_->settings.model, std::move(loaded));
 }
 

@@ -36,6 +36,20 @@ class TextJobsTest : public testing::Test {
   TextJobs text = text_jobs(Engine(demo(), kNoCache), {.buffered_items = 4});
 };
 
+TEST_F(TextJobsTest, AGrammarHoldsEveryKindOfTask) {
+  TextSettings settings = kGreedy;
+  settings.grammar = Grammar::regex("x{3}");
+  const Conversation conversation;
+  EXPECT_EQ(run("A computer is", settings).get(), "xxx");
+  EXPECT_EQ(run(Messages{{Role::User, "Why?"}}, settings).get(), "xxx");
+  for (int turn = 0; turn < 2; ++turn)
+    EXPECT_EQ(run(conversation.say("Why?"), settings).get(), "xxx");
+
+  settings.grammar = Grammar::regex("(");
+  EXPECT_EQ(run(conversation.say("How?"), settings).outcome().reason, FinishReason::Error);
+  EXPECT_EQ(conversation.messages().size(), 4U);
+}
+
 TEST_F(TextJobsTest, APromptIsContinuedAndTheEndCarriesReasonUsageAndTimings) {
   auto result = run("A computer is");
   EXPECT_EQ(result.get(), " a machine for performin");

@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from tensors import write_random_model
 
 jsonschema = pytest.importorskip("jsonschema")
 
@@ -46,3 +47,26 @@ def test_a_damaged_instance_passes_only_if_it_is_still_valid(start_probe, cases)
                 validator(case.schema).validate(json.loads(text))
                 passed += 1
     assert passed > 1000
+
+
+def test_a_random_models_answers_finish_and_are_valid(godwit, tmp_path, cases):
+    def line(seed, case):
+        body = {
+            "messages": [{"role": "user", "content": "Go"}],
+            "response_format": {"type": "json_schema", "json_schema": {"schema": case.schema}},
+            "seed": seed,
+            "max_tokens": 1000,
+        }
+        return json.dumps({"custom_id": str(seed), "url": "/v1/chat/completions", "body": body})
+
+    write_random_model(tmp_path / "random.safetensors")
+    lines = "\n".join(line(seed, case) for seed, case in enumerate(cases)).encode()
+    godwit("batch", "-m", "random.safetensors", "-i", "-", "-o", "out.jsonl", input=lines)
+    finished = 0
+    for case, record in zip(cases, (tmp_path / "out.jsonl").read_bytes().splitlines(), strict=True):
+        choice = json.loads(record)["response"]["body"]["choices"][0]
+        if choice["finish_reason"] == "stop":
+            validator(case.schema).validate(json.loads(choice["message"]["content"]))
+            finished += 1
+    print(f"{finished} of {len(cases)} finished")
+    assert finished >= 0.9 * len(cases)

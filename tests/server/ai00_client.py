@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import serving
+from tensors import write_safetensors
 
 ROOT = Path(__file__).resolve().parents[2]
 CONFIG = "assets/configs/Config.toml"
@@ -25,16 +26,6 @@ LOCAL_ADMIN = "[listen]\nforce_pass = true\n"
 def tuned_matrices():
     """For the demo model, as [layer, head, key, value]."""
     return np.random.default_rng(1).normal(size=(4, 4, 64, 64)).astype("<f4")
-
-
-def write_safetensors(path, tensors):
-    header, data = {}, b""
-    for name, values in tensors.items():
-        offsets = [len(data), len(data) + values.nbytes]
-        header[name] = {"dtype": "F32", "shape": values.shape, "data_offsets": offsets}
-        data += values.tobytes()
-    text = json.dumps(header).encode()
-    path.write_bytes(len(text).to_bytes(8, "little") + text + data)
 
 
 def write_zip(path, entries):

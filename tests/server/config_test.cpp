@@ -134,7 +134,6 @@ TEST_F(Config, EveryKeyReachesTheSettings) {
 TEST_F(Config, D14KeysThatDoNothingAreNamed) {
   read(R"(
     model = { max_bacth = 2, stop = ["\n\n"], quant = 4 }
-    bnf.enable_bytes_cache = true
     embed.name = { MultilingualE5Small = {} }
     [lisen]
   )");
@@ -143,8 +142,7 @@ TEST_F(Config, D14KeysThatDoNothingAreNamed) {
       testing::UnorderedElementsAre(
           HasSubstr("\"model.max_bacth\" is unknown, and is ignored. Did you mean max_batch?"),
           HasSubstr("Did you mean listen?"), HasSubstr("model.stop has no effect"),
-          HasSubstr("quant has no effect"), HasSubstr("bnf.enable_bytes_cache has no"),
-          HasSubstr("embed.name has no effect")));
+          HasSubstr("quant has no effect"), HasSubstr("embed.name has no effect")));
 }
 
 TEST_F(Config, D13BadValuesAreRefusedByName) {

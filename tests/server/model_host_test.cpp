@@ -73,6 +73,19 @@ TEST_F(Host, NewRequestsGetTheNewModelWhileTheOldOneDrains) {
   EXPECT_TRUE(gone.expired());
 }
 
+TEST_F(Host, ALoadDoesNotWaitForRequestsOfTheNewModel) {
+  load(demo("a")).get();
+  std::shared_ptr<ServedModel> old = host.current();
+  auto loaded = load(demo("b"));
+  while (served() == "a") std::this_thread::yield();
+  std::shared_ptr<ServedModel> early = host.current();
+  old.reset();
+  loaded.get();
+  EXPECT_NE(host.current(), early);
+  const std::weak_ptr<ServedModel> gone = std::exchange(early, nullptr);
+  while (!gone.expired()) std::this_thread::yield();
+}
+
 TEST_F(Host, TheNewEngineEndsWithItsOwnSizes) {
   load(demo("a")).get();
   ModelSettings next = demo("b");

@@ -138,9 +138,29 @@ def test_d5_a_prompt_whose_first_token_was_a_stop_can_be_repeated(api):
         assert api.text(prompt=prompt, sampler=None, top_p=0.9, max_tokens=1) == "i"
 
 
-def test_d6_a_grammar_is_refused_clearly(api):
-    assert "bnf_schema" in api.complete(bnf_schema="start ::= 'a';").refusal(400)
+def test_d6_a_grammar_holds_from_the_first_token_and_a_bad_one_is_refused(api):
+    grammar = "start ::= 'yes' | 'no';"
+    for path, body in (("/api/oai/completions", {"prompt": PROMPT}), (CHAT, QUESTION)):
+        body = body | {"bnf_schema": grammar, "bias": {"0": 1000, "120": 1000}}
+        choice = api.call(path, body).ok()["choices"][0]
+        assert choice["finish_reason"] == "stop"
+        assert choice.get("message", {"content": choice.get("text")})["content"] in ("yes", "no")
+        assert "".join(contents(api.call(path, body | {"stream": True}).chunks())) in ("yes", "no")
+    refusal = api.complete(bnf_schema="start ::= 'a'\n  | ;").refusal(400)
+    assert "bnf_schema" in refusal and "line 2, column 5" in refusal
     assert api.text(bnf_schema="") == api.text(bnf_schema=None) == ANSWER
+
+
+def test_stop_strings_and_the_token_limit_still_cut_a_grammars_text(api):
+    assert api.text(bnf_schema="start ::= 'a\\n\\nb';") == "a"
+    assert api.text(bnf_schema="start ::= 'abcd';", max_tokens=2) == "ab"
+
+
+@pytest.mark.parametrize("cache", ["true", "false"])
+def test_d14_the_configuration_names_the_first_rule(ai00, cache):
+    api = ai00(DEMO + f"[bnf]\nstart_nonterminal = 'root'\nenable_bytes_cache = {cache}\n")
+    assert api.text(bnf_schema="start ::= 'a'; root ::= 'b' start;") == "ba"
+    assert "root" in api.complete(bnf_schema="start ::= 'a';").refusal(400)
 
 
 def test_d9_a_chat_streams_the_text_of_its_whole_response(api):

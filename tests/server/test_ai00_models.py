@@ -189,3 +189,11 @@ def test_a_saved_model_has_its_lora_once(ai00, site, fixtures):
     assert near(client.state(), merged)
     client.call(LOAD, reload | {"lora": []}).ok()
     assert not near(client.state(), merged)
+    config = (site / "assets/configs/Config.toml").read_text()
+    assert near(ai00(config, "-m", "assets/models/a.prefab").state(), merged)
+
+
+def test_head_unloads_nothing(ai00):
+    server = ai00(DEMO + LOCAL_ADMIN).server
+    assert server.request("HEAD", "/admin/models/unload").status == 405
+    assert server.get("/health").status == 200

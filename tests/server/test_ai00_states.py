@@ -15,8 +15,8 @@ from ai00_client import (
     TUNED_ID,
     near,
     tuned_matrices,
-    write_safetensors,
 )
+from tensors import write_safetensors
 
 NIL = "00000000-0000-0000-0000-000000000000"
 

@@ -97,17 +97,29 @@ def run_tool(module, *args, **options):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_schemathesis_finds_no_fault(serve_demo, tmp_path):
+def run_schemathesis(server, folder, *selection):
     require("schemathesis")
-    server = serve_demo("--max-tokens", 8, "--max-answers", 4)
     checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
     run_tool(
         *("schemathesis.cli", "run", server.url + "/openapi.json", "--checks", checks),
-        *("--max-examples", 30, "--seed", 1, "--suppress-health-check", "all"),
-        *("--exclude-path", "/api/models/state"),  # It never ends.
-        cwd=tmp_path,
+        *("--max-examples", 30, "--seed", 1, "--suppress-health-check", "all", *selection),
+        cwd=folder,
     )
-    assert server.metric("generated_tokens_total") > 100
+
+
+def test_schemathesis_finds_no_fault(serve_demo, tmp_path):
+    server = serve_demo("--max-tokens", 8, "--max-answers", 4)
+    run_schemathesis(server, tmp_path, "--exclude-path", "/api/models/state")  # It never ends.
+    for route in ("completions", "chat/completions"):
+        for base in ("/v1/", "/api/oai/"):
+            assert server.metric(f'http_responses_total{{route="{base}{route}",status="200"}}') > 0
+
+
+def test_schemathesis_finds_no_fault_as_an_administrator(ai00, site):
+    # Those of the models answer 500 for a file that they cannot load, as ai00's do.
+    server = ai00("model.name = 'demo.pth'\nlisten.force_pass = true").server
+    run_schemathesis(server, site, "--include-path-regex", "^/admin/files")
+    assert 'status="401"' not in server.get("/metrics").body.decode()
 
 
 PASSAGES = [

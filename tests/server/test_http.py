@@ -158,6 +158,13 @@ def test_tls(serve_demo, make_certificate):
     server.wait_for_metric("hang_ups_total", 1)
 
 
+def test_d21_the_key_that_ai00_publishes_is_warned_of(ai00, site, make_certificate):
+    (site / "assets/certs").mkdir()
+    for made, name in zip(make_certificate("server"), ("cert.pem", "key.pem"), strict=True):
+        (site / "assets/certs" / name).write_bytes(made.read_bytes())
+    assert "published" in ai00("model.name = 'demo.pth'\nlisten.tls = true").server.log()
+
+
 def test_unusable_tls_files_are_named(godwit, make_certificate):
     (certificate, _), (_, other_key) = make_certificate("a"), make_certificate("b")
     for key in other_key, "absent.key":

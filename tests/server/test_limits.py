@@ -28,11 +28,36 @@ def test_limits_on_a_body(serve_demo):
         (PATH, {"prompt": "a" * 30}, {"prompt": "a" * 31, "stream": True}),
         ("/v1/embeddings", {"input": ["a"] * 2}, {"input": ["a"] * 3}),
         ("/tokenize", {"prompt": "a" * 30}, {"prompt": "a" * 31}),
+        ("/tokenize", {"prompt": "a"}, {"prompt": "a" * 900}),
+        ("/api/oai/completions", {"prompt": "a"}, {"prompt": "a", "max_tokens": 6}),
+        ("/api/oai/chooses", {"choices": ["a" * 15] * 2}, {"choices": ["a" * 16] * 2}),
         ("/detokenize", {"tokens": [1] * 30}, {"tokens": [1] * 31}),
     ]:
         assert (server.post(path, within).status, server.post(path, over).status) == (200, 400)
     unbounded = server.call("/v1/chat/completions", messages=ask("Hi"), temperature=0)
     assert unbounded["usage"]["completion_tokens"] == 5
+
+
+def test_a_small_body_cannot_ask_for_endless_work(demo):
+    tool = {"type": "function", "function": {"name": "a"}}
+    twice = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [tool] * 2}}
+    wordy = {"type": "function", "function": {"name": "a", "description": "a" * 2**20}}
+    chat = "/v1/chat/completions"
+    for path, body, cause in [
+        (PATH, {"prompt": "a" * 600_000, "n": 128, "echo": True}, "echo may repeat"),
+        (PATH, {"prompt": "a" * 5_000_000}, "--max-prompt-tokens"),
+        (chat, {"messages": ask("a" * 5_000_000)}, "--max-prompt-tokens"),
+        (chat, {"messages": ask("a"), "tools": [tool], "tool_choice": twice}, "a second time"),
+        (chat, {"messages": ask("a"), "tools": [tool] * 1025}, "at most 1024"),
+        (chat, {"messages": ask("a"), "tools": [wordy]}, "the limit is"),
+    ]:
+        reply = demo.post(path, body)
+        assert reply.status == 400 and cause in reply.json()["error"]["message"]
+
+
+def test_routes_that_need_no_key_take_no_large_body(demo):
+    assert demo.request("GET", "/health", b" " * 70_000).status == 413
+    assert demo.post("/api/auth/exchange", b"{}".ljust(70_000)).status == 413
 
 
 def test_bodies_in_memory_are_bounded_together(serve_demo):
@@ -56,6 +81,7 @@ def test_full_queue(serve_demo):
     server.wait_for_metric("queued_requests", 1)
     reply = server.post(PATH, {"prompt": "a", "stream": True})
     assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
+    assert server.post(PATH, {"prompt": ["a"] * 3}).status == 400  # It would never fit.
     running.close()
     assert Reply.of(waiting.getresponse()).status == 200
 

@@ -47,6 +47,19 @@ def test_previous_response_resumes_its_state_with_no_cache(serve_demo, stream):
     assert resent["usage"]["input_tokens"] == second["usage"]["input_tokens"]
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_model_that_reasons_resumes_from_before_its_last_reply(serve_demo, stream):
+    server = serve_demo("--host-cache-bytes", 0, "--template", "g1")
+    settings = {"temperature": 0, "max_output_tokens": 8}
+    first = server.call(PATH, input="What is a cat?", stream=stream, **settings)
+    first = first[-1]["response"] if stream else first
+    assert cached(first) == 0 and first["store"]
+    second = server.call(PATH, input="And a dog?", previous_response_id=first["id"], **settings)
+    assert cached(second) == len("User: What is a cat?\n\n")
+    history = [*ask("What is a cat?"), *first["output"], *ask("And a dog?")]
+    assert text_of(server.call(PATH, input=history, **settings)) == text_of(second)
+
+
 def test_instructions_do_not_carry_over(demo):
     first = demo.call(PATH, input="What is a cow?", instructions="Be brief.", **GREEDY)
     second = demo.call(PATH, input="A hen?", previous_response_id=first["id"], **GREEDY)

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "godwit/engine.hpp"
+#include "godwit/grammar.hpp"
 #include "godwit/jobs/conversation.hpp"
 #include "godwit/jobs/inference.hpp"
 
@@ -18,6 +19,7 @@ struct TextSettings {
   int max_tokens = 256;
   std::vector<std::string> stop;
   std::shared_ptr<const Constraint> constraint;
+  std::optional<Grammar> grammar;  ///< In place of `constraint`; see constrain().
   std::optional<int> log_probs;
   std::optional<ChatTemplate> format;
   Reasoning reasoning = Reasoning::Off;

@@ -58,6 +58,7 @@ ModelSettings requested_model(const Settings& settings, const Field& body, const
   }
   // A request has no fields for these, which describe the machine.
   model.options.threads = first.options.threads;
+  model.options.gpu_layers = first.options.gpu_layers;
   model.options.instruction_set = first.options.instruction_set;
   model.options.state_precision = first.options.state_precision;
   const int max_batch = model.engine.max_batch;
@@ -114,11 +115,12 @@ void add_model_routes(http::Router& router, const Context& context) {
                   respond_to(exchange));
       }));
 
-  for (const char* method : {"GET", "POST"}) {
-    router.add(context.route(
-        method, "/admin/models/unload",
-        [&](const http::ExchangePtr& exchange) { host.unload(respond_to(exchange)); }));
-  }
+  const auto unload = [&](const http::ExchangePtr& exchange) {
+    if (exchange->request().is_head) throw http::Refusal(405, "HEAD unloads nothing. Use POST.");
+    host.unload(respond_to(exchange));
+  };
+  for (const char* method : {"GET", "POST"})
+    router.add(context.route(method, "/admin/models/unload", unload));
 
   const auto save_route = [&](const http::Request& request) -> http::Response {
     const Document body = parse_body(request, settings.limits);

@@ -36,7 +36,8 @@ void add_token_route(http::Router& router, const Context& context) {
               .path = "/api/auth/exchange",
               .handler = http::at_once(exchange),
               .guard = refuse_other_origins,
-              .cross_origin = false});
+              .cross_origin = false,
+              .small_body = true});
 }
 
 }  // namespace godwit::server::admin

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "godwit/grammar.hpp"
 #include "server/ai00/call.hpp"
 #include "server/ai00/chat_prompt.hpp"
 #include "server/ai00/sampler.hpp"
@@ -73,11 +74,17 @@ std::vector<std::string> read_stops(const Field& body) {
   return stops;
 }
 
-/// For `bnf_schema`, which starts at call.served->settings().grammar.start_nonterminal.
-std::shared_ptr<const Constraint> read_constraint(const Call& call) {
+void read_grammar(const Call& call, Request& request) {
   const Field schema = call.body["bnf_schema"];
-  if (schema.string_or("").empty()) return nullptr;
-  schema.refuse("is not supported yet. Leave it out");
+  if (schema.string_or("").empty()) return;
+  const GrammarSettings& settings = call.served->settings().grammar;
+  try {
+    constrain(request, call.served->model(),
+              {Grammar::Kind::Kbnf, schema.string(), settings.start_nonterminal,
+               settings.enable_bytes_cache});
+  } catch (const Error& error) {
+    throw http::Refusal(400, fmt::format("bnf_schema is refused. {}", error.what()), "bnf_schema");
+  }
 }
 
 void generate(const Call& call, const Form& form, Conversation conversation) {
@@ -85,13 +92,14 @@ void generate(const Call& call, const Form& form, Conversation conversation) {
   const bool empty_prompt = conversation.prompt.text.empty();
   const bool streams = call.body["stream"].boolean_or(false);
   Request request = call.request_for(std::move(conversation.prompt));
-  request.max_tokens = std::max(call.body["max_tokens"].integer_or(256), 1);
+  const int usual = std::min(256, call.pump.limits().max_tokens);
+  request.max_tokens = std::max(call.body["max_tokens"].integer_or(usual), 1);
   request.stop = read_stops(call.body);
   request.trim = form.is_chat;
   request.sampling = read_sampling(call.body, model.info().vocabulary);
   if (!request.sampling.mirostat)
     request.sampling.penalties.history = model.tokenize(conversation.replies);
-  request.constraint = read_constraint(call);
+  read_grammar(call, request);
 
   const std::string name = call.model_json();
   if (streams) {

@@ -140,6 +140,8 @@ void Connection::admit() {
 void Connection::count_body() {
   const std::size_t size = parser_->body_size();
   if (size < paced_bytes_ + kBodyStride) return;
+  if (route_->small_body || route_->method == "GET")
+    throw Refusal(413, fmt::format("this route takes a body of under {} bytes.", kBodyStride));
   const std::size_t more = size - std::exchange(paced_bytes_, size);
   read_deadline_ = deadline();
   turn_->held += more;

@@ -19,6 +19,7 @@ struct Request {
   Headers headers;     ///< With names in lower case.
   std::string body;
   bool from_loopback = false;
+  bool is_head = false;
 
   /// The first of that name, which is given in lower case.
   [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const;

@@ -21,6 +21,8 @@ struct Route {
   Guard guard;
   bool cross_origin = true;  ///< Whether browsers are told that any page may call it.
   bool quick = false;        ///< The handler never waits, and runs on the connection's thread.
+  /// Anyone may call it, so its body may have only 64 KiB. That holds for every GET too.
+  bool small_body = false;
 };
 
 /// A handler that has its response by the time it returns.

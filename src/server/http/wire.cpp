@@ -36,7 +36,8 @@ struct RequestParser::Parts {
   void copy_head() {
     const auto& message = parser.get();
     request.method = message.method_string();
-    if (request.method == "HEAD") request.method = "GET";
+    request.is_head = request.method == "HEAD";
+    if (request.is_head) request.method = "GET";
     for (const auto& field : message)
       request.headers.emplace_back(lower_case(field.name_string()), field.value());
     request.set_target(message.target());

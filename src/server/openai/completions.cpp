@@ -2,6 +2,9 @@
 #include <limits>
 #include <utility>
 
+#include <fmt/core.h>
+
+#include "server/call_limits.hpp"
 #include "server/openai/call.hpp"
 #include "server/openai/completion_text.hpp"
 #include "server/openai/constraints.hpp"
@@ -117,6 +120,21 @@ void read_best_of(const Field& field, bool streams, const Context& context, Requ
   request.log_probs = request.log_probs.value_or(0);
 }
 
+void check_echo(const Field& echo, const std::vector<Request>& requests, const Layout& layout) {
+  std::size_t bytes = 0;
+  for (const Request& request : requests) {
+    if (const auto* text = std::get_if<std::string>(&request.prompt)) {
+      bytes += text->size();
+    } else {
+      for (const TokenId token : std::get<Tokens>(request.prompt))
+        bytes += layout.spelling.bytes(token).size();
+    }
+  }
+  if (bytes * layout.choices <= Limits::kEchoedBytes) return;
+  echo.refuse(fmt::format("may repeat {} bytes of prompts over all choices", Limits::kEchoedBytes),
+              "invalid_value");
+}
+
 }  // namespace
 
 Call read_completion(const Field& body, const Context& context) {
@@ -146,10 +164,13 @@ Call read_completion(const Field& body, const Context& context) {
        is_null ? std::vector<Prompt>(1) : read_prompts(prompts, context.limits.answers, context)) {
     const auto* text = std::get_if<std::string>(&prompt);
     layout.is_empty.push_back(text ? text->empty() : std::get<Tokens>(prompt).empty());
-    if (text && text->find(Spelling::kEndOfText) != std::string::npos)
+    if (text && text->find(Spelling::kEndOfText) != std::string::npos) {
+      refuse_huge_text(context.model, *text, context.limits);
       prompt = layout.spelling.encode(*text);
+    }
     call.requests.emplace_back(request).prompt = std::move(prompt);
   }
+  if (layout.options.echo) check_echo(body["echo"], call.requests, layout);
 
   Envelope envelope("cmpl-", "text_completion", context.model);
   if (streaming.on) {

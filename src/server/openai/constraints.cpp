@@ -11,6 +11,8 @@ namespace {
 
 using grammar::Tool;
 
+constexpr std::size_t kMostTools = 1024;
+
 /// Chats wrap an object's details in a member named after its type, and responses do not.
 Field details(const Field& object) {
   const Field wrapped = object[object["type"].string()];
@@ -47,17 +49,19 @@ std::vector<Tool> read_tools(const Field& list) {
   if (list.empty()) return tools;
   std::size_t bytes = 0;
   for (const Field& tool : list.items()) {
+    if (tools.size() == kMostTools)
+      list.refuse(fmt::format("may have at most {} items", kMostTools), "invalid_value");
     refuse_unless(tool["type"], "function");
     const Field function = details(tool);
     const Field parameters = function["parameters"];
     tools.push_back(
         {function["name"].string(), function["description"].string_or(""),
          parameters ? dump(parameters.json()) : R"({"type":"object","properties":{}})"});
-    bytes += tools.back().parameters.size();
+    bytes +=
+        tools.back().name.size() + tools.back().description.size() + tools.back().parameters.size();
   }
   if (bytes > grammar::kMostSourceBytes) {
-    list.refuse(fmt::format("has {} bytes of schemas, and the limit is {}", bytes,
-                            grammar::kMostSourceBytes),
+    list.refuse(fmt::format("has {} bytes, and the limit is {}", bytes, grammar::kMostSourceBytes),
                 "invalid_value");
   }
   return tools;
@@ -81,8 +85,12 @@ void read_choice(const Field& choice, const std::vector<Tool>& tools,
     reply.must_call = mode == 2;
   } else if (choice["type"].string() == "allowed_tools") {
     const Field allowed = details(choice);
-    for (const Field& each : allowed["tools"].items())
-      reply.tools.push_back(find_tool(each, tools));
+    for (const Field& each : allowed["tools"].items()) {
+      const Tool& tool = find_tool(each, tools);
+      if (std::ranges::find(reply.tools, tool.name, &Tool::name) != reply.tools.end())
+        each.refuse("names a tool a second time", "invalid_value");
+      reply.tools.push_back(tool);
+    }
     reply.must_call = allowed["mode"].one_of({"auto", "required"}) == 1;
   } else {
     reply.tools = {find_tool(choice, tools)};

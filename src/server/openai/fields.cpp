@@ -85,6 +85,8 @@ Request read_generation(const Field& body, const Context& context,
   known.insert(known.end(), std::begin(kGenerationFields), std::end(kGenerationFields));
   body.allow_only(known);
   check_model(body, context);
+  if (const Field prewarm = body["prompt_cache_options"]["prewarm"]; prewarm.boolean_or(false))
+    refuse_given(prewarm, ". To only read the prompt, ask for 0 tokens");
 
   Request request;
   request.sampling = read_sampling(body, context.model.info().vocabulary);

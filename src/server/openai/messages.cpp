@@ -41,7 +41,8 @@ Message read_message(const Field& message) {
   // trained on histories without their reasoning.
   message.allow_only({"role", "content", "name", "audio", "tool_calls", "tool_call_id", "refusal",
                       "annotations", "reasoning_content", "reasoning", "parsed", "type", "id",
-                      "status", "phase"});
+                      "status", "phase", "provider_specific_fields", "thinking_blocks",
+                      "cache_control"});
 
   constexpr Role kRoles[] = {Role::System, Role::System, Role::User, Role::Assistant, Role::Tool};
   Message result{

@@ -102,20 +102,23 @@ JsonText ResponseWriter::complete() {
     plan_.record.messages.push_back(
         {Role::Assistant,
          tools.called() ? grammar::write_call(tools.name(), tools.arguments()) : answer().text});
-    plan_.record.state = answer().end->state;
     plan_.store->add(id_, std::move(plan_.record));
   }
   return body;
 }
 
-std::string ResponseWriter::whole(Result result) {
-  result_ = std::move(result);
+std::string ResponseWriter::whole(std::vector<Completed> completed) {
+  plan_.record.state = completed.back().result.answers.front().end->state;
+  result_ = std::move(completed.front().result);
   result_.answers.front().text = plan_.tools.take_all(answer().text);
   ended_ = true;
   return complete().text();
 }
 
-void ResponseWriter::add(std::size_t /*request*/, Event event, std::string& out) {
+void ResponseWriter::add(std::size_t request, Event event, std::string& out) {
+  if (const auto* ended = std::get_if<Ended>(&event); ended && ended->state)
+    plan_.record.state = ended->state;
+  if (request > 0) return;
   if (std::holds_alternative<Started>(event)) {
     for (const char* type : {"response.created", "response.in_progress"})
       send(type, {{"response", response("in_progress")}}, out);

@@ -21,13 +21,14 @@ struct ResponsePlan {
   ToolUse tools;
 };
 
-/// Builds a response, and stores it once it is complete.
+/// Builds a response from the first request, and stores it once it is complete, with the state of
+/// whichever request keeps one.
 class ResponseWriter final : public StreamWriter {
  public:
   explicit ResponseWriter(ResponsePlan plan);
 
   /// The body, in place of a stream.
-  std::string whole(Result result);
+  std::string whole(std::vector<Completed> completed);
 
   void add(std::size_t request, Event event, std::string& out) override;
   void finish(std::string& out) override;

@@ -94,6 +94,19 @@ Members repeat_settings(const Field& body, const Request& request, const Context
   };
 }
 
+/// The next prompt holds a reply without its reasoning, and a call in one spelling, so the state
+/// after such a reply would be of no use. This gives a request for the state before it.
+Request keep_history_instead(Request& request) {
+  Chat history = std::get<Chat>(request.prompt);
+  history.ending = Chat::Ending::History;
+  return {.prompt = std::move(history),
+          .max_tokens = 0,
+          .state = request.state,
+          .shortcut = request.shortcut,
+          .keep_state = std::exchange(request.keep_state, false),
+          .use_cache = request.use_cache};
+}
+
 }  // namespace
 
 Call read_response(const Field& body, const Context& context) {
@@ -142,17 +155,20 @@ Call read_response(const Field& body, const Context& context) {
   chat.messages = plan.record.messages;
   if (const std::string text = body["instructions"].string_or(""); !text.empty())
     chat.messages.insert(chat.messages.begin(), {Role::System, text});
+  const bool reasons = chat.format.value_or(context.model.chat_template()).reasons;
   request.prompt = std::move(chat);
   plan.tools = read_constraints(body, body["text"]["format"], context, request);
 
   Call call;
   call.requests.push_back(std::move(request));
+  if (plan.store != nullptr && (reasons || !body["tools"].empty()))
+    call.requests.push_back(keep_history_instead(call.requests.front()));
   if (read_streaming(body).on) {
     call.writer = std::make_unique<ResponseWriter>(std::move(plan));
   } else {
     const auto writer = std::make_shared<ResponseWriter>(std::move(plan));
     call.render = [writer](std::vector<Completed> completed) {
-      return writer->whole(std::move(completed.front().result));
+      return writer->whole(std::move(completed));
     };
   }
   return call;

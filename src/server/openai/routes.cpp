@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/quote.hpp"
+#include "server/call_limits.hpp"
 #include "server/openai/call.hpp"
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
@@ -76,7 +77,9 @@ JsonText tokenize(const http::Request& request, const Context& context) {
   // RWKV's tokenizers have no special tokens to add.
   body.allow_only({"model", "prompt", "content", "add_special_tokens"});
   check_model(body, context);
-  const Tokens tokens = Spelling(context.model).encode(body.either("prompt", "content").string());
+  const std::string& text = body.either("prompt", "content").string();
+  refuse_huge_text(context.model, text, context.limits);
+  const Tokens tokens = Spelling(context.model).encode(text);
   if (std::ssize(tokens) > context.limits.prompt_tokens) {
     body["prompt"].refuse(
         fmt::format("has {} tokens, and at most {} (--max-prompt-tokens) are taken", tokens.size(),

@@ -1,0 +1,144 @@
+#include <chrono>
+#include <limits>
+
+#include "api/model_parts.hpp"
+#include "base/error.hpp"
+#include "base/mapped_file.hpp"
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/limit_flags.hpp"
+#include "cli/model_flags.hpp"
+#include "formats/own_file.hpp"
+#include "server/batch/journal.hpp"
+#include "server/batch/runner.hpp"
+
+namespace godwit::cli {
+namespace {
+
+namespace batch = server::batch;
+namespace fs = std::filesystem;
+
+struct BatchFlags {
+  ModelFlags model;
+  std::string input;
+  fs::path output;
+  /// The runner bounds the open requests by itself.
+  EngineOptions engine{.max_queue = std::numeric_limits<int>::max() / 2};
+  server::Limits limits;
+};
+
+/// Shows how far the run has come: in place on a terminal, and otherwise as a line now and then.
+class Tally {
+ public:
+  Tally(const Engine& engine, std::size_t total) : engine_(engine), total_(total) {}
+
+  void count(std::int64_t line, const std::optional<std::string>& failure) {
+    constexpr std::size_t kMostNamed = 10;
+    ++done_;
+    if (failure && ++failed_ <= kMostNamed) note(fmt::format("Line {}: {}", line, *failure));
+    if (Clock::now() < next_) return;
+    next_ = Clock::now() + interval_;
+    const double left =
+        seconds() * static_cast<double>(total_ - done_) / static_cast<double>(done_);
+    const std::string text = fmt::format("{} About {:.0f} s to go.", summary(), left);
+    in_place_ ? show_status(text) : note(text);
+  }
+
+  [[nodiscard]] std::string summary() const {
+    const EngineStats stats = engine_.stats();
+    return fmt::format("{} of {} requests in {:.1f} s; {:.0f} tokens/s read, {:.0f} written.",
+                       done_, total_, seconds(), static_cast<double>(stats.read_tokens) / seconds(),
+                       static_cast<double>(stats.generated_tokens) / seconds());
+  }
+
+  [[nodiscard]] std::size_t failed() const { return failed_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(Clock::now() - start_).count();
+  }
+
+  const Engine& engine_;
+  std::size_t total_, done_ = 0, failed_ = 0;
+  bool in_place_ = takes_escapes(StandardStream::Error);
+  std::chrono::milliseconds interval_{in_place_ ? 100 : 10'000};
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point next_ = start_ + interval_;
+};
+
+/// It leaves out the device and the precision, so that another machine can finish a run.
+std::string setup_of(const Model& model, const ModelFlags& flags) {
+  const ChatTemplate format = model.chat_template();
+  std::string text =
+      fmt::format("{} {} {}", model.parts().fingerprint, format.user, format.reasons);
+  const auto add = [&](const fs::path& file) {
+    text += digest_of(map_file(file)->read_all().span);
+  };
+  if (!flags.state.empty()) add(flags.state);
+  for (const Lora& lora : flags.loras) {
+    add(lora.file);
+    for (const LoraBlend::Rule& rule : lora.blend.rules) text += fmt::format(" {}", rule.alpha);
+  }
+  return digest_of(std::as_bytes(std::span(text)));
+}
+
+void run_batch(const BatchFlags& flags) {
+  const batch::Input input(*open_input(flags.input), flags.limits.json_depth);
+  std::optional<batch::Journal> journal;
+  std::optional<AppendFile> pipe;
+  if (std::error_code ignored; fs::is_other(flags.output, ignored)) {
+    pipe.emplace(flags.output);
+  } else if (flags.output != "-") {
+    check_output(flags.output, {flags.input});
+    journal.emplace(flags.output, input);
+  }
+  const std::shared_ptr<Device> device = choose_device(flags.model);
+  const Model model = load_for_text(open_source(flags.model), device, flags.model);
+  Engine engine(model, flags.engine);
+  const std::string setup = setup_of(model, flags.model);
+  if (journal) journal->begin(setup);
+
+  const std::size_t total = input.entries().size();
+  std::vector<std::size_t> entries;
+  for (std::size_t i = 0; i < total; ++i) {
+    if (!journal || !journal->has(i)) entries.push_back(i);
+  }
+  if (entries.size() < total)
+    note(fmt::format("Resuming: {} of {} requests are answered.", total - entries.size(), total));
+
+  Tally tally(engine, entries.size());
+  batch::run(engine, flags.limits, setup, input, entries, [&](const batch::Finished& finished) {
+    if (journal) {
+      journal->add(finished.entry, finished.record);
+    } else {
+      pipe ? pipe->append(finished.record) : print(finished.record);
+    }
+    tally.count(input.entries()[finished.entry].line.number, finished.failure);
+  });
+  if (journal) journal->finish();
+  note(tally.summary());
+  if (tally.failed() > 0) {
+    fail(ErrorCode::InvalidArgument, "{} of {} requests failed; the output has each cause.{}",
+         tally.failed(), total, journal ? " Another run repeats only those." : "");
+  }
+}
+
+}  // namespace
+
+void add_batch(Command program) {
+  Command command = program.subcommand("batch", "Answer a file of requests in OpenAI's format");
+  BatchFlags& flags = command.runs(run_batch);
+  command.name("-i,--input", flags.input, "A request on each line; - is standard input").required();
+  command
+      .name("-o,--output", flags.output,
+            "A result on each line. An earlier run's is resumed; - is standard output")
+      .required();
+  add_model_flags(command, flags.model);
+  add_template_flag(command, flags.model);
+  add_engine_flags(command, flags.engine);
+  add_call_limit_flags(command, flags.limits);
+}
+
+}  // namespace godwit::cli

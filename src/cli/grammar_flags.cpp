@@ -1,0 +1,43 @@
+#include "cli/grammar_flags.hpp"
+
+#include "cli/console.hpp"
+#include "text/unicode.hpp"
+
+namespace godwit::cli {
+namespace {
+
+/// `mark` is a character that the text must have, and that a mistyped file name hardly would.
+std::string text_or_file(const std::string& given, char mark) {
+  std::error_code ignored;
+  if (given.find(mark) != std::string::npos && !std::filesystem::exists(given, ignored))
+    return given;
+  return decode_text_file(open_input(given)->read_all().text());
+}
+
+}  // namespace
+
+std::optional<Grammar> GrammarFlags::chosen() const {
+  if (!kbnf.empty()) return Grammar{Grammar::Kind::Kbnf, text_or_file(kbnf, '='), start};
+  if (!json_schema.empty()) return Grammar::json_schema(text_or_file(json_schema, '{'));
+  if (!regex.empty()) return Grammar::regex(regex);
+  return json ? std::optional(Grammar::json_object()) : std::nullopt;
+}
+
+void add_grammar_flags(Command command, GrammarFlags& flags) {
+  const Flag json = command.toggle("--json", flags.json, "Answer with a JSON object");
+  const Flag schema = command
+                          .name("--json-schema", flags.json_schema,
+                                "Answer with JSON that meets this schema: a file, or its text")
+                          .excludes(json);
+  const Flag regex = command.name("--regex", flags.regex, "Answer with a match of this pattern")
+                         .excludes(json)
+                         .excludes(schema);
+  const Flag kbnf =
+      command.name("--grammar", flags.kbnf, "Answer in this KBNF grammar: a file, or its text")
+          .excludes(json)
+          .excludes(schema)
+          .excludes(regex);
+  command.name("--grammar-start", flags.start, "The rule at which it begins").needs(kbnf);
+}
+
+}  // namespace godwit::cli

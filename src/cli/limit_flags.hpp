@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cli/arguments.hpp"
+#include "server/limits.hpp"
+
+namespace godwit::cli {
+
+/// Those on what one body may ask for, in a batch too.
+void add_call_limit_flags(Command command, server::Limits& limits);
+/// Those and all the others.
+void add_server_limit_flags(Command command, server::Limits& limits);
+
+}  // namespace godwit::cli

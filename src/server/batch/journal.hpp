@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/append_file.hpp"
+#include "base/file_lock.hpp"
+#include "server/batch/input.hpp"
+
+namespace godwit::server::batch {
+
+/// A batch's output file. Each record is appended as its request ends, so that a crash loses only
+/// what was running, and the file is all that it takes to resume.
+class Journal {
+ public:
+  /// Finds the answers of an earlier run. It refuses a file that holds anything else than records
+  /// of this input, or that another run is writing, and leaves that as it is. `input` outlives it.
+  Journal(std::filesystem::path path, const Input& input);
+
+  /// Refuses to add one setup's answers to another's. Then it drops the earlier failures, which
+  /// are to be tried again, and any record that a crash cut short.
+  void begin(const std::string& setup);
+
+  [[nodiscard]] bool has(std::size_t entry) const { return places_[entry].length > 0; }
+  void add(std::size_t entry, std::string_view record);
+  /// Puts the records in the input's order.
+  void finish();
+
+ private:
+  struct Place {
+    std::uint64_t offset = 0, length = 0;  ///< Without the line's ending.
+  };
+
+  void lock();
+  void read_earlier();
+  /// Makes the file hold the records of `places_`, in that order, and nothing else.
+  void tidy();
+
+  std::filesystem::path path_;
+  const Input& input_;
+  std::optional<FileLock> lock_;
+  std::optional<AppendFile> file_;
+  std::vector<Place> places_;  ///< By entry.
+  std::uint64_t size_ = 0;
+  std::string earlier_setup_;
+};
+
+}  // namespace godwit::server::batch

@@ -1,0 +1,142 @@
+#include "server/batch/runner.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "server/batch/record.hpp"
+#include "server/call_limits.hpp"
+
+namespace godwit::server::batch {
+namespace {
+
+/// One of the requests of an entry.
+struct Address {
+  std::size_t entry = 0, request = 0;
+};
+
+/// The engine's threads say here which requests have events.
+class Mailbox {
+ public:
+  void post(Address address) {
+    const std::scoped_lock lock(mutex_);
+    ready_.push_back(address);
+    posted_.notify_one();
+  }
+
+  std::vector<Address> wait() {
+    std::unique_lock lock(mutex_);
+    posted_.wait(lock, [&] { return !ready_.empty(); });
+    return std::exchange(ready_, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable posted_;
+  std::vector<Address> ready_;
+};
+
+class Runner {
+ public:
+  Runner(Engine& engine, const Limits& limits, const std::string& setup, const Input& input,
+         const std::function<void(Finished)>& report)
+      : engine_(engine),
+        // Files are written for other services, and the user has chosen the model with a flag.
+        context_{engine.model(), limits, {"*"}},
+        setup_(setup),
+        input_(input),
+        report_(report) {}
+
+  void run(std::span<const std::size_t> entries) {
+    // With a second batch waiting, a place that falls free is taken in the same step.
+    const std::size_t most_open = std::max(2 * engine_.stats().max_batch, 64);
+    while (!entries.empty() || !open_.empty()) {
+      for (; !entries.empty() && requests_ < most_open; entries = entries.subspan(1))
+        start(entries.front());
+      if (open_.empty()) continue;
+      for (const Address& address : mailbox_->wait()) take_events(address);
+    }
+  }
+
+ private:
+  struct Open {
+    std::function<std::string(std::vector<Completed>)> render;
+    std::vector<Generation> generations;
+    std::vector<Completed> completed;
+    std::size_t unfinished = 0;
+  };
+
+  void start(std::size_t index) {
+    const Entry& entry = input_.entries()[index];
+    try {
+      const Document line = input_.parse(entry);
+      const Field body(&line.root()["body"].json(), "");
+      openai::Call call = entry.endpoint->read(body, context_);
+      if (call.writer) body["stream"].refuse("cannot be true in a batch", "unsupported_value");
+      Open open{.render = std::move(call.render), .unfinished = call.requests.size()};
+      open.generations = submit_call(context_.model, call.requests, context_.limits,
+                                     [&](const Request& one) { return engine_.submit(one); });
+      for (const Generation& each : open.generations)
+        open.completed.push_back({each.prompt_tokens()});
+      for (std::size_t i = 0; i < open.unfinished; ++i) mailbox_->post({index, i});
+      requests_ += open.unfinished;
+      open_.emplace(index, std::move(open));
+    } catch (const std::exception& error) {
+      report_(failed(index, error));
+    }
+  }
+
+  void take_events(Address address) {
+    const auto found = open_.find(address.entry);
+    if (found == open_.end()) return;  // Another of its requests has failed.
+    Open& open = found->second;
+    Generation& generation = open.generations[address.request];
+    Result& result = open.completed[address.request].result;
+    for (bool ended = false; !ended;) {
+      std::optional<Event> event = generation.poll();
+      if (!event)
+        return generation.when_ready([mailbox = mailbox_, address] { mailbox->post(address); });
+      ended = std::holds_alternative<Outcome>(*event);
+      result.add(std::move(*event));
+    }
+    if (--open.unfinished > 0 && !result.outcome.error) return;
+    Finished finished = conclude(address.entry, open, result);
+    requests_ -= open.generations.size();
+    open_.erase(found);
+    report_(std::move(finished));
+  }
+
+  Finished conclude(std::size_t index, Open& open, const Result& last) const {
+    try {
+      last.check();
+      return {index, answer_record(input_.entries()[index], setup_,
+                                   open.render(std::move(open.completed)))};
+    } catch (const std::exception& error) {
+      return failed(index, error);
+    }
+  }
+
+  [[nodiscard]] Finished failed(std::size_t index, const std::exception& error) const {
+    const auto refusal = http::Refusal::of(error);
+    return {index, failure_record(input_.entries()[index], refusal), refusal.what()};
+  }
+
+  Engine& engine_;
+  openai::Context context_;
+  const std::string& setup_;
+  const Input& input_;
+  const std::function<void(Finished)>& report_;
+  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+  std::map<std::size_t, Open> open_;
+  std::size_t requests_ = 0;  ///< Of all open entries.
+};
+
+}  // namespace
+
+void run(Engine& engine, const Limits& limits, const std::string& setup, const Input& input,
+         std::span<const std::size_t> entries, const std::function<void(Finished)>& report) {
+  Runner(engine, limits, setup, input, report).run(entries);
+}
+
+}  // namespace godwit::server::batch

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "godwit/engine.hpp"
+#include "server/batch/input.hpp"
+
+namespace godwit::server::batch {
+
+struct Finished {
+  std::size_t entry = 0;
+  std::string record;                  ///< A line of the output, with its ending.
+  std::optional<std::string> failure;  ///< The cause, if there is no answer.
+};
+
+/// Runs those entries, keeping the engine's batch full, and reports each on this thread as it ends.
+/// Only a few batches' worth is in memory at a time. If `report` throws, the rest is abandoned.
+void run(Engine& engine, const Limits& limits, const std::string& setup, const Input& input,
+         std::span<const std::size_t> entries, const std::function<void(Finished)>& report);
+
+}  // namespace godwit::server::batch

@@ -1,0 +1,29 @@
+"""Model files for the Python tests."""
+
+import json
+
+import numpy as np
+
+
+def write_safetensors(path, tensors):
+    header, data = {}, b""
+    for name, values in tensors.items():
+        offsets = [len(data), len(data) + values.nbytes]
+        header[name] = {"dtype": "F32", "shape": values.shape, "data_offsets": offsets}
+        data += values.tobytes()
+    text = json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text + data)
+
+
+def write_random_model(path, vocabulary=65536, width=32):
+    """One layer of RWKV-4."""
+    shapes = {"emb.weight": (vocabulary, width), "head.weight": (vocabulary, width)}
+    for norm in ("blocks.0.ln0", "blocks.0.ln1", "blocks.0.ln2", "ln_out"):
+        shapes |= {f"{norm}.{part}": (width,) for part in ("weight", "bias")}
+    shapes |= {f"blocks.0.att.time_{name}": (width,) for name in ("decay", "first")}
+    for part, mixes, matrices in (("att", "kvr", ["output"]), ("ffn", "kr", [])):
+        shapes |= {f"blocks.0.{part}.time_mix_{mix}": (1, 1, width) for mix in mixes}
+        for matrix in ("key", "value", "receptance", *matrices):
+            shapes[f"blocks.0.{part}.{matrix}.weight"] = (width, width)
+    rng = np.random.default_rng(0)
+    write_safetensors(path, {n: rng.normal(0, 0.4, s).astype("<f4") for n, s in shapes.items()})
