@@ -26,6 +26,8 @@ class Constraint {
     virtual std::shared_ptr<const TokenMask> allowed() = 0;
     /// Takes a drawn token that has not ended the answer. Returns true if it completes it.
     virtual bool accept(std::int32_t token) = 0;
+    /// Once this is true, no stop string ends the answer.
+    [[nodiscard]] virtual bool must_finish() const { return false; }
   };
 
   virtual ~Constraint() = default;

@@ -206,6 +206,12 @@ void OpenTurn::add(std::string_view text) {
   progress_->reply += text;
 }
 
+void OpenTurn::take_back(std::size_t bytes) {
+  Conversation::Data& data = conversation_.data();
+  const std::lock_guard lock(data.mutex);
+  if (data.open == progress_) progress_->reply.resize(progress_->reply.size() - bytes);
+}
+
 void OpenTurn::end(FinishReason reason) {
   const std::lock_guard lock(conversation_.data().mutex);
   progress_->reason = reason;

@@ -27,6 +27,7 @@ class OpenTurn {
   void remember(const ModelState& state);
 
   void add(std::string_view text);
+  void take_back(std::size_t bytes);
   /// Without this, the turn counts as cancelled.
   void end(FinishReason reason);
 

@@ -81,7 +81,10 @@ Async generate_text(const In<TextTask>& task, const ModelAccessor<Engine>& engin
         co_await waker.woken();
       } else if (const auto* piece = std::get_if<Piece>(&*event)) {
         co_await out.room();
-        if (out.emit(*piece) && turn) turn->add(piece->text);
+        // Once it is emitted, its reader may close the turn.
+        const bool added = turn && !cancel.stop_requested();
+        if (added) turn->add(piece->text);
+        if (!out.emit(*piece) && added) turn->take_back(piece->text.size());
       } else if (const auto* end = std::get_if<Ended>(&*event); end && end->state) {
         turn->remember(*end->state);
         request.shortcut = end->state;

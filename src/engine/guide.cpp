@@ -9,7 +9,8 @@ namespace {
 
 /// More than most machines have cores, so that quick constraints pass a few slow ones.
 constexpr std::size_t kMostThreads = 16;
-constexpr std::size_t kMostForOneRequest = 4;
+/// Its cursors may be waiting for one another, however many requests they are of.
+constexpr std::size_t kMostForOneConstraint = 4;
 
 void step(Guide& guide) {
   if (guide.token) {
@@ -18,6 +19,7 @@ void step(Guide& guide) {
     guide.cursor = guide.constraint->start();
   }
   if (guide.complete) return;
+  guide.must_finish = guide.cursor->must_finish();
   guide.mask = guide.cursor->allowed();
   if (guide.mask && std::ranges::all_of(*guide.mask, [](auto word) { return word == 0; })) {
     fail(ErrorCode::InvalidArgument,
@@ -61,7 +63,7 @@ void GuideWorkers::work() {
     auto next = queue_.end();
     posted_.wait(lock, [&] {
       next = std::ranges::find_if(queue_, [this](const auto& guide) {
-        return serving_.count(guide->request) < kMostForOneRequest;
+        return serving_.count(guide->constraint.get()) < kMostForOneConstraint;
       });
       return stopping_ || next != queue_.end();
     });
@@ -69,7 +71,7 @@ void GuideWorkers::work() {
     const std::shared_ptr<Guide> guide = std::move(*next);
     queue_.erase(next);
     if (guide.use_count() == 1) continue;  // Its track is gone.
-    const auto entry = serving_.insert(guide->request);
+    const auto entry = serving_.insert(guide->constraint.get());
     lock.unlock();
     try {
       step(*guide);

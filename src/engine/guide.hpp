@@ -19,13 +19,13 @@ namespace godwit {
 
 /// One answer's way through its constraint. While it is busy, the rest belongs to a worker.
 struct Guide {
-  const void* request = nullptr;  ///< The same for the guides of one request.
   std::shared_ptr<const Constraint> constraint;
   std::unique_ptr<Constraint::Cursor> cursor;
   std::optional<TokenId> token;  ///< What the worker is to accept; unset at the start.
 
   std::shared_ptr<const TokenMask> mask;
   bool complete = false;
+  bool must_finish = false;
   std::exception_ptr failure;
 
   std::atomic<bool> busy = false;
@@ -51,7 +51,7 @@ class GuideWorkers {
   std::condition_variable posted_;
   std::condition_variable finished_;
   std::deque<std::shared_ptr<Guide>> queue_;
-  std::multiset<const void*> serving_;  ///< The request of each busy worker.
+  std::multiset<const Constraint*> serving_;  ///< That of each busy worker.
   bool stopping_ = false;
   std::vector<std::thread> threads_;
 };

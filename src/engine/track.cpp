@@ -52,7 +52,6 @@ Track::Track(std::shared_ptr<Task> task, const LanguageModel& language, GuideWor
   } else if (order().constraint) {
     guide_ = std::make_shared<Guide>();
     guide_->constraint = order().constraint;
-    guide_->request = task_.get();
     guided_ = false;
     workers_.advance(guide_, std::nullopt);
   }
@@ -133,6 +132,7 @@ void Track::take_token(ScoredToken token, float share) {
   task_->count_token(reply_.reasoning());
   if (id == order().end_of_text) return finish_text(FinishReason::Stop);
 
+  if (guide_ && guide_->must_finish) reply_.ignore_stops();
   ReplyStream::Text text = reply_.push(language_.tokenizer->piece(id));
   task_->channel->push(
       Piece{answer_, std::move(text.answer), std::move(text.reasoning), std::move(token)});

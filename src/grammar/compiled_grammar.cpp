@@ -69,10 +69,7 @@ CompiledGrammar::CompiledGrammar(Network network, std::shared_ptr<const TokenInd
     : network_(std::make_shared<const Network>(std::move(network))),
       index_(std::move(index)),
       options_(options),
-      masks_(std::make_shared<Masks>(network_, *index_)) {
-  // Such a model has no way to say that it is done.
-  if (!index_->tokenizer().end_of_text()) options_.eager = true;
-}
+      masks_(std::make_shared<Masks>(network_, *index_)) {}
 
 std::unique_ptr<Constraint::Cursor> CompiledGrammar::start() const {
   return std::make_unique<Follower>(shared_from_this());

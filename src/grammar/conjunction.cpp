@@ -7,8 +7,8 @@
 namespace godwit::grammar {
 namespace {
 
-/// How far into required properties the options of a oneOf are told apart.
-constexpr int kProofDepth = 3;
+/// How far into required properties and alternatives the options of a oneOf are told apart.
+constexpr int kProofDepth = 6;
 
 /// Whether `schema` leads back to `target`, or round any other loop, with no value in between.
 bool loops(const Schema& schema, const Schema* target, int depth, Budget& budget) {
@@ -20,6 +20,16 @@ bool loops(const Schema& schema, const Schema* target, int depth, Budget& budget
          std::ranges::any_of(schema.alternatives, [&](const Schema::Alternatives& each) {
            return std::ranges::any_of(each.options, leads_back);
          });
+}
+
+/// The anyOf or oneOf that follows the first `chosen`, and the schema that has it; or nulls.
+std::pair<const Schema*, const Schema::Alternatives*> next_choice(
+    const std::vector<const Schema*>& parts, std::size_t chosen) {
+  for (const Schema* part : parts) {
+    if (chosen < part->alternatives.size()) return {part, &part->alternatives[chosen]};
+    chosen -= part->alternatives.size();
+  }
+  return {};
 }
 
 }  // namespace
@@ -44,40 +54,43 @@ void Conjunction::gather(const Schema& schema) {
 }
 
 std::optional<std::vector<Conjunction>> Conjunction::split() const {
-  std::size_t passed = 0;
-  for (const Schema* part : parts_) {
-    for (const Schema::Alternatives& alternatives : part->alternatives) {
-      if (passed++ < chosen_) continue;
-      std::vector<Conjunction> branches;
-      for (const Schema* option : alternatives.options) {
-        for (std::size_t i = 0; alternatives.exclusive && i < branches.size(); ++i) {
-          Conjunction both = branches[i];
-          both.gather(*option);
-          if (both.is_plainly_empty(kProofDepth)) continue;
-          part->refuse(ErrorCode::Unsupported,
-                       fmt::format("oneOf is enforced only where types, constants or a required "
-                                   "property tell its options apart, and options {} and {} may "
-                                   "overlap. Use anyOf",
-                                   i, branches.size()));
-        }
-        branches.push_back(*this);
-        branches.back().gather(*option);
-        ++branches.back().chosen_;
-      }
-      return branches;
+  const auto [part, alternatives] = next_choice(parts_, chosen_);
+  if (!part) return std::nullopt;
+  std::vector<Conjunction> branches;
+  for (const Schema* option : alternatives->options) {
+    for (std::size_t i = 0; alternatives->exclusive && i < branches.size(); ++i) {
+      Conjunction both = branches[i];
+      both.gather(*option);
+      if (both.is_plainly_empty(kProofDepth)) continue;
+      part->refuse(ErrorCode::Unsupported,
+                   fmt::format("oneOf is enforced only where types, constants or a required "
+                               "property tell its options apart, and options {} and {} may "
+                               "overlap. Use anyOf",
+                               i, branches.size()));
     }
+    branches.push_back(*this);
+    branches.back().gather(*option);
+    ++branches.back().chosen_;
   }
-  return std::nullopt;
+  return branches;
 }
 
 bool Conjunction::is_plainly_empty(int depth) const {
   if (const auto values = constants(); types() == 0 || (values && values->empty())) return true;
-  if (types() != kObject || depth == 0) return false;
-  return std::ranges::any_of(parts_, [&](const Schema* part) {
+  if (depth == 0) return false;
+  const auto lacks_one = [&](const Schema* part) {
     return std::ranges::any_of(part->required, [&](const std::string& name) {
       return property(name).is_plainly_empty(depth - 1);
     });
-  });
+  };
+  if (types() == kObject && std::ranges::any_of(parts_, lacks_one)) return true;
+  const Schema::Alternatives* alternatives = next_choice(parts_, chosen_).second;
+  return alternatives && std::ranges::all_of(alternatives->options, [&](const Schema* option) {
+           Conjunction branch = *this;
+           branch.gather(*option);
+           ++branch.chosen_;
+           return branch.is_plainly_empty(depth - 1);
+         });
 }
 
 Types Conjunction::types() const {

@@ -161,7 +161,10 @@ void check_state_count(std::size_t count) {
 }
 
 Dfa determinize(const Expr& expression, Budget& budget) {
-  return Nfa(expression, budget).determinize(false);
+  if (!expression->needs_automaton()) return Nfa(expression, budget).determinize(false);
+  Dfa second = determinize(expression->parts[1], budget);
+  if (expression->kind == Kind::Except) second = complement(std::move(second));
+  return intersect(determinize(expression->parts[0], budget), second, budget);
 }
 
 Dfa first_matches(const Expr& expression, Budget& budget) {

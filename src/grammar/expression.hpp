@@ -27,6 +27,10 @@ struct Expression {
     Choice,    ///< One of `parts`.
     Repeat,    ///< From `least` to `most` of its one part.
     Rule,      ///< A text of `rule`; if `least` is 1, not the empty one.
+    /// The first of `parts` with or without the texts of the second. These stand only at the top of
+    /// an expression over characters, and in each other's first part.
+    Both,
+    Except,
     TextStart,
     TextEnd,  ///< Anchors, which exist only while a regex is parsed.
   };
@@ -37,6 +41,8 @@ struct Expression {
   std::uint32_t least = 0;
   std::uint32_t most = 0;
   RuleId rule = 0;
+
+  [[nodiscard]] bool needs_automaton() const { return kind == Kind::Both || kind == Kind::Except; }
 };
 
 Expr one_of(SymbolSet symbols);

@@ -32,8 +32,10 @@ GrammarCache& GrammarCache::shared() {
 
 std::shared_ptr<const CompiledGrammar> GrammarCache::get(
     const std::shared_ptr<const Tokenizer>& tokenizer, const ReplyGrammar& reply) {
+  // A model with no end-of-text token cannot say that it is done, but for free text's stop strings.
+  const bool cannot_end = !tokenizer->end_of_text() && !reply.allows_free_text();
   const CompiledGrammar::Options options{
-      .eager = reply.answer && reply.answer->kind == Grammar::Kind::Kbnf,
+      .eager = cannot_end || (reply.answer && reply.answer->kind == Grammar::Kind::Kbnf),
       .cache_masks = !reply.answer || reply.answer->cache};
   const auto compile = [&] {
     Network network = compile_reply(reply);

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include "grammar/spelling.hpp"
 
@@ -123,23 +124,59 @@ Dfa multiples_of(std::uint32_t divisor, Budget& budget) {
   });
 }
 
-/// Very small and very large numbers as programs print them, such as 1.5e-07, for each power of ten
-/// that lies wholly within the bounds.
-Expr scientific(const Numbers& numbers, double sign) {
-  const auto powers = [&](int first, int last) {
-    std::vector<SymbolSet::Range> fitting;
-    for (int power = first; power <= last; ++power) {
-      const double least = sign * std::pow(10.0, power);
-      const auto admits_all = [&](const Bound& bound) {
-        return bound.admits(0.999 * least) && bound.admits(10.001 * least);
-      };
-      const auto size = static_cast<Symbol>(std::abs(power));
-      if (std::ranges::all_of(numbers.bounds, admits_all)) fitting.push_back({size, size});
+/// A bound as its leading digits, from 1 to 10 in size, and their power of ten.
+struct ScaledBound {
+  Bound whole, digits;
+  std::optional<int> power;  ///< Zero has none.
+
+  explicit ScaledBound(const Bound& bound) : whole(bound), digits{.upper = bound.upper} {
+    constexpr double kLargest = std::numeric_limits<double>::max();
+    const double value = bound.exclusive
+                             ? std::nextafter(bound.value, bound.upper ? -kLargest : kLargest)
+                             : bound.value;
+    if (value == 0) return;
+    std::array<char, 32> buffer{};
+    const std::string text(
+        buffer.data(),
+        std::to_chars(buffer.begin(), buffer.end(), value, std::chars_format::scientific).ptr);
+    digits.decimal = text.substr(0, text.find('e'));
+    power = std::stoi(text.substr(text.find('e') + 1));
+  }
+};
+
+/// Numbers of one sign as programs print them, such as 1.5e-07.
+Expr scientific(const Numbers& numbers, double sign, Rules& rules) {
+  Budget& budget = rules.budget();
+  const std::vector<ScaledBound> bounds(numbers.bounds.begin(), numbers.bounds.end());
+  const Expr digits = sequence({literal(sign < 0 ? "-" : ""), one_of({'1', '9'}), fraction()});
+  std::vector<Expr> options;
+  std::vector<SymbolSet::Range> below_zero, above_zero;  // The powers that take any digits.
+  for (int power = -kLargestExponent; power <= kLargestExponent; ++power) {
+    budget.spend(bounds.size());
+    const double middle = sign * 5 * std::pow(10.0, power);
+    const auto cuts = [&](const ScaledBound& bound) {
+      return bound.power == power && bound.whole.value * sign > 0;
+    };
+    const auto excludes = [&](const ScaledBound& bound) {
+      return !cuts(bound) && !bound.whole.admits(middle);
+    };
+    if (std::ranges::any_of(bounds, excludes)) continue;
+    const auto size = static_cast<Symbol>(std::abs(power));
+    if (std::ranges::none_of(bounds, cuts)) {
+      (power < 0 ? below_zero : above_zero).push_back({size, size});
+      continue;
     }
-    return SymbolSet(std::move(fitting));
-  };
-  return sequence({literal(sign < 0 ? "-" : ""), one_of({'1', '9'}), fraction(),
-                   exponent(powers(-kLargestExponent, -5), powers(16, kLargestExponent))});
+    Dfa fitting = determinize(digits, budget);
+    for (const ScaledBound& bound : bounds) {
+      if (cuts(bound))
+        fitting = intersect(fitting, Comparison(bound.digits, false).automaton(budget), budget);
+    }
+    const SymbolSet only = SymbolSet::of(size);
+    options.push_back(sequence({rules.write(fitting, Writing::Bytes),
+                                power < 0 ? exponent(only, {}) : exponent({}, only)}));
+  }
+  options.push_back(sequence({digits, exponent(SymbolSet(below_zero), SymbolSet(above_zero))}));
+  return choice(std::move(options));
 }
 
 }  // namespace
@@ -174,7 +211,9 @@ Expr json_numbers(const Numbers& numbers, Rules& rules) {
     dfa = intersect(dfa, multiples_of(divisor, budget), budget);
   }
   Expr bounded = rules.write(dfa, Writing::Bytes);
-  return integers ? bounded : choice({bounded, scientific(numbers, 1), scientific(numbers, -1)});
+  if (numbers.integers) return bounded;
+  if (integers) return sequence({bounded, maybe(literal(".0"))});
+  return choice({bounded, scientific(numbers, 1, rules), scientific(numbers, -1, rules)});
 }
 
 }  // namespace godwit::grammar

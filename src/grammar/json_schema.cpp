@@ -18,8 +18,6 @@ struct Strings {
   explicit Strings(const Conjunction& schemas)
       : patterns(schemas.patterns()), length(schemas.counts(&Schema::length)) {}
 
-  auto operator<=>(const Strings&) const = default;
-
   [[nodiscard]] Dfa automaton(Budget& budget) const {
     Dfa dfa = explore(std::uint32_t{0}, budget, [&](std::uint32_t count, const auto& edge) {
       const bool enough = length.most == kUnbounded && count >= length.least;
@@ -54,7 +52,8 @@ class StringTest {
 /// Makes a rule for each conjunction that the root reaches, which is how references may recur.
 class SchemaCompiler {
  public:
-  explicit SchemaCompiler(Rules& rules) : rules_(rules), budget_(rules.budget()), json_(rules) {}
+  SchemaCompiler(Rules& rules, SchemaMemo& memo)
+      : rules_(rules), memo_(memo), budget_(rules.budget()), json_(rules) {}
 
   RuleId compile(const Conjunction& root) {
     const RuleId first = value(root)->rule;
@@ -141,7 +140,7 @@ class SchemaCompiler {
   }
 
   Expr string(const Strings& strings) {
-    Expr& known = strings_[strings];
+    Expr& known = memo_.strings[{strings.patterns, strings.length}];
     if (known) return known;
     const auto [least, most] = strings.length;
     if (strings.patterns.empty()) {
@@ -252,23 +251,23 @@ class SchemaCompiler {
   }
 
   Rules& rules_;
+  SchemaMemo& memo_;
   Budget& budget_;
   JsonSyntax json_;
   std::map<Conjunction, RuleId> known_;
   std::vector<std::pair<const Conjunction*, RuleId>> undefined_;
   std::map<Numbers, Expr> numbers_;
-  std::map<Strings, Expr> strings_;
 };
 
 }  // namespace
 
-RuleId compile_schema(std::string_view text, Rules& rules, Types types) {
-  const std::deque<Schema> schemas = parse_schemas(text, rules.budget());
+RuleId compile_schema(std::string_view text, Rules& rules, SchemaMemo& memo, Types types) {
+  const std::deque<Schema> schemas = parse_schemas(text, rules.budget(), memo.patterns);
   const Schema of_types{.constrains = types != kAnyType, .types = types};
   Conjunction root(rules.budget());
   root.add(&schemas.front());
   root.add(&of_types);
-  return SchemaCompiler(rules).compile(root);
+  return SchemaCompiler(rules, memo).compile(root);
 }
 
 }  // namespace godwit::grammar

@@ -19,6 +19,8 @@ inline constexpr int kMostMembers = 5000;
 inline constexpr std::size_t kMostSubschemas = 50'000;
 /// Of one deterministic automaton.
 inline constexpr std::size_t kMostStates = 100'000;
+/// Of multipleOf, whose automaton has a state for each remainder.
+inline constexpr std::size_t kMostDivisor = 50'000;
 inline constexpr std::size_t kMostNodes = 2'000'000;
 
 inline constexpr std::int64_t kMostCompileSteps = 30'000'000;

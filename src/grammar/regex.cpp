@@ -22,35 +22,72 @@ class RegexParser {
   RegexParser(Scanner& source, RegexOptions options, Budget& budget)
       : source_(source),
         budget_(budget),
-        padding_(repeat(one_of(SymbolSet::characters()), 0, options.search ? kUnbounded : 0)),
+        options_(options),
+        has_anchor_(source.rest().find_first_of("^$") != std::string_view::npos),
         flags_{.unicode = options.unicode} {}
 
   Expr parse() {
-    const Expr whole = alternatives();
+    const auto conditions = look_aheads();
+    const Expr body = conditions.empty() ? alternatives() : concatenation();
+    if (source_.at("|"))
+      source_.fail_at(source_.offset(), "after a look-ahead, put alternatives in a group");
     if (!source_.done()) source_.fail_at(source_.offset(), "this ')' closes no group");
-    return resolve(resolve(whole, Kind::TextStart), Kind::TextEnd);
+    Expr whole = resolve_both(body, options_.search && conditions.empty(), options_.search);
+    for (const auto& [kind, condition] : conditions)
+      whole = std::make_shared<Expression>(Expression{.kind = kind, .parts = {whole, condition}});
+    return whole;
   }
 
  private:
+  /// Those at the very start are conditions on the whole text. Validators' patterns often have
+  /// them, and Rust's dialect has none.
+  std::vector<std::pair<Kind, Expr>> look_aheads() {
+    std::vector<std::pair<Kind, Expr>> conditions;
+    const std::string_view rest = source_.rest();
+    const bool anchored = rest.starts_with("^(?=") || rest.starts_with("^(?!");
+    if (options_.unicode || (options_.search && !anchored)) return conditions;
+    if (anchored) source_.expect("^");
+    while (conditions.size() < kMostNesting) {
+      const std::size_t start = source_.offset();
+      const bool wanted = source_.take("(?=");
+      if (!wanted && !source_.take("(?!")) break;
+      const RegexFlags outside = flags_;
+      const Expr inside = alternatives();
+      flags_ = outside;
+      if (!source_.take(")")) source_.fail_at(start, "this '(' is never closed");
+      conditions.emplace_back(wanted ? Kind::Both : Kind::Except,
+                              resolve_both(inside, false, true));
+    }
+    return conditions;
+  }
+
+  /// An end that is open may have any text beyond it, unless an anchor forbids that.
+  [[nodiscard]] Expr resolve_both(const Expr& expression, bool open_start, bool open_end) const {
+    const auto padding = [](bool open) {
+      return repeat(one_of(SymbolSet::characters()), 0, open ? kUnbounded : 0);
+    };
+    return resolve(resolve(expression, Kind::TextStart, padding(open_start)), Kind::TextEnd,
+                   padding(open_end));
+  }
+
   /// Removes the anchors of one end, and pads that end of the alternatives that have none.
-  [[nodiscard]] Expr resolve(const Expr& expression, Kind anchor) const {
+  [[nodiscard]] Expr resolve(const Expr& expression, Kind anchor, const Expr& padding) const {
     const bool at_start = anchor == Kind::TextStart;
     const Expression* found = find_anchor(expression, anchor);
-    if (!found)
-      return at_start ? sequence({padding_, expression}) : sequence({expression, padding_});
+    if (!found) return at_start ? sequence({padding, expression}) : sequence({expression, padding});
     if (expression->kind == anchor) return sequence({});
 
     std::vector<Expr> parts = expression->parts;
     if (expression->kind == Kind::Choice) {
-      for (Expr& part : parts) part = resolve(part, anchor);
+      for (Expr& part : parts) part = resolve(part, anchor, padding);
       return choice(std::move(parts));
     }
     if (expression->kind == Kind::Repeat && expression->most == 1) {
-      return choice({resolve(parts[0], anchor), padding_});
+      return choice({resolve(parts[0], anchor, padding), padding});
     }
     if (expression->kind == Kind::Sequence) {
       Expr& outermost = at_start ? parts.front() : parts.back();
-      outermost = resolve(outermost, anchor);
+      outermost = resolve(outermost, anchor, padding);
       Expr resolved = sequence(std::move(parts));
       found = find_anchor(resolved, anchor);
       if (!found) return resolved;
@@ -93,7 +130,11 @@ class RegexParser {
     const RegexFlags outside = flags_;
     if (source_.take("?")) {
       if (source_.at("=!") || source_.take("<=") || source_.take("<!")) {
-        source_.fail_at(start, "look-arounds are not supported");
+        source_.fail_at(
+            start,
+            options_.unicode
+                ? "look-arounds are not supported"
+                : "look-arounds are not supported, but for look-aheads that follow a first ^");
       }
       if (source_.take("P<") || source_.take("<")) {
         source_.take_while(kWordBytes);
@@ -113,8 +154,7 @@ class RegexParser {
   void set_flags() {
     bool on = true;
     // Greed (U) changes no match of a whole text, and nor do lines (m) if there is no anchor.
-    const bool has_anchor = source_.rest().find_first_of("^$") != std::string_view::npos;
-    for (const char flag : source_.take_while(has_anchor ? "isuxU-" : "imsuxU-")) {
+    for (const char flag : source_.take_while(has_anchor_ ? "isuxU-" : "imsuxU-")) {
       if (flag == '-') on = false;
       if (flag == 'i') flags_.any_case = on;
       if (flag == 's') flags_.dot_matches_all = on;
@@ -168,7 +208,8 @@ class RegexParser {
 
   Scanner& source_;
   Budget& budget_;
-  Expr padding_;
+  RegexOptions options_;
+  bool has_anchor_;
   RegexFlags flags_;
 };
 

@@ -170,11 +170,18 @@ class ClassParser {
   /// Up to an operator or the closing bracket, which as the very first is itself a member.
   SymbolSet members(bool excluded, bool first) {
     std::vector<SymbolSet::Range> ranges;
+    std::string letters;
     for (;; first = false) {
       skip_regex_comments(source_, flags_);
       if (source_.done()) source_.fail_expecting("']'");
       if (!first && (source_.at("]") || at_operator())) return SymbolSet(std::move(ranges));
-      const SymbolSet more = member(excluded);
+      // Whatever a dialect means by \s, [\s\S] is everything.
+      const char letter = at_named_class() ? source_.rest()[1] : 'p';
+      const bool is_new = (letter | 0x20) != 'p' && letters.find(letter) == std::string::npos;
+      if (is_new) letters += letter;
+      SymbolSet more = member(excluded);
+      if (is_new && letters.find(static_cast<char>(letter ^ 0x20)) != std::string::npos)
+        more = SymbolSet::characters();
       ranges.insert(ranges.end(), more.ranges().begin(), more.ranges().end());
     }
   }

@@ -30,9 +30,9 @@ Expr lead_in(const ReplyGrammar& reply, Rules& rules) {
       {literal(">"), rules.write(first_matches(thoughts, rules.budget()), Writing::Bytes), gap});
 }
 
-RuleId compile_answer(const Grammar& answer, Rules& rules) {
+RuleId compile_answer(const Grammar& answer, Rules& rules, SchemaMemo& memo) {
   if (answer.kind == Grammar::Kind::Kbnf) return parse_kbnf(answer.text, answer.start, rules);
-  if (answer.kind == Grammar::Kind::JsonSchema) return compile_schema(answer.text, rules);
+  if (answer.kind == Grammar::Kind::JsonSchema) return compile_schema(answer.text, rules, memo);
   Scanner source(answer.text, "regex");
   return rules.share(rules.write(parse_regex(source, {}, rules.budget()), Writing::Utf8))->rule;
 }
@@ -63,9 +63,9 @@ void check_names(std::span<const Tool> tools) {
   }
 }
 
-RuleId compile_arguments(const Tool& tool, Rules& rules) {
+RuleId compile_arguments(const Tool& tool, Rules& rules, SchemaMemo& memo) {
   try {
-    return compile_schema(tool.parameters, rules, kObject);
+    return compile_schema(tool.parameters, rules, memo, kObject);
   } catch (const Error& error) {
     fail(error.code(), "The tool {} cannot be used. {}", quote(tool.name), error.what());
   }
@@ -75,12 +75,13 @@ RuleId compile_arguments(const Tool& tool, Rules& rules) {
 
 Network compile_reply(const ReplyGrammar& reply) {
   Rules rules;
+  SchemaMemo memo;
   std::vector<Expr> options;
   std::optional<RuleId> answer;
   if (reply.allows_free_text()) {
     options.push_back(free_text(rules));
   } else if (!reply.must_call) {
-    answer = compile_answer(*reply.answer, rules);
+    answer = compile_answer(*reply.answer, rules, memo);
     const bool may_be_empty = reply.answer->kind == Grammar::Kind::Regex;
     options.push_back(may_be_empty ? call(*answer) : call_nonempty(*answer));
   }
@@ -90,7 +91,7 @@ Network compile_reply(const ReplyGrammar& reply) {
   JsonSyntax json(rules);
   const Expr fence = sequence({literal(kCallFence), literal("\n")});
   for (const Tool& tool : reply.tools) {
-    arguments.push_back(compile_arguments(tool, rules));
+    arguments.push_back(compile_arguments(tool, rules, memo));
     const std::vector<JsonSyntax::Member> members = {{"name", json.string(exactly(tool.name))},
                                                      {"arguments", call(arguments.back())}};
     options.push_back(sequence({reply.needs_fence() ? fence : maybe(fence), json.object(members)}));

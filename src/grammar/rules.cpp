@@ -30,6 +30,7 @@ Expr Rules::write(const SymbolSet& symbols, Writing writing) {
 }
 
 Expr Rules::write(const Expr& text, Writing writing) {
+  if (text->needs_automaton()) return write(determinize(text, budget_), writing);
   return respell(text, [&](const SymbolSet& symbols) { return write(symbols, writing); });
 }
 

@@ -126,7 +126,8 @@ std::string percent_decoded(std::string_view text) {
 
 class SchemaReader {
  public:
-  SchemaReader(std::string_view text, Budget& budget) : root_(parse_json(text)), budget_(budget) {}
+  SchemaReader(std::string_view text, Budget& budget, Patterns& patterns)
+      : root_(parse_json(text)), budget_(budget), patterns_(patterns) {}
 
   std::deque<Schema> read_all() {
     find(root_, "#");
@@ -260,6 +261,8 @@ class SchemaReader {
       require(value.is_array(), "a list", value);
       auto& constants = schema_->enums.emplace_back();
       for (const Json& each : value) constants.push_back(constant_of(each));
+    } else if (keyword_ == "not" && (value == true || value == Json::object())) {
+      schema_->enums.emplace_back();  // Zod writes "undefined" so.
     } else if (keyword_ == "anyOf" || keyword_ == "oneOf") {
       schema_->alternatives.push_back({children(value), keyword_ == "oneOf"});
     } else {
@@ -278,10 +281,10 @@ class SchemaReader {
     }
     if (keyword_ != "multipleOf") return false;
     require(value.is_number() && value.get<double>() > 0, "a number above 0", value);
-    if (!is_whole(value) || value.get<double>() > kMostStates) {
+    if (!is_whole(value) || value.get<double>() > kMostDivisor) {
       schema_->refuse(
           ErrorCode::Unsupported,
-          fmt::format("multipleOf is enforced only for whole numbers up to {}", kMostStates));
+          fmt::format("multipleOf is enforced only for whole numbers up to {}", kMostDivisor));
     }
     schema_->numbers.divisors.push_back(count(value));
     return true;
@@ -368,10 +371,10 @@ class SchemaReader {
 
   const Json root_;
   Budget& budget_;
+  Patterns& patterns_;
   std::deque<Schema> schemas_;
   std::vector<const Json*> sources_;
   std::map<const Json*, Schema*> found_;
-  std::map<std::pair<std::string, bool>, Expr> patterns_;
 
   // What is being read.
   Schema* schema_ = nullptr;
@@ -384,8 +387,8 @@ void Schema::refuse(ErrorCode code, std::string_view cause) const {
   fail(code, "In the schema, at {}: {}.", place, cause);
 }
 
-std::deque<Schema> parse_schemas(std::string_view text, Budget& budget) {
-  return SchemaReader(text, budget).read_all();
+std::deque<Schema> parse_schemas(std::string_view text, Budget& budget, Patterns& patterns) {
+  return SchemaReader(text, budget, patterns).read_all();
 }
 
 }  // namespace godwit::grammar

@@ -73,7 +73,10 @@ struct Schema {
   [[noreturn]] void refuse(ErrorCode code, std::string_view cause) const;
 };
 
+/// Those parsed so far, by their text and whether they are searched for.
+using Patterns = std::map<std::pair<std::string, bool>, Expr>;
+
 /// The schemas that the root reaches, the root first. They point at each other.
-std::deque<Schema> parse_schemas(std::string_view text, Budget& budget);
+std::deque<Schema> parse_schemas(std::string_view text, Budget& budget, Patterns& patterns);
 
 }  // namespace godwit::grammar

@@ -43,6 +43,7 @@ class CallReader {
   /// What was held back, as text.
   [[nodiscard]] Piece finish();
 
+  [[nodiscard]] bool in_call() const { return stage_ >= Stage::Name; }
   /// Whether it has read a call to the end of its arguments.
   [[nodiscard]] bool complete() const { return stage_ == Stage::Done; }
 

@@ -226,7 +226,18 @@ const Outcome* RunningJob::join(std::optional<Seconds> timeout) {
 
 void RunningJob::abandon() {
   cancel();
-  if (listened_to_ && !runs_here(*scheduler_)) join(std::nullopt);
+  if (!listened_to_ || std::ranges::find(entered, this) != entered.end()) return;
+  if (!runs_here(*scheduler_)) {
+    join(std::nullopt);
+    return;
+  }
+  // The job may need this very worker to end, so only its listener is ended now.
+  const std::lock_guard lock(receiver_mutex_);
+  try {
+    if (receiver_) std::exchange(receiver_, nullptr)->finish({.reason = FinishReason::Cancelled});
+  } catch (...) {
+    record_failure();
+  }
 }
 
 }  // namespace godwit::jobs::detail

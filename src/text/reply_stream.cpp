@@ -50,7 +50,7 @@ void ReplyStream::take(char byte, Text& text) {
   ++length_;
   if (std::exchange(in_tag_, false) && byte == '>') return;
   held_ += byte;
-  position_ = stops().next(position_, byte);
+  position_ = ignores_stops_ ? 0 : stops().next(position_, byte);
   // The line break after a tag is not yet the answer, and must not end it.
   if (!reasoning_ && after_tag_) {
     if (trim_start({&byte, 1}).empty()) return;

@@ -30,9 +30,9 @@ struct ReplyRules {
   bool trim_end = false;
 };
 
-/// Makes a reply's text of its tokens' bytes: it finds the stop string, parts the reasoning from the
-/// answer, trims them, and gives valid UTF-8. The pieces, joined, do not depend on how the bytes
-/// were split.
+/// Makes a reply's text of its tokens' bytes: it finds the stop string, parts the reasoning from
+/// the answer, trims them, and gives valid UTF-8. The pieces, joined, do not depend on how the
+/// bytes were split.
 class ReplyStream {
  public:
   struct Text {
@@ -46,6 +46,9 @@ class ReplyStream {
   [[nodiscard]] Text push(std::string_view bytes);
   /// What was held back.
   [[nodiscard]] Text finish();
+
+  /// From here on, nothing is a stop string.
+  void ignore_stops() { ignores_stops_ = true; }
 
   /// The stop string that was met, or null.
   [[nodiscard]] const std::string* stop() const { return stop_; }
@@ -82,6 +85,7 @@ class ReplyStream {
   bool in_tag_;     ///< The prompt's tag still lacks its ">".
   bool after_tag_;  ///< Nothing but white space has followed "</think>".
   bool reasoning_;
+  bool ignores_stops_ = false;
   Part thoughts_{true, true};
   Part answer_;
   StopSet::Position position_ = 0;

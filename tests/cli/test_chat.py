@@ -8,6 +8,7 @@ import struct
 import subprocess
 import termios
 
+import numpy as np
 import pytest
 
 CHAT = ["chat", "-m", "demo", "--device", "cpu", "--precision", "fp32", "--threads", 1]
@@ -163,6 +164,19 @@ def test_default_sampling_does_not_loop_over_30_turns(godwit):
     for answer in answers:
         assert not re.search(r"(.{12,})\1\1", answer)
     assert all(answer != previous for previous, answer in zip(answers, answers[1:], strict=False))
+
+
+def test_the_state_stays_finite_over_30_turns_with_a_real_models_penalties(godwit, tmp_path):
+    penalties = ["--presence-penalty", 0.3, "--frequency-penalty", 0.3]
+    lines = "What is a river?\n" * 30 + "/save chat.state\n"
+    answers = godwit(*CHAT, *penalties, "--seed", 1, "-n", 30, input=lines.encode()).stdout
+    assert len(set(answers.splitlines())) >= 25
+    content = (tmp_path / "chat.state").read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    tensors = [each for each in json.loads(content[8:start]).values() if each.get("dtype") == "F32"]
+    assert len(tensors) >= 3
+    for begin, end in (each["data_offsets"] for each in tensors):
+        assert np.isfinite(np.frombuffer(content[start + begin : start + end], "<f4")).all()
 
 
 def test_penalties_count_earlier_replies(godwit):

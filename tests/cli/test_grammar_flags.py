@@ -37,7 +37,7 @@ def test_every_answer_of_a_chat_follows_it(godwit):
     [
         (["--grammar", "absent.kbnf"], 1, "absent.kbnf does not exist"),
         (["--grammar", "start ::= b;"], 1, "line 1, column 11"),
-        (["--json-schema", '{"not": {}}'], 1, '"not" is not enforced'),
+        (["--json-schema", '{"if": {}}'], 1, '"if" is not enforced'),
         (["--json", "--regex", "a"], 2, "excludes"),
         (["--grammar-start", "a"], 2, "requires"),
     ],

@@ -256,7 +256,9 @@ TEST(Constraints, ASlowOneDelaysOnlyItsOwnRequest) {
       held.wait();
       return TokenMask{1U << 9};
     });
-    request.n = 20;
+    std::vector<Generation> others;
+    others.reserve(20);
+    for (int i = 0; i < 20; ++i) others.push_back(rig.submit(request));
     Generation slow = rig.submit(request);
     Request quick = greedy(prompt_of(4, 1), 20);
     quick.constraint = std::make_shared<Scripted>([] { return TokenMask{1U << 8}; });

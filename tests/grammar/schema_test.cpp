@@ -100,6 +100,46 @@ TEST(Schema, BoundsFractions) {
   expect_schema(R"({"exclusiveMinimum": 0})", {"0.001", "1e-300", "1e+20"}, {"0", "0.0", "-1e-07"});
 }
 
+TEST(Schema, BoundsHoldExactlyInScientificForm) {
+  expect_schema(R"({"minimum": 2.5e-5, "exclusiveMaximum": 3000})",
+                {"2.5e-05", "2.51e-5", "3e-05", "1e-4", "1e0", "1e3", "2.99E+3"},
+                {"2.49e-05", "9e-06", "3e3", "2.99999999999999999999e3", "1e4", "-3e-05"});
+  expect_schema(R"({"exclusiveMinimum": -2e-7, "maximum": -1.5e-7})", {"-1.5e-07", "-1.9e-07"},
+                {"-2e-07", "-1.4e-07", "1.6e-07", "-1.6e-08"});
+  expect_schema(R"({"type": "number", "multipleOf": 5})", {"10", "10.0"}, {"10.5", "11.0"});
+  expect_schema(fmt::format(R"({{"multipleOf": {}}})", kMostDivisor), {"100000"}, {"100001"});
+}
+
+TEST(Schema, TakesWhatZodAndPydanticWrite) {
+  expect_schema(R"({"anyOf": [{"not": {}}, {"type": "null"}]})", {"null"}, {"1"});
+  expect_schema(R"({"pattern": "^(?!\\.)(?!.*\\.\\.)[a-z.]*[a-z]@[a-z]+$"})", {R"("a.b@c")"},
+                {R"(".a@c")", R"("a..b@c")", R"("a")"});
+  expect_schema(R"({"pattern": "^(?!^[-+.]*$)[+-]?\\d*\\.?\\d*$", "maxLength": 4})",
+                {R"("-1.5")", R"(".5")"}, {R"("-.")", R"("")", R"("12345")"});
+  expect_schema(R"({"pattern": "^(?=.*\\d)a"})", {R"("ab1c")"}, {R"("ab")", R"("1a")"});
+  expect_schema(R"({"pattern": "^[\\w\\W][\\s\\S]$"})", {R"("é\u3000")"}, {R"("a")"});
+  const auto pet = [](const std::string& kind, const std::string& colour) {
+    return R"({"type": "object", "required": ["k", "c"], "properties": {"k": {"const": )" + kind +
+           R"(}, "c": {"const": )" + colour + "}}}";
+  };
+  const std::string cats = R"({"oneOf": [)" + pet("1", "1") + "," + pet("1", "2") + "]}";
+  expect_schema(R"({"oneOf": [)" + cats + "," + pet("2", "1") + "]}",
+                {R"({"k":1,"c":2})", R"({"k":2,"c":1})"}, {R"({"k":2,"c":2})"});
+  expect_refusal(R"({"oneOf": [)" + cats + "," + pet("1", "2") + "]}", {"may overlap"});
+}
+
+TEST(Schema, ToolsShareTheRulesOfEqualStrings) {
+  ReplyGrammar reply{.must_call = true};
+  for (int i = 0; i < 20; ++i) {
+    reply.tools.push_back({fmt::format("t{}", i), "",
+                           R"({"properties": {"u": {"format": "uri", "maxLength": 2083}}})"});
+  }
+  EXPECT_EQ(outcome(reply,
+                    "```json\n"
+                    R"({"name": "t19", "arguments": {"u": "a:b"}})"),
+            "complete");
+}
+
 TEST(Schema, CombinesSchemas) {
   expect_schema(R"({"enum": [1.0, "a", "bb", null, {"k": [true]}], "maxLength": 1})",
                 {"1", "1.0", R"("a")", "null", R"({"k": [true]})"}, {R"("bb")", "2", "{}"});
@@ -120,7 +160,8 @@ TEST(Schema, CombinesSchemas) {
 TEST(Schema, RefusesByNameWhatItDoesNotEnforce) {
   for (const std::string keyword : {"not", "if", "contains", "patternProperties", "uniqueItems",
                                     "dependentRequired", "unevaluatedProperties", "maxLenght"}) {
-    expect_refusal(R"({"properties": {"a": {")" + keyword + R"(": true}}})",
+    expect_refusal(R"({"properties": {"a": {")" + keyword +
+                       (keyword == "not" ? R"(": {"const": 1}}}})" : R"(": true}}})"),
                    {"#/properties/a", keyword});
   }
   expect_refusal(R"({"format": "colour"})", {"colour"});

@@ -114,6 +114,24 @@ TEST(Handle, DroppingOrReplacingItCancels) {
   EXPECT_EQ(ends, std::vector{FinishReason::Cancelled});
 }
 
+TEST(Handle, DroppedInsideAnotherJobStillEndsItsListenerFirst) {
+  Gate gate;
+  std::vector<FinishReason> ends;
+  const auto inference = serve(wait_at_gate);
+  struct Outer {
+    std::function<void()> act;
+    void on_text(std::string_view /*text*/) {}
+    void on_finished(const Outcome& /*outcome*/) const { act(); }
+  };
+  const auto spawn_and_drop = [&] {
+    const auto inner = inference.infer(&gate).spawn(Witness{&ends});
+    gate.reached.wait();
+  };
+  inference.infer(static_cast<Gate*>(nullptr)).run(Outer{spawn_and_drop}).check();
+  EXPECT_EQ(ends, std::vector{FinishReason::Cancelled});
+  gate.opened.count_down();
+}
+
 TEST(Handle, OutlivesItsInference) {
   Stream<std::string> stream = serve(count_async).infer(kEndless).spawn();
   EXPECT_EQ(stream.join().reason, FinishReason::Cancelled);

@@ -1,1 +1,2 @@
-godwit_test(server SOURCES config_test.cpp model_host_test.cpp USES godwit_server GTest::gmock)
+godwit_test(server SOURCES config_test.cpp model_host_test.cpp workers_test.cpp
+  USES godwit_server GTest::gmock)

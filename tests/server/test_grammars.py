@@ -106,7 +106,7 @@ def test_a_bias_cannot_revive_a_token(demo):
 def test_the_model_may_end_a_regex_once_it_matches(demo, ignore_eos):
     body = {"prompt": "A", "regex": "a{2,}", "logit_bias": {0: 100}, "ignore_eos": ignore_eos}
     answer = demo.call(TEXT, **body)["choices"][0]
-    assert (answer["text"].rstrip("\0"), answer["finish_reason"]) == ("aa", "stop")
+    assert (answer["text"], answer["finish_reason"]) == ("aa", "stop")
 
 
 def test_the_grammar_begins_after_the_reasoning(demo):
@@ -185,6 +185,14 @@ def test_auto_leaves_it_to_the_model(demo):
     check_weather(call["function"]["arguments"])
 
 
+def test_a_stop_string_ends_text_but_cuts_no_call(demo):
+    body = {"tools": TOOLS[:1], "response_format": schema_format({"const": "a}b"}), "stop": "}"}
+    assert choice(demo, logit_bias={ord("`"): -100}, **body)["message"]["content"] == '"a'
+    answer = choice(demo, logit_bias={ord("`"): 100}, **body)
+    check_weather(answer["message"]["tool_calls"][0]["function"]["arguments"])
+    assert answer["finish_reason"] == "tool_calls"
+
+
 def test_text_that_only_begins_like_a_call_is_not_lost(demo):
     body = {"tools": TOOLS, "logit_bias": {ord("`"): 100}, "max_tokens": 2}
     deltas, reason = streamed(demo, **body)
@@ -232,7 +240,7 @@ def test_a_response_calls_a_tool_and_reads_its_result(client, stream):
         ({"regex": "a("}, "regex", "line 1, column 2"),
         ({"regex": "a", "grammar": "start ::= 'a';"}, "regex", "together with grammar"),
         ({"regex": "a", "tools": TOOLS}, "regex", "together with tools"),
-        ({"response_format": schema_format({"not": {}})}, "response_format", '"not"'),
+        ({"response_format": schema_format({"not": {"const": 1}})}, "response_format", '"not"'),
         ({"response_format": {"type": "json_schema"}}, "response_format.schema", "JSON Schema"),
         ({"response_format": {"type": "xml"}}, "response_format.type", "json_object"),
         ({"tools": [{"type": "web_search"}]}, "tools[0].type", "function"),

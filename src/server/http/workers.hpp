@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <deque>
@@ -10,7 +11,8 @@
 
 namespace godwit::http {
 
-/// Threads for work that would hold up a connection's thread, first come first served.
+/// Threads for work that would hold up a connection's thread, first come first served. If slow
+/// tasks hold them all, more are started, up to a limit, so that quick ones get past.
 class Workers {
  public:
   Workers(int threads, std::size_t most_waiting);
@@ -23,6 +25,9 @@ class Workers {
   bool add(std::function<void()> task);
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  void add_thread();
   /// Null once stopping.
   std::function<void()> take();
 
@@ -30,6 +35,8 @@ class Workers {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::function<void()>> waiting_;
+  int idle_ = 0;
+  Clock::time_point last_taken_;
   bool stopping_ = false;
   std::vector<std::jthread> threads_;
 };
