@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(godwit VERSION 0.1.0 DESCRIPTION "An engine for RWKV language models" LANGUAGES CXX)
 
 option(GODWIT_TESTS "Build the tests and benchmarks" OFF)
+option(GODWIT_UNITY "Compile the files of each folder as one: a quicker first build" OFF)
 option(GODWIT_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -22,6 +22,20 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   target_compile_options(godwit_options INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
 endif()
 
+# godwit_join(<target> <file>...)
+#
+# With GODWIT_UNITY, compiles the files of each folder as one. Most of a file's time goes to headers
+# and templates that its neighbours need too. The price is that private names must differ within a
+# folder, unless a file has SKIP_UNITY_BUILD_INCLUSION or options of its own.
+function(godwit_join target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GODWIT_UNITY} UNITY_BUILD_MODE GROUP)
+  foreach(file IN LISTS ARGN)
+    cmake_path(GET file PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "all_${folder}" group)
+    set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # godwit_layer(<name> SOURCES <file>... [USES <layer>...])
 #
 # Defines the library godwit_<name> from the current folder. The layers in USES must be defined
@@ -32,6 +46,9 @@ function(godwit_layer name)
   file(RELATIVE_PATH allowed ${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR})
   add_library(${target} STATIC ${arg_SOURCES})
   target_link_libraries(${target} PUBLIC godwit_options)
+  if(NOT allowed MATCHES "^backend/")  # Kernels are compiled apart, for their own instruction sets.
+    godwit_join(${target} ${arg_SOURCES})
+  endif()
   foreach(layer IN LISTS arg_USES)
     if(NOT TARGET godwit_${layer})
       message(FATAL_ERROR "Layer ${name} may not use ${layer}, which is not defined before it")

@@ -35,6 +35,7 @@ MOST_JOINED = 24
 DECLARED = re.compile(
     r"^(?!namespace)(?=[\w\[])[^(={\n]*?(?<![:\w])(\w+)(?:\(| ?[={]| final| : )", re.M
 )
+INCLUDED = re.compile(r'^#include "(.+)"$', re.M)
 FINDING = re.compile(r"^(.+?):(\d+):\d+: (?:fatal )?error: .*\[([^\]]+)\]$", re.M)
 
 
@@ -56,13 +57,16 @@ def run(*command: str | Path, folder: Path | None = None) -> subprocess.Complete
 def read_units(database: Path) -> list[Unit]:
     units = []
     for entry in json.loads(database.read_text()):
-        if not entry["file"].endswith(".cpp"):
+        if not entry["file"].endswith((".cpp", ".cxx")):
             continue
         flags = shlex.split(entry["command"])[1:]
         for option in ("-o", "-c"):
             at = flags.index(option)
             del flags[at : at + 2]
-        units.append(Unit(Path(entry["file"]).resolve(), Path(entry["directory"]), tuple(flags)))
+        sources = [Path(entry["file"])]
+        if sources[0].parent.name == "Unity":  # CMake made it of the files that it includes.
+            sources = [Path(name) for name in INCLUDED.findall(sources[0].read_text())]
+        units += [Unit(each.resolve(), Path(entry["directory"]), tuple(flags)) for each in sources]
     return units
 
 

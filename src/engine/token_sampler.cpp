@@ -17,7 +17,7 @@ constexpr float kMostPenalty = 1e6F;
 /// Changes a probability by less than fp32 resolves.
 constexpr float kNegligible = 1e-8F;
 
-void check_range(std::string_view field, float value, float least, float most) {
+void check_setting(std::string_view field, float value, float least, float most) {
   if (value >= least && value <= most) return;
   fail(ErrorCode::InvalidArgument, "{} must be from {} to {}, but is {}", field, least, most,
        value);
@@ -62,18 +62,18 @@ Random stream_of(std::uint64_t seed, int answer) {
 
 void check_sampling(const Sampling& sampling, int vocabulary) {
   const Penalties& penalties = sampling.penalties;
-  check_range("the presence penalty", penalties.presence, -kMostPenalty, kMostPenalty);
-  check_range("the frequency penalty", penalties.frequency, -kMostPenalty, kMostPenalty);
-  check_range("the penalty decay", penalties.decay.value_or(1), 0, 1);
+  check_setting("the presence penalty", penalties.presence, -kMostPenalty, kMostPenalty);
+  check_setting("the frequency penalty", penalties.frequency, -kMostPenalty, kMostPenalty);
+  check_setting("the penalty decay", penalties.decay.value_or(1), 0, 1);
   for (const TokenId token : penalties.history) check_id("the penalty history", token, vocabulary);
   check_bias(sampling.bias, vocabulary);
 
   check_not_negative("temperature", sampling.temperature);
   if (sampling.top_k < 0)
     fail(ErrorCode::InvalidArgument, "top_k must be 0 or more, but is {}", sampling.top_k);
-  check_range("top_p", sampling.top_p, 0, 1);
-  check_range("typical_p", sampling.typical_p, 0, 1);
-  check_range("min_p", sampling.min_p, 0, 1);
+  check_setting("top_p", sampling.top_p, 0, 1);
+  check_setting("typical_p", sampling.typical_p, 0, 1);
+  check_setting("min_p", sampling.min_p, 0, 1);
   check_apart("typical_p", "top_p", sampling.typical_p < 1 && sampling.top_p < 1);
 
   if (!sampling.mirostat) return;

@@ -16,7 +16,7 @@
 namespace godwit {
 namespace {
 
-constexpr auto kTensorTypes = std::to_array<std::string_view>(
+constexpr auto kGgufTypes = std::to_array<std::string_view>(
     {"F32",   "F16",        "Q4_0",       "Q4_1",       "Q4_2",     "Q4_3",     "Q5_0",
      "Q5_1",  "Q8_0",       "Q8_1",       "Q2_K",       "Q3_K",     "Q4_K",     "Q5_K",
      "Q6_K",  "Q8_K",       "IQ2_XXS",    "IQ2_XS",     "IQ3_XXS",  "IQ1_S",    "IQ4_NL",
@@ -45,9 +45,9 @@ enum class ValueType : std::uint32_t {
 constexpr std::uint64_t kMostRecords = 1 << 20;
 constexpr std::uint64_t kMostItems = 1 << 24;
 
-class Reader {
+class GgufReader {
  public:
-  explicit Reader(TensorFile& file) : file_(file), source_(*file.source), cursor_(source_) {}
+  explicit GgufReader(TensorFile& file) : file_(file), source_(*file.source), cursor_(source_) {}
 
   void read() {
     cursor_.skip(4);
@@ -136,7 +136,7 @@ class Reader {
     const std::uint64_t data = round_up(cursor_.position(), alignment());
     for (const Record& record : records) {
       add_ggml_tensor(
-          file_, record.name, ggml_type_name(kTensorTypes, record.type), record.shape,
+          file_, record.name, ggml_type_name(kGgufTypes, record.type), record.shape,
           checked_add(data, record.offset).value_or(std::numeric_limits<std::uint64_t>::max()));
     }
   }
@@ -151,7 +151,7 @@ class Reader {
 
 TensorFile read_gguf(std::shared_ptr<const ByteSource> source) {
   TensorFile file{.container = Container::Gguf, .source = std::move(source)};
-  Reader(file).read();
+  GgufReader(file).read();
   return file;
 }
 

@@ -8,7 +8,7 @@
 namespace godwit {
 namespace {
 
-constexpr std::uint32_t kVersion = 3;
+constexpr std::uint32_t kGgufVersion = 3;
 constexpr std::uint64_t kAlignment = 32;
 
 template <class T>
@@ -53,7 +53,7 @@ std::uint32_t tensor_type(const StreamedTensor& tensor) {
 void write_gguf(const std::filesystem::path& path, std::span<const GgufSetting> settings,
                 std::span<const StreamedTensor> tensors) {
   std::string header = "GGUF";
-  put(header, kVersion);
+  put(header, kGgufVersion);
   put<std::uint64_t>(header, tensors.size());
   put<std::uint64_t>(header, settings.size());
   for (const GgufSetting& setting : settings) {

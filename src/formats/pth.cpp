@@ -62,9 +62,9 @@ const PickleValue* nested_weights(const PickleValue& dict) {
   return nullptr;
 }
 
-class Reader {
+class PthReader {
  public:
-  explicit Reader(TensorFile& file)
+  explicit PthReader(TensorFile& file)
       : file_(file),
         source_(*file.source),
         archive_(source_),
@@ -174,7 +174,7 @@ class Reader {
 
 TensorFile read_pth(std::shared_ptr<const ByteSource> source) {
   TensorFile file{.container = Container::Pth, .source = std::move(source)};
-  Reader(file).read();
+  PthReader(file).read();
   return file;
 }
 

@@ -6,7 +6,7 @@
 namespace godwit::grammar {
 namespace {
 
-using Kind = Network::Kind;
+using NodeKind = Network::Kind;
 using Node = Network::Node;
 
 class Compiler {
@@ -14,11 +14,11 @@ class Compiler {
   Compiler(Rules& rules, Network& network) : rules_(rules), network_(network) {}
 
   void run(const Expr& sentence) {
-    network_.start = compile(*sentence, add({Kind::Accept}));
+    network_.start = compile(*sentence, add({NodeKind::Accept}));
     // Compiling a rule may add others.
     for (RuleId rule = 0; rule < rules_.bodies().size(); ++rule) {
       const Expr body = rules_.bodies()[rule];
-      network_.entries.push_back(compile(*body, add({.kind = Kind::Return, .operand = rule})));
+      network_.entries.push_back(compile(*body, add({.kind = NodeKind::Return, .operand = rule})));
     }
   }
 
@@ -33,7 +33,7 @@ class Compiler {
     return network_.nodes.size() - 1;
   }
 
-  NodeId fork(NodeId a, NodeId b) { return add({.kind = Kind::Fork, .next = a, .operand = b}); }
+  NodeId fork(NodeId a, NodeId b) { return add({.kind = NodeKind::Fork, .next = a, .operand = b}); }
 
   NodeId read(const SymbolSet& symbols, NodeId next) {
     ByteSet bytes;
@@ -42,7 +42,7 @@ class Compiler {
     }
     const auto [entry, added] = set_numbers_.try_emplace(bytes, network_.sets.size());
     if (added) network_.sets.push_back(bytes);
-    return add({.kind = Kind::Read, .next = next, .operand = entry->second});
+    return add({.kind = NodeKind::Read, .next = next, .operand = entry->second});
   }
 
   /// Returns the node at which `expression` begins, given the one that follows it.
@@ -53,7 +53,7 @@ class Compiler {
       case Expression::Kind::Symbols: return read(expression.symbols, next);
       case Expression::Kind::Repeat: return compile_repeat(expression, next);
       case Expression::Kind::Rule:
-        return add({.kind = Kind::Call,
+        return add({.kind = NodeKind::Call,
                     .must_read = expression.least == 1,
                     .next = next,
                     .operand = expression.rule,
@@ -82,7 +82,7 @@ class Compiler {
     }
     const bool is_call = part->kind == Expression::Kind::Rule && part->least == 0;
     const RuleId rule = (is_call ? part : rules_.share(part))->rule;
-    return add({.kind = Kind::Repeat,
+    return add({.kind = NodeKind::Repeat,
                 .next = next,
                 .operand = rule,
                 .least = repeat.least,
@@ -96,10 +96,11 @@ class Compiler {
 
 template <class Visit>
 void for_each_successor(const Network& network, const Node& node, const Visit& visit) {
-  if (node.kind == Kind::Return || node.kind == Kind::Accept) return;
+  if (node.kind == NodeKind::Return || node.kind == NodeKind::Accept) return;
   visit(node.next);
-  if (node.kind == Kind::Fork) visit(node.operand);
-  if (node.kind == Kind::Call || node.kind == Kind::Repeat) visit(network.entries[node.operand]);
+  if (node.kind == NodeKind::Fork) visit(node.operand);
+  if (node.kind == NodeKind::Call || node.kind == NodeKind::Repeat)
+    visit(network.entries[node.operand]);
 }
 
 /// Finds the nodes from which the end of their rule is reached, working back from the ends.
@@ -121,10 +122,11 @@ class Reach {
     std::vector<bool> reaches(network_.nodes.size());
     const auto holds = [&](const Node& node) -> bool {
       switch (node.kind) {
-        case Kind::Read: return may_read && reaches[node.next] && network_.sets[node.operand].any();
-        case Kind::Fork: return reaches[node.next] || reaches[node.operand];
-        case Kind::Call:
-        case Kind::Repeat:
+        case NodeKind::Read:
+          return may_read && reaches[node.next] && network_.sets[node.operand].any();
+        case NodeKind::Fork: return reaches[node.next] || reaches[node.operand];
+        case NodeKind::Call:
+        case NodeKind::Repeat:
           return reaches[node.next] && (may_read || !node.must_read) &&
                  (node.least == 0 || reaches[network_.entries[node.operand]]);
         default: return true;
@@ -160,7 +162,7 @@ void analyse(Network& network) {
   for (NodeId id = 0; id < network.nodes.size(); ++id) {
     Node& node = network.nodes[id];
     node.live = live[id];
-    const bool calls = node.kind == Kind::Call || node.kind == Kind::Repeat;
+    const bool calls = node.kind == NodeKind::Call || node.kind == NodeKind::Repeat;
     if (calls && !node.must_read && empty[network.entries[node.operand]]) node.least = 0;
   }
 }
@@ -191,7 +193,7 @@ bool Network::has_bytes(RuleId rule) const {
     const NodeId id = pending.back();
     pending.pop_back();
     if (seen[id] || !nodes[id].live) continue;
-    if (nodes[id].kind == Kind::Read) return true;
+    if (nodes[id].kind == NodeKind::Read) return true;
     seen[id] = true;
     for_each_successor(*this, nodes[id], [&](NodeId successor) { pending.push_back(successor); });
   }

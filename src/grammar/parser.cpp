@@ -6,7 +6,7 @@
 namespace godwit::grammar {
 namespace {
 
-using Kind = Network::Kind;
+using NodeKind = Network::Kind;
 
 /// The compiler makes it first, so it is also the first item of any state that has it.
 constexpr NodeId kAcceptNode = 0;
@@ -79,17 +79,17 @@ void Parser::expand(const Item& item) {
   const Network::Node& node = network_->nodes[item.node];
   const Item after{.node = node.next, .frame = item.frame};
   switch (node.kind) {
-    case Kind::Read:
-    case Kind::Accept: reading_.push_back(item); break;
-    case Kind::Fork:
+    case NodeKind::Read:
+    case NodeKind::Accept: reading_.push_back(item); break;
+    case NodeKind::Fork:
       pending_.push_back(after);
       pending_.push_back({.node = node.operand, .frame = item.frame});
       break;
-    case Kind::Call:
+    case NodeKind::Call:
       if (node.least == 0) pending_.push_back(after);
       await(node.operand, after);
       break;
-    case Kind::Repeat:
+    case NodeKind::Repeat:
       if (item.count >= node.least) pending_.push_back(after);
       if (item.count < node.most) {
         // With no upper bound, all counts that suffice are alike.
@@ -98,7 +98,7 @@ void Parser::expand(const Item& item) {
               {.node = item.node, .count = item.count + (enough ? 0 : 1), .frame = item.frame});
       }
       break;
-    case Kind::Return:
+    case NodeKind::Return:
       // A rule that began here has read nothing, and its callers have gone past it already.
       if (item.frame != kHere) add_callers(item.frame, node.operand, pending_);
       break;
@@ -117,7 +117,7 @@ void Parser::await(RuleId rule, Item then) {
     item.awaited = rule + 1;  // Tells it from a pending item.
     if (!seen_.insert(item)) continue;
     const Network::Node& node = network_->nodes[item.node];
-    if (node.kind == Kind::Return && item.frame != kHere) {
+    if (node.kind == NodeKind::Return && item.frame != kHere) {
       add_callers(item.frame, node.operand, returns_);
     } else {
       item.awaited = rule;

@@ -41,10 +41,10 @@ const std::map<std::string_view, std::string_view>& posix_classes() {
 SymbolSet property(std::string_view name) { return unicode_property(name).value_or(SymbolSet()); }
 
 /// Dialects differ on \d, \s and \w: these are the least that any has, Rust's, and the most.
-enum class Reach { Ascii, Unicode, Widest };
+enum class Dialect { Ascii, Unicode, Widest };
 
-SymbolSet perl_class(char letter, Reach reach) {
-  if (reach == Reach::Ascii) {
+SymbolSet perl_class(char letter, Dialect dialect) {
+  if (dialect == Dialect::Ascii) {
     return ranges_of(posix_classes().at(letter == 'd'   ? "digit"
                                         : letter == 's' ? "space"
                                                         : "word"));
@@ -52,10 +52,11 @@ SymbolSet perl_class(char letter, Reach reach) {
   if (letter == 'd') return property("Nd");
   if (letter == 's') {
     const SymbolSet spaces = property("White_Space");
-    return reach == Reach::Widest ? spaces | SymbolSet(0x1C, 0x1F) | SymbolSet::of(0xFEFF) : spaces;
+    return dialect == Dialect::Widest ? spaces | SymbolSet(0x1C, 0x1F) | SymbolSet::of(0xFEFF)
+                                      : spaces;
   }
   return property("Alphabetic") | property("M") | property("Pc") | SymbolSet(0x200C, 0x200D) |
-         property(reach == Reach::Widest ? "N" : "Nd");
+         property(dialect == Dialect::Widest ? "N" : "Nd");
 }
 
 class ClassParser {
@@ -110,9 +111,9 @@ class ClassParser {
       if (!members) source_.fail_at(start, "there is no Unicode property " + quote(*name));
       set = cased(*members);
     } else {
-      const Reach portable = negated != excluded ? Reach::Widest : Reach::Ascii;
-      set =
-          perl_class(static_cast<char>(letter | 0x20), flags_.unicode ? Reach::Unicode : portable);
+      const Dialect portable = negated != excluded ? Dialect::Widest : Dialect::Ascii;
+      set = perl_class(static_cast<char>(letter | 0x20),
+                       flags_.unicode ? Dialect::Unicode : portable);
       budget_.spend(32 * set.ranges().size());
     }
     return negated ? opposite(set) : set;

@@ -33,3 +33,6 @@ godwit_layer(model USES graph formats SOURCES
   v6.cpp
   v7.cpp
   versions.cpp)
+# These are alike by design, down to their private names.
+set_source_files_properties(v4.cpp v5.cpp v6.cpp v7.cpp names_fla.cpp names_gguf.cpp
+  names_rwkv_cpp.cpp names_st.cpp names_transformers.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

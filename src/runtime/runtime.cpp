@@ -18,10 +18,6 @@ Capacity checked(const Capacity& capacity) {
   return capacity;
 }
 
-bool all_finite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
-}
-
 void check_slot(int slot, int count) {
   if (slot < 0 || slot >= count) {
     fail(ErrorCode::InvalidArgument, "slot {} is out of range: the runtime has the slots 0 to {}",
@@ -93,7 +89,8 @@ Runtime::Runtime(const LoadedModel& model, const Capacity& capacity)
     : program_(model.definition.program),
       capacity_(checked(capacity)),
       keeps_initial_(!starts_at_zero(model)),
-      executor_(model.bind({capacity.slots, capacity.chunk_size, capacity.spare_slots + (keeps_initial_ ? 1 : 0), capacity.host_slots})),
+      executor_(model.bind({capacity.slots, capacity.chunk_size,
+                            capacity.spare_slots + (keeps_initial_ ? 1 : 0), capacity.host_slots})),
       jobs_(std::make_shared<JobPool>(executor_)),
       status_(capacity.all_slots()) {
   if (!keeps_initial_) return;

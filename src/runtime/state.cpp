@@ -12,10 +12,6 @@ namespace {
 
 constexpr const char* kWeightsKey = "godwit.weights";
 
-bool all_finite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
-}
-
 [[noreturn]] void refuse(const TensorFile& file, const std::string& reason) {
   fail(ErrorCode::InvalidArgument,
        "{} is a state of another model: {}. Use it with the model that it was made with.",
@@ -84,6 +80,10 @@ State read_tuned(const TensorFile& file, const Program& program) {
 }
 
 }  // namespace
+
+bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
 
 std::vector<NamedTensor> state_tensors(const Program& program, const State& state) {
   struct Stack {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <vector>
 
 #include "formats/own_file.hpp"
@@ -10,6 +11,8 @@ namespace godwit {
 
 /// Each kind of part, stacked over the layers: "state.att_shift" [L, C], "state.wkv" [L, H, N, N].
 std::vector<NamedTensor> state_tensors(const Program& program, const State& state);
+
+bool all_finite(std::span<const float> values);
 
 // Below, `fingerprint` is fingerprint_of() the checkpoint that the program was defined from.
 

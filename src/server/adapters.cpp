@@ -9,7 +9,7 @@
 namespace godwit::server {
 namespace {
 
-constexpr std::string_view kPrefix = "adapter:";
+constexpr std::string_view kAdapterPrefix = "adapter:";
 
 }  // namespace
 
@@ -20,11 +20,11 @@ std::vector<DeviceInfo> list_adapters() {
   return devices;
 }
 
-std::string adapter_selector(int index) { return fmt::format("{}{}", kPrefix, index); }
+std::string adapter_selector(int index) { return fmt::format("{}{}", kAdapterPrefix, index); }
 
 std::optional<int> adapter_index(const std::string& selector) {
-  if (!selector.starts_with(kPrefix)) return std::nullopt;
-  return std::stoi(selector.substr(kPrefix.size()));
+  if (!selector.starts_with(kAdapterPrefix)) return std::nullopt;
+  return std::stoi(selector.substr(kAdapterPrefix.size()));
 }
 
 std::string resolve_adapter(const std::string& selector) {

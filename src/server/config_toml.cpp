@@ -15,7 +15,7 @@
 namespace godwit::server {
 namespace {
 
-constexpr std::uint64_t kMostBytes = 64 << 10;
+constexpr std::uint64_t kMostFileBytes = 64 << 10;
 constexpr int kMostDepth = 16;
 /// toml++ bounds the nesting of brackets, but follows a dotted key until the stack runs out.
 constexpr int kMostDots = 2048;
@@ -90,9 +90,9 @@ bool may_hold_secret(const std::string& text, const toml::source_position& at) {
 
 Json read_toml(const std::filesystem::path& file) {
   const auto source = map_file(file);
-  if (source->size() > kMostBytes) {
+  if (source->size() > kMostFileBytes) {
     fail(ErrorCode::BadFormat, "{} has {} bytes, but a configuration may have at most {}.",
-         file.string(), source->size(), kMostBytes);
+         file.string(), source->size(), kMostFileBytes);
   }
   const std::string text = decode_text_file(source->read_all().text());
   if (std::ranges::count(text, '.') > kMostDots) {

@@ -18,7 +18,7 @@ const TextSettings kGreedy{.sampling = {.temperature = 0}, .max_tokens = 24};
 const TextSettings kEndless{.sampling = {.bias = {{0, -1000.0F}, {'\n', -1000.0F}}, .seed = 1},
                             .max_tokens = 1 << 30};
 
-const Model& demo() {
+const Model& exact_demo() {
   static const Model model("demo", {.device = "cpu", .threads = 1, .precision = Precision::Fp32});
   return model;
 }
@@ -33,7 +33,7 @@ class TextJobsTest : public testing::Test {
     return text.infer(input, settings).run(CollectText());
   }
 
-  TextJobs text = text_jobs(Engine(demo(), kNoCache), {.buffered_items = 4});
+  TextJobs text = text_jobs(Engine(exact_demo(), kNoCache), {.buffered_items = 4});
 };
 
 TEST_F(TextJobsTest, AGrammarHoldsEveryKindOfTask) {
@@ -78,8 +78,8 @@ TEST_F(TextJobsTest, ABadJobFailsAloneWithTheCause) {
 }
 
 TEST_F(TextJobsTest, AStateAffectsItsOwnJobAlone) {
-  const Result read =
-      Engine(demo(), kNoCache).run({.prompt = "A computer", .max_tokens = 0, .keep_state = true});
+  const Result read = Engine(exact_demo(), kNoCache)
+                          .run({.prompt = "A computer", .max_tokens = 0, .keep_state = true});
   auto with =
       text.infer(" is", kGreedy).with_state(*read.answers[0].end->state).spawn(CollectText());
   auto without = text.infer(" is", kGreedy).spawn(CollectText());
@@ -232,7 +232,7 @@ TEST_F(ConversationTest, IsSavedWithItsStateAndGoesOnAsIfUnbroken) {
   run(conversation.say("What is a river?")).check();
   conversation.save(text.model(), folder / "chat");
 
-  const TextJobs restarted = text_jobs(Engine(demo(), kNoCache));
+  const TextJobs restarted = text_jobs(Engine(exact_demo(), kNoCache));
   Conversation loaded = Conversation::load(restarted.model(), folder / "chat");
   EXPECT_EQ(loaded.messages(), conversation.messages());
   EXPECT_EQ(restarted.infer(loaded.say("And a tiger?"), kGreedy).run(CollectText()).get(),
@@ -248,10 +248,10 @@ TEST_F(ConversationTest, RefusesToSaveNothingOrToLoadAnotherKindOfState) {
   EXPECT_TRUE(fails_with([&] { Conversation().save(text.model(), folder / "s"); },
                          ErrorCode::InvalidArgument, {"empty"}));
   const Result read =
-      Engine(demo(), kNoCache).run({.prompt = "x", .max_tokens = 0, .keep_state = true});
+      Engine(exact_demo(), kNoCache).run({.prompt = "x", .max_tokens = 0, .keep_state = true});
   for (const char* note : {"", "[]", R"({"conversation":2,"opening":0,"messages":[]})",
                            R"({"conversation":1,"opening":1,"messages":[]})"}) {
-    demo().save_state(*read.answers[0].end->state, folder / "s", note);
+    exact_demo().save_state(*read.answers[0].end->state, folder / "s", note);
     EXPECT_TRUE(fails_with([&] { return Conversation::load(text.model(), folder / "s"); },
                            ErrorCode::BadFormat, {"no conversation"}));
   }

@@ -10,10 +10,6 @@
 namespace godwit::test {
 namespace {
 
-Tokens prompt_of(int length, std::uint64_t seed) {
-  return random_tokens(length, kTinyVocabulary, seed);
-}
-
 /// A scheduler whose steps the test lets go one by one.
 class Gated : public testing::TestWithParam<bool> {
  protected:

@@ -5,10 +5,6 @@
 namespace godwit::test {
 namespace {
 
-Tokens prompt_of(int length, std::uint64_t seed) {
-  return random_tokens(length, kTinyVocabulary, seed);
-}
-
 std::int64_t unread(const Result& result) { return result.outcome.usage.cached_tokens; }
 std::int64_t read(const Result& result) {
   return result.outcome.usage.prompt_tokens - unread(result);

@@ -19,6 +19,10 @@ LanguageModel tiny_language(std::vector<Hook> hooks = {},
 LanguageModel world_language(std::vector<Hook> hooks = {});
 inline constexpr int kTinyVocabulary = 100;
 
+inline Tokens prompt_of(int length, std::uint64_t seed) {
+  return random_tokens(length, kTinyVocabulary, seed);
+}
+
 struct RigOptions {
   int slots = 4;
   int chunk_size = 16;

@@ -11,7 +11,7 @@ namespace {
 
 RUN_ON_EVERY_DEVICE(Scoring);
 
-constexpr double kLimit = 4e-4;  // Twice that of a logit.
+constexpr double kScoreLimit = 4e-4;  // Twice that of a logit.
 
 /// Row `i` follows token `i`.
 std::vector<std::vector<double>> log_probs_of(const Tokens& tokens) {
@@ -32,11 +32,11 @@ void expect_scores(const std::vector<ScoredToken>& scored, const Tokens& tokens,
   for (std::size_t i = 0; i < scored.size(); ++i) {
     std::vector<double> row = rows[first + i - 1];
     EXPECT_EQ(scored[i].token, tokens[first + i]);
-    EXPECT_NEAR(scored[i].log_prob, row[scored[i].token], kLimit);
+    EXPECT_NEAR(scored[i].log_prob, row[scored[i].token], kScoreLimit);
     ASSERT_EQ(scored[i].alternatives.size(), alternatives);
     for (const Alternative& other : scored[i].alternatives) {
-      EXPECT_NEAR(other.log_prob, row[other.token], kLimit);
-      EXPECT_NEAR(other.log_prob, std::ranges::max(row), kLimit);
+      EXPECT_NEAR(other.log_prob, row[other.token], kScoreLimit);
+      EXPECT_NEAR(other.log_prob, std::ranges::max(row), kScoreLimit);
       row[other.token] = -INFINITY;
     }
   }

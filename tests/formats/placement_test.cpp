@@ -17,8 +17,8 @@ TensorEntry place(const Shape& shape, const Shape& strides, std::uint64_t first 
                       {100, 24}, first);
 }
 
-testing::AssertionResult refuses(const Shape& shape, const Shape& strides, std::uint64_t first,
-                                 std::string_view cause) {
+testing::AssertionResult refuses_placement(const Shape& shape, const Shape& strides,
+                                           std::uint64_t first, std::string_view cause) {
   return fails_with([&] { return place(shape, strides, first); }, ErrorCode::BadFormat,
                     {"\"w\"", cause});
 }
@@ -27,22 +27,22 @@ TEST(Placement, SpansFromTheFirstElementToTheLast) {
   const TensorEntry entry = place({2, 3}, {1, 4}, 2);
   EXPECT_EQ(entry.offset, 104);
   EXPECT_EQ(entry.length, 20);
-  EXPECT_TRUE(refuses({2, 3}, {1, 4}, 3, "does not fit in the 12 elements"));
+  EXPECT_TRUE(refuses_placement({2, 3}, {1, 4}, 3, "does not fit in the 12 elements"));
 }
 
 TEST(Placement, RefusesArithmeticThatWouldWrap) {
-  EXPECT_TRUE(refuses({5}, {kHuge}, 0, "does not fit"));
-  EXPECT_TRUE(refuses({3, 3}, {kHuge, kHuge}, 0, "does not fit"));
-  EXPECT_TRUE(refuses({2}, {-1}, 1, "does not fit"));
-  EXPECT_TRUE(refuses({}, {}, std::numeric_limits<std::uint64_t>::max(), "does not fit"));
-  EXPECT_TRUE(refuses({kHuge, 4}, {0, 0}, 0, "impossible shape"));
-  EXPECT_TRUE(refuses({0, kHuge, 4}, {0, 0, 0}, 0, "impossible shape"));
-  EXPECT_TRUE(refuses({-1, -1}, {1, 1}, 0, "impossible shape"));
+  EXPECT_TRUE(refuses_placement({5}, {kHuge}, 0, "does not fit"));
+  EXPECT_TRUE(refuses_placement({3, 3}, {kHuge, kHuge}, 0, "does not fit"));
+  EXPECT_TRUE(refuses_placement({2}, {-1}, 1, "does not fit"));
+  EXPECT_TRUE(refuses_placement({}, {}, std::numeric_limits<std::uint64_t>::max(), "does not fit"));
+  EXPECT_TRUE(refuses_placement({kHuge, 4}, {0, 0}, 0, "impossible shape"));
+  EXPECT_TRUE(refuses_placement({0, kHuge, 4}, {0, 0, 0}, 0, "impossible shape"));
+  EXPECT_TRUE(refuses_placement({-1, -1}, {1, 1}, 0, "impossible shape"));
 }
 
 TEST(Placement, RefusesImpossibleRanks) {
-  EXPECT_TRUE(refuses({2, 2}, {1}, 0, "2 dimensions but 1 strides"));
-  EXPECT_TRUE(refuses(Shape(17, 1), Shape(17, 1), 0, "17 dimensions"));
+  EXPECT_TRUE(refuses_placement({2, 2}, {1}, 0, "2 dimensions but 1 strides"));
+  EXPECT_TRUE(refuses_placement(Shape(17, 1), Shape(17, 1), 0, "17 dimensions"));
 }
 
 TEST(Placement, BoundsRepetitionByTheSizeOfTheFile) {

@@ -22,7 +22,7 @@ std::vector<std::string> byte_pieces() {
   return pieces;
 }
 
-void expect_same_tensors(const TensorFile& ours, const TensorFile& theirs) {
+void expect_written_alike(const TensorFile& ours, const TensorFile& theirs) {
   EXPECT_EQ(ours.tensors.size(), theirs.tensors.size());
   for (const auto& [name, entry] : theirs.tensors) {
     const TensorView view = ours.view(name);
@@ -125,7 +125,7 @@ TEST(Export, StEqualsThatOfWebRwkvsConverter) {
        {"tiny-v5.2", "tiny-v7", "rand-v4", "rand-v5.1-gate", "rand-v6", "rand-v7"}) {
     SCOPED_TRACE(name);
     export_st(checkpoint_at(fixture_path("models/" + name + ".pth")), folder / "a");
-    expect_same_tensors(file_at(folder / "a"), file_at(fixture_path("models/" + name + ".st")));
+    expect_written_alike(file_at(folder / "a"), file_at(fixture_path("models/" + name + ".st")));
   }
 }
 
@@ -135,7 +135,7 @@ TEST(Export, GgufEqualsThatOfLlamaCppsConverter) {
   export_gguf(checkpoint_at(fixture_path("models/rand-v7.pth")), byte_pieces(), folder / "a");
   const TensorFile theirs = file_at(fixture_path("models/rand-v7.gguf"));
   const TensorFile ours = file_at(folder / "a");
-  expect_same_tensors(ours, theirs);
+  expect_written_alike(ours, theirs);
   for (const auto& [key, value] : theirs.metadata) {
     if (key == "general.name") continue;
     EXPECT_EQ(ours.text(key), value) << key;

@@ -40,7 +40,7 @@ http::Response list(const Field& body, const Context& /*context*/) {
   return {200, dump(list_folder(folder, with_hashes))};
 }
 
-http::Response unpack(const Field& body, const Context& context) {
+http::Response answer_unzip(const Field& body, const Context& context) {
   const fs::path archive = existing(body.either("path", "zip_path"), kFileRoots);
   const fs::path folder = existing(body.either("output", "target_dir"), kUnzipRoots);
   if (!fs::is_directory(folder)) throw http::Refusal(404, "the output is not a folder.");
@@ -82,7 +82,7 @@ void add_file_routes(http::Router& router, const Context& context) {
   };
   add("dir", list);
   add("ls", list);
-  add("unzip", unpack);
+  add("unzip", answer_unzip);
   add("config/load", read_configuration);
   add("config/save", write_configuration);
 }

@@ -82,7 +82,7 @@ Chat read_conversation(const Field& body, const Context& context) {
   return chat;
 }
 
-void refuse_unsupported(const Field& body) {
+void refuse_unsupported_in_chat(const Field& body) {
   for (const Field& modality : body["modalities"].items()) refuse_unless(modality, "text");
   refuse_unless(body["verbosity"], "medium");
   refuse_given(body["audio"], ": this model writes only text");
@@ -116,7 +116,7 @@ Call read_chat(const Field& body, const Context& context) {
                                      "prediction",
                                      "chat_template",
                                      "continue_final_message"});
-  refuse_unsupported(body);
+  refuse_unsupported_in_chat(body);
   request.prompt = read_conversation(body, context);
   const ToolUse tools = read_constraints(body, body["response_format"], context, request);
   // Some clients send both, for servers that know only one.
