@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the bundle of tools/gpu_bundle.sh, and fails if there is no GPU.
 #
-#   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised]    all by default
+#   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised] [serving]    all by default
 set -uo pipefail
 cd "$(dirname -- "${BASH_SOURCE[0]}")/.." || exit
 
@@ -33,7 +33,7 @@ together() {
 
 tests() {
   local suite kind lines=()
-  for suite in adapters backend model runtime engine; do
+  for suite in adapters backend model runtime engine scheduler; do
     for kind in cuda cuda_basic; do
       lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/$kind'")
     done
@@ -68,7 +68,14 @@ quantised() {
   done
 }
 
-(($# > 0)) || set -- tests sanitize bench quantised
+serving() {
+  "$bundle/bench_engine" cuda 1.5b 1 32 512 json:32 turns memory &&
+    "$bundle/godwit" bench --device cuda --shape 1.5b --cells 256x1 &&
+    GODWIT_LOAD_BINARY=$bundle/bench_server_load bench/server_load.sh 256 1024 \
+      --device cuda --shape 1.5b --max-batch 256
+}
+
+(($# > 0)) || set -- tests sanitize bench quantised serving
 status=0
 for part; do
   case $part in
@@ -76,6 +83,7 @@ for part; do
     sanitize) sanitize ;;
     bench) bench ;;
     quantised) quantised ;;
+    serving) serving ;;
     *) echo "no part is named $part" >&2 && false ;;
   esac || status=1
 done
