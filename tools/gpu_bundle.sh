@@ -14,7 +14,7 @@ fixtures=${GODWIT_FIXTURES:-../shared/fixtures}
 rm -rf "$bundle"
 mkdir -p "$bundle"/{lib,programs}
 for program in "$build"/{godwit,bench/bench_{engine,server_load}} \
-  "$build"/tests/test_{adapters,backend,model,runtime,engine,scheduler}; do
+  "$build"/tests/test_{adapters,backend,cuda,model,runtime,engine,scheduler}; do
   strip -o "$bundle/programs/${program##*/}" "$program"
 done
 ldd "$build/godwit" | awk '/lib(bsd|edit|md|tinfo|prometheus|fmt|toml|zip|utf8proc|xxhash)/ { print $3 }' | xargs cp -t "$bundle/lib"

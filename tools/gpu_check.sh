@@ -38,6 +38,9 @@ tests() {
       lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/$kind'")
     done
   done
+  for kind in cuda cuda_80 cuda_basic; do
+    lines+=("'$bundle/test_cuda' --gtest_brief=1 --gtest_filter='*/$kind'")
+  done
   together "${lines[@]}" "python3 -m pytest -q tests/cli/test_logits.py -k 'fixtures or demo'" \
     "python3 -m pytest -q tests/cli/test_convert.py"
 }
@@ -48,17 +51,14 @@ sanitize() {
     local run="compute-sanitizer --tool $tool --error-exitcode 1 --print-limit 5"
     lines+=("$run '$bundle/test_model' --gtest_brief=1 --gtest_filter='*ReadAndWrite*/cuda:*ChangingABuffer*/cuda'")
     lines+=("$run '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Sampling*/cuda:*Packed*/cuda'")
+    lines+=("$run '$bundle/test_cuda' --gtest_brief=1 --gtest_filter='*EveryKernel*/cuda'")
   done
   lines+=("${run/racecheck/memcheck} '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Operations*/cuda'")
   together "${lines[@]}"
 }
 
 bench() {
-  local shape
-  for shape in 7.2b 1.5b 0.1b; do
-    "$bundle/godwit" bench --device cuda --shape "$shape" --token-chunk-size 4096 \
-      --cells 1x1,8x1,32x1,128x1,512x1,1024x1,1x1024,1x4096 || return
-  done
+  python3 bench/cuda.py "$bundle/godwit" --speeds "$bundle/speeds.json"
 }
 
 quantised() {

@@ -18,6 +18,11 @@ constexpr ModelInfo released(int layers, int width, ModelInfo::Ranks ranks) {
   return {7, 65536, layers, width, 64, 4 * width, ranks};
 }
 
+constexpr ModelInfo released_v6(int layers, int width, int shift_rank) {
+  return {
+      6, 65536, layers, width, 64, width / 2 * 7, {.decay = 2 * shift_rank, .shift = shift_rank}};
+}
+
 // The densities at 1.5B and 7.2B are those that rwkv-sglang published for real prompts; the other
 // sizes assume the one at 1.5B.
 constexpr std::array kShapes{
@@ -27,6 +32,8 @@ constexpr std::array kShapes{
     ModelShape{"2.9b", released(32, 2560, {96, 96, 64, 320}), 0.14},
     ModelShape{"7.2b", released(32, 4096, {128, 128, 96, 480}), 0.10},
     ModelShape{"13.3b", released(61, 4096, {192, 192, 128, 384}), 0.10},
+    ModelShape{"v6-1.6b", released_v6(24, 2048, 32), 0.14},
+    ModelShape{"v6-7.6b", released_v6(32, 4096, 64), 0.10},
 };
 
 /// This many channels of each feed-forward input are pinned to 1. The matching columns of the up
@@ -126,21 +133,22 @@ Checkpoint random_checkpoint(const ModelShape& shape, int threads) {
   const Levels unit_gain = normal(1 / std::sqrt(width));
   const double bias = -normal_quantile(1 - shape.density) *
                       std::sqrt(static_cast<double>(width - kBiasChannels) / width) / kBiasChannels;
-
-  add("emb.weight", {info.vocabulary, width}, normal(1));
-  add("head.weight", {info.vocabulary, width}, unit_gain);
-  add_norm("blocks.0.ln0");
-  add_norm("ln_out");
-  for (int layer = 0; layer < info.layers; ++layer) {
-    prefix = fmt::format("blocks.{}.", layer);
-    add_norm("ln1");
-    add_norm("att.ln_x");
+  const auto add_v6 = [&] {
+    for (const char s : std::string_view("xwkvrg"))
+      add(fmt::format("att.time_maa_{}", s), {width}, uniform(0, 1));
+    const int rank = info.ranks.shift;
+    add("att.time_maa_w1", {width, std::int64_t{5} * rank}, unit_gain);
+    add("att.time_maa_w2", {5, rank, width}, normal(0.1 / std::sqrt(rank)));
+    add_factors("att.time_decay_w", info.ranks.decay);
+    add("att.time_decay", {width}, uniform(-6, 1));
+    add("att.time_faaaa", {info.heads(), info.head_size}, uniform(0, 1));
+    add("att.gate.weight", {width, width}, unit_gain);
+    add("ffn.time_maa_r", {width}, uniform(0, 1));
+    add("ffn.receptance.weight", {width, width}, unit_gain);
+  };
+  const auto add_v7 = [&] {
     for (const char s : std::string_view("rwkvag"))
       add(fmt::format("att.x_{}", s), {width}, uniform(0, 1));
-    for (const char* name : {"receptance", "key", "value"}) {
-      add(fmt::format("att.{}.weight", name), {width, width}, unit_gain);
-    }
-    add("att.output.weight", {width, width}, normal(0.2 / std::sqrt(width)));
     add_factors("att.w", info.ranks.decay);
     add_factors("att.a", info.ranks.rate);
     add_factors("att.v", info.ranks.value);
@@ -151,10 +159,25 @@ Checkpoint random_checkpoint(const ModelShape& shape, int threads) {
     add("att.k_k", {width}, uniform(0.5, 1));
     add("att.k_a", {width}, uniform(0.5, 1));
     add("att.r_k", {info.heads(), info.head_size}, normal(0.1));
+  };
+
+  add("emb.weight", {info.vocabulary, width}, normal(1));
+  add("head.weight", {info.vocabulary, width}, unit_gain);
+  add_norm("blocks.0.ln0");
+  add_norm("ln_out");
+  for (int layer = 0; layer < info.layers; ++layer) {
+    prefix = fmt::format("blocks.{}.", layer);
+    add_norm("ln1");
+    add_norm("att.ln_x");
+    for (const char* name : {"receptance", "key", "value"}) {
+      add(fmt::format("att.{}.weight", name), {width, width}, unit_gain);
+    }
+    add("att.output.weight", {width, width}, normal(0.2 / std::sqrt(width)));
+    info.version == 6 ? add_v6() : add_v7();
 
     add("ln2.weight", {width}, constant(1), 0.0F);
     add("ln2.bias", {width}, constant(0), 1.0F);
-    add("ffn.x_k", {width}, uniform(0, 0.02));
+    add(info.version == 6 ? "ffn.time_maa_k" : "ffn.x_k", {width}, uniform(0, 0.02));
     add("ffn.key.weight", {info.hidden, width}, unit_gain, static_cast<float>(bias));
     add("ffn.value.weight", {width, info.hidden}, normal(0.2 / std::sqrt(info.hidden)));
   }

@@ -17,7 +17,7 @@ struct ModelShape {
 
 std::span<const ModelShape> released_shapes();
 
-/// RWKV-7 weights for measuring speed: seeded noise, scaled so that activations stay in the range
+/// Weights for measuring speed: seeded noise, scaled so that activations stay in the range
 /// of a trained model's and the feed-forward units fire at the shape's density. Each tensor is made
 /// when it is asked for. The width must be above 64.
 Checkpoint random_checkpoint(const ModelShape& shape, int threads);

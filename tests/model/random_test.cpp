@@ -53,6 +53,23 @@ TEST_P(RandomModels, SizesThatAreNoMultipleOfAVector) {
   }
 }
 
+// A scan that takes several tokens at once multiplies and divides by their decays.
+TEST_P(RandomModels, PromptsHoldAtTheStrongestAndWeakestDecays) {
+  for (const auto& [even, odd] : {std::pair(30, 30), {-30, -30}, {30, -30}}) {
+    SCOPED_TRACE(fmt::format("decay biases {} and {}", even, odd));
+    reference::Tensors tensors = reference::random_rwkv7(kSmallSizes, 1);
+    for (auto& [name, tensor] : tensors) {
+      for (std::size_t i = 0; name.ends_with("att.w0") && i < tensor.values.size(); ++i)
+        tensor.values[i] = i % 2 == 0 ? even : odd;
+    }
+    std::vector<TokenId> tokens = random_tokens(300, kSmallSizes.vocab, 3);
+    std::fill_n(tokens.begin() + 100, 40, 7);  // Equal keys couple a chunk's tokens the most.
+    const LoadedModel model = load_model(checkpoint_of(tensors), device(), {});
+    expect_agreement(model, Expected::from_reference(tensors, tokens),
+                     Tolerance::of(Precision::Fp16), {1, 17, 512});
+  }
+}
+
 TEST_P(RandomModels, ComposedOfPrimitivesAlone) {
   check(device(), Version::V7, kSmallSizes, 70, {1, 7, 256}, true);
 }

@@ -13,8 +13,9 @@ std::shared_ptr<Device> open_kind(const std::string& kind) {
   DeviceList list;
   cuda::enumerate(list);
   if (list.devices.empty()) fail(ErrorCode::NotFound, "{}", list.missing.front().reason);
-  const bool tuned = kind == "cuda";
-  return cuda::open(0, {.blas = tuned, .overlap = tuned});
+  if (kind == "cuda_80") return cuda::open(0, {.newest_architecture = 80});
+  if (kind == "cuda_basic") return cuda::open(0, {.blas = false, .newest_architecture = 75});
+  return cuda::open(0);
 }
 
 }  // namespace

@@ -7,15 +7,25 @@ godwit_layer(cuda USES graph SOURCES
   blas.cpp
   device.cpp
   executor.cpp
+  hopper_products.cpp
   host_call.cpp
   job.cpp
+  lookahead.cpp
+  lowering.cpp
   packed_products.cpp
+  products.cpp
   readout.cpp
   recorder.cpp
   resources.cpp
   slots.cpp
   weight.cpp
+  kernels/chunks_prepare.cu
+  kernels/chunks_scan.cu
   kernels/dense.cu
+  kernels/heads.cu
+  kernels/hopper/boxes.cpp
+  kernels/launch.cpp
+  kernels/mix.cu
   kernels/packed_dense.cu
   kernels/packed_sparse.cu
   kernels/rows.cu
@@ -24,10 +34,21 @@ godwit_layer(cuda USES graph SOURCES
   kernels/sparse.cu
   kernels/tiled.cu
   kernels/wkv7.cu)
+
+# These take sm_90's own instructions, whichever architectures the rest is built for.
+add_library(godwit_hopper OBJECT kernels/hopper/gathered.cu kernels/hopper/large.cu
+  kernels/hopper/tiled.cu)
+set_target_properties(godwit_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+target_compile_options(godwit_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+target_link_libraries(godwit_hopper PRIVATE godwit_graph)
+target_sources(godwit_cuda PRIVATE $<TARGET_OBJECTS:godwit_hopper>)
+
 # The static runtime and a cuBLASLt opened at run time let the program start without either.
 target_link_libraries(godwit_cuda PRIVATE CUDA::cudart_static)
 target_compile_definitions(godwit_cuda PRIVATE GODWIT_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 if(GODWIT_WERROR)
-  target_compile_options(godwit_cuda PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers,-Werror>")
+  foreach(target godwit_cuda godwit_hopper)
+    target_compile_options(${target} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers,-Werror>")
+  endforeach()
 endif()

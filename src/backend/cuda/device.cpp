@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "backend/cuda/executor.hpp"
-#include "base/error.hpp"
 
 namespace godwit::cuda {
 namespace {
@@ -44,7 +43,7 @@ class CudaDevice final : public Device {
  public:
   CudaDevice(int ordinal, const Options& options)
       : info_(describe(ordinal, properties_of(ordinal))),
-        context_(std::make_shared<Context>(ordinal, options.blas, options.overlap)) {
+        context_(std::make_shared<Context>(ordinal, options.blas, options.newest_architecture)) {
     info_.features +=
         context_->blas() != nullptr ? ", cuBLASLt" : ", without cuBLASLt, so prompts are slow";
   }
@@ -72,8 +71,6 @@ class CudaDevice final : public Device {
 
   std::shared_ptr<Executor> bind(const Program& program, Weights weights,
                                  const Capacity& capacity) override {
-    if (program.slot_bytes() < program.state_size() * std::int64_t{sizeof(float)})
-      fail(ErrorCode::Unsupported, "CUDA keeps states in fp32. Leave out --state-precision.");
     return std::make_shared<CudaExecutor>(context_, program, std::move(weights), capacity);
   }
 

@@ -6,10 +6,10 @@
 
 namespace godwit::cuda {
 
-/// Turning these off runs what a machine without them would.
+/// These run what a lesser machine would.
 struct Options {
-  bool blas = true;     ///< cuBLASLt for products of many rows.
-  bool overlap = true;  ///< From sm_90 on, each kernel starts loading weights before the last ends.
+  bool blas = true;                ///< cuBLASLt for products of many rows.
+  int newest_architecture = 1000;  ///< 80 leaves out the kernels and launches that need sm_90.
 };
 
 /// Adds the GPUs that can run the kernels, or else why there are none.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cuda/job.hpp"
+#include "backend/cuda/lowering.hpp"
 
 namespace godwit::cuda {
 
@@ -10,7 +11,7 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
                            Weights weights, const Capacity& capacity)
     : context_(std::move(context)),
       slot_count_(capacity.slots),
-      program_(lower(program)),
+      program_(lower(program, *context_)),
       weights_(std::move(weights)),
       stream_(context_->make_stream()),
       return_stream_(context_->make_stream()),
@@ -63,7 +64,7 @@ CudaExecutor::Captured CudaExecutor::capture(const StepInfo& info, StepView step
 }
 
 GraphExec CudaExecutor::record(const std::function<void(Queue)>& launch_all) const {
-  const Queue queue{capture_stream_.get(), context_->overlap()};
+  const Queue queue{capture_stream_.get(), can_overlap(program_, *context_)};
   check(cudaStreamBeginCapture(queue.stream, cudaStreamCaptureModeThreadLocal), "record a step");
   std::exception_ptr failure;
   try {

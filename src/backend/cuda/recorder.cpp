@@ -1,28 +1,38 @@
 #include "backend/cuda/recorder.hpp"
 
 #include <algorithm>
-#include <array>
 
+#include "backend/cuda/hopper_products.hpp"
+#include "backend/cuda/lowering.hpp"
 #include "backend/cuda/packed_products.hpp"
-#include "graph/compose.hpp"
+#include "backend/cuda/products.hpp"
 
 namespace godwit::cuda {
 namespace {
 
-/// The scratch buffers of Wkv7Args, which the composed form has too.
-constexpr std::array kWkvScratch{"att.kk", "att.term"};
-
-/// These lose nothing in their composed form.
-template <class Op>
-constexpr bool kComposed = std::is_same_v<Op, FeedForward> || std::is_same_v<Op, Head>;
-
 class Recorder : Bindings {
  public:
-  Recorder(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step)
-      : Bindings(bindings), queue_(queue), info_(info), step_(step) {}
+  Recorder(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step,
+           Lookahead& lookahead)
+      : Bindings(bindings), queue_(queue), info_(info), step_(step), lookahead_(lookahead) {}
+
+  /// Tells the lookahead of the matrices that an operation will read.
+  void announce(const Operation& operation) const {
+    if (const auto* op = std::get_if<Product>(&operation)) announce(*op);
+    if (const auto* op = std::get_if<Products>(&operation)) {
+      for (const Product& product : op->products) announce(product);
+    }
+  }
+
+  /// Launches the first operation, and those after it that share its kernel. Gives their number.
+  [[nodiscard]] std::size_t record(std::span<const Operation> operations) const {
+    if (std::holds_alternative<Map>(operations.front())) return record_maps(operations);
+    std::visit(*this, operations.front());
+    return 1;
+  }
 
   template <class Op>
-    requires kComposed<Op> || std::is_same_v<Op, HostCall>
+    requires kComposed<Op> || std::is_same_v<Op, HostCall> || std::is_same_v<Op, Map>
   void operator()(const Op& /*op*/) const {}
 
   void operator()(const Embed& op) const {
@@ -45,11 +55,6 @@ class Recorder : Bindings {
     shift(queue_, step_, count(op.out), rows(op.in), slots.part(op.state), rows(op.out));
   }
 
-  void operator()(const Map& op) const {
-    map(queue_, count(op.out),
-        {op.function, operand(op.a), operand(op.b), operand(op.c), op.activation, rows(op.out)});
-  }
-
   void operator()(const Product& op) const { multiply({&op, 1}); }
   void operator()(const Products& op) const { multiply(op.products); }
 
@@ -60,19 +65,23 @@ class Recorder : Bindings {
   }
 
   void operator()(const Scan6& op) const {
-    scan6(queue_, step_, runs(),
-          {rows(op.receptance), operand(op.decay).rows, rows(op.key), rows(op.value), rows(op.out),
-           vector(op.bonus), slots.part(op.state), program[op.state].head_size});
+    const Scan6Args args{rows(op.receptance),  operand(op.decay).rows,
+                         rows(op.key),         rows(op.value),
+                         rows(op.out),         vector(op.bonus),
+                         slots.part(op.state), program[op.state].head_size};
+    if (args.head_size == kFusedHeadSize && !args.out.half) {
+      scan6_by_head(queue_, step_, info_.decode_rows, prompt_runs(), args);
+    } else {
+      scan6(queue_, step_, runs(), args);
+    }
   }
 
   void operator()(const ReadState& op) const {
-    copy_state(queue_, step_, runs(), slots.part(op.state), program[op.state].head_size,
-               rows(op.out), false);
+    copy_states(queue_, step_, runs(), slots.copy_of(op.state, false), rows(op.out));
   }
 
   void operator()(const WriteState& op) const {
-    copy_state(queue_, step_, runs(), slots.part(op.state), program[op.state].head_size,
-               rows(op.in), true);
+    copy_states(queue_, step_, runs(), slots.copy_of(op.state, true), rows(op.in));
   }
 
   void operator()(const Scan7& op) const {
@@ -87,76 +96,84 @@ class Recorder : Bindings {
       args.amounts[args.mixes] = vector(amount);
       args.outs[args.mixes++] = rows(out);
     }
-    norm_shift_mix(queue_, step_, count(op.in), args);
+    norm_shift_mix(queue_, step_, info_, args);
   }
 
   void operator()(const Wkv7& op) const {
-    const auto scratch = [&](int n) {
-      const auto found = std::ranges::find(program.buffers, kWkvScratch[n], &BufferSpec::name);
-      return buffers[found - program.buffers.begin()]->rows();
-    };
-    wkv7(queue_, step_, info_,
-         {.receptance = rows(op.receptance),
-          .key = rows(op.key),
-          .value = rows(op.value),
-          .decay = rows(op.decay.in),
-          .rate = rows(op.rate.in),
-          .value_mix = rows(op.value_mix.in),
-          .first_value = rows(op.first_value),
-          .gate = rows(op.gate),
-          .out = rows(op.out),
-          .decay_bias = vector(op.decay.bias),
-          .rate_bias = vector(op.rate.bias),
-          .value_bias = vector(op.value_mix.bias),
-          .removal_scale = vector(op.removal_scale),
-          .key_rate = vector(op.key_rate),
-          .bonus = vector(op.bonus),
-          .norm = vectors(op.norm),
-          .state = slots.part(op.state),
-          .removal = scratch(0),
-          .scanned = scratch(1)});
+    const Wkv7Args args{.receptance = rows(op.receptance),
+                        .key = rows(op.key),
+                        .value = rows(op.value),
+                        .decay = rows(op.decay.in),
+                        .rate = rows(op.rate.in),
+                        .value_mix = rows(op.value_mix.in),
+                        .gate = rows(op.gate),
+                        .first_value = rows(op.first_value),
+                        .out = rows(op.out),
+                        .decay_bias = vector(op.decay.bias),
+                        .rate_bias = vector(op.rate.bias),
+                        .value_bias = vector(op.value_mix.bias),
+                        .removal_scale = vector(op.removal_scale),
+                        .key_rate = vector(op.key_rate),
+                        .bonus = vector(op.bonus),
+                        .norm = vectors(op.norm),
+                        .state = slots.part(op.state),
+                        .scratch = {named(kWkvScratch[0]), named(kWkvScratch[1])},
+                        .bonuses = named(kWkvBonuses),
+                        .prepared = named(kWkvPrepared)};
+    wkv7_decode(queue_, step_, info_.decode_rows, args);
+    if (info_.prompt_rows == 0) return;
+    (args.prepared.data != nullptr ? wkv7_chunks : wkv7_serial)(queue_, step_, info_.token_rows(),
+                                                                prompt_runs(), args);
   }
 
  private:
-  /// Whether the library is quicker: when our kernel would pass over the weights more than once,
-  /// unless the product is so small that sharing a launch counts for more.
-  [[nodiscard]] bool wants_blas(const WeightSpec& spec, int row_count) const {
-    constexpr std::int64_t kSmall = std::int64_t{32} << 20;
-    if (context.blas() == nullptr) return false;
-    if (spec.use == WeightUse::SparseMatrix) return row_count > kSparseRows;
-    if (spec.encoding == Encoding::F32) return row_count > kDenseFloatRows;
-    return row_count > kDenseHalfRows &&
-           std::int64_t{row_count} * spec.rows * spec.columns > kSmall;
+  void announce(const Product& op) const {
+    const WeightSpec& spec = program[op.matrix];
+    const bool gathered = spec.use == WeightUse::SparseMatrix &&
+                          hopper_gathers(count(op.in), spec.rows, spec.columns);
+    if (spec.encoding == Encoding::F16 && count(op.in) > 0 && !gathered)
+      lookahead_.append(matrix(op.matrix).rows, spec.rows);
+  }
+
+  [[nodiscard]] std::size_t record_maps(std::span<const Operation> operations) const {
+    const BufferId first = std::get<Map>(operations.front()).out;
+    std::vector<MapArgs> maps;
+    for (const Operation& operation : operations) {
+      const auto* op = std::get_if<Map>(&operation);
+      if (op == nullptr || program[op->out].width != program[first].width ||
+          program[op->out].rows != program[first].rows)
+        break;
+      maps.push_back({op->function, operand(op->a), operand(op->b), operand(op->c), op->activation,
+                      rows(op->out)});
+    }
+    map(queue_, count(first), maps);
+    return maps.size();
   }
 
   void multiply(std::span<const Product> products) const {
     const BufferId first = products.front().in;
-    const int row_count = count(first);
-    std::vector<ProductArgs> grouped;
+    std::vector<ProductArgs> by_output;
+    std::vector<ProductArgs> by_input;
     std::vector<ProductArgs> packed;
     for (const Product& op : products) {
-      const ProductArgs args{rows(op.in), matrix(op.matrix), rows(op.out), op.activation,
-                             op.accumulate};
-      if (is_packed(program[op.matrix].encoding)) {
-        packed.push_back(args);
-        continue;
-      }
-      const bool sparse = program[op.matrix].use == WeightUse::SparseMatrix;
-      // The library does not narrow fp32 sums of fp32 inputs, which only a hook asks for.
-      if (wants_blas(program[op.matrix], row_count) && (args.in.half || !args.out.half)) {
-        context.blas()->multiply(queue_.stream, blas_workspace, row_count, args, sparse);
-        if (op.activation != Activation::None)
-          (*this)(Map{.a = op.out, .activation = op.activation, .out = op.out});
-      } else if (sparse) {
-        sparse_product(queue_, row_count, live_rows(op.in), args);
-      } else {
-        grouped.push_back(args);
-      }
+      const WeightSpec& spec = program[op.matrix];
+      auto& plain = spec.use == WeightUse::SparseMatrix ? by_input : by_output;
+      (is_packed(spec.encoding) ? packed : plain)
+          .push_back({rows(op.in), matrix(op.matrix), rows(op.out), op.activation, op.accumulate});
     }
-    dense_products(queue_, row_count, grouped);
-    packed_products(queue_, row_count, live_rows(first), packed);
+    const ProductSite site{context,      queue_,           blas_workspace,
+                           count(first), live_rows(first), lookahead_};
+    plain_products(site, by_output, false);
+    plain_products(site, by_input, true);
+    packed_products(queue_, site.rows, site.live_rows, packed);
   }
 
+  [[nodiscard]] Rows named(std::string_view name) const {
+    const auto found = std::ranges::find(program.buffers, name, &BufferSpec::name);
+    return found == program.buffers.end() ? Rows{}
+                                          : buffers[found - program.buffers.begin()]->rows();
+  }
+  [[nodiscard]] int prompt_runs() const { return std::min(info_.prompt_rows / 2, slot_count); }
   [[nodiscard]] int runs() const {
     return std::min(slot_count, info_.decode_rows + info_.prompt_rows / 2);
   }
@@ -189,30 +206,20 @@ class Recorder : Bindings {
   Queue queue_;
   StepInfo info_;
   StepView step_;
+  Lookahead& lookahead_;
 };
 
 }  // namespace
 
-Program lower(const Program& program) {
-  Program lowered = compose(program, [&](const Operation& operation) {
-    if (const auto* op = std::get_if<Wkv7>(&operation))
-      return program[op->state].head_size == kFusedHeadSize;
-    if (const auto* op = std::get_if<NormShiftMix>(&operation))
-      return op->mixes.size() <= NormShiftMixArgs::kMostMixes;
-    return std::visit([]<class Op>(const Op&) { return !kComposed<Op>; }, operation);
-  });
-  for (const Operation& operation : lowered.operations) {
-    if (const auto* op = std::get_if<Wkv7>(&operation)) {
-      for (const char* name : kWkvScratch) lowered.buffer({name, lowered[op->key].width});
-    }
-  }
-  return lowered;
-}
-
 void record_forward(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step,
                     std::span<const Operation> operations) {
-  const Recorder recorder(bindings, queue, info, step);
-  for (const Operation& operation : operations) std::visit(recorder, operation);
+  Lookahead lookahead;
+  for (const Operation& operation : operations)
+    Recorder(bindings, queue, info, step, lookahead).announce(operation);
+  // Kernels read the step before they wait, so it must be there when the first one starts.
+  for (Queue next{queue.stream}; !operations.empty(); next = queue)
+    operations =
+        operations.subspan(Recorder(bindings, next, info, step, lookahead).record(operations));
 }
 
 }  // namespace godwit::cuda

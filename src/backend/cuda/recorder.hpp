@@ -7,9 +7,6 @@
 
 namespace godwit::cuda {
 
-/// Composes the operations that have no kernel, and adds the buffers that the kernels need.
-Program lower(const Program& program);
-
 /// One for each of a program's buffers.
 using Buffers = std::vector<std::shared_ptr<const Buffer>>;
 

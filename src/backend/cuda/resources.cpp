@@ -1,5 +1,7 @@
 #include "backend/cuda/resources.hpp"
 
+#include <algorithm>
+
 #include "backend/cuda/kernels/kernels.hpp"
 #include "base/error.hpp"
 #include "base/progress.hpp"
@@ -19,9 +21,15 @@ void check(cudaError_t status, const char* action) {
        cudaGetErrorString(status));
 }
 
-Context::Context(int ordinal, bool blas, bool overlap) : ordinal_(ordinal) {
+Context::Context(int ordinal, bool blas, int newest_architecture) : ordinal_(ordinal) {
   activate();
-  overlap_ = compiled_architecture() >= 90 && overlap;
+  architecture_ = std::min(compiled_architecture(), newest_architecture);
+  int major = 0;
+  check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal),
+        "describe a GPU");
+  check(cudaDeviceGetAttribute(&processors_, cudaDevAttrMultiProcessorCount, ordinal),
+        "describe a GPU");
+  hopper_ = major == 9 && architecture_ == 90;
   setup_stream_ = make_stream();
   if (blas) blas_ = Blas::open();
 }

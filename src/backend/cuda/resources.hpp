@@ -31,7 +31,7 @@ using PinnedMemory = Owned<std::byte*, cudaFreeHost>;
 /// cudaDeviceSynchronize, which would break a capture on another thread. Freeing memory does wait.
 class Context {
  public:
-  Context(int ordinal, bool blas, bool overlap);
+  Context(int ordinal, bool blas, int newest_architecture);
 
   /// Makes this the calling thread's GPU. Every way into the back end starts with it.
   void activate() const;
@@ -45,11 +45,17 @@ class Context {
   [[nodiscard]] cudaStream_t setup_stream() const { return setup_stream_.get(); }
   /// Null without cuBLASLt.
   [[nodiscard]] const Blas* blas() const { return blas_.get(); }
-  [[nodiscard]] bool overlap() const { return overlap_; }
+  /// The newest whose instructions the kernels may use, as in 80.
+  [[nodiscard]] int architecture() const { return architecture_; }
+  /// Whether the kernels for sm_90 alone can run.
+  [[nodiscard]] bool is_hopper() const { return hopper_; }
+  [[nodiscard]] int processors() const { return processors_; }
 
  private:
   int ordinal_;
-  bool overlap_ = false;
+  int processors_ = 0;
+  int architecture_ = 0;
+  bool hopper_ = false;
   Stream setup_stream_;
   std::unique_ptr<Blas> blas_;
 };

@@ -13,35 +13,36 @@ Slots::Slots(const Context& context, cudaStream_t stream, const Program& program
       transfers_(capacity.device_slots()),
       host_states_(capacity.host_slots),
       transfer_stream_(context.make_stream()),
-      reached_(context.make_event()) {
+      reached_(context.make_event()),
+      staged_(context.make_event()) {
   for (const StateSpec& part : parts_) {
-    offsets_.push_back(stride_);
-    stride_ += round_up(part.size(), kPadding);
+    offsets_.push_back(slot_bytes_);
+    slot_bytes_ += row_bytes(part.encoding, round_up(part.size(), kPadding));
   }
-  states_ = context.allocate_zeroed(capacity.device_slots() * slot_bytes());
+  states_ = context.allocate_zeroed(capacity.device_slots() * slot_bytes_);
   sampled_ = context.allocate_zeroed(capacity.all_slots() * sizeof(TokenId));
 }
 
 Slots::~Slots() { cudaStreamSynchronize(transfer_stream_.get()); }
 
-template <class Visit>
-void Slots::for_values(const Visit& visit) const {
-  std::int64_t host = 0;
-  for (std::size_t n = 0; n < parts_.size(); ++n) {
-    const std::int64_t size = std::max(parts_[n].head_size, 1);
-    for (std::int64_t head = 0; head < parts_[n].size(); head += size * size) {
-      for (std::int64_t key = 0; key < size; ++key) {
-        for (std::int64_t value = 0; value < size; ++value)
-          visit(host++, offsets_[n] + head + value * size + key);
-      }
-    }
-  }
+float* Slots::staging(std::size_t floats) {
+  if (!staging_) staging_ = context_.allocate_pinned(floats * sizeof(float));
+  check(cudaEventSynchronize(staged_.get()), "move a state");
+  return reinterpret_cast<float*>(staging_.get());
+}
+
+void Slots::stage(int slot, bool into_state) {
+  await(slot);
+  auto* values = reinterpret_cast<float*>(staging_.get());
+  for (int n = 0; n < std::ssize(parts_); values += parts_[n++].size())
+    copy_state(stream_, copy_of({n}, into_state), slot, values);
+  check(cudaEventRecord(staged_.get(), stream_), "move a state");
 }
 
 void* Slots::address(int slot) {
   if (slot < std::ssize(transfers_)) return start(slot);
   PinnedMemory& memory = host_states_[slot - transfers_.size()];
-  if (!memory) memory = context_.allocate_pinned(slot_bytes());
+  if (!memory) memory = context_.allocate_pinned(slot_bytes_);
   return memory.get();
 }
 
@@ -74,33 +75,26 @@ void Slots::await(int slot) {
 
 void Slots::clear(int slot) {
   order({slot}, [&](cudaStream_t stream) {
-    check(cudaMemsetAsync(start(slot), 0, slot_bytes(), stream), "clear a state");
+    check(cudaMemsetAsync(start(slot), 0, slot_bytes_, stream), "clear a state");
   });
 }
 
 void Slots::load(int slot, std::span<const float> state) {
-  await(slot);
-  std::vector<float> image(stride_);
-  for_values([&](std::int64_t host, std::int64_t device) { image[device] = state[host]; });
-  check(cudaMemcpyAsync(start(slot), image.data(), slot_bytes(), cudaMemcpyHostToDevice, stream_),
-        "load a state");
-  check(cudaStreamSynchronize(stream_), "load a state");
+  std::ranges::copy(state, staging(state.size()));
+  stage(slot, true);
 }
 
 void Slots::read(int slot, std::span<float> state) {
-  await(slot);
-  std::vector<float> image(stride_);
-  check(cudaMemcpyAsync(image.data(), start(slot), slot_bytes(), cudaMemcpyDeviceToHost, stream_),
-        "read a state");
-  check(cudaStreamSynchronize(stream_), "read a state");
-  for_values([&](std::int64_t host, std::int64_t device) { state[host] = image[device]; });
+  staging(state.size());
+  stage(slot, false);
+  std::copy_n(staging(state.size()), state.size(), state.begin());
 }
 
 void Slots::copy(int from, int to) {
   const void* source = address(from);
   void* target = address(to);
   order({from, to}, [&](cudaStream_t stream) {
-    check(cudaMemcpyAsync(target, source, slot_bytes(), cudaMemcpyDefault, stream), "copy a state");
+    check(cudaMemcpyAsync(target, source, slot_bytes_, cudaMemcpyDefault, stream), "copy a state");
     check(cudaMemcpyAsync(sampled() + to, sampled() + from, sizeof(TokenId),
                           cudaMemcpyDeviceToDevice, stream),
           "copy a state");

@@ -22,7 +22,11 @@ class Slots {
   ~Slots();
 
   [[nodiscard]] StatePart part(StateId id) const {
-    return {start(0) + offsets_[id.index], stride_};
+    return {start(0) + offsets_[id.index], slot_bytes_, parts_[id.index].encoding == Encoding::F16};
+  }
+  [[nodiscard]] StateCopy copy_of(StateId id, bool into_state) const {
+    const StateSpec& spec = parts_[id.index];
+    return {part(id), static_cast<int>(spec.size()), spec.head_size, into_state};
   }
   [[nodiscard]] TokenId* sampled() const { return reinterpret_cast<TokenId*>(sampled_.get()); }
 
@@ -40,13 +44,11 @@ class Slots {
     bool pending = false;
   };
 
-  [[nodiscard]] float* start(int slot) const {
-    return reinterpret_cast<float*>(states_.get()) + slot * stride_;
-  }
-  [[nodiscard]] std::size_t slot_bytes() const { return stride_ * sizeof(float); }
-  /// Calls `visit(index on the host, index on the device)` for each value of a state.
-  template <class Visit>
-  void for_values(const Visit& visit) const;
+  [[nodiscard]] std::byte* start(int slot) const { return states_.get() + slot * slot_bytes_; }
+  /// Waits until the device has done with it. It gets its memory here.
+  float* staging(std::size_t floats);
+  /// Starts to move a state between the staging memory and a slot, turning it on the way.
+  void stage(int slot, bool into_state);
   /// Where a slot of either kind is. A host slot gets its memory here.
   void* address(int slot);
   /// Whether a slot is on the host, or a transfer may still involve it.
@@ -59,7 +61,7 @@ class Slots {
   cudaStream_t stream_;
   std::vector<StateSpec> parts_;
   std::vector<std::int64_t> offsets_;
-  std::int64_t stride_ = 0;
+  std::int64_t slot_bytes_ = 0;
   DeviceMemory states_;
   DeviceMemory sampled_;
 
@@ -67,6 +69,9 @@ class Slots {
   std::vector<PinnedMemory> host_states_;
   Stream transfer_stream_;
   Event reached_;
+
+  PinnedMemory staging_;  ///< A state as the host has it.
+  Event staged_;
 };
 
 }  // namespace godwit::cuda

@@ -1,34 +1,86 @@
 #pragma once
 
+#include <cstring>
+#include <type_traits>
+
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
 #include "backend/cuda/check.hpp"
-#include "backend/cuda/kernels/kernels.hpp"
+#include "backend/cuda/kernels/launch.hpp"
 
 namespace godwit::cuda {
 
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
-template <class... Params, class... Args>
-void launch(Queue queue, void (*kernel)(Params...), dim3 grid, int threads, const Args&... args) {
-  if (grid.x == 0 || grid.y == 0) return;
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{grid,         dim3(threads), 0,
-                                  queue.stream, &overlap,      queue.overlap ? 1U : 0U};
-  check(cudaLaunchKernelEx(&config, kernel, args...), "launch a kernel");
+template <class... Params>
+void launch(Queue queue, void (*kernel)(Params...), const LaunchShape& shape,
+            std::type_identity_t<const Params&>... args) {
+  const void* arguments[] = {&args...};
+  start_kernel(queue, reinterpret_cast<const void*>(kernel), shape, const_cast<void**>(arguments));
 }
 
-/// Waits for the kernel before, and lets the one after start. Every thread calls it before it
-/// returns or touches anything but weights: that is what keeps overlapped kernels in order.
-__device__ inline void await_inputs() {
+template <class... Params>
+void launch(Queue queue, void (*kernel)(Params...), dim3 grid, int threads,
+            std::type_identity_t<const Params&>... args) {
+  launch(queue, kernel, {.grid = grid, .threads = dim3(threads), .cached = true}, args...);
+}
+
+/// Lets the kernel after this one start. It may do so before this one's inputs are there, so that
+/// several kernels wait in line, each with its weights loading.
+__device__ inline void release_next() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+/// Waits for all kernels before this one. Until then a block may only read weights, the step, and
+/// its operation's own state, and it must not return: that keeps overlapped kernels in order.
+__device__ inline void await_previous() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// For a kernel that wants nothing more than the next one in line behind it.
+__device__ inline void await_inputs() {
+  await_previous();
+  release_next();
+}
+
+template <class T>
+__device__ inline T& dynamic_shared() {
+  extern __shared__ __align__(128) std::byte dynamic_bytes[];
+  return *reinterpret_cast<T*>(dynamic_bytes);
+}
+
+__device__ inline unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+/// Starts filling 16 bytes of shared memory with `bytes` from `from` and zeros, from sm_80 on.
+__device__ inline void copy_async(void* to, const void* from, int bytes) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(bytes)
+               : "memory");
+#endif
+}
+
+/// Starts to bring whole pieces of 16 bytes into the L2 cache, from sm_90 on.
+__device__ inline void prefetch(const void* from, unsigned bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+#endif
+}
+
+template <class To, class From>
+__device__ inline To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
 }
 
 /// 16 bytes of weights, which a step reads once and so should not evict inputs from the L1 cache.
@@ -43,10 +95,6 @@ __device__ inline uint4 stream_load(const void* from) {
 template <class T>
 __device__ inline T* at(const Rows& rows, int row, int column = 0) {
   return static_cast<T*>(rows.data) + static_cast<std::int64_t>(row) * rows.stride + column;
-}
-
-__device__ inline float* at(const StatePart& state, int slot) {
-  return state.first + slot * state.slot_stride;
 }
 
 __device__ inline float get(const Rows& rows, int row, int column) {
@@ -72,8 +120,31 @@ struct alignas(kSize < 4 ? kSize * sizeof(float) : 16) Floats {
 
 template <int kSize>
 struct alignas(kSize * sizeof(__half)) Halves {
-  __half lane[kSize];
+  __half2 pairs[kSize / 2];
 };
+
+template <int kSize>
+__device__ inline Floats<kSize> widen(Halves<kSize> halves) {
+  Floats<kSize> values;
+  for (int i = 0; i < kSize; i += 2) {
+    values[i] = __low2float(halves.pairs[i / 2]);
+    values[i + 1] = __high2float(halves.pairs[i / 2]);
+  }
+  return values;
+}
+
+template <int kSize>
+__device__ inline Halves<kSize> narrow(const Floats<kSize>& values) {
+  Halves<kSize> halves;
+  for (int i = 0; i < kSize; i += 2)
+    halves.pairs[i / 2] = __floats2half2_rn(values[i], values[i + 1]);
+  return halves;
+}
+
+/// What moves so many halves as one access.
+template <int kSize>
+using HalfBits =
+    std::conditional_t<kSize == 8, uint4, std::conditional_t<kSize == 4, uint2, unsigned>>;
 
 using Pair = Floats<2>;
 using Quad = Floats<4>;
@@ -89,23 +160,28 @@ __device__ inline void store(float* to, const Floats<kSize>& values) {
 }
 
 template <int kSize>
+__device__ inline Floats<kSize> load(const __half* from) {
+  const auto bits = *reinterpret_cast<const HalfBits<kSize>*>(from);
+  return widen(bit_cast<Halves<kSize>>(bits));
+}
+
+template <int kSize>
+__device__ inline void store(__half* to, const Floats<kSize>& values) {
+  *reinterpret_cast<HalfBits<kSize>*>(to) = bit_cast<HalfBits<kSize>>(narrow(values));
+}
+
+template <int kSize>
 __device__ inline Floats<kSize> load(const Rows& rows, int row, int column) {
-  if (!rows.half) return load<kSize>(at<float>(rows, row, column));
-  const Halves<kSize> halves =
-      *reinterpret_cast<const Halves<kSize>*>(at<__half>(rows, row, column));
-  Floats<kSize> values;
-  for (int i = 0; i < kSize; ++i) values[i] = __half2float(halves.lane[i]);
-  return values;
+  return rows.half ? load<kSize>(at<__half>(rows, row, column))
+                   : load<kSize>(at<float>(rows, row, column));
 }
 
 /// Lanes past the width are stored as zeros.
 template <int kSize>
 __device__ inline void store(const Rows& rows, int row, int column, Floats<kSize> values) {
   for (int i = 1; i < kSize; ++i) values[i] = column + i < rows.width ? values[i] : 0;
-  if (!rows.half) return store(at<float>(rows, row, column), values);
-  Halves<kSize> halves;
-  for (int i = 0; i < kSize; ++i) halves.lane[i] = __float2half_rn(values[i]);
-  *reinterpret_cast<Halves<kSize>*>(at<__half>(rows, row, column)) = halves;
+  rows.half ? store(at<__half>(rows, row, column), values)
+            : store(at<float>(rows, row, column), values);
 }
 
 __device__ inline float mix(float from, float to, float amount) {

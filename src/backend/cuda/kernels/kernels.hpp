@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
@@ -19,7 +20,7 @@ namespace godwit::cuda {
 /// and matrices have a multiple of this many rows. Nothing but zeros is ever written there.
 inline constexpr int kPadding = 32;
 
-/// The head size of the fused Wkv7.
+/// The head size of every released model, which has kernels of its own.
 inline constexpr int kFusedHeadSize = 64;
 
 /// Rows of floats or halves in device memory.
@@ -69,8 +70,9 @@ struct StepView {
 /// One part of every slot's state. A head's matrix is stored [value][key], so that the sums over
 /// keys run along memory.
 struct StatePart {
-  float* first = nullptr;
-  std::int64_t slot_stride = 0;
+  std::byte* first = nullptr;
+  std::int64_t slot_bytes = 0;
+  bool half = false;  ///< Only matrices may be.
 };
 
 struct NormVectors {
@@ -113,10 +115,14 @@ struct MapArgs {
   Rows out;
 };
 
-void map(Queue queue, int rows, const MapArgs& args);
+/// One after another, in few launches. They are all of one width.
+void map(Queue queue, int rows, std::span<const MapArgs> maps);
+
+// mix.cu
 
 struct NormShiftMixArgs {
   static constexpr int kMostMixes = 6;
+  static constexpr int kMostWidth = 4096;
 
   Rows in;
   NormVectors norm;
@@ -126,7 +132,7 @@ struct NormShiftMixArgs {
   Rows outs[kMostMixes];
 };
 
-void norm_shift_mix(Queue queue, StepView step, int rows, const NormShiftMixArgs& args);
+void norm_shift_mix(Queue queue, StepView step, const StepInfo& info, const NormShiftMixArgs& args);
 
 // dense.cu, sparse.cu
 
@@ -174,21 +180,43 @@ struct Scan7Args {
 void scan4(Queue queue, StepView step, int runs, const Scan4Args& args);
 void scan6(Queue queue, StepView step, int runs, const Scan6Args& args);
 void scan7(Queue queue, StepView step, int runs, const Scan7Args& args);
-/// Between a state and rows that hold it in the host's layout.
-void copy_state(Queue queue, StepView step, int runs, StatePart state, int head_size, Rows rows,
-                bool into_state);
 
-// wkv7.cu
+/// In heads.cu, for kFusedHeadSize and an output of floats.
+void scan6_by_head(Queue queue, StepView step, int decode_rows, int prompt_runs,
+                   const Scan6Args& args);
 
-/// Every buffer but `out` is of floats.
+/// Between a state part and floats that hold it in the host's layout.
+struct StateCopy {
+  StatePart state;
+  int size = 0;
+  int head_size = 0;
+  bool into_state = false;
+};
+
+/// With a row for each run.
+void copy_states(Queue queue, StepView step, int runs, const StateCopy& copy, Rows rows);
+/// `values` may be pinned memory.
+void copy_state(cudaStream_t stream, const StateCopy& copy, int slot, float* values);
+
+// wkv7.cu, chunks_scan.cu
+
+/// What wkv7_chunks() keeps of each head of each row.
+inline constexpr int kPreparedHalves = 352;
+
+/// The rows from `receptance` to `first_value` are all of one type.
 struct Wkv7Args {
-  Rows receptance, key, value, decay, rate, value_mix, first_value, gate, out;
+  Rows receptance, key, value, decay, rate, value_mix, gate, first_value, out;
   const float *decay_bias, *rate_bias, *value_bias, *removal_scale, *key_rate, *bonus;
   NormVectors norm;
   StatePart state;
-  Rows removal, scanned;  ///< Scratch, for prompt rows.
+  /// For prompt rows: floats, a float for each head, and halves for wkv7_chunks().
+  Rows scratch[2], bonuses, prepared;
 };
 
-void wkv7(Queue queue, StepView step, const StepInfo& info, const Wkv7Args& args);
+void wkv7_decode(Queue queue, StepView step, int rows, const Wkv7Args& args);
+/// These take the prompt rows among `rows`, in at most `runs` runs. The first takes floats, and
+/// overwrites them. The second gives halves, from sm_80 on.
+void wkv7_serial(Queue queue, StepView step, int rows, int runs, const Wkv7Args& args);
+void wkv7_chunks(Queue queue, StepView step, int rows, int runs, const Wkv7Args& args);
 
 }  // namespace godwit::cuda

@@ -1,6 +1,4 @@
-#include <algorithm>
-
-#include "backend/cuda/kernels/common.cuh"
+#include "backend/cuda/kernels/state.cuh"
 
 // The recurrences as primitives, for any head size, and copies of the state. blockIdx.x is the run.
 
@@ -84,7 +82,6 @@ __global__ void scan6_kernel(StepView step, const Scan6Args args) {
       own_index() / kScan6Lanes < args.out.width;  // The rest only join in the shuffles.
   const int channel = real ? own_index() / kScan6Lanes : 0;
   const int head = channel / size * size;
-  float* kept = at(args.state, run.slot) + std::int64_t{channel} * size;
 
   for (int pass = 0; pass < size; pass += kKeys * kScan6Lanes) {
     const auto key_of = [&](int i) { return pass + i * kScan6Lanes + lane; };
@@ -94,7 +91,11 @@ __global__ void scan6_kernel(StepView step, const Scan6Args args) {
       return values;
     };
     const Floats<kKeys> bonus = own(args.bonus + head);
-    Floats<kKeys> state = own(kept);
+    Floats<kKeys> state;
+    for (int i = 0; i < kKeys; ++i)
+      state[i] =
+          real && key_of(i) < size ? get(args.state, run.slot, channel * size + key_of(i)) : 0;
+    float read = 0;
 
     for (int tile = run.first; tile < run.end; tile += kAhead) {
       Floats<kKeys> receptance[kAhead];
@@ -112,7 +113,7 @@ __global__ void scan6_kernel(StepView step, const Scan6Args args) {
 #pragma unroll
       for (int t = 0; t < kAhead; ++t) {
         if (tile + t >= run.end) break;
-        float read = 0;
+        read = 0;
         for (int i = 0; i < kKeys; ++i) {
           const float fresh = key[t][i] * value[t];
           read += receptance[t][i] * (bonus[i] * fresh + state[i]);
@@ -125,7 +126,8 @@ __global__ void scan6_kernel(StepView step, const Scan6Args args) {
       }
     }
     for (int i = 0; i < kKeys; ++i) {
-      if (real && key_of(i) < size) kept[key_of(i)] = state[i];
+      if (real && key_of(i) < size)
+        put(args.state, run.slot, channel * size + key_of(i), state[i], Dither(read));
     }
   }
 }
@@ -138,32 +140,45 @@ __global__ void scan7_kernel(StepView step, const Scan7Args args) {
   if (channel >= args.out.width) return;
   const int size = args.head_size;
   const int head = channel / size * size;
-  float* state = at(args.state, run.slot) + std::int64_t{channel} * size;
+  const auto state = [&](int i) { return get(args.state, run.slot, channel * size + i); };
   for (int row = run.first; row < run.end; ++row) {
     float removed = 0;
-    for (int i = 0; i < size; ++i) removed += get(args.removal, row, head + i) * state[i];
+    for (int i = 0; i < size; ++i) removed += get(args.removal, row, head + i) * state(i);
     const float value = get(args.value, row, channel);
     float read = 0;
     for (int i = 0; i < size; ++i) {
       const auto of = [&](const Rows& rows) { return get(rows, row, head + i); };
-      state[i] = of(args.decay) * state[i] - of(args.removal) * of(args.rate) * removed +
-                 of(args.key) * value;
-      read += of(args.receptance) * state[i];
+      const float next = of(args.decay) * state(i) - of(args.removal) * of(args.rate) * removed +
+                         of(args.key) * value;
+      read += of(args.receptance) * next;
+      put(args.state, run.slot, channel * size + i, next, Dither(read));
     }
     put(args.out, row, channel, read);
   }
 }
 
-__global__ void copy_state_kernel(StepView step, StatePart state, int size, Rows rows,
-                                  bool into_state) {
+/// Moves the thread's own value of a state part, which `shown` has in the host's layout.
+__device__ void copy_value(const StateCopy& copy, int slot, float* shown) {
+  const int i = own_index();
+  if (i >= copy.size) return;
+  const int side = max(copy.head_size, 1);
+  const int within = i % (side * side);
+  const int kept = i - within + within % side * side + within / side;
+  if (copy.into_state) {
+    put(copy.state, slot, kept, shown[i], Dither());
+  } else {
+    shown[i] = get(copy.state, slot, kept);
+  }
+}
+
+__global__ void copy_states_kernel(StepView step, StateCopy copy, Rows rows) {
   await_inputs();
   const RunRows run = own_run(step);
-  const int i = own_index();
-  if (run.end == 0 || i >= rows.width) return;
-  const int within = i % (size * size);
-  float& kept = at(state, run.slot)[i - within + within % size * size + within / size];
-  float& shown = *at<float>(rows, blockIdx.x, i);
-  into_state ? kept = shown : shown = kept;
+  if (run.end > 0) copy_value(copy, run.slot, at<float>(rows, blockIdx.x));
+}
+
+__global__ void copy_state_kernel(StateCopy copy, int slot, float* values) {
+  copy_value(copy, slot, values);
 }
 
 }  // namespace
@@ -180,10 +195,12 @@ void scan7(Queue queue, StepView step, int runs, const Scan7Args& args) {
   launch(queue, scan7_kernel, grid_for(runs, args.out.width), kThreads, step, args);
 }
 
-void copy_state(Queue queue, StepView step, int runs, StatePart state, int head_size, Rows rows,
-                bool into_state) {
-  launch(queue, copy_state_kernel, grid_for(runs, rows.width), kThreads, step, state,
-         std::max(head_size, 1), rows, into_state);
+void copy_states(Queue queue, StepView step, int runs, const StateCopy& copy, Rows rows) {
+  launch(queue, copy_states_kernel, grid_for(runs, copy.size), kThreads, step, copy, rows);
+}
+
+void copy_state(cudaStream_t stream, const StateCopy& copy, int slot, float* values) {
+  launch({stream}, copy_state_kernel, grid_for(1, copy.size), kThreads, copy, slot, values);
 }
 
 }  // namespace godwit::cuda

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "backend/cuda/kernels/mma.cuh"
+#include "backend/cuda/kernels/wkv7.cuh"
+
+// RWKV-7's recurrence on the tensor cores, in chunks of 16 tokens.
+//
+// Let P[t] be the product of a chunk's decays up to token t. With a row for each token, let
+//
+//   A = removal · P[t - 1]    R = receptance · P[t]    B = erase / P[t]    K = key / P[t]
+//
+// Let below() keep what lies under the diagonal, and upto() the diagonal too. What the tokens
+// remove from a state S[value, key] is then T A Sᵀ + M V, where
+//
+//   T = (1 - below(A Bᵀ))⁻¹    M = T below(A Kᵀ)
+//
+// No state is needed for that, so one kernel works out for all chunks at once
+//
+//   Removal = T A                   Read = R + upto(R Bᵀ) T A    C = upto(R Kᵀ) + upto(R Bᵀ) M
+//   Erase = B · P[16]               Key = (K + Mᵀ B) · P[16]
+//
+// and another walks through them, with the state summed in fp32:
+//
+//   Y = Read Sᵀ + C V               S ← S · P[16] + (S Removalᵀ) Erase + Vᵀ Key
+//
+// No decay is under 0.545. So if P is taken relative to the chunk's middle, it stays within a
+// factor of 128 of 1, and A, R, B and K fit in fp16.
+
+namespace godwit::cuda {
+
+constexpr int kChunk = kBlockSide;
+constexpr int kPiece = HalfTile::kPiece;
+constexpr int kTeam = kChunk * kHead / kPiece;  // The threads that have one piece of a tile each.
+
+enum Factor { kRemovalFactor, kReadFactor, kEraseFactor, kKeyFactor, kValueFactor, kFactors };
+
+struct alignas(16) Couplings {
+  __half values[kChunk];  ///< A row of C.
+  float bonus;
+};
+
+/// What the first kernel leaves for one head of one token. P[16] goes to the first scratch buffer,
+/// in the chunk's first row.
+struct alignas(32) PreparedToken {
+  __half factors[kFactors][kHead];
+  Couplings couplings;
+
+  /// For the head of blockIdx.x.
+  __device__ static PreparedToken& of(const Wkv7Args& args, int row) {
+    return reinterpret_cast<PreparedToken*>(at<__half>(args.prepared, row))[blockIdx.x];
+  }
+};
+
+static_assert(sizeof(PreparedToken) == kPreparedHalves * sizeof(__half));
+
+/// A thread's place in a tile.
+struct Place {
+  int token = threadIdx.x % kTeam / (kHead / kPiece);
+  int column = threadIdx.x % (kHead / kPiece) * kPiece;
+};
+
+void prepare_chunks(Queue queue, StepView step, int rows, const Wkv7Args& args);
+
+}  // namespace godwit::cuda

@@ -1,0 +1,125 @@
+#pragma once
+
+#include "backend/cuda/kernels/state.cuh"
+
+// One token's step on a head's matrix, in floats, for the head size that has kernels of its own.
+
+namespace godwit::cuda {
+
+constexpr int kHead = kFusedHeadSize;
+
+/// The vectors of a token that have a value for each key.
+enum KeyVector { kReceptance, kDecay, kKey, kBonus, kRemoval = kBonus, kErase };
+constexpr int kVectors6 = kBonus + 1;
+constexpr int kVectors7 = kErase + 1;
+
+/// Whole, or a thread's share of them.
+template <int kVectors, int kSize = kHead>
+struct KeyVectors {
+  Floats<kSize> of[kVectors];
+
+  template <int kShare>
+  [[nodiscard]] __device__ KeyVectors<kVectors, kShare> share(int first) const {
+    KeyVectors<kVectors, kShare> part;
+    for (int n = 0; n < kVectors; ++n) part.of[n] = load<kShare>(of[n].lane + first);
+    return part;
+  }
+};
+
+/// Advances by a token one value's keys, of which neighbouring threads together hold all. Gives
+/// what the receptance reads.
+template <int kSize>
+__device__ float advance(Floats<kSize>& state, const KeyVectors<kVectors6, kSize>& token,
+                         float value) {
+  float read = 0;
+  for (int i = 0; i < kSize; ++i) {
+    const float fresh = token.of[kKey][i] * value;
+    read += token.of[kReceptance][i] * fmaf(token.of[kBonus][i], fresh, state[i]);
+    state[i] = fmaf(token.of[kDecay][i], state[i], fresh);
+  }
+  return warp_sum<kHead / kSize>(read);
+}
+
+template <int kSize>
+__device__ float advance(Floats<kSize>& state, const KeyVectors<kVectors7, kSize>& token,
+                         float value) {
+  float removed = 0;
+  for (int i = 0; i < kSize; ++i) removed += token.of[kRemoval][i] * state[i];
+  removed = warp_sum<kHead / kSize>(removed);
+  float read = 0;
+  for (int i = 0; i < kSize; ++i) {
+    state[i] = fmaf(token.of[kErase][i], removed,
+                    fmaf(token.of[kDecay][i], state[i], token.of[kKey][i] * value));
+    read += token.of[kReceptance][i] * state[i];
+  }
+  return warp_sum<kHead / kSize>(read);
+}
+
+/// A head's matrix in the registers of a block, which touches it once each way.
+template <class State, int kThreads>
+class HeadState {
+ public:
+  /// For a grid of heads along x and decoding rows along y.
+  __device__ HeadState(const StepView& step, const StatePart& part, int slot)
+      : kept_(matrix_of(part, slot) + threadIdx.x * Piece::kSize) {
+#pragma unroll
+    for (int n = 0; n < kTurns; ++n) pieces_[n] = Piece::load(kept_ + n * kTeams * kHead);
+    if (threadIdx.x != kThreads - 1) return;
+    // The blocks that fit on the GPU have too few loads in flight to keep its memory busy.
+    constexpr unsigned kMatrixBytes = kHead * kHead * sizeof(State);
+    constexpr unsigned kLeadBytes = 4 << 20;
+    const unsigned later = blockIdx.y + kLeadBytes / kMatrixBytes / gridDim.x + 1;
+    if (later >= gridDim.y) return;
+    if (const StepRow token = step.rows[later]; token.length == 1)
+      prefetch(matrix_of(part, token.slot), kMatrixBytes);
+  }
+
+  /// Advances it by a token and stores it. The arrays have a float for each value.
+  template <int kVectors>
+  __device__ void finish(const KeyVectors<kVectors>& token, const float* values, float* reads) {
+    const auto share = token.template share<Piece::kSize>(threadIdx.x % kLanes * Piece::kSize);
+#pragma unroll
+    for (int n = 0; n < kTurns; ++n) {
+      const int value = n * kTeams + threadIdx.x / kLanes;
+      Floats<Piece::kSize> state = pieces_[n].values();
+      const float read = advance(state, share, values[value]);
+      Piece::store(kept_ + n * kTeams * kHead, state, Dither(read));
+      if (threadIdx.x % kLanes == 0) reads[value] = read;
+    }
+  }
+
+ private:
+  using Piece = StatePiece<State>;
+  static constexpr int kLanes = kHead / Piece::kSize;
+  static constexpr int kTeams = kThreads / kLanes;
+  static constexpr int kTurns = kHead / kTeams;
+
+  __device__ static State* matrix_of(const StatePart& part, int slot) {
+    return at<State>(part, slot) + blockIdx.x * kHead * kHead;
+  }
+
+  State* kept_;
+  Piece pieces_[kTurns];
+};
+
+/// The rows of one sequence's prompt.
+struct PromptRun {
+  __device__ PromptRun(const StepView& step, int run)
+      : first(step.runs[run]), end(first + step.rows[first].length), slot(step.rows[first].slot) {}
+
+  int first, end, slot;
+};
+
+/// Rows of floats. With the stride 0, they are the same for every token.
+template <int kVectors>
+struct HeadRows {
+  Rows keys[kVectors];
+  Rows value, out;
+  StatePart state;
+};
+
+/// Walks through the prompt rows, in at most `runs` runs.
+template <int kVectors>
+void scan_prompts(Queue queue, StepView step, int runs, const HeadRows<kVectors>& rows);
+
+}  // namespace godwit::cuda

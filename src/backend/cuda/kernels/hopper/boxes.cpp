@@ -1,0 +1,50 @@
+#include "backend/cuda/kernels/hopper/boxes.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "backend/cuda/check.hpp"
+#include "base/shared_library.hpp"
+
+namespace godwit::cuda::hopper {
+namespace {
+
+/// Columns, rows, and if the rank is 3, steps of one line along the rows.
+CUtensorMap make_map(const Rows& rows, cuuint32_t rank, std::array<int, 3> sizes, int lines,
+                     int depth) {
+  static const auto encode = [] {
+    decltype(&cuTensorMapEncodeTiled) function = nullptr;
+    const auto driver = SharedLibrary::open(std::array{std::string("libcuda.so.1")});
+    return driver && driver->bind(function, "cuTensorMapEncodeTiled") ? function : nullptr;
+  }();
+  const cuuint32_t bytes = rows.half ? 2 : 4;
+  std::array<cuuint64_t, 3> wide_sizes{};
+  std::ranges::copy(sizes, wide_sizes.begin());
+  const std::array<cuuint64_t, 2> pitches{static_cast<cuuint64_t>(rows.stride) * bytes, kLineBytes};
+  const std::array box{kLineBytes / bytes, static_cast<cuuint32_t>(lines),
+                       static_cast<cuuint32_t>(depth)};
+  const std::array steps{1U, 1U, 1U};
+  auto promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
+  CUtensorMap map{};
+  const bool made =
+      encode != nullptr &&
+      encode(&map, rows.half ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+             rank, rows.data, wide_sizes.data(), pitches.data(), box.data(), steps.data(),
+             CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, promotion,
+             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+  check(made ? cudaSuccess : cudaErrorInvalidValue, "describe a matrix");
+  return map;
+}
+
+}  // namespace
+
+CUtensorMap map_of(const Rows& rows, int count, int lines) {
+  return make_map(rows, 2, {rows.width, count}, lines, 1);
+}
+
+CUtensorMap deep_map_of(const Rows& rows, int count, int lines, int depth) {
+  return make_map(rows, 3, {kLineHalves, count, rows.width / kLineHalves}, lines, depth);
+}
+
+}  // namespace godwit::cuda::hopper

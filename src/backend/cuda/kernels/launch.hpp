@@ -1,0 +1,21 @@
+#pragma once
+
+#include "backend/cuda/kernels/kernels.hpp"
+
+namespace godwit::cuda {
+
+struct LaunchShape {
+  dim3 grid;
+  dim3 threads;
+  int shared = 0;   ///< The bytes of dynamic_shared().
+  int cluster = 1;  ///< Blocks along x.
+  /// Whether to keep a large L1 cache, which also bounds the loads in flight. Otherwise nearly all
+  /// of it becomes shared memory, so that the kernel can run beside the products. The same for
+  /// every launch of a kernel.
+  bool cached = false;
+};
+
+/// Does nothing for an empty grid.
+void start_kernel(Queue queue, const void* kernel, const LaunchShape& shape, void** arguments);
+
+}  // namespace godwit::cuda

@@ -1,0 +1,144 @@
+#include "backend/cuda/kernels/state.cuh"
+
+// The layer norm, token shift and mixes that open each half of a layer. A block has kRows whole
+// rows in its registers, and the row before them.
+//
+// The block with a run's first row also normalises the run's last, which becomes the state. So the
+// thread that reads a part of the state is the one that replaces it.
+
+namespace godwit::cuda {
+namespace {
+
+constexpr int kShare = 8;  // A thread's columns.
+constexpr int kMostThreads = NormShiftMixArgs::kMostWidth / kShare;
+constexpr int kMostMixes = NormShiftMixArgs::kMostMixes;
+using Share = Floats<kShare>;
+
+class Normaliser {
+ public:
+  /// Threads past the end of the row load its last columns, and count for nothing.
+  __device__ explicit Normaliser(const NormShiftMixArgs& args)
+      : in_(args.in),
+        column_(min(threadIdx.x * kShare, in_.stride - kShare)),
+        count_(in_.width - threadIdx.x * kShare),
+        weight_(load<kShare>(args.norm.weight + column_)),
+        bias_(load<kShare>(args.norm.bias + column_)),
+        epsilon_(args.norm.epsilon),
+        per_column_(1 / static_cast<float>(in_.width)) {}
+
+  [[nodiscard]] __device__ int column() const { return column_; }
+  [[nodiscard]] __device__ bool has_columns() const { return count_ > 0; }
+
+  /// For the whole block.
+  template <int kCount>
+  __device__ void operator()(const int (&rows)[kCount], Share (&values)[kCount]) const {
+    Floats<2 * kCount> sums{};
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) {
+      // Without a pivot near the mean, the variance could cancel out.
+      const Quad first = load<4>(at<float>(in_, rows[n]));
+      const float pivot = (first[0] + first[1] + first[2] + first[3]) / 4;
+      values[n] = load<kShare>(at<float>(in_, rows[n], column_));
+      for (int i = 0; i < kShare; ++i) {
+        values[n][i] = i < count_ ? values[n][i] - pivot : 0;
+        sums[2 * n] += values[n][i];
+        sums[2 * n + 1] += values[n][i] * values[n][i];
+      }
+    }
+    sums = block_sum(sums);
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) {
+      const float mean = sums[2 * n] * per_column_;
+      const float scale = rsqrtf(fabsf(sums[2 * n + 1] * per_column_ - mean * mean) + epsilon_);
+      for (int i = 0; i < kShare; ++i)
+        values[n][i] = (values[n][i] - mean) * scale * weight_[i] + bias_[i];
+    }
+  }
+
+ private:
+  Rows in_;
+  int column_, count_;
+  Share weight_, bias_;
+  float epsilon_, per_column_;
+};
+
+/// With kBefore 0, every run must be one row.
+template <int kRows, int kBefore>
+__global__ void __launch_bounds__(kMostThreads)
+    mix_kernel(StepView step, int row_count, const __grid_constant__ NormShiftMixArgs args) {
+  release_next();
+  const Normaliser normalise(args);
+  const int column = normalise.column();
+  const int first_row = blockIdx.x * kRows;
+  int rows[kBefore + kRows];
+  for (int n = 0; n < kBefore + kRows; ++n)
+    rows[n] = max(min(first_row + n - kBefore, row_count - 1), 0);
+
+  StepRow tokens[kRows];
+  Share previous[kRows];
+#pragma unroll
+  for (int n = 0; n < kRows; ++n) {
+    tokens[n] = first_row + n < row_count ? step.rows[first_row + n] : StepRow{};
+    if (tokens[n].length > 0 && tokens[n].position == 0)
+      previous[n] = load<kShare>(at(args.state, tokens[n].slot) + column);
+  }
+  // A few rows wait for every load, and many for free registers.
+  constexpr int kEarly = kRows == 1 ? kMostMixes : 1;
+  Share amounts[kMostMixes];
+#pragma unroll
+  for (int m = 0; m < kEarly; ++m) {
+    if (m < args.mixes) amounts[m] = load<kShare>(args.amounts[m] + column);
+  }
+  await_previous();
+
+  Share current[kBefore + kRows];
+  normalise(rows, current);
+  if (normalise.has_columns()) {
+#pragma unroll
+    for (int n = 0; n < kRows; ++n) {
+      if (kBefore > 0 && tokens[n].position > 0) previous[n] = current[n];
+      if (tokens[n].length == 1)
+        store(at(args.state, tokens[n].slot) + column, current[kBefore + n]);
+    }
+#pragma unroll
+    for (int m = 0; m < kMostMixes; ++m) {
+      if (m >= args.mixes) break;
+      if (m + kEarly < min(args.mixes, kMostMixes))
+        amounts[m + kEarly] = load<kShare>(args.amounts[m + kEarly] + column);
+#pragma unroll
+      for (int n = 0; n < kRows; ++n) {
+        Share mixed;
+        for (int i = 0; i < kShare; ++i)
+          mixed[i] = mix(current[kBefore + n][i], previous[n][i], amounts[m][i]);
+        if (tokens[n].length > 0) store(args.outs[m], first_row + n, column, mixed);
+      }
+    }
+  }
+
+#pragma unroll 1
+  for (int row = first_row; kBefore > 0 && row < min(first_row + kRows, row_count); ++row) {
+    const StepRow token = step.rows[row];
+    if (token.length <= 1 || token.position > 0) continue;
+    Share last[1];
+    normalise({row + token.length - 1}, last);
+    if (normalise.has_columns()) store(at(args.state, token.slot) + column, last[0]);
+  }
+}
+
+}  // namespace
+
+void norm_shift_mix(Queue queue, StepView step, const StepInfo& info,
+                    const NormShiftMixArgs& args) {
+  const int rows = info.token_rows();
+  const bool prompts = info.prompt_rows > 0;
+  bool many = rows * args.in.width > 1 << 20;
+  const auto kernel = prompts ? (many ? mix_kernel<4, 1> : mix_kernel<1, 1>)
+                              : (many ? mix_kernel<4, 0> : mix_kernel<1, 0>);
+  launch(queue, kernel,
+         {.grid = dim3(ceil_div(rows, many ? 4 : 1)),
+          .threads = dim3(round_up(ceil_div(args.in.width, kShare), kWarp)),
+          .cached = many},
+         step, rows, args);
+}
+
+}  // namespace godwit::cuda

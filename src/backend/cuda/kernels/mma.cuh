@@ -1,0 +1,84 @@
+#pragma once
+
+#include "backend/cuda/kernels/common.cuh"
+
+// Blocks of 16 × 16 that a warp multiplies on the tensor cores, from sm_80 on. In every block, lane
+// 4g + c has the columns 2c, 2c + 1, 2c + 8 and 2c + 9 of the rows g and g + 8.
+
+namespace godwit::cuda {
+
+constexpr int kBlockSide = 16;
+
+/// Of halves, by quarters: upper left, lower left, upper right, lower right.
+using HalfBlock = uint4;
+
+struct FloatBlock {
+  Quad sides[2];  ///< Left and right.
+
+  /// Where a lane's eight values lie.
+  __device__ static int row(int i) { return threadIdx.x % kWarp / 4 + i / 2 % 2 * 8; }
+  __device__ static int column(int i) { return threadIdx.x % 4 * 2 + i % 2 + i / 4 * 8; }
+  __device__ float& operator[](int i) { return sides[i / 4][i % 4]; }
+};
+
+__device__ inline HalfBlock narrow(FloatBlock block) {
+  const auto pair = [&](int i) { return bit_cast<unsigned>(narrow(Pair{block[i], block[i + 1]})); };
+  return {pair(0), pair(2), pair(4), pair(6)};
+}
+
+/// sums += left · rightᵀ, for eight rows of `right`, given as their two quarters.
+__device__ inline void multiply_add(Quad& sums, const HalfBlock& left, uint2 right) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(left.x), "r"(left.y), "r"(left.z), "r"(left.w), "r"(right.x), "r"(right.y));
+#endif
+}
+
+/// sums += left · rightᵀ
+__device__ inline void multiply_add(FloatBlock& sums, const HalfBlock& left,
+                                    const HalfBlock& right) {
+  multiply_add(sums.sides[0], left, {right.x, right.z});
+  multiply_add(sums.sides[1], left, {right.y, right.w});
+}
+
+/// From shared memory. Lane l points into the row l % 16, at the column l / 16 * 8.
+__device__ inline HalfBlock load_block(const __half* own_piece) {
+  HalfBlock block;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(block.x), "=r"(block.y), "=r"(block.z), "=r"(block.w)
+               : "r"(shared_address(own_piece))
+               : "memory");
+  return block;
+}
+
+/// Four blocks side by side in shared memory. Each row's pieces of 16 bytes are shuffled, so that
+/// a column of them meets no bank twice.
+struct alignas(128) HalfTile {
+  static constexpr int kBlocks = 4;
+  static constexpr int kPiece = 8;
+
+  __half values[kBlockSide][kBlocks * kBlockSide];
+
+  __device__ __half* at(int row, int column) { return &values[row][column ^ row % 8 * kPiece]; }
+
+  __device__ HalfBlock block(int n) { return load_block(own_piece(n)); }
+
+  __device__ HalfBlock transposed_block(int n) {
+    HalfBlock block;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(block.x), "=r"(block.z), "=r"(block.y), "=r"(block.w)
+                 : "r"(shared_address(own_piece(n)))
+                 : "memory");
+    return block;
+  }
+
+ private:
+  __device__ const __half* own_piece(int n) {
+    const unsigned lane = threadIdx.x % kWarp;
+    return at(lane % kBlockSide, n * kBlockSide + lane / kBlockSide * kPiece);
+  }
+};
+
+}  // namespace godwit::cuda

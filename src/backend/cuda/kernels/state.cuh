@@ -1,0 +1,82 @@
+#pragma once
+
+#include "backend/cuda/kernels/common.cuh"
+
+// Reading and writing states, which may be of floats or of halves.
+
+namespace godwit::cuda {
+
+/// Rounds to fp16 up or down by chance, so that the error is zero on average. Rounding to the
+/// nearest would undo any decay of less than half a last place, token after token. The chance is a
+/// hash of some value that the token gave, so runs repeat.
+class Dither {
+ public:
+  /// Rounds to the nearest after all.
+  Dither() = default;
+  __device__ explicit Dither(float seed) {
+    unsigned hash = __float_as_uint(seed) * 0x9E3779B1U;
+    hash = (hash ^ hash >> 15) * 0x85EBCA6BU;
+    // Less than half a last place of 1, either way.
+    noise_ = (__uint_as_float(0x3F800000U | hash >> 9) - 1.5F) * 0x1.FFp-11F;
+  }
+
+  /// What to round to the nearest in the value's place.
+  __device__ float operator()(float value) const {
+    return fmaf(__uint_as_float(__float_as_uint(value) & 0x7F800000U), noise_, value);
+  }
+
+ private:
+  float noise_ = 0;
+};
+
+template <class T = float>
+__device__ inline T* at(const StatePart& state, int slot) {
+  return reinterpret_cast<T*>(state.first + slot * state.slot_bytes);
+}
+
+__device__ inline float get(const StatePart& state, int slot, int index) {
+  return state.half ? __half2float(at<__half>(state, slot)[index]) : at(state, slot)[index];
+}
+
+__device__ inline void put(const StatePart& state, int slot, int index, float value,
+                           const Dither& dither) {
+  if (state.half) {
+    at<__half>(state, slot)[index] = __float2half_rn(dither(value));
+  } else {
+    at(state, slot)[index] = value;
+  }
+}
+
+/// The 16 bytes of a state that a thread moves at once. A step touches them once, so they should
+/// not take the place of its rows in the caches.
+template <class T>
+struct StatePiece {
+  static constexpr int kSize = sizeof(uint4) / sizeof(T);
+
+  __device__ static StatePiece load(const T* from) {
+    return {__ldcs(reinterpret_cast<const uint4*>(from))};
+  }
+
+  __device__ static void store(T* to, Floats<kSize> values, const Dither& dither) {
+    uint4 bits;
+    if constexpr (kSize == 4) {
+      bits = bit_cast<uint4>(values);
+    } else {
+      for (int i = 0; i < kSize; ++i) values[i] = dither(values[i]);
+      bits = bit_cast<uint4>(narrow(values));
+    }
+    __stcs(reinterpret_cast<uint4*>(to), bits);
+  }
+
+  [[nodiscard]] __device__ Floats<kSize> values() const {
+    if constexpr (kSize == 4) {
+      return bit_cast<Quad>(bits);
+    } else {
+      return widen(bit_cast<Halves<kSize>>(bits));
+    }
+  }
+
+  uint4 bits;
+};
+
+}  // namespace godwit::cuda
