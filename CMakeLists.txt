@@ -17,6 +17,7 @@ endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Cuda)
+include(WebGpu)
 include(Layers)
 
 # In dependency order: a layer may use only those above it.
@@ -27,6 +28,7 @@ add_subdirectory(src/grammar)
 add_subdirectory(src/graph)
 add_subdirectory(src/backend/cpu)
 add_subdirectory(src/backend/cuda)
+add_subdirectory(src/backend/webgpu)
 add_subdirectory(src/model)
 add_subdirectory(src/runtime)
 add_subdirectory(src/engine)

@@ -18,7 +18,7 @@ find_python() {
   return 1
 }
 
-packages+=(chromium libgmock-dev libgtest-dev librapidcheck-dev openssl)
+packages+=(chromium libgmock-dev libgtest-dev librapidcheck-dev mesa-vulkan-drivers openssl)
 prepare all -DGODWIT_TESTS=ON
 
 cd "$root"
@@ -26,6 +26,11 @@ status=0
 ctest --preset release --parallel "$(nproc 2>/dev/null || echo 2)" || status=1
 if find_python; then
   GODWIT_BINARY=$build/godwit "$python" -m pytest || status=1
+  # Again on WebGPU, as much as a software GPU has time for.
+  if [[ $("$build/godwit" devices 2>/dev/null) == *webgpu:0* ]]; then
+    GODWIT_TEST_DEVICE=webgpu GODWIT_BINARY=$build/godwit "$python" -m pytest \
+      tests/server/test_{completions,embeddings}.py -k 'sixteen or scores or several or embeddings' || status=1
+  fi
 else
   say "the Python tests need packages: python3 -m pip install -r tests/requirements.txt"
   status=1

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the bundle of tools/gpu_bundle.sh, and fails if there is no GPU.
 #
-#   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised] [serving]    all by default
+#   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised] [serving] [webgpu]    all by default
 set -uo pipefail
 cd "$(dirname -- "${BASH_SOURCE[0]}")/.." || exit
 
@@ -75,7 +75,18 @@ serving() {
       --device cuda --shape 1.5b --max-batch 256
 }
 
-(($# > 0)) || set -- tests sanitize bench quantised serving
+webgpu() {
+  local suite kind lines=()
+  for suite in adapters backend model runtime engine scheduler; do
+    for kind in webgpu webgpu_basic; do
+      lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/$kind'")
+    done
+  done
+  GODWIT_REQUIRE_DEVICE=webgpu GODWIT_TEST_DEVICE=webgpu \
+    together "${lines[@]}" "python3 -m pytest -q tests/server"
+}
+
+(($# > 0)) || set -- tests sanitize bench quantised serving webgpu
 status=0
 for part; do
   case $part in
@@ -84,6 +95,7 @@ for part; do
     bench) bench ;;
     quantised) quantised ;;
     serving) serving ;;
+    webgpu) webgpu ;;
     *) echo "no part is named $part" >&2 && false ;;
   esac || status=1
 done

@@ -4,6 +4,7 @@
 # because both belong to the program that runs next.
 #
 #   GODWIT_CUDA        AUTO, ON or OFF
+#   GODWIT_WEBGPU      AUTO, ON or OFF
 #   GODWIT_CMAKE_ARGS  further -DNAME=VALUE options, separated by spaces
 #
 # As with any CMake option, build/ remembers these until they are given anew.
@@ -16,8 +17,10 @@ packages=(
   ca-certificates cmake g++ ninja-build python3 python3-pip libcli11-dev libfmt-dev libssl-dev
   libpcre2-dev libtomlplusplus-dev libutf8proc-dev libxxhash-dev libzip-dev nlohmann-json3-dev
   'libcurl4-openssl-dev|libcurl4-gnutls-dev' 'libboost1.81-dev|libboost1.83-dev' prometheus-cpp-dev
-  libedit-dev libjs-marked
+  libedit-dev libjs-marked libvulkan1
 )
+# The Vulkan drivers of AMD's and Intel's GPUs. They are large, so a machine without a GPU is spared.
+if compgen -G '/dev/dri/renderD*' >/dev/null; then packages+=(mesa-vulkan-drivers); fi
 
 say() { printf 'godwit: %s\n' "$*" >&2; }
 
@@ -77,6 +80,57 @@ make_venv() {
     touch "$venv/complete"
 }
 
+wgpu_version=27.0.4.0
+
+# wgpu_from_conda FOLDER and wgpu_from_release FOLDER unpack wgpu-native somewhere within it.
+wgpu_from_conda() {
+  local tool
+  for tool in micromamba mamba conda; do
+    have "$tool" && "$tool" create --quiet --yes --prefix "$1/$tool" --override-channels \
+      --channel conda-forge --no-deps "wgpu-native=$wgpu_version" webgpu-headers=0.0.0.2024.11.12 &&
+      return
+  done
+}
+
+wgpu_from_release() {
+  local system checksum
+  case $(uname -sm) in
+    'Linux x86_64') system=linux-x86_64 checksum=271481ef76fbf3ea09631a6079e9493636ecf813cd9c92306c44a1a452991ba1 ;;
+    'Linux aarch64') system=linux-aarch64 checksum=a2f22248200997b69373273b10d50a58164f6ed840877289f3e46bff317b134e ;;
+    'Darwin x86_64') system=macos-x86_64 checksum=660fe9be59b555ec1d7c839e5cf8b6c71762938af61ab444a7a58dd87970dba2 ;;
+    'Darwin arm64') system=macos-aarch64 checksum=15367c26fdbe6892db35007d39f3883593384e777360b70e6bd704cb5dedde53 ;;
+    *) return 1 ;;
+  esac
+  have curl || install_packages curl
+  curl --fail --location --silent --show-error --connect-timeout 20 --speed-time 30 --output "$1/wgpu.zip" \
+    "https://github.com/gfx-rs/wgpu-native/releases/download/v$wgpu_version/wgpu-$system-release.zip" || return
+  if [[ $(cmake -E sha256sum "$1/wgpu.zip") != "$checksum "* ]]; then
+    say "the download of wgpu-native does not have the expected checksum"
+    return 1
+  fi
+  (cd "$1" && cmake -E tar xf wgpu.zip)
+}
+
+# Puts wgpu-native's library and two headers in build/wgpu, unless they are there. If it cannot, it
+# says so and succeeds all the same.
+fetch_wgpu() {
+  local from work=$build/wgpu.partial
+  [[ ! -d $build/wgpu ]] || return 0
+  say "fetching wgpu-native $wgpu_version"
+  for from in conda release; do
+    rm -rf "$work"
+    mkdir -p "$work"/{fetched,kept/include,kept/lib}
+    "wgpu_from_$from" "$work/fetched" || continue
+    find "$work/fetched" \( -name webgpu.h -o -name wgpu.h \) -exec cp {} "$work/kept/include" \;
+    find "$work/fetched" -name 'libwgpu_native.*' ! -name '*.a' -exec cp {} "$work/kept/lib" \;
+    mv "$work/kept" "$build/wgpu"
+    rm -rf "$work" "$build/build.ninja" # CMake must look again.
+    return
+  done
+  rm -rf "$work"
+  say "neither conda-forge nor its upstream release gave wgpu-native; building without WebGPU"
+}
+
 # cache_has -DNAME=VALUE...: whether build/ was configured with these values.
 cache_has() {
   local option cache
@@ -117,7 +171,8 @@ prepare() (
   local target=$1 given
   shift
   exec </dev/null >&2
-  read -ra given <<<"${GODWIT_CUDA:+-DGODWIT_CUDA=$GODWIT_CUDA} ${GODWIT_CMAKE_ARGS:-}"
+  read -ra given <<<"${GODWIT_CUDA:+-DGODWIT_CUDA=$GODWIT_CUDA} \
+    ${GODWIT_WEBGPU:+-DGODWIT_WEBGPU=$GODWIT_WEBGPU} ${GODWIT_CMAKE_ARGS:-}"
   set -- "$@" ${given[@]+"${given[@]}"}
 
   mkdir -p "$build"
@@ -130,6 +185,8 @@ prepare() (
 
   if is_configured "$@" && is_built "$target"; then return; fi
   install_packages "${packages[@]}"
+  cache_has -DGODWIT_WEBGPU=OFF && : "${GODWIT_WEBGPU:=OFF}"
+  [[ ${GODWIT_WEBGPU:-} == OFF ]] || fetch_wgpu
   if is_configured "$@" || configure "$@"; then
     cmake --build "$build" --target "$target" && return
   fi

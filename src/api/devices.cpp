@@ -4,6 +4,7 @@
 
 #include "backend/cpu/device.hpp"
 #include "backend/cuda/device.hpp"
+#include "backend/webgpu/device.hpp"
 #include "base/error.hpp"
 
 namespace godwit {
@@ -13,7 +14,22 @@ std::string_view backend_of(std::string_view id) { return id.substr(0, id.find('
 
 std::shared_ptr<Device> open_listed(const DeviceInfo& device, const DeviceRequest& request) {
   if (device.kind == DeviceKind::Cpu) return cpu::open({request.threads, request.instruction_set});
-  return cuda::open(std::stoi(device.id.substr(device.id.find(':') + 1)));
+  const int index = std::stoi(device.id.substr(device.id.find(':') + 1));
+  return backend_of(device.id) == "cuda" ? cuda::open(index) : webgpu::open(index);
+}
+
+bool is_named(const DeviceInfo& device, std::string_view selector) {
+  return device.id == selector || backend_of(device.id) == selector;
+}
+
+/// Starting a GPU's driver can take a second, which is spared to those who name another device.
+DeviceList list_for(std::string_view selector) {
+  DeviceList list{{cpu::describe({})}};
+  if (backend_of(selector) == "cuda") cuda::enumerate(list);
+  if (backend_of(selector) == "webgpu") webgpu::enumerate(list);
+  const bool found = std::ranges::any_of(
+      list.devices, [&](const DeviceInfo& device) { return is_named(device, selector); });
+  return found ? list : list_devices();
 }
 
 [[noreturn]] void fail_absent(const DeviceList& list, std::string_view selector) {
@@ -32,6 +48,7 @@ std::shared_ptr<Device> open_listed(const DeviceInfo& device, const DeviceReques
 DeviceList list_devices() {
   DeviceList list{{cpu::describe({})}};
   cuda::enumerate(list);
+  webgpu::enumerate(list);
   return list;
 }
 
@@ -48,25 +65,24 @@ std::vector<DeviceInfo> select_devices(const DeviceList& list, std::string_view 
   std::vector<DeviceInfo> devices = list.devices;
   const bool economical = selector == "economical";
   if (economical || selector == "auto") {
-    const DeviceKind preferred = economical ? DeviceKind::IntegratedGpu : DeviceKind::DiscreteGpu;
+    std::erase_if(devices,
+                  [](const DeviceInfo& device) { return device.kind == DeviceKind::SoftwareGpu; });
     std::ranges::sort(devices, {}, [&](const DeviceInfo& device) {
-      return std::tuple(device.kind == DeviceKind::Cpu, device.kind != preferred,
+      const bool integrated = device.kind == DeviceKind::IntegratedGpu;
+      return std::tuple(device.kind == DeviceKind::Cpu, economical && !integrated,
+                        backend_of(device.id) != "cuda", integrated,
                         economical ? device.memory : ~device.memory, device.id);
     });
   } else {
-    std::erase_if(devices, [&](const DeviceInfo& device) {
-      return device.id != selector && backend_of(device.id) != selector;
-    });
+    std::erase_if(devices, [&](const DeviceInfo& device) { return !is_named(device, selector); });
   }
   if (devices.empty()) fail_absent(list, selector);
   return devices;
 }
 
 std::shared_ptr<Device> open_device(const DeviceRequest& request, const Notify& notify) {
-  // Starting a GPU's driver can take a second, which someone who asks for the CPU is spared.
-  const DeviceList list =
-      request.selector == "cpu" ? DeviceList{{cpu::describe({})}} : list_devices();
-  const std::vector<DeviceInfo> devices = select_devices(list, request.selector);
+  const std::vector<DeviceInfo> devices =
+      select_devices(list_for(request.selector), request.selector);
   for (std::size_t i = 0; i + 1 < devices.size(); ++i) {
     try {
       return open_listed(devices[i], request);

@@ -21,8 +21,9 @@ struct DeviceRequest {
 /// Whether this is auto, economical, cpu, or a GPU back end with an optional ":N".
 bool is_device_selector(std::string_view selector);
 
-/// The devices that a selector means, the best first. `auto` prefers the largest discrete GPU, and
-/// `economical` an integrated one, then the smallest; for both, the CPU comes last.
+/// The devices that a selector means, the best first. `auto` prefers CUDA to WebGPU, and within
+/// each the largest discrete GPU. `economical` puts integrated GPUs before that, and prefers the
+/// smallest. For both the CPU comes last, and a software GPU not at all.
 /// Throws NotFound, with the reason, if there is none.
 std::vector<DeviceInfo> select_devices(const DeviceList& list, std::string_view selector);
 

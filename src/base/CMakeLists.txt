@@ -2,6 +2,7 @@ find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
 godwit_layer(base SOURCES
+  abort_guard.cpp
   append_file.cpp
   atomic_file.cpp
   byte_source.cpp
@@ -11,6 +12,7 @@ godwit_layer(base SOURCES
   interrupt.cpp
   mapped_file.cpp
   progress.cpp
+  quiet_drivers.cpp
   quote.cpp
   real.cpp
   shared_library.cpp

@@ -21,10 +21,12 @@ const char* kind_name(DeviceKind kind) {
 void devices() {
   const DeviceList list = list_devices();
   const std::string automatic = select_devices(list, "auto").front().id;
-  std::vector<std::vector<std::string>> rows{{"DEVICE", "KIND", "NAME", "MEMORY", "KERNELS"}};
+  std::vector<std::vector<std::string>> rows{
+      {"DEVICE", "BACK END", "KIND", "NAME", "MEMORY", "KERNELS"}};
   for (const DeviceInfo& device : list.devices) {
-    rows.push_back({device.id, kind_name(device.kind), device.name, format_bytes(device.memory),
-                    device.features, device.id == automatic ? "(auto)" : ""});
+    rows.push_back({device.id, device.backend, kind_name(device.kind), device.name,
+                    format_bytes(device.memory), device.features,
+                    device.id == automatic ? "(auto)" : ""});
   }
   print_table(rows);
   for (const MissingBackend& missing : list.missing)

@@ -2,6 +2,7 @@
 #include <exception>
 #include <new>
 
+#include "base/quiet_drivers.hpp"
 #include "cli/commands.hpp"
 
 namespace godwit::cli {
@@ -28,6 +29,7 @@ void add_commands(Command program) {
 
 int main(int argc, char** argv) {
   try {
+    godwit::quiet_drivers();
     return godwit::cli::run(argc, argv, godwit::cli::add_commands);
   } catch (const std::bad_alloc&) {
     std::fputs("godwit: out of memory. Use a smaller model or input, or close other programs.\n",

@@ -15,8 +15,9 @@ constexpr std::string_view kAdapterPrefix = "adapter:";
 
 std::vector<DeviceInfo> list_adapters() {
   std::vector<DeviceInfo> devices = list_devices().devices;
-  std::ranges::stable_partition(
-      devices, [](const DeviceInfo& device) { return device.kind != DeviceKind::Cpu; });
+  std::ranges::stable_sort(devices, {}, [](const DeviceInfo& device) {
+    return std::pair(device.kind == DeviceKind::SoftwareGpu, device.kind == DeviceKind::Cpu);
+  });
   return devices;
 }
 

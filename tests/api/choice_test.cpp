@@ -26,6 +26,17 @@ TEST(DeviceChoice, RanksByKindAndSize) {
                          {"cuda:3", "cpu, cuda:0, cuda:1, cuda:2"}));
 }
 
+TEST(DeviceChoice, PrefersCudaToWebGpuAndNeverASoftwareGpu) {
+  DeviceList list{{{.id = "cpu"},
+                   {.id = "cuda:0", .kind = DeviceKind::DiscreteGpu, .memory = 8},
+                   {.id = "webgpu:0", .kind = DeviceKind::IntegratedGpu, .memory = 64},
+                   {.id = "webgpu:1", .kind = DeviceKind::DiscreteGpu, .memory = 24},
+                   {.id = "webgpu:2", .kind = DeviceKind::SoftwareGpu, .memory = 64}}};
+  EXPECT_EQ(selected(list, "auto"), (Ids{"cuda:0", "webgpu:1", "webgpu:0", "cpu"}));
+  EXPECT_EQ(selected(list, "economical"), (Ids{"webgpu:0", "cuda:0", "webgpu:1", "cpu"}));
+  EXPECT_EQ(selected(list, "webgpu:2"), Ids{"webgpu:2"});
+}
+
 TEST(DeviceChoice, AnAbsentBackEndGivesItsReason) {
   const DeviceList list{{{.id = "cpu"}}, {{"cuda", "there is no driver"}}};
   EXPECT_EQ(selected(list, "auto"), Ids{"cpu"});

@@ -34,7 +34,7 @@ def test_inspect_reads_sizes_from_the_tensors(godwit):
 
 def test_devices_lists_the_cpu_and_marks_one_as_auto(godwit):
     table = godwit("devices").stdout.decode()
-    assert re.search(r"^cpu +CPU", table, re.MULTILINE)
+    assert re.search(r"^cpu +Cpu +CPU", table, re.MULTILINE)
     assert table.count("(auto)") == 1
 
 

@@ -140,7 +140,7 @@ def test_a_vocabulary_must_fit(godwit, tmp_path):
     assert b"301 tokens and does not fit the model, which has 256" in result.stderr
 
 
-@pytest.mark.parametrize("device", ["cuda:99", "webgpu", "ask"])
+@pytest.mark.parametrize("device", ["cuda:99", "webgpu:99", "ask"])
 def test_an_absent_device_fails(godwit, device):
     assert device.encode() in godwit(*DEMO, "-p", "x", "--device", device, status=1).stderr
 

@@ -58,6 +58,8 @@ TEST_P(Goldens, DemoModel) {
   const Expected expected =
       Expected::from_golden(source_path("tests/data/demo-golden.safetensors"));
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
+    // There, a pass over this model takes as long as all the fixtures do.
+    if (precision == Precision::Fp32 && device()->info().kind == DeviceKind::SoftwareGpu) continue;
     const LoadedModel model =
         load_model(checkpoint_at(source_path("assets/demo.pth")), device(), {precision});
     expect_agreement(model, expected, Tolerance::of(precision),

@@ -83,7 +83,8 @@ TEST_P(RandomModels, AtReleasedWidths) {
 
 // The reference takes minutes at these widths, so the CPU back end stands in for it.
 TEST_P(RandomModels, AgreeWithTheCpuAtTheLargestWidths) {
-  if (GetParam() != "cuda") GTEST_SKIP() << "for the tuned GPU kernels alone";
+  if (device()->info().kind != DeviceKind::DiscreteGpu || GetParam().ends_with("_basic"))
+    GTEST_SKIP() << "for the tuned GPU kernels alone";
   for (const std::string_view name : {"2.9b", "7.2b"}) {
     ModelShape shape = *std::ranges::find(released_shapes(), name, &ModelShape::name);
     shape.info.layers = 2;

@@ -11,7 +11,8 @@ from tensors import write_safetensors
 
 ROOT = Path(__file__).resolve().parents[2]
 CONFIG = "assets/configs/Config.toml"
-NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}  # On the CPU, equal requests give equal bits.
+# On the CPU, equal requests give equal bits.
+NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "VK_ICD_FILENAMES": "none", "VK_DRIVER_FILES": "none"}
 PROMPT = "A computer is"
 ANSWER = " a machine for performing calculations automatically."
 GREEDY = {"sampler": {"type": "Nucleus", "top_k": 1, "presence_penalty": 0, "frequency_penalty": 0}}

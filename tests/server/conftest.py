@@ -1,6 +1,9 @@
 import pytest
 from ai00_client import CONFIG, DEMO, NO_GPU, TUNED, Client, lay_out
-from serving import EXACT, Server
+from serving import DEVICE, EXACT, Server
+
+# An ai00 configuration chooses its own device, unless the tests are asked to run on another.
+AI00_FLAGS, AI00_ENV = (("--threads", 1), NO_GPU) if DEVICE == "cpu" else (("--device", DEVICE), {})
 
 
 @pytest.fixture
@@ -45,7 +48,7 @@ def ai00(serve, site):
 
     def start(config, *flags, **options):
         (site / CONFIG).write_text(config)
-        return Client(serve("--threads", 1, *flags, env=NO_GPU, **options))
+        return Client(serve(*(AI00_FLAGS if "--device" not in flags else ()), *flags, env=AI00_ENV, **options))
 
     return start
 
@@ -56,8 +59,6 @@ def api(binary, offline, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ai00")
     lay_out(folder)
     (folder / CONFIG).write_text(DEMO + TUNED)
-    server = Server(
-        [binary, "serve", "--port", 0, "--threads", 1], folder, offline(folder) | NO_GPU
-    )
+    server = Server([binary, "serve", "--port", 0, *AI00_FLAGS], folder, offline(folder) | AI00_ENV)
     yield Client(server)
     assert server.stop() == 0, server.log()

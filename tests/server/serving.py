@@ -16,8 +16,9 @@ from urllib.parse import urlsplit
 import pytest
 
 PATIENCE = 120  # Seconds. Only a failing test waits so long.
-# On these, equal requests give equal bits.
-EXACT = ("--device", "cpu", "--precision", "fp32", "--threads", 1)
+DEVICE = os.environ.get("GODWIT_TEST_DEVICE", "cpu")
+# On these, equal requests give equal answers, and on the CPU equal bits.
+EXACT = ("--device", DEVICE, "--precision", "fp32", "--threads", 1)
 ENDLESS = {"prompt": "A", "max_tokens": 32768, "ignore_eos": True}
 
 

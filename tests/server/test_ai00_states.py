@@ -209,4 +209,4 @@ def test_the_model_is_described_once_and_as_a_stream(api):
             assert json.loads(json.loads(response.readline().removeprefix(b"data:"))) == info
             assert response.readline() == b"\n"
     connection.close()
-    assert api.call("/api/adapters").ok()[-1].endswith(" (Cpu)")
+    assert any(name.endswith(" (Cpu)") for name in api.call("/api/adapters").ok())

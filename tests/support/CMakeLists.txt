@@ -7,4 +7,5 @@ target_compile_options(test_support PUBLIC $<$<CXX_COMPILER_ID:GNU,Clang,AppleCl
 
 # For the tests that run models.
 add_library(test_models STATIC devices.cpp models.cpp)
-target_link_libraries(test_models PUBLIC test_support test_reference godwit_cpu godwit_cuda godwit_runtime)
+target_link_libraries(test_models PUBLIC test_support test_reference godwit_cpu godwit_cuda godwit_webgpu
+  godwit_runtime)

@@ -1,14 +1,35 @@
 #include "support/devices.hpp"
 
+#include <map>
+
 #include "backend/cpu/device.hpp"
 #include "backend/cuda/device.hpp"
+#include "backend/webgpu/device.hpp"
 #include "base/error.hpp"
 #include "base/system.hpp"
 
 namespace godwit::test {
 namespace {
 
+std::shared_ptr<Device> open_webgpu(const webgpu::Options& options) {
+  DeviceList list;
+  webgpu::enumerate(list);
+  if (list.devices.empty()) fail(ErrorCode::NotFound, "{}", list.missing.front().reason);
+  return webgpu::open(0, options);
+}
+
+/// The tests of a process share these, so that each kernel is compiled once.
+std::shared_ptr<Device> shared_webgpu(bool tuned) {
+  // Never destroyed: a driver may be gone by the time that statics are.
+  static auto* const devices = new std::map<bool, std::shared_ptr<Device>>;
+  std::shared_ptr<Device>& device = (*devices)[tuned];
+  if (!device)
+    device = open_webgpu(tuned ? webgpu::Options{} : webgpu::Options{{}, webgpu::Limits{}});
+  return device;
+}
+
 std::shared_ptr<Device> open_kind(const std::string& kind) {
+  if (kind.starts_with("webgpu")) return shared_webgpu(kind == "webgpu");
   if (!kind.starts_with("cuda")) return cpu::open({.threads = 2, .instruction_set = kind});
   DeviceList list;
   cuda::enumerate(list);

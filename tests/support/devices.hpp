@@ -9,8 +9,9 @@
 
 namespace godwit::test {
 
-/// A test that runs on every kind of device: each CPU instruction set, CUDA, and CUDA as it runs on
-/// older cards and without cuBLASLt. One that is absent skips the test, or fails it if its back end
+/// A test that runs on every kind of device: each CPU instruction set, CUDA, CUDA as it runs on
+/// older cards and without cuBLASLt, WebGPU, and WebGPU with no optional feature or raised limit.
+/// One that is absent skips the test, or fails it if its back end
 /// is named in GODWIT_REQUIRE_DEVICE.
 class OnEveryDevice : public testing::TestWithParam<std::string> {
  protected:
@@ -26,8 +27,10 @@ class OnEveryDevice : public testing::TestWithParam<std::string> {
 }  // namespace godwit::test
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
-#define RUN_ON_EVERY_DEVICE(Suite)                                                               \
-  using Suite = ::godwit::test::OnEveryDevice;                                                   \
-  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values("avx2", "portable", "cuda", "cuda_basic"), \
-                           [](const auto& instance) { return instance.param; })
+#define RUN_ON_EVERY_DEVICE(Suite)                                                         \
+  using Suite = ::godwit::test::OnEveryDevice;                                             \
+  INSTANTIATE_TEST_SUITE_P(                                                                \
+      On, Suite,                                                                           \
+      testing::Values("avx2", "portable", "cuda", "cuda_basic", "webgpu", "webgpu_basic"), \
+      [](const auto& instance) { return instance.param; })
 // NOLINTEND(bugprone-macro-parentheses)

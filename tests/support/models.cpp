@@ -47,6 +47,43 @@ void expect_state(Runtime& runtime, int slot, const Expected& expected, double l
   }
 }
 
+constexpr int kSlot = 2;
+
+void expect_alone(const LoadedModel& model, const Expected& expected, const Tolerance& tolerance,
+                  int chunk_size, int length) {
+  SCOPED_TRACE(fmt::format("alone, in chunks of {}", chunk_size));
+  SimpleRuntime runtime(model, {4, chunk_size});
+  const std::span tokens = std::span(expected.tokens).first(length);
+  expect_logits(run_all(runtime, {{sequence_of(kSlot, tokens)}}).front(), length, expected,
+                tolerance.logits);
+  if (length == std::ssize(expected.tokens))
+    expect_state(runtime, kSlot, expected, tolerance.state);
+}
+
+/// With a prefix of another length before it, another prompt after it, and a decoding row in every
+/// step, in a slot that has been used before.
+void expect_batched(const LoadedModel& model, const Expected& expected, const Tolerance& tolerance,
+                    int chunk_size) {
+  SCOPED_TRACE(fmt::format("batched, in chunks of {}", chunk_size));
+  const std::span tokens(expected.tokens);
+  const auto whole = static_cast<int>(tokens.size());
+  SimpleRuntime runtime(model, {4, chunk_size});
+  run_all(runtime, {{sequence_of(kSlot, tokens.last(1))}});
+  runtime.init(kSlot);
+  Input input{{sequence_of(3, tokens.first(whole / 7)), sequence_of(kSlot, tokens),
+               sequence_of(0, tokens.last(whole / 9), Outputs::Last), Sequence{1}}};
+  std::vector<std::vector<float>> rows(input.sequences.size());
+  int decoded = 0;
+  while (!input.exhausted()) {
+    if (decoded < whole) input.sequences[3].tokens.emplace_back(tokens[decoded++]);
+    append_scores(runtime.infer(input), rows);
+  }
+  expect_logits(rows[0], whole / 7, expected, tolerance.logits);
+  expect_logits(rows[1], whole, expected, tolerance.logits);
+  expect_logits(rows[3], decoded, expected, tolerance.logits);
+  expect_state(runtime, kSlot, expected, tolerance.state);
+}
+
 }  // namespace
 
 Checkpoint checkpoint_of(const reference::Tensors& tensors) {
@@ -136,32 +173,18 @@ Expected Expected::from_reference(const reference::Tensors& tensors, std::vector
 
 void expect_agreement(const LoadedModel& model, const Expected& expected,
                       const Tolerance& tolerance, const std::vector<int>& chunk_sizes) {
-  const std::span tokens(expected.tokens);
-  const auto whole = static_cast<int>(tokens.size());
-  constexpr int kSlot = 2;
+  const auto whole = static_cast<int>(expected.tokens.size());
+  if (model.device->info().kind == DeviceKind::SoftwareGpu) {
+    // It is a hundred times slower than the CPU, so it takes all the tokens only once. With the
+    // decoding row, a chunk of 255 fills its tiles.
+    const int largest = std::min(std::ranges::max(chunk_sizes), 255);
+    expect_alone(model, expected, tolerance, 1, std::min(whole, 2));
+    expect_alone(model, expected, tolerance, 7, std::min(whole, 11));
+    return expect_batched(model, expected, tolerance, largest);
+  }
   for (const int chunk_size : chunk_sizes) {
-    SCOPED_TRACE(fmt::format("in chunks of {}", chunk_size));
-    SimpleRuntime runtime(model, {4, chunk_size});
-    expect_logits(run_all(runtime, {{sequence_of(kSlot, tokens)}}).front(), whole, expected,
-                  tolerance.logits);
-    expect_state(runtime, kSlot, expected, tolerance.state);
-
-    // A prefix of another length before it, another prompt after it, and a decoding row in every
-    // step.
-    SCOPED_TRACE("batched");
-    runtime.init(kSlot);
-    Input input{{sequence_of(3, tokens.first(whole / 7)), sequence_of(kSlot, tokens),
-                 sequence_of(0, tokens.last(whole / 9), Outputs::Last), Sequence{1}}};
-    std::vector<std::vector<float>> rows(input.sequences.size());
-    int decoded = 0;
-    while (!input.exhausted()) {
-      if (decoded < whole) input.sequences[3].tokens.emplace_back(tokens[decoded++]);
-      append_scores(runtime.infer(input), rows);
-    }
-    expect_logits(rows[0], whole / 7, expected, tolerance.logits);
-    expect_logits(rows[1], whole, expected, tolerance.logits);
-    expect_logits(rows[3], decoded, expected, tolerance.logits);
-    expect_state(runtime, kSlot, expected, tolerance.state);
+    expect_alone(model, expected, tolerance, chunk_size, whole);
+    expect_batched(model, expected, tolerance, chunk_size);
   }
 }
 

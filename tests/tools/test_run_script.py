@@ -1,8 +1,11 @@
 """run.sh, on a tiny stand-in for the project and with stand-ins for the package tools."""
 
+import hashlib
 import os
+import re
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -41,6 +44,8 @@ class Clone:
         self.apt_log = folder / "apt.log"
         write_script(self.tools / "sudo", 'exec "$@"')
         write_script(self.tools / "dpkg", "")
+        for tool in ("micromamba", "mamba", "conda", "curl"):
+            write_script(self.tools / tool, "exit 1")
         write_script(self.tools / "apt-get", f'cat; echo "$*" | tee -a "{self.apt_log}"')
         write_script(
             self.tools / "dpkg-query",
@@ -118,3 +123,48 @@ def test_a_moved_clone_builds_its_own_sources(clone: Clone) -> None:
     clone.root = clone.root.rename(clone.folder / "moved")
     write_script(clone.root / "program", "echo moved")
     assert clone.run().stdout == "moved\n"
+
+
+def wgpu_files(clone: Clone) -> list[str]:
+    folder = clone.root / "build/wgpu"
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*.*"))
+
+
+WGPU_FILES = ["include/webgpu.h", "include/wgpu.h", "lib/libwgpu_native.so"]
+
+
+def test_wgpu_comes_from_any_conda_that_works(clone: Clone) -> None:
+    write_script(
+        clone.tools / "mamba",
+        'until [ "$1" = --prefix ]; do shift; done; mkdir -p "$2/lib"; cd "$2"\n'
+        "touch webgpu.h wgpu.h lib/libwgpu_native.so lib/libstdc++.so",
+    )
+    assert clone.run().returncode == 0
+    assert wgpu_files(clone) == WGPU_FILES
+
+
+@pytest.mark.parametrize("pinned", [True, False])
+def test_wgpu_comes_from_its_release_only_with_the_right_checksum(
+    clone: Clone, pinned: bool
+) -> None:
+    release = clone.folder / "release.zip"
+    with zipfile.ZipFile(release, "w") as archive:
+        for name in ("include/webgpu/webgpu.h", "include/webgpu/wgpu.h", "lib/libwgpu_native.so"):
+            archive.writestr(name, "")
+    write_script(
+        clone.tools / "curl", f'until [ "$1" = --output ]; do shift; done; cp "{release}" "$2"'
+    )
+    if pinned:
+        script = clone.root / "tools/setup.sh"
+        checksum = hashlib.sha256(release.read_bytes()).hexdigest()
+        script.write_text(re.sub("[0-9a-f]{64}", checksum, script.read_text()))
+    result = clone.run()
+    assert result.returncode == 0
+    assert wgpu_files(clone) == (WGPU_FILES if pinned else [])
+    assert ("building without WebGPU" in result.stderr) != pinned
+
+
+def test_wgpu_is_not_fetched_when_it_is_turned_off(clone: Clone) -> None:
+    assert "wgpu-native" not in clone.run(GODWIT_WEBGPU="OFF").stderr
+    write_script(clone.root / "program", "")
+    assert "wgpu-native" not in clone.run().stderr

@@ -48,7 +48,8 @@ DeviceInfo describe(const Options& options) {
           .name = cpu_name(),
           .features = fmt::format("{}, {} thread{}", select_kernels(options.instruction_set).name,
                                   threads, threads == 1 ? "" : "s"),
-          .memory = host_memory_amount().total};
+          .memory = host_memory_amount().total,
+          .backend = "Cpu"};
 }
 
 std::shared_ptr<Device> open(const Options& options) {

@@ -24,7 +24,8 @@ DeviceInfo describe(int ordinal, const cudaDeviceProp& properties) {
           .kind = properties.integrated != 0 ? DeviceKind::IntegratedGpu : DeviceKind::DiscreteGpu,
           .name = properties.name,
           .features = fmt::format("sm_{}", architecture(properties)),
-          .memory = properties.totalGlobalMem};
+          .memory = properties.totalGlobalMem,
+          .backend = "Cuda"};
 }
 
 std::string explain_absence(cudaError_t status) {

@@ -72,11 +72,8 @@ std::string model_info_json(const ServedModel& served) {
 
 std::string adapters_json() {
   Json names = Json::array();
-  for (const DeviceInfo& device : list_adapters()) {
-    std::string backend = device.id.substr(0, device.id.find(':'));
-    backend[0] = static_cast<char>(backend[0] - 'a' + 'A');
-    names.push_back(fmt::format("{} ({})", device.name, backend));
-  }
+  for (const DeviceInfo& device : list_adapters())
+    names.push_back(fmt::format("{} ({})", device.name, device.backend));
   return dump(names);
 }
 

@@ -1,0 +1,38 @@
+if(NOT GODWIT_HAS_WEBGPU)
+  godwit_layer(webgpu USES graph SOURCES absent.cpp)
+  return()
+endif()
+
+file(GLOB shaders shaders/*.wgsl)
+set(join ${PROJECT_SOURCE_DIR}/cmake/JoinShaders.cmake)
+set(shader_table ${PROJECT_BINARY_DIR}/generated/godwit_webgpu/shader_files.cpp)
+add_custom_command(OUTPUT ${shader_table}
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/shaders -DOUTPUT=${shader_table} -P ${join}
+  DEPENDS shaders ${shaders} ${join}
+  VERBATIM)
+
+godwit_layer(webgpu USES graph SOURCES
+  call.cpp
+  context.cpp
+  device.cpp
+  executor.cpp
+  job.cpp
+  memory.cpp
+  products.cpp
+  readout.cpp
+  recorder.cpp
+  shader_text.cpp
+  slots.cpp
+  weight.cpp
+  ${shader_table})
+
+# gpu.hpp on wgpu-native.
+target_sources(godwit_webgpu PRIVATE
+  native/adapters.cpp
+  native/gpu.cpp
+  native/library.cpp
+  native/queue.cpp
+  native/session.cpp
+  native/vulkan_memory.cpp)
+target_include_directories(godwit_webgpu SYSTEM PRIVATE ${GODWIT_WGPU_DIR}/include)
+target_compile_definitions(godwit_webgpu PRIVATE GODWIT_WGPU_LIBRARY="${GODWIT_WGPU_LIBRARY}")

@@ -1,0 +1,109 @@
+#include "backend/webgpu/executor.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/webgpu/job.hpp"
+
+namespace godwit::webgpu {
+namespace {
+
+// As in shaders/main.wgsl.
+using StepCounts = std::array<std::int32_t, 3>;
+struct StepEntry {
+  std::int32_t token = 0, slot = 0, position = 0, length = 0;
+  std::int32_t run_start = 0, output_source = 0;
+};
+
+}  // namespace
+
+WebGpuExecutor::WebGpuExecutor(std::shared_ptr<Context> context, const Program& program,
+                               Weights weights, const Capacity& capacity)
+    : context_(std::move(context)),
+      program_(lower(program)),
+      weights_(std::move(weights)),
+      slots_(*context_, program_, capacity),
+      reader_(*context_, program_.vocabulary_size(), slots_.sampled()),
+      step_(gpu().allocate(sizeof(StepCounts) + capacity.token_rows() * sizeof(StepEntry))),
+      largest_{capacity.token_rows(), kRowsAtOnce, capacity.slots},
+      buffers_(program_.buffers.size()) {
+  allocate({RowSet::Tokens, RowSet::Slots}, largest_);
+  allocate({RowSet::Outputs}, largest_);
+}
+
+void WebGpuExecutor::allocate(std::initializer_list<RowSet> sets, const StepShape& shape) {
+  std::vector<Rows> buffers = buffers_;
+  std::vector<Rows*> block;
+  std::uint64_t used = 0;
+  const auto close_block = [&] {
+    const Range memory = used > 0 ? gpu().allocate(std::exchange(used, 0)) : Range{};
+    for (Rows* rows : std::exchange(block, {})) rows->buffer = memory;
+  };
+  for (std::size_t n = 0; n < buffers.size(); ++n) {
+    const BufferSpec& spec = program_.buffers[n];
+    if (std::ranges::count(sets, spec.rows) == 0) continue;
+    const std::uint64_t stride = stride_of(spec.width);
+    const std::uint64_t bytes = stride * round_up(shape.rows(spec.rows), kRowsAtOnce);
+    context_->check_binding(bytes, "the rows of " + spec.name);
+    if (used + bytes > context_->limits().binding_bytes) close_block();
+    buffers[n] = {{}, used, stride};
+    block.push_back(&buffers[n]);
+    used += bytes;
+  }
+  close_block();
+  buffers_ = std::move(buffers);
+}
+
+std::unique_ptr<Job> WebGpuExecutor::dispatch(const StepInfo& info) {
+  return make_job(shared_from_this(), recording(info));
+}
+
+std::shared_ptr<const Recording> WebGpuExecutor::recording(const StepInfo& info) {
+  const std::lock_guard lock(recording_);
+  const StepShape shape{info.token_rows(), info.output_rows,
+                        std::min(largest_.runs, info.decode_rows + info.prompt_rows / 2)};
+  if (auto known = recordings_[shape].lock()) return known;
+
+  // Rows of logits are large, so there are only as many as have been asked for. Recordings made
+  // earlier keep their smaller buffers.
+  if (shape.outputs > largest_.outputs) {
+    allocate({RowSet::Outputs}, shape);
+    largest_.outputs = shape.outputs;
+  }
+
+  auto made = std::make_shared<Recording>(buffers_);
+  const Bindings bindings{*context_, program_, weights_, buffers_, slots_, step_, scratch_, shape};
+  std::vector<Call> calls;
+  const auto close_stage = [&](const HostCall* then) {
+    made->stages.push_back({prepare(*context_, std::exchange(calls, {})), then});
+    made->stages.back().commands->recurring = true;
+  };
+  if (shape.tokens > 0) {
+    for (const Operation& operation : program_.operations) {
+      const auto* host_call = std::get_if<HostCall>(&operation);
+      host_call != nullptr ? close_stage(host_call) : record(bindings, operation, calls);
+    }
+    close_stage(nullptr);
+  }
+  recordings_[shape] = made;
+  return made;
+}
+
+void WebGpuExecutor::describe(const Step& step) {
+  std::vector<StepEntry> entries(step.rows.size());
+  for (std::size_t n = 0; n < entries.size(); ++n) {
+    const StepRow& row = step.rows[n];
+    entries[n] = {row.token, row.slot, row.position, row.length};
+  }
+  for (std::size_t n = 0; n < step.runs.size(); ++n) entries[n].run_start = step.runs[n];
+  for (std::size_t n = 0; n < step.outputs.size(); ++n) entries[n].output_source = step.outputs[n];
+
+  const StepCounts counts{step.count(RowSet::Tokens), step.count(RowSet::Outputs),
+                          step.count(RowSet::Slots)};
+  std::vector<std::byte> bytes = bytes_of(entries);
+  const auto header = std::as_bytes(std::span(counts));
+  bytes.insert(bytes.begin(), header.begin(), header.end());
+  gpu().write(step_, std::move(bytes));
+}
+
+}  // namespace godwit::webgpu

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+
+#include "backend/webgpu/readout.hpp"
+#include "backend/webgpu/recorder.hpp"
+
+namespace godwit::webgpu {
+
+/// A forward pass for one class of steps. Its jobs share it, since the step is data.
+struct Recording {
+  struct Stage {
+    std::shared_ptr<Commands> commands;
+    const HostCall* then = nullptr;
+  };
+
+  std::vector<Rows> buffers;
+  std::vector<Stage> stages;
+};
+
+class WebGpuExecutor final : public Executor, public std::enable_shared_from_this<WebGpuExecutor> {
+ public:
+  WebGpuExecutor(std::shared_ptr<Context> context, const Program& program, Weights weights,
+                 const Capacity& capacity);
+
+  std::unique_ptr<Job> dispatch(const StepInfo& info) override;
+
+  void clear(int slot) override { slots_.clear(slot); }
+  void load(int slot, std::span<const float> state) override { slots_.load(slot, state); }
+  void read(int slot, std::span<float> state) override { slots_.read(slot, state); }
+  void copy(int from, int to) override { slots_.copy(from, to); }
+
+  [[nodiscard]] Gpu& gpu() const { return context_->gpu(); }
+  [[nodiscard]] const Program& program() const { return program_; }
+  Reader& reader() { return reader_; }
+
+  std::shared_ptr<const Recording> recording(const StepInfo& info);
+  /// Makes it the step that kernels see from here on.
+  void describe(const Step& step);
+
+ private:
+  /// Gives the buffers of these RowSets new memory, in as few blocks as bindings allow.
+  void allocate(std::initializer_list<RowSet> sets, const StepShape& shape);
+
+  std::shared_ptr<Context> context_;
+  Program program_;
+  Weights weights_;
+  Slots slots_;
+  Reader reader_;
+  Range step_;
+
+  std::mutex recording_;
+  StepShape largest_;
+  std::vector<Rows> buffers_;
+  Range scratch_;
+  std::map<StepShape, std::weak_ptr<const Recording>> recordings_;
+};
+
+}  // namespace godwit::webgpu

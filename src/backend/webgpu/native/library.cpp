@@ -1,0 +1,43 @@
+#include "backend/webgpu/native/library.hpp"
+
+#include <array>
+
+#include "base/error.hpp"
+#include "base/shared_library.hpp"
+
+namespace godwit::webgpu {
+namespace {
+
+Library load() {
+  const std::string built_with = GODWIT_WGPU_LIBRARY;
+  const std::array candidates{built_with, built_with.substr(built_with.rfind('/') + 1)};
+  const std::optional<SharedLibrary> file = SharedLibrary::open(candidates);
+  if (!file) {
+    fail(ErrorCode::NotFound, "{} is missing. Put it back, or on the library path", built_with);
+  }
+
+  Library library;
+  bool complete = true;
+#define GODWIT_WGPU_BIND(name) complete &= file->bind(library.name, "wgpu" #name);
+  GODWIT_WGPU_FUNCTIONS(GODWIT_WGPU_BIND)
+#undef GODWIT_WGPU_BIND
+  if (!complete) fail(ErrorCode::NotFound, "{} is too old. Install version 27", candidates.back());
+
+  // OpenGL is left out: its adapters repeat the others, with fewer features.
+  WGPUInstanceExtras extras{};
+  extras.chain.sType = static_cast<WGPUSType>(WGPUSType_InstanceExtras);
+  extras.backends = WGPUInstanceBackend_Primary;
+  extras.flags = WGPUInstanceFlag_DiscardHalLabels;
+  const WGPUInstanceDescriptor descriptor{.nextInChain = &extras.chain};
+  library.instance = library.CreateInstance(&descriptor);
+  return library;
+}
+
+}  // namespace
+
+const Library& wgpu() {
+  static const Library library = load();
+  return library;
+}
+
+}  // namespace godwit::webgpu

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+
+#include "backend/webgpu/call.hpp"
+#include "graph/device.hpp"
+
+namespace godwit::webgpu {
+
+/// Where a Readout's results lie: the draws, then the probes, then the scores, all in words.
+struct ResultLayout {
+  std::size_t draws = 0;
+  std::vector<int> alternatives;  ///< Of each probe.
+  std::size_t scores = 0;
+
+  [[nodiscard]] JobOutput unpack(std::span<const std::byte> results) const;
+};
+
+/// Carries out the Readouts of an executor's jobs. They run in order, so they share its buffers.
+class Reader {
+ public:
+  Reader(Context& context, int vocabulary, Rows sampled);
+
+  struct Started {
+    std::vector<Range> results;
+    ResultLayout layout;
+  };
+
+  /// The first `outputs` rows are those of `logits`.
+  Started start(const Readout& readout, const Rows& logits, int outputs);
+
+ private:
+  enum class Kernel { Greedy, Draw, Probe, Logits, Probabilities };
+
+  Dispatch dispatch(Kernel kernel, const Rows& logits, std::size_t count);
+
+  Context& context_;
+  int vocabulary_;
+  Rows sampled_;
+  Range inputs_;
+  Range scratch_;
+  Range results_;
+  /// They are kept until a buffer is replaced.
+  std::map<std::pair<Kernel, std::shared_ptr<Buffer>>, Dispatch> dispatches_;
+};
+
+}  // namespace godwit::webgpu
