@@ -206,7 +206,11 @@ class Recorder {
            "WebGPU runs heads of up to {} channels, and this model's have {}. Use --device cpu.",
            Limits{}.threads, size);
     }
+    // A staged token takes seven floats for each channel, and four more.
+    const int fitting = Limits{}.workgroup_bytes / (28 * round_up(size, 4) + 16);
+    const int wanted = at_.context.is_software() ? 2 : (at_.shape.tokens > at_.shape.runs ? 8 : 1);
     Call call = at_.call(kernel, round_up(size, 16), out)
+                    .define("STAGED", std::min(wanted, fitting))
                     .define("HEAD", size)
                     .define("QUADS", ceil_div(size, 4))
                     .writes("result", at_[out], kFloat)

@@ -1,16 +1,20 @@
-// What the recurrences on matrices share. A workgroup walks one head of one run, from p.first_position
-// up to p.end_position. Thread `n` keeps the state's column for value `n` in registers,
-// and tells the others of key `n`.
+// What the recurrences on matrices share. A workgroup walks one head of one run, from
+// p.first_position up to p.end_position. Thread `n` keeps the state's column for value `n` in
+// registers, and tells the others of key `n`: for STAGED tokens at a time, so that it waits for
+// memory and for them once in so many.
 
 #include state
 
-// By key. Those past the head's size are zero.
-var<workgroup> keyed: array<vec4f, 4 * QUADS>;
-var<workgroup> removals: array<f32, 4 * QUADS>;
+// By token and channel. Those past the head's size are zero.
+var<workgroup> keyed: array<array<vec4f, 4 * QUADS>, STAGED>;
+var<workgroup> removals: array<array<f32, 4 * QUADS>, STAGED>;
+// First a token's values, and then what it reads from the state.
+var<workgroup> passing: array<array<f32, 4 * QUADS>, STAGED>;
 var<private> column: array<vec4f, QUADS>;
 
 struct Walk {
   slot: u32,
+  own: u32,  // Within the head.
   channel: u32,
   quad: u32,   // The first of the thread's column.
   live: bool,  // Threads past the head's size only take part in barriers.
@@ -25,15 +29,11 @@ fn rows_of(group: vec3u) -> vec2u {
 
 fn walk_of(group: vec3u, row: u32) -> Walk {
   let own = min(t.index, HEAD - 1);
-  return Walk(step.entries[row].slot, group.x * HEAD + own, group.x * QUADS * HEAD + own,
+  return Walk(step.entries[row].slot, own, group.x * HEAD + own, group.x * QUADS * HEAD + own,
               t.index < HEAD);
 }
 
 fn load_column(walk: Walk) {
-  if !walk.live && t.index < 4 * QUADS {
-    keyed[t.index] = vec4f();
-    removals[t.index] = 0.0;
-  }
 #unroll q QUADS
   column[$q] = load_state(walk.slot, walk.quad + $q * HEAD);
 #end
@@ -46,36 +46,48 @@ fn store_column(walk: Walk) {
 #end
 }
 
-// Column `n` holds component `n` of four keys' entries.
-fn keyed_quad(q: u32) -> mat4x4f {
-  return transpose(mat4x4f(keyed[4 * q], keyed[4 * q + 1], keyed[4 * q + 2], keyed[4 * q + 3]));
+fn stage(n: u32, by_key: vec4f, to_remove: f32, v: f32) {
+  if t.index >= 4 * QUADS { return; }
+  keyed[n][t.index] = select(vec4f(), by_key, t.index < HEAD);
+  removals[n][t.index] = select(0.0, to_remove, t.index < HEAD);
+  passing[n][t.index] = select(0.0, v, t.index < HEAD);
+}
+
+// Column `c` holds component `c` of four keys' entries.
+fn keyed_quad(n: u32, q: u32) -> mat4x4f {
+  return transpose(
+      mat4x4f(keyed[n][4 * q], keyed[n][4 * q + 1], keyed[n][4 * q + 2], keyed[n][4 * q + 3]));
+}
+
+fn removal_quad(n: u32, q: u32) -> vec4f {
+  return vec4f(removals[n][4 * q], removals[n][4 * q + 1], removals[n][4 * q + 2],
+               removals[n][4 * q + 3]);
 }
 
 // `keyed` holds decay, key, bonus and receptance.
-fn advance6(v: f32) -> f32 {
+fn advance6(n: u32, v: f32) -> f32 {
   var read = vec4f();
 #unroll q QUADS
-  let by_key = keyed_quad($q);
+  let by_key = keyed_quad(n, $q);
   let written = by_key[1] * v;
-  read += by_key[3] * (column[$q] + by_key[2] * written);
-  column[$q] = by_key[0] * column[$q] + written;
+  read = fma(by_key[3], fma(by_key[2], written, column[$q]), read);
+  column[$q] = fma(by_key[0], column[$q], written);
 #end
   return dot(read, vec4f(1));
 }
 
 // `keyed` holds decay, key, removal * rate and receptance. Removals are still to be scaled by `gain`.
-fn advance7(v: f32, gain: f32) -> f32 {
+fn advance7(n: u32, v: f32, gain: f32) -> f32 {
   var along = vec4f();
 #unroll q QUADS
-  let at = 4 * $q;
-  along += vec4f(removals[at], removals[at + 1], removals[at + 2], removals[at + 3]) * column[$q];
+  along = fma(removal_quad(n, $q), column[$q], along);
 #end
-  let removed = -(dot(along, vec4f(1)) * gain) * gain;
+  let removed = vec4f(-(dot(along, vec4f(1)) * gain) * gain);
   var read = vec4f();
 #unroll q QUADS
-  let by_key = keyed_quad($q);
-  column[$q] = by_key[0] * column[$q] + (by_key[1] * v + by_key[2] * removed);
-  read += by_key[3] * column[$q];
+  let by_key = keyed_quad(n, $q);
+  column[$q] = fma(by_key[0], column[$q], fma(by_key[2], removed, by_key[1] * v));
+  read = fma(by_key[3], column[$q], read);
 #end
   return dot(read, vec4f(1));
 }

@@ -8,23 +8,27 @@ fn run(group: vec3u) {
   let walk = walk_of(group, rows.x);
   let c = walk.channel;
   load_column(walk);
-  for (var row = rows.x; row < rows.y; row++) {
-    if walk.live {
+  for (var first = rows.x; first < rows.y; first += STAGED) {
+#unroll n STAGED
+    let row = min(first + $n, rows.y - 1);
 #if SEVEN
-      removals[t.index] = removal(row, c);
-      let third = removal(row, c) * rate(row, c);
+    let to_remove = removal(row, c);
+    let third = to_remove * rate(row, c);
 #else
-      let third = bonus(0, c);
+    let to_remove = 0.0;
+    let third = bonus(0, c);
 #end
-      keyed[t.index] = vec4f(decay(row, c), key(row, c), third, receptance(row, c));
-    }
+    stage($n, vec4f(decay(row, c), key(row, c), third, receptance(row, c)), to_remove, value(row, c));
+#end
     workgroupBarrier();
+    for (var n = 0u; n < min(STAGED, rows.y - first); n++) {
 #if SEVEN
-    let read = advance7(value(row, c), 1.0);
+      let read = advance7(n, passing[n][walk.own], 1.0);
 #else
-    let read = advance6(value(row, c));
+      let read = advance6(n, passing[n][walk.own]);
 #end
-    if walk.live { set_result(row, c, read); }
+      if walk.live { set_result(first + n, c, read); }
+    }
     workgroupBarrier();
   }
   store_column(walk);
