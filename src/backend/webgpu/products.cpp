@@ -8,8 +8,10 @@ namespace {
 
 constexpr std::size_t kMostProducts = 8;
 constexpr std::size_t kMostWeightBuffers = 5;
-constexpr int kMostNarrowRows = 48;
-constexpr int kMostSparseRows = 32;
+/// More rows than this are multiplied in tiles.
+constexpr int kFewRows = 32;
+/// Of tiles of 128 in fp32, with a code book. In f16 they fit any device.
+constexpr int kLargeTileBytes = 16704;
 
 /// As Product in shaders/product.wgsl.
 struct alignas(16) ProductLayout {
@@ -66,7 +68,7 @@ class ProductRecorder {
   void finish() {
     for (const Group& group : groups_) {
       const Task& first = group.tasks.front();
-      if (is_tiled(first)) {
+      if (is_tiled()) {
         tiled(group);
       } else {
         first.by_input() ? sparse(group) : narrow(group);
@@ -75,9 +77,7 @@ class ProductRecorder {
   }
 
  private:
-  [[nodiscard]] bool is_tiled(const Task& task) const {
-    return rows_ > (task.by_input() ? kMostSparseRows : kMostNarrowRows);
-  }
+  [[nodiscard]] bool is_tiled() const { return rows_ > kFewRows; }
 
   [[nodiscard]] bool joins(const Task& task, const Group& group) const {
     const Task& first = group.tasks.front();
@@ -88,7 +88,7 @@ class ProductRecorder {
     return !task.by_input() && !first.by_input() && task.spec->encoding == first.spec->encoding &&
            together(&Product::in) && together(&Product::out) &&
            group.tasks.size() < kMostProducts &&
-           group.index_of(task) < (is_tiled(task) ? 1 : kMostWeightBuffers);
+           group.index_of(task) < (is_tiled() ? 1 : kMostWeightBuffers);
   }
 
   /// A software GPU gets few variants of a kernel, and of those for packed weights only one.
@@ -97,9 +97,9 @@ class ProductRecorder {
   }
 
   /// The rows that a workgroup takes.
-  [[nodiscard]] int rows_at_once(const Group& group, int most) const {
-    if (context_.is_software()) return rows_ == 1 && !is_frugal(group) ? 1 : 4;
-    return std::min(most, static_cast<int>(std::bit_ceil(static_cast<unsigned>(rows_))));
+  [[nodiscard]] int rows_at_once(const Group& group) const {
+    if (context_.is_software()) return rows_ == 1 && !is_frugal(group) ? 1 : kRowsAtOnce;
+    return rows_ <= 2 ? rows_ : kRowsAtOnce;
   }
 
   /// Starts a call of a kernel that includes product.wgsl, and gives each workgroup `outputs`.
@@ -138,18 +138,20 @@ class ProductRecorder {
     bind_weights(call, first.spec->encoding, group.buffers);
   }
 
+  [[nodiscard]] int narrow_threads(const Group& group, int rows) const {
+    if (context_.is_software()) return 16;
+    unsigned inputs = 0;
+    for (const Task& task : group.tasks) inputs = std::max<unsigned>(inputs, task.inputs());
+    // Each thread's sums must be added to the others', which one with few inputs does not repay.
+    const int most = rows == 1 && context_.features().subgroups ? 128 : 64;
+    return std::clamp(static_cast<int>(std::bit_floor(inputs / 16)), 32, most);
+  }
+
   void narrow(const Group& group) {
-    const int rows = rows_at_once(group, kRowsAtOnce);
-    int inputs = 0;
-    for (const Task& task : group.tasks) inputs = std::max(inputs, task.inputs());
-    // Each thread's sums must be added to the others', which a thread with few inputs cannot repay.
-    const int most = rows == 1 ? 128 : 64;
-    const int wanted = static_cast<int>(std::bit_floor(static_cast<unsigned>(inputs / 16)));
-    int threads = std::clamp(wanted, 32, most);
-    if (!context_.features().subgroups) threads = std::min({threads, 64, 256 / rows});
-    if (context_.is_software()) threads = 16;
-    const int quads = context_.is_software() ? 1 : (rows == 1 ? 2 : 2);
-    Call& call = start("narrow", threads, group, 4 * quads)
+    const int rows = rows_at_once(group);
+    // More outputs share a read of the rows; fewer keep more workgroups in flight.
+    const int quads = rows == 1 || context_.is_software() ? 1 : 2;
+    Call& call = start("narrow", narrow_threads(group, rows), group, 4 * quads)
                      .define("ROWS", rows)
                      .define("QUADS", quads)
                      .define("OUTPUTS_AT_ONCE", 4 * quads)
@@ -160,28 +162,27 @@ class ProductRecorder {
   void tiled(const Group& group) {
     const Task& first = group.tasks.front();
     const bool half = context_.features().f16 && first.spec->encoding == Encoding::F16;
-    const auto stage_bytes = [&](int lines) { return 4 * (16 * lines + 2) * (half ? 24 : 32); };
-    const int room = context_.limits().workgroup_bytes - 64;
-    // Large tiles read half as much, but there must be enough of them to fill the device.
+    // Large tiles read half as much, but there must be room, and enough of them to fill the device.
     const int wanted = context_.kind() == DeviceKind::DiscreteGpu ? 96 : 1;
-    const bool large = rows_ >= 128 && !is_frugal(group) && stage_bytes(8) <= room &&
+    const bool large = rows_ >= 128 && !is_frugal(group) &&
+                       (half || context_.limits().workgroup_bytes >= kLargeTileBytes) &&
                        ceil_div(rows_, 128) * group.blocks(128) >= wanted;
-    const int lines = large ? 8 : 4;
-    Call& call = start("tiled", 256, group, 16 * lines)
-                     .define("LINES", lines)
-                     .define("QUADS", lines / 4)
-                     .define("STAGES", 2 * stage_bytes(lines) <= room ? 2 : 1)
+    const int size = large ? 128 : 64;
+    Call& call = start("tiled", 256, group, size)
+                     .define("LINES", size / 16)
+                     .define("QUADS", size / 64)
                      .define("F16", static_cast<int>(half))
                      .define("BY_INPUT", static_cast<int>(first.by_input()))
-                     .grid(ceil_div(rows_, 16 * lines), group.blocks(16 * lines));
+                     .grid(ceil_div(rows_, size), group.blocks(size));
     bind_operands(call, group);
   }
 
   void sparse(const Group& group) {
     constexpr int kThreads = 64;
     const Task& task = group.tasks.front();
-    const int rows = rows_at_once(group, kRowsAtOnce);
-    const int share = context_.is_software() ? 2 : (rows_ == 1 ? 2 : 4);
+    const bool software = context_.is_software();
+    const int rows = rows_at_once(group);
+    const int share = software ? 2 : 4;
     const int slices = ceil_div(task.inputs(), share * kThreads);
     const std::uint64_t stride = stride_of(task.outputs());
     context_.grow(at_.scratch, stride * slices * round_up(rows_, rows), "partial sums");
@@ -190,13 +191,13 @@ class ProductRecorder {
     Call& call = calls_.emplace_back(at_.call("sparse", kThreads, task.product->in))
                      .define("ROWS", rows)
                      .define("SHARE", share)
-                     .define("BATCH", context_.is_software() ? 2 : 8)
+                     .define("BATCH", software ? 2 : 8)
                      .set("slices", slices)
                      .reads("source", at_[task.product->in], kFloat)
                      .writes("partial", partial, kQuad)
                      .grid(ceil_div(rows_, rows), ceil_div(task.outputs(), 8 * kThreads), slices);
     bind_piece(call, task.spec->encoding, *task.piece);
-    start("gather", context_.is_software() ? 32 : 256, group, 1)
+    start("gather", software ? 16 : 256, group, 1)
         .set("slices", slices)
         .reads("partial", partial, kQuad)
         .grid(ceil_div(task.outputs(), 32), rows_);

@@ -19,7 +19,7 @@ struct StepShape {
 };
 
 /// Kernels may read a buffer's rows up to a multiple of this.
-inline constexpr int kRowsAtOnce = 8;
+inline constexpr int kRowsAtOnce = 4;
 
 /// Where a program's names lead on the device, for one class of steps.
 struct Bindings {

@@ -25,8 +25,8 @@ struct WeightPlane {
   gap: array<Stored, 2>,
 }
 
-var<workgroup> input_tile: array<array<InputPlane, 4>, STAGES>;
-var<workgroup> weight_tile: array<array<WeightPlane, 4>, STAGES>;
+var<workgroup> input_tile: array<InputPlane, 4>;
+var<workgroup> weight_tile: array<WeightPlane, 4>;
 
 struct Fetched {
   inputs: array<vec4f, QUADS>,
@@ -51,9 +51,9 @@ fn fetch_slice(product: Product, index: u32, corner: vec2u, slice: u32) -> Fetch
   return fetched;
 }
 
-fn stage_slice(fetched: Fetched, index: u32, stage: u32) {
+fn stage_slice(fetched: Fetched, index: u32) {
 #repeat n QUADS
-  input_tile[stage][index % 4].at[index / 64 + 4 * $n][index / 4 % 16] = fetched.inputs[$n];
+  input_tile[index % 4].at[index / 64 + 4 * $n][index / 4 % 16] = fetched.inputs[$n];
 #end
   if index >= 2 * TILE { return; }
 #repeat half 2
@@ -64,7 +64,7 @@ fn stage_slice(fetched: Fetched, index: u32, stage: u32) {
   let plane = index % 2 * 2 + $half;
   let place = index / 2;
 #end
-  weight_tile[stage][plane].at[place / 16][place % 16] = Stored(unpack(fetched.chunk, $half));
+  weight_tile[plane].at[place / 16][place % 16] = Stored(unpack(fetched.chunk, $half));
 #end
 }
 
@@ -79,18 +79,17 @@ fn run(group: vec3u) {
   prepare_unpacking();
 
   var sums: array<vec4f, LINES * QUADS>;
-  stage_slice(fetch_slice(product, t.index, corner, 0), t.index, 0);
+  stage_slice(fetch_slice(product, t.index, corner, 0), t.index);
   for (var slice = 0u; slice < slices; slice++) {
-    let stage = slice % STAGES;
     workgroupBarrier();
     let next = fetch_slice(product, t.index, corner, min(slice + 1, slices - 1));
 #unroll plane 4
     var w: array<mat4x4f, QUADS>;
 #repeat q QUADS
-    let block = mat4x4f(vec4f(weight_tile[stage][$plane].at[$q][across]),
-                        vec4f(weight_tile[stage][$plane].at[$q + QUADS][across]),
-                        vec4f(weight_tile[stage][$plane].at[$q + 2 * QUADS][across]),
-                        vec4f(weight_tile[stage][$plane].at[$q + 3 * QUADS][across]));
+    let block = mat4x4f(vec4f(weight_tile[$plane].at[$q][across]),
+                        vec4f(weight_tile[$plane].at[$q + QUADS][across]),
+                        vec4f(weight_tile[$plane].at[$q + 2 * QUADS][across]),
+                        vec4f(weight_tile[$plane].at[$q + 3 * QUADS][across]));
 #if BY_INPUT
     w[$q] = block;
 #else
@@ -98,14 +97,14 @@ fn run(group: vec3u) {
 #end
 #end
 #repeat line LINES
-    let x = input_tile[stage][$plane].at[$line][down];
+    let x = input_tile[$plane].at[$line][down];
 #repeat q QUADS
     sums[$line * QUADS + $q] = multiply_add(w[$q], x, sums[$line * QUADS + $q]);
 #end
 #end
 #end
-    if STAGES == 1 { workgroupBarrier(); }
-    stage_slice(next, t.index, (slice + 1) % STAGES);
+    workgroupBarrier();
+    stage_slice(next, t.index);
   }
 
   // A loop indexes a copy, which leaves the sums themselves in registers.
