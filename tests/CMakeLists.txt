@@ -40,7 +40,7 @@ function(godwit_webgpu_test name device)
 endfunction()
 
 if(GODWIT_HAS_WEBGPU)
-  godwit_webgpu_test(backend webgpu Operations Jobs Sampling SmallBindings)
+  godwit_webgpu_test(backend webgpu Operations Jobs Sampling WebGpu)
   godwit_webgpu_test(backend webgpu_basic Operations Jobs Sampling)
   godwit_webgpu_test(model webgpu Goldens Hooks Placement)
   godwit_webgpu_test(model webgpu_basic Goldens)

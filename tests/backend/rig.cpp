@@ -54,8 +54,8 @@ WeightId Rig::store(const WeightSpec& spec, std::span<const std::byte> rows) {
   return model_.definition.program.add(spec);
 }
 
-StateId Rig::state(int width, int head_size) {
-  return model_.definition.program.add(StateSpec{"state", 0, width, head_size});
+StateId Rig::state(int width, int head_size, Encoding encoding) {
+  return model_.definition.program.add(StateSpec{"state", 0, width, head_size, 0, encoding});
 }
 
 const LoadedModel& Rig::finish(BufferId result) {

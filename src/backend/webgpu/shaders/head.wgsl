@@ -11,6 +11,7 @@ var<workgroup> removals: array<array<f32, 4 * QUADS>, STAGED>;
 // First a token's values, and then what it reads from the state.
 var<workgroup> passing: array<array<f32, 4 * QUADS>, STAGED>;
 var<private> column: array<vec4f, QUADS>;
+var<private> last_read: f32;
 
 struct Walk {
   slot: u32,
@@ -39,10 +40,14 @@ fn load_column(walk: Walk) {
 #end
 }
 
+// Rounding to the nearest would undo any decay of less than half a last place, token after token.
+// So it goes up or down by a hash of what the token read, which is fair and still repeats.
 fn store_column(walk: Walk) {
   if !walk.live { return; }
+  let stirred = bitcast<u32>(last_read) * 0x2C1B3C6Du;
+  let nudge = ((stirred ^ (stirred >> 13)) * 0x297A2D39u) >> 19;
 #unroll q QUADS
-  store_state(walk.slot, walk.quad + $q * HEAD, column[$q]);
+  store_state(walk.slot, walk.quad + $q * HEAD, column[$q], nudge);
 #end
 }
 
@@ -73,7 +78,8 @@ fn advance6(n: u32, v: f32) -> f32 {
   read = fma(by_key[3], fma(by_key[2], written, column[$q]), read);
   column[$q] = fma(by_key[0], column[$q], written);
 #end
-  return dot(read, vec4f(1));
+  last_read = dot(read, vec4f(1));
+  return last_read;
 }
 
 // `keyed` holds decay, key, removal * rate and receptance. Removals are still to be scaled by `gain`.
@@ -89,5 +95,6 @@ fn advance7(n: u32, v: f32, gain: f32) -> f32 {
   column[$q] = fma(by_key[0], column[$q], fma(by_key[2], removed, by_key[1] * v));
   read = fma(by_key[3], column[$q], read);
 #end
-  return dot(read, vec4f(1));
+  last_read = dot(read, vec4f(1));
+  return last_read;
 }

@@ -18,7 +18,7 @@ fn run(group: vec3u) {
 #repeat n 4
   if keys[$n] < p.keys { value[$n] = plain(run, places[$n]); }
 #end
-  store_state(slot, quad, value);
+  store_state(slot, quad, value, 0x1000u);
 #else
   let value = load_state(slot, quad);
 #repeat n 4

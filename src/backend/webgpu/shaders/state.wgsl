@@ -9,12 +9,11 @@ fn load_state(slot: u32, quad: u32) -> vec4f {
 #end
 }
 
-fn store_state(slot: u32, quad: u32, value: vec4f) {
+// In fp16, `nudge` 8192ths of a last place are added before the rest is cut off.
+fn store_state(slot: u32, quad: u32, value: vec4f, nudge: u32) {
 #if HALF_STATE
-  // Some drivers truncate, which would shrink the state at every token. So it is rounded here.
-  let bits = bitcast<vec4u>(value);
-  let nearest = bitcast<vec4f>((bits + 0xFFF + ((bits >> vec4u(13)) & vec4u(1))) & vec4u(~0x1FFFu));
-  set_state(slot, quad, vec2u(pack2x16float(nearest.xy), pack2x16float(nearest.zw)));
+  let rounded = bitcast<vec4f>((bitcast<vec4u>(value) + nudge) & vec4u(~0x1FFFu));
+  set_state(slot, quad, vec2u(pack2x16float(rounded.xy), pack2x16float(rounded.zw)));
 #else
   set_state(slot, quad, value);
 #end
