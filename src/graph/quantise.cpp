@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace godwit {
 namespace {
@@ -40,39 +41,79 @@ Half fit_integers(const Strip& values, Codes& codes) {
   return scale;
 }
 
-/// The extreme value takes the code for +127, since a book has more levels on that side. The scale
-/// is then the one that gives those codes the least squared error.
-Half fit_book(const Strip& values, const CodeBook& book, Codes& codes) {
+/// A code book's nearest level to any value within kReach. Those midway between levels are
+/// multiples of a half, so a table of halves is exact.
+struct NearestLevels {
+  static constexpr int kReach = 144;
+
+  explicit NearestLevels(const CodeBook& book) {
+    std::size_t code = 0;
+    for (int i = 0; i < 4 * kReach; ++i) {
+      if (code + 1 < book.size() && i - 2 * kReach >= book[code] + book[code + 1]) ++code;
+      codes[i] = static_cast<std::uint8_t>(code);
+      levels[i] = static_cast<float>(book[code]);
+    }
+  }
+
+  static int place_of(float value) { return static_cast<int>(2 * value + 2 * kReach); }
+
+  std::array<std::uint8_t, std::size_t{4} * kReach> codes{};
+  std::array<float, std::size_t{4} * kReach> levels{};
+};
+
+/// Tries a few levels for the extreme value, each with the scale that gives the resulting codes the
+/// least squared error, and keeps the best.
+Half fit_book(const Strip& values, const NearestLevels& nearest, Codes& codes) {
+  // On normally distributed weights, the last two take 14% off the error, and a fourth only 2%.
+  constexpr std::array kTargets{127.0F, -133.0F, -121.0F};
+  constexpr int kChains = 8;
   const float largest = extreme(values);
-  const float gain = std::abs(largest) < 1e-30F ? 0 : 127 / largest;
-  std::array<int, kStrip> levels{};
-  for (std::size_t level = 1; level < book.size(); ++level) {
-    const float boundary = static_cast<float>(book[level - 1] + book[level]) / 2;
-    for (int i = 0; i < kStrip; ++i) levels[i] += static_cast<int>(values[i] * gain >= boundary);
+  std::array<int, kStrip> best{};
+  float best_fit = -1;
+  float scale = 0;
+  for (const float target : kTargets) {
+    const float gain = std::abs(largest) < 1e-30F ? 0 : target / largest;
+    std::array<int, kStrip> places{};
+    for (int i = 0; i < kStrip; ++i) places[i] = NearestLevels::place_of(values[i] * gain);
+    std::array<float, kChains> alongs{};
+    std::array<float, kChains> squares{};
+    for (int first = 0; first < kStrip; first += kChains) {
+      for (int i = 0; i < kChains; ++i) {
+        const float level = nearest.levels[places[first + i]];
+        alongs[i] += values[first + i] * level;
+        squares[i] += level * level;
+      }
+    }
+    const float along = std::accumulate(alongs.begin(), alongs.end(), 0.0F);
+    const float square = std::accumulate(squares.begin(), squares.end(), 0.0F);
+    const float fitted = square == 0 ? 0 : along / square;
+    if (fitted * along <= best_fit) continue;
+    best_fit = fitted * along;  // What the squared error falls by.
+    best = places;
+    scale = fitted;
   }
-  float along = 0;
-  float squares = 0;
-  for (int i = 0; i < kStrip; ++i) {
-    codes[i] = static_cast<std::uint8_t>(levels[i]);
-    const auto level = static_cast<float>(book[levels[i]]);
-    along += values[i] * level;
-    squares += level * level;
-  }
-  return to_half(squares == 0 ? 0 : along / squares);
+  for (int i = 0; i < kStrip; ++i) codes[i] = nearest.codes[best[i]];
+  return to_half(scale);
+}
+
+const NearestLevels& nearest_levels(Encoding encoding) {
+  static const NearestLevels normal(*packing_of(Encoding::NF4).book);
+  static const NearestLevels student(*packing_of(Encoding::SF4).book);
+  return encoding == Encoding::NF4 ? normal : student;
 }
 
 }  // namespace
 
 void quantise_row(Encoding encoding, std::span<const float> values, std::byte* row) {
-  const CodeBook* book = packing_of(encoding).book;
   PackedRowWriter writer(encoding, std::ssize(values), row);
   for (std::int64_t first = 0; first < std::ssize(values); first += kStrip) {
     Strip strip{};
     std::copy_n(&values[first], std::min<std::int64_t>(kStrip, std::ssize(values) - first),
                 strip.begin());
     Codes codes{};
-    writer.set_block(first / kStrip,
-                     book != nullptr ? fit_book(strip, *book, codes) : fit_integers(strip, codes));
+    writer.set_block(first / kStrip, encoding == Encoding::Int8
+                                         ? fit_integers(strip, codes)
+                                         : fit_book(strip, nearest_levels(encoding), codes));
     writer.set_codes(first / kStrip, codes);
   }
 }

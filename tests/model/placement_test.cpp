@@ -1,6 +1,9 @@
 // How weights are kept: quantised, and shared between two devices.
 
+#include <cmath>
+
 #include "backend/cpu/device.hpp"
+#include "base/random.hpp"
 #include "graph/quantise.hpp"
 #include "runtime/pipelined_runtime.hpp"
 #include "support/devices.hpp"
@@ -60,6 +63,22 @@ TEST(Quantising, KeepsItsSizeAndItsErrorAtAnyScale) {
       EXPECT_TRUE(all_near(decoded, values, error * scale)) << name_of(encoding);
     }
   }
+}
+
+TEST(Quantising, Nf4LosesLittleOfNormalWeights) {
+  Random random(1);
+  std::vector<float> values(1 << 15, -6);
+  for (float& value : values) {
+    for (int n = 0; n < 12; ++n) value += random.uniform();
+  }
+  std::vector<std::byte> row(row_bytes(Encoding::NF4, std::ssize(values)));
+  quantise_row(Encoding::NF4, values, row.data());
+  std::vector<float> decoded(values.size());
+  decode_row(Encoding::NF4, row.data(), decoded);
+  double squares = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) squares += std::pow(decoded[i] - values[i], 2);
+  // With one scale tried, it is about 0.007.
+  EXPECT_LT(squares / static_cast<double>(values.size()), 0.0064);
 }
 
 /// The tensors as quantising leaves them.
