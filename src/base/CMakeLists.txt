@@ -11,6 +11,7 @@ godwit_layer(base SOURCES
   host_memory.cpp
   interrupt.cpp
   mapped_file.cpp
+  processor.cpp
   progress.cpp
   quiet_drivers.cpp
   quote.cpp

@@ -20,6 +20,8 @@ bool spin(const Done& done) {
     if (done()) return true;
 #if defined(__x86_64__) || defined(_M_X64)
     _mm_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");  // Unlike yield, this takes some time.
 #endif
   }
   return false;

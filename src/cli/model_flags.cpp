@@ -75,7 +75,8 @@ Flag add_model_flags(Command command, ModelFlags& flags) {
   command.option("--device", "NAME", set_device, kDevices).shows_default(flags.device);
   command
       .text("--instruction-set", flags.instruction_set,
-            "CPU kernels: avx2 or portable; by default, the best")
+            "CPU kernels: avx512, avx2, neon or portable, by default the best; or amx or "
+            "avx512_bf16, which round to bf16")
       .environment("GODWIT_INSTRUCTION_SET");
   command.number("--token-chunk-size", flags.token_chunk_size,
                  "Prompt tokens in a step; by default, 256, or 1024 on a GPU", 1, Capacity::kMost);

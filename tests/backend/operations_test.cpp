@@ -13,6 +13,7 @@ namespace godwit::test {
 namespace {
 
 RUN_ON_EVERY_DEVICE(Operations);
+RUN_WITH_BF16(Operations);
 
 /// Rows of `value(row, column)`.
 template <class Function>
@@ -149,8 +150,13 @@ void check_product(const std::shared_ptr<Device>& device, const ProductCase& c) 
     return std::tanh(sum) + sum;
   });
   // Beside fp16 inputs, a back end may round the unpacked weights to fp16 as well.
-  const double rounding =
+  double rounding =
       is_packed(c.encoding) && c.in == Encoding::F16 ? 0x1p-10 * std::sqrt(c.inputs) : 0;
+  const std::string& features = device->info().features;
+  if ((features.starts_with("AMX") || features.starts_with("AVX512_BF16")) &&
+      c.in == Encoding::F16 && !sparse && c.rows >= 16) {
+    rounding = 0x1p-7 * std::sqrt(c.inputs);
+  }
   EXPECT_TRUE(all_near(rig.run(out, x), expected, 1e-6 + 2e-7 * c.inputs + rounding))
       << fmt::format("{} × {} × {}, sparse {}, {} with {}", c.rows, c.inputs, c.outputs, sparse,
                      name_of(c.encoding), name_of(c.in));

@@ -1,6 +1,13 @@
 #include "base/thread_pool.hpp"
 
+#include <ctime>
+
+#ifdef __linux__
+#include <sched.h>
+#endif
+
 #include "base/error.hpp"
+#include "base/system.hpp"
 #include "support/errors.hpp"
 
 namespace godwit {
@@ -29,6 +36,31 @@ TEST(ThreadPool, WakesSleepingWorkers) {
   });
   EXPECT_EQ(threads_seen, 3);
 }
+
+TEST(ThreadPool, UsesNoProcessorWhenIdle) {
+  ThreadPool pool(4);
+  pool.run(4, [](std::int64_t, int) {});
+  // A loaded machine may be late to let the workers fall asleep, so any quiet spell will do.
+  bool quiet = false;
+  for (int attempt = 0; attempt < 50 && !quiet; ++attempt) {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    quiet = std::clock() - before < CLOCKS_PER_SEC / 2000;
+  }
+  EXPECT_TRUE(quiet);
+}
+
+#ifdef __linux__
+TEST(UsableProcessors, FollowTheAffinity) {
+  std::thread([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(::sched_getcpu(), &one);
+    ASSERT_EQ(::sched_setaffinity(0, sizeof one, &one), 0);
+    EXPECT_EQ(usable_cpu_count(), 1);
+  }).join();
+}
+#endif
 
 TEST(ThreadPool, PassesOnAnExceptionAndStaysUsable) {
   ThreadPool pool(3);

@@ -67,5 +67,19 @@ TEST_P(Goldens, DemoModel) {
   }
 }
 
+class Rounded : public OnEveryDevice {};
+RUN_WITH_BF16(Rounded);
+
+TEST_P(Rounded, KeepsToItsWiderLimitAtFp16AndIsExactAtFp32) {
+  REQUIRE_FIXTURES();
+  constexpr Tolerance kBf16{0.15, 3e-2};
+  for (const char* file : {"rand-v6.pth", "rand-v7.pth", "rand-v7-wide.pth", "tiny-v7.pth"}) {
+    SCOPED_TRACE(file);
+    expect_agreement(load_model(checkpoint_at(fixture_path("models") / file), device(), {}),
+                     golden_of(file), kBf16, {7, 40, 256});
+  }
+  check_fixtures(device(), Precision::Fp32);
+}
+
 }  // namespace
 }  // namespace godwit::test

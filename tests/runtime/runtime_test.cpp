@@ -200,25 +200,28 @@ TEST(CpuRuntime, IsBitIdenticalForAnyBatchingChunkingAndThreads) {
       checkpoint_of(reference::random_rwkv7({37, 100, 2, 20, 150, 5, 9, 3, 17}, 1));
   const std::vector<TokenId> tokens = random_tokens(150, 37, 1);
   for (const std::string& instruction_set : cpu::instruction_sets()) {
-    SimpleRuntime alone(load_model(checkpoint, cpu::open({1, instruction_set}), {Precision::Fp32}),
-                        {1, 1});
-    const std::vector<float> expected = run_one(alone, sequence_of(0, tokens));
-    EXPECT_TRUE(holds(
-        [&] {
-          const auto draw = [](int end) { return *rc::gen::resize(100, rc::gen::inRange(1, end)); };
-          const Capacity capacity{draw(6), draw(300)};
-          SimpleRuntime runtime(
-              load_model(checkpoint, cpu::open({draw(5), instruction_set}), {Precision::Fp32}),
-              capacity);
-          Input input;
-          for (int slot = 0; slot < capacity.slots; ++slot) {
-            input.sequences.push_back(sequence_of(slot, std::span(tokens).first(draw(151))));
-          }
-          for (const std::vector<float>& rows : run_all(runtime, input)) {
-            RC_ASSERT(!rows.empty() && std::equal(rows.begin(), rows.end(), expected.begin()));
-          }
-        },
-        20));
+    for (const LoadOptions& options : {LoadOptions{Precision::Fp32}, LoadOptions{Precision::Fp16},
+                                       LoadOptions{.quantisation = {.int8 = 2, .nf4 = 1}}}) {
+      SimpleRuntime alone(load_model(checkpoint, cpu::open({1, instruction_set}), options), {1, 1});
+      const std::vector<float> expected = run_one(alone, sequence_of(0, tokens));
+      EXPECT_TRUE(holds(
+          [&] {
+            const auto draw = [](int end) {
+              return *rc::gen::resize(100, rc::gen::inRange(1, end));
+            };
+            const Capacity capacity{draw(6), draw(300)};
+            SimpleRuntime runtime(
+                load_model(checkpoint, cpu::open({draw(5), instruction_set}), options), capacity);
+            Input input;
+            for (int slot = 0; slot < capacity.slots; ++slot) {
+              input.sequences.push_back(sequence_of(slot, std::span(tokens).first(draw(151))));
+            }
+            for (const std::vector<float>& rows : run_all(runtime, input)) {
+              RC_ASSERT(!rows.empty() && std::equal(rows.begin(), rows.end(), expected.begin()));
+            }
+          },
+          8));
+    }
   }
 }
 

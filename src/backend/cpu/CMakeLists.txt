@@ -4,7 +4,10 @@ godwit_layer(cpu USES graph SOURCES
   forward.cpp
   instruction_set.cpp
   kernels_avx2.cpp
+  kernels_avx512.cpp
+  kernels_neon.cpp
   kernels_portable.cpp
+  layout.cpp
   products.cpp
   sampler.cpp
   weight.cpp)

@@ -34,7 +34,7 @@ class Buffer {
 // The extra cache line keeps the rows of a tile out of each other's cache sets.
 inline Buffer::Buffer(int rows, int width)
     : capacity_(rows),
-      stride_(round_up(width, kSparsePanel) + 16),
+      stride_(round_up(width, kRowPadding) + 16),
       memory_(allocate_zeroed(rows * stride_ * sizeof(float))) {}
 
 }  // namespace godwit::cpu

@@ -25,6 +25,9 @@ class CpuDevice final : public Device {
     return host_memory_amount().available;
   }
 
+  [[nodiscard]] std::uint64_t footprint(const WeightSpec& spec) const override {
+    return PackedWeight::footprint(spec, context_->kernels);
+  }
   std::shared_ptr<Weight> allocate(const WeightSpec& spec) override {
     return std::make_shared<PackedWeight>(context_, spec);
   }

@@ -175,8 +175,11 @@ void Forward::apply(const Map& op) {
 void Forward::multiply(std::span<const Product> products) {
   products_.clear();
   for (const Product& op : products) {
-    products_.push_back({rows(op.in), row_count(op.in), &weight(op.matrix), rows(op.out),
-                         op.activation, op.accumulate});
+    products_.push_back({.in = rows(op.in),
+                         .rows = row_count(op.in),
+                         .narrow = program_[op.in].encoding != Encoding::F32,
+                         .matrix = &weight(op.matrix),
+                         .out = {rows(op.out), op.activation, op.accumulate}});
   }
   multiplier_.run(products_);
 }

@@ -7,7 +7,7 @@
 
 namespace godwit::cpu {
 
-/// Runs a program's operations. Every buffer is F32, whatever less the program would allow.
+/// Runs a program's operations. Every buffer is F32; a product may round a copy of its input.
 class Forward {
  public:
   Forward(Context& context, const Program& program, Weights weights, Slots& slots,

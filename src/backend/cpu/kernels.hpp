@@ -4,23 +4,18 @@
 #include <cstdint>
 #include <string_view>
 
-#include "graph/program.hpp"
+#include "backend/cpu/layout.hpp"
 
 // The inner loops, once for each instruction set. Every one of them computes a row's result with
 // the same operations in the same order whichever rows it is given with, so results are
-// bit-identical for any batching, chunking and number of threads.
+// bit-identical for any batching, chunking and number of threads. Only the sets that round to bf16
+// differ, since they do so for many rows alone.
 
 namespace godwit::cpu {
 
-/// A Matrix is stored as panels of this many outputs, each [input][kPanel]. A packed one's panel
-/// is a packed row in which every word, scale and factor is followed by those of the other outputs.
-inline constexpr int kPanel = 16;
-/// A SparseMatrix is stored as panels [input][kSparsePanel], so that an input takes whole cache
-/// lines. In a packed one, each input has a packed row of that length, with Int8's codes made
-/// signed.
-inline constexpr int kSparsePanel = 64;
+/// Rows are padded to a multiple of this, so that whole panels and spans may be written.
+inline constexpr int kRowPadding = 128;
 
-/// Rows of floats, padded so that whole panels of either kind may be written.
 struct Rows {
   float* data = nullptr;
   std::ptrdiff_t stride = 0;
@@ -31,38 +26,84 @@ struct Rows {
   }
 };
 
-/// Some rows of a Product against some consecutive panels.
-struct DenseBlock {
-  Rows in;
-  int rows = 0;
-  int inputs = 0;
-  const std::byte* panels = nullptr;
-  int panel_count = 0;
-  Encoding encoding = Encoding::F32;
-  Rows out;
+/// Where the sums of a product go.
+struct Output {
+  Rows rows;
   Activation activation = Activation::None;
   bool accumulate = false;
-  float* scratch = nullptr;  ///< For one packed panel, widened.
+
+  [[nodiscard]] Output from(std::ptrdiff_t row, std::ptrdiff_t column = 0) const {
+    return {rows.from(row, column), activation, accumulate};
+  }
 };
 
-/// A row's non-zero inputs, in order.
+/// The most panels that a kernel reads side by side.
+inline constexpr int kMostPanels = 4;
+inline constexpr int kMostDenseRows = 256;
+inline constexpr int kMostSparseRows = 128;
+inline constexpr int kMostSparseOutputs = 4096;
+
+/// A thread's own memory for products.
+struct alignas(kCacheLine) Workspace {
+  static constexpr int kSums = 32 << 10;
+
+  float sums[kSums];
+  float widened[kMostPanels * kPanel * kPiece];
+  std::byte converted[kMostPanels * kPanel * kPiece * 2];
+};
+
+/// A product's inputs in the form that its kernel reads, and in that order: [piece][row].
+struct Staged {
+  /// A kernel may read this many rows past the end, and ignore them.
+  static constexpr int kSlackRows = 32;
+
+  std::byte* data = nullptr;
+  std::ptrdiff_t piece_stride = 0;
+};
+
+/// Some rows of a Product against some consecutive panels.
+struct DenseBlock {
+  const DenseMatrix* matrix = nullptr;
+  int first_panel = 0;
+  int panels = 0;
+  Staged in;
+  int rows = 0;
+  Output out;  ///< From the matrix's first output.
+};
+
+struct DenseKernel {
+  /// The bytes of one piece of one staged row.
+  std::ptrdiff_t row_bytes;
+  /// A block's rows should be a multiple of this.
+  int tile_rows;
+  void (*stage)(const float* in, int size, Staged row);
+  void (*multiply)(const DenseBlock& block, Workspace& workspace);
+};
+
+/// A non-zero input.
 struct Active {
   std::int32_t index;
   float value;
 };
 
-/// A list of Active is followed by this many entries that are only prefetched.
-inline constexpr int kActiveLookAhead = 16;
+/// The sparse kernel takes this many inputs at a time.
+inline constexpr int kActiveGroup = 8;
 
-/// One row of a Product against one panel of a SparseMatrix.
+/// A row's non-zero inputs, in order. Zeros fill the last group, and one more that is prefetched.
+struct ActiveList {
+  const Active* begin;
+  const Active* end;
+};
+
+/// Some rows of a Product against whole spans of a SparseMatrix, with at most Workspace::kSums
+/// sums.
 struct SparseBlock {
-  const Active* active = nullptr;
-  int count = 0;
-  const std::byte* panel = nullptr;
-  Encoding encoding = Encoding::F32;
-  float* out = nullptr;
-  Activation activation = Activation::None;
-  bool accumulate = false;
+  const SparseMatrix* matrix = nullptr;
+  int first_span = 0;
+  int spans = 0;
+  const ActiveList* in = nullptr;
+  int rows = 0;
+  Output out;  ///< From the matrix's first output.
 };
 
 struct NormVectors {
@@ -109,9 +150,15 @@ inline constexpr int kWkvScratchRows = 6;
 
 struct Kernels {
   std::string_view name;
+  int lanes;
+  /// What may be counted on to stay in a core's level-2 cache.
+  std::ptrdiff_t cache_bytes;
 
-  void (*dense)(const DenseBlock& block);
-  void (*sparse)(const SparseBlock& block);
+  /// The kernel for a product. Inputs that are `narrow` need only be kept as well as fp16 would.
+  const DenseKernel& (*dense)(const DenseMatrix& matrix, int rows, bool narrow);
+  /// `out` has room for `size` and two groups.
+  ActiveList (*list_active)(const float* in, int size, Active* out);
+  void (*sparse)(const SparseBlock& block, Workspace& workspace);
   void (*map)(Map::Function function, Activation activation, const float* a, const float* b,
               const float* c, float* out, int size);
   float (*sum)(const float* in, int size);
@@ -131,7 +178,11 @@ struct Kernels {
 const Kernels& select_kernels(std::string_view instruction_set);
 
 const Kernels& portable_kernels();
-/// Null if this processor cannot run them.
+// These are null in a build for another architecture.
 const Kernels* avx2_kernels();
+const Kernels* avx512_kernels();
+const Kernels* avx512_bf16_kernels();
+const Kernels* amx_kernels();
+const Kernels* neon_kernels();
 
 }  // namespace godwit::cpu

@@ -1,14 +1,7 @@
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <cstring>
-
-#include "backend/cpu/kernels.hpp"
-#include "base/dtype.hpp"
+#include "backend/cpu/simd_includes.hpp"
 
 #if defined(__x86_64__) && defined(__GNUC__)
 
-#include <cpuid.h>
 #include <immintrin.h>
 
 // A pragma after the includes, rather than a compiler flag, keeps AVX2 out of inline functions
@@ -24,6 +17,10 @@ namespace godwit::cpu::avx2 {
 namespace {
 
 constexpr int kLanes = 8;
+constexpr int kStreams = 4;
+constexpr int kTilePanels = 1;
+constexpr int kIntegerRows = 4;
+constexpr std::ptrdiff_t kCacheBytes = 256 << 10;
 
 using Vec = float __attribute__((vector_size(32)));
 
@@ -49,6 +46,9 @@ inline Vec multiply_add(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); 
 inline Vec max(Vec a, Vec b) { return _mm256_max_ps(a, b); }
 inline Vec min(Vec a, Vec b) { return _mm256_min_ps(a, b); }
 inline Vec sqrt(Vec a) { return _mm256_sqrt_ps(a); }
+inline unsigned non_zero(Vec a) {
+  return _mm256_movemask_ps(_mm256_cmp_ps(a, splat(0), _CMP_NEQ_UQ));
+}
 inline Vec bits_to_exponent(Vec a) {
   return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 23));
 }
@@ -57,32 +57,71 @@ inline float total(Vec a) {
   x += _mm_movehl_ps(x, x);
   return x[0] + x[1];
 }
-inline Vec splat(Half value) {
-  return _mm256_cvtph_ps(_mm_set1_epi16(static_cast<std::int16_t>(value)));
+inline float highest(Vec a) {
+  __m128 x = _mm_max_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
+  x = _mm_max_ps(x, _mm_movehl_ps(x, x));
+  return _mm_max_ss(x, _mm_movehdup_ps(x))[0];
 }
 inline Vec load(const std::int8_t* from) {
   return _mm256_cvtepi32_ps(
       _mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
 }
 
-using Codes = long long __attribute__((vector_size(32)));
+using Codes = std::uint32_t __attribute__((vector_size(32)));
+
+inline __m256i raw(Codes a) { return reinterpret_cast<__m256i>(a); }
+inline Codes codes_of(__m256i a) { return reinterpret_cast<Codes>(a); }
 
 inline Codes load_codes(const void* from) {
-  return _mm256_loadu_si256(static_cast<const __m256i*>(from));
+  return codes_of(_mm256_loadu_si256(static_cast<const __m256i*>(from)));
 }
-inline Codes splat_code(std::uint32_t word) { return _mm256_set1_epi32(static_cast<int>(word)); }
-inline Codes shift_left(Codes a, Codes counts) { return _mm256_sllv_epi32(a, counts); }
-inline Codes shift_right(Codes a, Codes counts) { return _mm256_srlv_epi32(a, counts); }
-inline Vec to_floats(Codes a) { return _mm256_cvtepi32_ps(a); }
-inline Vec look_up(const CodeBook& book, Codes a) {
-  const __m256i levels =
-      _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(book.data())));
-  return to_floats(_mm256_srai_epi32(_mm256_shuffle_epi8(levels, _mm256_slli_epi32(a, 24)), 24));
+inline Codes load_table(const CodeBook& levels) {
+  return codes_of(_mm256_broadcastsi128_si256(
+      _mm_loadu_si128(reinterpret_cast<const __m128i*>(levels.data()))));
+}
+inline Codes look_up(Codes table, Codes a) {
+  return codes_of(_mm256_shuffle_epi8(raw(table), raw(a)));
+}
+inline Codes move_to_top(Codes a, int byte) {
+  return look_up(a, (Codes{0, 4, 8, 12, 0, 4, 8, 12} + byte) << 24 | 0x808080U);
+}
+inline Vec to_floats(Codes a) { return _mm256_cvtepi32_ps(raw(a)); }
+
+// Products of 16 bits are no slower here than those of 8, which would saturate. A quad's levels
+// part most cheaply into (0, 2) and (1, 3), so its inputs are stored in that order.
+using Dot = Codes;
+
+struct Levels {
+  Codes even;
+  Codes odd;
+};
+
+inline Levels widen(Codes a) { return {a & 0x00FF00FFU, codes_of(_mm256_srli_epi16(raw(a), 8))}; }
+inline Dot start_dot(std::int32_t correction) { return codes_of(_mm256_set1_epi32(correction)); }
+inline Dot add_products(Dot sum, Codes levels, std::int32_t pair) {
+  sum += codes_of(_mm256_madd_epi16(raw(levels), _mm256_set1_epi32(pair)));
+  asm("" : "+x"(sum));  // Or the compiler regroups the additions, and runs out of registers.
+  return sum;
+}
+inline Dot add_first_half(Dot sum, const Levels& levels, const std::int32_t* quad) {
+  return add_products(sum, levels.even, quad[0]);
+}
+inline Dot add_second_half(Dot sum, const Levels& levels, const std::int32_t* quad) {
+  return add_products(sum, levels.odd, quad[1]);
+}
+inline void store_quads(std::int32_t* to, Vec a, Vec b) {
+  const __m256i packed = _mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b));
+  constexpr int kOrder = _MM_SHUFFLE(3, 1, 2, 0);
+  _mm256_storeu_si256(
+      reinterpret_cast<__m256i*>(to),
+      _mm256_shufflehi_epi16(
+          _mm256_shufflelo_epi16(_mm256_permute4x64_epi64(packed, kOrder), kOrder), kOrder));
 }
 
-inline void prefetch(const void* address) { __builtin_prefetch(address); }
-
+// clang-format off
 #include "backend/cpu/simd_kernels.hpp"
+#include "backend/cpu/simd_integers.hpp"
+// clang-format on
 
 }  // namespace
 }  // namespace godwit::cpu::avx2
@@ -96,14 +135,8 @@ inline void prefetch(const void* address) { __builtin_prefetch(address); }
 namespace godwit::cpu {
 
 const Kernels* avx2_kernels() {
-  static constexpr Kernels kKernels = avx2::kernels("AVX2");
-  // Not every compiler's __builtin_cpu_supports knows F16C.
-  unsigned unused = 0;
-  unsigned features = 0;
-  const bool f16c =
-      __get_cpuid(1, &unused, &unused, &features, &unused) != 0 && (features & bit_F16C) != 0;
-  return f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &kKernels
-                                                                                 : nullptr;
+  static constexpr Kernels kKernels = avx2::kernels("AVX2", avx2::integers_or_floats);
+  return &kKernels;
 }
 
 }  // namespace godwit::cpu

@@ -5,93 +5,143 @@
 namespace godwit::cpu {
 namespace {
 
-/// A task's weights stay in the level-2 cache while the rows pass over them.
-constexpr std::int64_t kTaskBytes = 192 << 10;
-/// Bounds a task's length, so that the threads finish together. A multiple of the tile's rows.
-constexpr int kTaskRows = 132;
-/// The single-row kernel reads this many panels side by side.
-constexpr int kPanelGroup = 4;
+/// Less work than this on inputs is over before other threads could join in.
+constexpr int kLeastSharedInputs = 16 << 10;
+/// Fewer would not repay reading and unpacking the weights again.
+constexpr int kLeastBlockRows = 36;
 
-/// Writes the non-zero inputs, then kActiveLookAhead harmless entries. Returns how many are real.
-int list_active(const float* in, int size, Active* out) {
-  int count = 0;
-  for (int i = 0; i < size; ++i) {
-    out[count] = {i, in[i]};
-    count += static_cast<int>(in[i] != 0);
-  }
-  std::fill_n(out + count, kActiveLookAhead, Active{0, 0});
-  return count;
+/// The size of the fewest even parts that are at most `most`, if that is a multiple of `unit`.
+int even_part(int total, int most, int unit = 1) {
+  return round_up(ceil_div(total, ceil_div(total, most)), unit);
+}
+
+/// The time that one panel takes, in no particular unit. A few rows hide behind its reading.
+std::int64_t panel_cost(const DenseMatrix& matrix, int rows) {
+  return matrix.panel_bytes + std::int64_t{matrix.inputs} * kPanel * (rows - 1) / 4;
 }
 
 }  // namespace
 
+Multiplier::Multiplier(Context& context)
+    : context_(context), workspaces_(allocate_zeroed(context.pool.size() * sizeof(Workspace))) {}
+
+Workspace& Multiplier::workspace(int thread) const {
+  return reinterpret_cast<Workspace*>(workspaces_.get())[thread];
+}
+
 void Multiplier::run(std::span<const BoundProduct> products) {
-  blocks_.clear();
+  dense_.clear();
+  staging_used_ = 0;
   for (const BoundProduct& product : products) {
-    if (product.rows == 0) continue;
-    if (product.matrix->spec().use == WeightUse::SparseMatrix) {
-      run_sparse(product);
-    } else {
-      add_dense_tasks(product);
-    }
+    if (product.rows > 0) product.matrix->sparse() ? run_sparse(product) : add_dense(product);
   }
-  context_.pool.run(std::ssize(blocks_), [&](std::int64_t task, int thread) {
-    DenseBlock block = blocks_[task];
-    std::vector<float>& scratch = scratch_[thread];
-    const std::size_t needed = is_packed(block.encoding) ? std::size_t{kPanel} * block.inputs : 0;
-    if (scratch.size() < needed) scratch.resize(needed);
-    block.scratch = scratch.data();
-    context_.kernels.dense(block);
+  if (dense_.empty()) return;
+  stage();
+  plan();
+  context_.pool.run(std::ssize(tasks_), [&](std::int64_t task, int thread) {
+    tasks_[task].kernel->multiply(tasks_[task].block, workspace(thread));
   });
 }
 
-void Multiplier::add_dense_tasks(const BoundProduct& product) {
-  const PackedWeight& matrix = *product.matrix;
-  const int fitting = static_cast<int>(kTaskBytes / matrix.panel_bytes());
-  const int even_share = ceil_div(matrix.panel_count(), context_.pool.size());
-  const int group = product.rows <= 2 ? kPanelGroup : 1;
-  const int panels = std::max(group, std::min(fitting, even_share) / group * group);
-  for (int row = 0; row < product.rows; row += kTaskRows) {
-    for (int panel = 0; panel < matrix.panel_count(); panel += panels) {
-      blocks_.push_back({.in = product.in.from(row),
-                         .rows = std::min(kTaskRows, product.rows - row),
-                         .inputs = matrix.spec().columns,
-                         .panels = matrix.panel(panel),
-                         .panel_count = std::min(panels, matrix.panel_count() - panel),
-                         .encoding = matrix.spec().encoding,
-                         .out = product.out.from(row, std::ptrdiff_t{panel} * kPanel),
-                         .activation = product.activation,
-                         .accumulate = product.accumulate});
+void Multiplier::add_dense(const BoundProduct& product) {
+  const DenseMatrix& matrix = *product.matrix->dense();
+  const DenseKernel* kernel = &context_.kernels.dense(matrix, product.rows, product.narrow);
+  const auto same = std::ranges::find_if(dense_, [&](const Dense& other) {
+    return other.product->in.data == product.in.data && other.kernel == kernel;
+  });
+  if (same != dense_.end()) return dense_.push_back({&product, kernel, same->offset, false});
+  dense_.push_back({&product, kernel, staging_used_, true});
+  staging_used_ += (matrix.pieces * product.rows + Staged::kSlackRows) * kernel->row_bytes;
+}
+
+Staged Multiplier::staged(const Dense& dense, int row) const {
+  return {staging_.get() + dense.offset + row * dense.kernel->row_bytes,
+          dense.product->rows * dense.kernel->row_bytes};
+}
+
+void Multiplier::stage() {
+  if (staging_size_ < staging_used_) {
+    staging_ = allocate_zeroed(2 * staging_used_);
+    staging_size_ = 2 * staging_used_;
+  }
+  std::int64_t inputs = 0;
+  for (const Dense& dense : dense_)
+    inputs += std::int64_t{dense.product->rows} * dense.product->matrix->dense()->inputs;
+  const int parts = static_cast<int>(
+      std::min<std::int64_t>(ceil_div(inputs, kLeastSharedInputs), dense_.front().product->rows));
+  context_.pool.run(parts, [&](std::int64_t part, int) {
+    for (const Dense& dense : dense_) {
+      if (!dense.stages) continue;
+      const BoundProduct& product = *dense.product;
+      for (auto row = static_cast<int>(product.rows * part / parts);
+           row < product.rows * (part + 1) / parts; ++row) {
+        dense.kernel->stage(product.in[row], product.matrix->dense()->inputs, staged(dense, row));
+      }
+    }
+  });
+}
+
+// Each task takes a share of the work that is left. So the first are long streams from memory, and
+// the last so short that the threads finish together.
+void Multiplier::plan() {
+  std::int64_t left = 0;
+  for (const Dense& dense : dense_) {
+    const DenseMatrix& matrix = *dense.product->matrix->dense();
+    left += matrix.panels * panel_cost(matrix, dense.product->rows);
+  }
+  tasks_.clear();
+  for (const Dense& dense : dense_) {
+    const BoundProduct& product = *dense.product;
+    const DenseMatrix& matrix = *product.matrix->dense();
+    const int tile = dense.kernel->tile_rows;
+    // A task's rows stay in the level-2 cache while the panels pass.
+    const auto cached =
+        static_cast<int>(context_.kernels.cache_bytes / (matrix.pieces * dense.kernel->row_bytes));
+    const int most = std::clamp(cached, kLeastBlockRows, kMostDenseRows) / tile * tile;
+    const int block_rows = even_part(product.rows, most, tile);
+    for (int row = 0; row < product.rows; row += block_rows) {
+      const int rows = std::min(block_rows, product.rows - row);
+      const std::int64_t cost = panel_cost(matrix, product.rows) * rows / product.rows;
+      for (int first = 0; first < matrix.panels;) {
+        const std::int64_t share = left / (2 * cost * context_.pool.size());
+        const auto panels = static_cast<int>(
+            std::min<std::int64_t>(round_up(share + 1, kMostPanels), matrix.panels - first));
+        tasks_.push_back(
+            {dense.kernel,
+             {&matrix, first, panels, staged(dense, row), rows, product.out.from(row)}});
+        first += panels;
+        left -= panels * cost;
+      }
     }
   }
 }
 
 // Skipping zeros pays at any number of rows here: a trained model's rows are 10% to 15% dense, and
-// this kernel does a multiply-add at about half the rate of the dense one.
+// this kernel does a multiply-add at a third to a half of the dense ones' rate.
 void Multiplier::run_sparse(const BoundProduct& product) {
-  const PackedWeight& matrix = *product.matrix;
-  const int inputs = matrix.spec().rows;
-  const std::size_t stride = inputs + kActiveLookAhead;
+  const SparseMatrix& matrix = *product.matrix->sparse();
+  const std::size_t stride = matrix.inputs + 2 * kActiveGroup;
   if (active_.size() < product.rows * stride) active_.resize(product.rows * stride);
-  active_counts_.resize(product.rows);
+  lists_.resize(product.rows);
   context_.pool.run(product.rows, [&](std::int64_t row, int) {
-    active_counts_[row] = list_active(product.in[row], inputs, &active_[row * stride]);
+    lists_[row] =
+        context_.kernels.list_active(product.in[row], matrix.inputs, &active_[row * stride]);
   });
 
-  const std::int64_t row_blocks = ceil_div(product.rows, kTaskRows);
-  context_.pool.run(matrix.panel_count() * row_blocks, [&](std::int64_t task, int) {
-    const std::int64_t panel = task / row_blocks;
-    const std::int64_t first = task % row_blocks * kTaskRows;
-    for (std::int64_t row = first; row < std::min<std::int64_t>(product.rows, first + kTaskRows);
-         ++row) {
-      context_.kernels.sparse({.active = &active_[row * stride],
-                               .count = active_counts_[row],
-                               .panel = matrix.panel(static_cast<int>(panel)),
-                               .encoding = matrix.spec().encoding,
-                               .out = product.out[row] + panel * kSparsePanel,
-                               .activation = product.activation,
-                               .accumulate = product.accumulate});
-    }
+  // Blocks are as wide as the threads allow, since memory is quickest in long runs.
+  const int rows = even_part(product.rows, kMostSparseRows);
+  const int row_blocks = ceil_div(product.rows, rows);
+  const int spans = ceil_div(matrix.outputs, matrix.span);
+  const int most = std::min(Workspace::kSums / rows, kMostSparseOutputs) / matrix.span;
+  const int parts =
+      std::min(spans, round_up(ceil_div(spans, most), ceil_div(context_.pool.size(), row_blocks)));
+  context_.pool.run(std::int64_t{parts} * row_blocks, [&](std::int64_t task, int thread) {
+    const auto part = static_cast<int>(task / row_blocks);
+    const int row = static_cast<int>(task % row_blocks) * rows;
+    const int first = spans * part / parts;
+    context_.kernels.sparse({&matrix, first, spans * (part + 1) / parts - first, &lists_[row],
+                             std::min(rows, product.rows - row), product.out.from(row)},
+                            workspace(thread));
   });
 }
 

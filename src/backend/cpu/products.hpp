@@ -11,29 +11,48 @@ namespace godwit::cpu {
 struct BoundProduct {
   Rows in;
   int rows = 0;
+  bool narrow = false;  ///< Whether the input may be rounded as far as fp16 would be.
   const PackedWeight* matrix = nullptr;
-  Rows out;
-  Activation activation = Activation::None;
-  bool accumulate = false;
+  Output out;
 };
 
 /// Cuts products into tasks for the thread pool.
 class Multiplier {
  public:
-  explicit Multiplier(Context& context) : context_(context), scratch_(context.pool.size()) {}
+  explicit Multiplier(Context& context);
 
   /// The products must not depend on one another.
   void run(std::span<const BoundProduct> products);
 
  private:
-  void add_dense_tasks(const BoundProduct& product);
+  /// A dense product, with its kernel and the place of its staged input.
+  struct Dense {
+    const BoundProduct* product;
+    const DenseKernel* kernel;
+    std::ptrdiff_t offset;
+    bool stages;  ///< Otherwise an earlier product has the same input.
+  };
+  struct Task {
+    const DenseKernel* kernel;
+    DenseBlock block;
+  };
+
+  void add_dense(const BoundProduct& product);
+  [[nodiscard]] Staged staged(const Dense& dense, int row) const;
+  void stage();
+  void plan();
   void run_sparse(const BoundProduct& product);
+  [[nodiscard]] Workspace& workspace(int thread) const;
 
   Context& context_;
-  std::vector<std::vector<float>> scratch_;  ///< One for each thread.
-  std::vector<DenseBlock> blocks_;
+  std::shared_ptr<std::byte> workspaces_;  ///< One for each thread.
+  std::vector<Dense> dense_;
+  std::shared_ptr<std::byte> staging_;
+  std::ptrdiff_t staging_size_ = 0;
+  std::ptrdiff_t staging_used_ = 0;
+  std::vector<Task> tasks_;
   std::vector<Active> active_;
-  std::vector<int> active_counts_;
+  std::vector<ActiveList> lists_;
 };
 
 }  // namespace godwit::cpu

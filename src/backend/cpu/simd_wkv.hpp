@@ -31,9 +31,8 @@ struct Wide {};
 
 /// Calls `body(Wide<n>, at)` for each group of n vectors of a head's columns, which starts with
 /// `at`.
-template <class Body>
+template <int kWide = 4, class Body>
 inline void for_columns(int size, const Body& body) {
-  constexpr int kWide = 4;
   int column = 0;
   for (; column + kWide * kLanes <= size; column += kWide * kLanes)
     body(Wide<kWide>{}, Whole{column});
@@ -67,29 +66,35 @@ inline void scan6(const Scan6Token& token, float* state, int head_size) {
               [&](auto wide, auto at) { scan6_columns(wide, token, state, head_size, at); });
 }
 
+/// out = removal^T S
 template <int kVectors, class At>
-inline void scan7_columns(Wide<kVectors> /*wide*/, const Scan7Token token, float* state, int size,
-                          const At at) {
+inline void remove_columns(Wide<kVectors> /*wide*/, const float* removal, const float* state,
+                           float* out, int size, const At at) {
   Vec removed[kVectors] = {};
-  const float* old_row = state;
-  for (int i = 0; i < size; ++i, old_row += size) {
-    const Vec removal = splat(token.removal[i]);
-    for (std::ptrdiff_t v = 0; v < kVectors; ++v) {
-      removed[v] = multiply_add(removal, at(old_row + v * kLanes), removed[v]);
-    }
+  for (int i = 0; i < size; ++i, state += size) {
+    const Vec amount = splat(removal[i]);
+    for (std::ptrdiff_t v = 0; v < kVectors; ++v)
+      removed[v] = multiply_add(amount, at(state + v * kLanes), removed[v]);
   }
+  for (std::ptrdiff_t v = 0; v < kVectors; ++v) at.put(out + v * kLanes, removed[v]);
+}
 
+/// `token.out` comes with what is removed.
+template <int kVectors, class At>
+inline void update_columns(Wide<kVectors> /*wide*/, const Scan7Token token, float* state, int size,
+                           const At at) {
+  Vec restored[kVectors];
+  for (std::ptrdiff_t v = 0; v < kVectors; ++v) restored[v] = splat(0) - at(token.out + v * kLanes);
   Vec read[kVectors] = {};
-  float* row = state;
-  for (int i = 0; i < size; ++i, row += size) {
+  for (int i = 0; i < size; ++i, state += size) {
     const Vec decay = splat(token.decay[i]);
     const Vec key = splat(token.key[i]);
-    const Vec erase = splat(-token.removal[i] * token.rate[i]);
+    const Vec erase = splat(token.removal[i]) * splat(token.rate[i]);
     const Vec receptance = splat(token.receptance[i]);
     for (std::ptrdiff_t v = 0; v < kVectors; ++v) {
-      const Vec change = multiply_add(erase, removed[v], key * at(token.value + v * kLanes));
-      const Vec updated = multiply_add(decay, at(row + v * kLanes), change);
-      at.put(row + v * kLanes, updated);
+      const Vec change = multiply_add(erase, restored[v], key * at(token.value + v * kLanes));
+      const Vec updated = multiply_add(decay, at(state + v * kLanes), change);
+      at.put(state + v * kLanes, updated);
       read[v] = multiply_add(receptance, updated, read[v]);
     }
   }
@@ -97,8 +102,12 @@ inline void scan7_columns(Wide<kVectors> /*wide*/, const Scan7Token token, float
 }
 
 inline void scan7(const Scan7Token& token, float* state, int head_size) {
+  // Whole rows of the usual head: enough sums to hide their latency, and memory read in order.
+  for_columns<std::min(8, 64 / kLanes)>(head_size, [&](auto wide, auto at) {
+    remove_columns(wide, token.removal, state, token.out, head_size, at);
+  });
   for_columns(head_size,
-              [&](auto wide, auto at) { scan7_columns(wide, token, state, head_size, at); });
+              [&](auto wide, auto at) { update_columns(wide, token, state, head_size, at); });
 }
 
 inline void wkv7(const WkvRun& run) {
@@ -134,6 +143,14 @@ inline void wkv7(const WkvRun& run) {
     const Vec scale = activate(Activation::InverseLength, splat(total(squares)));
     for_vectors(size, [&](auto at) { at.put(removal, at(removal) * scale); });
 
+    // A head's share of a row is too short for the processor to foresee the next.
+    if (t + 1 < run.length) {
+      for (const Rows& rows : {run.receptance, run.key, run.value, run.decay, run.rate,
+                               run.value_mix, run.first_value, run.gate, run.out}) {
+        for (int i = 0; rows.data != nullptr && i < size; i += kCacheLine / sizeof(float))
+          prefetch(rows[t + 1] + i);
+      }
+    }
     scan7({run.receptance[t], decay, key, value, removal, rate, scanned}, run.state, size);
 
     normalize(scanned, run.norm, scanned, size);
