@@ -1,6 +1,8 @@
-// Sets the CPU back end against the machine's ceilings, all measured in turn in one run.
+// What cpu_speed.py needs beside the two engines. Figures are printed as JSON.
 //
-//   bench_cpu [SHAPE]
+//   bench_cpu ceilings THREADS     what the machine can read and compute in a second
+//   bench_cpu costs SHAPE          what a token takes of each
+//   bench_cpu export SHAPE FILE    the weights of `godwit bench --shape`, as GGUF
 
 #include <algorithm>
 #include <chrono>
@@ -8,11 +10,13 @@
 
 #include <fmt/core.h>
 
-#include "backend/cpu/device.hpp"
+#include "base/error.hpp"
 #include "base/host_memory.hpp"
+#include "base/processor.hpp"
 #include "base/system.hpp"
 #include "base/thread_pool.hpp"
-#include "engine/speed.hpp"
+#include "model/definition.hpp"
+#include "model/export.hpp"
 #include "model/random_checkpoint.hpp"
 
 #if defined(__x86_64__) && defined(__GNUC__)
@@ -51,71 +55,101 @@ constexpr int kChains = 12;
   sink = total[0];
 }
 
-/// Runs `work(thread)` on every thread for a second, and gives the calls per second.
+/// Products of 16 bits summed into 32, as the kernels do. AVX2 does those of 8 bits no faster.
+[[gnu::target("avx2")]] void multiply_integers(int rounds) {
+  __m256i x = _mm256_set1_epi16(3);
+  __m256i sums[kChains] = {};
+  for (int round = 0; round < rounds; ++round) {
+#pragma GCC unroll kChains
+    for (__m256i& sum : sums) {
+      asm volatile("" : "+x"(x));  // Or one product would serve for all.
+      sum = _mm256_add_epi32(sum, _mm256_madd_epi16(x, x));
+      asm volatile("" : "+x"(sum));
+    }
+  }
+}
+
+/// Runs `work(thread)` on every thread for half a second, and gives the calls per second.
 template <class Work>
 double rate(ThreadPool& pool, const Work& work) {
   const auto start = std::chrono::steady_clock::now();
   double calls = 0;
   std::chrono::duration<double> elapsed{};
-  for (; elapsed.count() < 1;
+  for (; elapsed.count() < 0.5;
        elapsed = std::chrono::steady_clock::now() - start, calls += pool.size()) {
     pool.run(pool.size(), [&](std::int64_t task, int) { work(task); });
   }
   return calls / elapsed.count();
 }
 
+void print_ceilings(int threads) {
+  if (!processor_features().avx2) fail(ErrorCode::Unsupported, "the ceilings are those of AVX2.");
+  constexpr int kRounds = 1 << 22;
+  const std::size_t share = round_up(std::size_t{1200'000'000} / threads, 4096);
+  const std::shared_ptr<std::byte> memory = allocate_zeroed(share * threads);
+  ThreadPool pool(threads);
+  pool.run(threads, [&](std::int64_t n, int) { std::memset(memory.get() + n * share, 1, share); });
+  const double reads =
+      rate(pool, [&](std::int64_t n) { read_all(memory.get() + n * share, share); });
+  const double floats = rate(pool, [](std::int64_t) { multiply_add(kRounds); });
+  const double integers = rate(pool, [](std::int64_t) { multiply_integers(kRounds); });
+  fmt::print("{{\"bytes\": {}, \"float_operations\": {}, \"integer_operations\": {}}}\n",
+             reads * static_cast<double>(share), floats * kRounds * kChains * 16,
+             integers * kRounds * kChains * 32);
+}
+
 /// What a token really costs: only the active share of the sparse matrices counts.
 struct Cost {
   double decode_bytes = 0;
-  double prompt_flops = 0;
+  double decode_operations = 0;
+  double prompt_operations = 0;
 
-  Cost(const Definition& definition, double density) {
+  Cost(const ModelShape& shape, const Quantisation& quantisation) {
+    const Definition definition =
+        define_model(random_checkpoint(shape, 1), {.quantisation = quantisation});
     const Program& program = definition.program;
-    decode_bytes = static_cast<double>(program.state_size() * sizeof(float));
+    decode_bytes = static_cast<double>(program.slot_bytes());
     for (std::size_t i = 0; i < program.weights.size(); ++i) {
       const WeightSpec& weight = program.weights[i];
       if (weight.use == WeightUse::Table) continue;
-      const double share = weight.use == WeightUse::SparseMatrix ? density : 1;
+      const double share = weight.use == WeightUse::SparseMatrix ? shape.density : 1;
       decode_bytes += share * static_cast<double>(weight.bytes());
-      const bool in_layer = i < definition.layers.back().weight;
-      if (in_layer && weight.use != WeightUse::Vector)
-        prompt_flops += share * 2 * weight.rows * weight.columns;
+      if (weight.use == WeightUse::Vector) continue;
+      const double operations = share * 2 * weight.rows * weight.columns;
+      decode_operations += operations;
+      if (i < definition.layers.back().weight) prompt_operations += operations;
     }
   }
 };
 
-int run(std::string_view name) {
-  const auto shape = std::ranges::find(released_shapes(), name, &ModelShape::name);
-  if (shape == released_shapes().end() || cpu::instruction_sets().front() == "portable") {
-    fmt::print(stderr, "usage: bench_cpu [0.1b|0.4b|1.5b|...], on a processor with AVX2\n");
-    return 2;
-  }
-  const int threads = usable_cpu_count();
-  const LoadedModel model =
-      load_model(random_checkpoint(*shape, threads), cpu::open({}), {.threads = threads});
-  const Cost cost(model.definition, shape->density);
-  fmt::print("{} on {} ({}): {:.0f} MB read a decoded token, {:.3f} GFLOP done a prompt token\n",
-             name, model.device->info().name, model.device->info().features,
-             cost.decode_bytes / 1e6, cost.prompt_flops / 1e9);
+void print_costs(const ModelShape& shape) {
+  const Cost plain(shape, {});
+  fmt::print(
+      "{{\"decode_bytes\": {{\"fp16\": {}, \"Int8\": {}, \"NF4\": {}}}, "
+      "\"decode_operations\": {}, \"prompt_operations\": {}}}\n",
+      plain.decode_bytes, Cost(shape, {.int8 = kAllLayers}).decode_bytes,
+      Cost(shape, {.nf4 = kAllLayers}).decode_bytes, plain.decode_operations,
+      plain.prompt_operations);
+}
 
-  constexpr int kRounds = 1 << 22;
-  const std::size_t share = round_up(std::size_t{1200'000'000} / threads, 4096);
-  const std::shared_ptr<std::byte> memory = allocate_zeroed(share * threads);
-  std::memset(memory.get(), 1, share * threads);
-  ThreadPool pool(threads);
-  for (int round = 0; round < 5; ++round) {
-    const double bandwidth = static_cast<double>(share) * rate(pool, [&](std::int64_t n) {
-                               read_all(memory.get() + n * share, share);
-                             });
-    const double decode = measure_speed(model, {1, 1}, 256, 2).tokens_per_second();
-    const double peak =
-        16.0 * kChains * kRounds * rate(pool, [](std::int64_t) { multiply_add(kRounds); });
-    const double prompt = measure_speed(model, {1, 512}, 256, 2).tokens_per_second();
-    fmt::print(
-        "1x1 {:6.1f} tokens/s, {:3.0f}% of {:.1f} GB/s    1x512 {:6.1f} tokens/s, {:3.0f}% of "
-        "{:.0f} GFLOP/s\n",
-        decode, 100 * decode * cost.decode_bytes / bandwidth, bandwidth / 1e9, prompt,
-        100 * prompt * cost.prompt_flops / peak, peak / 1e9);
+const ModelShape& shape_named(std::string_view name) {
+  const auto shape = std::ranges::find(released_shapes(), name, &ModelShape::name);
+  if (shape == released_shapes().end())
+    fail(ErrorCode::NotFound, "there is no shape {}. Name one such as 0.1b or 1.5b.", name);
+  return *shape;
+}
+
+int run(const std::vector<std::string>& words) {
+  if (words.size() == 2 && words[0] == "ceilings") {
+    print_ceilings(std::max(1, std::stoi(words[1])));
+  } else if (words.size() == 2 && words[0] == "costs") {
+    print_costs(shape_named(words[1]));
+  } else if (words.size() == 3 && words[0] == "export") {
+    const int threads = usable_cpu_count();
+    export_gguf(random_checkpoint(shape_named(words[1]), threads), {}, words[2], {threads});
+  } else {
+    fmt::print(stderr, "usage: bench_cpu ceilings THREADS | costs SHAPE | export SHAPE FILE\n");
+    return 2;
   }
   return 0;
 }
@@ -124,7 +158,7 @@ int run(std::string_view name) {
 }  // namespace godwit
 
 int main(int argc, char** argv) try {
-  return godwit::run(argc > 1 ? argv[1] : "0.1b");
+  return godwit::run({argv + 1, argv + argc});
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
