@@ -29,6 +29,9 @@ endif()
 # folder, unless a file has SKIP_UNITY_BUILD_INCLUSION or options of its own.
 function(godwit_join target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${GODWIT_UNITY} UNITY_BUILD_MODE GROUP)
+  if(GODWIT_UNITY)  # GCC takes the joined files for headers, which may not use private types.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
   foreach(file IN LISTS ARGN)
     cmake_path(GET file PARENT_PATH folder)
     string(MAKE_C_IDENTIFIER "all_${folder}" group)

@@ -48,12 +48,12 @@ std::optional<Renamed> NameTable::to_stored(std::string_view official) const {
 }
 
 std::span<const std::string_view> mix_names(int version) {
-  static constexpr auto kV6 = std::to_array<std::string_view>(
+  static constexpr auto kV6Names = std::to_array<std::string_view>(
       {"att.time_maa_w", "att.time_maa_k", "att.time_maa_v", "att.time_maa_r", "att.time_maa_g"});
-  static constexpr auto kV7 = std::to_array<std::string_view>(
+  static constexpr auto kV7Names = std::to_array<std::string_view>(
       {"att.x_r", "att.x_w", "att.x_k", "att.x_v", "att.x_a", "att.x_g"});
-  if (version == 6) return kV6;
-  return kV7;
+  if (version == 6) return kV6Names;
+  return kV7Names;
 }
 
 }  // namespace godwit

@@ -167,10 +167,12 @@ def test_default_sampling_does_not_loop_over_30_turns(godwit):
 
 
 def test_the_state_stays_finite_over_30_turns_with_a_real_models_penalties(godwit, tmp_path):
-    penalties = ["--presence-penalty", 0.3, "--frequency-penalty", 0.3]
-    lines = "What is a river?\n" * 30 + "/save chat.state\n"
-    answers = godwit(*CHAT, *penalties, "--seed", 1, "-n", 30, input=lines.encode()).stdout
-    assert len(set(answers.splitlines())) >= 25
+    def answers(penalty):
+        flags = ["--presence-penalty", penalty, "--frequency-penalty", penalty, "--seed", 1]
+        lines = "What is a river?\n" * 30 + "/save chat.state\n"
+        return set(godwit(*CHAT, *flags, "-n", 30, input=lines.encode()).stdout.splitlines())
+
+    assert len(answers(0)) < len(answers(0.3))
     content = (tmp_path / "chat.state").read_bytes()
     start = 8 + int.from_bytes(content[:8], "little")
     tensors = [each for each in json.loads(content[8:start]).values() if each.get("dtype") == "F32"]

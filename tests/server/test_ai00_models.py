@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from ai00_client import (
     ANSWER,
+    CONFIG,
     DEMO,
     LOCAL_ADMIN,
     ROOT,
@@ -189,8 +190,8 @@ def test_a_saved_model_has_its_lora_once(ai00, site, fixtures):
     assert near(client.state(), merged)
     client.call(LOAD, reload | {"lora": []}).ok()
     assert not near(client.state(), merged)
-    config = (site / "assets/configs/Config.toml").read_text()
-    assert near(ai00(config, "-m", "assets/models/a.prefab").state(), merged)
+    flags = ["-c", CONFIG, "-m", "assets/models/a.prefab"]
+    assert near(ai00((site / CONFIG).read_text(), *flags).state(), merged)
 
 
 def test_head_unloads_nothing(ai00):
