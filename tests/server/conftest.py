@@ -48,7 +48,9 @@ def ai00(serve, site):
 
     def start(config, *flags, **options):
         (site / CONFIG).write_text(config)
-        return Client(serve(*(AI00_FLAGS if "--device" not in flags else ()), *flags, env=AI00_ENV, **options))
+        return Client(
+            serve(*(AI00_FLAGS if "--device" not in flags else ()), *flags, env=AI00_ENV, **options)
+        )
 
     return start
 

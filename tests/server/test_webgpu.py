@@ -1,4 +1,4 @@
-"""The program where WebGPU is absent or fails. GODWIT_TEST_DEVICE=webgpu runs the other tests on it."""
+"""The program where WebGPU is absent or fails."""
 
 import os
 import re
