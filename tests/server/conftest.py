@@ -1,9 +1,9 @@
 import pytest
 from ai00_client import CONFIG, DEMO, NO_GPU, TUNED, Client, lay_out
-from serving import DEVICE, EXACT, Server
+from serving import DEVICE, EXACT, ON_DEVICE, Server
 
 # An ai00 configuration chooses its own device, unless the tests are asked to run on another.
-AI00_FLAGS, AI00_ENV = (("--threads", 1), NO_GPU) if DEVICE == "cpu" else (("--device", DEVICE), {})
+AI00_FLAGS, AI00_ENV = (("--threads", 1), NO_GPU) if DEVICE == "cpu" else (ON_DEVICE, {})
 
 
 @pytest.fixture

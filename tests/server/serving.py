@@ -17,8 +17,10 @@ import pytest
 
 PATIENCE = 120  # Seconds. Only a failing test waits so long.
 DEVICE = os.environ.get("GODWIT_TEST_DEVICE", "cpu")
+# The tests look for cached states on the host, where the CPU keeps them.
+ON_DEVICE = ("--device", DEVICE, "--device-cache-bytes", 0)
 # On these, equal requests give equal answers, and on the CPU equal bits.
-EXACT = ("--device", DEVICE, "--precision", "fp32", "--threads", 1)
+EXACT = (*ON_DEVICE, "--precision", "fp32", "--threads", 1)
 ENDLESS = {"prompt": "A", "max_tokens": 32768, "ignore_eos": True}
 
 

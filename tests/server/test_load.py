@@ -2,7 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from serving import ENDLESS, Reply, wait_until
+from serving import DEVICE, ENDLESS, Reply, wait_until
 
 PATH = "/v1/completions"
 LONG = {"prompt": "A long prompt. " * 60_000}
@@ -39,7 +39,12 @@ def test_company_changes_no_answer(demo):
 
     lengths = [1, 2, 7, 33, 100, 255, 257, 400]
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(run, lengths)) == [run(length) for length in lengths]
+        answers = list(pool.map(run, lengths))
+    for (together,), (alone,) in zip(answers, map(run, lengths), strict=True):
+        if DEVICE != "cpu":  # A GPU's kernels vary with the batch.
+            scores = [choice.pop("logprobs")["token_logprobs"] for choice in (together, alone)]
+            assert scores[0] == pytest.approx(scores[1], abs=2e-4)
+        assert together == alone
 
 
 def test_prompt_is_read_in_batches(serve_demo):

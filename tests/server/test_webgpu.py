@@ -11,6 +11,10 @@ GENERATE = ("generate", "-m", "demo", "-p", "A", "-n", 2)
 REQUEST = {"prompt": "A computer is", "max_tokens": 3, "temperature": 0}
 
 
+def loading_from(folder):
+    return {"LD_LIBRARY_PATH": f"{folder}:{os.environ.get('LD_LIBRARY_PATH', '')}"}
+
+
 @pytest.fixture(scope="module", autouse=True)
 def _adapter(binary):
     if b"\nwebgpu:0" not in subprocess.run([binary, "devices"], capture_output=True).stdout:
@@ -24,7 +28,7 @@ def faulty(binary, tmp_path):
     folder = binary.parent / "tests/faulty_vulkan"
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {folder}")
-    return {"LD_LIBRARY_PATH": str(folder), "FAULT_FOLDER": str(tmp_path)}
+    return loading_from(folder) | {"FAULT_FOLDER": str(tmp_path)}
 
 
 def test_an_adapter_is_listed_with_its_back_end_and_kind(godwit):
@@ -38,7 +42,7 @@ def test_an_adapter_is_listed_with_its_back_end_and_kind(godwit):
 @pytest.mark.parametrize("missing", ["driver", "loader"])
 def test_without_vulkan_only_the_device_is_gone(godwit, tmp_path, missing):
     (tmp_path / "libvulkan.so.1").touch()
-    env = NO_GPU if missing == "driver" else {"LD_LIBRARY_PATH": str(tmp_path)}
+    env = NO_GPU if missing == "driver" else loading_from(tmp_path)
     assert b"No webgpu: there is no Vulkan" in godwit("devices", env=env).stderr
     assert b"libvulkan1" in godwit(*GENERATE, "--device", "webgpu", env=env, status=1).stderr
     assert godwit(*GENERATE, env=env).stdout
