@@ -64,14 +64,15 @@ class WebGpuJob final : public Job {
 
   void finish(const Readout& readout) override {
     const int outputs = step_.count(RowSet::Outputs);
-    auto [results, layout] = executor_->reader().start(
+    Reader::Started started = executor_->reader().start(
         readout, outputs > 0 ? buffer(executor_->program().logits) : Rows{}, outputs);
     outcome_ = std::make_shared<Outcome>();
-    gpu_.read(std::move(results), [outcome = outcome_, layout = std::move(layout)](
-                                      std::span<const std::byte> bytes, std::exception_ptr error) {
-      JobOutput output = error ? JobOutput{} : layout.unpack(bytes);
-      outcome->set(std::move(output), std::move(error));
-    });
+    gpu_.read(std::move(started.results),
+              [outcome = outcome_, layout = std::move(started.layout)](
+                  std::span<const std::byte> bytes, std::exception_ptr error) {
+                JobOutput output = error ? JobOutput{} : layout.unpack(bytes);
+                outcome->set(std::move(output), std::move(error));
+              });
   }
 
   JobOutput back() override { return outcome_->take(gpu_); }

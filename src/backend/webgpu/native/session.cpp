@@ -45,9 +45,9 @@ Session::Session(const NativeAdapter& adapter) : name_(adapter.description.name)
       .uncapturedErrorCallbackInfo = {.callback = on_error}};
   std::string refusal;
   // wgpu-native answers before it returns.
-  wgpu().AdapterRequestDevice(
-      adapter.handle.get(), &descriptor,
-      {nullptr, WGPUCallbackMode_AllowSpontaneous, on_device, &device_, &refusal});
+  wgpu().AdapterRequestDevice(adapter.handle.get(), &descriptor,
+                              {nullptr, WGPUCallbackMode_AllowSpontaneous, on_device,
+                               static_cast<void*>(&device_), &refusal});
   if (device_ == nullptr) {
     fail(ErrorCode::Device, "cannot open {}. Update its driver, or use --device cpu. {}", name_,
          refusal);

@@ -43,7 +43,7 @@ template <class Handle>
 class Owned {
  public:
   /// Takes what a call returned, and throws if that call failed.
-  Owned(std::shared_ptr<Session> session, Handle handle, void (*release)(Handle),
+  Owned(const std::shared_ptr<Session>& session, Handle handle, void (*release)(Handle),
         std::string_view action)
       : handle_(handle, {session, release}) {
     session->check(action);
