@@ -5,14 +5,17 @@
 // MODEL is a shape of `godwit bench`, or a model's name. Each PART is one of:
 //   a number   that many streams, in turn with the same cell of `godwit bench`
 //   json:N     N streams that follow a JSON Schema, in turn with N free ones
-//   turns      the second turn of a chat, after an opening of 4,000 tokens
-//   memory     memory over 100,000 generated tokens
+//   worst:N    the same, with a schema whose states never recur, so that new masks are always
+//   needed turns      the second turn of a chat, after an opening of 4,000 tokens memory     memory
+//   over 100,000 generated tokens
 
 #include "godwit/engine.hpp"
 
 #include <algorithm>
 #include <chrono>
 #include <deque>
+#include <limits>
+#include <map>
 
 #include <fmt/core.h>
 
@@ -42,12 +45,14 @@ Request typical_request(int number, int max_tokens) {
 
 /// Reads the streams in turn, and counts the tokens that arrive after all have begun.
 double stream_speed(Engine& engine, int batch, double seconds,
-                    const std::shared_ptr<const Constraint>& constraint = {}) {
+                    const std::shared_ptr<const Constraint>& constraint = {},
+                    const std::map<std::int32_t, float>& bias = {}) {
   std::vector<Generation> streams;
   streams.reserve(batch);
   for (int i = 0; i < batch; ++i) {
     Request request = typical_request(i, 1 << 30);
     request.constraint = constraint;
+    request.sampling.bias = bias;
     streams.push_back(engine.submit(request));
   }
   const auto read_for = [&](double time) {
@@ -86,18 +91,24 @@ void compare(const Model& model, int batch) {
   if (rounds > 1) fmt::print("batch {}: median {:.1f}%\n", batch, 100 * ratios[rounds / 2]);
 }
 
-void compare_constrained(const Model& model, int batch) {
-  constexpr int kRounds = 5;
-  // It never ends. Each item has a count of its own, so new masks are needed all along.
-  const Grammar records = Grammar::json_schema(R"({"minItems": 1000000000, "items": {
-      "properties": {"name": {"type": "string", "maxLength": 60}, "done": {"type": "boolean"},
-                     "age": {"type": "integer", "minimum": 0, "maximum": 150}},
-      "required": ["name", "done", "age"]}})");
+void compare_constrained(const Model& model, int batch, bool recurs) {
+  constexpr int kRounds = 3;
+  const std::string record = R"({"required": ["name", "done", "age"], "properties": {
+      "name": {"type": "string", "maxLength": 60}, "done": {"type": "boolean"},
+      "age": {"type": "integer", "minimum": 0, "maximum": 150}}})";
+  // Neither ends: one counts its items, and in the other, no token may close the array.
+  const Grammar records = Grammar::json_schema(
+      fmt::format(R"({{"minItems": {}, "items": {}}})", recurs ? 1 : 1'000'000'000, record));
+  std::map<std::int32_t, float> bias;
+  for (std::int32_t token = 0; recurs && token < model.info().vocabulary; ++token) {
+    if (model.parts().tokenizer->piece(token).find(']') != std::string_view::npos)
+      bias[token] = -std::numeric_limits<float>::infinity();
+  }
   Engine engine(model, {.max_batch = batch});
   std::vector<double> ratios;
   for (int round = 0; round < kRounds; ++round) {
-    const double free = stream_speed(engine, batch, 1);
-    const double held = stream_speed(engine, batch, 1, make_constraint(model, records));
+    const double free = stream_speed(engine, batch, 1, {}, bias);
+    const double held = stream_speed(engine, batch, 1, make_constraint(model, records), bias);
     ratios.push_back(held / free);
     fmt::print("batch {}: free {:.0f} tokens/s, JSON {:.0f}, {:.1f}%\n", batch, free, held,
                100 * ratios.back());
@@ -155,15 +166,16 @@ int main(int argc, char** argv) try {
   using namespace godwit;
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.size() < 3) {
-    fmt::print(stderr, "usage: bench_engine DEVICE MODEL BATCH|json:BATCH|turns|memory...\n");
+    fmt::print(stderr,
+               "usage: bench_engine DEVICE MODEL BATCH|json:BATCH|worst:BATCH|turns|memory...\n");
     return 2;
   }
   const Model model = open(arguments[1], {.device = arguments[0]});
   for (const std::string& part : std::span(arguments).subspan(2)) {
     if (part == "turns") {
       turns(model);
-    } else if (part.starts_with("json:")) {
-      compare_constrained(model, std::stoi(part.substr(5)));
+    } else if (part.starts_with("json:") || part.starts_with("worst:")) {
+      compare_constrained(model, std::stoi(part.substr(part.find(':') + 1)), part[0] == 'j');
     } else if (part == "memory") {
       memory(model);
     } else {

@@ -17,7 +17,7 @@ struct ModelSource {
   Checkpoint checkpoint;
   std::string container;    ///< As in "GGUF, 1.6 MB, 87 tensors of F16, F32".
   std::uint64_t bytes = 0;  ///< Of the files that hold the weights.
-  std::string name;  ///< What Model::name() gives.
+  std::string name;         ///< What Model::name() gives.
   /// Every local file that belongs to it, so that a command can refuse to overwrite one.
   std::vector<std::filesystem::path> files;
 

@@ -123,7 +123,8 @@ class Evaluator {
       const bool predicting = reading.position + 1 >= context;
       const std::size_t left = (predicting ? tokens.size() : context) - 1 - reading.position;
       const int room = predicting ? std::min(budget, tile) : budget;
-      const auto share = static_cast<int>(std::min<std::size_t>(left, std::max(1, room / waiting--)));
+      const auto share =
+          static_cast<int>(std::min<std::size_t>(left, std::max(1, room / waiting--)));
       run.tokens = std::span(tokens).subspan(reading.position, share);
       run.outputs = predicting ? share : 0;
       budget -= share;
@@ -151,7 +152,7 @@ class Evaluator {
     return readout;
   }
 
-  void score(std::span<const Run> runs, const JobOutput& output, Fit& fit, bool Reading::*right) {
+  void score(std::span<const Run> runs, const JobOutput& output, Fit& fit, bool Reading::* right) {
     std::size_t probe = 0;
     for (const Run& run : runs) {
       for (int row = 0; row < run.outputs; ++row, ++probe) {
@@ -172,7 +173,8 @@ class Evaluator {
     // In order, so that the sum does not depend on the threads.
     for (std::size_t row = 0; row < divergences.size(); ++row) {
       totals_.divergence += divergences[row];
-      totals_.equal_top_tokens += theirs.alternatives[row].token == ours.alternatives[row].token ? 1 : 0;
+      totals_.equal_top_tokens +=
+          theirs.alternatives[row].token == ours.alternatives[row].token ? 1 : 0;
     }
   }
 

@@ -10,7 +10,7 @@ namespace {
 /// More than most machines have cores, so that quick constraints pass a few slow ones.
 constexpr std::size_t kMostThreads = 16;
 /// Its cursors may be waiting for one another, however many requests they are of.
-constexpr std::size_t kMostForOneConstraint = 4;
+constexpr std::size_t kMostForOneConstraint = 2;
 
 void step(Guide& guide) {
   if (guide.token) {
@@ -44,7 +44,9 @@ void GuideWorkers::advance(std::shared_ptr<Guide> guide, std::optional<TokenId> 
   guide->busy = true;
   {
     const std::lock_guard lock(mutex_);
+    const bool must_wait = serving_.count(guide->constraint.get()) >= kMostForOneConstraint;
     queue_.push_back(std::move(guide));
+    if (must_wait) return;  // One of those workers takes it next.
     if (threads_.size() < std::min(serving_.size() + queue_.size(), kMostThreads))
       threads_.emplace_back([this] { work(); });
   }

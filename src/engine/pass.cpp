@@ -57,7 +57,8 @@ void Pass::add_run(const std::shared_ptr<Track>& track, int tokens, bool every_r
   outputs_ += outputs;
   const std::size_t prompt = track->task().prompt().size();
   if (seat.position < prompt)
-    prompt_tokens_ += std::min<std::int64_t>(tokens, static_cast<std::int64_t>(prompt - seat.position));
+    prompt_tokens_ +=
+        std::min<std::int64_t>(tokens, static_cast<std::int64_t>(prompt - seat.position));
   seat.position += tokens;
   seat.logits = nullptr;
 }

@@ -23,7 +23,8 @@ std::vector<int> choose_shares(std::span<const Demand> demands, const StepBudget
     for (const std::size_t i : order) {
       int room = total / part - used;
       if (demands[i].every_row) room = std::min(room, budget.with_logits / part - used_with_logits);
-      const auto more = static_cast<int>(std::min<std::size_t>(demands[i].tokens - shares[i], room));
+      const auto more =
+          static_cast<int>(std::min<std::size_t>(demands[i].tokens - shares[i], room));
       shares[i] += more;
       used += more;
       if (demands[i].every_row) used_with_logits += more;

@@ -87,7 +87,7 @@ bool Scheduler::turn() {
   if (sizing_.look_ahead) {
     // Both waits are hidden behind the forward pass that has just been started.
     record();
-    pass->await_guides(workers_, last_record_ + step_time_ / 2);
+    pass->await_guides(workers_, last_record_ + step_time_ * 3 / 4);
   }
   settle();
   if (!pass->finish(tracks, readout_))

@@ -26,7 +26,8 @@ constexpr std::uint64_t kDefaultHostCache = std::uint64_t{2} << 30;
 
 void check(const EngineOptions& options) {
   if (options.max_batch < 0 || options.max_batch > EngineOptions::kMostBatch) {
-    fail(ErrorCode::InvalidArgument, "max_batch must be from 1 to {}, or 0 for the default, but is {}",
+    fail(ErrorCode::InvalidArgument,
+         "max_batch must be from 1 to {}, or 0 for the default, but is {}",
          EngineOptions::kMostBatch, options.max_batch);
   }
   if (options.max_queue < 0 || options.buffered_events < 1) {

@@ -45,7 +45,7 @@ void PipelinedRuntime::expect(std::span<const StepInfo> next) {
     const std::lock_guard lock(mutex_);
     wishes_ = std::move(wishes);
     changed_.notify_one();
-}
+  }
 }
 
 void PipelinedRuntime::prepare_wishes() {

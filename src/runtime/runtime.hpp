@@ -89,7 +89,6 @@ class Runtime {
 
   PendingStep start(Input& input, std::span<const Share> shares);
   JobPool& jobs() { return *jobs_; }
-  
 
  private:
   enum class SlotStatus : char { Ready, HasSampled, Spoiled };

@@ -65,7 +65,7 @@ struct Settings {
   ListenSettings listen;
   AdminSettings admin;
   Limits limits;
-  std::vector<std::string> aliases;  ///< Other names of the model under /v1; "*" is any.
+  std::vector<std::string> aliases;   ///< Other names of the model under /v1; "*" is any.
   std::filesystem::path web_archive;  ///< A zipped web UI; empty for none.
 };
 

@@ -11,7 +11,7 @@ using test::fails_with;
 using test::open_content;
 using test::sample;
 
-using Metadata = decltype(TensorFile::metadata);
+using Entries = decltype(TensorFile::metadata);
 
 /// weights.pth with the first `before` overwritten.
 TensorFile open_patched(std::string_view before, std::string_view after) {
@@ -46,20 +46,20 @@ TEST(Pth, FindsTheWeightsInATrainingCheckpoint) {
   const TensorFile file = open_content(sample("training.pth"));
   EXPECT_EQ(file.tensors.size(), 1);
   expect_tensor(file, "weight", DType::F32, {1, 2}, {0, 1});
-  EXPECT_EQ(file.metadata, Metadata({{"epoch", "3"},
-                                     {"tokens", "-1099511627776"},
-                                     {"rate", "0.25"},
-                                     {"done", "True"},
-                                     {"note", "None"},
-                                     {"optimizer_states", "<list>"},
-                                     {"rng", "<tensor>"},
-                                     {"state_dict", "<dict>"}}));
+  EXPECT_EQ(file.metadata, Entries({{"epoch", "3"},
+                                    {"tokens", "-1099511627776"},
+                                    {"rate", "0.25"},
+                                    {"done", "True"},
+                                    {"note", "None"},
+                                    {"optimizer_states", "<list>"},
+                                    {"rng", "<tensor>"},
+                                    {"state_dict", "<dict>"}}));
 }
 
 TEST(Pth, KeepsOtherValuesAsMetadata) {
   const TensorFile file = open_content(sample("converted.pth"));
   expect_tensor(file, "w", DType::F32, {2}, {0, 1});
-  EXPECT_EQ(file.metadata, Metadata({{"_strategy", "cuda fp16"}, {"_rescale_layer", "6"}}));
+  EXPECT_EQ(file.metadata, Entries({{"_strategy", "cuda fp16"}, {"_rescale_layer", "6"}}));
 }
 
 TEST(Pth, NamesWhatItDoesNotRead) {

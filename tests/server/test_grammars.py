@@ -142,7 +142,8 @@ def test_a_tool_call_makes_a_round_trip(client, demo, stream):
         f"System: Tools:\n{json.dumps(described, separators=(',', ':'))}\n"
         "Return only a JSON function call, or answer if none is needed.\n\n"
         "User: What is a cat?\n\n"
-        f'Assistant: ```json\n{{"name": "weather", "arguments": {call.function.arguments}}}\n```\n\n'
+        f'Assistant: ```json\n{{"name": "weather", "arguments": {call.function.arguments}}}'
+        "\n```\n\n"
         'User: Function output:\n{"degrees": 7}\n\nAssistant:'
     )
     plain = demo.call(TEXT, prompt=prompt, stop="\n\n", max_tokens=900, **SETTINGS)

@@ -60,7 +60,8 @@ TEST(ChatPrompt, WhatDoesNotFitIsRefused) {
 }
 
 TEST(ChatPrompt, TheTemplateFollowsFromTheVocabularyAndTheName) {
-  for (const char* name : {"rwkv7-g1a-0.1b-20250728-ctx4096", "RWKV7_G0_7.2B", "rwkv7-0.1B-g1", "g1"})
+  for (const char* name :
+       {"rwkv7-g1a-0.1b-20250728-ctx4096", "RWKV7_G0_7.2B", "rwkv7-0.1B-g1", "g1"})
     EXPECT_EQ(guess_chat_template(name, false), ChatTemplate::g1()) << name;
   for (const char* name : {"RWKV-x070-World-0.1B-v2.8", "big1", "demo", ""})
     EXPECT_EQ(guess_chat_template(name, false), ChatTemplate::world()) << name;

@@ -95,7 +95,8 @@ TEST(ReplyStream, EndsAtTheFirstStopToBeCompletedHoweverTheBytesAreSplit) {
         const Streamed streamed = stream(stopping_at(stops), tokens);
         RC_ASSERT(streamed.stop.has_value() == (kept != std::string::npos));
         RC_ASSERT(streamed.answer == stream(stopping_at({}), {bytes.substr(0, kept)}).answer);
-        for (const std::string& piece : streamed.pieces) RC_ASSERT(Utf8Stream().push(piece) == piece);
+        for (const std::string& piece : streamed.pieces)
+          RC_ASSERT(Utf8Stream().push(piece) == piece);
       },
       2000));
 }
