@@ -38,6 +38,7 @@ tests() {
       lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/$kind'")
     done
   done
+  lines+=("'$bundle/test_backend' --gtest_brief=1 --gtest_filter='*/cuda_80'")
   for kind in cuda cuda_80 cuda_basic; do
     lines+=("'$bundle/test_cuda' --gtest_brief=1 --gtest_filter='*/$kind'")
   done
@@ -64,7 +65,8 @@ bench() {
 quantised() {
   local flag
   for flag in --quant --quant-nf4; do
-    "$bundle/godwit" bench --device cuda --shape 7.2b "$flag" all --cells 1x1,8x1,32x1,1x1024 || return
+    "$bundle/godwit" bench --device cuda --shape 7.2b "$flag" all --token-chunk-size 4096 \
+      --seconds 1 --cells 1x1,8x1,32x1,1x1024,1x4096 || return
   done
 }
 

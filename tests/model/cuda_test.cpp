@@ -29,9 +29,9 @@ class WideModel {
  public:
   static constexpr int kLength = 70;
 
-  explicit WideModel(std::string_view name) : checkpoint_(make(name)) {
-    SimpleRuntime runtime(load_model(checkpoint_, cpu::open({}), {.threads = usable_cpu_count()}),
-                          {kTexts, 1024});
+  explicit WideModel(std::string_view name, Quantisation quantisation = {})
+      : checkpoint_(make(name)), quantisation_(std::move(quantisation)) {
+    SimpleRuntime runtime(load(cpu::open({}), Precision::Fp32), {kTexts, 1024});
     Input input;
     for (int n = 0; n < kTexts; ++n) {
       texts_.push_back(random_tokens(kLength, kVocabulary, n));
@@ -41,8 +41,9 @@ class WideModel {
   }
 
   [[nodiscard]] LoadedModel load(std::shared_ptr<Device> device, Precision state) const {
-    return load_model(checkpoint_, std::move(device),
-                      {.threads = usable_cpu_count(), .state_precision = state});
+    return load_model(
+        checkpoint_, std::move(device),
+        {.threads = usable_cpu_count(), .quantisation = quantisation_, .state_precision = state});
   }
 
   /// Advances each slot by so many tokens in one step and then by one, twice over.
@@ -90,6 +91,7 @@ class WideModel {
   }
 
   Checkpoint checkpoint_;
+  Quantisation quantisation_;
   std::vector<std::vector<TokenId>> texts_;
   Logits expected_;
 };
@@ -126,6 +128,20 @@ TEST_P(Cuda, EveryKernelRunsOnce) {
   for (const int batch : {1, 8, 40}) wide.check(model, std::vector(batch, 1));
   wide.check(model, mixed_lengths(500));
 }
+
+/// One layer has 4 bits and the other 8.
+void check_quantised(const std::shared_ptr<Device>& device, std::string_view name) {
+  const WideModel wide(name, {.int8 = 2, .nf4 = 1});
+  const LoadedModel model = wide.load(device, Precision::Fp32);
+  for (const int batch : {1, 2, 3, 8, 13, 32, 40, 128}) wide.check(model, std::vector(batch, 1));
+  for (const int rows : {5, 190, 300, 1024}) wide.check(model, mixed_lengths(rows));
+}
+
+TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth768) { check_quantised(device(), "0.1b"); }
+TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth2048) { check_quantised(device(), "1.5b"); }
+TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth2560) { check_quantised(device(), "2.9b"); }
+TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth4096) { check_quantised(device(), "7.2b"); }
+TEST_P(Cuda, QuantisedRwkv6AgreesWithTheCpu) { check_quantised(device(), "v6-1.6b"); }
 
 TEST_P(Cuda, AnFp16StateFollowsTheReference) {
   for (const Version version : {Version::V52, Version::V6, Version::V7}) {

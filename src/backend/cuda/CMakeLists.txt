@@ -26,17 +26,18 @@ godwit_layer(cuda USES graph SOURCES
   kernels/hopper/boxes.cpp
   kernels/launch.cpp
   kernels/mix.cu
-  kernels/packed_dense.cu
-  kernels/packed_sparse.cu
+  kernels/packed_by_input.cu
+  kernels/packed_by_output.cu
   kernels/rows.cu
   kernels/sample.cu
   kernels/scans.cu
   kernels/sparse.cu
-  kernels/tiled.cu
+  kernels/unpack.cu
   kernels/wkv7.cu)
 
 # These take sm_90's own instructions, whichever architectures the rest is built for.
 add_library(godwit_hopper OBJECT kernels/hopper/gathered.cu kernels/hopper/large.cu
+  kernels/hopper/packed.cu kernels/hopper/row_by_input.cu kernels/hopper/row_by_output.cu
   kernels/hopper/tiled.cu)
 set_target_properties(godwit_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
 target_compile_options(godwit_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)

@@ -4,6 +4,7 @@
 
 #include "backend/cuda/job.hpp"
 #include "backend/cuda/lowering.hpp"
+#include "backend/cuda/packed_products.hpp"
 
 namespace godwit::cuda {
 
@@ -20,6 +21,7 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
       capture_stream_(context_->make_stream()) {
   if (context_->blas() != nullptr)
     blas_workspace_ = context_->allocate_zeroed(Blas::kWorkspaceBytes);
+  unpacking_ = context_->allocate_zeroed(unpacking_bytes(program_));
   for (const BufferSpec& spec : program_.buffers) {
     buffers_.push_back(
         std::make_shared<Buffer>(*context_, capacity.rows(spec.rows), spec.width, spec.encoding));
@@ -46,8 +48,10 @@ CudaExecutor::Captured CudaExecutor::capture(const StepInfo& info, StepView step
     }
   }
 
-  const Bindings bindings{*context_,  program_, weights_, buffers_, slots_, blas_workspace_.get(),
-                          slot_count_};
+  const Bindings bindings{*context_,   program_,
+                          weights_,    buffers_,
+                          slots_,      blas_workspace_.get(),
+                          slot_count_, {unpacking_.get(), unpacking_bytes(program_)}};
   Captured captured{.buffers = buffers_};
   for (std::span<const Operation> rest = program_.operations;;) {
     const auto call = std::ranges::find_if(

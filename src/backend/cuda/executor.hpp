@@ -55,6 +55,7 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   Slots slots_;
   ReadoutMemory readout_memory_;
   DeviceMemory blas_workspace_;
+  DeviceMemory unpacking_;
 
   std::mutex capturing_;
   Stream capture_stream_;

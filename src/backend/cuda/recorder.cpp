@@ -163,9 +163,9 @@ class Recorder : Bindings {
     }
     const ProductSite site{context,      queue_,           blas_workspace,
                            count(first), live_rows(first), lookahead_};
+    packed_products(site, unpacking, packed, by_output);
     plain_products(site, by_output, false);
     plain_products(site, by_input, true);
-    packed_products(queue_, site.rows, site.live_rows, packed);
   }
 
   [[nodiscard]] Rows named(std::string_view name) const {

@@ -19,6 +19,7 @@ struct Bindings {
   const Slots& slots;
   void* blas_workspace;
   int slot_count;
+  std::span<std::byte> unpacking;
 };
 
 /// Launches operations for a class of steps. A HostCall among them is left to the caller.

@@ -1,6 +1,7 @@
 #include "backend/cuda/weight.hpp"
 
 #include <bit>
+#include <cstdlib>
 
 namespace godwit::cuda {
 namespace {
@@ -22,11 +23,19 @@ PackedFormat format_of(const WeightSpec& spec, int pitch) {
       .factors = static_cast<int>(sections.factors),
       .offset_factors = static_cast<int>(sections.offset_factors)};
   for (int code = 0; code < 16; ++code) {
-    const unsigned level =
-        128 + (packing.book != nullptr ? (*packing.book)[code] : code - packing.zero);
-    format.levels[code / 4] |= level << (code % 4 * 8);
+    const int level = packing.book != nullptr ? (*packing.book)[code] : code - packing.zero;
+    format.levels[code / 4] |= static_cast<unsigned>(std::abs(level)) << (code % 4 * 8);
   }
   return format;
+}
+
+/// Rows are copied to shared memory as they lie, where an odd number of sectors spreads them over
+/// the banks.
+std::size_t packed_pitch(std::size_t row_size) { return (ceil_div(row_size, 32) | 1) * 32; }
+
+int stored_rows(const WeightSpec& spec) {
+  if (spec.use == WeightUse::Vector) return 1;
+  return round_up(spec.rows, kPadding);
 }
 
 }  // namespace
@@ -41,10 +50,9 @@ Buffer::Buffer(const Context& context, int count, int width, Encoding encoding)
 DeviceWeight::DeviceWeight(std::shared_ptr<const Context> context, const WeightSpec& spec)
     : context_(std::move(context)),
       row_size_(row_bytes(spec.encoding, spec.columns)),
-      pitch_(is_packed(spec.encoding) ? round_up(row_size_ + 8, 16)
+      pitch_(is_packed(spec.encoding) ? packed_pitch(row_size_)
                                       : row_bytes(spec.encoding, round_up(spec.columns, kPadding))),
-      memory_(context_->allocate_zeroed(
-          pitch_ * (spec.use == WeightUse::Vector ? 1 : round_up(spec.rows, kPadding)))),
+      memory_(context_->allocate_zeroed(pitch_ * stored_rows(spec))),
       matrix_{{memory_.get(), round_up(spec.columns, kPadding), spec.columns,
                spec.encoding == Encoding::F16}} {
   if (is_packed(spec.encoding)) matrix_.format = format_of(spec, static_cast<int>(pitch_));

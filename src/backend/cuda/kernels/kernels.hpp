@@ -34,7 +34,7 @@ struct Rows {
 /// A Packing as the kernels read it. Rows keep the layout of PackedSections.
 struct PackedFormat {
   int bits = 0;           ///< 0 if the matrix is not packed.
-  int pitch = 0;          ///< The bytes from row to row: a multiple of 16, with 8 or more to spare.
+  int pitch = 0;          ///< The bytes from row to row: a multiple of 32, padded with zeros.
   bool by_input = false;  ///< Whether it has a row for each input, not for each output.
   int zero = 0;
   int block_shift = 0;
@@ -43,7 +43,7 @@ struct PackedFormat {
   int offsets = 0;  ///< 0 without offsets.
   int factors = 0;
   int offset_factors = 0;
-  unsigned levels[4] = {};  ///< Of 4-bit codes: 16 bytes, each 128 above its level.
+  unsigned levels[4] = {};  ///< Of 4-bit codes: a byte for each level's magnitude.
 };
 
 /// Of a packed one's `rows`, the stride counts values, and the type means nothing.

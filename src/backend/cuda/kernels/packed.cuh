@@ -2,32 +2,12 @@
 
 #include "backend/cuda/kernels/common.cuh"
 
-// Reading packed matrices. Loading and decoding are apart, so that kernels can keep loads in
-// flight.
+// Unpacking in registers. Codes first become bytes, each 128 above its level.
 
 namespace godwit::cuda {
 
-/// What decoding takes. The first two are the quick ways for 8 and 4 bits.
-enum class Unpack { Bytes, Nibbles, Any };
-
-inline Unpack unpack_for(const PackedFormat& format) {
-  if (format.bits == 8) return Unpack::Bytes;
-  return format.bits == 4 ? Unpack::Nibbles : Unpack::Any;
-}
-
+/// Values are unpacked in runs of this many.
 constexpr int kRun = 8;
-constexpr int kRunsPerStrip = kStrip / kRun;
-
-struct Affine {
-  float scale;
-  float offset;
-};
-
-/// Eight consecutive values, still packed.
-struct Run {
-  uint2 codes;
-  Affine affine;
-};
 
 __device__ inline const std::byte* packed_row(const Matrix& matrix, int row) {
   return static_cast<const std::byte*>(matrix.rows.data) +
@@ -35,109 +15,133 @@ __device__ inline const std::byte* packed_row(const Matrix& matrix, int row) {
 }
 
 template <class T>
-__device__ inline T fetch(const std::byte* section, int index) {
-  return __ldg(reinterpret_cast<const T*>(section) + index);
+__device__ inline T item(const std::byte* section, int index) {
+  return reinterpret_cast<const T*>(section)[index];
 }
 
-__device__ inline Affine load_affine(const PackedFormat& format, const std::byte* row, int column) {
-  const auto read = [&](int halves, int factors) {
-    const float shared = __half2float(fetch<__half>(row + halves, column >> format.block_shift));
-    return format.group_shift > 0
-               ? shared * fetch<signed char>(row + factors, column >> format.group_shift)
-               : shared;
+/// As __byte_perm(), but a selector with its top bit set gives a byte's sign.
+__device__ inline unsigned permute(unsigned low, unsigned high, unsigned selectors) {
+  unsigned result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(selectors));
+  return result;
+}
+
+/// A shift would do, but unpacking keeps that unit busy, and leaves the multiplier idle.
+__device__ inline unsigned high_half(unsigned word) { return __dp2a_lo(word, 0x0100U, 0U); }
+
+struct Words {
+  unsigned lane[4];
+
+  __device__ unsigned operator[](int i) const { return lane[i]; }
+};
+
+/// Each lane names 16 bytes of shared memory. Word n of lane 4g + c is word c of lane 8n + g's.
+__device__ inline Words load_quarters(unsigned address) {
+  Words words;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.lane[0]), "=r"(words.lane[1]), "=r"(words.lane[2]), "=r"(words.lane[3])
+               : "r"(address)
+               : "memory");
+  return words;
+}
+
+/// Here it is the halves g of the lanes 8n + 2c and 8n + 2c + 1.
+__device__ inline Words load_turned_quarters(unsigned address) {
+  Words words;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.lane[0]), "=r"(words.lane[1]), "=r"(words.lane[2]), "=r"(words.lane[3])
+               : "r"(address)
+               : "memory");
+  return words;
+}
+
+/// A byte for each level of a code book. The first eight levels are not positive, nor the rest
+/// negative.
+struct Magnitudes {
+  unsigned words[4];
+};
+
+__host__ __device__ inline Magnitudes book_of(const PackedFormat& format) {
+  return {{format.levels[0], format.levels[1], format.levels[2], format.levels[3]}};
+}
+
+struct ByteCodes {
+  using Codes = uint2;  ///< Of a run.
+
+  __device__ static uint2 bytes(const Magnitudes& /*book*/, Codes codes) { return codes; }
+};
+
+struct NibbleCodes {
+  using Codes = unsigned;
+
+  /// Of the codes in the low half. A magnitude's sign is zero, so each half of the book answers
+  /// only for its own codes.
+  __device__ static unsigned four(const Magnitudes& book, Codes codes) {
+    return 0x80808080 + permute(book.words[2], book.words[3], codes ^ 0x8888) -
+           permute(book.words[0], book.words[1], codes);
+  }
+
+  __device__ static uint2 bytes(const Magnitudes& book, Codes codes) {
+    return {four(book, codes), four(book, high_half(codes))};
+  }
+};
+
+/// One half of a pair, twice.
+__device__ inline __half2 both(__half2 pair, int half) {
+  return half == 0 ? __low2half2(pair) : __high2half2(pair);
+}
+
+/// Two of the bytes as halves, times their scales. A byte becomes a half by taking the place of the
+/// fraction of 1024.
+__device__ inline unsigned scaled_pair(unsigned bytes, int first, int second, __half2 scales) {
+  const auto biased =
+      bit_cast<__half2>(__byte_perm(bytes, 0x64646464, 0x4040 + first + second * 0x100));
+  return bit_cast<unsigned>(__hmul2_rn(__hsub2_rn(biased, __float2half2_rn(1024 + 128)), scales));
+}
+
+/// The bytes of a run in any format. It may read up to 8 bytes past the codes.
+__device__ inline uint2 any_bytes(const PackedFormat& format, const std::byte* codes, int run) {
+  const int bits = format.bits;
+  const int byte = run * bits;
+  const unsigned first = item<unsigned>(codes, byte / 4);
+  if (bits == 4 && format.offsets == 0) return NibbleCodes::bytes(book_of(format), first);
+  // A run of up to 6 bytes starts at an even one, or is shorter: two words hold it.
+  const unsigned second = item<unsigned>(codes, byte / 4 + 1);
+  if (bits == 8) return {first, second};
+  const auto spread = [&](unsigned four) {
+    const unsigned mask = ((1U << bits) - 1) * 0x00010001;
+    const unsigned pairs = __byte_perm(four, four >> 2 * bits, 0x5410);
+    return (pairs & mask) + (pairs >> bits & mask) * 0x100 + (128 - format.zero) * 0x01010101U;
   };
-  return {read(format.scales, format.factors),
-          format.offsets > 0 ? read(format.offsets, format.offset_factors) : 0};
+  const unsigned low = __funnelshift_r(first, second, byte % 4 * 8);
+  return {spread(low), spread(__funnelshift_r(low, second >> byte % 4 * 8, 4 * bits))};
 }
 
-template <Unpack kUnpack>
-__device__ inline Run load_run(const PackedFormat& format, const std::byte* row, int column) {
-  Run run{{}, load_affine(format, row, column)};
-  if constexpr (kUnpack == Unpack::Bytes) {
-    run.codes = fetch<uint2>(row, column / kRun);
-  } else if constexpr (kUnpack == Unpack::Nibbles) {
-    run.codes.x = fetch<unsigned>(row, column / kRun);
-  } else {  // A row's pitch leaves room for reading past its last code.
-    const int byte = column / kRun * format.bits;
-    const unsigned middle = fetch<unsigned>(row, byte / 4 + 1);
-    run.codes = {__funnelshift_r(fetch<unsigned>(row, byte / 4), middle, byte % 4 * 8),
-                 __funnelshift_r(middle, fetch<unsigned>(row, byte / 4 + 2), byte % 4 * 8)};
-  }
-  return run;
-}
-
-/// A whole strip, in the widest loads. Bytes and nibbles have one scale for all of it.
-template <Unpack kUnpack>
-__device__ inline void load_strip(const PackedFormat& format, const std::byte* row, int column,
-                                  Run (&runs)[kRunsPerStrip]) {
-  if constexpr (kUnpack == Unpack::Any) {
-#pragma unroll
-    for (int n = 0; n < kRunsPerStrip; ++n)
-      runs[n] = load_run<kUnpack>(format, row, column + n * kRun);
-  } else {
-    const Affine affine = load_affine(format, row, column);
-    const uint4 a = fetch<uint4>(row, column / (kUnpack == Unpack::Bytes ? 16 : 32));
-    if constexpr (kUnpack == Unpack::Bytes) {
-      const uint4 b = fetch<uint4>(row, column / 16 + 1);
-      runs[0].codes = {a.x, a.y}, runs[1].codes = {a.z, a.w}, runs[2].codes = {b.x, b.y},
-      runs[3].codes = {b.z, b.w};
-    } else {
-      runs[0].codes = {a.x, 0}, runs[1].codes = {a.y, 0}, runs[2].codes = {a.z, 0},
-      runs[3].codes = {a.w, 0};
-    }
-    for (Run& run : runs) run.affine = affine;
-  }
-}
-
-/// The levels, plus 128, of the four 4-bit codes in the low half of a word.
-__device__ inline unsigned look_up(const PackedFormat& format, unsigned codes) {
-  const unsigned low = __byte_perm(format.levels[0], format.levels[1], codes & 0x7777);
-  const unsigned high = __byte_perm(format.levels[2], format.levels[3], codes & 0x7777);
-  return __byte_perm(low, high, 0x3210 | (codes & 0x8888) >> 1);
-}
-
-/// An integer below 2^23 becomes a float by taking the place of this one's zero fraction.
-constexpr unsigned kTwoTo23 = 0x4B000000;
-
-template <Unpack kUnpack>
-__device__ inline Floats<kRun> decode(const PackedFormat& format, const Run& run) {
-  uint2 bytes = run.codes;
-  if (kUnpack == Unpack::Nibbles || (kUnpack == Unpack::Any && format.bits == 4)) {
-    bytes = {look_up(format, run.codes.x), look_up(format, run.codes.x >> 16)};
-  } else if (kUnpack == Unpack::Any && format.bits < 8) {
-    const auto spread = [&](unsigned codes) {
-      unsigned result = 0;
-      for (int i = 0; i < 4; ++i)
-        result |= (codes >> (i * format.bits) & ((1U << format.bits) - 1)) << (i * 8);
-      return result + (128 - format.zero) * 0x01010101U;
-    };
-    bytes = {spread(run.codes.x),
-             spread(__funnelshift_r(run.codes.x, run.codes.y, 4 * format.bits))};
-  }
+/// The values of a run in any format.
+__device__ inline Floats<kRun> any_values(const PackedFormat& format, const std::byte* row,
+                                          int run) {
+  const auto read = [&](int halves, int factors) {
+    const float shared = __half2float(item<__half>(row + halves, run * kRun >> format.block_shift));
+    if (format.group_shift == 0) return shared;
+    return shared * item<signed char>(row + factors, run * kRun >> format.group_shift);
+  };
+  const uint2 bytes = any_bytes(format, row, run);
+  const float scale = read(format.scales, format.factors);
+  const float offset = format.offsets > 0 ? read(format.offsets, format.offset_factors) : 0;
   Floats<kRun> values;
 #pragma unroll
   for (int i = 0; i < kRun; ++i) {
-    const float level =
-        __uint_as_float(__byte_perm(i < 4 ? bytes.x : bytes.y, kTwoTo23, 0x7440 + i % 4)) -
-        (0x1p23F + 128);
-    values[i] = fmaf(run.affine.scale, level, run.affine.offset);
+    // A byte becomes a float by taking the place of the fraction of 2^23.
+    const unsigned biased = __byte_perm(i < 4 ? bytes.x : bytes.y, 0x4B000000, 0x7440 + i % 4);
+    values[i] = fmaf(scale, __uint_as_float(biased) - (0x1p23F + 128), offset);
   }
   return values;
 }
 
-__device__ inline uint4 to_halves(const Floats<kRun>& values) {
-  const auto pair = [&](int i) {
-    const __half2_raw halves = __floats2half2_rn(values[i], values[i + 1]);
-    return static_cast<unsigned>(halves.y) << 16 | halves.x;
-  };
-  return {pair(0), pair(2), pair(4), pair(6)};
-}
-
-/// Eight values of a matrix in any encoding, for the kernels that need no speed.
+/// A run of a matrix in any encoding.
 __device__ inline Floats<kRun> load_any(const Matrix& matrix, int row, int column) {
   if (matrix.format.bits == 0) return load<kRun>(matrix.rows, row, column);
-  return decode<Unpack::Any>(matrix.format,
-                             load_run<Unpack::Any>(matrix.format, packed_row(matrix, row), column));
+  return any_values(matrix.format, packed_row(matrix, row), column / kRun);
 }
 
 }  // namespace godwit::cuda

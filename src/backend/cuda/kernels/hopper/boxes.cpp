@@ -11,33 +11,46 @@ namespace godwit::cuda::hopper {
 namespace {
 
 /// Columns, rows, and if the rank is 3, steps of one line along the rows.
-CUtensorMap make_map(const Rows& rows, cuuint32_t rank, std::array<int, 3> sizes, int lines,
-                     int depth) {
+CUtensorMap make_map(const void* data, int bytes, int pitch, cuuint32_t rank,
+                     std::array<int, 3> sizes, ByteBox shape, int depth) {
   static const auto encode = [] {
     decltype(&cuTensorMapEncodeTiled) function = nullptr;
     const auto driver = SharedLibrary::open(std::array{std::string("libcuda.so.1")});
     return driver && driver->bind(function, "cuTensorMapEncodeTiled") ? function : nullptr;
   }();
-  const cuuint32_t bytes = rows.half ? 2 : 4;
+  const CUtensorMapDataType type = bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                                   : bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16
+                                                : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  const CUtensorMapSwizzle shuffle = shape.bytes == kLineBytes ? CU_TENSOR_MAP_SWIZZLE_128B
+                                     : shape.bytes == 64       ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                               : CU_TENSOR_MAP_SWIZZLE_NONE;
   std::array<cuuint64_t, 3> wide_sizes{};
   std::ranges::copy(sizes, wide_sizes.begin());
-  const std::array<cuuint64_t, 2> pitches{static_cast<cuuint64_t>(rows.stride) * bytes, kLineBytes};
-  const std::array box{kLineBytes / bytes, static_cast<cuuint32_t>(lines),
-                       static_cast<cuuint32_t>(depth)};
+  const std::array<cuuint64_t, 2> pitches{static_cast<cuuint64_t>(pitch), kLineBytes};
+  const std::array box{static_cast<cuuint32_t>(shape.bytes / bytes),
+                       static_cast<cuuint32_t>(shape.lines), static_cast<cuuint32_t>(depth)};
   const std::array steps{1U, 1U, 1U};
   auto promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
   CUtensorMap map{};
-  const bool made =
-      encode != nullptr &&
-      encode(&map, rows.half ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
-             rank, rows.data, wide_sizes.data(), pitches.data(), box.data(), steps.data(),
-             CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, promotion,
-             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+  const bool made = encode != nullptr &&
+                    encode(&map, type, rank, const_cast<void*>(data), wide_sizes.data(),
+                           pitches.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                           shuffle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
   check(made ? cudaSuccess : cudaErrorInvalidValue, "describe a matrix");
   return map;
 }
 
+CUtensorMap make_map(const Rows& rows, cuuint32_t rank, std::array<int, 3> sizes, int lines,
+                     int depth) {
+  const int bytes = rows.half ? 2 : 4;
+  return make_map(rows.data, bytes, rows.stride * bytes, rank, sizes, {kLineBytes, lines}, depth);
+}
+
 }  // namespace
+
+CUtensorMap byte_map_of(const void* data, int bytes, int pitch, int count, ByteBox box) {
+  return make_map(data, 1, pitch, 2, {bytes, count}, box, 1);
+}
 
 CUtensorMap map_of(const Rows& rows, int count, int lines) {
   return make_map(rows, 2, {rows.width, count}, lines, 1);

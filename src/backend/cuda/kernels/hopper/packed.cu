@@ -1,0 +1,294 @@
+#include <algorithm>
+#include <bit>
+
+#include "backend/cuda/kernels/hopper/outputs.cuh"
+#include "backend/cuda/kernels/hopper/packed_stages.cuh"
+#include "backend/cuda/kernels/packed_tiles.cuh"
+
+// Products of many rows with packed matrices. As for plain ones, a cluster has one tile of one
+// product. Each warp unpacks 32 inputs of its outputs into registers while the tensor cores take
+// the 32 before. The warps take turns to refill the ring, since a ninth would leave too few
+// registers.
+
+namespace godwit::cuda::hopper {
+namespace {
+
+constexpr int kWarps = kStageOutputs / kBlockSide;
+constexpr int kMostRows = 256;
+constexpr int kMostStages = 12;
+/// By output, a box of scales serves so many steps, and a ring of such boxes outlasts the stages.
+constexpr int kScaleSteps = kBoxScales * kStrip / kStageInputs;
+constexpr int kScaleBoxes = kMostStages / kScaleSteps + 1;
+constexpr int kScaleBytes =
+    std::max(kScaleBoxes * kStageOutputs, kMostStages* kStageInputs) * kScaleLineBytes;
+
+struct Batch {
+  static constexpr int kMost = kMostPackedProducts;
+
+  struct Member {
+    CUtensorMap codes, scales, in;
+    Output output;
+    Magnitudes magnitudes;
+    int bits, steps, stages;
+  };
+
+  int rows, split_shift;
+  bool by_input;
+  int first_tile[kMost + 1];
+  Member members[kMost];
+};
+
+constexpr int kCodeBytes = kStageOutputs * kStageInputs / 8;  // Of a stage, for each bit.
+
+/// A value that all lanes share. The compiler would otherwise work it out anew in every step.
+template <class T>
+__device__ T kept(T value) {
+  return __shfl_sync(kAllLanes, value, 0);
+}
+
+/// A block's part of a product.
+struct Share {
+  int first_output, first_row, first_step, end_step;
+};
+
+template <int kRows>
+struct Ring {
+  const Batch::Member& member;
+  Share share;
+  unsigned start;
+  int stages, stage_bytes;
+  Barrier *full, *empty;
+
+  __device__ unsigned rows(int stage) const { return start + kScaleBytes + stage * stage_bytes; }
+  __device__ unsigned codes(int stage) const { return rows(stage) + kRows * kLineBytes; }
+  __device__ unsigned scales(bool by_input, int stage, unsigned step) const {
+    const int line =
+        by_input ? stage * kStageInputs : step / kScaleSteps % kScaleBoxes * kStageOutputs;
+    return start + line * kScaleLineBytes;
+  }
+
+  __device__ void load_weights(bool by_input, int stage, unsigned step) const {
+    const unsigned along = by_input ? share.first_output : step * kStageInputs;
+    const unsigned across = by_input ? step * kStageInputs : share.first_output;
+    const bool scaled =
+        member.bits < 16 && (by_input || step % kScaleSteps == 0 || step == share.first_step);
+    const int scale_bytes = (by_input ? kStageInputs : kStageOutputs) * kScaleLineBytes;
+    full[stage].arrive_and_promise(stage_bytes + (scaled ? scale_bytes : 0));
+    load_box(codes(stage), member.codes, along / 8 * member.bits, across, full[stage],
+             Eviction::Normal);
+    if (!scaled) return;
+    load_box(scales(by_input, stage, step), member.scales,
+             along / (kBoxScales * kStrip) * kScaleLineBytes, across, full[stage],
+             Eviction::Normal);
+  }
+
+  __device__ void load_rows(int stage, int step) const {
+    load_box(rows(stage), member.in, step * kStageInputs, share.first_row, full[stage],
+             Eviction::Normal);
+  }
+};
+
+template <class Reader, int kRows>
+__device__ void multiply_stages(float (&sums)[kRows / 2], const Reader& reader,
+                                const Ring<kRows>& ring) {
+  const Share& share = ring.share;
+  const int warp = kept(threadIdx.x / kWarp);
+  const bool leader = threadIdx.x % kWarp == 0;
+  Cursor cursor;
+  Cursor last;
+  pin(sums);
+#pragma unroll 1
+  for (int step = share.first_step; step < share.end_step; ++step) {
+    const int refill = step - 1 + ring.stages;
+    const bool refills = step > share.first_step && refill < share.end_step;
+    ring.full[cursor.stage].wait(cursor.parity);
+    const unsigned scales = ring.scales(Reader::kByInput, cursor.stage, step);
+#pragma unroll
+    for (int strip = 0; strip < kStageInputs / kStrip; ++strip) {
+      StripWeights weights = reader.unpack(ring.codes(cursor.stage), scales, step, strip);
+      weights.pin();
+      begin_products();
+#pragma unroll
+      for (int n = 0; n < kStrip / kBlockSide; ++n) {
+        start_product<kRows>(sums, weights.blocks[n],
+                             describe(ring.rows(cursor.stage), strip * kStrip + n * kDepth));
+      }
+      end_products();
+      await_products<1>();
+      if (strip == 0 && refills && leader) ring.empty[last.stage].arrive();
+    }
+    if (refills && (step & (kWarps - 1)) == warp) {
+      ring.empty[last.stage].wait(last.parity);
+      if (leader) {
+        ring.load_weights(Reader::kByInput, last.stage, refill);
+        ring.load_rows(last.stage, refill);
+      }
+      __syncwarp();
+    }
+    last = cursor;
+    cursor.advance(ring.stages);
+  }
+  await_products<0>();
+  pin(sums);
+}
+
+constexpr int most_resident(int rows) { return rows == kMostRows ? 1 : 2; }
+
+template <int kRows>
+__global__ void __launch_bounds__(kWarps* kWarp, kRows <= 32 ? 3 : most_resident(kRows))
+    packed_kernel(const __grid_constant__ Batch batch) {
+  __shared__ Barrier barriers[2 * kMostStages];
+  auto* const full =
+      static_cast<Barrier*>(__cvta_shared_to_generic(kept(shared_address(barriers))));
+  Barrier* const empty = full + kMostStages;
+
+  release_next();
+  if (threadIdx.x < kMostStages) {
+    full[threadIdx.x].init(1);
+    empty[threadIdx.x].init(kWarps);
+    Barrier::publish();
+  }
+
+  const int tile = blockIdx.y;
+  int index = 0;
+  while (tile >= batch.first_tile[index + 1]) ++index;
+  const Batch::Member& member = batch.members[index];
+  const int split = blockIdx.x & ((1 << batch.split_shift) - 1);
+  const Share share{(tile - batch.first_tile[index]) * kStageOutputs,
+                    static_cast<int>(blockIdx.x >> batch.split_shift) * kRows,
+                    kept(member.steps * split >> batch.split_shift),
+                    kept(member.steps * (split + 1) >> batch.split_shift)};
+  std::byte* memory = box_memory();
+  const Ring<kRows> ring{member,
+                         share,
+                         kept(shared_address(memory)),
+                         member.stages,
+                         kRows * kLineBytes + member.bits * kCodeBytes,
+                         full,
+                         empty};
+  __syncthreads();
+
+  const int filled = threadIdx.x == 0 ? min(share.end_step - share.first_step, ring.stages) : 0;
+  if (filled > 0) prefetch_map(member.in);
+  for (int stage = 0; stage < filled; ++stage)
+    ring.load_weights(batch.by_input, stage, share.first_step + stage);
+  await_previous();
+  for (int stage = 0; stage < filled; ++stage) ring.load_rows(stage, share.first_step + stage);
+  __syncwarp();
+
+  float sums[kRows / 2];
+#pragma unroll
+  for (int i = 0; i < kRows / 2; ++i) sums[i] = 0;
+  OwnOutputs outputs;
+  const auto multiply = [&](const auto& reader) {
+    multiply_stages(sums, reader, ring);
+    outputs = reader.outputs();
+  };
+  const ByInput by_input{{}, share.first_output};
+  if (member.bits == 16) {
+    multiply(HalvesByOutput{});
+  } else if (member.bits == 8) {
+    batch.by_input ? multiply(BytesByInput{by_input}) : multiply(BytesByOutput{});
+  } else {
+    batch.by_input ? multiply(NibblesByInput{by_input, member.magnitudes})
+                   : multiply(NibblesByOutput{{}, member.magnitudes});
+  }
+
+  // The sums take the ring's place.
+  __syncthreads();
+  auto* lines = reinterpret_cast<SumLine<kStageOutputs>*>(memory);
+#pragma unroll
+  for (int i = 0; i < kRows / 2; ++i) {
+    lines[threadIdx.x % 4 * 2 + i / 4 * 8 + i % 2][i / 2 % 2 == 0 ? outputs.upper : outputs.lower] =
+        sums[i];
+  }
+  write_outputs<kStageOutputs, (kRows > 16 ? 4 : 1)>(member.output, lines, share.first_row,
+                                                     min(kRows, batch.rows - share.first_row),
+                                                     share.first_output);
+}
+
+Batch::Member member_for(const ProductArgs& product, int rows, int tile_rows) {
+  const PackedFormat& format = product.matrix.format;
+  const int bits = format.bits > 0 ? format.bits : 16;
+  const int values = product.matrix.rows.stride;
+  const int pitch = format.bits > 0 ? format.pitch : values * 2;
+  const int lines = format.by_input ? product.in.width : product.out.width;
+  const int along = format.by_input ? kStageOutputs : kStageInputs;
+  const int across = format.by_input ? kStageInputs : kStageOutputs;
+  const auto* data = static_cast<const std::byte*>(product.matrix.rows.data);
+  Batch::Member member{
+      .codes = byte_map_of(data, values / 8 * bits, pitch, lines, {along / 8 * bits, across}),
+      .in = map_of(product.in, rows, tile_rows),
+      .output = {product.out, product.activation, product.accumulate},
+      .magnitudes = book_of(format),
+      .bits = bits,
+      .steps = ceil_div(product.in.stride, kStageInputs)};
+  if (format.bits > 0) {
+    member.scales = byte_map_of(data + format.scales, values / kStrip * 2, pitch, lines,
+                                {kScaleLineBytes, across});
+  }
+  return member;
+}
+
+using Kernel = void (*)(Batch);
+
+template <int kRows = 16>
+Kernel kernel_for(int tile_rows) {
+  if constexpr (kRows < kMostRows) {
+    if (tile_rows > kRows) return kernel_for<2 * kRows>(tile_rows);
+  }
+  return packed_kernel<kRows>;
+}
+
+constexpr int kSharedBytes = 228 << 10;  // Of a multiprocessor.
+
+/// The most that a block can fill if so many are to fit.
+constexpr int room_for(int blocks) { return kSharedBytes / blocks - (3 << 10); }
+
+}  // namespace
+
+void packed_products(const PackedTarget& target, int rows, std::span<const ProductArgs> products) {
+  const bool by_input = products.front().matrix.format.by_input;
+  int tiles = 0;
+  int steps = 0;
+  for (const ProductArgs& product : products) {
+    tiles += ceil_div(product.out.width, kStageOutputs);
+    steps = std::max(steps, ceil_div(product.in.stride, kStageInputs));
+  }
+  const int tile_rows = std::clamp<int>(std::bit_ceil<unsigned>(rows), 16, kMostRows);
+  const int passes = ceil_div(rows, tile_rows);
+  const int resident = most_resident(tile_rows);
+  int splits = 1;
+  while (splits < (by_input ? kMostSplits : kMostSplits / 2) &&
+         tiles * passes * splits * 2 <= resident * target.processors && steps >= 4 * splits)
+    splits *= 2;
+
+  Batch batch{
+      .rows = rows, .split_shift = std::countr_zero<unsigned>(splits), .by_input = by_input};
+  const int room = room_for(tile_rows <= 32 ? 3 : resident) - kScaleBytes;
+  int bytes = tile_rows * static_cast<int>(sizeof(SumLine<kStageOutputs>));
+  for (std::size_t n = 0; n < products.size(); ++n) {
+    // The plain matrices come last and take longest, so they start first.
+    const ProductArgs& product = products[products.size() - 1 - n];
+    Batch::Member& member = batch.members[n] = member_for(product, rows, tile_rows);
+    const int stage_bytes = tile_rows * kLineBytes + member.bits * kCodeBytes;
+    member.stages =
+        std::clamp(std::min(room / stage_bytes, ceil_div(member.steps, splits)), 2, kMostStages);
+    bytes = std::max(bytes, kScaleBytes + member.stages * stage_bytes);
+    batch.first_tile[n + 1] = batch.first_tile[n] + ceil_div(product.out.width, kStageOutputs);
+  }
+  // Blocks that start early crowd onto the first multiprocessors to fall idle, unless they do not
+  // fit. Large clusters cannot use every multiprocessor, and need the room for one more.
+  const int blocks = tiles * passes * splits;
+  const int each = splits < 4 ? std::min(2, ceil_div(blocks, target.processors))
+                              : ceil_div(blocks, target.processors * 3 / 4);
+  const int least = each <= 2 ? kSharedBytes / (each + 1) + 1024 : 0;
+  launch(target.queue, kernel_for(tile_rows),
+         {.grid = dim3(splits * passes, tiles),
+          .threads = kWarps * kWarp,
+          .shared = std::max(bytes + kBoxAlignment, least),
+          .cluster = splits},
+         batch);
+}
+
+}  // namespace godwit::cuda::hopper

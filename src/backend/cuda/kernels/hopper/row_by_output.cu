@@ -1,0 +1,236 @@
+#include <algorithm>
+
+#include "backend/cuda/kernels/hopper/outputs.cuh"
+#include "backend/cuda/kernels/hopper/row_digits.cuh"
+
+// Products of one row with packed matrices that have a row per output. Each multiprocessor has one
+// block, which takes a run of tiles through a ring. Eight warps share out the inputs and keep
+// them in registers. One more loads the tiles, starting while the kernels before still run, and
+// adds up the others' sums.
+
+namespace godwit::cuda::hopper {
+namespace {
+
+constexpr int kWarps = 8;
+constexpr int kSteps = kMostRowInputs / (kWarps * kStepInputs);
+constexpr int kMostStages = 8;
+
+struct Batch {
+  struct Member {
+    const std::byte* weights;
+    const __half* in;
+    Output output;
+    Magnitudes book;
+    int bits, inputs, pitch, scales;
+    int lines;  ///< The outputs of a tile: 4, 8 or 16.
+    int first_tile, end_tile;
+
+    __device__ int first_output(int tile) const { return (tile - first_tile) * lines; }
+  };
+
+  int tiles, stages, stage_bytes;
+  int window;  ///< The bytes that a block has on their way while earlier kernels still run.
+  bool release_early;
+  Member members[kMostPackedProducts];
+};
+
+struct Barriers {
+  Barrier full[kMostStages], done[kMostStages], paced, started;
+};
+
+using WarpSums = float[kWarps][kBlockSide];
+
+struct Ring {
+  std::byte* memory;
+  int stages, stage_bytes;
+  Barriers& barriers;
+
+  __device__ std::byte* weights(int stage) const { return memory + stage * stage_bytes; }
+  /// They lie last, since a step may read past a tile's end.
+  __device__ WarpSums& sums(int stage) const {
+    return reinterpret_cast<WarpSums*>(weights(stages))[stage];
+  }
+};
+
+/// For the warp that loads the tiles from `first` to `end`, and writes their outputs.
+__device__ void serve_tiles(const Batch& batch, const Ring& ring, int first, int end) {
+  const int lane = threadIdx.x % kWarp;
+  Barriers& barriers = ring.barriers;
+  const Batch::Member* loading = batch.members;
+  int parity = 0;
+  const auto load = [&](int tile, int stage, bool early) {
+    while (tile >= loading->end_tile) ++loading;
+    const std::byte* from =
+        loading->weights + std::int64_t{loading->first_output(tile)} * loading->pitch;
+    std::byte* to = ring.weights(stage);
+    int bytes = loading->lines * loading->pitch;
+    // A flood of loads would hold up those of the kernels that this one waits for.
+    while (early && bytes > 0 && !barriers.started.has_ended(0)) {
+      const int part = min(bytes, batch.window);
+      barriers.paced.arrive_and_promise(part);
+      load_bytes(to, from, part, barriers.paced);
+      barriers.paced.wait(parity);
+      parity ^= 1, to += part, from += part, bytes -= part;
+    }
+    barriers.full[stage].arrive_and_promise(bytes);
+    if (bytes > 0) load_bytes(to, from, bytes, barriers.full[stage]);
+  };
+  if (lane == 0) {
+#pragma unroll 1
+    for (int stage = 0; stage < min(ring.stages, end - first); ++stage)
+      load(first + stage, stage, true);
+  }
+  __syncwarp();
+
+  const Batch::Member* member = batch.members;
+  Cursor cursor;
+#pragma unroll 1
+  for (int tile = first; tile < end; ++tile, cursor.advance(ring.stages)) {
+    while (tile >= member->end_tile) ++member;
+    const Output output = member->output;
+    const int column = member->first_output(tile) + lane;
+    const bool writes = lane < member->lines && column < output.rows.width;
+    barriers.done[cursor.stage].wait(cursor.parity);
+    float sum[1] = {};
+#pragma unroll
+    for (int warp = 0; warp < kWarps; warp += 2)
+      sum[0] += ring.sums(cursor.stage)[warp + lane / kBlockSide][lane % kBlockSide];
+    sum[0] += __shfl_xor_sync(kAllLanes, sum[0], kBlockSide);
+    __syncwarp();
+    if (lane == 0 && tile + ring.stages < end) load(tile + ring.stages, cursor.stage, false);
+    if (writes && output.accumulate) {
+      atomicAdd(at<float>(output.rows, 0, column), sum[0]);  // Its only addition, so runs repeat.
+    } else if (writes) {
+      activate_all(output.activation, sum);
+      put(output.rows, 0, column, sum[0]);
+    }
+    __syncwarp();
+  }
+}
+
+/// For each of the other warps: its sums of a member's tiles. Lane 4g + c has the lines g and g
+/// + 8.
+template <class Step>
+__device__ void multiply_tiles(const Batch::Member& member, const Ring& ring, int tiles,
+                               Cursor& cursor) {
+  const int warp = threadIdx.x / kWarp;
+  const int lane = threadIdx.x % kWarp;
+  const RowLayout layout{member.pitch, member.scales, member.lines};
+  const Magnitudes book = member.book;
+  const auto first_input = [&](int n) { return (n * kWarps + warp) * kStepInputs; };
+  const int inputs = member.inputs;
+  uint4 runs[kSteps];
+  for (int n = 0; n < kSteps; ++n)
+    runs[n] = Step::load_run(member.in + first_input(n), member.inputs - first_input(n));
+  const Step steps[kSteps] = {Step(runs[0]), Step(runs[1]), Step(runs[2]), Step(runs[3])};
+  // A step past the row's end multiplies the first weights with zeros.
+  const int start = first_input(0) < member.inputs ? first_input(0) : 0;
+  const typename Step::Place place(layout, start);
+
+#pragma unroll 1
+  for (int tile = 0; tile < tiles; ++tile, cursor.advance(ring.stages)) {
+    const unsigned weights = shared_address(ring.weights(cursor.stage));
+    ring.barriers.full[cursor.stage].wait(cursor.parity);
+    Pair sums{};
+#pragma unroll
+    for (int n = 0; n < kSteps; ++n) {
+      // Steps go in pairs, whose instructions overlap.
+      if (n % 2 == 0 && n > 0 && first_input(n) >= inputs) break;
+      const int input = first_input(n) < inputs ? n * kWarps * kStepInputs : 0;
+      steps[n].multiply(sums, book, place, weights, input, inputs - start);
+    }
+    const bool lower = lane % 2 == 1;
+    float sum =
+        (lower ? sums[1] : sums[0]) + __shfl_xor_sync(kAllLanes, lower ? sums[0] : sums[1], 1);
+    sum += __shfl_xor_sync(kAllLanes, sum, 2);
+    if (lane % 4 < 2) ring.sums(cursor.stage)[warp][lane / 4 + lane % 2 * 8] = sum;
+    __syncwarp();
+    if (lane == 0) ring.barriers.done[cursor.stage].arrive();
+  }
+}
+
+/// The registers leave room for the kernel with a row per input beside it.
+__global__ void __maxnreg__(80) row_by_output_kernel(const __grid_constant__ Batch batch) {
+  __shared__ Barriers barriers;
+
+  if (batch.release_early) release_next();
+  if (threadIdx.x < kMostStages) {
+    barriers.full[threadIdx.x].init(1);
+    barriers.done[threadIdx.x].init(kWarps);
+    if (threadIdx.x == 0) barriers.paced.init(1), barriers.started.init(1);
+    Barrier::publish();
+  }
+  const Ring ring{&dynamic_shared<std::byte>(), batch.stages, batch.stage_bytes, barriers};
+  const int first = blockIdx.x * batch.tiles / gridDim.x;
+  const int end = (blockIdx.x + 1) * batch.tiles / gridDim.x;
+  __syncthreads();
+  if (threadIdx.x >= kWarps * kWarp) {
+    release_next();  // That takes every thread of the block, so the others decide.
+    return serve_tiles(batch, ring, first, end);
+  }
+
+  const Batch::Member* member = batch.members;
+  while (first >= member->end_tile) ++member;
+  await_previous();
+  if (threadIdx.x == 0) barriers.started.arrive();
+  release_next();
+  Cursor cursor;
+#pragma unroll 1
+  for (int tile = first; tile < end; tile = member->end_tile, ++member) {
+    const int tiles = min(end, member->end_tile) - tile;
+    if (member->bits == 4) {
+      multiply_tiles<NibbleStep>(*member, ring, tiles, cursor);
+    } else if (member->bits == 8) {
+      multiply_tiles<ByteStep>(*member, ring, tiles, cursor);
+    } else {
+      multiply_tiles<HalfStep>(*member, ring, tiles, cursor);
+    }
+  }
+}
+
+}  // namespace
+
+void row_products_by_output(const PackedTarget& target, std::span<const ProductArgs> products) {
+  constexpr int kMostTileBytes = 38 << 10;
+  constexpr int kRingBytes = 150 << 10;  // The rest is for the kernels before and after.
+  constexpr int kOverHalf = 114 << 10;   // Of a multiprocessor's shared memory.
+  Batch batch{};
+  for (std::size_t n = 0; n < products.size(); ++n) {
+    const ProductArgs& product = products[n];
+    const auto& [rows, format] = product.matrix;
+    const int pitch = format.bits > 0 ? format.pitch : rows.stride * 2;
+    int lines = kBlockSide;
+    while (lines * pitch > kMostTileBytes) lines /= 2;
+    const int first_tile = batch.tiles;
+    batch.tiles += ceil_div(product.out.width, lines);
+    batch.stage_bytes = std::max(batch.stage_bytes, lines * pitch);
+    batch.members[n] = {static_cast<const std::byte*>(rows.data),
+                        static_cast<const __half*>(product.in.data),
+                        {product.out, product.activation, product.accumulate},
+                        book_of(format),
+                        format.bits,
+                        rows.stride,
+                        pitch,
+                        format.scales,
+                        lines,
+                        first_tile,
+                        batch.tiles};
+  }
+  const int block_tiles = ceil_div(batch.tiles, target.processors);
+  const int stage_bytes = batch.stage_bytes + static_cast<int>(sizeof(WarpSums));
+  batch.stages = std::min({block_tiles, kMostStages, kRingBytes / stage_bytes});
+  // Bytes wait for memory, and gain from every early load. Nibbles wait for their look-ups.
+  const ProductArgs& leader = products.front();
+  batch.release_early = leader.matrix.format.bits == 8;
+  batch.window = batch.release_early ? kMostTileBytes : kMostTileBytes / 2;
+  // Small blocks crowd onto the first multiprocessors to fall idle. Keeping them apart also keeps
+  // the next kernel from loading early, which only long rows miss.
+  const int least = leader.in.stride <= kMostRowInputs / 2 ? kOverHalf : 0;
+  launch(target.queue, row_by_output_kernel,
+         {.grid = dim3(ceil_div(batch.tiles, block_tiles)),
+          .threads = dim3((kWarps + 1) * kWarp),
+          .shared = std::max(batch.stages * stage_bytes, least)},
+         batch);
+}
+
+}  // namespace godwit::cuda::hopper

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "backend/cuda/kernels/hopper/instructions.cuh"
+#include "backend/cuda/kernels/mma.cuh"
+#include "backend/cuda/kernels/packed.cuh"
+#include "backend/cuda/kernels/packed.hpp"
+
+// What the products with packed matrices share. The weights are the tensor cores' tall operand, so
+// rows come in tiles of 8. Lane 4g + c holds row g of a tile, and ends with the sums of its rows 2c
+// and 2c + 1.
+
+namespace godwit::cuda {
+
+constexpr int kTileRows = 8;
+
+/// Kernels of up to this many tiles of rows keep to the instructions of sm_75.
+constexpr int kPortableTiles = 2;
+
+template <bool kPortable>
+__device__ inline void multiply_tile(Quad& sums, const HalfBlock& weights, uint2 inputs) {
+  if constexpr (kPortable) {
+    const auto half = [&](unsigned upper, unsigned lower, unsigned right) {
+      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+          "{%0, %1, %2, %3};"
+          : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+          : "r"(upper), "r"(lower), "r"(right));
+    };
+    half(weights.x, weights.y, inputs.x);
+    half(weights.z, weights.w, inputs.y);
+  } else {
+    multiply_add(sums, weights, inputs);
+  }
+}
+
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// Starts to copy a multiple of 16 bytes of weights, which the L2 cache need not keep.
+__device__ inline void load_bytes(void* to, const void* from, int bytes, hopper::Barrier& full) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
+      "l"(from), "r"(bytes), "r"(full.address()),
+      "l"(static_cast<std::uint64_t>(hopper::Eviction::First))
+      : "memory");
+}
+
+template <class T>
+__device__ inline T load_shared(unsigned address) {
+  return *static_cast<const T*>(__cvta_shared_to_generic(address));
+}
+
+/// As finish_output(), without waiting for a load. An element gets one addition, so runs repeat.
+__device__ inline void send_output(const ProductArgs& product, int row, int column, float sum) {
+  if (!product.accumulate || product.out.half) return finish_output(product, row, column, sum);
+  if (column < product.out.width) atomicAdd(at<float>(product.out, row, column), sum);
+}
+
+}  // namespace godwit::cuda
