@@ -2,8 +2,7 @@
 
     python3 bench/cuda.py build/godwit
 
-The rival's figures and the floors are those of an H100 80GB. Measurements are kept in a JSON file
-as they come, and a run takes only those that the file lacks.
+The rival's figures and the floors are those of an H100 80GB.
 """
 
 import argparse
@@ -54,10 +53,10 @@ MODELS = (
 
 
 class Bench:
-    def __init__(self, binary: Path, store: Path) -> None:
+    def __init__(self, binary: Path, store: Path | None) -> None:
         self.binary = binary
         self.store = store
-        self.speeds: Speeds = json.loads(store.read_text()) if store.exists() else {}
+        self.speeds: Speeds = json.loads(store.read_text()) if store and store.exists() else {}
 
     def __call__(self, shape: str, flags: str, cells: tuple[str, ...] = CELLS) -> list[float]:
         flags = f"--shape {shape} {flags}"
@@ -66,7 +65,8 @@ class Bench:
             output = subprocess.check_output([self.binary, *line.split(), *flags.split()])
             report = json.loads(output)["cells"]
             self.speeds[flags] = {cell["cell"]: cell["tokens_per_second"] for cell in report}
-            self.store.write_text(json.dumps(self.speeds, indent=1) + "\n")
+            if self.store:
+                self.store.write_text(json.dumps(self.speeds, indent=1) + "\n")
         return [self.speeds[flags][cell] for cell in cells]
 
 
@@ -108,7 +108,7 @@ def plot(speeds: dict[Model, list[float]]) -> str:
         for row, (cell, speed, rival) in enumerate(zip(CELLS, measured, model.rival, strict=True)):
             scale, y = full / model.floor(cell), top + row * line
             bar(x, y, speed * scale, ours, figure(speed))
-            bar(x, y + 13, rival * scale, theirs, figure(rival))
+            bar(x, y + 13, rival * scale, theirs, f"{rival:,}")
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {bottom + 28}" '
         f'font-family="sans-serif" font-size="11" fill="{ink}">'
@@ -119,10 +119,11 @@ def plot(speeds: dict[Model, list[float]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("binary", type=Path)
-    parser.add_argument("--speeds", type=Path, default=ROOT / "build/cuda-speeds.json")
+    parser.add_argument(
+        "--speeds", type=Path, help="a JSON file to keep results in and resume from"
+    )
     parser.add_argument("--plot", type=Path, default=ROOT / "docs/cuda-speed.svg")
     arguments = parser.parse_args()
-    arguments.speeds.parent.mkdir(parents=True, exist_ok=True)
     bench = Bench(arguments.binary.resolve(), arguments.speeds)
 
     half = "--state-precision fp16"
@@ -135,7 +136,7 @@ def main() -> None:
         for cell, speed, other, rival in zip(CELLS, measured, exact, model.rival, strict=True):
             gains.append(speed / rival)
             gain, share = f"{speed / rival:.2f}×", f"{speed / model.floor(cell):.0%}"
-            rows.append([cell, f"**{figure(speed)}**", figure(other), figure(rival), gain, share])
+            rows.append([cell, f"**{figure(speed)}**", figure(other), f"{rival:,}", gain, share])
         names = ["fp16 state", "fp32 state", "Albatross", "Gain", "Share of the floor"]
         print_table([model.shape.upper(), *names], rows)
     print(f"Gains: {min(gains):.2f}× at least, {geometric_mean(gains):.2f}× as a geometric mean\n")

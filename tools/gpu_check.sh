@@ -59,7 +59,7 @@ sanitize() {
 }
 
 bench() {
-  python3 bench/cuda.py "$bundle/godwit" --speeds "$bundle/speeds.json"
+  python3 bench/cuda.py "$bundle/godwit" --plot "$bundle/plot.svg"
 }
 
 quantised() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backend/cuda/kernels/hopper/boxes.hpp"
 #include "backend/cuda/kernels/hopper/hopper.hpp"
 
 // Which kernel and which tiles a batch of products gets. The thresholds were measured on an H100.
@@ -35,36 +36,64 @@ int choose_large(const ProductBatch& work, int processors) {
   return std::ranges::min({256, 192, 128}, {}, cost);
 }
 
-Tiling choose_tiling(const ProductBatch& work, int processors) {
+Tiling choose_tiling(const ProductSite& site, const ProductBatch& work) {
+  const int processors = site.context.processors();
+  const bool few = work.rows <= 32;
   Tiling tiling{.outputs = 64,
-                .rows = std::clamp<int>(std::bit_ceil<unsigned>(work.rows), 8, 128),
-                .splits = 1};
-  if (work.rows >= 128 && count_tiles(work, 64, 128) > processors) tiling.outputs = 128;
-  if (work.rows >= 128 && count_tiles(work, 64, 64) <= processors) tiling.rows = 64;
+                .rows = static_cast<int>(std::clamp(std::bit_ceil<unsigned>(work.rows), 8U, 128U))};
+  if (tiling.rows == 128 && count_tiles(work, 64, 128) > processors) tiling.outputs = 128;
+  if (tiling.rows == 128 && site.width <= 1024 && count_tiles(work, 64, 64) <= processors)
+    tiling.rows = 64;
+
   const int tiles = count_tiles(work, tiling.outputs, tiling.rows);
-  while (tiling.splits < 4 && tiles * tiling.splits * 2 <= processors &&
-         most_inputs(work) >= 1024 * tiling.splits)
-    tiling.splits *= 2;
-  tiling.bytes = (work.rows >= 128 && tiles * tiling.splits <= processors ? 220 : 110) << 10;
-  const int box_bytes = (tiling.outputs + tiling.rows) * 128;
-  tiling.depth = std::clamp(tiling.bytes / box_bytes / 3, 1, 4);
-  const auto is_ragged = [](const ProductArgs& product) { return product.in.width % 64 != 0; };
+  const int most_blocks = few ? processors * 8 / 5 : processors;
+  tiling.splits = std::clamp(std::min(most_blocks / tiles, most_inputs(work) / 512), 1, 4);
+  // Clusters of four whole multiprocessors leave some idle, and then take two waves.
+  if (tiling.rows == 128 && tiling.splits == 4 && tiles * 4 > processors * 7 / 8) tiling.splits = 3;
+  const int blocks = tiles * tiling.splits;
+  const bool alone = blocks <= processors * (tiling.splits == 4 ? 7 : 8) / 8;
+  tiling.bytes = (alone ? 220 : 110) << 10;
+
+  const int boxes = tiling.bytes / ((tiling.outputs + tiling.rows) * hopper::kLineBytes);
+  const auto is_ragged = [](const ProductArgs& product) {
+    return product.in.width % hopper::kLineHalves != 0;
+  };
+  tiling.depth = boxes >= 8 && tiling.rows <= 64 ? 4 : boxes >= 6 ? 2 : 1;
   if (std::ranges::any_of(work.products, is_ragged)) tiling.depth = 1;
-  int flight = 3 << 20;
-  const int blocks = std::min(tiles * tiling.splits, 2 * processors);
-  tiling.window = ceil_div(flight, blocks * tiling.depth * tiling.outputs * 128);
+
+  // About what the memory delivers in the time that one load takes.
+  const int flight = (few ? 2 : 5) << 20;
+  tiling.window = ceil_div(flight, std::min(blocks, 2 * processors) * tiling.depth *
+                                       tiling.outputs * hopper::kLineBytes);
   return tiling;
+}
+
+int choose_gather_splits(const ProductSite& site, const ProductArgs& product) {
+  const int processors = site.context.processors();
+  const int tiles = ceil_div(product.out.width, 64);
+  // With the values of many rows, a multiprocessor has room for one block.
+  return site.rows > 2 ? std::clamp(processors / tiles, 1, 3)
+                       : std::clamp(processors * 8 / 5 / tiles, 1, 4);
+}
+
+/// How far ahead to send for weights. A narrow model's lie in the L2 cache until they are wanted,
+/// and a wide one's keep the memory busy while a norm runs. Those between fit in shared memory,
+/// where their own kernels load them early.
+int choose_lead(const ProductSite& site, const ProductArgs& product) {
+  if (site.width <= 1024) return (site.rows <= 64 ? 10 : 4) << 20;
+  if (site.width < 4096 || site.rows > 4) return 0;
+  return (product.accumulate ? 16 : 6) << 20;
 }
 
 void launch_batch(const ProductSite& site, const ProductBatch& work,
                   const hopper::Foresight& next) {
   const int processors = site.context.processors();
-  int large = choose_large(work, processors);
+  const int large = choose_large(work, processors);
   const auto is_aligned = [](const ProductArgs& product) { return product.out.width % 8 == 0; };
   if (large > 0 && std::ranges::all_of(work.products, is_aligned)) {
     hopper::large_products(site.queue, work, large, processors);
   } else {
-    hopper::tiled_products(site.queue, work, choose_tiling(work, processors), next);
+    hopper::tiled_products(site.queue, work, choose_tiling(site, work), next);
   }
 }
 
@@ -86,11 +115,10 @@ void hopper_products(const ProductSite& site, std::span<const ProductArgs> produ
     const bool gather = by_input && hopper_gathers(site.rows, first.in.width, first.out.width);
     const auto batch =
         products.first(gather ? 1 : std::min<std::size_t>(products.size(), hopper::kMostProducts));
-    int lead = 6 << 20;
-    const hopper::Foresight next = site.lookahead.pass(batch, lead);
+    const hopper::Foresight next = site.lookahead.pass(batch, choose_lead(site, first));
     if (gather) {
-      int splits = first.out.width > 2048 ? 2 : 4;
-      hopper::gathered_product(site.queue, site.live_rows, first, splits, next);
+      hopper::gathered_product(site.queue, site.rows, site.live_rows, first,
+                               choose_gather_splits(site, first), next);
     } else {
       launch_batch(site, {batch, site.rows, by_input}, next);
     }

@@ -14,6 +14,7 @@ struct ProductSite {
   void* blas_workspace;
   int rows;                       ///< The most that a step of the class has.
   const std::int32_t* live_rows;  ///< On the device: those that this step has.
+  int width;                      ///< The model's.
   Lookahead& lookahead;
 };
 

@@ -161,8 +161,8 @@ class Recorder : Bindings {
       (is_packed(spec.encoding) ? packed : plain)
           .push_back({rows(op.in), matrix(op.matrix), rows(op.out), op.activation, op.accumulate});
     }
-    const ProductSite site{context,      queue_,           blas_workspace,
-                           count(first), live_rows(first), lookahead_};
+    const ProductSite site{context,          queue_,  blas_workspace, count(first),
+                           live_rows(first), width(), lookahead_};
     packed_products(site, unpacking, packed, by_output);
     plain_products(site, by_output, false);
     plain_products(site, by_input, true);
@@ -172,6 +172,13 @@ class Recorder : Bindings {
     const auto found = std::ranges::find(program.buffers, name, &BufferSpec::name);
     return found == program.buffers.end() ? Rows{}
                                           : buffers[found - program.buffers.begin()]->rows();
+  }
+  /// The shorter side of the largest matrix.
+  [[nodiscard]] int width() const {
+    const WeightSpec& largest = *std::ranges::max_element(
+        program.weights, {},
+        [](const WeightSpec& spec) { return std::int64_t{spec.rows} * spec.columns; });
+    return std::min(largest.rows, largest.columns);
   }
   [[nodiscard]] int prompt_runs() const { return std::min(info_.prompt_rows / 2, slot_count); }
   [[nodiscard]] int runs() const {

@@ -65,8 +65,13 @@ struct GroupTeam {
 };
 
 __global__ void normalize_kernel(Rows in, NormVectors norm, int group, Rows out) {
-  await_inputs();
+  release_next();
   const GroupTeam team{group};
+  if (blockIdx.x == 0 && blockIdx.y == 0 && threadIdx.x + threadIdx.y == 0) {
+    for (const float* vector : {norm.weight, norm.bias})
+      prefetch(vector, in.stride * sizeof(float));
+  }
+  await_previous();
   if (team.first >= in.width) return;
   const auto x = [&](int i) { return get(in, blockIdx.x, i); };
   const float mean = team.sum(x) / group;

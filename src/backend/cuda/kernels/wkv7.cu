@@ -54,7 +54,7 @@ template <class In, class State>
 void launch_decode(Queue queue, StepView step, int rows, const Wkv7Args& args) {
   const dim3 grid(args.out.width / kHead, rows);
   // Many threads finish a head soonest, and few keep the most heads in flight.
-  bool many = grid.x * grid.y > 512;
+  bool many = grid.x * grid.y > 384;
   launch(queue, many ? decode_kernel<In, State, 64> : decode_kernel<In, State, 256>,
          {.grid = grid, .threads = many ? 64U : 256U}, step, args);
 }

@@ -30,7 +30,9 @@ CUtensorMap make_map(const void* data, int bytes, int pitch, cuuint32_t rank,
   const std::array box{static_cast<cuuint32_t>(shape.bytes / bytes),
                        static_cast<cuuint32_t>(shape.lines), static_cast<cuuint32_t>(depth)};
   const std::array steps{1U, 1U, 1U};
-  auto promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
+  // Boxes of bytes are narrow, and the next stage wants what lies beside them.
+  const auto promotion =
+      bytes == 1 ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
   CUtensorMap map{};
   const bool made = encode != nullptr &&
                     encode(&map, type, rank, const_cast<void*>(data), wide_sizes.data(),

@@ -15,7 +15,7 @@ constexpr int kColumns = HalfTile::kBlocks * kBlockSide;
 constexpr int kPiece = HalfTile::kPiece;
 constexpr int kPieces = 2;  // Of each row, that a lane looks at.
 constexpr int kStretch = kWarp * kPieces * kPiece;
-constexpr int kStages = 2;
+constexpr int kStages = 4;
 
 struct WarpMemory {
   union {
@@ -24,6 +24,9 @@ struct WarpMemory {
   };
   std::uint16_t list[kStretch];
 };
+
+/// A row's part of a stretch. Read from the L1 cache, it would queue behind the loads of weights.
+using Values = std::uint16_t[kStretch + kPiece];
 
 /// A bit for each half that is not zero.
 __device__ unsigned nonzero(uint4 halves) {
@@ -35,7 +38,8 @@ __device__ unsigned nonzero(uint4 halves) {
 }
 
 /// For a warp. Gives the length of the list.
-__device__ int list_inputs(const Rows& in, int rows, int first, int limit, std::uint16_t* list) {
+__device__ int list_inputs(const Rows& in, int rows, int first, int limit, std::uint16_t* list,
+                           Values* values) {
   const int lane = threadIdx.x % kWarp;
   const auto offset_of = [lane](int n) { return (n * kWarp + lane) * kPiece; };
   uint4 x[kPieces][kGatheredRows] = {};
@@ -49,8 +53,12 @@ __device__ int list_inputs(const Rows& in, int rows, int first, int limit, std::
 #pragma unroll
   for (int n = 0; n < kPieces; ++n) {
     uint4 any{};
-    for (const uint4& row : x[n])
-      any = {any.x | row.x, any.y | row.y, any.z | row.z, any.w | row.w};
+#pragma unroll
+    for (int row = 0; row < kGatheredRows; ++row) {
+      const uint4 own = x[n][row];
+      any = {any.x | own.x, any.y | own.y, any.z | own.z, any.w | own.w};
+      if (row < rows) *reinterpret_cast<uint4*>(values[row] + offset_of(n)) = own;
+    }
     active |= nonzero(any) << n * kPiece;
   }
 
@@ -70,7 +78,7 @@ __device__ int list_inputs(const Rows& in, int rows, int first, int limit, std::
 }
 
 /// For a warp: adds the products of the `count` listed inputs, which count from `first`.
-__device__ void multiply_listed(Quad (&sums)[HalfTile::kBlocks], const Rows& in, int rows,
+__device__ void multiply_listed(Quad (&sums)[HalfTile::kBlocks], const Values* values, int rows,
                                 const Rows& matrix, int first, int count, WarpMemory& memory) {
   const int lane = threadIdx.x % kWarp;
   const int piece = lane % (kColumns / kPiece) * kPiece;
@@ -88,20 +96,12 @@ __device__ void multiply_listed(Quad (&sums)[HalfTile::kBlocks], const Rows& in,
     }
     __pipeline_commit();
   };
-  const auto* values = at<std::uint16_t>(in, lane / 4, first);
   const auto value = [&](int entry) -> unsigned {
-    return lane / 4 < rows && entry < count ? values[memory.list[entry]] : 0;
+    return lane / 4 < rows && entry < count ? values[lane / 4][memory.list[entry]] : 0;
   };
 
 #pragma unroll 1
   for (int n = 0; n < kStages; ++n) request(n);
-  // A multiprocessor can have only so many loads in flight, but any number of these.
-  for (int entry = kStages * kBlockSide + lane; entry < count; entry += kWarp) {
-    const __half* line = at<__half>(matrix, first + memory.list[entry], blockIdx.y * kColumns);
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(line));
-    if (blockIdx.y * kColumns + 32 < matrix.stride)
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(line + 32));
-  }
 #pragma unroll 1
   for (int n = 0; n * kBlockSide < count; ++n) {
     const int entry = n * kBlockSide + lane % 4 * 2;
@@ -117,7 +117,7 @@ __device__ void multiply_listed(Quad (&sums)[HalfTile::kBlocks], const Rows& in,
   }
 }
 
-__global__ void __launch_bounds__(kWarps* kWarp, 3)
+__global__ void __launch_bounds__(kWarps* kWarp, 2)
     gathered_kernel(const std::int32_t* live_rows, Rows in, Rows matrix, const Output output,
                     const __grid_constant__ Foresight next) {
   auto& memories = dynamic_shared<WarpMemory[kWarps]>();
@@ -125,6 +125,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, 3)
 
   release_next();
   const int rows = *live_rows;
+  Values* values = reinterpret_cast<Values*>(&memories + 1) + threadIdx.x / kWarp * rows;
   const int pieces = in.stride / kPiece;
   const int parts = gridDim.x * kWarps;
   const int part = blockIdx.x * kWarps + threadIdx.x / kWarp;
@@ -133,8 +134,8 @@ __global__ void __launch_bounds__(kWarps* kWarp, 3)
 
   Quad sums[HalfTile::kBlocks] = {};
   for (int first = pieces * part / parts * kPiece; first < end; first += kStretch) {
-    const int count = list_inputs(in, rows, first, end, memory.list);
-    multiply_listed(sums, in, rows, matrix, first, count, memory);
+    const int count = list_inputs(in, rows, first, end, memory.list, values);
+    multiply_listed(sums, values, rows, matrix, first, count, memory);
   }
   if (threadIdx.x < kWarp) prefetch_share(next);
 
@@ -154,12 +155,12 @@ __global__ void __launch_bounds__(kWarps* kWarp, 3)
 
 }  // namespace
 
-void gathered_product(Queue queue, const std::int32_t* live_rows, const ProductArgs& product,
-                      int splits, const Foresight& next) {
+void gathered_product(Queue queue, int rows, const std::int32_t* live_rows,
+                      const ProductArgs& product, int splits, const Foresight& next) {
   launch(queue, gathered_kernel,
          {.grid = dim3(splits, ceil_div(product.out.width, kColumns)),
           .threads = kWarps * kWarp,
-          .shared = kWarps * sizeof(WarpMemory),
+          .shared = kWarps * static_cast<int>(sizeof(WarpMemory) + rows * sizeof(Values)),
           .cluster = splits},
          live_rows, product.in, product.matrix.rows,
          Output{product.out, product.activation, product.accumulate}, next);

@@ -53,7 +53,7 @@ void large_products(Queue queue, const ProductBatch& work, int tile_outputs, int
 inline constexpr int kGatheredRows = 8;
 
 /// A product with a row of the matrix per input, reading only those that some live row needs.
-void gathered_product(Queue queue, const std::int32_t* live_rows, const ProductArgs& product,
-                      int splits, const Foresight& next);
+void gathered_product(Queue queue, int rows, const std::int32_t* live_rows,
+                      const ProductArgs& product, int splits, const Foresight& next);
 
 }  // namespace godwit::cuda::hopper

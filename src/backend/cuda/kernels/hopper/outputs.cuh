@@ -22,18 +22,6 @@ struct Output {
 template <int kColumns>
 using SumLine = float[kColumns + 4];
 
-/// A barrier for the cluster that orders nothing but shared memory, which is far quicker.
-__device__ inline void sync_cluster_memory() {
-#if CUDART_VERSION >= 12080
-  asm volatile(
-      "fence.release.sync_restrict::shared::cta.cluster; barrier.cluster.arrive.relaxed; "
-      "barrier.cluster.wait; fence.acquire.sync_restrict::shared::cluster.cluster;" ::
-          : "memory");
-#else
-  cooperative_groups::this_cluster().sync();
-#endif
-}
-
 /// For a warp of every block, once its own loads have all set out.
 __device__ inline void prefetch_share(const Foresight& next) {
   const unsigned lane = threadIdx.x % kWarp;
@@ -91,7 +79,7 @@ __device__ void write_outputs(const Output& output, const SumLine<kColumns>* sum
       write_quad(output, first_row + row, first_column + column, load<4>(&sums[row][column]));
     return;
   }
-  sync_cluster_memory();
+  cluster.sync();
 #pragma unroll 1
   for (int row = threadIdx.x / kQuads * splits + cluster.block_rank(); row < end;
        row += kAtOnce * stride) {
