@@ -20,6 +20,11 @@ include(Cuda)
 include(WebGpu)
 include(Layers)
 
+if(EMSCRIPTEN)
+  add_subdirectory(src/browser)
+  return()
+endif()
+
 # In dependency order: a layer may use only those above it.
 add_subdirectory(src/base)
 add_subdirectory(src/formats)

@@ -66,7 +66,7 @@ void decode_packed(const Packing& packing, const std::byte* row, std::span<float
     const float offset = packing.offsets ? read(sections.offsets, sections.offset_factors) : 0;
     std::uint64_t codes = 0;
     std::memcpy(&codes, row + first / kRun * packing.bits, packing.bits);
-    for (std::int64_t i = first; i < std::min(first + kRun, std::ssize(out));
+    for (std::int64_t i = first; i < std::min<std::int64_t>(first + kRun, std::ssize(out));
          ++i, codes >>= packing.bits) {
       const int code = static_cast<int>(codes & ((1U << packing.bits) - 1));
       out[i] = scale * static_cast<float>(packing.book != nullptr ? (*packing.book)[code]
@@ -81,7 +81,7 @@ void decode_packed(const Packing& packing, const std::byte* row, std::span<float
 std::string_view name_of(Encoding encoding) { return kEntries[static_cast<int>(encoding)].name; }
 
 std::optional<Encoding> encoding_named(std::string_view name) {
-  const auto* const found = std::ranges::find(kEntries, name, &Entry::name);
+  const auto found = std::ranges::find(kEntries, name, &Entry::name);
   if (found == kEntries.end()) return std::nullopt;
   return static_cast<Encoding>(found - kEntries.begin());
 }

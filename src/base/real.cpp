@@ -2,14 +2,21 @@
 
 #include <charconv>
 #include <cmath>
+#include <sstream>
 
 namespace godwit {
 
 std::optional<double> parse_real(std::string_view text) {
   double value = 0;
+#ifdef __cpp_lib_to_chars
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(value))
-    return std::nullopt;
+  const bool whole = error == std::errc{} && end == text.data() + text.size();
+#else  // libc++ reads only integers that way.
+  std::istringstream stream{std::string(text)};
+  stream.imbue(std::locale::classic());
+  const bool whole = stream >> std::noskipws >> value && stream.eof();
+#endif
+  if (!whole || !std::isfinite(value)) return std::nullopt;
   return value;
 }
 

@@ -59,7 +59,7 @@ static_assert(kNames.size() == static_cast<std::size_t>(HookPoint::PostHead) + 1
 std::string_view name_of(HookPoint point) { return kNames[static_cast<int>(point)]; }
 
 std::optional<HookPoint> hook_point_named(std::string_view name) {
-  const auto* const found = std::ranges::find(kNames, name);
+  const auto found = std::ranges::find(kNames, name);
   if (found == kNames.end()) return std::nullopt;
   return static_cast<HookPoint>(found - kNames.begin());
 }

@@ -1,0 +1,120 @@
+#include "browser/reader.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/error.hpp"
+
+namespace godwit::browser {
+namespace {
+
+constexpr int kSlot = 0;
+constexpr int kSpareSlot = 1;
+
+}  // namespace
+
+Reader::Reader(LanguageModel language, int chunk_size)
+    : language_(std::move(language)),
+      runtime_(language_.model, {.slots = 1, .chunk_size = chunk_size, .spare_slots = 1}) {}
+
+void Reader::append(std::span<const TokenId> tokens) {
+  for (const TokenId token : tokens) check_token(runtime_.program(), token);
+  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+}
+
+void Reader::rewind() {
+  start_ ? runtime_.load(kSlot, start_->values()) : runtime_.init(kSlot);
+  logits_ = start_ ? start_->data().logits : nullptr;
+  tokens_.clear();
+  read_ = keep_at_ = 0;
+}
+
+void Reader::reset(std::optional<ModelState> start) {
+  start_ = std::move(start);
+  kept_.clear();
+  rewind();
+}
+
+std::size_t Reader::restart(const Tokens& tokens, std::size_t shared) {
+  rewind();
+  append(tokens);
+  keep_at_ = shared;
+  if (!kept_.empty() && kept_.size() < tokens.size() &&
+      std::equal(kept_.begin(), kept_.end(), tokens.begin())) {
+    runtime_.copy(kSpareSlot, kSlot);
+    read_ = kept_.size();
+  }
+  return read_;
+}
+
+int Reader::next_length() const {
+  const std::size_t end = keep_at_ > read_ ? keep_at_ : tokens_.size();
+  return static_cast<int>(std::min<std::size_t>(end - read_, runtime_.capacity().chunk_size));
+}
+
+JobOutput Reader::run(int length, int outputs, const Readout& readout) {
+  const Run part{kSlot, std::span(tokens_).subspan(read_, length), outputs};
+  const JobPool::Lease job = runtime_.begin({&part, length > 0 ? 1U : 0U});
+  job->finish(readout);
+  JobOutput output = job->back();
+  if (length == 0) return output;
+  read_ += length;
+  logits_ = nullptr;
+  if (read_ == keep_at_) {
+    runtime_.copy(kSlot, kSpareSlot);
+    kept_ = tokens_;
+    kept_.resize(read_);
+  }
+  return output;
+}
+
+std::optional<TokenId> Reader::step(TokenSampler& sampler) {
+  const int length = next_length();
+  if (read_ + length < tokens_.size()) {
+    run(length, 0, {});
+    return std::nullopt;
+  }
+  Readout readout;
+  sampler.add_draw(readout, 0, kSlot);
+  if (length == 0) readout.supplied = {logits_};
+  const JobOutput output = run(length, std::min(length, 1), readout);
+  if (output.tokens[0] == kNoToken) fail_on_overflow();
+  sampler.accept(output.tokens[0], output.shares[0]);
+  return output.tokens[0];
+}
+
+std::vector<float> Reader::read_all(std::size_t rows) {
+  const std::size_t first = tokens_.size() - rows;
+  std::vector<float> logits;
+  while (has_unread()) {
+    const int length = next_length();
+    const std::size_t end = read_ + length;
+    Readout readout;
+    readout.score_rows.resize(end - std::clamp(first, read_, end));
+    std::iota(readout.score_rows.begin(), readout.score_rows.end(), 0);
+    if (!readout.score_rows.empty()) readout.scores = Scores::Logits;
+    const JobOutput output = run(length, static_cast<int>(readout.score_rows.size()), readout);
+    logits.insert(logits.end(), output.scores.begin(), output.scores.end());
+  }
+  if (!std::ranges::all_of(logits, [](float logit) { return logit < INFINITY; }))
+    fail_on_overflow();
+  logits_ = std::make_shared<const std::vector<float>>(
+      logits.end() - runtime_.program().vocabulary_size(), logits.end());
+  return logits;
+}
+
+std::vector<float> Reader::feed(std::span<const TokenId> tokens, bool every_row) {
+  if (tokens.empty())
+    fail(ErrorCode::InvalidArgument, "there is nothing to feed. Give at least one token.");
+  append(tokens);
+  return read_all(every_row ? tokens.size() : 1);
+}
+
+ModelState Reader::state() {
+  if (has_unread()) read_all(1);
+  return ModelState(std::make_shared<const ModelState::Data>(
+      ModelState::Data{runtime_.read(kSlot), language_.fingerprint, logits_}));
+}
+
+}  // namespace godwit::browser

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/order.hpp"
+#include "engine/token_sampler.hpp"
+#include "runtime/runtime.hpp"
+
+namespace godwit::browser {
+
+/// A model's one sequence. A scheduler would need a thread, so here the caller takes each step.
+///
+/// Tokens are appended, and read only when something depends on them. Work can therefore be left
+/// off after any step, and the sequence still stands for exactly the tokens that it was given.
+class Reader {
+ public:
+  Reader(LanguageModel language, int chunk_size);
+
+  [[nodiscard]] const LanguageModel& language() const { return language_; }
+  /// Whether a token can be drawn without another being appended.
+  [[nodiscard]] bool can_draw() const { return has_unread() || logits_ != nullptr; }
+
+  void append(std::span<const TokenId> tokens);
+  /// Makes the sequence its start and these tokens. The first `shared` are likely to begin the next
+  /// call's too, and their state is kept. Returns how many need not be read again.
+  std::size_t restart(const Tokens& tokens, std::size_t shared);
+
+  /// Takes one step. Once all is read, that gives a token, which is not appended.
+  std::optional<TokenId> step(TokenSampler& sampler);
+  /// Appends and reads. Gives the logits that follow the last token, or each of them.
+  std::vector<float> feed(std::span<const TokenId> tokens, bool every_row);
+
+  [[nodiscard]] ModelState state();
+  /// Returns to a new start: this state, or else the model's own.
+  void reset(std::optional<ModelState> start);
+
+ private:
+  [[nodiscard]] bool has_unread() const { return read_ < tokens_.size(); }
+  /// How many tokens the next step reads.
+  [[nodiscard]] int next_length() const;
+  JobOutput run(int length, int outputs, const Readout& readout);
+  /// Reads all. Gives the logits that follow the last `rows` tokens.
+  std::vector<float> read_all(std::size_t rows);
+  void rewind();
+
+  LanguageModel language_;
+  SimpleRuntime runtime_;
+  std::optional<ModelState> start_;
+  Tokens tokens_;  ///< Since the start.
+  std::size_t read_ = 0;
+  KeptLogits logits_;  ///< Those that follow the tokens read, if they were read back.
+  Tokens kept_;        ///< What the spare slot has read, if it is in use.
+  std::size_t keep_at_ = 0;
+};
+
+}  // namespace godwit::browser

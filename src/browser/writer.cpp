@@ -1,0 +1,44 @@
+#include "browser/writer.hpp"
+
+namespace godwit::browser {
+
+Writer::Writer(Reader& reader, const Request& request)
+    : reader_(reader),
+      order_(make_order(request, reader.language(), std::nullopt)),
+      sampler_(order_.sampling, order_.sampling.seed.value_or(0), 0),
+      reply_(order_.rules),
+      usage_{.prompt_tokens = order_.prompt_usage} {
+  if (std::holds_alternative<Chat>(request.prompt)) {
+    const std::size_t shared = order_.boundaries.empty() ? 0 : order_.boundaries.back();
+    usage_.cached_tokens = static_cast<std::int64_t>(reader.restart(order_.prompt, shared));
+  } else if (order_.prompt_usage > 0 || !reader.can_draw()) {
+    // Otherwise the order holds a token that stands in for an empty prompt.
+    reader.append(order_.prompt);
+  }
+}
+
+Piece Writer::step() {
+  if (order_.max_tokens == 0) return finish(FinishReason::Length);
+  const std::optional<TokenId> token = reader_.step(sampler_);
+  if (!token) return {};
+  ++usage_.generated_tokens;
+  if (token == order_.end_of_text) return finish(FinishReason::Stop);
+
+  reader_.append({&*token, 1});
+  ReplyStream::Text text = reply_.push(reader_.language().tokenizer->piece(*token));
+  const bool stopped = reply_.stop() != nullptr;
+  if (stopped || usage_.generated_tokens == order_.max_tokens) {
+    const Piece rest = finish(stopped ? FinishReason::Stop : FinishReason::Length);
+    text.answer += rest.text;
+    text.reasoning += rest.reasoning;
+  }
+  return {0, std::move(text.answer), std::move(text.reasoning), ScoredToken{*token}};
+}
+
+Piece Writer::finish(FinishReason reason) {
+  reason_ = reason;
+  ReplyStream::Text rest = reply_.finish();
+  return {0, std::move(rest.answer), std::move(rest.reasoning)};
+}
+
+}  // namespace godwit::browser

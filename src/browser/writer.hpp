@@ -1,0 +1,32 @@
+#pragma once
+
+#include "browser/reader.hpp"
+
+namespace godwit::browser {
+
+/// One answer, written a step at a time. A chat restarts the reader's sequence, and any other
+/// prompt is appended to it. So is each token drawn, but for the end of text.
+class Writer {
+ public:
+  /// The reader must outlive it. Throws InvalidArgument, and has then changed nothing.
+  Writer(Reader& reader, const Request& request);
+
+  /// A step that only reads part of the prompt gives an empty piece.
+  Piece step();
+  /// Ends the answer, and gives the text that was held back.
+  Piece finish(FinishReason reason);
+
+  /// Set once the answer has ended.
+  [[nodiscard]] std::optional<FinishReason> reason() const { return reason_; }
+  [[nodiscard]] const Usage& usage() const { return usage_; }
+
+ private:
+  Reader& reader_;
+  Order order_;
+  TokenSampler sampler_;
+  ReplyStream reply_;
+  Usage usage_;
+  std::optional<FinishReason> reason_;
+};
+
+}  // namespace godwit::browser
