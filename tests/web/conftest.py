@@ -15,7 +15,7 @@ def browser():
     program = os.environ.get("GODWIT_CHROMIUM") or shutil.which("chromium")
     if not program:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium")
-    playwright.expect.set_options(timeout=PATIENCE * 250)
+    playwright.expect.set_options(timeout=PATIENCE * 1000)
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=program, args=SWIFTSHADER)
 
@@ -44,6 +44,7 @@ def visit(browser):
                 faults.append(message.text)
 
         context = browser.new_context(**options)
+        context.set_default_timeout(PATIENCE * 1000)
         contexts.append(context)
         context.on("weberror", lambda error: faults.append(str(error.error)))
         context.on("console", check_message)

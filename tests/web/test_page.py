@@ -257,7 +257,7 @@ def test_settings_reach_the_server(serve, visit, expect, tmp_path):
 def test_status_follows_the_server(demo, visit, expect):
     page = visit(demo.url + "/#status")
     expect(page.locator("#summary")).to_contain_text("demo, an RWKV-7")
-    expect(page.locator("#devices li")).to_contain_text(["in use"])
+    expect(page.locator("#devices li:has(.badge)")).to_contain_text("(Cpu)")
     expect(page.get_by_text("This server has no administrator")).to_be_visible()
     figures = page.locator(".plot b")
     expect(figures).to_have_text(["0", "0", "0", "0", "0", "0 B", "0 B"])

@@ -64,8 +64,9 @@ function showHistory() {
  */
 function describeDevice(adapter, index, adapters) {
   const device = server.model?.device;
+  // Any other is the system that WebGPU runs on, such as Vulkan.
   const backendOf = (/** @type {string} */ name) =>
-    name.replace(/.*\((\w+)\)$/, "$1").toLowerCase();
+    name.match(/\((Cpu|Cuda)\)$/)?.[1].toLowerCase() ?? "webgpu";
   const backend = backendOf(adapter);
   const ordinal = adapters.slice(0, index).filter((other) => backendOf(other) === backend).length;
   const used = device && [backend, `${backend}:${ordinal}`].includes(device.id);
