@@ -104,6 +104,10 @@ void check_sizes(const std::shared_ptr<Device>& device, int inputs, int outputs,
 // Short enough for compute-sanitizer.
 TEST_P(QuantisedProducts, EveryPackedKernelRunsOnce) {
   check_sizes(device(), 1060, 40, {1, 2, 13, 20, 130});
+  Group many_tiles(device(), 4096, {{Int8, 5300}});
+  many_tiles.check(many_tiles.noise(1));
+  Group many_steps(device(), 4096, {{NF4, 20}});
+  many_steps.check(many_steps.noise(20));
 }
 
 TEST_P(QuantisedProducts, TakeAnyNumberOfRows) {

@@ -75,11 +75,13 @@ __device__ void serve_tiles(const Batch& batch, const Ring& ring, int first, int
     barriers.full[stage].arrive_and_promise(bytes);
     if (bytes > 0) load_bytes(to, from, bytes, barriers.full[stage]);
   };
-  if (lane == 0) {
+  // Every lane arrives, since all must have read a stage's sums before they are replaced.
+  const auto fill = [&](int tile, int stage, bool early) {
+    lane == 0 ? load(tile, stage, early) : barriers.full[stage].arrive();
+  };
 #pragma unroll 1
-    for (int stage = 0; stage < min(ring.stages, end - first); ++stage)
-      load(first + stage, stage, true);
-  }
+  for (int stage = 0; stage < min(ring.stages, end - first); ++stage)
+    fill(first + stage, stage, true);
   __syncwarp();
 
   const Batch::Member* member = batch.members;
@@ -96,8 +98,7 @@ __device__ void serve_tiles(const Batch& batch, const Ring& ring, int first, int
     for (int warp = 0; warp < kWarps; warp += 2)
       sum[0] += ring.sums(cursor.stage)[warp + lane / kBlockSide][lane % kBlockSide];
     sum[0] += __shfl_xor_sync(kAllLanes, sum[0], kBlockSide);
-    __syncwarp();
-    if (lane == 0 && tile + ring.stages < end) load(tile + ring.stages, cursor.stage, false);
+    if (tile + ring.stages < end) fill(tile + ring.stages, cursor.stage, false);
     if (writes && output.accumulate) {
       atomicAdd(at<float>(output.rows, 0, column), sum[0]);  // Its only addition, so runs repeat.
     } else if (writes) {
@@ -144,8 +145,7 @@ __device__ void multiply_tiles(const Batch::Member& member, const Ring& ring, in
         (lower ? sums[1] : sums[0]) + __shfl_xor_sync(kAllLanes, lower ? sums[0] : sums[1], 1);
     sum += __shfl_xor_sync(kAllLanes, sum, 2);
     if (lane % 4 < 2) ring.sums(cursor.stage)[warp][lane / 4 + lane % 2 * 8] = sum;
-    __syncwarp();
-    if (lane == 0) ring.barriers.done[cursor.stage].arrive();
+    ring.barriers.done[cursor.stage].arrive();
   }
 }
 
@@ -155,8 +155,8 @@ __global__ void __maxnreg__(80) row_by_output_kernel(const __grid_constant__ Bat
 
   if (batch.release_early) release_next();
   if (threadIdx.x < kMostStages) {
-    barriers.full[threadIdx.x].init(1);
-    barriers.done[threadIdx.x].init(kWarps);
+    barriers.full[threadIdx.x].init(kWarp);
+    barriers.done[threadIdx.x].init(kWarps * kWarp);
     if (threadIdx.x == 0) barriers.paced.init(1), barriers.started.init(1);
     Barrier::publish();
   }
