@@ -169,21 +169,24 @@ __global__ void __launch_bounds__(kGroups* kWarpGroup + 2 * kWarp, 2)
 
   auto* lines = reinterpret_cast<SumLine<kOutputs>*>(memory);
   const int group = __shfl_sync(kAllLanes, threadIdx.x / kWarpGroup, 0);
+  float sums[kRows / 2] = {};
   if (group == kGroups) {
     if (threadIdx.x % kWarpGroup == 0) load_weights(batch, member.matrix, share, ring);
     if (threadIdx.x % kWarpGroup == kWarp) load_rows(member.in, share, ring);
     __syncwarp();
     if (threadIdx.x % kWarpGroup >= kWarp) prefetch_share(batch.next);
+    __syncwarp();
   } else {
-    float sums[kRows / 2];
     await_previous();
     if (batch.by_input) {
       multiply_stages<true>(sums, group, share.steps, ring);
     } else {
       multiply_stages<false>(sums, group, share.steps, ring);
     }
-    // The sums take the ring's place, once all that multiply have left it.
-    asm volatile("bar.sync 1, %0;" ::"n"(kGroups * kWarpGroup) : "memory");
+  }
+  // The sums take the ring's place, once all that multiply have left it.
+  __syncthreads();
+  if (group < kGroups) {
     float* own = &lines[threadIdx.x % 4 * 2][threadIdx.x / kWarp * 16 + threadIdx.x % kWarp / 4];
 #pragma unroll
     for (int i = 0; i < kRows / 2; ++i)
