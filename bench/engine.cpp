@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <deque>
 #include <limits>
 #include <map>
@@ -170,6 +171,7 @@ int main(int argc, char** argv) try {
                "usage: bench_engine DEVICE MODEL BATCH|json:BATCH|worst:BATCH|turns|memory...\n");
     return 2;
   }
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A run that is cut off keeps what it has measured.
   const Model model = open(arguments[1], {.device = arguments[0]});
   for (const std::string& part : std::span(arguments).subspan(2)) {
     if (part == "turns") {

@@ -70,7 +70,7 @@ class Tally {
 
 /// It leaves out the device and the precision, so that another machine can finish a run.
 std::string setup_of(const Model& model, const ModelFlags& flags) {
-  const ChatTemplate format = model.chat_template();
+  const ChatTemplate& format = model.chat_template();
   std::string text =
       fmt::format("{} {} {}", model.parts().fingerprint, format.user, format.reasons);
   const auto add = [&](const fs::path& file) {

@@ -94,8 +94,8 @@ TokenAdjustments::TokenAdjustments(const Sampling& sampling)
   // Under either rule, the history's presence penalties start undecayed.
   const std::vector<TokenId>& history = sampling.penalties.history;
   float gain = frequency_;
-  for (auto token = history.rbegin(); token != history.rend(); ++token) {
-    entry_of(*token).penalty += (first_appearance(*token) ? presence_ : 0) + gain;
+  for (std::size_t i = history.size(); i-- > 0;) {
+    entry_of(history[i]).penalty += (first_appearance(history[i]) ? presence_ : 0) + gain;
     gain = std::abs(gain) < kNegligible ? 0 : gain * decay_.value_or(1);
   }
 }

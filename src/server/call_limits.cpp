@@ -19,7 +19,8 @@ class TokenCount {
       : model_(model), most_(limits.prompt_tokens), subject_(subject) {}
 
   void add(std::int64_t tokens) {
-    if ((count_ += tokens) <= most_) return;
+    count_ += tokens;
+    if (count_ <= most_) return;
     throw Refusal(
         400, fmt::format("{} may have at most {} tokens (--max-prompt-tokens).", subject_, most_),
         {}, "context_length_exceeded");
@@ -105,7 +106,8 @@ std::vector<Generation> submit_call(const Model& model, const std::vector<Reques
     if (!request.log_probs) continue;
     const std::int64_t listed =
         request.max_tokens + (request.score_prompt ? std::ssize(prompt) : 0);
-    if ((log_probs += listed * request.n * (*request.log_probs + 1)) > Limits::kLogProbs) {
+    log_probs += listed * request.n * (*request.log_probs + 1);
+    if (log_probs > Limits::kLogProbs) {
       throw Refusal(400,
                     fmt::format("the call could give more than {} log-probabilities. Ask for fewer "
                                 "tokens, answers or alternatives.",

@@ -23,7 +23,7 @@ class StreamWriter {
   virtual ~StreamWriter() = default;
 
   /// Each request's prompt as the model reads it, before any event.
-  virtual void begin(std::vector<Tokens> /*prompts*/) {}
+  virtual void begin(std::vector<Tokens> /*prompts*/) {}  // NOLINT(*-unnecessary-value-param)
   /// Any event, but for the Outcome of a request that failed or was cancelled.
   virtual void add(std::size_t request, Event event, std::string& out) = 0;
   /// One of these two comes last.

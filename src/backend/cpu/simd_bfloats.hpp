@@ -52,7 +52,8 @@ GODWIT_BF16 void bfloat_tile(Piece<kTilePanels>& shared, const std::byte* weight
   Piece<kTilePanels> piece = shared;  // A copy can live in registers.
   Vec sums[kRows * kTilePanels];
 #pragma GCC unroll 24
-  for (std::ptrdiff_t n = 0; n < kRows * kTilePanels; ++n) sums[n] = load(piece.sums + n * kLanes);
+  for (std::ptrdiff_t n = 0; n < std::ptrdiff_t{kRows} * kTilePanels; ++n)
+    sums[n] = load(piece.sums + n * kLanes);
   const auto* in = reinterpret_cast<const float*>(piece.in);  // A pair is moved as one float.
   const int pairs = piece.layout->strips * kStrip / 2;
   for (int pair = 0; pair < pairs; ++pair, weights += kCacheLine) {
@@ -66,7 +67,8 @@ GODWIT_BF16 void bfloat_tile(Piece<kTilePanels>& shared, const std::byte* weight
     }
   }
 #pragma GCC unroll 24
-  for (std::ptrdiff_t n = 0; n < kRows * kTilePanels; ++n) store(piece.sums + n * kLanes, sums[n]);
+  for (std::ptrdiff_t n = 0; n < std::ptrdiff_t{kRows} * kTilePanels; ++n)
+    store(piece.sums + n * kLanes, sums[n]);
   shared.ahead = piece.ahead;
   shared.advance(kRows, kBfloatRowBytes);
 }

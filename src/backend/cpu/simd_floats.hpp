@@ -23,7 +23,8 @@ void float_tile(Piece<kPanels>& shared, const std::array<const T*, kCount> weigh
   Piece<kPanels> piece = shared;  // A copy can live in registers.
   Vec sums[kRows * kVectors];
 #pragma GCC unroll 24
-  for (std::ptrdiff_t n = 0; n < kRows * kVectors; ++n) sums[n] = load(piece.sums + n * kLanes);
+  for (std::ptrdiff_t n = 0; n < std::ptrdiff_t{kRows} * kVectors; ++n)
+    sums[n] = load(piece.sums + n * kLanes);
 
   const auto* in = reinterpret_cast<const float*>(piece.in);
   const std::ptrdiff_t inputs = std::ptrdiff_t{piece.layout->strips} * kStrip;
@@ -46,7 +47,8 @@ void float_tile(Piece<kPanels>& shared, const std::array<const T*, kCount> weigh
   }
 
 #pragma GCC unroll 24
-  for (std::ptrdiff_t n = 0; n < kRows * kVectors; ++n) store(piece.sums + n * kLanes, sums[n]);
+  for (std::ptrdiff_t n = 0; n < std::ptrdiff_t{kRows} * kVectors; ++n)
+    store(piece.sums + n * kLanes, sums[n]);
   shared.ahead = piece.ahead;
   shared.advance(kRows, kFloatRowBytes);
 }

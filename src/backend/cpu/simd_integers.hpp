@@ -120,7 +120,7 @@ void integer_tile(Piece<kPanels>& shared, const Source source, const Multipliers
       }
 
 #pragma GCC unroll 32
-      for (std::ptrdiff_t n = 0; n < kRows * kTogether; ++n) {
+      for (std::ptrdiff_t n = 0; n < std::ptrdiff_t{kRows} * kTogether; ++n) {
         const std::ptrdiff_t row = n / kTogether;
         const std::ptrdiff_t v = first + n % kTogether;
         const Vec scale = scales.of[strip][v] * splat(in[row * kStrips].scale);
@@ -142,7 +142,7 @@ void add_offsets(Piece<kPanels> piece, int rows) {
     for (int strip = 0; strip < piece.layout->strips; ++strip) {
       const Vec all =
           splat(static_cast<float>(in[strip].correction) * (in[strip].scale / -kLevelBias));
-      for (std::ptrdiff_t v = 0; v < kPanels * kPerPanel; ++v) {
+      for (std::ptrdiff_t v = 0; v < std::ptrdiff_t{kPanels} * kPerPanel; ++v) {
         float* sums = piece.sums + v * kLanes;
         store(sums, multiply_add(offsets.of[strip][v], all, load(sums)));
       }

@@ -62,7 +62,7 @@ struct Multipliers {
     const int count = piece.layout->strips * (group == kSmallestGroup ? 2 : 1);
     for (std::ptrdiff_t n = 0; n < count; ++n) {
 #pragma GCC unroll 16
-      for (std::ptrdiff_t v = 0; v < kPanels * kPerPanel; ++v) {
+      for (std::ptrdiff_t v = 0; v < std::ptrdiff_t{kPanels} * kPerPanel; ++v) {
         const std::byte* panel = piece.panels[v / kPerPanel];
         const auto* half = reinterpret_cast<const Half*>(panel + halves) + v % kPerPanel * kLanes;
         const auto* factor =

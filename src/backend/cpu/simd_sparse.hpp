@@ -36,7 +36,8 @@ void add_group(const SparseBlock& block, const Active* group, float* all_sums) {
   float gains[kActiveGroup][kPacked ? kMostSparseOutputs / kStrip : 1];
   for (int n = 0; n < kActiveGroup; ++n) {
     if constexpr (kPacked) {
-      std::ptrdiff_t at = matrix.scales + block.first_span * kSpanStrips * sizeof(Half);
+      std::ptrdiff_t at =
+          matrix.scales + std::ptrdiff_t{sizeof(Half)} * block.first_span * kSpanStrips;
       for (int strip = 0; strip < spans * kSpanStrips;
            strip += kLanes, at += kLanes * sizeof(Half)) {
         prefetch(rows[kActiveGroup + n] + at);
@@ -62,8 +63,9 @@ void add_group(const SparseBlock& block, const Active* group, float* all_sums) {
         if constexpr (kPacked) {
           Codes levels = read_plane<kBits>(rows[n] + at, sizeof(Codes), v / kQuad);
           if constexpr (kBits == 4) levels = look_up(table, levels);
-          sums[v] = multiply_add(splat(gains[n][span * kSpanStrips + v * kLanes / kStrip]),
-                                 top_byte(levels, v % kQuad), sums[v]);
+          sums[v] = multiply_add(
+              splat(gains[n][std::ptrdiff_t{span} * kSpanStrips + v * kLanes / kStrip]),
+              top_byte(levels, static_cast<int>(v % kQuad)), sums[v]);
         } else {
           const Vec weights = load(reinterpret_cast<const Plain*>(rows[n] + at) + v * kLanes);
           sums[v] = multiply_add(splat(gains[n][0]), weights, sums[v]);

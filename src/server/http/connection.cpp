@@ -145,7 +145,8 @@ void Connection::count_body() {
   const std::size_t more = size - std::exchange(paced_bytes_, size);
   read_deadline_ = deadline();
   turn_->held += more;
-  if ((*site_.held_bytes += more) / Limits::kBodiesHeld > site_.options.limits.body_bytes)
+  const std::uint64_t held = *site_.held_bytes += more;
+  if (held / Limits::kBodiesHeld > site_.options.limits.body_bytes)
     throw Refusal(503, "the server holds too many large requests. Try again later.");
 }
 

@@ -49,7 +49,8 @@ std::vector<std::string> read_stops(const Field& field) {
   std::vector<std::string> stops;
   std::size_t bytes = 0;
   for (const Field& stop : field.list()) {
-    if ((bytes += stop.string().size()) > kMostBytes)
+    bytes += stop.string().size();
+    if (bytes > kMostBytes)
       field.refuse(fmt::format("may have {} bytes in all", kMostBytes), "invalid_value");
     if (!stop.empty()) stops.push_back(stop.string());
   }
