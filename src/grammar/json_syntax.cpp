@@ -78,12 +78,13 @@ Expr JsonSyntax::object(std::span<const Member> members, const std::optional<Mor
         sequence({member, repeat(sequence({comma_, member}), 0, less(more->most, 1))}));
   }
   bool may_end = true;
-  for (auto member = members.rbegin(); member != members.rend(); ++member) {
+  for (std::size_t i = members.size(); i-- > 0;) {
+    const Member& member = members[i];
     const Expr after = sequence({comma_, rest});
     const Expr from_here = sequence(
-        {string(exactly(member->name)), colon_, member->value, may_end ? maybe(after) : after});
-    rest = rules_.share(member->required ? from_here : choice({from_here, rest}));
-    may_end = may_end && !member->required;
+        {string(exactly(member.name)), colon_, member.value, may_end ? maybe(after) : after});
+    rest = rules_.share(member.required ? from_here : choice({from_here, rest}));
+    may_end = may_end && !member.required;
   }
   return enclose("{}", rest, may_end && may_be_empty);
 }

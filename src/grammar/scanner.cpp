@@ -13,7 +13,8 @@ namespace godwit::grammar {
 
 std::u32string characters_of(std::string_view text) {
   std::u32string characters;
-  for (Scanner scanner(text, "text"); !scanner.done();) characters += scanner.take_character();
+  for (Scanner scanner(text, "text"); !scanner.done();)
+    characters += static_cast<char32_t>(scanner.take_character());
   return characters;
 }
 

@@ -1,5 +1,7 @@
 #include "jobs/scheduler.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "jobs/running_job.hpp"
 
@@ -63,8 +65,9 @@ void Scheduler::close(Unfinished unfinished) {
   const auto jobs = unfinished_;
   lock.unlock();
   // The latest first, so that no queued job starts on a worker that a cancel has freed.
-  for (auto job = jobs.rbegin(); job != jobs.rend(); ++job)
-    unfinished == Unfinished::Cancel ? job->second->cancel() : job->second->never_pause();
+  std::for_each(jobs.rbegin(), jobs.rend(), [&](const auto& job) {
+    unfinished == Unfinished::Cancel ? job.second->cancel() : job.second->never_pause();
+  });
   lock.lock();
   all_ended_.wait(lock, [&] { return unfinished_.empty(); });
   lock.unlock();

@@ -37,7 +37,7 @@ void expect_scores(const std::vector<ScoredToken>& scored, const Tokens& tokens,
     for (const Alternative& other : scored[i].alternatives) {
       EXPECT_NEAR(other.log_prob, row[other.token], kScoreLimit);
       EXPECT_NEAR(other.log_prob, std::ranges::max(row), kScoreLimit);
-      row[other.token] = -INFINITY;
+      row[other.token] = -HUGE_VAL;
     }
   }
 }

@@ -112,13 +112,15 @@ def test_conversations_are_listed_deleted_and_shared_between_tabs(demo, visit, e
 
 
 @pytest.mark.parametrize("way", ["button", "escape", "reload"])
-def test_stopping_frees_the_server_and_keeps_the_text(demo, visit, expect, way):
+def test_stopping_frees_the_server_and_keeps_the_text(serve, visit, expect, way):
+    demo = serve("-m", "demo", "--max-tokens", 10**9)  # However slow the browser, it never ends.
     page = visit(demo.url, with_settings(**ENDLESS))
     say(page, "Go on")
     expect(answers(page).locator(".markdown")).to_contain_text(re.compile(r"\w+ \w+ \w+"))
     start = answers(page).locator(".markdown").inner_text().strip()
     {
-        "button": lambda: press(page, "Stop"),
+        # A click would first wait for the page to stand still.
+        "button": lambda: page.get_by_role("button", name="Stop").dispatch_event("click"),
         "escape": lambda: page.keyboard.press("Escape"),
         "reload": page.reload,
     }[way]()

@@ -63,7 +63,7 @@ struct Loop::Parts {
 
 Loop::Loop() : parts_(std::make_unique<Parts>()) {}
 
-Loop::~Loop() {
+Loop::~Loop() {  // NOLINT(bugprone-exception-escape): its thread must not outlive it.
   if (parts_->thread.joinable()) finish([] {});
 }
 
