@@ -86,7 +86,8 @@ TEST(Masks, ThreadsShareAGrammarWhoseCacheKeepsOverflowing) {
       ASSERT_EQ(*cursor->allowed(), *reference->allowed());
       const std::string_view bytes = R"([]]{}},:""1a)";
       TokenId token = 0;
-      while (!allows(*cursor, token)) token = bytes[random.next() % bytes.size()];
+      while (!allows(*cursor, token))
+        token = static_cast<unsigned char>(bytes[random.next() % bytes.size()]);
       ASSERT_EQ(cursor->accept(token), reference->accept(token));
     }
   };

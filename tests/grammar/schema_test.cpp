@@ -55,7 +55,7 @@ TEST(Schema, PatternsAreSearchedFor) {
 TEST(Schema, KnowsTheCommonFormats) {
   const auto format = [](const std::string& name, Texts valid, Texts invalid) {
     for (Texts* texts : {&valid, &invalid}) {
-      for (std::string& text : *texts) text = '"' + text + '"';
+      for (std::string& text : *texts) text = fmt::format("\"{}\"", text);
     }
     expect_schema(R"({"format": ")" + name + "\"}", valid, invalid);
   };

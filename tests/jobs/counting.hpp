@@ -25,7 +25,7 @@ auto serve(Handler handler, const Limits& limits = {}) {
 
 inline constexpr int kEndless = 1 << 30;
 
-inline void count(In<int> last, OutStream<std::string> out) {
+inline void count(In<int> last, const OutStream<std::string>& out) {
   for (int i = 1; i <= last.value && out.emit(std::to_string(i));) ++i;
 }
 

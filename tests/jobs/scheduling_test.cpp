@@ -63,7 +63,7 @@ TEST(Pool, AWakeBeforeTheWaitIsNotLost) {
 TEST(Pool, AFullOneRefusesAJobAndLeavesItWhole) {
   Gate gate;
   const auto inference = serve(
-      [&](In<std::string> text) {
+      [&](const In<std::string>& text) {
         if (text.value.empty()) gate.pass();
         return text.value;
       },

@@ -86,7 +86,7 @@ struct Signature<std::function<R(P...)>> {
   template <class M, class Handler>
   static ErasedHandler<M, Input, Output, JobState> erase(Handler handler) {
     return [shared = std::make_shared<const Handler>(std::move(handler))](
-               auto& needs, [[maybe_unused]] Outcome& outcome) {
+               [[maybe_unused]] auto& needs, [[maybe_unused]] Outcome& outcome) {
       const auto call = [&] { return (*shared)(supply<P>(needs, outcome)...); };
       if constexpr (std::is_same_v<R, Async>) {
         return call();

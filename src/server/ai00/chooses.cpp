@@ -73,7 +73,7 @@ void choose(const Call& call) {
   if (requests.front().candidates.empty()) {
     call.exchange->respond(render({}));
   } else {
-    call.pump.whole(call.exchange, call.served, std::move(requests), render);
+    call.pump.whole(call.exchange, call.served, requests, render);
   }
 }
 

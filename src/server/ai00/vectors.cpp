@@ -105,7 +105,7 @@ void embed_chunks(const Call& call) {
                                       R"("data":[{{"object":"embed","index":0,"chunks":[{}]}}]}})",
                                       model, fmt::join(entries, ","))};
   };
-  call.pump.whole(call.exchange, call.served, std::move(requests), render);
+  call.pump.whole(call.exchange, call.served, requests, render);
 }
 
 }  // namespace godwit::server::ai00
