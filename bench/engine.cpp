@@ -4,7 +4,7 @@
 //
 // MODEL is a shape of `godwit bench`, or a model's name. Each PART is one of:
 //   a number   that many streams, in turn with the same cell of `godwit bench`
-//   json:N     N streams that follow a JSON Schema, in turn with N free ones
+//   json:N     N streams held to JSON records, in turn with N free ones
 //   worst:N    the same, with a schema whose states never recur, so that new masks are always
 //   needed turns      the second turn of a chat, after an opening of 4,000 tokens memory     memory
 //   over 100,000 generated tokens
@@ -44,6 +44,11 @@ Request typical_request(int number, int max_tokens) {
           .ignore_end_of_text = true};
 }
 
+int tokens_in(const Event& event) {
+  if (std::holds_alternative<Outcome>(event)) throw std::runtime_error("a stream ended\n");
+  return std::holds_alternative<Piece>(event) ? 1 : 0;
+}
+
 /// Reads the streams in turn, and counts the tokens that arrive after all have begun.
 double stream_speed(Engine& engine, int batch, double seconds,
                     const std::shared_ptr<const Constraint>& constraint = {},
@@ -60,12 +65,9 @@ double stream_speed(Engine& engine, int batch, double seconds,
     const Clock::time_point start = Clock::now();
     for (CellSpeed speed;;) {
       // The last stream's event comes last in a step, so this thread sleeps once a step.
-      speed.tokens += std::holds_alternative<Piece>(*streams.back().next()) ? 1 : 0;
+      speed.tokens += tokens_in(*streams.back().next());
       for (Generation& stream : streams) {
-        while (const std::optional<Event> event = stream.poll()) {
-          if (std::holds_alternative<Outcome>(*event)) throw std::runtime_error("a stream ended");
-          speed.tokens += std::holds_alternative<Piece>(*event) ? 1 : 0;
-        }
+        while (const std::optional<Event> event = stream.poll()) speed.tokens += tokens_in(*event);
       }
       speed.seconds = std::chrono::duration<double>(Clock::now() - start).count();
       if (speed.seconds >= time && speed.tokens >= 4 * std::int64_t{batch}) return speed;
@@ -94,17 +96,17 @@ void compare(const Model& model, int batch) {
 
 void compare_constrained(const Model& model, int batch, bool recurs) {
   constexpr int kRounds = 3;
-  const std::string record = R"({"required": ["name", "done", "age"], "properties": {
-      "name": {"type": "string", "maxLength": 60}, "done": {"type": "boolean"},
-      "age": {"type": "integer", "minimum": 0, "maximum": 150}}})";
-  // Neither ends: one counts its items, and in the other, no token may close the array.
-  const Grammar records = Grammar::json_schema(
-      fmt::format(R"({{"minItems": {}, "items": {}}})", recurs ? 1 : 1'000'000'000, record));
-  std::map<std::int32_t, float> bias;
-  for (std::int32_t token = 0; recurs && token < model.info().vocabulary; ++token) {
-    if (model.parts().tokenizer->piece(token).find(']') != std::string_view::npos)
-      bias[token] = -std::numeric_limits<float>::infinity();
-  }
+  // Neither ends. No schema can say that without counting, so the usual case is a regex for the
+  // same records, whose last byte is banned.
+  const Grammar records =
+      recurs ? Grammar::regex(R"(\[(\{"name": "[^"\\\x00-\x1f]{0,60}", "done": (true|false), )"
+                              R"("age": \d\d?\}, )*\x7f)")
+             : Grammar::json_schema(R"({"minItems": 1000000000, "items": {
+      "properties": {"name": {"type": "string", "maxLength": 60}, "done": {"type": "boolean"},
+                     "age": {"type": "integer", "minimum": 0, "maximum": 150}},
+      "required": ["name", "done", "age"]}})");
+  const std::map<std::int32_t, float> bias{
+      {model.tokenize("\x7f").front(), -std::numeric_limits<float>::infinity()}};
   Engine engine(model, {.max_batch = batch});
   std::vector<double> ratios;
   for (int round = 0; round < kRounds; ++round) {

@@ -71,7 +71,7 @@ quantised() {
 }
 
 serving() {
-  "$bundle/bench_engine" cuda 1.5b 1 32 512 json:32 turns memory &&
+  "$bundle/bench_engine" cuda 1.5b 1 32 512 json:32 worst:32 turns memory &&
     "$bundle/godwit" bench --device cuda --shape 1.5b --cells 256x1 &&
     GODWIT_LOAD_BINARY=$bundle/bench_server_load bench/server_load.sh 256 1024 \
       --device cuda --shape 1.5b --max-batch 256

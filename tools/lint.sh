@@ -59,7 +59,7 @@ while IFS= read -r folder; do
 done < <(dirname -- "${files[@]}" | sort -u)
 
 # A Node.js that is not Debian's does not look for modules where Debian keeps them.
-check eslint env NODE_PATH=/usr/share/nodejs eslint web
+check eslint env NODE_PATH=/usr/share/nodejs eslint --format unix web
 check tsc tsc --project web
 
 select_files '*.cpp'
