@@ -232,7 +232,9 @@ Drawn RowSampler::draw(std::span<const float> logits, const Sampler& settings) {
 
   double total = !listed || (by_mass && sampler.temperature_last) ? weigh(peak, scale) : 0;
   if (listed) {
-    shortlist(bound_for(sampler.top_k));
+    // A mask may leave fewer tokens than that, and the banned ones need not be ranked.
+    if (sampler.top_k <= std::ssize(block_peaks_))
+      shortlist(std::max(bound_for(sampler.top_k), std::numeric_limits<float>::lowest()));
     weigh(peak, scale);
   }
 
