@@ -83,8 +83,19 @@ struct Unpacked {
   }
 };
 
-template <int kRows, int kPanels, class Source>
-void integer_tile(Piece<kPanels>& shared, const Source source, const Multipliers<kPanels>& scales) {
+/// Scales straight from the matrix, where they have no factors.
+template <int kPanels>
+struct PlainScales {
+  std::array<const std::byte*, kPanels> panels;
+
+  Vec operator()(std::ptrdiff_t strip, std::ptrdiff_t v) const {
+    return load(reinterpret_cast<const Half*>(panels[v / kPerPanel]) + strip * kPanel +
+                v % kPerPanel * kLanes);
+  }
+};
+
+template <int kRows, int kPanels, class Source, class Scales>
+void integer_tile(Piece<kPanels>& shared, const Source source, const Scales& scales) {
   constexpr int kVectors = kPanels * kPerPanel;
   // The further panels of a single row are there for memory's sake, and take turns.
   constexpr int kTogether = std::min(kPanels, kTilePanels) * kPerPanel;
@@ -123,7 +134,7 @@ void integer_tile(Piece<kPanels>& shared, const Source source, const Multipliers
       for (std::ptrdiff_t n = 0; n < std::ptrdiff_t{kRows} * kTogether; ++n) {
         const std::ptrdiff_t row = n / kTogether;
         const std::ptrdiff_t v = first + n % kTogether;
-        const Vec scale = scales.of[strip][v] * splat(in[row * kStrips].scale);
+        const Vec scale = scales(strip, v) * splat(in[row * kStrips].scale);
         float* sums = piece.sums + (row * kVectors + v) * kLanes;
         store(sums, multiply_add(to_floats(dots[row][n % kTogether]), scale, load(sums)));
       }
@@ -154,10 +165,16 @@ template <int kMostRows, int kPanels, int kBits>
 void multiply_integers_as(const DenseBlock& block, Workspace& workspace) {
   for_pieces<kPanels>(block, workspace, [&](Piece<kPanels>& piece) {
     if (block.matrix->packing.offsets) add_offsets(piece, block.rows);
-    const auto scales = Multipliers<kPanels>::scales(piece);
     const Unpacking<kBits, kPanels> direct{LevelReader<kBits, kPanels>(piece)};
     int rows = block.rows;
     piece.pace(ceil_div(rows, kMostRows), direct.kPrefetches);
+    if constexpr (kMostRows == 1) {
+      // The scales come first in a piece, and would take half of the lead from its 4-bit codes.
+      if constexpr (kBits == 4) piece.ahead += 2 * piece.layout->codes;
+      if (block.matrix->packing.group == 0)
+        return integer_tile<1>(piece, direct, PlainScales<kPanels>{piece.panels});
+    }
+    const auto scales = Multipliers<kPanels>::scales(piece);
     if constexpr (kMostRows > 1) {
       const Unpacked<kPanels> stored{reinterpret_cast<Levels*>(workspace.converted)};
       if (rows >= stored.kLeastTiles * kMostRows) {

@@ -73,6 +73,8 @@ struct Multipliers {
     }
   }
 
+  Vec operator()(std::ptrdiff_t group, std::ptrdiff_t v) const { return of[group][v]; }
+
   Vec of[kPiece / kSmallestGroup][kPanels * kPerPanel];
 };
 
