@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "backend/cpu/kernels.hpp"
 #include "base/host_memory.hpp"
 #include "base/integer.hpp"
@@ -22,11 +24,16 @@ class Buffer {
   Buffer() = default;
   Buffer(int rows, int width);
 
-  [[nodiscard]] int capacity() const { return capacity_; }
+  /// Makes room, if there is too little, and then loses what the rows held.
+  void reserve(int rows, int width) {
+    if (rows > capacity_ || width > width_)
+      *this = Buffer(std::max(rows, capacity_), std::max(width, width_));
+  }
   [[nodiscard]] Rows rows() const { return {reinterpret_cast<float*>(memory_.get()), stride_}; }
 
  private:
   int capacity_ = 0;
+  int width_ = 0;
   std::ptrdiff_t stride_ = 0;
   std::shared_ptr<std::byte> memory_;
 };
@@ -34,6 +41,7 @@ class Buffer {
 // The extra cache line keeps the rows of a tile out of each other's cache sets.
 inline Buffer::Buffer(int rows, int width)
     : capacity_(rows),
+      width_(width),
       stride_(round_up(width, kRowPadding) + 16),
       memory_(allocate_zeroed(rows * stride_ * sizeof(float))) {}
 

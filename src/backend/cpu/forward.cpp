@@ -44,9 +44,7 @@ void Forward::run(const Step& step) {
   const int outputs = step.info().output_rows;
   for (std::size_t i = 0; i < buffers_.size(); ++i) {
     const BufferSpec& spec = program_.buffers[i];
-    if (spec.rows == RowSet::Outputs && buffers_[i].capacity() < outputs) {
-      buffers_[i] = Buffer(outputs, spec.width);
-    }
+    if (spec.rows == RowSet::Outputs) buffers_[i].reserve(outputs, spec.width);
   }
   for (const Operation& operation : program_.operations) {
     std::visit(

@@ -88,6 +88,8 @@ struct Active {
 
 /// The sparse kernel takes this many inputs at a time.
 inline constexpr int kActiveGroup = 8;
+/// They are looked for among this many at a time.
+inline constexpr int kActiveRun = 64;
 
 /// A row's non-zero inputs, in order. Zeros fill the last group, and one more that is prefetched.
 struct ActiveList {
@@ -156,9 +158,11 @@ struct Kernels {
 
   /// The kernel for a product. Inputs that are `narrow` need only be kept as well as fp16 would.
   const DenseKernel& (*dense)(const DenseMatrix& matrix, int rows, bool narrow);
-  /// `out` has room for `size` and two groups.
-  ActiveList (*list_active)(const float* in, int size, Active* out);
+  /// `first` is a multiple of kActiveRun. `out` has room for all the inputs and two groups.
+  ActiveList (*list_active)(const float* in, int first, int end, Active* out);
   void (*sparse)(const SparseBlock& block, Workspace& workspace);
+  /// Writes sums to the first row of `out`.
+  void (*finish)(const float* sums, int size, const Output& out);
   void (*map)(Map::Function function, Activation activation, const float* a, const float* b,
               const float* c, float* out, int size);
   float (*sum)(const float* in, int size);

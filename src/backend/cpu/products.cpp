@@ -1,6 +1,7 @@
 #include "backend/cpu/products.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace godwit::cpu {
 namespace {
@@ -9,6 +10,8 @@ namespace {
 constexpr int kLeastSharedInputs = 16 << 10;
 /// Fewer would not repay reading and unpacking the weights again.
 constexpr int kLeastBlockRows = 36;
+/// With more, a sparse product waits for arithmetic and not for memory.
+constexpr int kMostRowsApart = 16;
 
 /// The size of the fewest even parts that are at most `most`, if that is a multiple of `unit`.
 int even_part(int total, int most, int unit = 1) {
@@ -18,6 +21,12 @@ int even_part(int total, int most, int unit = 1) {
 /// The time that one panel takes, in no particular unit. A few rows hide behind its reading.
 std::int64_t panel_cost(const DenseMatrix& matrix, int rows) {
   return matrix.panel_bytes + std::int64_t{matrix.inputs} * kPanel * (rows - 1) / 4;
+}
+
+/// A power of two, as numbers of threads mostly are.
+int segments_of(const SparseMatrix& matrix) {
+  constexpr unsigned kLeastInputs = 768;
+  return static_cast<int>(std::bit_floor(std::clamp(matrix.inputs / kLeastInputs, 1U, 16U)));
 }
 
 }  // namespace
@@ -118,30 +127,67 @@ void Multiplier::plan() {
 
 // Skipping zeros pays at any number of rows here: a trained model's rows are 10% to 15% dense, and
 // this kernel does a multiply-add at a third to a half of the dense ones' rate.
+//
+// The inputs are cut into segments, whose sums are added to the output in order. The cut depends on
+// the product alone, so the result is the same whichever threads make the sums.
 void Multiplier::run_sparse(const BoundProduct& product) {
   const SparseMatrix& matrix = *product.matrix->sparse();
-  const std::size_t stride = matrix.inputs + 2 * kActiveGroup;
-  if (active_.size() < product.rows * stride) active_.resize(product.rows * stride);
-  lists_.resize(product.rows);
-  context_.pool.run(product.rows, [&](std::int64_t row, int) {
-    lists_[row] =
-        context_.kernels.list_active(product.in[row], matrix.inputs, &active_[row * stride]);
-  });
+  const int segments = product.out.activation == Activation::None ? segments_of(matrix) : 1;
+  list_inputs(product, segments);
 
-  // Blocks are as wide as the threads allow, since memory is quickest in long runs.
+  // Memory is quickest in long runs. So a few rows are shared out by segment before they are by
+  // output, and blocks are as wide as the threads allow.
+  const bool apart = segments > 1 && product.rows <= kMostRowsApart && context_.pool.size() > 1;
   const int rows = even_part(product.rows, kMostSparseRows);
-  const int row_blocks = ceil_div(product.rows, rows);
+  const int blocks = apart ? segments : ceil_div(product.rows, rows);
   const int spans = ceil_div(matrix.outputs, matrix.span);
   const int most = std::min(Workspace::kSums / rows, kMostSparseOutputs) / matrix.span;
   const int parts =
-      std::min(spans, round_up(ceil_div(spans, most), ceil_div(context_.pool.size(), row_blocks)));
-  context_.pool.run(std::int64_t{parts} * row_blocks, [&](std::int64_t task, int thread) {
-    const auto part = static_cast<int>(task / row_blocks);
-    const int row = static_cast<int>(task % row_blocks) * rows;
+      std::min(spans, round_up(ceil_div(spans, most), ceil_div(context_.pool.size(), blocks)));
+  if (apart) partial_.reserve(segments * rows, matrix.outputs);
+
+  context_.pool.run(std::int64_t{parts} * blocks, [&](std::int64_t task, int thread) {
+    const auto part = static_cast<int>(task / blocks);
+    const auto block = static_cast<int>(task % blocks);
     const int first = spans * part / parts;
-    context_.kernels.sparse({&matrix, first, spans * (part + 1) / parts - first, &lists_[row],
-                             std::min(rows, product.rows - row), product.out.from(row)},
-                            workspace(thread));
+    const auto multiply = [&](int segment, int row, const Output& out) {
+      context_.kernels.sparse(
+          {&matrix, first, spans * (part + 1) / parts - first,
+           &lists_[segment * product.rows + row], std::min(rows, product.rows - row), out},
+          workspace(thread));
+    };
+    const int row = block * rows;
+    if (apart) return multiply(block, 0, {partial_.rows().from(row)});
+    Output out = product.out.from(row);
+    for (int segment = 0; segment < segments; ++segment, out.accumulate = true)
+      multiply(segment, row, out);
+  });
+  if (apart) add_segments(product, segments);
+}
+
+void Multiplier::list_inputs(const BoundProduct& product, int segments) {
+  const int inputs = product.matrix->sparse()->inputs;
+  const int size = round_up(ceil_div(inputs, segments), kActiveRun);
+  const std::size_t stride = size + 2 * kActiveGroup;
+  lists_.resize(static_cast<std::size_t>(segments) * product.rows);
+  if (active_.size() < lists_.size() * stride) active_.resize(lists_.size() * stride);
+  context_.pool.run(product.rows, [&](std::int64_t row, int) {
+    for (int segment = 0; segment < segments; ++segment) {
+      const std::size_t list = segment * std::int64_t{product.rows} + row;
+      lists_[list] = context_.kernels.list_active(product.in[row], segment * size,
+                                                  std::min(inputs, (segment + 1) * size),
+                                                  &active_[list * stride]);
+    }
+  });
+}
+
+void Multiplier::add_segments(const BoundProduct& product, int segments) {
+  context_.pool.run(product.rows, [&](std::int64_t row, int) {
+    Output out = product.out.from(row);
+    for (std::int64_t segment = 0; segment < segments; ++segment, out.accumulate = true) {
+      context_.kernels.finish(partial_.rows()[segment * product.rows + row],
+                              product.matrix->sparse()->outputs, out);
+    }
   });
 }
 

@@ -42,6 +42,8 @@ class Multiplier {
   void stage();
   void plan();
   void run_sparse(const BoundProduct& product);
+  void list_inputs(const BoundProduct& product, int segments);
+  void add_segments(const BoundProduct& product, int segments);
   [[nodiscard]] Workspace& workspace(int thread) const;
 
   Context& context_;
@@ -52,7 +54,8 @@ class Multiplier {
   std::ptrdiff_t staging_used_ = 0;
   std::vector<Task> tasks_;
   std::vector<Active> active_;
-  std::vector<ActiveList> lists_;
+  std::vector<ActiveList> lists_;  ///< [segment][row]
+  Buffer partial_;                 ///< The sums of each of those.
 };
 
 }  // namespace godwit::cpu

@@ -25,6 +25,6 @@
 // clang-format on
 
 constexpr Kernels kernels(std::string_view name, decltype(Kernels::dense) dense) {
-  return {name,      kLanes, kCacheBytes, dense, list_active, sparse, map,         sum,
-          normalize, scan4,  scan6,       scan7, wkv7,        peak,   exponentiate};
+  return {name, kLanes,    kCacheBytes, dense, list_active, sparse, finish, map,
+          sum,  normalize, scan4,       scan6, scan7,       wkv7,   peak,   exponentiate};
 }

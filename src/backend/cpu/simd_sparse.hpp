@@ -3,26 +3,25 @@
 
 inline constexpr std::ptrdiff_t kSpan = std::ptrdiff_t{kSpanVectors} * kLanes;
 
-inline ActiveList list_active(const float* in, int size, Active* out) {
-  constexpr int kRun = 64;
-  Active* end = out;
-  for (int first = 0; first < size; first += kRun) {
+inline ActiveList list_active(const float* in, int first, int end, Active* out) {
+  Active* next = out;
+  for (; first < end; first += kActiveRun) {
     std::uint64_t found = 0;
-    for (int i = 0; i < kRun; i += kLanes)
+    for (int i = 0; i < kActiveRun; i += kLanes)
       found |= std::uint64_t{non_zero(load(in + first + i))} << i;
-    if (size - first < kRun) found &= (std::uint64_t{1} << (size - first)) - 1;
+    if (end - first < kActiveRun) found &= (std::uint64_t{1} << (end - first)) - 1;
     for (; found != 0; found &= found - 1) {
       const int index = first + std::countr_zero(found);
-      *end++ = {index, in[index]};
+      *next++ = {index, in[index]};
     }
   }
-  std::fill_n(end, 2 * kActiveGroup, Active{0, 0});
-  return {out, end};
+  std::fill_n(next, 2 * kActiveGroup, Active{0, 0});
+  return {out, next};
 }
 
 /// Adds a group of inputs to a row's sums. Weights of 16 and 32 bits are plain.
 template <int kBits>
-void add_group(const SparseBlock& block, const Active* group, float* all_sums) {
+void add_group(const SparseBlock& block, const Active* group, int count, float* all_sums) {
   constexpr bool kPacked = kBits <= 8;
   constexpr std::ptrdiff_t kSpanBytes = kSpan * kBits / 8;
   constexpr int kSpanStrips = kSpan / kStrip;
@@ -42,7 +41,7 @@ void add_group(const SparseBlock& block, const Active* group, float* all_sums) {
            strip += kLanes, at += kLanes * sizeof(Half)) {
         prefetch(rows[kActiveGroup + n] + at);
         store(gains[n] + strip,
-              splat(group[n].value) * load(reinterpret_cast<const Half*>(rows[n] + at)));
+              splat(group[n].value / kTopByte) * load(reinterpret_cast<const Half*>(rows[n] + at)));
       }
     } else {
       gains[n][0] = group[n].value;
@@ -55,7 +54,7 @@ void add_group(const SparseBlock& block, const Active* group, float* all_sums) {
 #pragma GCC unroll 8
     for (std::ptrdiff_t v = 0; v < kSpanVectors; ++v) sums[v] = load(all_sums + v * kLanes);
 #pragma GCC unroll 2
-    for (int n = 0; n < kActiveGroup; ++n) {
+    for (int n = 0; n < count; ++n) {
       for (int line = 0; line < kSpanBytes; line += kCacheLine)
         prefetch(rows[kActiveGroup + n] + at + line);
 #pragma GCC unroll 8
@@ -93,15 +92,13 @@ inline void sparse(const SparseBlock& block, Workspace& workspace) {
   for (std::ptrdiff_t first = 0; first < matrix.inputs; first += stretch) {
     for (int row = 0; row < block.rows; ++row) {
       auto& [next, end] = left[row];
-      for (; next < end && next->index < first + stretch; next += kActiveGroup)
-        add(block, next, workspace.sums + row * width);
+      for (; next < end && next->index < first + stretch; next += kActiveGroup) {
+        const auto count = static_cast<int>(std::min<std::ptrdiff_t>(end - next, kActiveGroup));
+        add(block, next, count, workspace.sums + row * width);
+      }
     }
   }
 
-  if (is_packed(matrix.encoding)) {
-    for (float* sums = workspace.sums; sums < workspace.sums + block.rows * width; sums += kLanes)
-      store(sums, load(sums) * splat(1 / kTopByte));
-  }
   for (int row = 0; row < block.rows; ++row) {
     finish(workspace.sums + row * width, static_cast<int>(width),
            block.out.from(row, block.first_span * kSpan));
