@@ -58,6 +58,12 @@ inline void for_pieces(const DenseBlock& block, Workspace& workspace, const Add&
   const DenseMatrix& matrix = *block.matrix;
   const int apart = ceil_div(block.panels, kPanels);
   const int end = block.first_panel + block.panels;
+  // Nothing has sent for the starts of the streams. All at once, they cost one wait for memory.
+  constexpr std::ptrdiff_t kStart = 1024;
+  for (std::ptrdiff_t at = 0; at < kStart; at += kCacheLine) {
+    for (std::ptrdiff_t panel = block.first_panel; panel < end; panel += apart)
+      prefetch(matrix.data + panel * matrix.panel_bytes + at);
+  }
   for (int first = block.first_panel; first < block.first_panel + apart; ++first) {
     std::fill_n(workspace.sums, block.rows * kWidth, 0.0F);
     for (int index = 0; index < matrix.pieces; ++index) {
