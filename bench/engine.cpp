@@ -5,9 +5,9 @@
 // MODEL is a shape of `godwit bench`, or a model's name. Each PART is one of:
 //   a number   that many streams, in turn with the same cell of `godwit bench`
 //   json:N     N streams held to JSON records, in turn with N free ones
-//   worst:N    the same, with a schema whose states never recur, so that new masks are always
-//   needed turns      the second turn of a chat, after an opening of 4,000 tokens memory     memory
-//   over 100,000 generated tokens
+//   worst:N    the same, with a schema that counts its items, so that its states never recur
+//   turns      the second turn of a chat, after an opening of 4,000 tokens
+//   memory     memory over 100,000 generated tokens
 
 #include "godwit/engine.hpp"
 

@@ -16,34 +16,37 @@ std::uint64_t hash_of(const Item& item, std::uint64_t seed = 0) {
 
 }  // namespace
 
-std::uint32_t& ItemSets::slot_of(std::span<const Item> items) {
-  std::uint64_t hash = 0;
-  for (const Item& item : items) hash = hash_of(item, hash);
-  for (;; ++hash) {
-    std::uint32_t& slot = slots_[hash & (slots_.size() - 1)];
-    if (slot == 0 || std::ranges::equal((*this)[slot - 1], items)) return slot;
+void ItemSets::grow() {
+  for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+    if (slot.set == kNone) continue;
+    std::size_t at = slot.hash;
+    while (slots_[at & (slots_.size() - 1)].set != kNone) ++at;
+    slots_[at & (slots_.size() - 1)] = slot;
   }
 }
 
 std::uint32_t ItemSets::intern(std::vector<Item>& items) {
   std::sort(items.begin(), items.end());
   items.erase(std::unique(items.begin(), items.end()), items.end());
-  if (2 * size() >= slots_.size()) {
-    slots_.assign(2 * slots_.size(), 0);
-    for (std::uint32_t set = 0; set < size(); ++set) slot_of((*this)[set]) = set + 1;
+  if (2 * size() >= slots_.size()) grow();
+  std::uint64_t mixed = 0;
+  for (const Item& item : items) mixed = hash_of(item, mixed);
+  const auto hash = static_cast<std::uint32_t>(mixed);
+  for (std::size_t at = hash;; ++at) {
+    Slot& slot = slots_[at & (slots_.size() - 1)];
+    if (slot.set == kNone) {
+      items_.insert(items_.end(), items.begin(), items.end());
+      starts_.push_back(items_.size());
+      slot = {static_cast<std::uint32_t>(size() - 1), hash};
+      return slot.set;
+    }
+    if (slot.hash == hash && std::ranges::equal((*this)[slot.set], items)) return slot.set;
   }
-  std::uint32_t& slot = slot_of(items);
-  if (slot == 0) {
-    items_.insert(items_.end(), items.begin(), items.end());
-    starts_.push_back(items_.size());
-    slot = size();
-  }
-  return slot - 1;
 }
 
 std::size_t ItemSets::memory() const {
   return items_.capacity() * sizeof(Item) + starts_.capacity() * sizeof(std::size_t) +
-         slots_.capacity() * sizeof(std::uint32_t);
+         slots_.capacity() * sizeof(Slot);
 }
 
 bool SeenItems::insert(const Item& item) {

@@ -33,12 +33,19 @@ class ItemSets {
   [[nodiscard]] std::size_t memory() const;
 
  private:
-  /// The slot that holds this set, or the free one where it belongs.
-  std::uint32_t& slot_of(std::span<const Item> items);
+  static constexpr std::uint32_t kNone = 0xFFFFFFFF;
+
+  /// With the hash at hand, neither a search nor a move touches the items of other sets.
+  struct Slot {
+    std::uint32_t set = kNone;
+    std::uint32_t hash = 0;
+  };
+
+  void grow();
 
   std::vector<Item> items_;
   std::vector<std::size_t> starts_{0};
-  std::vector<std::uint32_t> slots_ = std::vector<std::uint32_t>(64);  ///< A number plus one, or 0.
+  std::vector<Slot> slots_ = std::vector<Slot>(64);
 };
 
 /// Remembers items, and forgets them all in constant time.

@@ -44,13 +44,16 @@ TokenMask Masks::compute(StateId state, bool may_end) {
 
 std::shared_ptr<const TokenMask> Masks::cached(StateId state, bool may_end) {
   std::shared_ptr<const TokenMask>& known = by_state_[state];
-  if (!known) {
-    const auto mask = std::make_shared<const TokenMask>(compute(state, may_end));
+  if (known) return known;
+  const StateId stand_in = parser_.stand_in(state, index_.longest());
+  std::shared_ptr<const TokenMask>& shared = by_state_[stand_in];
+  if (!shared) {
+    const auto mask = std::make_shared<const TokenMask>(compute(stand_in, may_end));
     const std::string_view content(reinterpret_cast<const char*>(mask->data()),
                                    std::span(*mask).size_bytes());
-    known = by_content_.try_emplace(content, mask).first->second;
+    shared = by_content_.try_emplace(content, mask).first->second;
   }
-  return known;
+  return known = shared;
 }
 
 std::size_t Masks::memory() const {

@@ -173,8 +173,32 @@ StateId Parser::adopt(const Parser& other, StateId state, std::size_t most_bytes
   return intern_state(translate(other.states_[state]));
 }
 
+// Each repetition reads a byte or more, so a count rises by at most `horizon`.
+std::vector<Item>& Parser::blur(std::span<const Item> items, std::uint32_t horizon) {
+  reading_.assign(items.begin(), items.end());
+  for (Item& item : reading_) {
+    if (item.frame != kHere) item.frame = frame_stand_ins_[item.frame];
+    const Network::Node& node = network_->nodes[item.node];
+    if (node.kind != NodeKind::Repeat) continue;
+    const std::uint64_t reach = std::uint64_t{item.count} + horizon;
+    if (reach < node.least) item.count = 0;
+    if (item.count > node.least && reach < node.most) item.count = node.least;
+  }
+  return reading_;
+}
+
+StateId Parser::stand_in(StateId state, std::uint32_t horizon) {
+  for (const Item& item : states_[state]) {
+    // A frame names only older ones.
+    while (frame_stand_ins_.size() <= item.frame)
+      frame_stand_ins_.push_back(frames_.intern(blur(frames_[frame_stand_ins_.size()], horizon)));
+  }
+  return intern_state(blur(states_[state], horizon));
+}
+
 std::size_t Parser::memory() const {
-  return frames_.memory() + states_.memory() + table_.capacity() * sizeof(StateId);
+  return frames_.memory() + states_.memory() +
+         (table_.capacity() + frame_stand_ins_.capacity()) * sizeof(StateId);
 }
 
 }  // namespace godwit::grammar

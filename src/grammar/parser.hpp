@@ -44,6 +44,10 @@ class Parser {
   /// state needs more than `most_bytes`.
   StateId adopt(const Parser& other, StateId state, std::size_t most_bytes);
 
+  /// A state that takes the same texts of up to `horizon` bytes, which is the same in every call.
+  /// States that differ only in counts that are far from their bounds have the same one.
+  StateId stand_in(StateId state, std::uint32_t horizon);
+
   /// Steps throw InvalidArgument once they have taken kMostTokenSteps since the last call of this.
   void renew_budget() { budget_.renew(); }
 
@@ -62,6 +66,8 @@ class Parser {
   /// Appends the items of `frame` that wait for `rule`.
   void add_callers(std::uint32_t frame, RuleId rule, std::vector<Item>& to);
   StateId intern_state(std::vector<Item>& items);
+  /// What stands in for items whose frames have their stand-ins.
+  std::vector<Item>& blur(std::span<const Item> items, std::uint32_t horizon);
 
   std::shared_ptr<const Network> network_;
   std::array<std::uint8_t, 256> class_of_;
@@ -70,6 +76,7 @@ class Parser {
   ItemSets frames_;
   ItemSets states_;             ///< Of the items that read a byte or accept.
   std::vector<StateId> table_;  ///< By state, then by byte class.
+  std::vector<std::uint32_t> frame_stand_ins_;
   StateId start_ = kDead;
   Budget budget_{kMostTokenSteps, "for one token"};
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -22,6 +23,7 @@ class TokenTrie {
 
   /// Adds to `mask` the tokens whose bytes may follow `state`.
   void allow_readable(Parser& parser, StateId state, TokenMask& mask) const;
+  [[nodiscard]] std::size_t longest() const { return longest_; }
 
  private:
   static constexpr TokenId kNoToken = -1;
@@ -52,6 +54,10 @@ class TokenIndex {
   [[nodiscard]] const TokenTrie& plain() const { return plain_; }
   /// The other tokens that have bytes, but for the end of text.
   [[nodiscard]] const TokenTrie& others() const { return others_; }
+  /// The most bytes in a token.
+  [[nodiscard]] std::uint32_t longest() const {
+    return static_cast<std::uint32_t>(std::max(plain_.longest(), others_.longest()));
+  }
   /// The plain tokens of at most so many characters.
   [[nodiscard]] const TokenMask& plain_up_to(int length) const { return plain_masks_[length]; }
 

@@ -38,7 +38,7 @@ struct OneProduct {
 
 TEST_P(CpuProducts, AreBitIdenticalForAnyRowsAndThreads) {
   using enum Encoding;
-  constexpr int kInputs = 768;
+  constexpr int kInputs = 1792;  // The sparse product cuts these in two.
   constexpr int kRows = 139;
   Values x = Rig(device(), 1).noise(kRows * kInputs);
   for (float& value : x) value = std::max(value - 0.3F, 0.0F);

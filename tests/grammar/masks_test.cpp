@@ -38,6 +38,32 @@ TEST(Masks, HoldExactlyTheTokensThatTheParserReads) {
   }
 }
 
+TEST(Masks, AreSharedByCountsFarFromTheirBoundsAndExactNearThem) {
+  const TokenIndex index(piece_tokenizer("test", {"", "a", "aa", "aaaaa", "b", "ab", "aaaab", "bc",
+                                                  "baaaa", "c", "abc", "bbbbb", "bbbbc"}));
+  for (const char* regex : {"(a{20,45}b){18,40}c", "((a?){30}b){40,}c", "(a{0,30}b){0,40}c"}) {
+    const auto network =
+        std::make_shared<Network>(compile_reply({.answer = Grammar::regex(regex)}));
+    Masks masks(network, index), exact(network, index);
+    StateId state = masks.parser().start(), twin = exact.parser().start();
+    for (int group = 0; group < 40; ++group) {
+      for (const char byte : times(21 + group % 10, "a") + "b") {
+        ASSERT_EQ(*masks.cached(state, true), exact.compute(twin, true)) << regex << group;
+        state = masks.parser().next(state, static_cast<std::uint8_t>(byte));
+        twin = exact.parser().next(twin, static_cast<std::uint8_t>(byte));
+        ASSERT_NE(state, Parser::kDead) << regex;
+      }
+    }
+  }
+  Parser parser(std::make_shared<Network>(
+      compile_reply({.answer = Grammar::json_schema(R"({"type": "array", "maxItems": 999})")})));
+  const auto after = [&](int items) {
+    return parser.stand_in(parser.next(parser.start(), "[" + times(items, "1,")), 5);
+  };
+  EXPECT_EQ(after(10), after(900));
+  EXPECT_NE(after(10), after(997));
+}
+
 TEST(Masks, ASentenceEndsOnlyAtTheEndOfAToken) {
   const auto grammar = over_pieces({"", "ok", "oka", "y", "okay", "okx", "", "ok"},
                                    Grammar::kbnf(R"(start ::= "ok" | "okay";)"));
