@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Packs what it takes to test and time the GPU back ends on a GPU machine that has this repository,
-# a driver and pytest, but none of the build's packages.
+# a driver, a Vulkan loader and the Python packages of the tests, but none of the build's packages.
 #
 #   tools/gpu_bundle.sh [BUILD]    here: fills build-bundle/ from a finished build with CUDA and tests
 #   tools/gpu_check.sh             there
@@ -12,16 +12,16 @@ bundle="build-bundle"
 fixtures=${GODWIT_FIXTURES:-../shared/fixtures}
 
 rm -rf "$bundle"
-mkdir -p "$bundle"/{lib,programs}
+mkdir -p "$bundle"/programs/{lib,tests/faulty_vulkan}
 for program in "$build"/{godwit,bench/bench_{engine,server_load}} \
   "$build"/tests/test_{adapters,backend,cuda,model,runtime,engine,scheduler}; do
   strip -o "$bundle/programs/${program##*/}" "$program"
 done
-ldd "$build/godwit" | awk '/lib(bsd|edit|md|tinfo|prometheus|fmt|toml|zip|utf8proc|xxhash)/ { print $3 }' | xargs cp -t "$bundle/lib"
-# The WebGPU back end opens these at run time.
-for library in "$build"/wgpu/lib/* /usr/lib/*/libvulkan.so.1; do
-  [[ ! -f $library ]] || strip -o "$bundle/lib/${library##*/}" "$library"
-done
-XZ_OPT=-1 tar -cJf "$bundle/programs.tar.xz" -C "$bundle" --remove-files programs
+cp "$build"/tests/faulty_vulkan/* "$bundle/programs/tests/faulty_vulkan"
+ldd "$build/godwit" | awk '/lib(bsd|edit|md|tinfo|prometheus|fmt|toml|zip|utf8proc|xxhash|hiredis)/ { print $3 }' |
+  xargs cp -t "$bundle/programs/lib"
+strip -o "$bundle/programs/lib/libwgpu_native.so" "$build/wgpu/lib/libwgpu_native.so"
+# The programs share most of their code, which a large dictionary finds.
+XZ_OPT=--lzma2=preset=1,dict=64MiB tar -cJf "$bundle/programs.tar.xz" -C "$bundle" --remove-files programs
 tar -czf "$bundle/fixtures.tar.gz" -C "$fixtures" adapters goldens models rwkv.cpp tokenizer
 du -sh "$bundle"

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the bundle of tools/gpu_bundle.sh, and fails if there is no GPU.
 #
-#   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised] [serving] [webgpu]    all by default
+#   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised] [serving] [webgpu] [cpu]    all by default
 set -uo pipefail
 cd "$(dirname -- "${BASH_SOURCE[0]}")/.." || exit
 
@@ -10,7 +10,7 @@ trap 'rm -r "$bundle"' EXIT
 mkdir "$bundle/fixtures"
 tar -xf build-bundle/programs.tar.xz -C "$bundle" --strip-components=1 || exit
 tar -xf build-bundle/fixtures.tar.gz -C "$bundle/fixtures" || exit
-export LD_LIBRARY_PATH=$PWD/build-bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export GODWIT_SOURCE_DIR=$PWD GODWIT_FIXTURES=$bundle/fixtures GODWIT_BINARY=$bundle/godwit
 export GODWIT_REQUIRE_DEVICE=cuda
 
@@ -71,7 +71,7 @@ quantised() {
 }
 
 serving() {
-  "$bundle/bench_engine" cuda 1.5b 1 32 512 json:32 worst:32 turns memory &&
+  "$bundle/bench_engine" cuda 1.5b 1 32 512 {json,worst}:{1,32} turns memory &&
     "$bundle/godwit" bench --device cuda --shape 1.5b --cells 256x1 &&
     GODWIT_LOAD_BINARY=$bundle/bench_server_load bench/server_load.sh 256 1024 \
       --device cuda --shape 1.5b --max-batch 256
@@ -84,11 +84,20 @@ webgpu() {
       lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/$kind'")
     done
   done
-  GODWIT_REQUIRE_DEVICE=webgpu GODWIT_TEST_DEVICE=webgpu \
-    together "${lines[@]}" "python3 -m pytest -q tests/server"
+  for suite in tests/server/test_*.py; do lines+=("python3 -m pytest -q -p no:cacheprovider $suite"); done
+  GODWIT_REQUIRE_DEVICE=webgpu GODWIT_TEST_DEVICE=webgpu together "${lines[@]}"
 }
 
-(($# > 0)) || set -- tests sanitize bench quantised serving webgpu
+# Such machines mostly have the instruction sets that CI lacks.
+cpu() {
+  local suite lines=()
+  for suite in adapters backend model runtime; do
+    lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/avx512*:*/amx'")
+  done
+  GODWIT_REQUIRE_DEVICE=avx512,amx together "${lines[@]}"
+}
+
+(($# > 0)) || set -- tests sanitize bench quantised serving webgpu cpu
 status=0
 for part; do
   case $part in
@@ -98,6 +107,7 @@ for part; do
     quantised) quantised ;;
     serving) serving ;;
     webgpu) webgpu ;;
+    cpu) cpu ;;
     *) echo "no part is named $part" >&2 && false ;;
   esac || status=1
 done
