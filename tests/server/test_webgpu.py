@@ -49,9 +49,15 @@ def test_without_vulkan_only_the_device_is_gone(godwit, tmp_path, missing):
 
 
 def test_exhausted_memory_is_an_error(godwit, faulty):
-    env = faulty | {"FAULT_BYTES": "90000000"}
-    result = godwit("bench", "--shape", "0.1b", "--device", "webgpu", env=env, status=1)
-    assert b"has too little memory to allocate 10" in result.stderr
+    def complaint(most):
+        env = faulty | {"FAULT_BYTES": str(most)}
+        return godwit("bench", "--shape", "0.1b", "--device", "webgpu", env=env, status=1).stderr
+
+    assert b"has too little memory to be opened" in complaint(1)
+    # On a real GPU, wgpu's own first block is larger than the 100 MB of this model's head.
+    software = re.search(rb"^webgpu:0 .* software GPU", godwit("devices").stdout, re.MULTILINE)
+    task = b"allocate 10" if software else b"be opened"
+    assert b"has too little memory to " + task in complaint(90_000_000)
 
 
 @pytest.mark.parametrize("call", ["submit", "poll"])

@@ -49,6 +49,11 @@ Session::Session(const NativeAdapter& adapter) : name_(adapter.description.name)
                               {nullptr, WGPUCallbackMode_AllowSpontaneous, on_device,
                                static_cast<void*>(&device_), &refusal});
   if (device_ == nullptr) {
+    if (refusal.find("Not enough memory") != std::string::npos) {
+      fail(ErrorCode::OutOfMemory,
+           "{} has too little memory to be opened. Close what is using it, or use --device cpu.",
+           name_);
+    }
     fail(ErrorCode::Device, "cannot open {}. Update its driver, or use --device cpu. {}", name_,
          refusal);
   }
