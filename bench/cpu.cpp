@@ -2,6 +2,7 @@
 //
 //   bench_cpu ceilings THREADS     what the machine can read and compute in a second
 //   bench_cpu costs SHAPE          what a token takes of each
+//   bench_cpu reading SHAPE        the share of the bandwidth that decoding uses, in each scheme
 //   bench_cpu export SHAPE FILE    the weights of `godwit bench --shape`, as GGUF
 
 #include <algorithm>
@@ -10,11 +11,13 @@
 
 #include <fmt/core.h>
 
+#include "api/model_parts.hpp"
 #include "base/error.hpp"
 #include "base/host_memory.hpp"
 #include "base/processor.hpp"
 #include "base/system.hpp"
 #include "base/thread_pool.hpp"
+#include "engine/speed.hpp"
 #include "model/definition.hpp"
 #include "model/export.hpp"
 #include "model/random_checkpoint.hpp"
@@ -82,20 +85,40 @@ double rate(ThreadPool& pool, const Work& work) {
   return calls / elapsed.count();
 }
 
+/// Memory far larger than any cache, and threads to read it.
+class Reader {
+ public:
+  explicit Reader(int threads)
+      : pool(threads),
+        share_(round_up(std::size_t{1200'000'000} / threads, 4096)),
+        memory_(allocate_zeroed(share_ * threads)) {
+    if (!processor_features().avx2) fail(ErrorCode::Unsupported, "the ceilings are those of AVX2.");
+    pool.run(threads, [&](std::int64_t n, int) { std::memset(part(n), 1, share_); });
+  }
+
+  double bytes_per_second() {
+    return static_cast<double>(share_) *
+           rate(pool, [&](std::int64_t n) { read_all(part(n), share_); });
+  }
+
+  ThreadPool pool;
+
+ private:
+  [[nodiscard]] std::byte* part(std::int64_t n) const { return memory_.get() + n * share_; }
+
+  std::size_t share_;
+  std::shared_ptr<std::byte> memory_;
+};
+
 void print_ceilings(int threads) {
-  if (!processor_features().avx2) fail(ErrorCode::Unsupported, "the ceilings are those of AVX2.");
   constexpr int kRounds = 1 << 22;
-  const std::size_t share = round_up(std::size_t{1200'000'000} / threads, 4096);
-  const std::shared_ptr<std::byte> memory = allocate_zeroed(share * threads);
-  ThreadPool pool(threads);
-  pool.run(threads, [&](std::int64_t n, int) { std::memset(memory.get() + n * share, 1, share); });
-  const double reads =
-      rate(pool, [&](std::int64_t n) { read_all(memory.get() + n * share, share); });
+  Reader reader(threads);
+  ThreadPool& pool = reader.pool;
+  const double bytes = reader.bytes_per_second();
   const double floats = rate(pool, [](std::int64_t) { multiply_add(kRounds); });
   const double integers = rate(pool, [](std::int64_t) { multiply_integers(kRounds); });
-  fmt::print("{{\"bytes\": {}, \"float_operations\": {}, \"integer_operations\": {}}}\n",
-             reads * static_cast<double>(share), floats * kRounds * kChains * 16,
-             integers * kRounds * kChains * 32);
+  fmt::print("{{\"bytes\": {}, \"float_operations\": {}, \"integer_operations\": {}}}\n", bytes,
+             floats * kRounds * kChains * 16, integers * kRounds * kChains * 32);
 }
 
 /// What a token really costs: only the active share of the sparse matrices counts.
@@ -132,6 +155,32 @@ void print_costs(const ModelShape& shape) {
       plain.prompt_operations);
 }
 
+/// The bandwidth drifts within seconds, so it is measured in turn with decoding. Each figure is the
+/// median of the rounds.
+void print_reading(const ModelShape& shape) {
+  constexpr int kRounds = 15;
+  const auto median = [](std::vector<double> values) {
+    std::ranges::sort(values);
+    return values[values.size() / 2];
+  };
+  Reader reader(usable_cpu_count());
+  for (const auto& [name, quantisation] : {std::pair("fp16", Quantisation{}),
+                                           {"Int8", {.int8 = kAllLayers}},
+                                           {"NF4", {.nf4 = kAllLayers}}}) {
+    const Model model = random_model(shape, {.device = "cpu", .quantisation = quantisation});
+    const double bytes = Cost(shape, quantisation).decode_bytes;
+    std::vector<double> ours, most, shares;
+    for (int round = 0; round < kRounds; ++round) {
+      most.push_back(reader.bytes_per_second());
+      ours.push_back(bytes * measure_speed(model.parts().model, {}, 1, 0.5).tokens_per_second());
+      shares.push_back(ours.back() / most.back());
+    }
+    fmt::print(
+        "{{\"scheme\": \"{}\", \"bytes\": {:.3g}, \"ceiling\": {:.3g}, \"share\": {:.2f}}}\n", name,
+        median(ours), median(most), median(shares));
+  }
+}
+
 const ModelShape& shape_named(std::string_view name) {
   const auto shape = std::ranges::find(released_shapes(), name, &ModelShape::name);
   if (shape == released_shapes().end())
@@ -144,11 +193,15 @@ int run(const std::vector<std::string>& words) {
     print_ceilings(std::max(1, std::stoi(words[1])));
   } else if (words.size() == 2 && words[0] == "costs") {
     print_costs(shape_named(words[1]));
+  } else if (words.size() == 2 && words[0] == "reading") {
+    print_reading(shape_named(words[1]));
   } else if (words.size() == 3 && words[0] == "export") {
     const int threads = usable_cpu_count();
     export_gguf(random_checkpoint(shape_named(words[1]), threads), {}, words[2], {threads});
   } else {
-    fmt::print(stderr, "usage: bench_cpu ceilings THREADS | costs SHAPE | export SHAPE FILE\n");
+    fmt::print(
+        stderr,
+        "usage: bench_cpu ceilings THREADS | costs SHAPE | reading SHAPE | export SHAPE FILE\n");
     return 2;
   }
   return 0;
