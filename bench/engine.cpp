@@ -2,11 +2,13 @@
 //
 //   bench_engine DEVICE MODEL PART...
 //
-// MODEL is a shape of `godwit bench`, or a model's name. Each PART is one of:
+// MODEL is a shape of `godwit bench`, or a model's name. With GODWIT_HALF_STATE set, its state is
+// fp16. Each PART is one of:
 //   a number   that many streams, in turn with the same cell of `godwit bench`
 //   json:N     N streams held to JSON records, in turn with N free ones
 //   worst:N    the same, with a schema that counts its items, so that its states never recur
 //   turns      the second turn of a chat, after an opening of 4,000 tokens
+//   shared:ADDRESS  fetching a state from a shared cache, against reading its tokens again
 //   memory     memory over 100,000 generated tokens
 
 #include "godwit/engine.hpp"
@@ -21,9 +23,11 @@
 #include <fmt/core.h>
 
 #include "api/model_parts.hpp"
+#include "base/system.hpp"
 #include "engine/speed.hpp"
 #include "godwit/grammar.hpp"
 #include "process.hpp"
+#include "sharing.hpp"
 
 namespace godwit {
 namespace {
@@ -170,16 +174,19 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.size() < 3) {
     fmt::print(stderr,
-               "usage: bench_engine DEVICE MODEL BATCH|json:BATCH|worst:BATCH|turns|memory...\n");
+               "usage: bench_engine DEVICE MODEL BATCH|json:BATCH|worst:BATCH|turns|shared:ADDRESS|memory...\n");
     return 2;
   }
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A run that is cut off keeps what it has measured.
-  const Model model = open(arguments[1], {.device = arguments[0]});
+  const Model model = open(arguments[1], {.device = arguments[0],
+   .state_precision = environment("GODWIT_HALF_STATE") ? Precision::Fp16 : Precision::Fp32});
   for (const std::string& part : std::span(arguments).subspan(2)) {
     if (part == "turns") {
       turns(model);
     } else if (part.starts_with("json:") || part.starts_with("worst:")) {
       compare_constrained(model, std::stoi(part.substr(part.find(':') + 1)), part[0] == 'j');
+    } else if (part.starts_with("shared:")) {
+      measure_sharing(model, part.substr(part.find(':') + 1));
     } else if (part == "memory") {
       memory(model);
     } else {

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "godwit/export.h"
+
 namespace godwit {
 
 enum class Role { System, User, Assistant, Tool };
@@ -17,7 +19,7 @@ struct Message {
 };
 
 /// How a family of models writes a conversation: turns of "Name: text", parted by a blank line.
-struct ChatTemplate {
+struct GODWIT_API ChatTemplate {
   std::string system = "System";
   std::string user = "User";
   std::string assistant = "Assistant";

@@ -4,6 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include "godwit/export.h"
+
 namespace godwit {
 
 /// A bit for each token: id `i` is bit `i % 32` of word `i / 32`. Ids past its end count as 0.
@@ -15,7 +17,7 @@ using TokenMask = std::vector<std::uint32_t>;
 ///
 /// The engine calls it on worker threads, while the model runs, so a slow one delays only its own
 /// request. An exception fails that request.
-class Constraint {
+class GODWIT_API Constraint {
  public:
   /// Follows one answer. Its calls never overlap.
   class Cursor {

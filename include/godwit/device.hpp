@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "godwit/export.h"
+
 namespace godwit {
 
 enum class DeviceKind {
@@ -34,6 +36,6 @@ struct DeviceList {
 };
 
 /// What can run a model here. The CPU always can.
-DeviceList list_devices();
+GODWIT_API DeviceList list_devices();
 
 }  // namespace godwit

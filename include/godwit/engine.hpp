@@ -1,15 +1,28 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "godwit/export.h"
 #include "godwit/generation.hpp"
 #include "godwit/model.hpp"
 #include "godwit/request.hpp"
 
 namespace godwit {
+
+/// A further tier of the state cache, which other processes share. See docs/scaling.md.
+struct SharedCacheOptions {
+  /// A folder, or redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]. Empty for none.
+  std::string address;
+  std::uint64_t bytes = std::uint64_t{16} << 30;  ///< Of all the processes' states together.
+  double timeout_seconds = 0.5;                   ///< The longest that a request waits for it.
+  int least_tokens = 0;  ///< What a state must save to be worth moving; 0 suits the device.
+  /// Is told of failures, once a minute at most, on a thread of the engine's. It must not throw.
+  std::function<void(const std::string&)> notify;
+};
 
 /// What is 0 or unset follows from the device and its free memory.
 struct EngineOptions {
@@ -20,6 +33,16 @@ struct EngineOptions {
   /// The state cache's budgets. On the CPU, both are host memory, and the first is 0 unless set.
   std::optional<std::uint64_t> device_cache_bytes, host_cache_bytes;
   int buffered_events = 1024;  ///< A request pauses while about so many are unread.
+  SharedCacheOptions shared_cache;
+};
+
+struct SharedCacheStats {
+  std::int64_t hits = 0;
+  std::int64_t misses = 0;  ///< For any reason.
+  std::int64_t writes = 0;
+  std::int64_t dropped_writes = 0;  ///< While the store was behind or failing.
+  std::int64_t damaged = 0;         ///< Entries that failed their checks.
+  std::int64_t failures = 0;        ///< Errors and timeouts.
 };
 
 struct EngineStats {
@@ -37,11 +60,12 @@ struct EngineStats {
   std::int64_t read_tokens = 0;    ///< Of prompts.
   std::int64_t cached_tokens = 0;  ///< Of prompts, and not read.
   std::int64_t generated_tokens = 0;
+  SharedCacheStats shared;
 };
 
 /// Runs many requests on one model, batched step by step on a thread of its own. Any thread may
 /// call it.
-class Engine {
+class GODWIT_API Engine {
  public:
   explicit Engine(const Model& model, const EngineOptions& options = {});
   Engine(Engine&& other) noexcept;

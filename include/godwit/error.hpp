@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "godwit/export.h"
+
 namespace godwit {
 
 enum class ErrorCode {
@@ -22,7 +24,7 @@ enum class ErrorCode {
 
 /// The one exception type that Godwit throws. Its message says what was expected, what came, and
 /// what to do about it.
-class Error : public std::runtime_error {
+class GODWIT_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
 

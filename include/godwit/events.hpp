@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "godwit/error.hpp"
+#include "godwit/export.h"
 #include "godwit/model_state.hpp"
 
 // What a request gives. In order, each answer has: Started, Scored if anything was to be scored, a
@@ -96,7 +97,7 @@ struct Answer {
 };
 
 /// A request's events, joined. After a cancel or an error, it holds all that came before.
-struct Result {
+struct GODWIT_API Result {
   std::vector<Answer> answers;
   Outcome outcome;
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "godwit/events.hpp"
+#include "godwit/export.h"
 
 namespace godwit {
 
@@ -13,7 +14,7 @@ namespace godwit {
 ///
 /// Its buffer is bounded: while nobody reads, this request pauses and all others go on. Any thread
 /// may cancel, and one at a time may read.
-class Generation {
+class GODWIT_API Generation {
  public:
   class Channel;
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "godwit/constraint.hpp"
+#include "godwit/export.h"
 
 namespace godwit {
 
@@ -32,9 +33,10 @@ struct Grammar {
 ///
 /// Throws InvalidArgument with the place and the cause of a fault, and Unsupported for a keyword of
 /// a schema that would not be enforced.
-void constrain(Request& request, const Model& model, const Grammar& grammar);
+GODWIT_API void constrain(Request& request, const Model& model, const Grammar& grammar);
 
 /// A constraint on all that is generated, from the first byte. It throws as constrain() does.
-std::shared_ptr<const Constraint> make_constraint(const Model& model, const Grammar& grammar);
+GODWIT_API std::shared_ptr<const Constraint> make_constraint(const Model& model,
+                                                             const Grammar& grammar);
 
 }  // namespace godwit

@@ -9,6 +9,8 @@
 #include <variant>
 #include <vector>
 
+#include "godwit/export.h"
+
 namespace godwit {
 
 /// Places in the forward pass, in its order. docs/hooks.md says which versions have which.
@@ -67,8 +69,8 @@ constexpr bool is_in_layer(HookPoint point) {
   return point >= HookPoint::PreAtt && point <= HookPoint::PostFfn;
 }
 
-std::string_view name_of(HookPoint point);
-std::optional<HookPoint> hook_point_named(std::string_view name);
+GODWIT_API std::string_view name_of(HookPoint point);
+GODWIT_API std::optional<HookPoint> hook_point_named(std::string_view name);
 
 /// A buffer's rows in one step, on the host. They may be changed.
 struct HostRows {
@@ -88,7 +90,7 @@ using HostCallback = std::function<void(std::span<const HostRows> buffers)>;
 
 /// Where a hook adds its operations. They are recorded once, as the model loads, and run in every
 /// step.
-class HookSite {
+class GODWIT_API HookSite {
  public:
   struct Buffer {
     int index = -1;

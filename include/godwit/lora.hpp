@@ -4,11 +4,13 @@
 #include <string>
 #include <vector>
 
+#include "godwit/export.h"
+
 namespace godwit {
 
 /// How strongly a LoRA applies to each of a model's tensors. A pair of factors of rank r adds
 /// alpha / r times its product; a vector becomes alpha * its own + (1 - alpha) * the model's.
-struct LoraBlend {
+struct GODWIT_API LoraBlend {
   struct Rule {
     /// An ECMAScript regular expression, searched for in a tensor's official name, such as
     /// "blocks.3.att.key.weight".

@@ -12,6 +12,7 @@
 
 #include "godwit/chat.hpp"
 #include "godwit/device.hpp"
+#include "godwit/export.h"
 #include "godwit/hooks.hpp"
 #include "godwit/lora.hpp"
 #include "godwit/model_info.hpp"
@@ -22,7 +23,7 @@ namespace godwit {
 
 /// How a model is loaded. docs/cli.md describes the flag of each field.
 struct ModelOptions {
-  std::string device = "auto";  ///< Or "economical", "cpu", "cuda", "cuda:N".
+  std::string device = "auto";  ///< Or "economical", "cpu", "cuda[:N]", "webgpu[:N]".
   int threads = 0;              ///< 0 uses every processor that the process may.
   std::string instruction_set;  ///< Empty takes the best.
   int gpu_layers = kAllLayers;  ///< The last so many run on the GPU, and the rest on the CPU.
@@ -45,7 +46,7 @@ struct ModelOptions {
 };
 
 /// A loaded model and its tokenizer. Copies share them, and any thread may use any copy.
-class Model {
+class GODWIT_API Model {
  public:
   struct Parts;
 
@@ -78,7 +79,7 @@ class Model {
 };
 
 /// One sequence, read token by token. For one thread at a time.
-class Session {
+class GODWIT_API Session {
  public:
   explicit Session(const Model& model);
   Session(Session&& other) noexcept;
@@ -89,8 +90,15 @@ class Session {
   /// read.
   std::vector<float> feed(std::span<const std::int32_t> tokens);
 
+  /// The same, but it gives a row of logits for each token.
+  std::vector<float> feed_all(std::span<const std::int32_t> tokens);
+
   /// Returns to the model's initial state.
   void reset();
+  /// A copy, which other sessions and requests can start from.
+  [[nodiscard]] ModelState state();
+  /// One of another model is refused.
+  void set_state(const ModelState& state);
   void save_state(const std::filesystem::path& file);
   /// Takes a saved state, or a tuned one.
   void load_state(const std::filesystem::path& file);

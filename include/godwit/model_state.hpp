@@ -6,11 +6,13 @@
 #include <string>
 #include <utility>
 
+#include "godwit/export.h"
+
 namespace godwit {
 
 /// All that a model remembers of a sequence, in host memory. It never changes, and copies share it.
 /// Model reads and writes its files.
-class ModelState {
+class GODWIT_API ModelState {
  public:
   struct Data;
 

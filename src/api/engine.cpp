@@ -21,7 +21,8 @@ struct Engine::Parts {
   Parts(const Model& served, const EngineOptions& options)
       : model(served),
         scheduler(language_of(model),
-                  size_engine(model.parts().model, options, model.parts().chunk_size)),
+                  size_engine(model.parts().model, options, model.parts().chunk_size),
+                  options.shared_cache),
         embedder(language_of(model), options, scheduler.stats().chunk_size) {}
 
   void check(const ModelState& state) const {

@@ -8,6 +8,7 @@
 #include "engine/model_state.hpp"
 #include "model/fingerprint.hpp"
 #include "runtime/runtime.hpp"
+#include "runtime/state.hpp"
 #include "text/chat_prompt.hpp"
 
 namespace godwit {
@@ -86,6 +87,22 @@ struct Session::Parts {
   Parts(const LoadedModel& model, const Capacity& capacity, std::string weights)
       : runtime(model, capacity), fingerprint(std::move(weights)) {}
 
+  std::vector<float> feed(std::span<const TokenId> tokens, Outputs outputs) {
+    if (tokens.empty())
+      fail(ErrorCode::InvalidArgument, "there is nothing to feed. Give at least one token.");
+    for (const TokenId token : tokens) check_token(runtime.program(), token);
+    Input input{{{.slot = 0, .tokens = {tokens.begin(), tokens.end()}, .outputs = outputs}}};
+    std::vector<float> logits;
+    while (!input.exhausted()) {
+      const std::vector<float> rows = runtime.infer(input).all_scores;
+      logits.insert(logits.end(), rows.begin(), rows.end());
+    }
+    for (const float logit : logits) {
+      if (!(logit < std::numeric_limits<float>::infinity())) fail_on_overflow();
+    }
+    return logits;
+  }
+
   SimpleRuntime runtime;
   std::string fingerprint;
 };
@@ -101,19 +118,26 @@ Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
 std::vector<float> Session::feed(std::span<const std::int32_t> tokens) {
-  if (tokens.empty())
-    fail(ErrorCode::InvalidArgument, "there is nothing to feed. Give at least one token.");
-  for (const TokenId token : tokens) check_token(parts_->runtime.program(), token);
-  Input input{{{0, {tokens.begin(), tokens.end()}}}};
-  StepOutput output;
-  while (!input.exhausted()) output = parts_->runtime.infer(input);
-  for (const float logit : output.all_scores) {
-    if (!(logit < std::numeric_limits<float>::infinity())) fail_on_overflow();
-  }
-  return std::move(output.all_scores);
+  return parts_->feed(tokens, Outputs::Last);
+}
+
+std::vector<float> Session::feed_all(std::span<const std::int32_t> tokens) {
+  return parts_->feed(tokens, Outputs::Full);
 }
 
 void Session::reset() { parts_->runtime.init(0); }
+
+ModelState Session::state() {
+  State values = parts_->runtime.read(0);
+  if (!all_finite(values)) fail_on_overflow();
+  return ModelState(std::make_shared<const ModelState::Data>(
+      ModelState::Data{std::move(values), parts_->fingerprint}));
+}
+
+void Session::set_state(const ModelState& state) {
+  check_belongs(state, parts_->runtime.program(), parts_->fingerprint);
+  parts_->runtime.load(0, state.values());
+}
 
 void Session::save_state(const std::filesystem::path& file) {
   godwit::save_state(file, parts_->runtime.program(), parts_->fingerprint, parts_->runtime.read(0));

@@ -5,10 +5,12 @@ godwit_layer(base SOURCES
   abort_guard.cpp
   append_file.cpp
   atomic_file.cpp
+  broken_pipes.cpp
   byte_source.cpp
   file_lock.cpp
   encoding.cpp
   host_memory.cpp
+  input_watch.cpp
   interrupt.cpp
   mapped_file.cpp
   processor.cpp

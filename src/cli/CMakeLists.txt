@@ -9,6 +9,7 @@ godwit_layer(cli USES api server SOURCES
   bench.cpp
   chat.cpp
   chat_input.cpp
+  completions.cpp
   console.cpp
   convert.cpp
   devices.cpp

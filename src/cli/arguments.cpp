@@ -33,6 +33,22 @@ Command::Reader name_reader(auto& target) {
   };
 }
 
+void outline_flags(const CLI::App& app, std::vector<FlagOutline>& flags) {
+  for (const CLI::Option* option : app.get_options()) {
+    FlagOutline flag{.help = option->get_description(),
+                     .takes_value = option->get_items_expected_max() > 0};
+    for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
+    // In "N|all" or "fp16|fp32", what is not in capitals stands for itself.
+    for (const std::string& word : CLI::detail::split(option->get_type_name(), '|')) {
+      if (!word.empty() && word == to_lower(word)) flag.choices.push_back(word);
+    }
+    const auto same = [&](const FlagOutline& other) { return other.names == flag.names; };
+    if (!flag.names.empty() && std::ranges::none_of(flags, same)) flags.push_back(std::move(flag));
+  }
+  for (const CLI::App* group : app.get_subcommands({})) outline_flags(*group, flags);
+}
+
 }  // namespace
 
 void refuse(const std::string& expected, const std::string& text) {
@@ -69,6 +85,15 @@ void Command::runs(std::function<void()> action) {
       throw CLI::ValidationError(error.what());
     }
   });
+}
+
+std::vector<CommandOutline> Command::outline() const {
+  std::vector<CommandOutline> commands;
+  for (const CLI::App* command : app_->get_subcommands({})) {
+    commands.push_back({command->get_name(), command->get_description()});
+    outline_flags(*command, commands.back().flags);
+  }
+  return commands;
 }
 
 bool Command::given(const char* name) const { return app_->count(name) > 0; }

@@ -13,6 +13,8 @@
 
 #include <fmt/core.h>
 
+#include "cli/outline.hpp"
+
 // How a command declares its flags, without the cost of compiling CLI11.
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
@@ -86,6 +88,8 @@ class Command {
     return *flags;
   }
 
+  /// Its subcommands and their flags.
+  [[nodiscard]] std::vector<CommandOutline> outline() const;
   /// Whether the call has this flag, which is named with its dashes.
   [[nodiscard]] bool given(const char* name) const;
   /// Gives the call's flags to their readers and targets once more.

@@ -98,7 +98,7 @@ class ChatSession {
 
  private:
   /// The conversation keeps its own state, and the cache only spares it the last turn.
-  static constexpr EngineOptions kEngineOptions{
+  static inline const EngineOptions kEngineOptions{
       .max_batch = 1, .device_cache_bytes = 0, .host_cache_bytes = 256 << 20};
 
   void obey(const ChatInput::Entry& entry) {

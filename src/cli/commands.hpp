@@ -19,5 +19,6 @@ void add_inspect(Command program);
 void add_devices(Command program);
 /// Also pull and rm.
 void add_models(Command program);
+void add_completions(Command program);
 
 }  // namespace godwit::cli

@@ -22,6 +22,7 @@ void add_commands(Command program) {
   add_inspect(program);
   add_devices(program);
   add_models(program);
+  add_completions(program);
 }
 
 }  // namespace

@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "cli/console.hpp"
 #include "model/random_checkpoint.hpp"
+#include "store/address.hpp"
 
 namespace godwit::cli {
 namespace {
@@ -66,7 +68,7 @@ Flag add_weight_flags(Command command, ModelFlags& flags) {
 }
 
 Flag add_model_flags(Command command, ModelFlags& flags) {
-  static constexpr const char* kDevices = "auto, economical, ask, cpu or cuda[:N]";
+  static constexpr const char* kDevices = "auto, economical, ask, cpu, cuda[:N] or webgpu[:N]";
   const Flag model = add_weight_flags(command, flags);
   const auto set_device = [&](const std::string& text) {
     flags.device = to_lower(text);
@@ -122,6 +124,25 @@ void add_engine_flags(Command command, EngineOptions& engine) {
                  "For cached states on the GPU; by default, from its free memory", 0);
   command.number("--host-cache-bytes", engine.host_cache_bytes, "For cached states in host memory",
                  0);
+  SharedCacheOptions& shared = engine.shared_cache;
+  const auto set_address = [&shared](const std::string& text) {
+    try {
+      if (!text.empty()) store::parse_address(text);
+    } catch (const Error& error) {
+      throw WrongCall(error.what());
+    }
+    shared.address = text;
+    shared.notify = note;
+  };
+  command
+      .option("--shared-cache", "FOLDER|URL", set_address,
+              "Share states with other processes, in a folder or at redis://HOST:PORT")
+      .environment("GODWIT_SHARED_CACHE");
+  command.number("--shared-cache-bytes", shared.bytes, "For all of their states together", 1);
+  command.number("--shared-cache-timeout", shared.timeout_seconds,
+                 "Seconds that a request waits for a state", 0.001, 3600);
+  command.number("--shared-cache-tokens", shared.least_tokens,
+                 "The fewest that a state must save; by default, what suits the device", 1);
 }
 
 void add_save_state(Command command, std::string& file) {

@@ -3,6 +3,7 @@
 
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
+#include "base/input_watch.hpp"
 #include "base/system.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
@@ -21,6 +22,7 @@ struct ServeFlags {
   server::Settings settings;
   ModelFlags model;
   std::string shape;  ///< Of random weights, in place of a model.
+  bool until_eof = false;
 };
 
 /// Reads the file, and then the flags again, so that those which were given override it.
@@ -65,6 +67,7 @@ server::Settings settings_of(Command command, ServeFlags& flags) {
 void serve(Command command, ServeFlags& flags) {
   server::Settings settings = settings_of(command, flags);
   http::StopSignal stop;
+  if (flags.until_eof) terminate_at_end_of_input();
   std::atomic<bool> failed = false;
   // Only a configuration file can open the admin routes, through which another model could come.
   const auto loaded = [&](const std::exception_ptr& failure) {
@@ -116,6 +119,8 @@ void add_serve(Command program) {
   add_engine_flags(command, flags->settings.model.engine);
   command.number("--max-queue", flags->settings.model.engine.max_queue,
                  "Requests that may wait for room in the batch", 1);
+  command.toggle("--until-eof", flags->until_eof,
+                 "Stop when standard input ends, as a pipe does with the process that holds it");
   add_template_flag(command, flags->model);
   add_server_limit_flags(command, flags->settings.limits);
 }

@@ -1,6 +1,6 @@
 find_package(nlohmann_json REQUIRED)
 
-godwit_layer(engine USES runtime text SOURCES
+godwit_layer(engine USES runtime store text SOURCES
   channel.cpp
   embedder.cpp
   evaluation.cpp
@@ -14,6 +14,8 @@ godwit_layer(engine USES runtime text SOURCES
   roster.cpp
   scheduler.cpp
   seating.cpp
+  shared_cache.cpp
+  shared_entries.cpp
   sizing.cpp
   speed.cpp
   state_cache.cpp

@@ -33,6 +33,29 @@ class OutputReader {
 
 Pass::Pass(Runtime& runtime, const Tracks& tracks, const StepBudget& budget, bool look_ahead)
     : runtime_(runtime) {
+  for (plan(tracks, budget, look_ahead); !runs_.empty() && !job_;) {
+    try {
+      job_ = runtime_.begin(runs_);
+    } catch (const NoRoomForStep&) {
+      // The request that asks the most of the step fails, or of equals the newest. The rest go on.
+      const auto size = [](const Part& part) { return std::pair(part.outputs, part.tokens); };
+      std::ranges::max_element(parts_.rbegin(), parts_.rend(), {}, size)->track->task().fail(std::current_exception());
+      plan(tracks, budget, look_ahead);
+    }
+  }
+  for (const Part& part : parts_) {
+    Seat& seat = part.track->seat;
+    const auto unread = std::ssize(part.track->task().prompt()) - static_cast<std::int64_t>(seat.position);
+    prompt_tokens_ += std::clamp<std::int64_t>(unread, 0, part.tokens);
+    seat.position += part.tokens;
+    seat.logits = nullptr;
+  }
+}
+
+void Pass::plan(const Tracks& tracks, const StepBudget& budget, bool look_ahead) {
+  runs_.clear();
+  parts_.clear();
+  outputs_ = 0;
   std::vector<Demand> demands;
   demands.reserve(tracks.size());
   for (const std::shared_ptr<Track>& track : tracks) demands.push_back(track->demand(look_ahead));
@@ -44,23 +67,15 @@ Pass::Pass(Runtime& runtime, const Tracks& tracks, const StepBudget& budget, boo
         add_run(tracks[i], shares[i], demands[i].every_row);
     }
   }
-  if (!runs_.empty()) job_ = runtime_.begin(runs_);
 }
 
 void Pass::add_run(const std::shared_ptr<Track>& track, int tokens, bool every_row) {
-  Seat& seat = track->seat;
-  const std::span unread = track->tokens().subspan(seat.position);
+  const std::span unread = track->tokens().subspan(track->seat.position);
   const bool last = std::ssize(unread) <= tokens;
   const int outputs = every_row ? tokens : (last && track->needs_logits() ? 1 : 0);
-  runs_.push_back({seat.slot, unread.empty() ? unread : unread.first(tokens), outputs});
-  parts_.push_back({track, outputs_, outputs});
+  runs_.push_back({track->seat.slot, unread.empty() ? unread : unread.first(tokens), outputs});
+  parts_.push_back({track, tokens, outputs_, outputs});
   outputs_ += outputs;
-  const std::size_t prompt = track->task().prompt().size();
-  if (seat.position < prompt)
-    prompt_tokens_ +=
-        std::min<std::int64_t>(tokens, static_cast<std::int64_t>(prompt - seat.position));
-  seat.position += tokens;
-  seat.logits = nullptr;
 }
 
 void Pass::await_guides(GuideWorkers& workers, Clock::time_point deadline) const {
@@ -115,7 +130,7 @@ bool Pass::finish(const Tracks& tracks, Readout& readout) {
 
 void Pass::remember(Seating& seating) const {
   for (const Part& part : parts_) {
-    const Track& track = *part.track;
+    Track& track = *part.track;
     const Seat& seat = track.seat;
     if (part.reads && seat.placed && seat.position <= track.task().prompt().size() &&
         seat.cuts.contains(seat.position))

@@ -27,6 +27,7 @@ class Pass {
   /// What one track does in this step.
   struct Part {
     std::shared_ptr<Track> track;
+    int tokens = 0;
     int first_output = 0;
     int outputs = 0;
     bool reads = true;  ///< Otherwise it draws from logits that it kept.
@@ -38,6 +39,7 @@ class Pass {
     bool draws = false;
   };
 
+  void plan(const Tracks& tracks, const StepBudget& budget, bool look_ahead);
   void add_run(const std::shared_ptr<Track>& track, int tokens, bool every_row);
   static void ask(Part& part, Readout& readout);
 

@@ -33,8 +33,8 @@ void Roster::unseat(Track& track) {
   track.seat = {};
 }
 
-bool Roster::find_slot() {
-  if (!free_.empty()) return true;
+bool Roster::find_slot(std::size_t reserved) {
+  if (free_.size() > reserved) return true;
   const auto idle = std::ranges::find_if(
       running_, [](const auto& track) { return track->paused() && track->unrecorded == 0; });
   if (idle == running_.end()) return false;
@@ -69,15 +69,26 @@ void Roster::update() {
     seat(std::move(benched_[i]));
     benched_.erase(benched_.begin() + static_cast<std::ptrdiff_t>(i));
   }
+  // A request that waits for a state keeps a slot free, which bounds the states in memory.
+  std::size_t fetching = 0;
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     const std::shared_ptr<Task> task = *next;
     if (task->channel->full()) {
       ++next;
       continue;
     }
-    if (!find_slot()) return;
-    task->guard([&] { seat(std::make_shared<Track>(task, language_, workers_)); });
-    if (!task->queued()) next = waiting_.erase(next);
+    if (!find_slot(fetching)) return;
+    bool waits = false;
+    task->guard([&] {
+      waits = seating_.awaits_fetch(*task);
+      if (!waits) seat(std::make_shared<Track>(task, language_, workers_));
+    });
+    if (waits) {
+      ++fetching;
+      ++next;
+    } else if (!task->queued()) {
+      next = waiting_.erase(next);
+    }
   }
 }
 

@@ -23,7 +23,7 @@ class Roster {
  private:
   void unseat(Track& track);
   /// A track that waits for its reader gives up its slot to one that can use it.
-  bool find_slot();
+  bool find_slot(std::size_t reserved = 0);
   void seat(std::shared_ptr<Track> track);
 
   const LanguageModel& language_;

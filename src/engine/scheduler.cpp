@@ -14,13 +14,16 @@ bool can_move(const std::shared_ptr<Track>& track) {
 
 }  // namespace
 
-Scheduler::Scheduler(LanguageModel language, const Sizing& sizing)
+Scheduler::Scheduler(LanguageModel language, const Sizing& sizing, const SharedCacheOptions& shared)
     : language_(std::move(language)),
       sizing_(sizing),
       runtime_(language_.model, sizing.capacity),
       cache_({sizing.capacity.slots, sizing.capacity.spare_slots, sizing.device_cache_bytes},
              {sizing.capacity.device_slots(), sizing.capacity.host_slots, sizing.host_cache_bytes},
              sizing.snapshot_bytes, [this](int from, int to) { runtime_.copy(from, to); }),
+      shared_(shared.address.empty()
+                  ? nullptr
+                  : std::make_unique<SharedCache>(shared, language_.model, doorbell_)),
       roster_(language_, sizing.capacity.slots, seating_, workers_),
       counts_{.max_batch = sizing.capacity.slots,
               .chunk_size = sizing.capacity.chunk_size,
@@ -55,8 +58,11 @@ Generation Scheduler::submit(Order order) {
 }
 
 EngineStats Scheduler::stats() const {
-  const std::lock_guard lock(mutex_);
-  return stats_;
+  std::unique_lock lock(mutex_);
+  EngineStats stats = stats_;
+  lock.unlock();
+  if (shared_) shared_->add_to(stats);
+  return stats;
 }
 
 bool Scheduler::idle() const {
@@ -82,6 +88,7 @@ bool Scheduler::turn() {
   const bool had_step = unrecorded_ != nullptr;
   if (!sizing_.look_ahead) record();
   const bool arranged = arrange();
+  if (shared_ && !unrecorded_) shared_->confirm();
 
   auto pass = std::make_unique<Pass>(runtime_, tracks, sizing_.budget, sizing_.look_ahead);
   if (sizing_.look_ahead) {
@@ -144,6 +151,7 @@ bool Scheduler::end_answers() {
 void Scheduler::record() {
   if (!unrecorded_) return;
   counts_.generated_tokens += std::exchange(unrecorded_, nullptr)->record();
+  if (shared_) shared_->confirm();
   constexpr std::chrono::milliseconds kLongest(4);
   const Clock::time_point now = Clock::now();
   step_time_ = std::min<Clock::duration>(now - std::exchange(last_record_, now), kLongest);
@@ -173,6 +181,7 @@ void Scheduler::report() {
 void Scheduler::fail_batch(const std::exception_ptr& failure) {
   unrecorded_ = nullptr;
   cache_.clear();
+  if (shared_) shared_->withdraw();
   for (const std::shared_ptr<Track>& track : roster_.running()) {
     track->seat.placed = false;
     if (!track->over()) track->task().fail(failure);

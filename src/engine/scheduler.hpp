@@ -14,7 +14,7 @@ namespace godwit {
 /// call it, and none waits for a step.
 class Scheduler {
  public:
-  Scheduler(LanguageModel language, const Sizing& sizing);
+  Scheduler(LanguageModel language, const Sizing& sizing, const SharedCacheOptions& shared = {});
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   /// Cancels every request.
@@ -50,7 +50,8 @@ class Scheduler {
   // The scheduler's thread alone uses these.
   PipelinedRuntime runtime_;
   StateCache cache_;
-  Seating seating_{runtime_, cache_};
+  const std::unique_ptr<SharedCache> shared_;  ///< Null for none.
+  Seating seating_{runtime_, cache_, shared_.get()};
   GuideWorkers workers_{doorbell_};
   Roster roster_;
   std::vector<std::shared_ptr<Task>> tasks_;

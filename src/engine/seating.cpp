@@ -1,5 +1,7 @@
 #include "engine/seating.hpp"
 
+#include <utility>
+
 namespace godwit {
 namespace {
 
@@ -7,12 +9,14 @@ namespace {
 constexpr std::size_t kWorthACut = 16;
 
 /// What follows a shortcut is kept apart, since that may have been made with other settings.
-std::uint64_t origin_id(const Track& track) {
-  const Order& order = track.order();
+std::uint64_t origin_id(const Order& order) {
   const std::optional<ModelState>& origin = order.shortcut ? order.shortcut : order.initial;
   // The same state may also be another request's initial one.
   return origin ? 2 * origin->data().id + (order.shortcut ? 1 : 0) : 0;
 }
+
+/// A shortcut may have been made with other settings, so nothing that follows one is shared.
+bool is_shareable(const Order& order) { return order.use_cache && !order.shortcut; }
 
 struct Fork {
   std::shared_ptr<Track> leader;
@@ -22,8 +26,8 @@ struct Fork {
 /// The furthest position that `other` has yet to pass and that `track` could start from, or 0.
 std::size_t fork_position(const Track& track, const Track& other) {
   const bool may_share =
-      &track.task() == &other.task() ||
-      (track.order().use_cache && other.order().use_cache && origin_id(track) == origin_id(other));
+      &track.task() == &other.task() || (track.order().use_cache && other.order().use_cache &&
+                                         origin_id(track.order()) == origin_id(other.order()));
   // One that has begun its answer may be paused.
   if (!may_share || other.over() || other.drawn() > 0) return 0;
   const std::span wanted = track.tokens().first(track.skippable());
@@ -81,6 +85,20 @@ std::set<std::size_t> plan_snapshots(const Track& track, std::size_t known) {
 
 }  // namespace
 
+bool Seating::awaits_fetch(Task& task) {
+  if (shared_ == nullptr) return false;
+  if (!task.fetch) {
+    task.fetch = nullptr;
+    const Tokens& prompt = task.prompt();
+    if (!is_shareable(task.order) || task.order.score_prompt) return false;
+    const std::size_t here = cache_.find({origin_id(task.order), prompt}, true).length;
+    // A shared state has no logits, so the last token is always read.
+    if (const std::size_t shortest = here + shared_->least_tokens(); shortest < prompt.size())
+      task.fetch = shared_->fetch(task, shortest, prompt.size() - 1);
+  }
+  return *task.fetch && !(*task.fetch)->done;
+}
+
 bool Seating::update(const Tracks& tracks) {
   bool changed = false;
   for (std::size_t i = 0; i < tracks.size(); ++i) {
@@ -112,7 +130,7 @@ void Seating::place(Track& track, std::span<const std::shared_ptr<Track>> older)
   const bool needs_logits = track.needs_logits() && skippable == track.tokens().size();
   const StateCache::Match match =
       order.use_cache
-          ? cache_.find({origin_id(track), track.tokens().first(skippable)}, needs_logits)
+          ? cache_.find({origin_id(track.order()), track.tokens().first(skippable)}, needs_logits)
           : StateCache::Match{};
 
   std::size_t shortcut = order.shortcut ? order.shortcut->tokens().size() : 0;
@@ -120,11 +138,17 @@ void Seating::place(Track& track, std::span<const std::shared_ptr<Track>> older)
       (shortcut > 0 && shortcut == skippable && needs_logits && !order.shortcut->data().logits))
     shortcut = 0;
 
-  const Fork fork = find_fork(track, older, std::max(match.length, shortcut));
+  // Further answers take it from the first, or from the cache.
+  const std::shared_ptr<Fetch> fetch = std::exchange(track.task().fetch, nullptr).value_or(nullptr);
+  const std::size_t fetched = fetch ? fetch->length : 0;
+
+  const Fork fork = find_fork(track, older, std::max({match.length, shortcut, fetched}));
   seat.position = fork.position;
   if (fork.leader) {
     seat.leader = fork.leader;
     fork.leader->seat.cuts.insert(fork.position);
+  } else if (fetched > match.length) {
+    load(track, *fetch);
   } else if (match.slot >= 0 && match.length >= shortcut) {
     runtime_.copy(match.slot, seat.slot);
     seat.logits = match.logits;
@@ -133,7 +157,8 @@ void Seating::place(Track& track, std::span<const std::shared_ptr<Track>> older)
   }
   if (!seat.leader) count_skipped(track);
 
-  if (order.use_cache && cache_.enabled()) seat.cuts = plan_snapshots(track, match.known);
+  if (order.use_cache && (cache_.enabled() || shared_ != nullptr))
+    seat.cuts = plan_snapshots(track, match.known);
   seat.cuts.insert(skippable);
   seat.placed = true;
 }
@@ -146,9 +171,16 @@ void Seating::load(Track& track, const std::optional<ModelState>& state) {
   remember(track);  // The next request need not upload it.
 }
 
+void Seating::load(Track& track, const Fetch& fetched) {
+  runtime_.load(track.seat.slot, fetched.state);
+  track.seat.offered = fetched.length;
+  remember(track);
+}
+
 void Seating::fork(Track& track) {
   runtime_.copy(track.seat.leader->seat.slot, track.seat.slot);
   track.seat.logits = track.seat.leader->seat.logits;
+  track.seat.offered = track.seat.leader->seat.offered;
   track.seat.leader = nullptr;
   count_skipped(track);
 }
@@ -160,10 +192,17 @@ void Seating::count_skipped(Track& track) {
   skipped_tokens_ += static_cast<std::int64_t>(skipped);
 }
 
-void Seating::remember(const Track& track) {
-  if (!track.order().use_cache) return;
-  cache_.store({origin_id(track), track.tokens().first(track.seat.position)}, track.seat.slot,
-               track.seat.logits);
+void Seating::remember(Track& track) {
+  const Order& order = track.order();
+  if (!order.use_cache) return;
+  Seat& seat = track.seat;
+  const std::span read = track.tokens().first(seat.position);
+  cache_.store({origin_id(order), read}, seat.slot, seat.logits);
+  if (shared_ == nullptr || !is_shareable(order) ||
+      seat.position < seat.offered + shared_->least_tokens())
+    return;
+  seat.offered = seat.position;
+  shared_->offer(order, read, runtime_, seat.slot);
 }
 
 }  // namespace godwit

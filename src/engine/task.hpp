@@ -10,6 +10,8 @@ namespace godwit {
 
 using Clock = std::chrono::steady_clock;
 
+struct Fetch;
+
 /// A request within a scheduler, on whose thread alone it is used.
 class Task {
  public:
@@ -46,6 +48,8 @@ class Task {
   const std::shared_ptr<Generation::Channel> channel;
   /// The first answer scores the prompt for all.
   std::optional<std::vector<ScoredToken>> prompt_scores;
+  /// Set once the shared cache has been considered; null if nothing is to come of it.
+  std::optional<std::shared_ptr<Fetch>> fetch;
 
  private:
   void close(FinishReason reason);

@@ -74,6 +74,10 @@ class Dispatcher {
   virtual std::unique_ptr<Job> dispatch(const StepInfo& info) = 0;
 };
 
+/// Waits for a copy of a state, and gives values that last as long as it does. Any thread may call
+/// it, while the executor exists.
+using LaterState = std::function<std::span<const float>()>;
+
 /// A program bound to its weights, with the state slots that its jobs advance. The calls on slots
 /// take effect after every job submitted before them. Host states are as Program::state_size()
 /// says.
@@ -82,6 +86,12 @@ class Executor : public Dispatcher {
   virtual void clear(int slot) = 0;
   virtual void load(int slot, std::span<const float> state) = 0;
   virtual void read(int slot, std::span<float> state) = 0;
+  /// As read(), for a state of `size` values. A device may leave the wait to whoever takes them.
+  virtual LaterState read_later(int slot, std::size_t size) {
+    std::vector<float> state(size);
+    read(slot, state);
+    return [state = std::move(state)] { return std::span(state); };
+  }
   /// Copies the state and the last sampled token, without leaving the device.
   virtual void copy(int from, int to) = 0;
 };

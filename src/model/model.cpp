@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "formats/own_file.hpp"
 #include "model/encoder.hpp"
 #include "model/fit.hpp"
 #include "model/split.hpp"
@@ -49,16 +50,19 @@ LoadedModel load_model(const Checkpoint& checkpoint, std::shared_ptr<Device> dev
   WeightEncoder encoder(checkpoint, options.threads);
   const std::uint64_t total = program.weight_bytes();
   std::uint64_t done = 0;
+  std::string digests;
   for (std::size_t i = 0; i < program.weights.size(); ++i) {
     std::shared_ptr<Weight> weight =
         (i < on_host ? model.host : model.device)->allocate(program.weights[i]);
     encoder.encode(model.definition.sources[i], program.weights[i],
                    [&](int first_row, std::span<const std::byte> rows) {
                      weight->write(first_row, rows);
+                     digests += digest_of(rows);
                      if (options.progress) options.progress(done += rows.size(), total);
                    });
     model.weights.push_back(std::move(weight));
   }
+  if (options.hooks.empty()) model.digest = digest_of(std::as_bytes(std::span(digests)));
   return model;
 }
 

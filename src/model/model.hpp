@@ -32,6 +32,8 @@ struct LoadedModel {
   /// If set, this holds the embedding table and the first `host_layers` layers, not `device`.
   std::shared_ptr<Device> host;
   int host_layers = 0;
+  /// Of every weight as it is computed with, on any device. Empty if hooks change the formulas.
+  std::string digest;
 
   [[nodiscard]] std::shared_ptr<Executor> bind(const Capacity& capacity) const;
 };

@@ -136,6 +136,11 @@ State Runtime::read(int slot) {
   return state;
 }
 
+LaterState Runtime::read_later(int slot) {
+  check_usable(slot, capacity_.slots);
+  return executor_->read_later(slot, program_.state_size());
+}
+
 void Runtime::copy(int from, int to) {
   check_usable(from, capacity_.all_slots());
   check_slot(to, capacity_.all_slots());
@@ -208,7 +213,13 @@ JobPool::Lease Runtime::begin(std::span<const Run> runs) {
     }
     if (length == 1) ++step_.decode_rows;
   }
-  JobPool::Lease job = jobs_->acquire(step_.info());
+  JobPool::Lease job;
+  try {
+    job = jobs_->acquire(step_.info());
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::OutOfMemory) throw;
+    throw NoRoomForStep(error.code(), error.what());
+  }
   job->load(step_);
   if (!runs.empty()) job->submit();
   return job;

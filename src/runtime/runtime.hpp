@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "godwit/error.hpp"
 #include "model/model.hpp"
 #include "runtime/job_pool.hpp"
 #include "runtime/plan.hpp"
@@ -54,6 +55,11 @@ struct Run {
   int outputs = 0;                  ///< The last so many get logits.
 };
 
+/// The device lacks the memory for a step of this size. Nothing has run, so a smaller one may follow.
+struct NoRoomForStep : Error {
+  using Error::Error;
+};
+
 /// Advances the slots of one model, step by step. For one thread at a time.
 class Runtime {
  public:
@@ -73,7 +79,7 @@ class Runtime {
 
   /// Starts just the forward pass of a step, and leaves finish() and back() to the caller, who
   /// vouches for the runs. Those of one token come first, and output rows are in their order. With
-  /// no runs, the job can only draw from logits that are supplied.
+  /// no runs, the job can only draw from logits that are supplied. Throws NoRoomForStep.
   virtual JobPool::Lease begin(std::span<const Run> runs);
 
   // These take effect after every step submitted so far.
@@ -81,6 +87,7 @@ class Runtime {
   void init(int slot);
   void load(int slot, std::span<const float> state);
   [[nodiscard]] State read(int slot);
+  [[nodiscard]] LaterState read_later(int slot);
   /// Forks a slot on the device, with its last sampled token. Either may be a spare or host slot.
   void copy(int from, int to);
 

@@ -82,7 +82,10 @@ State read_tuned(const TensorFile& file, const Program& program) {
 }  // namespace
 
 bool all_finite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+  // With no early exit, the loop runs on vectors. A state has millions of values.
+  unsigned bad = 0;
+  for (const float value : values) bad |= std::isfinite(value) ? 0 : 1;
+  return bad == 0;
 }
 
 std::vector<NamedTensor> state_tensors(const Program& program, const State& state) {

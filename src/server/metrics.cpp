@@ -47,6 +47,14 @@ void add_engine(const EngineStats& stats, bool ready, std::vector<MetricFamily>&
   add("read_tokens_total", "Prompt tokens that were read.", stats.read_tokens);
   add("cached_tokens_total", "Prompt tokens that the cache saved reading.", stats.cached_tokens);
   add("generated_tokens_total", "Tokens drawn.", stats.generated_tokens);
+  const SharedCacheStats& shared = stats.shared;
+  add("shared_cache_hits_total", "States that came from the shared cache.", shared.hits);
+  add("shared_cache_misses_total", "Looks in it that gave none.", shared.misses);
+  add("shared_cache_writes_total", "States written to it.", shared.writes);
+  add("shared_cache_dropped_writes_total", "States that it was too slow or down to take.",
+      shared.dropped_writes);
+  add("shared_cache_damaged_total", "Its entries that failed their checks.", shared.damaged);
+  add("shared_cache_failures_total", "Its errors and timeouts.", shared.failures);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 using test::fails_with;
 using Messages = std::vector<Message>;
 
-constexpr EngineOptions kNoCache{.max_batch = 4, .device_cache_bytes = 0, .host_cache_bytes = 0};
+const EngineOptions kNoCache{.max_batch = 4, .device_cache_bytes = 0, .host_cache_bytes = 0};
 const TextSettings kGreedy{.sampling = {.temperature = 0}, .max_tokens = 24};
 /// Neither end-of-text nor a newline can come.
 const TextSettings kEndless{.sampling = {.bias = {{0, -1000.0F}, {'\n', -1000.0F}}, .seed = 1},

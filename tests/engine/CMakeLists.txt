@@ -5,5 +5,6 @@ godwit_test(engine
 
 godwit_test(scheduler
   SOURCES invisible_test.cpp load_test.cpp numbers_test.cpp policy_test.cpp prefix_tree_test.cpp
-          reuse_test.cpp rig.cpp scoring_test.cpp
+          reuse_test.cpp rig.cpp scoring_test.cpp shared_cache_test.cpp
+          shortage_test.cpp
   USES godwit_engine test_models)

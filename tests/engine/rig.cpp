@@ -54,7 +54,7 @@ LanguageModel world_language(std::vector<Hook> hooks) {
 }
 
 Rig::Rig(const LanguageModel& language, const RigOptions& options)
-    : scheduler_(language, sizing_of(language, options)) {}
+    : scheduler_(language, sizing_of(language, options), options.shared) {}
 
 Generation Rig::submit(const Request& request) {
   const auto* state = std::get_if<ModelState>(&request.state);

@@ -31,6 +31,7 @@ struct RigOptions {
   int max_queue = 4096;
   int buffered_events = 1024;
   std::optional<bool> look_ahead;  ///< By default, as the device would have it.
+  SharedCacheOptions shared;
 };
 
 /// A scheduler, behind what an Engine puts before it.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "godwit/engine.hpp"
+#include "godwit/export.h"
 #include "godwit/jobs/host.hpp"
 
 namespace godwit::jobs {
@@ -19,7 +20,7 @@ struct Turn;
 /// It takes one turn at a time; a job for another meanwhile fails with Busy. A cancelled reply is
 /// remembered as far as it was emitted. A turn that fails, or is cancelled before any text, changes
 /// no message.
-class Conversation {
+class GODWIT_API Conversation {
  public:
   struct Data;
 

@@ -7,6 +7,7 @@
 #include <stop_token>
 
 #include "godwit/events.hpp"
+#include "godwit/export.h"
 #include "godwit/jobs/async.hpp"
 
 // What the templates of this folder stand on. Only Limits and Unfinished are for their users.
@@ -67,13 +68,14 @@ class Scheduler;
 enum class Place { Pool, ThisThread };
 
 /// Without a receiver, items are buffered. If this throws, `work` is left as it was.
-std::shared_ptr<Control> launch(const std::shared_ptr<Scheduler>& scheduler, Place place,
-                                std::unique_ptr<Work>& work, std::shared_ptr<Receiver> receiver,
-                                const std::stop_token& cancel);
+GODWIT_API std::shared_ptr<Control> launch(const std::shared_ptr<Scheduler>& scheduler, Place place,
+                                           std::unique_ptr<Work>& work,
+                                           std::shared_ptr<Receiver> receiver,
+                                           const std::stop_token& cancel);
 
-std::shared_ptr<Scheduler> open_scheduler(const Limits& limits);
+GODWIT_API std::shared_ptr<Scheduler> open_scheduler(const Limits& limits);
 /// Refuses new jobs, and returns once the others have ended and the workers are gone.
-void close_scheduler(Scheduler& scheduler, Unfinished unfinished);
+GODWIT_API void close_scheduler(Scheduler& scheduler, Unfinished unfinished);
 
 }  // namespace detail
 }  // namespace godwit::jobs

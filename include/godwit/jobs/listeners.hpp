@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "godwit/export.h"
 #include "godwit/jobs/core.hpp"
 
 // A listener has on_finished(const Outcome&), which is called exactly once and returns the
@@ -40,7 +41,7 @@ class CollectText {
 };
 
 /// Writes and flushes each piece. If the stream fails, so does the job.
-class WriteText {
+class GODWIT_API WriteText {
  public:
   /// The stream must outlive the job's handle.
   explicit WriteText(std::ostream& stream) : stream_(&stream) {}
@@ -53,7 +54,7 @@ class WriteText {
 };
 
 /// To standard output.
-class PrintText : public WriteText {
+class GODWIT_API PrintText : public WriteText {
  public:
   PrintText();
 };

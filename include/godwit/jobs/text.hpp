@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "godwit/engine.hpp"
+#include "godwit/export.h"
 #include "godwit/grammar.hpp"
 #include "godwit/jobs/conversation.hpp"
 #include "godwit/jobs/inference.hpp"
@@ -33,22 +34,23 @@ struct TextTask {
 
 /// The handler that generates text. It holds no thread, and the engine batches all its jobs. A
 /// job's state is what its text is read from; its devices, if any, must include the engine's.
-Async generate_text(const In<TextTask>& task, const ModelAccessor<Engine>& engine,
-                    const Devices& devices, const std::optional<State<ModelState>>& state,
-                    const OutStream<Piece>& out, const Waker& waker, const CancelToken& cancel,
-                    Outcome& outcome);
+GODWIT_API Async generate_text(const In<TextTask>& task, const ModelAccessor<Engine>& engine,
+                               const Devices& devices,
+                               const std::optional<State<ModelState>>& state,
+                               const OutStream<Piece>& out, const Waker& waker,
+                               const CancelToken& cancel, Outcome& outcome);
 
 using TextJobs = Inference<Engine, TextTask, Piece, std::optional<State<ModelState>>>;
 
 template <>
 struct Init<Engine> {
   /// `name` is as for Model.
-  static Engine init(const std::string& name, const std::string& device);
+  GODWIT_API static Engine init(const std::string& name, const std::string& device);
 };
 
 /// Short for Builder<Engine>::init(name, device).build(generate_text).
-TextJobs text_jobs(const std::string& name, const std::string& device = "auto");
+GODWIT_API TextJobs text_jobs(const std::string& name, const std::string& device = "auto");
 /// The same with with_model().
-TextJobs text_jobs(Engine engine, const Limits& limits = {});
+GODWIT_API TextJobs text_jobs(Engine engine, const Limits& limits = {});
 
 }  // namespace godwit::jobs

@@ -102,6 +102,11 @@ void CudaExecutor::read(int slot, std::span<float> state) {
   slots_.read(slot, state);
 }
 
+LaterState CudaExecutor::read_later(int slot, std::size_t size) {
+  context_->activate();
+  return slots_.read_later(slot, size);
+}
+
 void CudaExecutor::copy(int from, int to) {
   context_->activate();
   slots_.copy(from, to);

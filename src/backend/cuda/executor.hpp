@@ -19,6 +19,7 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   void clear(int slot) override;
   void load(int slot, std::span<const float> state) override;
   void read(int slot, std::span<float> state) override;
+  LaterState read_later(int slot, std::size_t size) override;
   void copy(int from, int to) override;
 
   // For its jobs.

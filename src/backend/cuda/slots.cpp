@@ -1,6 +1,7 @@
 #include "backend/cuda/slots.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 namespace godwit::cuda {
@@ -13,8 +14,7 @@ Slots::Slots(const Context& context, cudaStream_t stream, const Program& program
       transfers_(capacity.device_slots()),
       host_states_(capacity.host_slots),
       transfer_stream_(context.make_stream()),
-      reached_(context.make_event()),
-      staged_(context.make_event()) {
+      reached_(context.make_event()) {
   for (const StateSpec& part : parts_) {
     offsets_.push_back(slot_bytes_);
     slot_bytes_ += row_bytes(part.encoding, round_up(part.size(), kPadding));
@@ -25,18 +25,27 @@ Slots::Slots(const Context& context, cudaStream_t stream, const Program& program
 
 Slots::~Slots() { cudaStreamSynchronize(transfer_stream_.get()); }
 
-float* Slots::staging(std::size_t floats) {
-  if (!staging_) staging_ = context_.allocate_pinned(floats * sizeof(float));
-  check(cudaEventSynchronize(staged_.get()), "move a state");
-  return reinterpret_cast<float*>(staging_.get());
+void Slots::Staging::wait() const { check(cudaEventSynchronize(moved.get()), "move a state"); }
+
+std::shared_ptr<Slots::Staging> Slots::take_staging(std::size_t floats) {
+  const auto free =
+      std::ranges::find_if(stagings_, [](const auto& staging) { return staging.use_count() == 1; });
+  if (free == stagings_.end()) {
+    return stagings_.emplace_back(std::make_shared<Staging>(
+        Staging{context_.allocate_pinned(floats * sizeof(float)), context_.make_event()}));
+  }
+  std::atomic_thread_fence(std::memory_order_acquire);  // Its last holder has done reading it.
+  std::rotate(free, free + 1, stagings_.end());
+  stagings_.back()->wait();
+  return stagings_.back();
 }
 
-void Slots::stage(int slot, bool into_state) {
+void Slots::stage(Staging& staging, int slot, bool into_state) {
   await(slot);
-  auto* values = reinterpret_cast<float*>(staging_.get());
+  float* values = staging.values();
   for (int n = 0; n < std::ssize(parts_); values += parts_[n++].size())
     copy_state(stream_, copy_of({n}, into_state), slot, values);
-  check(cudaEventRecord(staged_.get(), stream_), "move a state");
+  check(cudaEventRecord(staging.moved.get(), stream_), "move a state");
 }
 
 void* Slots::address(int slot) {
@@ -80,14 +89,23 @@ void Slots::clear(int slot) {
 }
 
 void Slots::load(int slot, std::span<const float> state) {
-  std::ranges::copy(state, staging(state.size()));
-  stage(slot, true);
+  const std::shared_ptr<Staging> staging = take_staging(state.size());
+  std::ranges::copy(state, staging->values());
+  stage(*staging, slot, true);
 }
 
 void Slots::read(int slot, std::span<float> state) {
-  staging(state.size());
-  stage(slot, false);
-  std::copy_n(staging(state.size()), state.size(), state.begin());
+  std::ranges::copy(read_later(slot, state.size())(), state.begin());
+}
+
+LaterState Slots::read_later(int slot, std::size_t size) {
+  std::shared_ptr<Staging> staging = take_staging(size);
+  stage(*staging, slot, false);
+  return [staging = std::move(staging), size, &context = context_] {
+    context.activate();
+    staging->wait();
+    return std::span<const float>(staging->values(), size);
+  };
 }
 
 void Slots::copy(int from, int to) {

@@ -36,6 +36,7 @@ class Slots {
   void clear(int slot);
   void load(int slot, std::span<const float> state);
   void read(int slot, std::span<float> state);
+  LaterState read_later(int slot, std::size_t size);
   void copy(int from, int to);
 
  private:
@@ -43,12 +44,20 @@ class Slots {
     Event done;
     bool pending = false;
   };
+  /// A state as the host has it.
+  struct Staging {
+    PinnedMemory memory;
+    Event moved;
+
+    [[nodiscard]] float* values() const { return reinterpret_cast<float*>(memory.get()); }
+    void wait() const;
+  };
 
   [[nodiscard]] std::byte* start(int slot) const { return states_.get() + slot * slot_bytes_; }
-  /// Waits until the device has done with it. It gets its memory here.
-  float* staging(std::size_t floats);
-  /// Starts to move a state between the staging memory and a slot, turning it on the way.
-  void stage(int slot, bool into_state);
+  /// One that nobody else holds, once the device has done with it.
+  std::shared_ptr<Staging> take_staging(std::size_t floats);
+  /// Starts to move a state between staging memory and a slot, turning it on the way.
+  void stage(Staging& staging, int slot, bool into_state);
   /// Where a slot of either kind is. A host slot gets its memory here.
   void* address(int slot);
   /// Whether a slot is on the host, or a transfer may still involve it.
@@ -70,8 +79,8 @@ class Slots {
   Stream transfer_stream_;
   Event reached_;
 
-  PinnedMemory staging_;  ///< A state as the host has it.
-  Event staged_;
+  /// The one taken longest ago is first. They are kept, since freeing one waits for the device.
+  std::vector<std::shared_ptr<Staging>> stagings_;
 };
 
 }  // namespace godwit::cuda

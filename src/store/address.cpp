@@ -1,0 +1,84 @@
+#include "store/address.hpp"
+
+#include <charconv>
+
+#include "base/error.hpp"
+
+namespace godwit::store {
+namespace {
+
+[[noreturn]] void refuse(std::string_view cause) {
+  fail(ErrorCode::InvalidArgument,
+       "the shared cache's address is wrong: {}. Give a folder, or "
+       "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE].",
+       cause);
+}
+
+int number(std::string_view text, int base, int least, int most, std::string_view otherwise) {
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
+  if (error != std::errc() || end != text.data() + text.size() || value < least || value > most)
+    refuse(otherwise);
+  return value;
+}
+
+std::string unescaped(std::string_view text) {
+  constexpr std::string_view kBadEscape = "a % must come before two hexadecimal digits";
+  std::string plain;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '%') {
+      plain += text[i];
+      continue;
+    }
+    if (text.size() - i < 3) refuse(kBadEscape);
+    plain += static_cast<char>(number(text.substr(i + 1, 2), 16, 0, 255, kBadEscape));
+    i += 2;
+  }
+  return plain;
+}
+
+ServerAddress parse_server(std::string_view text) {
+  constexpr auto kNowhere = std::string_view::npos;
+  ServerAddress address;
+  if (const std::size_t at = text.rfind('@'); at != kNowhere) {
+    const std::string_view login = text.substr(0, at);
+    const std::size_t colon = login.find(':');
+    if (colon != kNowhere) address.user = unescaped(login.substr(0, colon));
+    address.password = unescaped(login.substr(colon + 1));
+    text.remove_prefix(at + 1);
+  }
+  if (const std::size_t slash = text.find('/'); slash != kNowhere) {
+    if (slash + 1 < text.size())
+      address.database = number(text.substr(slash + 1), 10, 0, 1 << 20, "no database is so named");
+    text = text.substr(0, slash);
+  }
+  if (const std::size_t colon = text.rfind(':'); colon != kNowhere && !text.ends_with(']')) {
+    address.port = number(text.substr(colon + 1), 10, 1, 65535, "a port is from 1 to 65535");
+    text = text.substr(0, colon);
+  }
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  if (text.empty()) refuse("it has no host");
+  address.host = text;
+  return address;
+}
+
+}  // namespace
+
+Address parse_address(std::string_view text) {
+  const std::size_t end = text.find("://");
+  if (end == std::string_view::npos) return std::filesystem::absolute(text);
+  const std::string_view scheme = text.substr(0, end);
+  if (scheme == "rediss" || scheme == "valkeys") refuse("TLS is not supported, so use a tunnel");
+  if (scheme != "redis" && scheme != "valkey") refuse("its scheme is unknown");
+  return parse_server(text.substr(end + 3));
+}
+
+std::string to_string(const Address& address) {
+  const auto* server = std::get_if<ServerAddress>(&address);
+  if (server == nullptr) return std::get<std::filesystem::path>(address).string();
+  return server->host.find(':') == std::string::npos
+             ? fmt::format("{}:{}", server->host, server->port)
+             : fmt::format("[{}]:{}", server->host, server->port);
+}
+
+}  // namespace godwit::store

@@ -1,0 +1,65 @@
+// A device that runs out of memory while requests run.
+
+#include "engine/rig.hpp"
+#include "support/errors.hpp"
+
+namespace godwit::test {
+namespace {
+
+/// Has no room for the logits of many rows.
+class CrampedExecutor : public Executor {
+ public:
+  explicit CrampedExecutor(std::shared_ptr<Executor> real) : real_(std::move(real)) {}
+
+  std::unique_ptr<Job> dispatch(const StepInfo& info) override {
+    if (info.output_rows > 4) throw Error(ErrorCode::OutOfMemory, "no room for logits");
+    return real_->dispatch(info);
+  }
+  void clear(int slot) override { real_->clear(slot); }
+  void load(int slot, std::span<const float> state) override { real_->load(slot, state); }
+  void read(int slot, std::span<float> state) override { real_->read(slot, state); }
+  void copy(int from, int to) override { real_->copy(from, to); }
+
+ private:
+  std::shared_ptr<Executor> real_;
+};
+
+class CrampedDevice : public Device {
+ public:
+  [[nodiscard]] const DeviceInfo& info() const override { return real_->info(); }
+  [[nodiscard]] std::uint64_t available_memory() const override {
+    return real_->available_memory();
+  }
+  std::shared_ptr<Weight> allocate(const WeightSpec& spec) override {
+    return real_->allocate(spec);
+  }
+  std::shared_ptr<Executor> bind(const Program& program, Weights weights,
+                                 const Capacity& capacity) override {
+    return std::make_shared<CrampedExecutor>(real_->bind(program, std::move(weights), capacity));
+  }
+
+ private:
+  std::shared_ptr<Device> real_ = one_cpu_thread();
+};
+
+TEST(Shortage, OnlyTheRequestThatNeedsTheMemoryFails) {
+  for (const bool look_ahead : {false, true}) {
+    Gate gate;
+    Rig rig(tiny_language({gate.hook()}, std::make_shared<CrampedDevice>()),
+            {.look_ahead = look_ahead});
+    const Request modest = greedy(prompt_of(4, 0), 30);
+    Generation running = rig.submit(modest);
+    gate.pass(3);
+    Generation greedy_for_rows = rig.submit({.prompt = prompt_of(40, 1), .score_prompt = true});
+    Generation later = rig.submit(greedy(prompt_of(40, 2), 3));
+    gate.open();
+    EXPECT_TRUE(fails_with([&] { greedy_for_rows.collect().check(); }, ErrorCode::OutOfMemory,
+                           {"no room for logits"}));
+    EXPECT_EQ(ids_of(running.collect().answers[0]),
+              ids_of(run_alone(tiny_language(), modest).answers[0]));
+    EXPECT_EQ(later.collect().outcome.reason, FinishReason::Length);
+  }
+}
+
+}  // namespace
+}  // namespace godwit::test

@@ -1,0 +1,80 @@
+"""A server under a cap on its memory."""
+
+import json
+import re
+import resource
+from pathlib import Path
+
+import pytest
+from serving import DEVICE, ENDLESS, ask
+
+pytestmark = pytest.mark.skipif(DEVICE != "cpu", reason="a GPU's driver takes memory as it likes")
+
+PATH = "/v1/completions"
+CHAT = "/v1/chat/completions"
+MEGABYTE = 1 << 20
+
+
+def cap(server, more_bytes, more_seconds=3600):
+    """Beyond that much more memory, allocations fail; beyond that time, the server is killed."""
+    process = Path(f"/proc/{server.process.pid}")
+    used = int(re.search(r"VmData:\s*(\d+)", (process / "status").read_text())[1]) * 1024
+    ticks = sum(map(int, (process / "stat").read_text().rpartition(")")[2].split()[11:13]))
+    for kind, most in [
+        (resource.RLIMIT_DATA, used + more_bytes),
+        (resource.RLIMIT_CPU, ticks // 100 + 1 + more_seconds),
+    ]:
+        resource.prlimit(server.process.pid, kind, (most, resource.RLIM_INFINITY))
+
+
+def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(serve_demo):
+    server = serve_demo()
+    deep = {}
+    for _ in range(200):
+        deep = {"items": deep}
+
+    def schema(value):
+        format = {"type": "json_schema", "json_schema": {"name": "a", "schema": value}}
+        return {"messages": ask("a"), "response_format": format}
+
+    for path, body, cause in [
+        (PATH, {"prompt": "a" * 20 * MEGABYTE}, "--max-prompt-tokens"),
+        (PATH, {"prompt": [1] * 2 * MEGABYTE}, "--max-prompt-tokens"),
+        (PATH, {"prompt": ["a"] * 100_000}, "--max-answers"),
+        (PATH, {"prompt": "a", "n": 10**9}, "128|1024"),
+        (PATH, {"prompt": "a", "max_tokens": 10**9}, "--max-tokens"),
+        (PATH, {"prompt": "a", "stop": [f"{n:09}" for n in range(200_000)]}, "stop"),
+        (PATH, b'{"prompt":' + b"[" * 10 * MEGABYTE, "64"),
+        (PATH, b'{"prompt":[' + b"{}," * 3 * MEGABYTE + b"1]}", "1048576"),
+        (PATH, {"prompt": "a", "regex": "(" * 100_000}, "nesting"),
+        (PATH, {"prompt": "a", "regex": "a" * 2 * MEGABYTE}, "limit"),
+        (CHAT, schema({"type": "string", "pattern": "a.{40}$", "maxLength": 99}), "limit"),
+        (CHAT, schema(deep), "64"),
+        ("/v1/embeddings", {"input": ["a"] * 100_000}, "--max-inputs"),
+    ]:
+        cap(server, 400 * MEGABYTE, more_seconds=10)
+        reply = server.post(path, body)
+        assert reply.status == 400, reply.body
+        assert re.search(cause, reply.json()["error"]["message"])
+    with server.socket() as connection:
+        connection.sendall(b"POST /tokenize HTTP/1.1\r\nContent-Length: 999999999999\r\n\r\n")
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+@pytest.mark.parametrize("prompt", ["a" * 2**20, [1] * 2**20, ["a"] * 2**19], ids=["text", "ids", "list"])
+def test_a_failed_allocation_fails_only_its_request(serve_demo, prompt):
+    server = serve_demo("--host-cache-bytes", 0, "--max-prompt-tokens", 2**20 - 1)
+    body = json.dumps({"prompt": prompt}).encode().ljust(8 * MEGABYTE)
+    stream = server.send("POST", PATH, ENDLESS | {"stream": True})
+    events = stream.getresponse()
+    assert events.readline().startswith(b"data: {")
+    statuses = []
+    # Each cap is met at a later point in the request's handling, until none is.
+    while 400 not in statuses:
+        cap(server, (len(statuses) + 1) * 4 * MEGABYTE)
+        statuses.append(server.post(PATH, body).status)
+    assert set(statuses) == {400, 503}
+    assert server.metric("running_answers") == 1
+    assert all(b'"error"' not in events.readline() for _ in range(200))
+    stream.close()
+    assert server.call(PATH, prompt="A computer is", max_tokens=2, temperature=0)["choices"]

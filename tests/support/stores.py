@@ -1,0 +1,54 @@
+"""A Valkey or Redis server of a test's own, on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+
+import pytest
+from serving import wait_until
+
+
+def program(*names):
+    """The first of these programs that is installed. Only CI must have one."""
+    path = os.environ["PATH"] + os.pathsep + "/usr/sbin"
+    found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
+    return found or (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+        f"needs {names[0]}"
+    )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Store:
+    def __init__(self, folder, *flags):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self.command = [program("valkey-server", "redis-server"), "--bind", "127.0.0.1"]
+        self.command += ["--port", str(self.port), "--save", "", "--dir", str(folder), *flags]
+        self.start()
+
+    def start(self):
+        self.process = subprocess.Popen(self.command, stdout=subprocess.DEVNULL)
+
+        def listens():
+            assert self.process.poll() is None
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+        wait_until(listens)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __call__(self, *words):
+        """The lines that its own client prints."""
+        command = [program("valkey-cli", "redis-cli"), "-p", str(self.port), *map(str, words)]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+
+    def entries(self):
+        return [key for key in self("KEYS", "godwit:*") if len(key) > 64]
