@@ -18,13 +18,22 @@ find_python() {
   return 1
 }
 
-packages+=(chromium libgmock-dev libgtest-dev librapidcheck-dev mesa-vulkan-drivers openssl)
-prepare all -DGODWIT_TESTS=ON
+packages+=(
+  chromium fish haproxy libgmock-dev libgtest-dev librapidcheck-dev mesa-vulkan-drivers openssl
+  python3-dev 'redis-server|valkey-server' zsh
+)
+install_packages python3
+find_python || python=
+module=(-DGODWIT_PYTHON=OFF)
+if [[ $python ]] && "$python" -c 'import nanobind' 2>/dev/null; then
+  module=(-DGODWIT_PYTHON=ON "-DPython_EXECUTABLE=$python")
+fi
+prepare all -DGODWIT_TESTS=ON "${module[@]}"
 
 cd "$root"
 status=0
 ctest --preset release --parallel "$(nproc 2>/dev/null || echo 2)" || status=1
-if find_python; then
+if [[ $python ]]; then
   GODWIT_BINARY=$build/godwit "$python" -m pytest || status=1
   # Again on WebGPU, as much as a software GPU has time for.
   if [[ $("$build/godwit" devices 2>/dev/null) == *webgpu:0* ]]; then

@@ -3,8 +3,9 @@ include_guard(GLOBAL)
 set(GODWIT_WORLD_VOCAB "" CACHE FILEPATH
   "A local rwkv_vocab_v20230424.txt to embed, instead of the one fetched with pip")
 
+# While pip builds a wheel, it hides itself through PYTHONPATH. -E ignores that.
 function(godwit_has_pip result python)
-  execute_process(COMMAND ${python} -m pip --version RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+  execute_process(COMMAND ${python} -E -m pip --version RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
   if(NOT status EQUAL 0)
     set(${result} FALSE PARENT_SCOPE)
   endif()
@@ -51,7 +52,7 @@ function(godwit_world_vocabulary variable)
   set(wheel ${scratch}/rwkv-${version}-py3-none-any.whl)
   file(REMOVE_RECURSE ${scratch})
   execute_process(
-    COMMAND ${python_with_pip} -m pip download rwkv==${version} --no-deps --only-binary :all:
+    COMMAND ${python_with_pip} -E -m pip download rwkv==${version} --no-deps --only-binary :all:
             --dest ${scratch} --quiet --no-input --disable-pip-version-check
     RESULT_VARIABLE status OUTPUT_VARIABLE log ERROR_VARIABLE log)
   if(NOT status EQUAL 0 OR NOT EXISTS ${wheel})

@@ -24,10 +24,12 @@ add_subdirectory(grammar)
 add_subdirectory(backend)
 add_subdirectory(model)
 add_subdirectory(runtime)
+add_subdirectory(store)
 add_subdirectory(engine)
 add_subdirectory(jobs)
 add_subdirectory(hub)
 add_subdirectory(api)
+add_subdirectory(c)
 add_subdirectory(server)
 
 # WebGPU's tests share a process, and so the kernels that it has compiled. These suites are what a

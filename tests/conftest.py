@@ -1,3 +1,4 @@
+import importlib
 import os
 import subprocess
 from pathlib import Path
@@ -55,3 +56,15 @@ def fixtures():
 @pytest.fixture
 def repository():
     return ROOT
+
+
+@pytest.fixture(scope="session")
+def package(binary):
+    """The Python package that was built beside the program, for child processes too."""
+    site = binary.parent / "site"
+    if not list(site.glob("godwit/_native*.so")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs GODWIT_PYTHON=ON")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+        patch.syspath_prepend(site)
+        yield importlib.import_module("godwit")

@@ -35,4 +35,5 @@ target_sources(godwit_webgpu PRIVATE
   native/session.cpp
   native/vulkan_memory.cpp)
 target_include_directories(godwit_webgpu SYSTEM PRIVATE ${GODWIT_WGPU_DIR}/include)
-target_compile_definitions(godwit_webgpu PRIVATE GODWIT_WGPU_LIBRARY="${GODWIT_WGPU_LIBRARY}")
+set_source_files_properties(native/library.cpp PROPERTIES
+  COMPILE_DEFINITIONS GODWIT_WGPU_LIBRARY="libwgpu_native${CMAKE_SHARED_LIBRARY_SUFFIX}")

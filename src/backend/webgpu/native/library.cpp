@@ -9,11 +9,12 @@ namespace godwit::webgpu {
 namespace {
 
 Library load() {
-  const std::string built_with = GODWIT_WGPU_LIBRARY;
-  const std::array candidates{built_with, built_with.substr(built_with.rfind('/') + 1)};
+  // By name alone: the program's run path has the folder, in a build and once installed.
+  const std::array<std::string, 1> candidates{GODWIT_WGPU_LIBRARY};
   const std::optional<SharedLibrary> file = SharedLibrary::open(candidates);
   if (!file) {
-    fail(ErrorCode::NotFound, "{} is missing. Put it back, or on the library path", built_with);
+    fail(ErrorCode::NotFound, "{} is missing. Put it back, or on the library path",
+         candidates.back());
   }
 
   Library library;

@@ -1,0 +1,67 @@
+"""What a model gives back."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .options import Message
+from .state import State
+
+
+@dataclass(frozen=True)
+class Info:
+    name: str
+    device: str
+    version: int
+    """Of RWKV."""
+    vocabulary: int
+    layers: int
+    width: int
+    head_size: int
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What one token adds. Its texts are empty while part of a character or a stop is held back."""
+
+    text: str
+    reasoning: str
+    token: int | None
+    """None in a last piece, which gives up what was held back."""
+    log_prob: float | None
+    alternatives: dict[int, float]
+    """The likeliest tokens, as many as `log_probs` asked for."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int
+    cached_tokens: int
+    generated_tokens: int
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    reasoning: str
+    tokens: list[int]
+    log_probs: list[float] | None
+    finish_reason: Literal["stop", "length", "cancelled"]
+    usage: Usage
+    seed: int
+    state: State | None
+    """With `keep_state`, the state that has read the prompt and the answer."""
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def message(self) -> Message:
+        """To append to a chat."""
+        return {"role": "assistant", "content": self.text}
+
+    def json(self) -> Any:
+        return json.loads(self.text)
