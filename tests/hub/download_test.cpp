@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <csignal>
 #include <future>
 #include <random>
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include "hub/hub.hpp"
 #include "hub/mock_hub.hpp"
@@ -157,6 +159,20 @@ TEST_F(Download, ResumesWhatAnotherProcessLeft) {
   EXPECT_EQ(server.downloads(), (Ranges{"", fmt::format("bytes={}-", left.bytes)}));
   ASSERT_EQ(Hub(config).cached().size(), 1);
   EXPECT_TRUE(Hub(config).cached()[0].complete);
+}
+
+TEST_F(Download, GoesOnAfterAKillOrAFullDisk) {
+  const auto fetch_until = [&](rlim_t bytes, bool killed) {
+    const rlimit limit{bytes, bytes};
+    ::setrlimit(RLIMIT_FSIZE, &limit);
+    std::signal(SIGXFSZ, killed ? +[](int) { std::raise(SIGKILL); } : SIG_IGN);
+    std::_Exit(fails(ErrorCode::Io, {"File too large"}) ? 0 : 1);
+  };
+  EXPECT_EXIT(fetch_until(1'000'000, true), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EXIT(fetch_until(2'000'000, false), testing::ExitedWithCode(0), "");
+  EXPECT_FALSE(Hub(config).cached().at(0).complete);
+  EXPECT_TRUE(arrives_intact());
+  EXPECT_EQ(server.downloads(), (Ranges{"", "bytes=1000000-", "bytes=2000000-"}));
 }
 
 TEST_F(Download, StartsOverIfTheServerIgnoresTheRange) {

@@ -1,0 +1,74 @@
+"""A `godwit serve` on loopback for a benchmark, and what it uses."""
+
+import http.client
+import json
+import re
+import subprocess
+import threading
+from pathlib import Path
+from typing import Any, Self
+
+
+def memory_of(process: int, field: str) -> float:
+    """In MB. `field` is of /proc/PID/status."""
+    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    assert found
+    return int(found[1]) * 1024 / 1e6
+
+
+class Served:
+    def __init__(self, binary: Path, *flags: object, folder: Path | None = None) -> None:
+        command = [binary.resolve(), "serve", "--port", "0", "--until-eof", "--device", "cpu", *flags]
+        self.process = subprocess.Popen(
+            list(map(str, command)), stdin=subprocess.PIPE, stderr=subprocess.PIPE, cwd=folder
+        )
+        assert self.process.stderr
+        log = ""
+        for line in self.process.stderr:
+            log += line.decode()
+            if "Serving " in log and (found := re.search(r"Listening on \S+:(\d+)", log)):
+                self.port = int(found[1])
+                threading.Thread(target=self.process.stderr.read, daemon=True).start()
+                return
+        raise SystemExit(log)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.terminate()
+        if self.process.wait() != 0:
+            raise SystemExit(f"the server ended with {self.process.returncode}")
+
+    def send(self, path: str, body: object = None) -> http.client.HTTPConnection:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
+        if body is None:
+            connection.request("GET", path)
+        else:
+            connection.request("POST", path, json.dumps(body), {"Content-Type": "application/json"})
+        return connection
+
+    def fetch(self, path: str, body: object = None) -> bytes:
+        connection = self.send(path, body)
+        try:
+            response = connection.getresponse()
+            content = response.read()
+        finally:
+            connection.close()
+        if response.status != 200:
+            raise RuntimeError(f"{path} gave {response.status}: {content[:300]!r}")
+        return content
+
+    def call(self, path: str, body: object) -> Any:
+        return json.loads(self.fetch(path, body))
+
+    def memory(self, field: str = "RssAnon") -> float:
+        return memory_of(self.process.pid, field)
+
+    def descriptors(self) -> int:
+        return len(list(Path(f"/proc/{self.process.pid}/fd").iterdir()))
+
+    def seconds(self) -> float:
+        """Of processor time so far."""
+        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9

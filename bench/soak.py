@@ -1,0 +1,191 @@
+"""Mixed load on loopback, with cancels, grammars and reloads. It fails if a request is lost, if
+memory or descriptors grow, or if a sampled answer differs from a cold run's.
+
+    python3 bench/soak.py build/godwit --minutes 20
+"""
+
+import argparse
+import json
+import random
+import re
+import shutil
+import statistics
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from served import Served
+
+CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
+WORDS = ["river", "piano", "computer", "cat", "bridge", "cloud", "lamp", "harbour", "café", "鷸"]
+CONFIG = """
+[model]
+name = "a.pth"
+precision = "Fp32"
+max_batch = 6
+[listen]
+force_pass = true
+[limits]
+host_cache_bytes = 8000000
+response_bytes = 4000000
+"""
+ROUNDS = 20
+"""Between two, the load rests, so that memory and descriptors are read with nothing in flight."""
+
+
+class Load:
+    def __init__(self, server: Served, pause: float) -> None:
+        self.server = server
+        self.pause = pause
+        self.counts: Counter[str] = Counter()
+        self.lost: list[str] = []
+        self.samples: list[tuple[str, dict[str, Any], str]] = []
+        self.lock = threading.Lock()
+
+    def answer(self, dice: random.Random, path: str, body: dict[str, Any]) -> str:
+        body |= {"seed": dice.randrange(10**6), "temperature": dice.choice([0, 0.8, 1.2])}
+        body.setdefault("max_tokens", dice.randint(1, 40))
+        text = text_of(self.server, path, body | {"stream": dice.random() < 0.5})
+        if dice.random() < 0.05:
+            self.samples.append((path, body, text))
+        return text
+
+    def complete(self, dice: random.Random) -> None:
+        prompt = "The tide was high. " * dice.randrange(4) + f"A {dice.choice(WORDS)} is"
+        self.answer(dice, TEXT, {"prompt": prompt, "stop": dice.choice([None, ["\n", " the "]])})
+
+    def converse(self, dice: random.Random) -> None:
+        history: list[dict[str, str]] = []
+        for word in dice.sample(WORDS, 3):
+            history = [*history, {"role": "user", "content": f"What is a {word}?"}]
+            reply = self.answer(dice, CHAT, {"messages": history})
+            history = [*history, {"role": "assistant", "content": reply}]
+
+    def respond(self, dice: random.Random) -> None:
+        body = {"input": f"What is a {dice.choice(WORDS)}?", "max_output_tokens": 16}
+        assert self.server.call("/v1/responses", body)["output"]
+
+    def constrain(self, dice: random.Random) -> None:
+        # There are more of these than the cache of grammars holds.
+        pattern = f"{dice.randrange(2000)}:[a-z]{{{dice.randint(1, 9)}}}"
+        text = self.answer(dice, TEXT, {"prompt": "A", "regex": pattern, "max_tokens": 20})
+        assert re.fullmatch(pattern, text), text
+
+    def follow_schema(self, dice: random.Random) -> None:
+        least = dice.randrange(500)
+        schema = {"type": "integer", "minimum": least, "maximum": least + 50}
+        shape = {"type": "json_schema", "json_schema": {"name": "n", "schema": schema}}
+        messages = [{"role": "user", "content": "How many?"}]
+        body = {"messages": messages, "response_format": shape, "max_tokens": 200}
+        assert least <= json.loads(self.answer(dice, CHAT, body)) <= least + 50
+
+    def embed(self, dice: random.Random) -> None:
+        body = {"input": dice.sample(WORDS, 2), "layer": dice.randrange(4)}
+        assert len(self.server.call("/v1/embeddings", body)["data"]) == 2
+
+    def cancel(self, dice: random.Random) -> None:
+        body = {"prompt": "A", "max_tokens": 30000, "ignore_eos": True, "stream": True}
+        connection = self.server.send(TEXT, body | dice.choice([{}, {"n": 2}, {"regex": "a{9999}"}]))
+        if dice.random() < 0.7:
+            response = connection.getresponse()
+            assert all(response.readline() for _ in range(dice.randint(1, 20)))
+            response.close()
+        connection.close()
+
+    def reload(self, dice: random.Random) -> None:
+        path = f"assets/models/{dice.choice('ab')}.pth"
+        self.server.fetch("/admin/models/load", {"model_path": path, "precision": "Fp32"})
+
+    def run(self, seed: int, until: float) -> None:
+        dice = random.Random(seed)
+        kinds = [self.complete, self.converse, self.respond, self.constrain, self.follow_schema]
+        kinds += [self.embed, self.cancel, self.reload]
+        while time.monotonic() < until:
+            (kind,) = dice.choices(kinds, [30, 10, 5, 15, 10, 5, 20, 1])
+            try:
+                kind(dice)
+            except Exception as error:
+                self.lost.append(f"{kind.__name__}: {error!r}")
+            with self.lock:
+                self.counts[kind.__name__] += 1
+            time.sleep(dice.random() * 2 * self.pause)
+
+
+def text_of(server: Served, path: str, body: dict[str, Any]) -> str:
+    content = server.fetch(path, body)
+    if body.get("stream"):
+        *events, done = re.findall(rb"^data: (.*)$", content, re.MULTILINE)
+        assert done == b"[DONE]"
+    else:
+        events = [content]
+    choices = [json.loads(event)["choices"][0] for event in events]
+    assert choices[-1]["finish_reason"]
+    parts = [choice.get("delta") or choice.get("message") or choice for choice in choices]
+    return "".join(part.get("content") or part.get("text") or "" for part in parts)
+
+
+def soak(server: Served, options: argparse.Namespace) -> tuple[Load, list[float], list[int]]:
+    load = Load(server, options.pause)
+    memory, descriptors = [], []
+    for number in range(ROUNDS):
+        until = time.monotonic() + options.minutes * 60 / ROUNDS
+        with ThreadPoolExecutor(options.clients) as clients:
+            for client in range(options.clients):
+                clients.submit(load.run, number * options.clients + client, until)
+        time.sleep(1)
+        if not re.search(rb"^godwit_running_answers 0", server.fetch("/metrics"), re.MULTILINE):
+            load.lost.append("an answer runs on with no client")
+        time.sleep(0.2)
+        memory.append(server.memory())
+        descriptors.append(server.descriptors())
+        print(
+            f"{load.counts.total()} calls, {len(load.lost)} lost, {memory[-1]:.1f} MB, "
+            f"{descriptors[-1]} descriptors",
+            flush=True,
+        )
+    return load, memory, descriptors
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition(".")[0])
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--clients", type=int, default=8)
+    parser.add_argument("--pause", type=float, default=0.5, help="mean seconds between calls")
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "assets/models").mkdir(parents=True)
+        for copy in "ab":
+            shutil.copy(Path(__file__).parents[1] / "assets/demo.pth", f"{name}/assets/models/{copy}.pth")
+        (folder / "Config.toml").write_text(CONFIG)
+        flags = ["-c", "Config.toml", "--threads", "1", "--shared-cache", "states"]
+        with Served(options.binary, *flags, "--shared-cache-bytes", 20_000_000, folder=folder) as server:
+            load, memory, descriptors = soak(server, options)
+
+    flags = ["-m", "demo", "--precision", "fp32", "--threads", "1", "--host-cache-bytes", "0"]
+    with Served(options.binary, *flags) as cold:
+        wrong = [body for path, body, text in load.samples if text_of(cold, path, body) != text]
+
+    # The first quarter fills the caches.
+    quarter = ROUNDS // 4
+    early, late = statistics.median(memory[quarter : 2 * quarter]), statistics.median(memory[-quarter:])
+    print(dict(load.counts))
+    print(f"{len(load.samples) - len(wrong)} of {len(load.samples)} sampled answers equal cold ones")
+    print(f"memory: {early:.1f} MB in the second quarter, {late:.1f} MB in the last")
+    faults = [*load.lost, *(f"differs from a cold run: {body}" for body in wrong)]
+    if late > 1.05 * early:
+        faults.append("memory grew by more than 5%")
+    if min(descriptors[-quarter:]) > min(descriptors[:quarter]):
+        faults.append("descriptors grew")
+    if faults:
+        raise SystemExit("\n".join(faults[:20]))
+
+
+if __name__ == "__main__":
+    main()
