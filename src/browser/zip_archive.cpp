@@ -54,6 +54,7 @@ class Cursor {
 
 struct Member {
   bool plain = false;  ///< Neither compressed nor encrypted.
+  std::uint32_t crc = 0;
   std::uint64_t packed_size = 0, size = 0, header = 0;
 };
 
@@ -96,7 +97,8 @@ void widen(Member& member, Cursor fields, std::uint64_t end) {
 std::pair<std::string, Member> read_entry(Cursor& cursor) {
   const bool encrypted = (cursor.expect(kEntry).skip(4).number(2) & 1) != 0;
   Member member{.plain = cursor.number(2) == 0 && !encrypted,
-                .packed_size = cursor.skip(8).number(4),
+                .crc = static_cast<std::uint32_t>(cursor.skip(4).number(4)),
+                .packed_size = cursor.number(4),
                 .size = cursor.number(4)};
   const std::uint64_t name_bytes = cursor.number(2);
   const std::uint64_t extra_bytes = cursor.number(2);
@@ -132,7 +134,7 @@ std::vector<std::string> ZipArchive::names() const {
   return result;
 }
 
-std::optional<Extent> ZipArchive::locate(const std::string& name) {
+std::optional<ZipMember> ZipArchive::locate(const std::string& name) {
   const ByteSource& source = state_->source;
   const auto found = state_->members.find(name);
   if (found == state_->members.end()) return std::nullopt;
@@ -148,7 +150,7 @@ std::optional<Extent> ZipArchive::locate(const std::string& name) {
   const std::uint64_t extra_bytes = header.number(2);
   const Extent extent{header.skip(name_bytes + extra_bytes).offset(), member.size};
   require_within(source, extent, "its member " + quote(name));
-  return extent;
+  return ZipMember{extent, member.crc};
 }
 
 }  // namespace godwit

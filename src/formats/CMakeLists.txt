@@ -6,11 +6,13 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 godwit_layer(formats USES base SOURCES
+  crc32.cpp
   ggml_blocks.cpp
   ggml_records.cpp
   gguf.cpp
   gguf_writer.cpp
   hugging_face.cpp
+  json_object.cpp
   own_file.cpp
   pickle.cpp
   placement.cpp

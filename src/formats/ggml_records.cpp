@@ -30,6 +30,9 @@ Extent Cursor::skip(std::uint64_t length) {
 
 std::string Cursor::text(std::uint64_t length) {
   const std::uint64_t offset = skip(length).offset;
+  text_bytes_ += length;
+  if (text_bytes_ > kMostTextBytes)
+    fail_damaged(source_, "its index claims more than {} bytes of text", kMostTextBytes);
   return std::string(source_.read(offset, length).text());
 }
 

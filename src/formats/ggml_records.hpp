@@ -13,6 +13,9 @@ namespace godwit {
 /// Reads a file's little-endian fields in turn. Throws BadFormat at its end.
 class Cursor {
  public:
+  /// Of all texts together. In a file of gigabytes, a damaged length can still lie within it.
+  static constexpr std::uint64_t kMostTextBytes = 100'000'000;
+
   explicit Cursor(const ByteSource& source) : source_(source) {}
 
   [[nodiscard]] std::uint64_t position() const { return position_; }
@@ -43,6 +46,7 @@ class Cursor {
 
   const ByteSource& source_;
   std::uint64_t position_ = 0;
+  std::uint64_t text_bytes_ = 0;
 };
 
 /// Enters a tensor of the type that ggml calls `type`, as in "F16" or "Q4_K", whose data starts at

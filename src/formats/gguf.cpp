@@ -42,7 +42,7 @@ enum class ValueType : std::uint32_t {
 
 // An entry takes more room in memory than in the file, so the file's size alone is too weak a
 // bound.
-constexpr std::uint64_t kMostRecords = 1 << 20;
+constexpr std::uint64_t kMostKeys = 1 << 16;
 constexpr std::uint64_t kMostItems = 1 << 24;
 
 class GgufReader {
@@ -52,8 +52,9 @@ class GgufReader {
   void read() {
     cursor_.skip(4);
     check_version(cursor_.number<std::uint32_t>());
-    const std::uint64_t tensors = count(kMostRecords, "tensors");
-    for (std::uint64_t keys = count(kMostRecords, "keys"); keys > 0; --keys) read_key();
+    const auto tensors = cursor_.number<std::uint64_t>();
+    check_tensor_count(source_, tensors);
+    for (std::uint64_t keys = count(kMostKeys, "keys"); keys > 0; --keys) read_key();
     read_tensors(tensors);
     check_disjoint(file_);
   }
@@ -106,10 +107,12 @@ class GgufReader {
     const auto item_type = cursor_.number<ValueType>();
     const std::uint64_t items = count(items_left_, "items in an array");
     items_left_ -= items;
+    std::vector<std::string> list;
     for (std::uint64_t i = 0; i < items; ++i) {
       std::string item = scalar(key, item_type);
-      if (item_type == ValueType::String) file_.lists[key].push_back(std::move(item));
+      if (item_type == ValueType::String) list.push_back(std::move(item));
     }
+    if (!list.empty()) file_.lists[key] = std::move(list);
   }
 
   [[nodiscard]] std::uint64_t alignment() const {

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/quote.hpp"
+#include "formats/json_object.hpp"
 #include "formats/placement.hpp"
 
 namespace godwit {
@@ -13,11 +14,7 @@ namespace {
 using Json = nlohmann::json;
 
 Json parse_object(const ByteSource& source) {
-  constexpr std::uint64_t kMostBytes = 100'000'000;
-  if (source.size() > kMostBytes) fail_damaged(source, "it has {} bytes", source.size());
-  Json object = Json::parse(source.read_all().text(), nullptr, /*allow_exceptions=*/false);
-  if (!object.is_object()) fail_damaged(source, "it is not a JSON object");
-  return object;
+  return read_json_object(source, {0, source.size()}, "it");
 }
 
 bool is_plain_name(std::string_view name) {

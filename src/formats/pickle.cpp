@@ -12,8 +12,8 @@ namespace {
 
 using Kind = PickleValue::Kind;
 
-// A tensor takes under 200 bytes of program, so this is room for some 40,000.
-constexpr std::uint64_t kMaxProgramBytes = 8 << 20;
+// A tensor takes under 50. Each can make a value, which takes a hundred times its byte in memory.
+constexpr std::size_t kMostOpcodes = 1 << 21;
 
 /// What torch.save writes with protocol 2, its default, and with protocols 3 to 5. The names are
 /// those of Python's pickletools.
@@ -71,7 +71,8 @@ class Machine {
       : source_(source), program_(program), values_(values) {}
 
   const PickleValue* run() {
-    for (;;) {
+    for (std::size_t done = 0;; ++done) {
+      if (done == kMostOpcodes) refuse(fmt::format("more than the limit of {} opcodes", done));
       const auto opcode = static_cast<Opcode>(take_unsigned(1));
       if (opcode == Opcode::Stop) return pop();
       step(opcode);
@@ -293,12 +294,12 @@ class Machine {
 }  // namespace
 
 Pickle::Pickle(const ByteSource& source, Extent program) {
-  if (program.length > kMaxProgramBytes) {
+  if (program.length > kMostBytes) {
     fail(
         ErrorCode::Unsupported,
         "{} has a pickle of {} bytes, but a dictionary of weights needs far less than the limit of "
         "{}. Save the weights alone with torch.save(model.state_dict(), path).",
-        source.name(), program.length, kMaxProgramBytes);
+        source.name(), program.length, kMostBytes);
   }
   program_ = source.read(program.offset, program.length);
   root_ = Machine(source, program_.text(), values_).run();

@@ -42,6 +42,9 @@ struct PickleValue {
 /// and an opcode makes at most one value, so time and memory are linear in the program's length.
 class Pickle {
  public:
+  /// A tensor takes under 200 bytes of program, so this is room for some 40,000.
+  static constexpr std::uint64_t kMostBytes = 8 << 20;
+
   /// Throws Unsupported for an opcode or name outside the lists, and BadFormat for a broken
   /// program.
   Pickle(const ByteSource& source, Extent program);

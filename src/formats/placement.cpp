@@ -24,6 +24,14 @@ void require_within(const ByteSource& source, Extent extent, std::string_view wh
   }
 }
 
+void check_tensor_count(const ByteSource& source, std::uint64_t count) {
+  if (count <= kMostTensors) return;
+  fail(ErrorCode::BadFormat,
+       "{} claims {} tensors, and the limit is {}, far more than a model has. Check that it is the "
+       "right file, or download it again.",
+       source.name(), count, kMostTensors);
+}
+
 void check_shape(const ByteSource& source, std::string_view tensor, const Shape& shape) {
   if (shape.size() > kMaxRank) {
     fail_damaged(source, "the tensor {} has {} dimensions", quote(tensor), shape.size());

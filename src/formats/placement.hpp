@@ -33,6 +33,13 @@ struct Extent {
 /// Throws BadFormat, saying that the file is truncated, if the extent passes its end.
 void require_within(const ByteSource& source, Extent extent, std::string_view what);
 
+/// The largest RWKV has 2,000. A record takes many times more room in memory than in its file, so
+/// the file's size alone is too weak a bound.
+inline constexpr std::uint64_t kMostTensors = 1 << 16;
+
+/// Throws BadFormat for more than that.
+void check_tensor_count(const ByteSource& source, std::uint64_t count);
+
 /// The most dimensions that a tensor may have.
 inline constexpr std::size_t kMaxRank = 16;
 

@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "base/quote.hpp"
+#include "formats/crc32.hpp"
 #include "formats/pickle.hpp"
 #include "formats/placement.hpp"
 #include "formats/zip_archive.hpp"
@@ -15,6 +16,9 @@ using Kind = PickleValue::Kind;
 
 // A pickle can use one long string many times over, so what is copied out of it needs a bound.
 constexpr std::size_t kMaxTextBytes = 1024;
+
+// Tied weights have fewer. Tensors that all share one storage could ask for any amount of memory.
+constexpr std::uint64_t kMostElementsPerByte = 2;
 
 constexpr std::string_view kPickleName = "data.pkl";
 
@@ -72,7 +76,7 @@ class PthReader {
 
   void read() {
     check_byte_order();
-    const Pickle pickle(source_, member(kPickleName));
+    const Pickle pickle(source_, checked_pickle());
     const PickleValue& root = pickle.root();
     if (root.kind == Kind::Dict) {
       const PickleValue* nested = nested_weights(root);
@@ -88,16 +92,29 @@ class PthReader {
   }
 
  private:
-  Extent member(std::string_view name) {
+  ZipMember member(std::string_view name) {
     const std::string path = top_ + std::string(name);
-    const std::optional<Extent> extent = archive_.locate(path);
-    if (!extent) fail_damaged(source_, "its member {} is missing", quote(path));
-    return *extent;
+    const std::optional<ZipMember> found = archive_.locate(path);
+    if (!found) fail_damaged(source_, "its member {} is missing", quote(path));
+    return *found;
+  }
+
+  /// Damage here could move or rename a tensor unseen. The tensors' own checksums are left alone,
+  /// as torch.load leaves them.
+  Extent checked_pickle() {
+    const auto [extent, crc] = member(kPickleName);
+    // torch.save can be told to write 0 in place of checksums.
+    if (crc != 0 && extent.length <= Pickle::kMostBytes &&
+        crc != crc32_of(source_.read(extent.offset, extent.length).span)) {
+      fail_damaged(source_, "its member {} does not match its checksum", kPickleName);
+    }
+    return extent;
   }
 
   void check_byte_order() {
-    const std::optional<Extent> order = archive_.locate(top_ + "byteorder");
-    if (order && order->length == 3 && source_.read(order->offset, 3).text() == "big") {
+    const std::optional<ZipMember> order = archive_.locate(top_ + "byteorder");
+    if (order && order->extent.length == 3 &&
+        source_.read(order->extent.offset, 3).text() == "big") {
       fail(ErrorCode::Unsupported,
            "{} was saved on a big-endian machine. Load it with PyTorch on a little-endian one and "
            "save it again.",
@@ -106,6 +123,7 @@ class PthReader {
   }
 
   void add_entries(const PickleValue& dict, bool holds_weights) {
+    check_tensor_count(source_, dict.items.size() / 2);
     for (std::size_t i = 0; i < dict.items.size(); i += 2) {
       const PickleValue& key = *dict.items[i];
       const PickleValue& value = *dict.items[i + 1];
@@ -132,7 +150,7 @@ class PthReader {
     require(first >= 0, name);
 
     const DType dtype = element_type(name, id.items[1]->text);
-    const Extent storage = member("data/" + describe(*id.items[2]));
+    const Extent storage = member("data/" + describe(*id.items[2])).extent;
     const std::int64_t count = id.items[4]->integer;
     if (storage.length / size_of(dtype) != static_cast<std::uint64_t>(count)) {
       fail_damaged(source_,
@@ -170,11 +188,26 @@ class PthReader {
   std::string top_;
 };
 
+void check_sharing(const TensorFile& file) {
+  std::uint64_t left = kMostElementsPerByte * file.source->size();
+  for (const auto& [name, entry] : file.tensors) {
+    const auto count = static_cast<std::uint64_t>(element_count(entry.shape));
+    if (count > left) {
+      fail(ErrorCode::Unsupported,
+           "{} has tensors that share their storage, and hold more than {} elements for each of "
+           "its bytes. Call clone() on each tensor and save them again.",
+           file.source->name(), kMostElementsPerByte);
+    }
+    left -= count;
+  }
+}
+
 }  // namespace
 
 TensorFile read_pth(std::shared_ptr<const ByteSource> source) {
   TensorFile file{.container = Container::Pth, .source = std::move(source)};
   PthReader(file).read();
+  check_sharing(file);
   return file;
 }
 

@@ -31,6 +31,7 @@ TensorFile read_rwkv_cpp(std::shared_ptr<const ByteSource> source) {
   }
   cursor.skip(16);
   do {
+    check_tensor_count(*file.source, file.tensors.size() + 1);
     const auto rank = cursor.number<std::uint32_t>();
     const auto name_length = cursor.number<std::uint32_t>();
     const std::string type = ggml_type_name(kTensorTypes, cursor.number<std::uint32_t>());

@@ -9,6 +9,7 @@
 #include "base/atomic_file.hpp"
 #include "base/integer.hpp"
 #include "base/quote.hpp"
+#include "formats/json_object.hpp"
 #include "formats/placement.hpp"
 
 // A file is the length of the header as a little-endian u64, the header as a JSON object, and the
@@ -20,17 +21,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::uint64_t kLengthBytes = sizeof(std::uint64_t);
-constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr const char* kMetadataKey = "__metadata__";
-
-Json parse_header(const ByteSource& source, std::uint64_t length) {
-  if (length > kMaxHeaderBytes) fail_damaged(source, "its header claims {} bytes", length);
-  require_within(source, {kLengthBytes, length}, "its header");
-  const Bytes text = source.read(kLengthBytes, length);
-  Json header = Json::parse(text.text(), nullptr, /*allow_exceptions=*/false);
-  if (!header.is_object()) fail_damaged(source, "its header is not a JSON object");
-  return header;
-}
 
 void read_metadata(const Json& record, TensorFile& file) {
   if (record.is_null()) return;
@@ -117,7 +108,8 @@ TensorFile read_safetensors(std::shared_ptr<const ByteSource> source) {
   TensorFile file{.container = Container::Safetensors, .source = std::move(source)};
   std::uint64_t length = 0;
   std::memcpy(&length, file.source->read(0, kLengthBytes).span.data(), kLengthBytes);
-  const Json header = parse_header(*file.source, length);
+  const Json header = read_json_object(*file.source, {kLengthBytes, length}, "its header");
+  check_tensor_count(*file.source, header.size());
   for (const auto& [name, record] : header.items()) {
     if (name == kMetadataKey) {
       read_metadata(record, file);

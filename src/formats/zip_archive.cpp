@@ -126,7 +126,7 @@ std::vector<std::string> ZipArchive::names() const {
   return result;
 }
 
-std::optional<Extent> ZipArchive::locate(const std::string& name) {
+std::optional<ZipMember> ZipArchive::locate(const std::string& name) {
   zip_t* archive = state_->archive.get();
   const Stream& stream = state_->stream;
   zip_stat_t stat;
@@ -142,7 +142,7 @@ std::optional<Extent> ZipArchive::locate(const std::string& name) {
     fail_damaged(stream.source(), "its member {} has both {} and {} bytes", quote(name), stat.size,
                  stat.comp_size);
   }
-  if (stat.size == 0) return Extent{};
+  if (stat.size == 0) return ZipMember{};
 
   // libzip has no call that gives a member's offset, but fetching its first byte shows it.
   const Member member(zip_fopen_index(archive, stat.index, 0), &zip_fclose);
@@ -153,7 +153,7 @@ std::optional<Extent> ZipArchive::locate(const std::string& name) {
   }
   const Extent extent{stream.last_read_offset(), stat.size};
   require_within(stream.source(), extent, "its member " + quote(name));
-  return extent;
+  return ZipMember{extent, stat.crc};
 }
 
 }  // namespace godwit

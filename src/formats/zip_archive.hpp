@@ -10,6 +10,11 @@
 
 namespace godwit {
 
+struct ZipMember {
+  Extent extent;          ///< Checked to be within the source.
+  std::uint32_t crc = 0;  ///< As the directory gives it.
+};
+
 /// Finds the members of a ZIP or ZIP64 archive in place, without unpacking them.
 class ZipArchive {
  public:
@@ -21,9 +26,8 @@ class ZipArchive {
 
   [[nodiscard]] std::vector<std::string> names() const;
 
-  /// Where a member's bytes lie, checked to be within the source; empty if there is no such member.
-  /// Throws Unsupported if it is compressed or encrypted.
-  std::optional<Extent> locate(const std::string& name);
+  /// Empty if there is no such member. Throws Unsupported if it is compressed or encrypted.
+  std::optional<ZipMember> locate(const std::string& name);
 
  private:
   struct State;

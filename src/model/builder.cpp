@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/quote.hpp"
 #include "model/initial_state.hpp"
 
 namespace godwit {
@@ -214,7 +215,7 @@ Definition ModelBuilder::finish() && {
       fail(ErrorCode::Unsupported,
            "{} is an unknown variant of RWKV-{}: it has the tensor {}, which that architecture "
            "lacks. Use a plain RWKV-{} model (rwkv7a and rwkv7b files are other architectures).",
-           checkpoint_.name(), info.version, name, info.version);
+           checkpoint_.name(), info.version, quote(name), info.version);
     }
   }
   emitter_.finish();

@@ -9,6 +9,9 @@
 namespace godwit {
 namespace {
 
+/// Some work on a program is quadratic in its layers, and a small file can hold thousands.
+constexpr int kMostLayers = 512;
+
 bool any_name_contains(const Checkpoint& checkpoint, std::string_view part) {
   return std::ranges::any_of(checkpoint.tensors(), [&](const auto& tensor) {
     return tensor.first.find(part) != std::string::npos;
@@ -47,6 +50,10 @@ int count_layers(const Checkpoint& checkpoint) {
   };
   int layers = 0;
   while (has_block(layers)) ++layers;
+  if (layers > kMostLayers) {
+    fail(ErrorCode::Unsupported, "{} has {} layers, and the limit is {}. Use a plain RWKV model.",
+         checkpoint.name(), layers, kMostLayers);
+  }
   return layers;
 }
 

@@ -119,7 +119,7 @@ void StoredTensors::split_mixes(int version) {
     }
     const std::string block = name.substr(0, name.size() - kFusedMixes.size());
     const std::int64_t width = tensor.shape.empty() ? 0 : tensor.shape.back();
-    if (element_count(tensor.shape) != std::ssize(parts) * width) {
+    if (width == 0 || element_count(tensor.shape) / width != std::ssize(parts)) {
       fail(ErrorCode::BadFormat,
            "{}: the fused mix vectors of {} should be {} rows, but have the shape {}. Convert the "
            "model again.",

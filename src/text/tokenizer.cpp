@@ -21,6 +21,17 @@ namespace {
        offset == std::string_view::npos ? "" : fmt::format(" at offset {}", offset));
 }
 
+void check_piece_lengths(std::string_view name, const Vocabulary& vocabulary) {
+  for (TokenId token = 0; token < vocabulary.size(); ++token) {
+    const std::size_t length = vocabulary.piece(token).size();
+    if (length <= Vocabulary::kMaxPieceBytes) continue;
+    fail(ErrorCode::BadFormat,
+         "{} gives the token {} {} bytes, and the limit is {}. Name another vocabulary with "
+         "--tokenizer.",
+         name, token, length, Vocabulary::kMaxPieceBytes);
+  }
+}
+
 /// At each position, takes the longest piece that the rest of the text starts with.
 class LongestMatchTokenizer final : public Tokenizer {
  public:
@@ -158,6 +169,7 @@ std::shared_ptr<const Tokenizer> piece_tokenizer(std::string name,
   for (TokenId token = 0; token < std::ssize(pieces); ++token) {
     if (!pieces[token].empty()) vocabulary.add(token, pieces[token]);
   }
+  check_piece_lengths(name, vocabulary);
   return std::make_shared<LongestMatchTokenizer>(std::move(name), std::move(vocabulary));
 }
 
@@ -165,9 +177,13 @@ std::shared_ptr<const Tokenizer> load_tokenizer(const ByteSource& source) {
   const std::string& name = source.name();
   const std::string text = read_vocabulary_file(source);
   if (is_tokenizer_json(text)) {
-    return std::make_shared<BpeTokenizer>(name, parse_tokenizer_json(name, text));
+    BpeDefinition definition = parse_tokenizer_json(name, text);
+    check_piece_lengths(name, definition.vocabulary);
+    return std::make_shared<BpeTokenizer>(name, std::move(definition));
   }
-  return std::make_shared<LongestMatchTokenizer>(name, parse_vocabulary(name, text));
+  Vocabulary vocabulary = parse_vocabulary(name, text);
+  check_piece_lengths(name, vocabulary);
+  return std::make_shared<LongestMatchTokenizer>(name, std::move(vocabulary));
 }
 
 }  // namespace godwit

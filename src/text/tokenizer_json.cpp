@@ -15,6 +15,9 @@ namespace {
 
 using Json = nlohmann::json;
 
+/// In memory, a value takes up to a hundred times the bytes of its text. GPT-NeoX's has 100,000.
+constexpr std::ptrdiff_t kMostValues = 1 << 22;
+
 /// The file spells each byte as a visible character: Latin-1's own, or the next from U+0100 on.
 std::unordered_map<std::string, char> byte_alphabet() {
   std::unordered_map<std::string, char> alphabet;
@@ -42,6 +45,10 @@ class Parser {
   explicit Parser(std::string_view name) : name_(name) {}
 
   BpeDefinition parse(std::string_view text) && {
+    // This counts too many where tokens hold such marks, but never too few.
+    const auto starts_value = [](char c) { return c == ',' || c == '[' || c == '{'; };
+    if (std::ranges::count_if(text, starts_value) > kMostValues)
+      damaged(fmt::format("it has more than {} values", kMostValues));
     try {
       const Json root = Json::parse(text);
       check_steps(root);

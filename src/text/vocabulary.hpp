@@ -17,6 +17,10 @@ class Vocabulary {
   /// Some forty times World's. It keeps offsets into the pieces and the trie within 32 bits.
   static constexpr std::uint64_t kMaxBytes = 64 << 20;
 
+  /// World's longest has 128, and GPT-NeoX's 512. A search for the longest match can read this far
+  /// at every byte of a text.
+  static constexpr std::size_t kMaxPieceBytes = 1024;
+
   /// The id is below kMaxSize and has no piece yet.
   void add(TokenId token, std::string_view piece);
 

@@ -13,9 +13,10 @@ using test::sample;
 
 using Entries = decltype(TensorFile::metadata);
 
-/// weights.pth with the first `before` overwritten.
+/// weights.pth with the first `before` overwritten, as if it had been saved without checksums.
 TensorFile open_patched(std::string_view before, std::string_view after) {
   std::string content = sample("weights.pth");
+  content.replace(content.find("PK\1\2") + 16, 4, 4, '\0');
   return open_content(content.replace(content.find(before), after.size(), after));
 }
 
