@@ -9,6 +9,7 @@ namespace {
 
 /// How far into required properties and alternatives the options of a oneOf are told apart.
 constexpr int kProofDepth = 6;
+constexpr std::size_t kComparedBytesPerStep = 64;
 
 /// Whether `schema` leads back to `target`, or round any other loop, with no value in between.
 bool loops(const Schema& schema, const Schema* target, int depth, Budget& budget) {
@@ -111,6 +112,7 @@ std::optional<std::vector<const Constant*>> Conjunction::constants() const {
       }
       std::vector<const Constant*> kept;
       for (const Constant& value : listed) {
+        budget_->spend(value.identity.size() / kComparedBytesPerStep);
         const bool shared = !common || before.contains(value.identity);
         if (shared && (value.type & allowed) != 0) kept.push_back(&value);
       }
@@ -156,7 +158,7 @@ Conjunction Conjunction::item(std::size_t index) const {
 
 Conjunction Conjunction::property(const std::string& name) const {
   Conjunction all(*budget_);
-  budget_->spend(8 * parts_.size());
+  budget_->spend((8 + name.size() / kComparedBytesPerStep) * parts_.size());
   for (const Schema* part : parts_) {
     const auto listed = part->properties.find(name);
     all.add(listed != part->properties.end() ? listed->second : part->additional);

@@ -9,10 +9,11 @@ namespace {
 
 using Kind = Expression::Kind;
 
-const Expression* find_anchor(const Expr& expression, Kind anchor) {
+const Expression* find_anchor(const Expr& expression, Kind anchor, Budget& budget) {
+  budget.spend(1);
   if (expression->kind == anchor) return expression.get();
   for (const Expr& part : expression->parts) {
-    if (const Expression* found = find_anchor(part, anchor)) return found;
+    if (const Expression* found = find_anchor(part, anchor, budget)) return found;
   }
   return nullptr;
 }
@@ -73,7 +74,7 @@ class RegexParser {
   /// Removes the anchors of one end, and pads that end of the alternatives that have none.
   [[nodiscard]] Expr resolve(const Expr& expression, Kind anchor, const Expr& padding) const {
     const bool at_start = anchor == Kind::TextStart;
-    const Expression* found = find_anchor(expression, anchor);
+    const Expression* found = find_anchor(expression, anchor, budget_);
     if (!found) return at_start ? sequence({padding, expression}) : sequence({expression, padding});
     if (expression->kind == anchor) return sequence({});
 
@@ -89,7 +90,7 @@ class RegexParser {
       Expr& outermost = at_start ? parts.front() : parts.back();
       outermost = resolve(outermost, anchor, padding);
       Expr resolved = sequence(std::move(parts));
-      found = find_anchor(resolved, anchor);
+      found = find_anchor(resolved, anchor, budget_);
       if (!found) return resolved;
     }
     source_.fail_at(found->least, at_start ? "this anchor is supported only at the start"

@@ -1,6 +1,7 @@
 #include "grammar/schema.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <set>
@@ -17,9 +18,13 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 /// Bounds the depth, and the members of an object, each of which the parser compares with all
-/// before it.
-void check_shape(std::string_view text, const Scanner& source) {
-  std::vector<int> members;
+/// before it. Whenever their number doubles it also copies them, with all that they hold.
+void check_shape(std::string_view text, const Scanner& source, Budget& budget) {
+  struct Level {
+    std::size_t start = 0;
+    unsigned members = 0;
+  };
+  std::vector<Level> levels;
   bool in_string = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
@@ -27,22 +32,25 @@ void check_shape(std::string_view text, const Scanner& source) {
     if (in_string) {
       if (c == '\\') ++at;
     } else if (c == '{' || c == '[') {
-      members.push_back(0);
-      if (members.size() > kMostNesting) {
+      levels.push_back({at});
+      if (levels.size() > kMostNesting) {
         source.fail_at(at, fmt::format("the nesting passes the limit of {}", kMostNesting));
       }
-    } else if (!members.empty()) {
-      if (c == '}' || c == ']') members.pop_back();
-      if (c == ':' && ++members.back() > kMostMembers) {
+    } else if (!levels.empty() && (c == '}' || c == ']')) {
+      levels.pop_back();
+    } else if (!levels.empty() && c == ':') {
+      Level& object = levels.back();
+      if (std::has_single_bit(object.members)) budget.spend((at - object.start) / 2);
+      if (++object.members > kMostMembers) {
         source.fail_at(at, fmt::format("an object passes the limit of {} members", kMostMembers));
       }
     }
   }
 }
 
-Json parse_json(std::string_view text) {
+Json parse_json(std::string_view text, Budget& budget) {
   const Scanner source(text, "schema");
-  check_shape(text, source);
+  check_shape(text, source, budget);
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& error) {
@@ -86,14 +94,14 @@ std::string decimal(const Json& number) {
   return number.is_number_float() ? decimal_of(number.get<double>()) : number.dump();
 }
 
-Constant constant_of(const Json& value) {
+Constant constant_of(const Json& value, Budget& budget) {
   Constant constant;
   if (value.is_structured()) {
     constant.type = value.is_array() ? kArray : kObject;
     std::vector<std::string> identities;
     for (const auto& [key, part] : value.items()) {
-      if (value.is_object()) constant.parts.push_back(constant_of(key));
-      constant.parts.push_back(constant_of(part));
+      if (value.is_object()) constant.parts.push_back(constant_of(key, budget));
+      constant.parts.push_back(constant_of(part, budget));
       identities.push_back(Json(key).dump() + constant.parts.back().identity);
     }
     std::ranges::sort(identities);
@@ -108,6 +116,8 @@ Constant constant_of(const Json& value) {
     constant.identity = value.dump();
     constant.text = value.is_string() ? value.get<std::string>() : constant.identity;
   }
+  // Each level repeats the identities of all below it, and that of 1e308 has 309 digits.
+  budget.spend(4 + constant.identity.size() / 2);
   return constant;
 }
 
@@ -127,7 +137,7 @@ std::string percent_decoded(std::string_view text) {
 class SchemaReader {
  public:
   SchemaReader(std::string_view text, Budget& budget, Patterns& patterns)
-      : root_(parse_json(text)), budget_(budget), patterns_(patterns) {}
+      : root_(parse_json(text, budget)), budget_(budget), patterns_(patterns) {}
 
   std::deque<Schema> read_all() {
     find(root_, "#");
@@ -149,6 +159,8 @@ class SchemaReader {
       const std::size_t kept = place.find('/', cut ? place.size() - kLongestPlace : 0);
       entry->second = &schemas_.emplace_back();
       entry->second->place = cut ? "..." + place.substr(std::min(kept, place.size())) : place;
+      // It goes into messages, which may go to a terminal.
+      std::ranges::replace_if(entry->second->place, [](unsigned char c) { return c < ' '; }, '?');
       sources_.push_back(&source);
     }
     return entry->second;
@@ -225,9 +237,12 @@ class SchemaReader {
                                   "such as #/$defs/name",
                                   quote(target)));
     }
-    budget_.spend(kMostMembers / 10);
+    // Each step of a pointer searches an object, and each escape moves the rest of the step.
+    const std::string pointer = percent_decoded(target.substr(1));
+    const auto marks = std::ranges::count_if(pointer, [](char c) { return c == '/' || c == '~'; });
+    budget_.spend(kMostMembers / 10 * std::max<std::size_t>(marks / 2, 1));
     try {
-      const Json& source = root_.at(Json::json_pointer(percent_decoded(target.substr(1))));
+      const Json& source = root_.at(Json::json_pointer(pointer));
       schema_->all_of.push_back(find(source, target));
     } catch (const Json::exception&) {
       schema_->refuse(ErrorCode::InvalidArgument, "$ref finds nothing at " + quote(target));
@@ -256,11 +271,11 @@ class SchemaReader {
     if (keyword_ == "type") {
       schema_->types = types_of(value);
     } else if (keyword_ == "const") {
-      schema_->enums.push_back({constant_of(value)});
+      schema_->enums.push_back({constant_of(value, budget_)});
     } else if (keyword_ == "enum") {
       require(value.is_array(), "a list", value);
       auto& constants = schema_->enums.emplace_back();
-      for (const Json& each : value) constants.push_back(constant_of(each));
+      for (const Json& each : value) constants.push_back(constant_of(each, budget_));
     } else if (keyword_ == "not" && (value == true || value == Json::object())) {
       schema_->enums.emplace_back();  // Zod writes "undefined" so.
     } else if (keyword_ == "anyOf" || keyword_ == "oneOf") {
