@@ -25,6 +25,7 @@ godwit_layer(server USES api http SOURCES
   ai00/model_info.cpp
   ai00/routes.cpp
   ai00/sampler.cpp
+  ai00/state_cbor.cpp
   ai00/states.cpp
   ai00/text_chunks.cpp
   ai00/vectors.cpp

@@ -69,8 +69,14 @@ Conversation read_conversation(const Field& body, std::size_t most_bytes) {
 
   const Writer writer{most_bytes};
   Names records;
-  for (std::size_t role = 0; role < names.size(); ++role)
+  for (std::size_t role = 0; role < names.size(); ++role) {
     records[role] = writer.fill(record, "{role}", names[role]);
+    // A name can be made of slots, which cost their time even where they are filled with nothing.
+    if (records[role].size() > 2 * kMostFormBytes) {
+      form["record"].refuse(
+          fmt::format("may have at most {} bytes with a name filled in", 2 * kMostFormBytes));
+    }
+  }
 
   Conversation conversation;
   auto& [text, boundaries] = conversation.prompt;

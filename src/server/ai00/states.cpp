@@ -1,12 +1,12 @@
 #include "server/ai00/states.hpp"
 
-#include <cstring>
+#include <algorithm>
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
 #include "base/mapped_file.hpp"
+#include "server/ai00/state_cbor.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -32,49 +32,6 @@ std::vector<float> swap_axes(const ModelInfo& info, std::span<const float> value
   return swapped;
 }
 
-/// Takes the shape and the bytes from {name, id, default, data: {shape, data}}. It stops at deeper
-/// nesting, on which the library's own builder would exhaust the stack.
-class CborState final : public nlohmann::json::json_sax_t {
- public:
-  ForeignState state;
-
-  bool key(std::string& name) override {
-    key_ = name;
-    return true;
-  }
-  bool number_unsigned(std::uint64_t size) override {
-    if (key_ == "shape") state.shape.push_back(static_cast<std::int64_t>(size));
-    return state.shape.size() <= 4;
-  }
-  bool binary(binary_t& bytes) override {
-    if (key_ != "data") return true;
-    if (bytes.empty() || bytes.size() % sizeof(float) != 0) return false;
-    state.values.resize(bytes.size() / sizeof(float));
-    std::memcpy(state.values.data(), bytes.data(), bytes.size());
-    return true;
-  }
-  bool start_object(std::size_t /*size*/) override { return ++depth_ <= kMostDepth; }
-  bool start_array(std::size_t /*size*/) override { return ++depth_ <= kMostDepth; }
-  bool end_object() override { return --depth_ >= 0; }
-  bool end_array() override { return --depth_ >= 0; }
-
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool string(std::string& /*value*/) override { return true; }
-  bool number_integer(std::int64_t /*value*/) override { return false; }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return false; }
-  bool parse_error(std::size_t /*at*/, const std::string& /*token*/,
-                   const nlohmann::json::exception& /*error*/) override {
-    return false;
-  }
-
- private:
-  static constexpr int kMostDepth = 4;
-
-  std::string key_;
-  int depth_ = 0;
-};
-
 }  // namespace
 
 ForeignState export_state(const ModelInfo& info, const ModelState& state) {
@@ -99,15 +56,8 @@ ModelState import_state(const Model& model, const ForeignState& state) {
 }
 
 ModelState read_state_file(const Model& model, const std::filesystem::path& file) {
-  const Bytes bytes = map_file(file)->read_all();
-  const std::string_view text = bytes.text();
-  CborState reader;
-  if (nlohmann::json::sax_parse(text.begin(), text.end(), &reader,
-                                nlohmann::json::input_format_t::cbor) &&
-      !reader.state.values.empty()) {
-    return import_state(model, reader.state);
-  }
-  return model.load_state(file);
+  const std::optional<ForeignState> state = parse_cbor_state(map_file(file)->read_all().text());
+  return state ? import_state(model, *state) : model.load_state(file);
 }
 
 }  // namespace godwit::server::ai00

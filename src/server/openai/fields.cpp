@@ -100,7 +100,10 @@ Request read_generation(const Field& body, const Context& context,
 }
 
 void read_state(const Field& body, Request& request) {
-  if (std::string id = body["state"].string_or(""); !id.empty()) request.state = std::move(id);
+  constexpr std::size_t kMostBytes = 1024;  // Each input of the call gets a copy.
+  std::string id = body["state"].string_or("");
+  if (id.size() > kMostBytes) body["state"].expected("the id of a state");
+  if (!id.empty()) request.state = std::move(id);
 }
 
 int read_max_tokens(const Field& field, int otherwise, const Context& context) {
