@@ -29,6 +29,7 @@ add_subdirectory(jobs)
 add_subdirectory(hub)
 add_subdirectory(api)
 add_subdirectory(server)
+add_subdirectory(fuzz)
 
 # WebGPU's tests share a process, and so the kernels that it has compiled. These suites are what a
 # software GPU has time for; tools/gpu_check.sh runs all of them on a real one.
