@@ -10,6 +10,10 @@
 namespace godwit {
 namespace {
 
+// An archive may end in thousands of records that each claim a directory, and libzip reads them
+// all. The directory of kMostTensors members takes a quarter of this.
+constexpr std::uint64_t kMostReadBytes = 32 << 20;
+
 /// A ByteSource as the seekable stream that libzip reads.
 class Stream {
  public:
@@ -64,6 +68,10 @@ class Stream {
       case ZIP_SOURCE_READ: {
         const Bytes bytes =
             source_.read(position_, std::min<std::uint64_t>(length, source_.size() - position_));
+        bytes_read_ += bytes.span.size();
+        if (bytes_read_ > kMostReadBytes)
+          fail_damaged(source_, "its ZIP directory takes more than {} bytes to read",
+                       kMostReadBytes);
         std::ranges::copy(bytes.span, static_cast<std::byte*>(data));
         last_read_offset_ = position_;
         position_ += bytes.span.size();
@@ -76,6 +84,7 @@ class Stream {
   const ByteSource& source_;
   std::uint64_t position_ = 0;
   std::uint64_t last_read_offset_ = 0;
+  std::uint64_t bytes_read_ = 0;
   zip_error_t error_{};
   std::exception_ptr failure_;
 };
@@ -91,10 +100,10 @@ Archive open_archive(Stream& stream) {
   const int code = zip_error_code_zip(&error);
   const std::string cause = zip_error_strerror(&error);
   zip_error_fini(&error);
+  if (!archive) zip_source_free(input);
+  stream.rethrow_failure();  // libzip can pass over a failure, and settle for another directory.
   if (archive) return archive;
 
-  zip_source_free(input);
-  stream.rethrow_failure();
   if (code == ZIP_ER_NOZIP) {
     fail(ErrorCode::BadFormat,
          "{} is truncated: it starts as a ZIP archive, as a .pth does, but its {} bytes do not end "

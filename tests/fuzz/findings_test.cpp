@@ -59,6 +59,14 @@ TEST(PickleFindings, ManyTensorsOfOneStorage) {
   EXPECT_TRUE(refuses(fuzz_pickle, with_tensors(100), Unsupported, "share their storage"));
 }
 
+TEST(PickleFindings, ManyEndsThatEachClaimTheDirectory) {
+  std::map<std::string, std::string> members;
+  for (int i = 0; i < 1000; ++i) members[std::to_string(i) + std::string(1000, 'a')] = "";
+  const std::string zip = test::zip_of(members);
+  const std::string file = zip + times(2000, zip.substr(zip.rfind("PK\5\6")));
+  EXPECT_TRUE(refuses(fuzz_pickle, file, BadFormat, "33554432 bytes to read"));
+}
+
 TEST(SafetensorsFindings, JsonOfManyValues) {
   const std::string deep = std::string(2 << 20, '[');
   EXPECT_TRUE(

@@ -3,7 +3,9 @@
 #include "base/quote.hpp"
 #include "fuzz/json_mutator.hpp"
 #include "fuzz/targets.hpp"
+#include "model/saved_model.hpp"
 #include "support/files.hpp"
+#include "support/models.hpp"
 
 namespace godwit::fuzz {
 
@@ -38,6 +40,23 @@ TEST_P(Replay, RefusesChangedSeedsCleanly) {
     }
   }
   EXPECT_GT(refused, 0);
+}
+
+// A model's sizes must agree across its tensors, so mutations hardly ever change them.
+TEST(SavedModels, RunAtExtremeSizes) {
+  const test::TemporaryFolder folder;
+  for (const reference::Version version : test::kVersions) {
+    for (const reference::Sizes& sizes :
+         {reference::Sizes{1, 2, 1, 2, 1, 1, 1, 1, 1},
+          reference::Sizes{2, 130, 1, 130, 1, 1, 1, 1, 1},
+          reference::Sizes{700, 6, 2, 2, 700, 300, 300, 300, 300}}) {
+      for (const Quantisation& quantisation : {Quantisation{}, Quantisation{.nf4 = kAllLayers}}) {
+        save_model(test::checkpoint_of(reference::random_model(version, sizes, 1)),
+                   folder / "model", {.quantisation = quantisation});
+        EXPECT_NO_THROW(fuzz_saved(test::read_file(folder / "model"))) << sizes.width;
+      }
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Fuzz, Replay, testing::ValuesIn(targets().begin(), targets().end()),
