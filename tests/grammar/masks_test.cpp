@@ -86,7 +86,7 @@ TEST(Masks, ADeadEndAndARefusedTokenAreErrors) {
 
 TEST(Masks, WorkForOneTokenIsLimited) {
   const auto cursor =
-      over_pieces({"", times(3000, "a")}, Grammar::kbnf("start ::= e '.'; e ::= e e | 'a';"))
+      over_pieces({"", times(1000, "a")}, Grammar::kbnf("start ::= e '.'; e ::= e e | 'a';"))
           ->start();
   EXPECT_TRUE(test::fails_with([&] { return cursor->allowed(); }, ErrorCode::InvalidArgument,
                                {"20000000 steps for one token"}));
