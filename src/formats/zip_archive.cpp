@@ -10,6 +10,10 @@
 namespace godwit {
 namespace {
 
+// An archive may end in thousands of records that each claim a directory, and libzip reads them
+// all. The directory of kMostTensors members takes a quarter of this.
+constexpr std::uint64_t kMostReadBytes = 32 << 20;
+
 /// A ByteSource as the seekable stream that libzip reads.
 class Stream {
  public:
@@ -64,6 +68,10 @@ class Stream {
       case ZIP_SOURCE_READ: {
         const Bytes bytes =
             source_.read(position_, std::min<std::uint64_t>(length, source_.size() - position_));
+        bytes_read_ += bytes.span.size();
+        if (bytes_read_ > kMostReadBytes)
+          fail_damaged(source_, "its ZIP directory takes more than {} bytes to read",
+                       kMostReadBytes);
         std::ranges::copy(bytes.span, static_cast<std::byte*>(data));
         last_read_offset_ = position_;
         position_ += bytes.span.size();
@@ -76,6 +84,7 @@ class Stream {
   const ByteSource& source_;
   std::uint64_t position_ = 0;
   std::uint64_t last_read_offset_ = 0;
+  std::uint64_t bytes_read_ = 0;
   zip_error_t error_{};
   std::exception_ptr failure_;
 };
@@ -91,10 +100,10 @@ Archive open_archive(Stream& stream) {
   const int code = zip_error_code_zip(&error);
   const std::string cause = zip_error_strerror(&error);
   zip_error_fini(&error);
+  if (!archive) zip_source_free(input);
+  stream.rethrow_failure();  // libzip can pass over a failure, and settle for another directory.
   if (archive) return archive;
 
-  zip_source_free(input);
-  stream.rethrow_failure();
   if (code == ZIP_ER_NOZIP) {
     fail(ErrorCode::BadFormat,
          "{} is truncated: it starts as a ZIP archive, as a .pth does, but its {} bytes do not end "
@@ -126,7 +135,7 @@ std::vector<std::string> ZipArchive::names() const {
   return result;
 }
 
-std::optional<Extent> ZipArchive::locate(const std::string& name) {
+std::optional<ZipMember> ZipArchive::locate(const std::string& name) {
   zip_t* archive = state_->archive.get();
   const Stream& stream = state_->stream;
   zip_stat_t stat;
@@ -142,7 +151,7 @@ std::optional<Extent> ZipArchive::locate(const std::string& name) {
     fail_damaged(stream.source(), "its member {} has both {} and {} bytes", quote(name), stat.size,
                  stat.comp_size);
   }
-  if (stat.size == 0) return Extent{};
+  if (stat.size == 0) return ZipMember{};
 
   // libzip has no call that gives a member's offset, but fetching its first byte shows it.
   const Member member(zip_fopen_index(archive, stat.index, 0), &zip_fclose);
@@ -153,7 +162,7 @@ std::optional<Extent> ZipArchive::locate(const std::string& name) {
   }
   const Extent extent{stream.last_read_offset(), stat.size};
   require_within(stream.source(), extent, "its member " + quote(name));
-  return extent;
+  return ZipMember{extent, stat.crc};
 }
 
 }  // namespace godwit
