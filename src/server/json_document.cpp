@@ -11,17 +11,39 @@
 namespace godwit::server {
 namespace {
 
+/// The library's destructor allocates a list of all that is inside, and so ends the process if
+/// memory has run out. After this, it has nothing to list. The depth is within a Builder's limit.
+void take_apart(Json& value) noexcept {
+  if (auto* items = value.get_ptr<Json::array_t*>()) {
+    for (Json& item : *items) take_apart(item);
+    items->clear();
+  } else if (auto* members = value.get_ptr<Json::object_t*>()) {
+    for (auto& member : *members) take_apart(member.second);
+    members->clear();
+  }
+}
+
 /// Builds a value within limits. The library's own builder has none, and takes quadratic time over
 /// the members of an object that keeps their order.
 class Builder final : public nlohmann::json_sax<Json> {
  public:
   Builder(std::int64_t most_depth, std::string_view name) : most_depth_(most_depth), name_(name) {}
+  ~Builder() override {
+    take_apart(root_);
+    take_apart(latest_);
+    for (Level& level : levels_) std::ranges::for_each(level.values, take_apart);
+  }
 
   [[noreturn]] void refuse(std::string_view complaint) const {
     throw http::Refusal(400, fmt::format("{} {}", name_, complaint), {}, "invalid_json");
   }
 
-  Json take() { return std::move(root_); }
+  std::shared_ptr<const Json> take() {
+    return {new Json(std::move(root_)), [](Json* value) {
+              take_apart(*value);
+              delete value;
+            }};
+  }
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
@@ -43,10 +65,10 @@ class Builder final : public nlohmann::json_sax<Json> {
     return true;
   }
 
-  bool end_array() override { return add(close().values); }
+  bool end_array() override { return close(std::move(levels_.back().values)); }
 
   bool end_object() override {
-    Level level = close();
+    Level& level = levels_.back();
     std::vector<std::string_view> sorted(level.keys.begin(), level.keys.end());
     std::ranges::sort(sorted);
     if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end())
@@ -55,7 +77,7 @@ class Builder final : public nlohmann::json_sax<Json> {
     object.reserve(level.keys.size());
     for (std::size_t i = 0; i < level.keys.size(); ++i)
       object.emplace_back(std::move(level.keys[i]), std::move(level.values[i]));
-    return add(std::move(object));
+    return close(std::move(object));
   }
 
   bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
@@ -87,16 +109,16 @@ class Builder final : public nlohmann::json_sax<Json> {
     return true;
   }
 
-  Level close() {
-    Level level = std::move(levels_.back());
+  bool close(Json whole) {
     levels_.pop_back();
-    return level;
+    return add(std::move(whole));
   }
 
   bool add(Json value) {
+    latest_ = std::move(value);
     if (++values_ > Document::kMostValues)
       refuse(fmt::format("has more than {} values.", Document::kMostValues));
-    (levels_.empty() ? root_ : levels_.back().values.emplace_back()) = std::move(value);
+    (levels_.empty() ? root_ : levels_.back().values.emplace_back()) = std::move(latest_);
     return true;
   }
 
@@ -105,6 +127,7 @@ class Builder final : public nlohmann::json_sax<Json> {
   std::size_t parts_ = 0, values_ = 0;
   std::vector<Level> levels_;
   Json root_;
+  Json latest_;  ///< On its way into its container.
 };
 
 }  // namespace
@@ -116,7 +139,7 @@ Document::Document(std::string_view text, std::int64_t most_depth, std::string_v
   const bool utf16 = text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");
   const std::string decoded = utf16 ? decode_text_file(text) : "";
   Json::sax_parse(utf16 ? decoded : text, &builder);
-  value_ = std::make_shared<const Json>(builder.take());
+  value_ = builder.take();
   if (!value_->is_object())
     builder.refuse(
         fmt::format("must be a JSON object, but is of the type {}.", value_->type_name()));
