@@ -2,8 +2,8 @@
 
 >>> import godwit
 >>> model = godwit.Model("demo")
->>> model.generate("A computer is", temperature=0, stop="\\n").text
-' a machine for performing calculations automatically.'
+>>> model.generate("A computer is", temperature=0, stop=".").text
+' a machine for performing calculations automatically'
 """
 
 from . import _native

@@ -16,8 +16,8 @@ import pytest
 from serving import PATIENCE, ask, require, wait_until
 
 PROMPT = "A computer is"
-ANSWER = " a machine for performing calculations automatically."
-GREEDY = {"temperature": 0, "stop": "\n"}
+ANSWER = " a machine for performing calculations automatically"
+GREEDY = {"temperature": 0, "stop": "."}
 ENDLESS = {"max_tokens": 2**30, "ignore_eos": True}
 ON_CPU = {"device": "cpu", "threads": 1}
 

@@ -40,9 +40,9 @@ def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(serve_dem
     for path, body, cause in [
         (PATH, {"prompt": "a" * 20 * MEGABYTE}, "--max-prompt-tokens"),
         (PATH, {"prompt": [1] * 2 * MEGABYTE}, "--max-prompt-tokens"),
-        (PATH, {"prompt": ["a"] * 100_000}, "--max-answers"),
+        (PATH, {"prompt": ["a"] * 100_000}, "1 to 128"),
         (PATH, {"prompt": "a", "n": 10**9}, "128|1024"),
-        (PATH, {"prompt": "a", "max_tokens": 10**9}, "--max-tokens"),
+        (PATH, {"prompt": "a", "max_tokens": 10**9}, "32768"),
         (PATH, {"prompt": "a", "stop": [f"{n:09}" for n in range(200_000)]}, "stop"),
         (PATH, b'{"prompt":' + b"[" * 10 * MEGABYTE, "64"),
         (PATH, b'{"prompt":[' + b"{}," * 3 * MEGABYTE + b"1]}", "1048576"),
@@ -50,7 +50,7 @@ def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(serve_dem
         (PATH, {"prompt": "a", "regex": "a" * 2 * MEGABYTE}, "limit"),
         (CHAT, schema({"type": "string", "pattern": "a.{40}$", "maxLength": 99}), "limit"),
         (CHAT, schema(deep), "64"),
-        ("/v1/embeddings", {"input": ["a"] * 100_000}, "--max-inputs"),
+        ("/v1/embeddings", {"input": ["a"] * 100_000}, "2048"),
     ]:
         cap(server, 400 * MEGABYTE, more_seconds=10)
         reply = server.post(path, body)
