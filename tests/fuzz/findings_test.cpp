@@ -152,8 +152,9 @@ TEST(SavedFindings, CborThatNestsWithoutEnd) {
 TEST(VocabularyFindings, APieceThatMakesEncodingQuadratic) {
   const std::string piece(1025, 'a');
   const std::string bpe = R"({"pre_tokenizer":{"type":"ByteLevel"},"model":{"merges":[],"vocab":)";
-  for (const std::string& file :
-       {"1 '" + piece + "' 1025", R"({"1":")" + piece + "\"}", bpe + "{\"" + piece + "\":1}}}"}) {
+  const Inputs files{"1 '" + piece + "' 1025", R"({"1":")" + piece + "\"}",
+                     bpe + "{\"" + piece + "\":1}}}"};
+  for (const std::string& file : files) {
     EXPECT_TRUE(refuses(fuzz_vocabulary, file, BadFormat, "1025 bytes, and the limit is 1024"));
   }
   EXPECT_TRUE(test::fails_with([&] { return piece_tokenizer("inside", {piece}); }, BadFormat,
