@@ -1,6 +1,6 @@
 """Time and memory at a usual size of input, and at ten times that.
 
-    python3 bench/scale.py build/godwit
+    python3 bench/scale.py build/godwit    # Needs NumPy and GNU time.
 
 The model is so small that what surrounds it shows. Times are the processor's, in a fresh process.
 """
@@ -29,7 +29,12 @@ def long_prompt(tokens: int) -> Call:
 
 def stop_strings(count: int) -> Call:
     stops = [f"<stop {number:04}>" for number in range(count)]
-    return "/v1/completions", {"prompt": "A", "stop": stops, "max_tokens": 20000, "ignore_eos": True}
+    return "/v1/completions", {
+        "prompt": "A",
+        "stop": stops,
+        "max_tokens": 20000,
+        "ignore_eos": True,
+    }
 
 
 def long_chat(messages: int) -> Call:
@@ -59,8 +64,19 @@ def batch(binary: Path, flags: list[str], lines: int) -> tuple[float, float]:
                 line = {"custom_id": str(number), "method": "POST", "url": "/v1/completions"}
                 print(json.dumps(line | {"body": body}), file=file)
         # The peak of a child that Python starts would count Python's own.
-        command = ["/usr/bin/time", "-f", "%U %S %M", str(binary), "batch", "--device", "cpu", *flags]
-        report = subprocess.run([*command, "-i", given, "-o", results], capture_output=True, check=True)
+        command = [
+            "/usr/bin/time",
+            "-f",
+            "%U %S %M",
+            str(binary),
+            "batch",
+            "--device",
+            "cpu",
+            *flags,
+        ]
+        report = subprocess.run(
+            [*command, "-i", given, "-o", results], capture_output=True, check=True
+        )
         with results.open() as file:
             assert sum(json.loads(line)["response"]["status_code"] == 200 for line in file) == lines
     user, system, peak = map(float, report.stderr.split()[-3:])

@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any, Self
 
 
-def memory_of(process: int, field: str) -> float:
-    """In MB. `field` is of /proc/PID/status."""
-    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
-    assert found
-    return int(found[1]) * 1024 / 1e6
-
-
 class Served:
     def __init__(self, binary: Path, *flags: object, folder: Path | None = None) -> None:
-        command = [binary.resolve(), "serve", "--port", "0", "--until-eof", "--device", "cpu", *flags]
+        command = [
+            binary.resolve(),
+            "serve",
+            "--port",
+            "0",
+            "--until-eof",
+            "--device",
+            "cpu",
+            *flags,
+        ]
         self.process = subprocess.Popen(
             list(map(str, command)), stdin=subprocess.PIPE, stderr=subprocess.PIPE, cwd=folder
         )
@@ -63,7 +65,9 @@ class Served:
         return json.loads(self.fetch(path, body))
 
     def memory(self, field: str = "RssAnon") -> float:
-        return memory_of(self.process.pid, field)
+        """In MB."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e6
 
     def descriptors(self) -> int:
         return len(list(Path(f"/proc/{self.process.pid}/fd").iterdir()))

@@ -89,7 +89,8 @@ class Load:
 
     def cancel(self, dice: random.Random) -> None:
         body = {"prompt": "A", "max_tokens": 30000, "ignore_eos": True, "stream": True}
-        connection = self.server.send(TEXT, body | dice.choice([{}, {"n": 2}, {"regex": "a{9999}"}]))
+        extras: list[dict[str, object]] = [{}, {"n": 2}, {"regex": "a{9999}"}]
+        connection = self.server.send(TEXT, body | dice.choice(extras))
         if dice.random() < 0.7:
             response = connection.getresponse()
             assert all(response.readline() for _ in range(dice.randint(1, 20)))
@@ -162,10 +163,14 @@ def main() -> None:
         folder = Path(name)
         (folder / "assets/models").mkdir(parents=True)
         for copy in "ab":
-            shutil.copy(Path(__file__).parents[1] / "assets/demo.pth", f"{name}/assets/models/{copy}.pth")
+            shutil.copy(
+                Path(__file__).parents[1] / "assets/demo.pth", f"{name}/assets/models/{copy}.pth"
+            )
         (folder / "Config.toml").write_text(CONFIG)
         flags = ["-c", "Config.toml", "--threads", "1", "--shared-cache", "states"]
-        with Served(options.binary, *flags, "--shared-cache-bytes", 20_000_000, folder=folder) as server:
+        with Served(
+            options.binary, *flags, "--shared-cache-bytes", 20_000_000, folder=folder
+        ) as server:
             load, memory, descriptors = soak(server, options)
 
     flags = ["-m", "demo", "--precision", "fp32", "--threads", "1", "--host-cache-bytes", "0"]
@@ -174,9 +179,14 @@ def main() -> None:
 
     # The first quarter fills the caches.
     quarter = ROUNDS // 4
-    early, late = statistics.median(memory[quarter : 2 * quarter]), statistics.median(memory[-quarter:])
+    early, late = (
+        statistics.median(memory[quarter : 2 * quarter]),
+        statistics.median(memory[-quarter:]),
+    )
     print(dict(load.counts))
-    print(f"{len(load.samples) - len(wrong)} of {len(load.samples)} sampled answers equal cold ones")
+    print(
+        f"{len(load.samples) - len(wrong)} of {len(load.samples)} sampled answers equal cold ones"
+    )
     print(f"memory: {early:.1f} MB in the second quarter, {late:.1f} MB in the last")
     faults = [*load.lost, *(f"differs from a cold run: {body}" for body in wrong)]
     if late > 1.05 * early:

@@ -2,15 +2,14 @@
 
     python deploy/ray_data.py prompts.jsonl answers/ -m rwkv7-g1-1.5b --workers 8 --gpus 1
 
-Each input line has a `prompt`. Each output line has the same fields, with `text` and `finish_reason`.
+Each input line has a `prompt`. Its output line adds `text` and `finish_reason`.
 """
 
 import argparse
 from typing import Any
 
-import ray
-
 import godwit
+import ray
 
 
 class Answerer:

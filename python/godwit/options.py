@@ -101,5 +101,7 @@ def native_messages(messages: str | Sequence[Message]) -> list[tuple[str, str]]:
         return [("user", messages)]
     for message in messages:
         if not isinstance(message, Mapping) or not {"role", "content"} <= message.keys():
-            raise TypeError(f"a message is a dict with a role and a content, unlike {message!r:.80}")
+            raise TypeError(
+                f"a message is a dict with a role and a content, unlike {message!r:.80}"
+            )
     return [(message["role"], message["content"]) for message in messages]

@@ -42,7 +42,9 @@ class State:
 
 def native_state(state: object) -> _native.State:
     if not isinstance(state, State):
-        raise TypeError(f"expected a State, as from load_state or make_state, but got {state!r:.80}")
+        raise TypeError(
+            f"expected a State, as from load_state or make_state, but got {state!r:.80}"
+        )
     return state._state
 
 
@@ -75,7 +77,9 @@ class Session:
     ) -> NDArray[np.float32]:
         """Reads text or tokens, and gives the logits of the next: [vocabulary], or with
         `every_token`, [tokens, vocabulary]. After Ctrl-C it has read only some of them."""
-        ids = self._model.tokenize(tokens.encode()) if isinstance(tokens, str) else token_ids(tokens)
+        ids = (
+            self._model.tokenize(tokens.encode()) if isinstance(tokens, str) else token_ids(tokens)
+        )
         if not ids:
             raise InvalidArgumentError("there is nothing to feed. Give at least one token.")
         for token in min(ids), max(ids):  # So that none is read if one is wrong.

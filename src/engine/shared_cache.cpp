@@ -11,7 +11,7 @@ namespace godwit {
 namespace {
 
 constexpr int kReaders = 4;
-constexpr int kWriters = 2;
+constexpr int kWriters = 4;
 /// Each holds a state in memory. More are dropped.
 constexpr std::size_t kMostUnwritten = 32;
 /// A state may have been left anywhere, but mostly near a prompt's end or else between messages.
@@ -21,7 +21,7 @@ constexpr std::chrono::seconds kRest(1);
 constexpr std::chrono::minutes kBetweenRemarks(1);
 
 std::size_t default_least_tokens(const DeviceInfo& device) {
-  return device.kind == DeviceKind::DiscreteGpu ? 256 : 16;
+  return device.kind == DeviceKind::DiscreteGpu ? 1024 : 16;
 }
 
 }  // namespace
@@ -141,7 +141,7 @@ void SharedCache::end(Fetch& fetch) {
 
 void SharedCache::keep_reading() {
   survive_broken_pipes();
-  const std::unique_ptr<store::Store> from = open();
+  Link from{open()};
   for (std::unique_lock lock(mutex_);;) {
     to_read_.wait(lock, [this] { return stopping_ || !unread_.empty(); });
     if (stopping_) return;
@@ -150,7 +150,7 @@ void SharedCache::keep_reading() {
     std::pair<State, std::size_t> found;
     if (!fetch->done && !from_reading_.lasts()) {
       lock.unlock();
-      attempt(from_reading_, [&] { found = read(*from, *fetch); });
+      attempt(from_reading_, [&] { found = read(from, *fetch); });
       lock.lock();
     }
     if (fetch->done) continue;
@@ -161,7 +161,7 @@ void SharedCache::keep_reading() {
 
 void SharedCache::keep_writing() {
   survive_broken_pipes();
-  const std::unique_ptr<store::Store> to = open();
+  Link to{open()};
   for (std::unique_lock lock(mutex_);;) {
     to_write_.wait(lock, [this] { return stopping_ || !unwritten_.empty(); });
     if (unwritten_.empty()) return;
@@ -172,7 +172,7 @@ void SharedCache::keep_writing() {
       continue;
     }
     lock.unlock();
-    attempt(from_writing_, [&] { write(*to, next); });
+    attempt(from_writing_, [&] { write(to, next); });
     lock.lock();
   }
 }
@@ -196,27 +196,29 @@ void SharedCache::keep_time() {
   }
 }
 
-std::pair<State, std::size_t> SharedCache::read(store::Store& from, const Fetch& fetch) {
+std::pair<State, std::size_t> SharedCache::read(Link& from, const Fetch& fetch) {
   const std::vector<std::string> keys = entries_.keys(fetch.initial, *fetch.prompt, fetch.lengths);
-  const std::optional<std::size_t> index = from.find(keys);
+  const std::optional<std::size_t> index = from.store->find(keys);
   if (!index) return {};
-  const std::optional<std::string> entry = from.get(keys[*index], entries_.bytes());
+  from.entry.resize(entries_.bytes() + 1);  // One that is too long must show.
+  const std::optional<std::string_view> entry = from.store->get(keys[*index], from.entry);
   std::optional<State> state = entries_.decode(keys[*index], entry.value_or(""));
   if (state) return {std::move(*state), fetch.lengths[*index]};
 
-  from.erase(keys[*index]);  // Or no sound one would be written in its place.
+  from.store->erase(keys[*index]);  // Or no sound one would be written in its place.
   const std::lock_guard lock(mutex_);
   if (entry) ++stats_.damaged;
   return {};
 }
 
-void SharedCache::write(store::Store& to, const Write& write) {
+void SharedCache::write(Link& to, const Write& write) {
   const std::size_t length = write.tokens.size();
   const std::vector<std::string> key = entries_.keys(write.initial, write.tokens, {&length, 1});
-  if (to.find(key)) return;
+  if (to.store->find(key)) return;
   const std::span<const float> state = write.state();
   if (!all_finite(state)) return;
-  to.put(key.front(), entries_.encode(key.front(), state));
+  entries_.encode(key.front(), state, to.entry);
+  to.store->put(key.front(), to.entry);
   const std::lock_guard lock(mutex_);
   ++stats_.writes;
 }

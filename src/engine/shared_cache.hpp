@@ -58,6 +58,11 @@ class SharedCache {
     std::optional<ModelState> initial;
     LaterState state;
   };
+  /// A thread's own. Fresh memory for each entry would cost more than moving it.
+  struct Link {
+    std::unique_ptr<store::Store> store;
+    std::string entry;
+  };
   /// After a failure, the store is left alone for a while.
   struct Rest {
     Clock::time_point until;
@@ -74,8 +79,8 @@ class SharedCache {
   void keep_time();
 
   /// Gives the state and its length.
-  std::pair<State, std::size_t> read(store::Store& from, const Fetch& fetch);
-  void write(store::Store& to, const Write& write);
+  std::pair<State, std::size_t> read(Link& from, const Fetch& fetch);
+  void write(Link& to, const Write& write);
   /// Reports what `action` throws.
   void attempt(Rest& rest, const std::function<void()>& action);
   void report_failure(Rest& rest, std::string_view cause);

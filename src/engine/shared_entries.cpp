@@ -60,8 +60,9 @@ std::vector<std::string> SharedEntries::keys(const std::optional<ModelState>& in
   return all;
 }
 
-std::string SharedEntries::encode(const std::string& key, std::span<const float> state) const {
-  std::string entry = key;
+void SharedEntries::encode(const std::string& key, std::span<const float> state,
+                           std::string& entry) const {
+  entry = key;
   entry.reserve(bytes_);
   std::vector<Half> halves;
   for (const StateSpec& part : parts_) {
@@ -76,7 +77,6 @@ std::string SharedEntries::encode(const std::string& key, std::span<const float>
     entry.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   }
   entry += checksum_of(entry);
-  return entry;
 }
 
 std::optional<State> SharedEntries::decode(const std::string& key, std::string_view entry) const {

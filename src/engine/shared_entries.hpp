@@ -24,7 +24,8 @@ class SharedEntries {
                                 std::span<const TokenId> tokens,
                                 std::span<const std::size_t> lengths);
 
-  [[nodiscard]] std::string encode(const std::string& key, std::span<const float> state) const;
+  /// `entry` is replaced, and its memory reused.
+  void encode(const std::string& key, std::span<const float> state, std::string& entry) const;
   /// Nothing if the entry is damaged, or is another key's.
   [[nodiscard]] std::optional<State> decode(const std::string& key, std::string_view entry) const;
 

@@ -4,7 +4,7 @@
 
 namespace godwit::server {
 
-/// What one client may ask for. docs/server.md gives the flag and the refusal of each.
+/// What one client may ask for. docs/limits.md gives the flag and the refusal of each.
 struct Limits {
   /// In one call, with the alternatives. A response holds them all in memory.
   static constexpr std::int64_t kLogProbs = 1 << 23;

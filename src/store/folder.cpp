@@ -32,13 +32,11 @@ class Folder final : public Store {
     return std::nullopt;
   }
 
-  std::optional<std::string> get(const std::string& key, std::size_t most) override {
+  std::optional<std::string_view> get(const std::string& key, std::span<char> buffer) override {
     std::ifstream file(file_of(key), std::ios::binary);
     if (!file) return std::nullopt;
-    std::string bytes(most + 1, '\0');
-    file.read(bytes.data(), std::ssize(bytes));
-    bytes.resize(file.gcount());
-    return bytes;
+    file.read(buffer.data(), std::ssize(buffer));
+    return std::string_view(buffer.data(), file.gcount());
   }
 
   void put(const std::string& key, std::string_view bytes) override {

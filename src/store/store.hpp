@@ -21,8 +21,8 @@ class Store {
 
   /// The index of the first key that has an entry, which counts as used.
   virtual std::optional<std::size_t> find(std::span<const std::string> keys) = 0;
-  /// Nothing if it has gone. Of an entry that is longer than `most`, a little more is given.
-  virtual std::optional<std::string> get(const std::string& key, std::size_t most) = 0;
+  /// Gives as much of the entry as fits in the buffer; nothing if it has gone.
+  virtual std::optional<std::string_view> get(const std::string& key, std::span<char> buffer) = 0;
   /// Readers see all of it or none. It must be within the budget.
   virtual void put(const std::string& key, std::string_view bytes) = 0;
   virtual void erase(const std::string& key) = 0;

@@ -1,6 +1,7 @@
 // Entries are strings. Beside them, a sorted set has their last uses and a hash their sizes, so the
 // budget holds on a server that has other work, and whatever its own policy of eviction.
 
+#include <algorithm>
 #include <cerrno>
 #include <cmath>
 #include <vector>
@@ -69,10 +70,20 @@ class Valkey final : public Store {
     return reply->integer - 1;
   }
 
-  std::optional<std::string> get(const std::string& key, std::size_t most) override {
-    const Reply reply = call({"GETRANGE", name_of(key), "0", std::to_string(most)});
-    if (reply->type != REDIS_REPLY_STRING || reply->len == 0) return std::nullopt;
-    return std::string(reply->str, reply->len);
+  // In pieces, both ends reuse memory that is cached, and other clients get their turns.
+  std::optional<std::string_view> get(const std::string& key, std::span<char> buffer) override {
+    constexpr std::size_t kPieceBytes = 1 << 20;
+    std::size_t size = 0;
+    for (bool more = true; more && size < buffer.size();) {
+      const std::size_t wanted = std::min(kPieceBytes, buffer.size() - size);
+      const Reply reply =
+          call({"GETRANGE", name_of(key), std::to_string(size), std::to_string(size + wanted - 1)});
+      std::copy_n(reply->str, std::min(reply->len, wanted), &buffer[size]);
+      size += std::min(reply->len, wanted);
+      more = reply->len == wanted;
+    }
+    if (size == 0) return std::nullopt;
+    return std::string_view(buffer.data(), size);
   }
 
   void put(const std::string& key, std::string_view bytes) override {
@@ -109,6 +120,7 @@ class Valkey final : public Store {
     if (!connection_) throw std::bad_alloc();
     if (connection_->err != 0 || redisSetTimeout(connection_.get(), patience_) != REDIS_OK)
       give_up(connection_->errstr);
+    connection_->reader->maxbuf = 0;  // Or it frees its buffer after each reply.
     if (!address_.user.empty()) {
       checked(exchange({"AUTH", address_.user, address_.password}));
     } else if (!address_.password.empty()) {

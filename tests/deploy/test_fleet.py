@@ -119,7 +119,9 @@ def test_a_conversation_outlives_its_replica_under_ray_serve(ray, binary, reposi
     serve.run(replicas.bind(str(binary), list(map(str, replica_flags(store)))))
     try:
         processes = servers()
-        actors = [actor for actor in ray.util.list_named_actors(True) if "#godwit#" in actor["name"]]
+        actors = [
+            actor for actor in ray.util.list_named_actors(True) if "#godwit#" in actor["name"]
+        ]
         assert len(actors) == len(processes) == 2
 
         answer, first_usage, first = chat(port, OPENING)

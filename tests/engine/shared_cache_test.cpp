@@ -154,8 +154,8 @@ RUN_ON_EVERY_DEVICE(SharingAcross);
 
 TEST_P(SharingAcross, StatesCrossBetweenTheDeviceAndTheCpuInABusyBatch) {
   const TemporaryFolder folder;
-  const RigOptions options{.slots = 8,
-                           .shared = {.address = folder.path(), .timeout_seconds = 100}};
+  const RigOptions options{
+      .slots = 8, .shared = {.address = folder.path(), .timeout_seconds = 100, .least_tokens = 16}};
   const LanguageModel here = tiny_language({}, device()), cpu = tiny_language();
   std::uint64_t seed = 0;
   for (const auto& [writer, reader] : {std::pair(&here, &cpu), {&cpu, &here}}) {
@@ -195,9 +195,12 @@ TEST(SharedEntries, HoldAnFp16StateInHalfTheRoom) {
   State state(model.definition.program.state_size());
   for (std::size_t i = 0; i < state.size(); ++i) state[i] = static_cast<float>(i % 1999) / 64;
   const std::string key(64, 'a');
-  EXPECT_EQ(entries.decode(key, entries.encode(key, state)), state);
+  std::string entry;
+  entries.encode(key, state, entry);
+  EXPECT_EQ(entries.decode(key, entry), state);
   state[3] = std::numeric_limits<float>::infinity();
-  EXPECT_FALSE(entries.decode(key, entries.encode(key, state)));
+  entries.encode(key, state, entry);
+  EXPECT_FALSE(entries.decode(key, entry));
 }
 
 }  // namespace

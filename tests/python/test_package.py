@@ -69,7 +69,9 @@ def test_a_list_longer_than_the_queue_is_batched_and_keeps_its_order(model):
     assert together == [model.generate(prompt, **options).tokens for prompt in prompts]
     assert [each.tokens for each in asyncio.run(model.agenerate(prompts, **options))] == together
     with ThreadPoolExecutor(4) as threads:
-        assert [*threads.map(lambda text: model.generate(text, **options).tokens, prompts)] == together
+        assert [
+            *threads.map(lambda text: model.generate(text, **options).tokens, prompts)
+        ] == together
     assert model.generate([]) == []
 
 

@@ -38,6 +38,21 @@ def test_a_folder_outlasts_its_server(serve_demo, demo):
     assert complete(second, 1, " not") == (complete(demo, 1, " not")[0], 37)
 
 
+def test_a_state_of_many_pieces_goes_from_one_server_to_another(serve, store):
+    flags = ("--shape", "0.1b", "--device", "cpu", "--shared-cache", store.url, *PATIENT)
+    first, second = serve(*flags, "--max-batch", 1), serve(*flags, "--max-batch", 1)
+    body = {"max_tokens": 1, "temperature": 0, "logprobs": 1}
+    first.call("/v1/completions", prompt=list(range(1, 21)), **body)
+    first.wait_for_metric("shared_cache_writes_total", 1)
+    assert int(store("STRLEN", *store.entries())[0]) > 2 << 20
+    own, other = (
+        server.call("/v1/completions", prompt=list(range(1, 23)), **body)
+        for server in (first, second)
+    )
+    assert other["usage"]["prompt_tokens_details"]["cached_tokens"] == 20
+    assert other["choices"] == own["choices"]
+
+
 def test_the_store_holds_what_was_used_last_within_its_budget(serve_demo, store):
     store("SET", "another-program's", "data")
     flags = ("--shared-cache", store.url, "--host-cache-bytes", 0, *SHORT, *PATIENT)

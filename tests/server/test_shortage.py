@@ -61,7 +61,9 @@ def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(serve_dem
         assert connection.recv(12) == b"HTTP/1.1 413"
 
 
-@pytest.mark.parametrize("prompt", ["a" * 2**20, [1] * 2**20, ["a"] * 2**19], ids=["text", "ids", "list"])
+@pytest.mark.parametrize(
+    "prompt", ["a" * 2**20, [1] * 2**20, ["a"] * 2**19], ids=["text", "ids", "list"]
+)
 def test_a_failed_allocation_fails_only_its_request(serve_demo, prompt):
     server = serve_demo("--host-cache-bytes", 0, "--max-prompt-tokens", 2**20 - 1)
     body = json.dumps({"prompt": prompt}).encode().ljust(8 * MEGABYTE)

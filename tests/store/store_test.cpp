@@ -54,13 +54,14 @@ TEST(Folders, KeepTheEntriesUsedLastWithinTheBudgetAndTouchNothingElse) {
   }
 
   const std::unique_ptr<Store> later = open_folder(folder.path(), 450);
+  std::array<char, 200> buffer{};
   for (int number = 0; number < 20; ++number)
-    EXPECT_EQ(later->get(key_of(number), 100).has_value(), number == 0 || number > 16) << number;
+    EXPECT_EQ(later->get(key_of(number), buffer).has_value(), number == 0 || number > 16) << number;
   EXPECT_EQ(later->find(std::vector{key_of(5), key_of(18), key_of(19)}), 1U);
-  EXPECT_EQ(later->get(key_of(19), 100), std::string(100, 19));
-  EXPECT_EQ(later->get(key_of(19), 10)->size(), 11U);
+  EXPECT_EQ(later->get(key_of(19), buffer), std::string(100, 19));
+  EXPECT_EQ(later->get(key_of(19), std::span(buffer).first(10))->size(), 10U);
   later->erase(key_of(19));
-  EXPECT_FALSE(later->get(key_of(19), 100));
+  EXPECT_FALSE(later->get(key_of(19), buffer));
   for (const std::string& name : foreign) EXPECT_TRUE(std::filesystem::exists(folder / name));
 }
 
