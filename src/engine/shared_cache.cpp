@@ -21,7 +21,7 @@ constexpr std::chrono::seconds kRest(1);
 constexpr std::chrono::minutes kBetweenRemarks(1);
 
 std::size_t default_least_tokens(const DeviceInfo& device) {
-  return device.kind == DeviceKind::DiscreteGpu ? 1024 : 16;
+  return device.kind == DeviceKind::DiscreteGpu ? 256 : 16;
 }
 
 }  // namespace
@@ -84,11 +84,13 @@ std::shared_ptr<Fetch> SharedCache::fetch(const Task& task, std::size_t shortest
   fetch->prompt = {task.channel, &task.prompt()};
   fetch->initial = task.order.initial;
   std::vector<std::size_t>& lengths = fetch->lengths;
-  for (std::size_t length = longest; length >= shortest && lengths.size() < kMostTried; --length)
+  // The last turn may have left as many tokens unwritten as are not worth a state.
+  const std::size_t near_the_end = kMostTried + std::min(least_tokens_, 8 * kMostTried);
+  for (std::size_t length = longest; length >= shortest && lengths.size() < near_the_end; --length)
     lengths.push_back(length);
   const std::vector<std::size_t>& boundaries = task.order.boundaries;
   for (std::size_t i = boundaries.size(); i-- > 0 && boundaries[i] >= shortest;) {
-    if (boundaries[i] < lengths.back() && (lengths.size() < 2 * kMostTried || i == 0))
+    if (boundaries[i] < lengths.back() && (lengths.size() < near_the_end + kMostTried || i == 0))
       lengths.push_back(boundaries[i]);
   }
   const std::chrono::duration<double> timeout(options_.timeout_seconds);

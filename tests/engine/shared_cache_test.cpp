@@ -60,6 +60,15 @@ TEST_F(Sharing, AChatIsFoundBehindALongNewMessage) {
   EXPECT_GT(skipped_by(greedy(chat, 2)), 60);
 }
 
+TEST_F(Sharing, TurnsTooShortToBeWrittenDoNotHideTheLastState) {
+  options.shared.least_tokens = 500;
+  const Tokens first = prompt_of(500, 1), second = first + prompt_of(490, 2);
+  EXPECT_EQ(skipped_by(greedy(first, 1)), 0);
+  EXPECT_EQ(skipped_by(greedy(second, 1)), 500);
+  ASSERT_EQ(entries().size(), 1);
+  EXPECT_EQ(skipped_by(greedy(second + prompt_of(1000, 3), 1)), 500);
+}
+
 TEST_F(Sharing, OnlyTheSameWeightsFromTheSameStateShare) {
   Rig(language, options).run(greedy(opening, 1));
   reference::Tensors tuned = tiny_tensors();
