@@ -4,6 +4,9 @@
 #include <cstdint>
 
 #include <sys/mman.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "base/error.hpp"
 #include "base/integer.hpp"
@@ -32,6 +35,12 @@ std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes) {
   const auto address = reinterpret_cast<std::uintptr_t>(start);
   return {static_cast<std::byte*>(start) + (round_up(address, alignment) - address),
           [start, mapped](std::byte*) { ::munmap(start, mapped); }};
+}
+
+void release_unused_memory() {
+#ifdef __GLIBC__
+  ::malloc_trim(0);
+#endif
 }
 
 std::shared_ptr<std::byte> HostArena::allocate(std::size_t bytes) {

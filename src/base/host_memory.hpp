@@ -10,6 +10,9 @@ namespace godwit {
 /// Throws OutOfMemory.
 std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes);
 
+/// Gives the system the pages that the heap holds and does not use.
+void release_unused_memory();
+
 /// Cuts allocations out of large blocks, so that those smaller than a huge page get huge pages
 /// too. A block is freed with the last allocation in it. Thread-safe.
 class HostArena {

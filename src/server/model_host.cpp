@@ -9,6 +9,7 @@
 #include "api/loading.hpp"
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
+#include "base/host_memory.hpp"
 #include "base/mapped_file.hpp"
 #include "formats/tensor_file.hpp"
 #include "model/fit.hpp"
@@ -250,7 +251,9 @@ void ModelHost::drain() {
 }
 
 void ModelHost::free_drained() {
-  std::erase_if(retired_, [](const auto& model) { return model.use_count() == 1; });
+  // glibc keeps what a thread has freed for that thread, and the next engine has new ones.
+  if (std::erase_if(retired_, [](const auto& model) { return model.use_count() == 1; }) > 0)
+    release_unused_memory();
 }
 
 void ModelHost::explain_absence(std::string reason) {
