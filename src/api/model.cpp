@@ -7,6 +7,7 @@
 #include "base/mapped_file.hpp"
 #include "engine/model_state.hpp"
 #include "model/fingerprint.hpp"
+#include "model/vocabulary_size.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/state.hpp"
 #include "text/chat_prompt.hpp"

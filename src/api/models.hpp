@@ -33,9 +33,6 @@ struct ModelSource {
 ModelSource open_model(const std::string& name, const Progress& download = {},
                        const Notify& notify = {});
 
-/// Whether it has the GPT-NeoX vocabulary.
-bool is_pile_model(const ModelInfo& model);
-
 /// The tokenizer in `file`. With none, the first that fits of: the one in the model's file, those
 /// beside it, the built-in ones, and one from the hub. Throws InvalidArgument if none fits.
 std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource& source, const ModelInfo& model,

@@ -4,11 +4,10 @@
 #include "base/error.hpp"
 #include "base/mapped_file.hpp"
 #include "hub/hub.hpp"
+#include "model/vocabulary_size.hpp"
 
 namespace godwit {
 namespace {
-
-constexpr int kNeoXSize = 50277;
 
 struct Choice {
   std::shared_ptr<const Tokenizer> tokenizer;
@@ -17,13 +16,8 @@ struct Choice {
 
 Choice load(const std::shared_ptr<const ByteSource>& file) { return {load_tokenizer(*file), file}; }
 
-/// Models pad their vocabularies to a round size, but not by more than this.
-bool fits(int tokenizer_size, const ModelInfo& model) {
-  return tokenizer_size <= model.vocabulary && model.vocabulary <= round_up(tokenizer_size, 1024);
-}
-
 Choice require_fit(Choice choice, const ModelInfo& model) {
-  if (fits(choice.tokenizer->size(), model)) return choice;
+  if (tokenizer_fits(choice.tokenizer->size(), model)) return choice;
   fail(ErrorCode::InvalidArgument,
        "the vocabulary ({}) has {} tokens and does not fit the model, which has {}. Name the "
        "model's own vocabulary with --tokenizer.",
@@ -52,7 +46,7 @@ Choice choose(const ModelSource& source, const ModelInfo& model,
   for (const std::filesystem::path& path : source.nearby_tokenizers) {
     try {
       Choice nearby = load(map_file(path));
-      if (fits(nearby.tokenizer->size(), model)) return nearby;
+      if (tokenizer_fits(nearby.tokenizer->size(), model)) return nearby;
       passed_over += fmt::format("\n  {} has {} tokens.", path.string(), nearby.tokenizer->size());
     } catch (const Error& error) {
       passed_over += fmt::format("\n  {}", error.what());
@@ -60,7 +54,7 @@ Choice choose(const ModelSource& source, const ModelInfo& model,
   }
   if (model.vocabulary == 256) return {byte_tokenizer()};
   if (!is_pile_model(model)) {
-    if (fits(world_tokenizer()->size(), model)) return {world_tokenizer()};
+    if (tokenizer_fits(world_tokenizer()->size(), model)) return {world_tokenizer()};
     fail(ErrorCode::InvalidArgument,
          "{} has {} tokens, which fits neither the World vocabulary ({}) nor any beside it. Name "
          "the model's own vocabulary with --tokenizer.{}",
@@ -78,8 +72,6 @@ Choice choose(const ModelSource& source, const ModelInfo& model,
 }
 
 }  // namespace
-
-bool is_pile_model(const ModelInfo& model) { return fits(kNeoXSize, model); }
 
 std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource& source, const ModelInfo& model,
                                                   const std::filesystem::path& file) {

@@ -5,17 +5,11 @@
 #include "model/containers.hpp"
 #include "model/fingerprint.hpp"
 #include "model/saved_model.hpp"
+#include "model/vocabulary_size.hpp"
 #include "text/chat_prompt.hpp"
 
 namespace godwit::browser {
 namespace {
-
-constexpr int kNeoXSize = 50277;
-
-/// Models pad their vocabularies to a round size, but not by more than this.
-bool fits(int tokenizer_size, const ModelInfo& model) {
-  return tokenizer_size <= model.vocabulary && model.vocabulary <= round_up(tokenizer_size, 1024);
-}
 
 std::shared_ptr<const Tokenizer> choose_tokenizer(const TensorFile& file, const ModelInfo& model,
                                                   const ByteSource* given) {
@@ -36,10 +30,11 @@ LanguageModel load_language_model(const std::shared_ptr<const ByteSource>& file,
   const TensorFile tensors = open_tensor_file(file);
   const Checkpoint checkpoint = read_checkpoint(tensors);
   const ModelInfo info = define_model(checkpoint).info;
-  const bool is_pile = fits(kNeoXSize, info);
+  const bool is_pile = is_pile_model(info);
   std::shared_ptr<const Tokenizer> tokenizer = choose_tokenizer(tensors, info, vocabulary);
   // A GGUF file lists a token for every row, however many of them are padding.
-  if (!fits(tokenizer->size(), info) && std::ssize(gguf_vocabulary(tensors)) != info.vocabulary) {
+  if (!tokenizer_fits(tokenizer->size(), info) &&
+      std::ssize(gguf_vocabulary(tensors)) != info.vocabulary) {
     fail(ErrorCode::InvalidArgument,
          "the vocabulary ({}) has {} tokens and does not fit {}, which has {}. Give the model's "
          "own{} as its tokenizer.",

@@ -7,6 +7,8 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
+#include "base/ascii.hpp"
+
 namespace godwit::cli {
 namespace {
 
@@ -41,7 +43,7 @@ void outline_flags(const CLI::App& app, std::vector<FlagOutline>& flags) {
     for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
     // In "N|all" or "fp16|fp32", what is not in capitals stands for itself.
     for (const std::string& word : CLI::detail::split(option->get_type_name(), '|')) {
-      if (!word.empty() && word == to_lower(word)) flag.choices.push_back(word);
+      if (!word.empty() && word == lower_case(word)) flag.choices.push_back(word);
     }
     const auto same = [&](const FlagOutline& other) { return other.names == flag.names; };
     if (!flag.names.empty() && std::ranges::none_of(flags, same)) flags.push_back(std::move(flag));
@@ -54,8 +56,6 @@ void outline_flags(const CLI::App& app, std::vector<FlagOutline>& flags) {
 void refuse(const std::string& expected, const std::string& text) {
   throw WrongCall(fmt::format("expected {}, but got \"{}\"", expected, text));
 }
-
-std::string to_lower(std::string text) { return CLI::detail::to_lower(std::move(text)); }
 
 Flag Flag::required() { return Flag(option_->required()); }
 
@@ -133,7 +133,7 @@ Flag Command::choice(const char* names, std::vector<std::string> choices, Reader
   const std::string all = fmt::to_string(fmt::join(choices, "|"));
   const auto choose = [all, choices = std::move(choices),
                        read = std::move(read)](const std::string& text) {
-    const auto found = std::ranges::find(choices, to_lower(text));
+    const auto found = std::ranges::find(choices, lower_case(text));
     if (found == choices.end()) refuse("one of " + all, text);
     read(*found);
   };

@@ -33,8 +33,6 @@ class WrongCall : public std::runtime_error {
 /// Throws WrongCall.
 [[noreturn]] void refuse(const std::string& expected, const std::string& text);
 
-std::string to_lower(std::string text);
-
 /// All of `text` as a number within the bounds, which NaN never is. Throws WrongCall.
 template <class T>
 T parse_number(const std::string& text, T low, T high = std::numeric_limits<T>::max()) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
@@ -77,7 +78,8 @@ std::vector<std::string> gguf_pieces(const ModelSource& source, const ModelInfo&
 
 std::string chosen_format(const ConvertFlags& flags) {
   if (!flags.format.empty()) return flags.format;
-  const std::string extension = to_lower(std::filesystem::path(flags.output).extension().string());
+  const std::string extension =
+      lower_case(std::filesystem::path(flags.output).extension().string());
   return extension == ".st" || extension == ".gguf" ? extension.substr(1) : "godwit";
 }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/ascii.hpp"
 #include "cli/console.hpp"
 #include "model/random_checkpoint.hpp"
 #include "store/address.hpp"
@@ -11,7 +12,7 @@ namespace {
 
 void add_layer_count(Command command, const char* name, int& count, const char* help) {
   const auto read = [&count](const std::string& text) {
-    count = to_lower(text) == "all" ? kAllLayers : parse_number(text, 0);
+    count = lower_case(text) == "all" ? kAllLayers : parse_number(text, 0);
   };
   command.option(name, "N|all", read, help);
 }
@@ -71,7 +72,7 @@ Flag add_model_flags(Command command, ModelFlags& flags) {
   static constexpr const char* kDevices = "auto, economical, ask, cpu, cuda[:N] or webgpu[:N]";
   const Flag model = add_weight_flags(command, flags);
   const auto set_device = [&](const std::string& text) {
-    flags.device = to_lower(text);
+    flags.device = lower_case(text);
     if (flags.device != "ask" && !is_device_selector(flags.device)) refuse(kDevices, text);
   };
   command.option("--device", "NAME", set_device, kDevices).shows_default(flags.device);

@@ -1,26 +1,18 @@
 #include "engine/speed.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <numeric>
 #include <utility>
 
 #include <fmt/core.h>
 
+#include "base/ascii.hpp"
 #include "base/random.hpp"
 #include "runtime/pipelined_runtime.hpp"
 
 namespace godwit {
 namespace {
-
-std::optional<int> parse_count(std::string_view text, int most) {
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size() || value < 1 || value > most)
-    return std::nullopt;
-  return value;
-}
 
 class CellRunner {
  public:
@@ -76,9 +68,9 @@ class CellRunner {
 std::optional<Cell> Cell::parse(std::string_view text) {
   const std::size_t cross = text.find_first_of("xX");
   if (cross == std::string_view::npos) return std::nullopt;
-  const auto batch = parse_count(text.substr(0, cross), Capacity::kMost);
+  const auto batch = parse_within(text.substr(0, cross), 1, Capacity::kMost);
   const auto tokens =
-      batch ? parse_count(text.substr(cross + 1), (1 << 24) / *batch) : std::nullopt;
+      batch ? parse_within(text.substr(cross + 1), 1, (1 << 24) / *batch) : std::nullopt;
   if (!tokens) return std::nullopt;
   return Cell{*batch, *tokens};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
 #include "base/real.hpp"
@@ -35,8 +36,7 @@ bool is_prefab(std::string_view head) {
 }
 
 bool is_html(std::string_view head) {
-  std::string lower(head);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  const std::string lower = lower_case(head);
   return lower.find("<!doctype html") != std::string::npos ||
          lower.find("<html") != std::string::npos;
 }

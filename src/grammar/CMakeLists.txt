@@ -21,6 +21,7 @@ godwit_layer(grammar USES base text SOURCES
   rules.cpp
   scanner.cpp
   schema.cpp
+  schema_text.cpp
   spelling.cpp
   symbol_set.cpp
   token_index.cpp

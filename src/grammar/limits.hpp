@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 
-// docs/grammars.md lists these.
+// docs/limits.md lists these.
 
 namespace godwit::grammar {
 

@@ -3,9 +3,9 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/system.hpp"
-#include "hub/ascii.hpp"
 
 namespace godwit {
 namespace {

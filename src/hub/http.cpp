@@ -7,9 +7,9 @@
 
 #include <curl/curl.h>
 
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
-#include "hub/ascii.hpp"
 
 namespace godwit {
 namespace {

@@ -4,11 +4,11 @@
 #include <set>
 #include <thread>
 
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/file_lock.hpp"
 #include "base/mapped_file.hpp"
 #include "formats/hugging_face.hpp"
-#include "hub/ascii.hpp"
 #include "hub/cache.hpp"
 #include "hub/layout.hpp"
 #include "hub/remote.hpp"

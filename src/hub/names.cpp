@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ascii.hpp"
 #include "base/error.hpp"
-#include "hub/ascii.hpp"
 #include "hub/layout.hpp"
 
 namespace godwit {

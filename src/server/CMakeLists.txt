@@ -42,6 +42,7 @@ godwit_layer(server USES api http SOURCES
   content_types.cpp
   json.cpp
   json_document.cpp
+  json_writing.cpp
   metrics.cpp
   model_files.cpp
   model_host.cpp

@@ -7,10 +7,10 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
 #include "graph/device.hpp"
-#include "hub/ascii.hpp"
 
 namespace godwit::server {
 namespace {

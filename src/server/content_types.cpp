@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "server/http/message.hpp"
+#include "base/ascii.hpp"
 
 namespace godwit::server {
 
@@ -27,7 +27,7 @@ const char* content_type_of(const std::filesystem::path& file) {
                                                         {".ttf", "font/ttf"},
                                                         {".woff", "font/woff"},
                                                         {".woff2", "font/woff2"}};
-  const auto found = types.find(http::lower_case(file.extension().string()));
+  const auto found = types.find(lower_case(file.extension().string()));
   return found == types.end() ? "application/octet-stream" : found->second;
 }
 

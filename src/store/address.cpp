@@ -1,7 +1,6 @@
 #include "store/address.hpp"
 
-#include <charconv>
-
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 
 namespace godwit::store {
@@ -14,27 +13,21 @@ namespace {
        cause);
 }
 
-int number(std::string_view text, int base, int least, int most, std::string_view otherwise) {
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
-  if (error != std::errc() || end != text.data() + text.size() || value < least || value > most)
-    refuse(otherwise);
-  return value;
+int number(std::string_view text, int least, int most, std::string_view otherwise) {
+  const std::optional<int> value = parse_within(text, least, most);
+  if (!value) refuse(otherwise);
+  return *value;
 }
 
 std::string unescaped(std::string_view text) {
-  constexpr std::string_view kBadEscape = "a % must come before two hexadecimal digits";
-  std::string plain;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '%') {
-      plain += text[i];
-      continue;
-    }
-    if (text.size() - i < 3) refuse(kBadEscape);
-    plain += static_cast<char>(number(text.substr(i + 1, 2), 16, 0, 255, kBadEscape));
-    i += 2;
-  }
-  return plain;
+  std::optional<std::string> plain = percent_decoded(text);
+  if (!plain) refuse("a % must come before two hexadecimal digits");
+  return std::move(*plain);
+}
+
+/// A folder of such a name would share nothing, and might show a password.
+bool is_meant_for_a_server(std::string_view text) {
+  return text.substr(0, text.find('/')).find(':') != std::string_view::npos;
 }
 
 ServerAddress parse_server(std::string_view text) {
@@ -49,11 +42,11 @@ ServerAddress parse_server(std::string_view text) {
   }
   if (const std::size_t slash = text.find('/'); slash != kNowhere) {
     if (slash + 1 < text.size())
-      address.database = number(text.substr(slash + 1), 10, 0, 1 << 20, "no database is so named");
+      address.database = number(text.substr(slash + 1), 0, 1 << 20, "no database is so named");
     text = text.substr(0, slash);
   }
   if (const std::size_t colon = text.rfind(':'); colon != kNowhere && !text.ends_with(']')) {
-    address.port = number(text.substr(colon + 1), 10, 1, 65535, "a port is from 1 to 65535");
+    address.port = number(text.substr(colon + 1), 1, 65535, "a port is from 1 to 65535");
     text = text.substr(0, colon);
   }
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
@@ -66,7 +59,11 @@ ServerAddress parse_server(std::string_view text) {
 
 Address parse_address(std::string_view text) {
   const std::size_t end = text.find("://");
-  if (end == std::string_view::npos) return std::filesystem::absolute(text);
+  if (end == std::string_view::npos) {
+    if (is_meant_for_a_server(text))
+      refuse("it has a colon, but starts with neither redis:// nor ./");
+    return std::filesystem::absolute(text);
+  }
   const std::string_view scheme = text.substr(0, end);
   if (scheme == "rediss" || scheme == "valkeys") refuse("TLS is not supported, so use a tunnel");
   if (scheme != "redis" && scheme != "valkey") refuse("its scheme is unknown");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
 #include "text/unicode.hpp"
@@ -10,12 +11,6 @@ namespace godwit {
 namespace {
 
 constexpr const char* kBetweenTurns = "\n\n";
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
-}
 
 std::string without_crlf(std::string_view text) {
   std::string plain;

@@ -101,7 +101,7 @@ TEST_P(CpuProducts, AnInputThatIsNotFiniteSpoilsItsRowAlone) {
 TEST(CpuKernels, RoundToBf16OnlyIfAsked) {
   const std::string features = cpu::describe({}).features;
   EXPECT_TRUE(features.starts_with(cpu::instruction_sets().front() + ",")) << features;
-  for (const std::string& name : cpu::bf16_instruction_sets())
+  for (const char* name : {"avx512_bf16", "amx"})
     EXPECT_EQ(std::ranges::count(cpu::instruction_sets(), name), 0);
 }
 

@@ -23,6 +23,7 @@ TEST(Keys, AreSha256OfAllSoFar) {
 
 TEST(Addresses, NameAFolderOrAServer) {
   EXPECT_EQ(parse_address("states"), Address(std::filesystem::current_path() / "states"));
+  EXPECT_EQ(parse_address("/states/10:30"), Address(std::filesystem::path("/states/10:30")));
   EXPECT_EQ(parse_address("valkey://cache/"), Address(ServerAddress{"cache"}));
   EXPECT_EQ(parse_address("redis://[::1]"), Address(ServerAddress{"::1"}));
   EXPECT_EQ(parse_address("redis://secret@h"), Address(ServerAddress{"h", 6379, "", "secret"}));
@@ -34,6 +35,9 @@ TEST(Addresses, NameAFolderOrAServer) {
                                     {"redis://h:63x", "port"},
                                     {"redis://h/x", "database"},
                                     {"redis://:a%4@h", "hexadecimal"},
+                                    {"redis://:%-0@h", "hexadecimal"},
+                                    {"cache:6379", "colon"},
+                                    {"redis:/:secret@h", "colon"},
                                     {"rediss://h", "TLS"},
                                     {"http://h", "scheme"}}) {
     const std::string_view address = text;

@@ -15,8 +15,6 @@ struct Options {
 
 /// The instruction sets that this processor runs and Godwit has kernels for, the best first.
 std::vector<std::string> instruction_sets();
-/// Further ones, which round the products of many rows to bf16, and so are used only if named.
-std::vector<std::string> bf16_instruction_sets();
 
 DeviceInfo describe(const Options& options);
 std::shared_ptr<Device> open(const Options& options);

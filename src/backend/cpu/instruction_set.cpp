@@ -44,8 +44,6 @@ std::vector<std::string> names_of(const Sets& sets) {
 
 std::vector<std::string> instruction_sets() { return names_of(exact_sets()); }
 
-std::vector<std::string> bf16_instruction_sets() { return names_of(bf16_sets()); }
-
 const Kernels& select_kernels(std::string_view instruction_set) {
   Sets sets = exact_sets();
   if (instruction_set.empty()) return *sets.front();

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "base/ascii.hpp"
 #include "base/quote.hpp"
 #include "server/admin/tokens.hpp"
 #include "server/api_keys.hpp"
@@ -29,7 +30,7 @@ std::int64_t now() {
 bool is_loopback_host(std::string_view host) {
   const std::size_t colon = host.rfind(':');
   if (colon != std::string_view::npos && !host.ends_with(']')) host = host.substr(0, colon);
-  return http::lower_case(host) == "localhost" || host == "[::1]" ||
+  return lower_case(host) == "localhost" || host == "[::1]" ||
          (host.starts_with("127.") &&
           host.find_first_not_of("0123456789.") == std::string_view::npos);
 }
@@ -51,8 +52,8 @@ bool is_own_url(std::string_view url, const http::Request& request) {
   const std::size_t scheme = url.find("://");
   if (scheme == std::string_view::npos) return false;
   url.remove_prefix(scheme + 3);
-  return http::lower_case(url.substr(0, url.find('/'))) ==
-         http::lower_case(request.header("host").value_or(""));
+  return lower_case(url.substr(0, url.find('/'))) ==
+         lower_case(request.header("host").value_or(""));
 }
 
 /// An old browser's GET for an image or a script may say nothing of the page that caused it.

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "base/ascii.hpp"
+
 namespace godwit::server::admin {
 
 http::Route Context::route(std::string method, std::string path,
@@ -14,7 +16,7 @@ http::Route Context::route(std::string method, std::string path,
 }
 
 Document parse_body(const http::Request& request, const Limits& limits) {
-  const std::string header = http::lower_case(request.header("content-type").value_or(""));
+  const std::string header = lower_case(request.header("content-type").value_or(""));
   if (header.substr(0, header.find(';')).find("json") == std::string::npos)
     throw http::Refusal(400, "the body must be sent with \"Content-Type: application/json\".");
   return {request.body, limits.json_depth};

@@ -7,9 +7,9 @@
 
 #include <zip.h>
 
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
-#include "hub/ascii.hpp"
 #include "server/uuid.hpp"
 
 namespace godwit::server::admin {

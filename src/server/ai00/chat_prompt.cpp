@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "base/ascii.hpp"
 #include "server/http/message.hpp"
 #include "text/chat_prompt.hpp"
 
@@ -15,7 +16,7 @@ namespace {
 using Names = std::array<std::string, 4>;
 
 Role role_of(const std::string& word, const Field& field) {
-  const std::string lower = http::lower_case(word);
+  const std::string lower = lower_case(word);
   if (lower == "system") return Role::System;
   if (lower == "user") return Role::User;
   if (lower == "assistant") return Role::Assistant;

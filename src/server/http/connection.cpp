@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "base/ascii.hpp"
 #include "server/http/connection_exchange.hpp"
 
 namespace godwit::http {

@@ -1,9 +1,9 @@
 #include "server/http/message.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <new>
 
+#include "base/ascii.hpp"
 #include "godwit/error.hpp"
 
 namespace godwit::http {
@@ -24,21 +24,10 @@ std::string_view take_until(std::string_view& text, char mark) {
 
 /// `plus` is what a plus sign stands for.
 std::string percent_decode(std::string_view text, char plus) {
-  std::string decoded;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '%') {
-      decoded += text[i] == '+' ? plus : text[i];
-      continue;
-    }
-    const std::string_view digits = text.substr(i + 1, 2);
-    unsigned char byte = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr;
-    if (end - digits.data() != 2 || byte == 0)
-      throw Refusal(400, "a % in the URL must be followed by two hexadecimal digits, and not 00.");
-    decoded += static_cast<char>(byte);
-    i += 2;
-  }
-  return decoded;
+  std::optional<std::string> decoded = percent_decoded(text, plus);
+  if (!decoded || decoded->find('\0') != std::string::npos)
+    throw Refusal(400, "a % in the URL must be followed by two hexadecimal digits, and not 00.");
+  return std::move(*decoded);
 }
 
 int status_of(ErrorCode code) {
@@ -93,14 +82,6 @@ Refusal Refusal::of(const std::exception& error) {
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
     return {503, "the server is out of memory. Try again later, or with less input."};
   return {500, error.what()};
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return lower;
 }
 
 }  // namespace godwit::http

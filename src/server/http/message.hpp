@@ -63,6 +63,4 @@ class Refusal : public std::runtime_error {
   std::string code_;
 };
 
-std::string lower_case(std::string_view text);
-
 }  // namespace godwit::http

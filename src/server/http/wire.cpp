@@ -4,6 +4,7 @@
 #include <boost/beast/http/string_body.hpp>
 #include <fmt/core.h>
 
+#include "base/ascii.hpp"
 #include "server/http/server.hpp"
 
 namespace godwit::http {
