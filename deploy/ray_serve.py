@@ -43,8 +43,9 @@ class Replica:
         self.name = serve.get_replica_context().replica_id.unique_id
         self.remarks: list[str] = []
         address = await self.follow_log(until=r"Listening on (\S+)")
-        serving = await self.follow_log(until="^Serving ")
-        if not address or not serving:
+        serving = await self.follow_log(until="^(Serving )|^Cannot load the model")
+        if not address or not serving or not serving[1]:
+            self.server.stdin.close()  # type: ignore[union-attr]
             raise RuntimeError("godwit serve did not start:\n" + "\n".join(self.remarks))
         self.logging = asyncio.create_task(self.follow_log())
         self.client = aiohttp.ClientSession(
@@ -71,7 +72,8 @@ class Replica:
             reply = await self.client.request(
                 request.method,
                 "/" + target.lstrip("/"),  # Two slashes would name a host.
-                headers=passed_on(request.headers),
+                # Without Via, the server would take every caller for one on its own machine.
+                headers=passed_on(request.headers) | {"via": "1.1 ray-serve"},
                 data=await request.body() or None,
                 allow_redirects=False,
             )

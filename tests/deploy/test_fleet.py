@@ -25,9 +25,13 @@ QUIET_RAY = {
 }
 
 
-def replica_flags(store):
+@pytest.fixture
+def flags(store, tmp_path):
+    """A replica's. It trusts callers on its own machine, which those behind a proxy are not."""
+    config = tmp_path / "replica.toml"
+    config.write_text("[listen]\nforce_pass = true\n")
     sharing = ("--shared-cache", store.url, "--shared-cache-tokens", 8)
-    return ["-m", "demo", *EXACT, *sharing, "--shared-cache-timeout", 20]
+    return ["-c", config, "-m", "demo", *EXACT, *sharing, "--shared-cache-timeout", 20]
 
 
 @pytest.fixture
@@ -70,6 +74,14 @@ def wait_for_answer(store):
     wait_until(lambda: len(store.entries()) >= 3)
 
 
+def assert_is_no_administrator(port):
+    with pytest.raises(urllib.error.HTTPError, match=r"40[13]"):
+        post(port, {}, "/admin/models/unload")
+    with pytest.raises(urllib.error.HTTPError, match=r"40[13]"):
+        state = {"name": "s", "path": "assets/models/s.state"}
+        post(port, {"prompt": "A", "state": state}, "/api/oai/completions")
+
+
 def assert_picked_up(start, history, first_usage, message, usage):
     cold = start("-m", "demo", *EXACT).call("/v1/chat/completions", messages=history, **GREEDY)
     assert message["content"] == cold["choices"][0]["message"]["content"]
@@ -94,7 +106,9 @@ def ray(monkeypatch, repository):
         ray.shutdown()
 
 
-def test_a_conversation_outlives_its_replica_under_ray_serve(ray, binary, repository, store, start):
+def test_a_conversation_outlives_its_replica_under_ray_serve(
+    ray, binary, repository, store, flags, start
+):
     import psutil
     import yaml
     from ray import serve
@@ -116,7 +130,7 @@ def test_a_conversation_outlives_its_replica_under_ray_serve(ray, binary, reposi
     serve.start(http_options={"host": "127.0.0.1", "port": port})
     scaling = written.deployments[0].autoscaling_config | {"min_replicas": 2, "max_replicas": 2}
     replicas = Replica.options(autoscaling_config=scaling)
-    serve.run(replicas.bind(str(binary), list(map(str, replica_flags(store)))))
+    serve.run(replicas.bind(str(binary), list(map(str, flags))))
     try:
         processes = servers()
         actors = [
@@ -143,6 +157,7 @@ def test_a_conversation_outlives_its_replica_under_ray_serve(ray, binary, reposi
         assert "".join(streamed) == message["content"]
         with pytest.raises(urllib.error.HTTPError, match="400"):
             post(port, {"messages": []})
+        assert_is_no_administrator(port)
 
         with ThreadPoolExecutor(4) as clients:
             chats = [[*history, message, *ask(f"And what is number {n}?")] for n in range(24)]
@@ -172,8 +187,8 @@ def test_ray_data_answers_a_file(package, ray, repository, tmp_path):
     assert {line["id"]: line["text"] for line in lines} == {0: " a machi", 1: " a large"}
 
 
-def test_haproxy_goes_round_a_dead_replica(repository, store, start):
-    replicas = [start(*replica_flags(store)) for _ in range(2)]
+def test_haproxy_goes_round_a_dead_replica(repository, store, flags, start):
+    replicas = [start(*flags) for _ in range(2)]
     port = free_port()
     addresses = {f"REPLICA_{n + 1}": f"127.0.0.1:{each.port}" for n, each in enumerate(replicas)}
     command = [program("haproxy"), "-n", "100", "-f", repository / "deploy/haproxy.cfg"]
@@ -193,8 +208,7 @@ def test_haproxy_goes_round_a_dead_replica(repository, store, start):
         history = [*OPENING, answer, *ask("And a dog?")]
         assert_picked_up(start, history, first_usage, *chat(port, history)[:2])
         assert all(chat(port, ask("What is a cat?")) for _ in range(4))
-        with pytest.raises(urllib.error.HTTPError, match="403"):
-            post(port, {}, "/admin/models/unload")
+        assert_is_no_administrator(port)
     finally:
         proxy.kill()
         proxy.wait()
