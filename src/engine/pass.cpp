@@ -38,14 +38,17 @@ Pass::Pass(Runtime& runtime, const Tracks& tracks, const StepBudget& budget, boo
       job_ = runtime_.begin(runs_);
     } catch (const NoRoomForStep&) {
       // The request that asks the most of the step fails, or of equals the newest. The rest go on.
-      const auto size = [](const Part& part) { return std::pair(part.outputs, part.tokens); };
-      std::ranges::max_element(parts_.rbegin(), parts_.rend(), {}, size)->track->task().fail(std::current_exception());
+      const auto size = [](const Part& part) { return part.tokens + part.outputs; };
+      std::ranges::max_element(parts_.rbegin(), parts_.rend(), {}, size)
+          ->track->task()
+          .fail(std::current_exception());
       plan(tracks, budget, look_ahead);
     }
   }
   for (const Part& part : parts_) {
     Seat& seat = part.track->seat;
-    const auto unread = std::ssize(part.track->task().prompt()) - static_cast<std::int64_t>(seat.position);
+    const auto unread =
+        std::ssize(part.track->task().prompt()) - static_cast<std::int64_t>(seat.position);
     prompt_tokens_ += std::clamp<std::int64_t>(unread, 0, part.tokens);
     seat.position += part.tokens;
     seat.logits = nullptr;

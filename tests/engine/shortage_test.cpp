@@ -6,13 +6,14 @@
 namespace godwit::test {
 namespace {
 
-/// Has no room for the logits of many rows.
+/// Has no room for the logits of many rows, or for a long piece of a prompt.
 class CrampedExecutor : public Executor {
  public:
   explicit CrampedExecutor(std::shared_ptr<Executor> real) : real_(std::move(real)) {}
 
   std::unique_ptr<Job> dispatch(const StepInfo& info) override {
     if (info.output_rows > 4) throw Error(ErrorCode::OutOfMemory, "no room for logits");
+    if (info.prompt_rows > 16) throw Error(ErrorCode::OutOfMemory, "no room for a prompt");
     return real_->dispatch(info);
   }
   void clear(int slot) override { real_->clear(slot); }
@@ -59,6 +60,18 @@ TEST(Shortage, OnlyTheRequestThatNeedsTheMemoryFails) {
               ids_of(run_alone(tiny_language(), modest).answers[0]));
     EXPECT_EQ(later.collect().outcome.reason, FinishReason::Length);
   }
+}
+
+TEST(Shortage, ALongPromptFailsAndNotTheStreamsBesideIt) {
+  Gate gate;
+  Rig rig(tiny_language({gate.hook()}, std::make_shared<CrampedDevice>()), {.chunk_size = 64});
+  Generation running = rig.submit(greedy(prompt_of(4, 0), 30));
+  gate.pass(3);
+  Generation long_prompt = rig.submit(greedy(prompt_of(400, 1), 1));
+  gate.open();
+  EXPECT_TRUE(fails_with([&] { long_prompt.collect().check(); }, ErrorCode::OutOfMemory,
+                         {"no room for a prompt"}));
+  EXPECT_EQ(running.collect().outcome.reason, FinishReason::Length);
 }
 
 }  // namespace
