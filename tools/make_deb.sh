@@ -9,5 +9,6 @@ prepare all
 install_packages dpkg-dev file
 cd "$build"
 umask 022
+rm -f godwit_*.deb
 cpack -D CPACK_COMPONENTS_ALL='Unspecified;service' >&2
 ls "$build"/godwit_*.deb

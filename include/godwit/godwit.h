@@ -143,9 +143,12 @@ typedef struct godwit_engine_options {
   const char* shared_cache; /* A folder or a redis:// address. */
   int32_t max_batch;        /* 0 suits the device. */
   int32_t max_queue;
+  /* Is told of the shared cache's failures, on a thread of the engine's. */
+  void (*notify)(void* context, const char* message);
+  void* notify_context;
 } godwit_engine_options;
 
-#define GODWIT_ENGINE_OPTIONS_INIT {sizeof(godwit_engine_options), NULL, 0, 4096}
+#define GODWIT_ENGINE_OPTIONS_INIT {sizeof(godwit_engine_options), NULL, 0, 4096, NULL, NULL}
 
 typedef struct godwit_message {
   const char* role; /* "system", "user", "assistant" or "tool" */

@@ -41,8 +41,20 @@ Callable keep(nb::handle function);
 std::function<void(const std::string&)> logger(const char* level);
 
 Hook make_hook(nb::handle hook);
-/// Whether this thread is inside a hook's Python function, and so may be an engine's.
-bool in_hook();
+
+/// Lasts while the library calls Python, which it may do on a thread of an engine's.
+class Callback {
+ public:
+  Callback() { ++depth_; }
+  Callback(const Callback&) = delete;
+  Callback& operator=(const Callback&) = delete;
+  ~Callback() { --depth_; }
+
+  static bool on_this_thread() { return depth_ > 0; }
+
+ private:
+  static inline thread_local int depth_ = 0;
+};
 
 /// Keyword arguments. None counts as absent.
 class Keywords {

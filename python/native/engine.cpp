@@ -66,7 +66,8 @@ class EngineHandle {
 
   void close() {
     std::shared_ptr<Engine> engine = std::exchange(engine_, nullptr);
-    if (in_hook()) {  // A collection of garbage there could make a thread wait for itself.
+    // A collection of garbage there could make a thread wait for itself.
+    if (Callback::on_this_thread()) {
       std::thread([last = std::move(engine)] {}).detach();
       return;
     }

@@ -6,8 +6,6 @@
 namespace godwit::python {
 namespace {
 
-thread_local bool calling_hook = false;
-
 /// What Python holds of a site, which it may keep for longer than the site lasts.
 struct SiteHandle {
   HookSite* site = nullptr;
@@ -42,12 +40,10 @@ void call_on_host(const nb::object& function, std::span<const HostRows> buffers)
 HostCallback host_callback(nb::handle function) {
   return [kept = keep(function)](std::span<const HostRows> buffers) {
     const nb::gil_scoped_acquire gil;
-    calling_hook = true;
+    const Callback callback;
     try {
       call_on_host(*kept, buffers);
-      calling_hook = false;
     } catch (const nb::python_error& error) {
-      calling_hook = false;
       if (error.matches(PyExc_KeyboardInterrupt)) throw;
       fail(ErrorCode::Handler, "a hook raised an exception:\n{}", error.what());
     }
@@ -62,8 +58,6 @@ HookSite::Operand operand_of(nb::handle value) {
 }
 
 }  // namespace
-
-bool in_hook() { return calling_hook; }
 
 Hook make_hook(nb::handle hook) {
   const auto name = nb::cast<std::string>(hook.attr("point"));

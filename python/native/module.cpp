@@ -54,6 +54,7 @@ std::function<void(const std::string&)> logger(const char* level) {
       keep(nb::module_::import_("logging").attr("getLogger")("godwit").attr(level));
   return [log](const std::string& text) {
     const nb::gil_scoped_acquire gil;
+    const Callback callback;
     try {
       (*log)("%s", lenient_text(text));
     } catch (nb::python_error& error) {

@@ -110,6 +110,11 @@ godwit_status godwit_engine_new(const godwit_model* model, const godwit_engine_o
       chosen.max_batch = sized(options, "options").max_batch;
       chosen.max_queue = options->max_queue;
       if (options->shared_cache != nullptr) chosen.shared_cache.address = options->shared_cache;
+      if (options->notify != nullptr) {
+        chosen.shared_cache.notify = [given = *options](const std::string& message) {
+          given.notify(given.notify_context, message.c_str());
+        };
+      }
     }
     result = new godwit_engine{Engine(required(model, "model").model, chosen)};
   });

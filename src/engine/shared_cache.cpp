@@ -94,7 +94,8 @@ std::shared_ptr<Fetch> SharedCache::fetch(const Task& task, std::size_t shortest
       lengths.push_back(boundaries[i]);
   }
   const std::chrono::duration<double> timeout(options_.timeout_seconds);
-  fetch->deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(timeout);
+  fetch->asked = Clock::now();
+  fetch->deadline = fetch->asked + std::chrono::duration_cast<Clock::duration>(timeout);
 
   const std::lock_guard lock(mutex_);
   if (from_reading_.lasts()) return nullptr;
@@ -116,11 +117,13 @@ void SharedCache::offer(const Order& order, std::span<const TokenId> tokens, Run
   }
   try {
     offers_.push_back({{tokens.begin(), tokens.end()}, order.initial, runtime.read_later(slot)});
+    return;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
-    const std::lock_guard lock(mutex_);
-    ++stats_.dropped_writes;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is counted below.
   }
+  const std::lock_guard lock(mutex_);
+  ++stats_.dropped_writes;
 }
 
 void SharedCache::confirm() {
@@ -154,6 +157,7 @@ void SharedCache::keep_reading() {
       lock.unlock();
       attempt(from_reading_, [&] { found = read(from, *fetch); });
       lock.lock();
+      if (!fetch->done) last_timely_read_ = Clock::now();
     }
     if (fetch->done) continue;
     std::tie(fetch->state, fetch->length) = std::move(found);
@@ -191,6 +195,7 @@ void SharedCache::keep_time() {
     if (!fetch || fetch->done) continue;
     end(*fetch);
     std::erase(unread_, fetch);
+    if (last_timely_read_ > fetch->asked) continue;  // The queue was long, and the store is well.
     lock.unlock();
     report_failure(from_reading_,
                    fmt::format("it gave no state within {} seconds", options_.timeout_seconds));

@@ -18,7 +18,7 @@ struct Fetch {
   std::shared_ptr<const Tokens> prompt;
   std::optional<ModelState> initial;
   std::vector<std::size_t> lengths;  ///< Those that are tried, the longest first.
-  Clock::time_point deadline;
+  Clock::time_point asked, deadline;
 
   std::size_t length = 0;  ///< What `state` has read; 0 if none came.
   State state;
@@ -101,6 +101,7 @@ class SharedCache {
   std::deque<Write> unwritten_;
   SharedCacheStats stats_;
   Rest from_reading_, from_writing_;  ///< A store that is full can still be read.
+  Clock::time_point last_timely_read_;
   std::optional<Clock::time_point> last_remark_;
   bool stopping_ = false;
   std::vector<std::thread> threads_;

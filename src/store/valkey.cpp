@@ -53,6 +53,11 @@ redis.call('HINCRBY', sizes, 'total', ARGV[1])
 use(KEYS[1])
 )lua";
 
+/// Another process may have made it forget an entry whose bytes were still on their way.
+constexpr std::string_view kDropIfUncounted = R"lua(
+if redis.call('HEXISTS', sizes, KEYS[1]) == 0 then forget(KEYS[1]) end
+)lua";
+
 using Words = std::vector<std::string_view>;
 using Reply = std::unique_ptr<redisReply, decltype(&freeReplyObject)>;
 
@@ -89,6 +94,7 @@ class Valkey final : public Store {
   void put(const std::string& key, std::string_view bytes) override {
     script(kMakeRoom, {&key, 1}, {std::to_string(bytes.size()), std::to_string(budget_)});
     call({"SET", name_of(key), bytes});
+    script(kDropIfUncounted, {&key, 1});
   }
 
   void erase(const std::string& key) override { script("forget(KEYS[1])", {&key, 1}); }

@@ -145,6 +145,22 @@ TEST_F(C, AStreamIsCancelledFromAnotherThreadOrByItsEnginesEnd) {
   EXPECT_EQ(read_all(second.get()).second.finish, GODWIT_FINISH_CANCELLED);
 }
 
+TEST_F(C, AFailureOfTheSharedCacheIsToldAndFailsNoRequest) {
+  const TemporaryFolder folder;
+  write_file(folder / "file", "");
+  const std::string address = folder / "file/states";
+  std::string told;
+  godwit_engine_options options = GODWIT_ENGINE_OPTIONS_INIT;
+  options.shared_cache = address.c_str();
+  options.notify = [](void* text, const char* said) { *static_cast<std::string*>(text) = said; };
+  options.notify_context = &told;
+  engine = make(godwit_engine_free, godwit_engine_new, model.get(), &options);
+  request.prompt = "The tide was high. A computer is";
+  EXPECT_EQ(read_all(start().get()).first.size(), 10);
+  engine.reset();  // It first tries its writes.
+  EXPECT_THAT(told, HasSubstr("cannot make " + address));
+}
+
 TEST_F(C, AFailureHasACodeAndACauseAndLeavesItsOutputs) {
   godwit_model* none = nullptr;
   EXPECT_EQ(godwit_model_load("./absent.pth", nullptr, &none), GODWIT_ERROR_NOT_FOUND);

@@ -87,6 +87,10 @@ TEST_F(Sharing, OnlyTheSameWeightsFromTheSameStateShare) {
     request.keep_state = true;
     return *run_alone(language, request).answers[0].end->state;
   };
+  LanguageModel started = language;
+  started.model.initial_state.assign(language.model.definition.program.state_size(), 0.25F);
+  EXPECT_EQ(skipped_by(started, longer), 0);
+
   Request elsewhere = greedy(opening + prompt_of(1, 5), 1);
   elsewhere.state = state();
   EXPECT_EQ(skipped_by(elsewhere), 0);
@@ -148,6 +152,21 @@ TEST_F(Sharing, MoreRequestsThanSlotsAllGetTheirStates) {
     const Outcome outcome = streams[n].collect().outcome;
     EXPECT_TRUE(n == 5 || outcome.usage.cached_tokens == 40) << n;
   }
+}
+
+TEST_F(Sharing, NothingIsWrittenOfAStepThatFails) {
+  int steps = 0;
+  const auto give_up = [&](HookSite& site) {
+    site.on_host({site.buffer("x")}, [&](auto) {
+      if (++steps == 3) throw std::runtime_error("the hook gave up");
+    });
+  };
+  LanguageModel failing = tiny_language({{HookPoint::PostFfn, 0, give_up}});
+  failing.model.digest = language.model.digest;
+  options.look_ahead = true;
+  EXPECT_EQ(Rig(failing, options).submit(greedy(opening, 5)).collect().outcome.reason,
+            FinishReason::Error);
+  EXPECT_EQ(skipped_by(longer), 0);
 }
 
 TEST_F(Sharing, HooksAndATinyBudgetAreRefused) {

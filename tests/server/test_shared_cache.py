@@ -2,11 +2,12 @@
 
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from serving import EXACT, PATIENCE, wait_until
-from stores import Store
+from stores import Store, relay
 
 SHORT = ("--shared-cache-tokens", 16)
 PATIENT = ("--shared-cache-timeout", PATIENCE)
@@ -65,6 +66,35 @@ def test_the_store_holds_what_was_used_last_within_its_budget(serve_demo, store)
     assert 1_000_000 - sizes[0] < sum(sizes) <= 1_000_000
     assert [complete(server, number, " not")[1] for number in (7, 1)] == [37, 0]
     assert store("GET", "another-program's") == ["data"]
+
+
+def test_an_entry_that_is_forgotten_on_its_way_does_not_escape_the_budget(serve_demo, store):
+    def forget(data):
+        if b"\r\nSET\r\n" in data:
+            store("DEL", "godwit:uses", "godwit:sizes")
+
+    with relay(store, forget) as url:
+        server = serve_demo("--shared-cache", url, *SHORT, *PATIENT)
+        complete(server, 1)
+        server.wait_for_metric("shared_cache_writes_total", 1)
+    assert store.entries() == []
+
+
+def test_a_burst_that_outlasts_the_timeout_is_no_failure_of_the_store(serve_demo, store):
+    looks = []
+
+    def dawdle(data):
+        if b"'EXISTS'" in data:
+            looks.append(data)
+            time.sleep(0.25)
+
+    with relay(store, dawdle) as url:
+        flags = ("--shared-cache", url, "--shared-cache-timeout", 3, "--max-batch", 128)
+        server = serve_demo(*flags, *SHORT)
+        prompts = [f"{number:03}. The tide was high." for number in range(128)]
+        server.call("/v1/completions", prompt=prompts, max_tokens=1)
+        assert 0 < len(looks) < 128
+        assert (count(server, "misses"), count(server, "failures")) == (128, 0)
 
 
 def test_a_corrupt_or_vanished_entry_is_read_afresh(serve_demo, demo, store):

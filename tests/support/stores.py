@@ -1,9 +1,11 @@
 """A Valkey or Redis server of a test's own, on loopback."""
 
+import contextlib
 import os
 import shutil
 import socket
 import subprocess
+import threading
 
 import pytest
 from serving import wait_until
@@ -52,3 +54,26 @@ class Store:
 
     def entries(self):
         return [key for key in self("KEYS", "godwit:*") if len(key) > 64]
+
+
+@contextlib.contextmanager
+def relay(store, before):
+    """Gives another address of the store. `before` sees what clients send, before the store does."""
+
+    def pass_on(source, target, watch):
+        with contextlib.suppress(OSError), source, target:
+            while data := source.recv(1 << 20):
+                watch(data)
+                target.sendall(data)
+
+    def accept():
+        with contextlib.suppress(OSError):
+            while client := listener.accept()[0]:
+                server = socket.create_connection(("127.0.0.1", store.port))
+                for way in ((client, server, before), (server, client, len)):
+                    threading.Thread(target=pass_on, args=way, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=accept, daemon=True).start()
+        yield f"redis://127.0.0.1:{listener.getsockname()[1]}"
+        listener.shutdown(socket.SHUT_RDWR)
