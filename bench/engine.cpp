@@ -174,12 +174,15 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.size() < 3) {
     fmt::print(stderr,
-               "usage: bench_engine DEVICE MODEL BATCH|json:BATCH|worst:BATCH|turns|shared:ADDRESS|memory...\n");
+               "usage: bench_engine DEVICE MODEL "
+               "BATCH|json:BATCH|worst:BATCH|turns|shared:ADDRESS|memory...\n");
     return 2;
   }
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A run that is cut off keeps what it has measured.
-  const Model model = open(arguments[1], {.device = arguments[0],
-   .state_precision = environment("GODWIT_HALF_STATE") ? Precision::Fp16 : Precision::Fp32});
+  const Model model = open(
+      arguments[1],
+      {.device = arguments[0],
+       .state_precision = environment("GODWIT_HALF_STATE") ? Precision::Fp16 : Precision::Fp32});
   for (const std::string& part : std::span(arguments).subspan(2)) {
     if (part == "turns") {
       turns(model);

@@ -55,7 +55,8 @@ struct Run {
   int outputs = 0;                  ///< The last so many get logits.
 };
 
-/// The device lacks the memory for a step of this size. Nothing has run, so a smaller one may follow.
+/// The device lacks the memory for a step of this size. Nothing has run, so a smaller one may
+/// follow.
 struct NoRoomForStep : Error {
   using Error::Error;
 };
