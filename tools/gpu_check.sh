@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Runs the bundle of tools/gpu_bundle.sh, and fails if there is no GPU.
 #
-#   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised] [serving] [webgpu] [cpu]    all by default
+#   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised] [serving] [sharing] [webgpu] [cpu]
+#
+# With no argument it runs every part. `sharing` needs redis-server.
 set -uo pipefail
 cd "$(dirname -- "${BASH_SOURCE[0]}")/.." || exit
 
@@ -77,6 +79,15 @@ serving() {
       --device cuda --shape 1.5b --max-batch 256
 }
 
+sharing() (
+  port=65379
+  folder=$(mktemp -d -p /dev/shm)
+  redis-server --bind 127.0.0.1 --port "$port" --save '' --loglevel warning &
+  trap 'kill $!; rm -r "$folder"' EXIT
+  "$bundle/bench_engine" cuda 1.5b "shared:redis://127.0.0.1:$port" &&
+    GODWIT_HALF_STATE=1 "$bundle/bench_engine" cuda 1.5b "shared:"{"redis://127.0.0.1:$port","$folder"}
+)
+
 webgpu() {
   local suite kind lines=()
   for suite in adapters backend model runtime engine scheduler; do
@@ -97,7 +108,7 @@ cpu() {
   GODWIT_REQUIRE_DEVICE=avx512,amx together "${lines[@]}"
 }
 
-(($# > 0)) || set -- tests sanitize bench quantised serving webgpu cpu
+(($# > 0)) || set -- tests sanitize bench quantised serving sharing webgpu cpu
 status=0
 for part; do
   case $part in
@@ -106,6 +117,7 @@ for part; do
     bench) bench ;;
     quantised) quantised ;;
     serving) serving ;;
+    sharing) sharing ;;
     webgpu) webgpu ;;
     cpu) cpu ;;
     *) echo "no part is named $part" >&2 && false ;;
