@@ -1,7 +1,9 @@
+import io
 import os
 import pty
 import re
 import resource
+import zipfile
 
 import pytest
 
@@ -102,6 +104,14 @@ def test_only_the_default_model_falls_back_to_the_demo(godwit):
     assert godwit("generate", "-p", "x", "-m", "rwkv7-g1-0.1b", status=1).stdout == b""
 
 
+def with_a_tensor_renamed(weights):
+    renamed = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(weights)) as old, zipfile.ZipFile(renamed, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"att.k_a", b"att.k_b"))
+    return renamed.getvalue()
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
@@ -113,7 +123,8 @@ def test_only_the_default_model_falls_back_to_the_demo(godwit):
             lambda _: b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n",
             "Git LFS",
         ),
-        (lambda weights: weights.replace(b"att.k_a", b"att.k_b"), "lacks the tensor"),
+        (lambda weights: weights.replace(b"att.k_a", b"att.k_b"), "checksum"),
+        (with_a_tensor_renamed, "lacks the tensor"),
     ],
 )
 def test_a_bad_model_file_is_explained(godwit, tmp_path, repository, make, cause):

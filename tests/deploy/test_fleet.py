@@ -77,8 +77,8 @@ def wait_for_answer(store):
 def assert_is_no_administrator(port):
     with pytest.raises(urllib.error.HTTPError, match=r"40[13]"):
         post(port, {}, "/admin/models/unload")
-    with pytest.raises(urllib.error.HTTPError, match=r"40[13]"):
-        state = {"name": "s", "path": "assets/models/s.state"}
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        state = {"name": "s", "id": "s", "path": "assets/models/s.state"}
         post(port, {"prompt": "A", "state": state}, "/api/oai/completions")
 
 
