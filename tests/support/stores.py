@@ -58,7 +58,7 @@ class Store:
 
 @contextlib.contextmanager
 def relay(store, before):
-    """Gives another address of the store. `before` sees what clients send, before the store does."""
+    """Gives another address of the store. `before` sees what clients send, ahead of the store."""
 
     def pass_on(source, target, watch):
         with contextlib.suppress(OSError), source, target:
