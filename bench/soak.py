@@ -34,7 +34,7 @@ host_cache_bytes = 8000000
 response_bytes = 4000000
 """
 ROUNDS = 20
-"""Between two, the load rests, so that memory and descriptors are read with nothing in flight."""
+"""Between two, the load rests, so that descriptors are counted with nothing in flight."""
 
 
 class Load:
@@ -137,11 +137,16 @@ def soak(server: Served, options: argparse.Namespace) -> tuple[Load, list[float]
         with ThreadPoolExecutor(options.clients) as clients:
             for client in range(options.clients):
                 clients.submit(load.run, number * options.clients + client, until)
+            # Each reload empties the caches, so one reading would say little.
+            readings = []
+            while time.monotonic() < until:
+                readings.append(server.memory())
+                time.sleep(0.2)
         time.sleep(1)
         if not re.search(rb"^godwit_running_answers 0", server.fetch("/metrics"), re.MULTILINE):
             load.lost.append("an answer runs on with no client")
         time.sleep(0.2)
-        memory.append(server.memory())
+        memory.append(statistics.mean(readings))
         descriptors.append(server.descriptors())
         print(
             f"{load.counts.total()} calls, {len(load.lost)} lost, {memory[-1]:.1f} MB, "
@@ -180,8 +185,8 @@ def main() -> None:
     # The first quarter fills the caches.
     quarter = ROUNDS // 4
     early, late = (
-        statistics.median(memory[quarter : 2 * quarter]),
-        statistics.median(memory[-quarter:]),
+        statistics.mean(memory[quarter : 2 * quarter]),
+        statistics.mean(memory[-quarter:]),
     )
     print(dict(load.counts))
     print(

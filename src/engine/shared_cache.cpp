@@ -39,8 +39,8 @@ SharedCache::SharedCache(const SharedCacheOptions& options, const LoadedModel& m
          "a model with hooks cannot use a shared cache, since other processes cannot tell what "
          "they do to a state. Leave out one or the other.");
   }
-  if (!(options.timeout_seconds > 0 && options.timeout_seconds <= 3600) ||
-      options.least_tokens < 0) {
+  const bool timeout_fits = options.timeout_seconds > 0 && options.timeout_seconds <= 3600;
+  if (!timeout_fits || options.least_tokens < 0) {
     fail(ErrorCode::InvalidArgument,
          "the shared cache's timeout must be above 0 and at most 3600 seconds, and its least "
          "tokens 0 or more, but they are {} and {}",
@@ -89,7 +89,8 @@ std::shared_ptr<Fetch> SharedCache::fetch(const Task& task, std::size_t shortest
   for (std::size_t length = longest; length >= shortest && lengths.size() < near_the_end; --length)
     lengths.push_back(length);
   const std::vector<std::size_t>& boundaries = task.order.boundaries;
-  for (std::size_t i = boundaries.size(); i-- > 0 && boundaries[i] >= shortest;) {
+  for (std::size_t i = boundaries.size(); i-- > 0;) {
+    if (boundaries[i] < shortest) break;
     if (boundaries[i] < lengths.back() && (lengths.size() < near_the_end + kMostTried || i == 0))
       lengths.push_back(boundaries[i]);
   }
