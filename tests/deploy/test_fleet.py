@@ -55,7 +55,11 @@ def start(binary, offline, tmp_path):
 
 
 def post(port, body, path="/v1/chat/completions"):
-    request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", json.dumps(body).encode())
+    request = urllib.request.Request(
+        f"http://127.0.0.1:{port}{path}",
+        json.dumps(body).encode(),
+        {"Content-Type": "application/json"},
+    )
     return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
         request, timeout=PATIENCE
     )
