@@ -28,6 +28,16 @@ void echo(const std::string& prompt) {
   remark("\n" + (prompt.size() <= kLongest ? text.push(prompt) : ""));
 }
 
+std::string read_prompt(const std::string& file) {
+  std::string text = decode_text_file(open_input(file)->read_all().text());
+  if (text.find('\r') != std::string::npos) {
+    note(
+        "The prompt has carriage returns, which the model reads too. Save it with Unix line ends, "
+        "unless you mean them.");
+  }
+  return text;
+}
+
 /// Without --state, which goes with the request: only so can an empty prompt resume it.
 Model load_stateless(const GenerateFlags& flags, std::shared_ptr<Device> device) {
   ModelFlags stateless = flags.model;
@@ -43,9 +53,8 @@ Model load_stateless(const GenerateFlags& flags, std::shared_ptr<Device> device)
 
 void generate(const GenerateFlags& flags) {
   std::shared_ptr<Device> device = choose_device(flags.model);
-  const std::string text = flags.prompt_file.empty()
-                               ? flags.prompt
-                               : decode_text_file(open_input(flags.prompt_file)->read_all().text());
+  const std::string text =
+      flags.prompt_file.empty() ? flags.prompt : read_prompt(flags.prompt_file);
   const std::optional<Grammar> grammar = flags.grammar.chosen();
   const Model model = load_stateless(flags, std::move(device));
   Request request{.prompt = text,

@@ -31,6 +31,14 @@ def test_the_prompt_may_be_a_file_or_standard_input(godwit, tmp_path, encoding):
     assert godwit(*GREEDY, "-f", "-", input=prompt).stdout == expected
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_prompts_line_ends_are_kept_and_unusual_ones_remarked(godwit, end):
+    prompt = f"A cat.{end}{end}A"
+    result = godwit(*GREEDY, "-f", "-", input=prompt.encode())
+    assert f"Prefill: {len(prompt)} tokens".encode() in result.stderr
+    assert (b"carriage returns" in result.stderr) == (end != "\n")
+
+
 def test_a_run_repeats_from_its_printed_seed(godwit):
     flags = [*DEMO, "-p", "", "-n", 60, "--top-p", 0.95, "--top-k", 20]
     first = godwit(*flags)
