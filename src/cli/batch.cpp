@@ -4,6 +4,7 @@
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
 #include "base/mapped_file.hpp"
+#include "base/unmapped_file.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/limit_flags.hpp"
@@ -85,7 +86,9 @@ std::string setup_of(const Model& model, const ModelFlags& flags) {
 }
 
 void run_batch(const BatchFlags& flags) {
-  const batch::Input input(*open_input(flags.input), flags.limits.json_depth);
+  const batch::Input input(
+      flags.input == "-" ? open_input(flags.input) : open_unmapped(flags.input),
+      flags.limits.json_depth);
   std::optional<batch::Journal> journal;
   std::optional<AppendFile> pipe;
   if (std::error_code ignored; fs::is_other(flags.output, ignored)) {
@@ -100,7 +103,7 @@ void run_batch(const BatchFlags& flags) {
   const std::string setup = setup_of(model, flags.model);
   if (journal) journal->begin(setup);
 
-  const std::size_t total = input.entries().size();
+  const std::size_t total = input.size();
   std::vector<std::size_t> entries;
   for (std::size_t i = 0; i < total; ++i) {
     if (!journal || !journal->has(i)) entries.push_back(i);
@@ -115,7 +118,7 @@ void run_batch(const BatchFlags& flags) {
     } else {
       pipe ? pipe->append(finished.record) : print(finished.record);
     }
-    tally.count(input.entries()[finished.entry].line.number, finished.failure);
+    tally.count(finished.line, finished.failure);
   });
   if (journal) journal->finish();
   note(tally.summary());

@@ -33,6 +33,7 @@ godwit_layer(server USES api http SOURCES
   api_keys.cpp
   batch/input.cpp
   batch/journal.cpp
+  batch/lines.cpp
   batch/record.cpp
   batch/runner.cpp
   call_limits.cpp

@@ -124,6 +124,19 @@ def test_a_killed_run_is_resumed_with_no_line_lost_or_doubled(godwit, binary, fi
     check_resumes(godwit, files, 200, 20)
 
 
+@pytest.mark.parametrize("edit", [lambda text: text.replace("computer", "compiler"), lambda _: ""])
+def test_an_input_that_is_overwritten_in_mid_run_stops_it(binary, files, tmp_path, edit):
+    files.write(*many(3000, 2))
+    command = [binary, "batch", "-i", "in.jsonl", "-o", "-", *map(str, MODEL)]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, cwd=tmp_path, stdout=pipe, stderr=pipe, bufsize=0) as process:
+        first = process.stdout.readline()  # A full pipe holds it up until the rest is read.
+        files.input.write_text(edit(files.input.read_text()))
+        rest, log = process.communicate()
+    assert process.returncode == 1 and b"in.jsonl was changed while in use" in log
+    assert {text_of(json.loads(line)) for line in (first + rest).splitlines()} <= {" ", " a"}
+
+
 def test_a_full_disk_stops_the_run_and_loses_nothing(godwit, files):
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -163,7 +176,7 @@ def test_an_output_that_belongs_to_something_else_is_left_alone(godwit, files):
     refused("has since been changed")
     files.write(request("b"))
     refused("which is not in in.jsonl")
-    for content in ("my notes", request("b") + "\n"):
+    for content in ("my notes", request("b") + "\n", '{"id":"batch_req_1\n' * 2):
         files.output.write_text(content)
         refused("line 1 is not the result of a batch")
     refused("would overwrite", "batch", "-i", "out.jsonl", "-o", "out.jsonl", *MODEL)

@@ -11,6 +11,7 @@
 #include "fuzz/targets.hpp"
 #include "fuzz/tiny_model.hpp"
 #include "server/ai00/routes.hpp"
+#include "server/batch/lines.hpp"
 #include "server/batch/runner.hpp"
 #include "server/metrics.hpp"
 #include "server/openai/routes.hpp"
@@ -146,17 +147,17 @@ void call_route(Service& service, const std::string& path, std::string_view body
   if (response.content_type != LocalExchange::kStream) {
     expect_json(response.body);
   } else {
-    for (const batch::Line& line : batch::split_lines(response.body)) {
-      if (line.text.starts_with("event:") || line.text.ends_with("[DONE]")) continue;
+    batch::visit_lines(*test::source_of(response.body), [](const batch::Line& line) {
+      if (line.text.starts_with("event:") || line.text.ends_with("[DONE]")) return;
       expect_json(line.text.substr(std::string_view("data:").size()));
-    }
+    });
   }
   if (response.status != 200) fail(ErrorCode::InvalidArgument, "{}", response.body);
 }
 
 void run_batch(Service& service, std::string_view lines) {
-  const batch::Input input(*test::source_of(lines), service.settings.limits.json_depth);
-  std::vector<std::size_t> entries(input.entries().size());
+  const batch::Input input(test::source_of(lines), service.settings.limits.json_depth);
+  std::vector<std::size_t> entries(input.size());
   std::iota(entries.begin(), entries.end(), 0);
   std::size_t finished = 0;
   std::string failure;

@@ -5,8 +5,9 @@
 
 #include <fmt/core.h>
 
-#include "server/batch/input.hpp"
+#include "server/batch/lines.hpp"
 #include "support/files.hpp"
+#include "support/sources.hpp"
 
 namespace godwit::fuzz {
 namespace {
@@ -51,8 +52,8 @@ Inputs seed_lines(std::string_view name) {
   const std::string text =
       test::read_file(test::source_path(fmt::format("tests/fuzz/seeds/{}.txt", name)));
   Inputs seeds;
-  for (const server::batch::Line& line : server::batch::split_lines(text))
-    seeds.emplace_back(line.text);
+  server::batch::visit_lines(*test::source_of(text),
+                             [&](const auto& line) { seeds.emplace_back(line.text); });
   return seeds;
 }
 

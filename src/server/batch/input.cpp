@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/quote.hpp"
 #include "formats/own_file.hpp"
+#include "server/batch/lines.hpp"
 #include "text/unicode.hpp"
 
 namespace godwit::server::batch {
@@ -19,44 +20,49 @@ const openai::Endpoint& find_endpoint(const Field& url) {
   url.expected(known);
 }
 
+std::size_t hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
+
+std::string id_in(const Document& line) { return line.root()["custom_id"].string(); }
+
 }  // namespace
 
-std::vector<Line> split_lines(std::string_view text) {
-  std::vector<Line> lines;
-  for (std::int64_t number = 1; !text.empty(); ++number) {
-    const auto end = std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; });
-    const std::string_view line(text.begin(), end);
-    if (!trim_start(line).empty()) lines.push_back({number, line});
-    text.remove_prefix(line.size());
-    if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
+Input::Input(std::shared_ptr<const ByteSource> source, int json_depth)
+    : source_(std::move(source)), json_depth_(json_depth + 1) {
+  const Bytes head = source_->read(0, std::min<std::uint64_t>(source_->size(), 3));
+  if (head.text().starts_with("\xFF\xFE") || head.text().starts_with("\xFE\xFF")) {
+    const auto text = std::make_shared<std::string>(decode_text_file(source_->read_all().text()));
+    source_ = memory_source(name(), {std::as_bytes(std::span(*text)), text});
   }
-  return lines;
-}
-
-Input::Input(const ByteSource& source, int json_depth)
-    : name_(source.name()),
-      json_depth_(json_depth + 1),
-      text_(decode_text_file(source.read_all().text())) {
-  for (const Line& line : split_lines(text_)) {
-    Entry& entry = entries_.emplace_back(Entry{line});
+  const auto index = [&](const Line& line) {
+    places_.push_back({line.number, line.offset, line.text.size(), hash_of(line.text)});
     try {
-      check(entry);
-    } catch (const http::Refusal& refusal) {
-      entry.fault = refusal;
+      ids_.emplace_back(hash_of(id_in({line.text, json_depth_})), size() - 1);
+    } catch (const http::Refusal&) {  // NOLINT(bugprone-empty-catch): entry() reports it.
     }
-  }
-  if (entries_.empty()) fail(ErrorCode::InvalidArgument, "{} holds no request.", name_);
+  };
+  visit_lines(*source_, index, head.text() == "\xEF\xBB\xBF" ? 3 : 0);
+  if (places_.empty()) fail(ErrorCode::InvalidArgument, "{} holds no request.", name());
+  std::ranges::sort(ids_);
 }
 
-void Input::check(Entry& entry) {
-  const Document document = parse(entry);
+Entry Input::entry(std::size_t index) const {
+  Entry entry{places_[index].line};
+  try {
+    check(index, entry);
+  } catch (const http::Refusal& refusal) {
+    entry.fault = refusal;
+  }
+  return entry;
+}
+
+void Input::check(std::size_t index, Entry& entry) const {
+  const Document document = parse(index);
   const Field line = document.root();
-  entry.custom_id = line["custom_id"].string();
-  if (const auto [first, added] = by_id_.try_emplace(*entry.custom_id, entries_.size() - 1);
-      !added) {
-    line["custom_id"].refuse(fmt::format("{} is that of line {} too", quote(*entry.custom_id),
-                                         entries_[first->second].line.number),
-                             "duplicate_custom_id");
+  const std::string& id = entry.custom_id.emplace(id_in(document));
+  if (const std::size_t first = find(id, index).value_or(index); first != index) {
+    line["custom_id"].refuse(
+        fmt::format("{} is that of line {} too", quote(id), places_[first].line),
+        "duplicate_custom_id");
   }
   line.allow_only({"custom_id", "method", "url", "body"});
   if (const Field method = line["method"]) std::ignore = method.one_of({"POST", "post"});
@@ -65,16 +71,24 @@ void Input::check(Entry& entry) {
   if (!body.is_object()) body.expected("an object");
   const std::string request = entry.endpoint->path + dump(body.json());
   entry.digest = digest_of(std::as_bytes(std::span(request)));
+  entry.document = document;
 }
 
-std::optional<std::size_t> Input::find(const std::string& custom_id) const {
-  const auto found = by_id_.find(custom_id);
-  return found == by_id_.end() ? std::nullopt : std::optional(found->second);
+std::optional<std::size_t> Input::find(const std::string& id, std::size_t owner) const {
+  const auto alike =
+      std::ranges::equal_range(ids_, hash_of(id), {}, [](const auto& each) { return each.first; });
+  for (const auto& [hash, index] : alike) {
+    if (index == owner || id_in(parse(index)) == id) return index;
+  }
+  return std::nullopt;
 }
 
-Document Input::parse(const Entry& entry) const {
-  if (entry.fault) throw http::Refusal(*entry.fault);
-  return {entry.line.text, json_depth_, "the line"};
+Document Input::parse(std::size_t index) const {
+  const Place& place = places_[index];
+  const Bytes bytes = source_->read(place.offset, place.length);
+  if (hash_of(bytes.text()) != place.hash)
+    fail(ErrorCode::Io, "{} was changed while in use. Run this again.", name());
+  return {bytes.text(), json_depth_, "the line"};
 }
 
 }  // namespace godwit::server::batch

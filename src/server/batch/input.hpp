@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
-#include <unordered_map>
-#include <vector>
+#include <utility>
 
 #include "base/byte_source.hpp"
 #include "server/http/message.hpp"
@@ -14,46 +14,48 @@
 
 namespace godwit::server::batch {
 
-struct Line {
-  std::int64_t number = 0;  ///< From 1, as an editor counts.
-  std::string_view text;    ///< Without its ending.
-};
-
-/// Those that are not blank. A line ends with LF, CR LF or CR, none of which a JSON string holds.
-std::vector<Line> split_lines(std::string_view text);
-
 struct Entry {
-  Line line;
+  std::int64_t line = 0;
   std::optional<std::string> custom_id;
   /// Of the URL and the body, however they are spaced. It tells whether an answer is this one's.
   std::string digest;
   const openai::Endpoint* endpoint = nullptr;
+  std::optional<Document> document;    ///< Unless there is a fault.
   std::optional<http::Refusal> fault;  ///< Of the line itself; its body is judged when it is run.
 };
 
-/// A file of requests in OpenAI's batch format. A bad line spoils no other.
+/// A file of requests in OpenAI's batch format. A bad line spoils no other. Only an index is kept,
+/// and a line is read again when it is wanted.
 class Input {
  public:
   /// Throws if there is no line at all.
-  Input(const ByteSource& source, int json_depth);
-  Input(const Input&) = delete;
-  Input& operator=(const Input&) = delete;
+  Input(std::shared_ptr<const ByteSource> source, int json_depth);
 
-  [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+  [[nodiscard]] const std::string& name() const { return source_->name(); }
+  [[nodiscard]] std::size_t size() const { return places_.size(); }
+  /// Throws only if the file cannot be read, or no longer has that line.
+  [[nodiscard]] Entry entry(std::size_t index) const;
   /// The index of the first entry with that id.
-  [[nodiscard]] std::optional<std::size_t> find(const std::string& custom_id) const;
-  /// Throws the entry's fault, if it has one.
-  [[nodiscard]] Document parse(const Entry& entry) const;
+  [[nodiscard]] std::optional<std::size_t> find(const std::string& custom_id) const {
+    return find(custom_id, size());
+  }
 
  private:
-  void check(Entry& entry);
+  struct Place {
+    std::int64_t line = 0;
+    std::uint64_t offset = 0, length = 0;
+    std::size_t hash = 0;
+  };
 
-  std::string name_;
+  /// `owner` is known to have that id.
+  [[nodiscard]] std::optional<std::size_t> find(const std::string& id, std::size_t owner) const;
+  [[nodiscard]] Document parse(std::size_t index) const;
+  void check(std::size_t index, Entry& entry) const;
+
+  std::shared_ptr<const ByteSource> source_;
   int json_depth_;
-  std::string text_;  ///< A copy, since the file may be edited during a long run.
-  std::vector<Entry> entries_;
-  std::unordered_map<std::string, std::size_t> by_id_;
+  std::deque<Place> places_;
+  std::deque<std::pair<std::size_t, std::size_t>> ids_;  ///< Hashes and indices, sorted.
 };
 
 }  // namespace godwit::server::batch

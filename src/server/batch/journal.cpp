@@ -2,14 +2,15 @@
 
 #include "base/atomic_file.hpp"
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
 #include "base/quote.hpp"
+#include "base/unmapped_file.hpp"
+#include "server/batch/lines.hpp"
 #include "server/batch/record.hpp"
 
 namespace godwit::server::batch {
 
 Journal::Journal(std::filesystem::path path, const Input& input)
-    : path_(std::move(path)), input_(input), places_(input.entries().size()) {
+    : path_(std::move(path)), input_(input), places_(input.size()) {
   std::error_code ignored;
   // A link such as /dev/stdout would go on naming the file that tidy() replaces.
   if (std::filesystem::is_symlink(path_, ignored)) path_ = std::filesystem::weakly_canonical(path_);
@@ -26,28 +27,29 @@ void Journal::lock() {
 }
 
 void Journal::read_earlier() {
-  const Bytes bytes = map_file(path_)->read_all();
-  const std::vector<Line> lines = split_lines(bytes.text());
-  for (const Line& line : lines) {
-    const auto refuse = [&](const std::string& complaint) {
-      fail(ErrorCode::InvalidArgument, "{} cannot be resumed: its line {} {}. Name another output.",
-           path_.string(), line.number, complaint);
-    };
+  const auto refuse = [&](std::int64_t line, const std::string& complaint) {
+    fail(ErrorCode::InvalidArgument, "{} cannot be resumed: its line {} {}. Name another output.",
+         path_.string(), line, complaint);
+  };
+  std::optional<std::int64_t> torn;  // Only the last line may be.
+  visit_lines(*open_unmapped(path_), [&](const Line& line) {
     const std::optional<Record> record = read_record(line.text);
-    if (!record && (&line != &lines.back() || !is_torn_record(line.text)))
-      refuse("is not the result of a batch");
-    if (!record || !record->answered) continue;
+    if (torn || (!record && !is_torn_record(line.text)))
+      refuse(torn.value_or(line.number), "is not the result of a batch");
+    if (!record) torn = line.number;
+    if (!record || !record->answered) return;
 
-    const std::string id = quote(record->custom_id);
+    const auto refuse_answer = [&](const std::string& why) {
+      refuse(line.number, fmt::format("answers {}{}", quote(record->custom_id), why));
+    };
     const std::optional<std::size_t> entry = input_.find(record->custom_id);
-    if (!entry) refuse(fmt::format("answers {}, which is not in {}", id, input_.name()));
-    if (!record->digest.empty() && record->digest != input_.entries()[*entry].digest)
-      refuse(fmt::format("answers {}, which has since been changed in {}", id, input_.name()));
-    if (has(*entry)) refuse(fmt::format("answers {} a second time", id));
-    places_[*entry] = {static_cast<std::uint64_t>(line.text.data() - bytes.text().data()),
-                       line.text.size()};
+    if (!entry) refuse_answer(", which is not in " + input_.name());
+    if (!record->digest.empty() && record->digest != input_.entry(*entry).digest)
+      refuse_answer(", which has since been changed in " + input_.name());
+    if (has(*entry)) refuse_answer(" a second time");
+    places_[*entry] = {line.offset, line.text.size()};
     if (!record->setup.empty()) earlier_setup_ = record->setup;
-  }
+  });
 }
 
 void Journal::begin(const std::string& setup) {
@@ -78,24 +80,24 @@ void Journal::finish() {
 }
 
 void Journal::tidy() {
-  const Bytes bytes = map_file(path_)->read_all();
-  const std::string_view text = bytes.text();
+  const std::shared_ptr<const ByteSource> file = open_unmapped(path_);
   bool is_tidy = true;
   size_ = 0;
   for (const auto& [offset, length] : places_) {
     if (length == 0) continue;
-    if (offset + length > text.size())
+    if (offset + length > file->size())
       fail(ErrorCode::Io, "{} was changed while the batch ran. Run it again.", path_.string());
-    is_tidy &= offset == size_ && text.substr(offset + length).starts_with('\n');
+    is_tidy = is_tidy && offset == size_ && offset + length < file->size() &&
+              file->read(offset + length, 1).text() == "\n";
     size_ += length + 1;
   }
-  if (is_tidy && size_ == text.size()) return;
+  if (is_tidy && size_ == file->size()) return;
 
   AtomicFile tidied(path_);
   std::uint64_t written = 0;
   for (auto& [offset, length] : places_) {
     if (length == 0) continue;
-    const std::string line = std::string(text.substr(offset, length)) + '\n';
+    const std::string line = std::string(file->read(offset, length).text()) + '\n';
     tidied.write(std::as_bytes(std::span(line)));
     offset = std::exchange(written, written + line.size());
   }

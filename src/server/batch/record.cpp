@@ -20,7 +20,7 @@ std::string record(const Entry& entry, const JsonText& setup, const JsonText& re
                    const JsonText& error) {
   return object({{"id", openai::new_id("batch_req_")},
                  {"custom_id", entry.custom_id},
-                 {"line", entry.line.number},
+                 {"line", entry.line},
                  {"digest", openai::text_or_null(entry.digest)},
                  {"setup", setup},
                  {"response", response},

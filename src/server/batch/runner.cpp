@@ -61,6 +61,7 @@ class Runner {
 
  private:
   struct Open {
+    Entry entry;
     std::function<std::string(std::vector<Completed>)> render;
     std::vector<Generation> generations;
     std::vector<Completed> completed;
@@ -68,13 +69,15 @@ class Runner {
   };
 
   void start(std::size_t index) {
-    const Entry& entry = input_.entries()[index];
+    Entry entry = input_.entry(index);
+    if (entry.fault) return report_(failed(index, entry, *entry.fault));
     try {
-      const Document line = input_.parse(entry);
+      const Document line = std::exchange(entry.document, std::nullopt).value();
       const Field body(&line.root()["body"].json(), "");
       openai::Call call = entry.endpoint->read(body, context_);
       if (call.writer) body["stream"].refuse("cannot be true in a batch", "unsupported_value");
-      Open open{.render = std::move(call.render), .unfinished = call.requests.size()};
+      Open open{
+          .entry = entry, .render = std::move(call.render), .unfinished = call.requests.size()};
       open.generations = submit_call(context_.model, call.requests, context_.limits,
                                      [&](const Request& one) { return engine_.submit(one); });
       for (const Generation& each : open.generations)
@@ -83,7 +86,7 @@ class Runner {
       requests_ += open.unfinished;
       open_.emplace(index, std::move(open));
     } catch (const std::exception& error) {
-      report_(failed(index, error));
+      report_(failed(index, entry, error));
     }
   }
 
@@ -110,16 +113,16 @@ class Runner {
   Finished conclude(std::size_t index, Open& open, const Result& last) const {
     try {
       last.check();
-      return {index, answer_record(input_.entries()[index], setup_,
-                                   open.render(std::move(open.completed)))};
+      return {index, open.entry.line,
+              answer_record(open.entry, setup_, open.render(std::move(open.completed)))};
     } catch (const std::exception& error) {
-      return failed(index, error);
+      return failed(index, open.entry, error);
     }
   }
 
-  [[nodiscard]] Finished failed(std::size_t index, const std::exception& error) const {
+  static Finished failed(std::size_t index, const Entry& entry, const std::exception& error) {
     const auto refusal = http::Refusal::of(error);
-    return {index, failure_record(input_.entries()[index], refusal), refusal.what()};
+    return {index, entry.line, failure_record(entry, refusal), refusal.what()};
   }
 
   Engine& engine_;

@@ -14,6 +14,7 @@ namespace godwit::server::batch {
 
 struct Finished {
   std::size_t entry = 0;
+  std::int64_t line = 0;
   std::string record;                  ///< A line of the output, with its ending.
   std::optional<std::string> failure;  ///< The cause, if there is no answer.
 };
