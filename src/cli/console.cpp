@@ -1,6 +1,7 @@
 #include "cli/console.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
@@ -13,10 +14,10 @@
 namespace godwit::cli {
 namespace {
 
-bool bar_shown = false;
+std::atomic<bool> bar_shown = false;  // A server logs from several threads.
 
 void erase_bar() {
-  if (std::exchange(bar_shown, false)) remark("\r\x1b[K");
+  if (bar_shown.exchange(false)) remark("\r\x1b[K");
 }
 
 }  // namespace

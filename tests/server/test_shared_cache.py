@@ -84,7 +84,7 @@ def test_a_burst_that_outlasts_the_timeout_is_no_failure_of_the_store(serve_demo
     looks = []
 
     def dawdle(data):
-        if b"'EXISTS'" in data:
+        if b"'EXISTS'" in data and data.count(b"\r\ngodwit:") > 1:  # A writer looks for one key.
             looks.append(data)
             time.sleep(0.25)
 
