@@ -105,7 +105,7 @@ void add_template_flag(Command command, ModelFlags& flags) {
   const auto set = [&](const std::string& text) {
     flags.chat_template = ChatTemplate::named(text);
   };
-  command.choice("--template", {"world", "g1", "raven"}, set,
+  command.choice("--template", {"world", "g1", "rwkv7", "raven"}, set,
                  "How a chat is written; by default, chosen from the model");
 }
 
