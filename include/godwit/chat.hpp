@@ -27,11 +27,17 @@ struct GODWIT_API ChatTemplate {
   bool paragraphs = false;
   /// Whether the model can reason between <think> and </think> before it answers.
   bool reasons = false;
+  /// Whether a reply without reasoning begins with an empty <think> block. Only if `reasons`.
+  bool empty_think_block = true;
 
   static ChatTemplate world() { return {}; }
   static ChatTemplate g1() { return {.paragraphs = true, .reasons = true}; }
+  /// For an RWKV-7 that may be G1 or World: a prompt has <think> only if reasoning is asked for.
+  static ChatTemplate rwkv7() {
+    return {.paragraphs = true, .reasons = true, .empty_think_block = false};
+  }
   static ChatTemplate raven() { return {.user = "Bob", .assistant = "Alice"}; }
-  /// "world", "g1" or "raven", in any letter case. Throws InvalidArgument.
+  /// "world", "g1", "rwkv7" or "raven", in any letter case. Throws InvalidArgument.
   static ChatTemplate named(std::string_view name);
 
   bool operator==(const ChatTemplate&) const = default;

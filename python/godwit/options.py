@@ -39,7 +39,7 @@ class ModelOptions(EngineOptions, total=False):
     loras: Sequence[Path | tuple[Path, float]]
     state: Path
     tokenizer: Path
-    template: Literal["world", "g1", "raven"]
+    template: Literal["world", "g1", "rwkv7", "raven"]
     hooks: Sequence[Hook]
 
 

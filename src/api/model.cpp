@@ -10,7 +10,7 @@
 #include "model/vocabulary_size.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/state.hpp"
-#include "text/chat_prompt.hpp"
+#include "text/template_choice.hpp"
 
 namespace godwit {
 
@@ -29,8 +29,9 @@ Model open(const std::string& name, const ModelOptions& options) {
 
 Model assemble_model(const ModelSource& source, LoadedModel loaded,
                      std::shared_ptr<const Tokenizer> tokenizer, const ModelOptions& options) {
+  const ModelInfo& info = loaded.definition.info;
   const ChatTemplate format = options.chat_template.value_or(
-      guess_chat_template(source.name, is_pile_model(loaded.definition.info)));
+      choose_chat_template({{}, {}, {source.name}, info.version, is_pile_model(info)}).format);
   return Model(std::make_shared<const Model::Parts>(
       Model::Parts{std::move(loaded), options.token_chunk_size, std::move(tokenizer),
                    fingerprint_of(source.checkpoint), source.name, format}));

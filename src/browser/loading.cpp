@@ -6,7 +6,7 @@
 #include "model/fingerprint.hpp"
 #include "model/saved_model.hpp"
 #include "model/vocabulary_size.hpp"
-#include "text/chat_prompt.hpp"
+#include "text/template_choice.hpp"
 
 namespace godwit::browser {
 namespace {
@@ -41,8 +41,14 @@ LanguageModel load_language_model(const std::shared_ptr<const ByteSource>& file,
          tokenizer->name(), tokenizer->size(), file->name(), info.vocabulary,
          is_pile ? ", GPT-NeoX's 20B_tokenizer.json," : "");
   }
+  const TemplateChoice chat_template =
+      choose_chat_template({.stored = std::string(tensors.text(kStoredTemplateKey)),
+                            .published = std::string(tensors.text(kPublishedTemplateKey)),
+                            .names = {file->name(), std::string(tensors.text("general.name"))},
+                            .version = info.version,
+                            .pile_vocabulary = is_pile});
   return {load_model(checkpoint, std::move(device), options), std::move(tokenizer),
-          fingerprint_of(checkpoint), guess_chat_template(file->name(), is_pile)};
+          fingerprint_of(checkpoint), chat_template.format};
 }
 
 }  // namespace godwit::browser

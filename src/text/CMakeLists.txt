@@ -9,9 +9,11 @@ find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 godwit_layer(text USES base SOURCES
   bpe.cpp
   chat_prompt.cpp
+  message_text.cpp
   piece_trie.cpp
   reply_stream.cpp
   stop_set.cpp
+  template_choice.cpp
   tokenizer.cpp
   tokenizer_json.cpp
   unicode.cpp

@@ -1,11 +1,9 @@
 #include "text/chat_prompt.hpp"
 
-#include <algorithm>
+#include <array>
 
-#include "base/ascii.hpp"
 #include "base/error.hpp"
-#include "base/quote.hpp"
-#include "text/unicode.hpp"
+#include "text/message_text.hpp"
 
 namespace godwit {
 namespace {
@@ -27,13 +25,18 @@ std::string turn(const std::string& speaker, std::string_view text) {
 
 std::string turn(const Message& message, const ChatTemplate& format) {
   const std::string text = without_crlf(message.content);
+  const auto from_outside = [&] { return without_tool_results(single_paragraph(text)); };
   switch (message.role) {
     case Role::System: return turn(format.system, single_paragraph(text));
-    case Role::User: return turn(format.user, single_paragraph(text));
-    case Role::Tool: return turn(format.user, "Function output:\n" + single_paragraph(text));
+    case Role::User: return turn(format.user, from_outside());
+    case Role::Tool:
+      return turn(format.user, fmt::format("{}\n{}", kToolResultHeading, from_outside()));
     case Role::Assistant: break;
   }
-  return turn(format.assistant, trim_end(trim_start(text)));
+  // A model knows the usual speakers whatever the template calls them.
+  const std::array<std::string_view, 6> speakers{format.system, format.user, format.assistant,
+                                                 "System",      "User",      "Assistant"};
+  return turn(format.assistant, without_turns(text, speakers));
 }
 
 std::string_view effort_hint(Reasoning reasoning) {
@@ -61,39 +64,6 @@ void check(const Chat& chat, const ChatTemplate& format) {
 
 }  // namespace
 
-ChatTemplate ChatTemplate::named(std::string_view name) {
-  const std::string lower = lower_case(name);
-  if (lower == "world") return world();
-  if (lower == "g1") return g1();
-  if (lower == "raven") return raven();
-  fail(ErrorCode::InvalidArgument, "there is no chat template {}. Use world, g1 or raven.",
-       quote(name));
-}
-
-ChatTemplate guess_chat_template(std::string_view model_name, bool pile_vocabulary) {
-  if (pile_vocabulary) return ChatTemplate::raven();
-  // As in rwkv7-g1a-0.1b, RWKV7_G0_7.2B and rwkv7-0.1B-g1.
-  const std::string name = "-" + lower_case(model_name);
-  for (std::size_t at = 0; at + 2 < name.size(); ++at) {
-    const std::string_view word = std::string_view(name).substr(at + 1, 2);
-    if ((word == "g0" || word == "g1") && (name[at] < 'a' || name[at] > 'z'))
-      return ChatTemplate::g1();
-  }
-  return ChatTemplate::world();
-}
-
-std::string single_paragraph(std::string_view text) {
-  std::string_view rest = trim_end(trim_start(text));
-  std::string paragraph;
-  for (std::size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;) {
-    paragraph += rest.substr(0, end + 1);
-    // The next line with text in it keeps its indentation.
-    const std::size_t next_word = rest.size() - trim_start(rest.substr(end)).size();
-    rest.remove_prefix(rest.rfind('\n', next_word) + 1);
-  }
-  return paragraph.append(rest);
-}
-
 ChatPrompt render_chat(const Chat& chat, const ChatTemplate& format) {
   check(chat, format);
   ChatPrompt prompt;
@@ -115,10 +85,15 @@ ChatPrompt render_chat(const Chat& chat, const ChatTemplate& format) {
 
   if (chat.ending == Chat::Ending::History) prompt.text += turn(format.user, "");
   if (chat.ending == Chat::Ending::Reply) {
-    if (format.reasons)
-      prompt.opening = chat.reasoning == Reasoning::Off ? Opening::ClosingTag : Opening::OpeningTag;
-    const std::string_view tag = chat.reasoning == Reasoning::Off ? "<think>\n</think" : "<think";
-    prompt.text += turn(format.assistant, format.reasons ? tag : "");
+    std::string_view tag;
+    if (chat.reasoning != Reasoning::Off) {
+      prompt.opening = Opening::OpeningTag;
+      tag = "<think";
+    } else if (format.reasons && format.empty_think_block) {
+      prompt.opening = Opening::ClosingTag;
+      tag = "<think>\n</think";
+    }
+    prompt.text += turn(format.assistant, tag);
   }
 
   if (!format.paragraphs) {

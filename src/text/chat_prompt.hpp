@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "godwit/chat.hpp"
@@ -22,12 +21,5 @@ struct ChatPrompt {
 
 /// Throws InvalidArgument for no messages, or an ending or reasoning that does not fit.
 ChatPrompt render_chat(const Chat& chat, const ChatTemplate& format);
-
-/// Trims a message and makes one line feed of each run of line breaks, since a blank line would end
-/// the turn.
-std::string single_paragraph(std::string_view text);
-
-/// Checkpoints name no template, so it follows from the vocabulary and from the file's name.
-ChatTemplate guess_chat_template(std::string_view model_name, bool pile_vocabulary);
 
 }  // namespace godwit

@@ -49,7 +49,7 @@ export { GodwitError, whyUnsupported };
  * @property {AbortSignal} [signal] Ends the answer within a step, with the reason "cancelled".
  *
  * @typedef {object} ChatFormat
- * @property {"world" | "g1" | "raven"} [template] By default, it follows from the model.
+ * @property {"world" | "g1" | "rwkv7" | "raven"} [template] By default, it follows from the model.
  * @property {boolean} [reasoning]
  *
  * @typedef {object} Piece

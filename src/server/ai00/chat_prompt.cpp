@@ -7,7 +7,7 @@
 
 #include "base/ascii.hpp"
 #include "server/http/message.hpp"
-#include "text/chat_prompt.hpp"
+#include "text/message_text.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
