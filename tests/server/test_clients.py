@@ -91,6 +91,17 @@ def test_langchain_completions_and_embeddings(demo):
     assert embedder.embed_documents(["A dog", CAT])[1] == pytest.approx(expected)
 
 
+def test_langchains_own_token_ids_are_refused(demo, monkeypatch):
+    langchain, tiktoken = require("langchain_openai"), require("tiktoken")
+    # OpenAI's vocabulary would be downloaded. All ids of this one are in the model's range.
+    ranks = {bytes([byte]): 255 - byte for byte in range(256)}
+    foreign = tiktoken.Encoding("foreign", pat_str=".", mergeable_ranks=ranks, special_tokens={})
+    monkeypatch.setattr(tiktoken, "get_encoding", lambda name: foreign)
+    embedder = langchain.OpenAIEmbeddings(base_url=demo.url + "/v1", api_key="none", model="demo")
+    with pytest.raises(require("openai").BadRequestError, match="check_embedding_ctx_length=False"):
+        embedder.embed_documents([CAT])
+
+
 def run_tool(module, *args, **options):
     command = [sys.executable, "-m", module, *map(str, args)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)

@@ -13,11 +13,24 @@ def test_each_form_of_input(demo, embed):
     cat, dog = embed(input=["A cat", "A big dog"])
     assert len(cat) == 256 and cat != dog
     assert np.linalg.norm(cat) == pytest.approx(1)
-    assert embed(input="A cat", dimensions=256) == embed(input=list(b"A cat")) == [cat]
-    assert embed(input=[list(b"A cat"), list(b"A big dog")]) == [cat, dog]
+    assert (
+        embed(input="A cat", dimensions=256)
+        == embed(input=list(b"A cat"), model_token_ids=True)
+        == [cat]
+    )
+    assert embed(input=[list(b"A cat"), list(b"A big dog")], model_token_ids=True) == [cat, dog]
     reply = demo.call("/v1/embeddings", input=["A cat", "A big dog"])
     assert [item["index"] for item in reply["data"]] == [0, 1]
     assert reply["usage"] == {"prompt_tokens": 14, "total_tokens": 14}
+
+
+@pytest.mark.parametrize("ids", [[57, 101], [[57, 101]], ["a", [57]], [[99999]]])
+def test_token_ids_must_be_said_to_be_the_models(demo, ids):
+    for said in {}, {"model_token_ids": False}:
+        reply = demo.post("/v1/embeddings", {"input": ids} | said)
+        assert reply.status == 400
+        for remedy in "check_embedding_ctx_length=False", "model_token_ids":
+            assert remedy in reply.json()["error"]["message"]
 
 
 def test_base64_holds_the_same_floats(embed):

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -40,17 +41,30 @@ EmbeddingOptions read_options(const Field& body, const ModelInfo& info) {
   return options;
 }
 
+/// Ids of another vocabulary cannot be told from the model's, and would embed another text.
+void refuse_token_ids(const Field& input) {
+  if (!input.is_array()) return;
+  const auto has_ids = [](const Field& item) { return item.is_number() || item.is_array(); };
+  if (!has_ids(input.item(0)) && std::ranges::none_of(input.items(), has_ids)) return;
+  input.refuse(
+      "holds token ids, which may be of another vocabulary than this model's, as LangChain's are. "
+      "Send text: give OpenAIEmbeddings check_embedding_ctx_length=False. Or if the ids are this "
+      "model's, set model_token_ids to true",
+      "invalid_value");
+}
+
 }  // namespace
 
 Call read_embedding(const Field& body, const Context& context) {
   body.allow_only({"model", "input", "encoding_format", "dimensions", "user", "layer", "pooling",
-                   "normalize", "state"});
+                   "normalize", "state", "model_token_ids"});
   check_model(body, context);
   Request request{.max_tokens = 0, .embedding = read_options(body, context.model.info())};
   read_state(body, request);
 
   Call call;
   const Field input = body["input"];
+  if (!body["model_token_ids"].boolean_or(false)) refuse_token_ids(input);
   for (Prompt& prompt : read_prompts(input, context.limits.inputs, context)) {
     const Field item = input.is_array() ? input.item(call.requests.size()) : input;
     if (item.empty()) item.refuse("is empty, and so has nothing to embed", "invalid_value");
