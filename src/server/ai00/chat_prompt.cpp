@@ -8,6 +8,8 @@
 #include "base/ascii.hpp"
 #include "server/http/message.hpp"
 #include "text/message_text.hpp"
+#include "text/stop_set.hpp"
+#include "text/unicode.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -51,6 +53,36 @@ struct Writer {
   }
 };
 
+/// What opens a turn: the separator, and a record up to its content.
+StopSet turn_openings(const Names& records, const std::string& separator) {
+  std::vector<std::string> openings;
+  for (const std::string& record : records) {
+    const std::size_t slot = record.find("{content}");
+    const std::string_view head = trim_end(std::string_view(record).substr(0, slot));
+    if (slot != std::string::npos && !head.empty())
+      openings.push_back(separator + std::string(head));
+  }
+  return StopSet(std::move(openings));
+}
+
+/// A template need not part its turns by a blank line. This puts quotes around the start of each
+/// record that the text holds after a separator.
+std::string without_openings(std::string_view text, const StopSet& openings,
+                             std::size_t separator_bytes) {
+  std::string quoted;
+  StopSet::Position position = 0;
+  for (const char byte : text) {
+    quoted += byte;
+    position = openings.next(position, byte);
+    if (const std::string* opening = openings.match(position)) {
+      quoted.insert(quoted.size() - opening->size() + separator_bytes, 1, '"');
+      quoted += '"';
+      position = 0;
+    }
+  }
+  return quoted;
+}
+
 }  // namespace
 
 Conversation read_conversation(const Field& body, std::size_t most_bytes) {
@@ -61,8 +93,12 @@ Conversation read_conversation(const Field& body, std::size_t most_bytes) {
     return field.string();
   };
   Names names{"System", "User", "Assistant", "Observation"};
-  for (const auto& [word, name] : body["names"].members())
-    name_of(role_of(word, name), names) = short_text(name);
+  for (const auto& [word, name] : body["names"].members()) {
+    const std::string text = short_text(name);
+    if (single_paragraph(text) != trim_end(trim_start(text)))
+      name.refuse("may not hold a blank line, which would open a turn");
+    name_of(role_of(word, name), names) = text;
+  }
   const Field form = body["template"];
   const std::string record = form ? short_text(form["record"]) : "{role}: {content}";
   const std::string prefix = form ? short_text(form["prefix"]) : "{assistant}:";
@@ -79,6 +115,7 @@ Conversation read_conversation(const Field& body, std::size_t most_bytes) {
     }
   }
 
+  const StopSet openings = turn_openings(records, separator);
   Conversation conversation;
   auto& [text, boundaries] = conversation.prompt;
   bool has_replied = false;
@@ -86,8 +123,10 @@ Conversation read_conversation(const Field& body, std::size_t most_bytes) {
   for (const Field& message : messages) {
     const Role role = role_of(message["role"].string(), message["role"]);
     const std::string& content = message["content"].string();
-    writer.append(text,
-                  writer.fill(name_of(role, records), "{content}", single_paragraph(content)));
+    std::string said = single_paragraph(content);
+    if (role == Role::User || role == Role::Tool) said = without_tool_results(said);
+    said = without_openings(said, openings, separator.size());
+    writer.append(text, writer.fill(name_of(role, records), "{content}", said));
     writer.append(text, separator);
     if (text.size() > (boundaries.empty() ? 0 : boundaries.back()))
       boundaries.push_back(text.size());
