@@ -14,6 +14,7 @@ godwit_layer(server USES api http SOURCES
   admin/file_routes.cpp
   admin/gate.cpp
   admin/listing.cpp
+  admin/load_request.cpp
   admin/model_routes.cpp
   admin/routes.cpp
   admin/tokens.cpp
@@ -61,6 +62,7 @@ godwit_layer(server USES api http SOURCES
   openai/responses.cpp
   openai/routes.cpp
   openai/spelling.cpp
+  openai/tool_results.cpp
   openai/tool_use.cpp
   openapi.cpp
   page.cpp
@@ -82,6 +84,6 @@ target_link_libraries(godwit_server
 target_include_directories(godwit_server SYSTEM PRIVATE ${LIBZIP_INCLUDE_DIR})
 # Templates are most of these files' compile time, and they need no speed.
 set_source_files_properties(config.cpp config_schema.cpp config_toml.cpp
-  admin/config_files.cpp admin/file_routes.cpp admin/listing.cpp admin/model_routes.cpp
-  admin/tokens.cpp ai00/model_info.cpp openapi.cpp PROPERTIES
+  admin/config_files.cpp admin/file_routes.cpp admin/listing.cpp admin/load_request.cpp
+  admin/model_routes.cpp admin/tokens.cpp ai00/model_info.cpp openapi.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)

@@ -108,6 +108,12 @@ StateFile state_file(const Json& state, const fs::path& root) {
           state["default"]};
 }
 
+std::pair<int, const char*> quant_fields(const Quantisation& quantisation) {
+  if (quantisation.sf4 > 0) return {quantisation.sf4, "SF4"};
+  if (quantisation.nf4 > 0) return {quantisation.nf4, "NF4"};
+  return {quantisation.int8, quantisation.int8 > 0 ? "Int8" : "None"};
+}
+
 ModelSettings model_settings(const Json& request, const fs::path& root, const Warn& warn) {
   ModelSettings model;
   if (const std::string name = request["model_path"]; !name.empty())

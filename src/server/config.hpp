@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -62,6 +63,8 @@ struct AdminSettings {
 
 struct Settings {
   ModelSettings model;
+  /// The flags that gave parts of `model`, as in "--precision". They outlast a change of model.
+  std::set<std::string> flags;
   ListenSettings listen;
   AdminSettings admin;
   Limits limits;

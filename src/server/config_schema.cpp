@@ -166,6 +166,8 @@ constexpr Key kLoadKeys[] = {
     kMaxBatch,
     kEmbedDevice,
     {"tokenizer_path", Kind::Text, R"("")"},
+    {"initial_state", Kind::Text, R"("")"},
+    {"chat_template", Kind::Text, R"("")"},
     kGrammar,
     kAdapter,
 };

@@ -26,6 +26,9 @@ Json complete_state(const Json& given, const Warn& warn);
 ModelSettings model_settings(const Json& request, const std::filesystem::path& root,
                              const Warn& warn);
 StateFile state_file(const Json& state, const std::filesystem::path& root);
+/// `quant` and `quant_type`. Flags can mix schemes, which those cannot say: this is the first
+/// layer's.
+std::pair<int, const char*> quant_fields(const Quantisation& quantisation);
 
 inline constexpr const char* kDefaultTokenizerFile = "assets/tokenizer/rwkv_vocab_v20230424.json";
 

@@ -1,6 +1,7 @@
 #include "server/server_info.hpp"
 
 #include "server/openai/json_text.hpp"
+#include "text/template_choice.hpp"
 
 namespace godwit::server {
 namespace {
@@ -20,6 +21,7 @@ JsonText describe(const ServedModel& served) {
                  {"layers", info.layers},
                  {"width", info.width},
                  {"vocabulary", info.vocabulary},
+                 {"chat_template", template_name(model.chat_template())},
                  {"reasons", model.chat_template().reasons},
                  {"states", states},
                  {"device", object({{"id", device.id},

@@ -163,11 +163,12 @@ function layerCount() {
 
 /** @returns {object} */
 function loadRequest() {
+  // The form has no fields for these, and another model may need others.
+  const own = { tokenizer_path: undefined, chat_template: undefined, initial_state: undefined };
   return {
     ...served,
+    ...(modelFile.value === served.model_path ? {} : own),
     model_path: modelFile.value,
-    // Another model may have another vocabulary.
-    tokenizer_path: modelFile.value === served.model_path ? served.tokenizer_path : "",
     adapter: JSON.parse(adapter.value),
     precision: precision.value,
     max_batch: maxBatch.valueAsNumber,

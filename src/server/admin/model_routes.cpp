@@ -7,6 +7,7 @@
 #include "api/model_parts.hpp"
 #include "model/fingerprint.hpp"
 #include "model/saved_model.hpp"
+#include "server/admin/load_request.hpp"
 #include "server/admin/routes.hpp"
 #include "server/config_schema.hpp"
 #include "server/model_files.hpp"
@@ -45,26 +46,6 @@ ModelHost::Done respond_to(http::ExchangePtr exchange) {
       exchange->refuse(http::Refusal(500, error.what()));
     }
   };
-}
-
-ModelSettings requested_model(const Settings& settings, const Field& body, const Warn& warn) {
-  if (body["model_path"].string().empty()) body["model_path"].refuse("must name a file");
-  const fs::path& root = settings.admin.model_root;
-  ModelSettings model = model_settings(complete_load_request(body.json(), warn), root, warn);
-  const ModelSettings& first = settings.model;
-  if (const fs::path& file = model.options.tokenizer;
-      !file.empty() && file != first.options.tokenizer) {
-    require_inside(std::array{fs::path(kDefaultTokenizerFile).parent_path(), root}, file);
-  }
-  // A request has no fields for these, which describe the machine.
-  model.options.threads = first.options.threads;
-  model.options.gpu_layers = first.options.gpu_layers;
-  model.options.instruction_set = first.options.instruction_set;
-  model.options.state_precision = first.options.state_precision;
-  const int max_batch = model.engine.max_batch;
-  model.engine = first.engine;
-  model.engine.max_batch = max_batch;
-  return model;
 }
 
 void check_target(const fs::path& target, const ModelSource& source) {
@@ -111,7 +92,7 @@ void add_model_routes(http::Router& router, const Context& context) {
   router.add(
       context.route("POST", "/admin/models/load", [&, warn](const http::ExchangePtr& exchange) {
         const Document body = parse_body(exchange->request(), settings.limits);
-        host.load(with_paths([&] { return requested_model(settings, body.root(), warn); }),
+        host.load(with_paths([&] { return read_load_request(settings, body.root(), warn); }),
                   respond_to(exchange));
       }));
 

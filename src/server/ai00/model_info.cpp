@@ -7,16 +7,11 @@
 
 #include "server/adapters.hpp"
 #include "server/admin/listing.hpp"
+#include "server/config_schema.hpp"
+#include "text/template_choice.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
-
-/// Flags can mix schemes, which ai00's two fields cannot say. These give the first layer's.
-std::pair<int, const char*> quantisation_of(const Quantisation& quantisation) {
-  if (quantisation.sf4 > 0) return {quantisation.sf4, "SF4"};
-  if (quantisation.nf4 > 0) return {quantisation.nf4, "NF4"};
-  return {quantisation.int8, quantisation.int8 > 0 ? "Int8" : "None"};
-}
 
 Json adapter_of(const ServedModel& served) {
   const std::string& selector = served.settings().options.device;
@@ -41,22 +36,26 @@ Json reload_of(const ServedModel& served) {
                       {"id", state.id},
                       {"default", state.is_default}});
   }
-  const auto [quant, quant_type] = quantisation_of(options.quantisation);
+  const auto [quant, quant_type] = quant_fields(options.quantisation);
   const EngineStats stats = served.stats();
-  return {{"model_path", settings.name},
-          {"lora", loras},
-          {"state", states},
-          {"quant", quant},
-          {"quant_type", quant_type},
-          {"precision", options.precision == Precision::Fp32 ? "Fp32" : "Fp16"},
-          {"token_chunk_size", stats.chunk_size},
-          {"max_batch", stats.max_batch},
-          {"embed_device", options.embed_on_cpu ? "Cpu" : "Gpu"},
-          {"tokenizer_path", options.tokenizer.string()},
-          {"bnf",
-           {{"enable_bytes_cache", settings.grammar.enable_bytes_cache},
-            {"start_nonterminal", settings.grammar.start_nonterminal}}},
-          {"adapter", adapter_of(served)}};
+  Json reload{{"model_path", settings.name},
+              {"lora", loras},
+              {"state", states},
+              {"quant", quant},
+              {"quant_type", quant_type},
+              {"precision", options.precision == Precision::Fp32 ? "Fp32" : "Fp16"},
+              {"token_chunk_size", stats.chunk_size},
+              {"max_batch", stats.max_batch},
+              {"embed_device", options.embed_on_cpu ? "Cpu" : "Gpu"},
+              {"tokenizer_path", options.tokenizer.string()},
+              {"bnf",
+               {{"enable_bytes_cache", settings.grammar.enable_bytes_cache},
+                {"start_nonterminal", settings.grammar.start_nonterminal}}},
+              {"adapter", adapter_of(served)}};
+  // ai00 has neither, so its clients meet them only where they are in use.
+  if (!options.state.empty()) reload["initial_state"] = options.state.string();
+  if (options.chat_template) reload["chat_template"] = template_name(*options.chat_template);
+  return reload;
 }
 
 }  // namespace

@@ -71,8 +71,7 @@ JsonText write_choice(std::size_t index, const Answer& answer,
 Chat read_conversation(const Field& body, const Context& context) {
   Chat chat = read_chat_settings(body, body["reasoning_effort"], context);
   const Field messages = body["messages"];
-  if (!messages) messages.expected("an array of messages");
-  for (const Field& message : messages.items()) chat.messages.push_back(read_message(message));
+  chat.messages = read_messages(messages);
   if (chat.messages.empty()) messages.refuse("must have at least one message", "empty_array");
   if (const Field go_on = body["continue_final_message"]; go_on.boolean_or(false)) {
     if (chat.messages.back().role != Role::Assistant)

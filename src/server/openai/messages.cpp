@@ -31,9 +31,7 @@ Reasoning read_effort(const Field& effort) {
   return kLevels[effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"})];
 }
 
-}  // namespace
-
-Message read_message(const Field& message) {
+void read_message(const Field& message, ResultMatcher& history) {
   if (!message.is_object()) message.expected("an object with a role and content");
   refuse_given(message["function_call"], ". Use tool_calls");
   refuse_given(message["audio"], ": this model reads only text");
@@ -53,19 +51,47 @@ Message read_message(const Field& message) {
   if (!name.empty() && result.role != Role::Tool) result.content = name + ": " + result.content;
   const Field calls = message["tool_calls"];
   if (result.role != Role::Assistant) refuse_given(calls, ", but in a message of the assistant");
+  if (result.role == Role::Tool)
+    return history.add_result(std::move(result.content), message["tool_call_id"]);
+  std::vector<std::string> ids;
   for (const Field& call : calls.items()) {
+    ids.push_back(call["id"].string_or(""));
     refuse_unless(call["type"], "function");
     result.content += (result.content.empty() ? "" : "\n") + read_call(call["function"]);
   }
-  return result;
+  history.add(std::move(result), ids);
 }
 
-Message read_item(const Field& item) {
+void read_item(const Field& item, ResultMatcher& history) {
   const std::string type = item["type"].string_or("");
-  if (type == "function_call") return {Role::Assistant, read_call(item)};
-  if (type == "function_call_output") return {Role::Tool, read_content(item["output"])};
-  refuse_unless(item["type"], "message");
-  return read_message(item);
+  if (type == "function_call") {
+    history.add({Role::Assistant, read_call(item)}, {item["call_id"].string_or("")});
+  } else if (type == "function_call_output") {
+    history.add_result(read_content(item["output"]), item["call_id"]);
+  } else if (type != "reasoning") {
+    refuse_unless(item["type"], "message");
+    read_message(item, history);
+  }
+}
+
+}  // namespace
+
+std::vector<Message> read_messages(const Field& messages) {
+  if (!messages) messages.expected("an array of messages");
+  ResultMatcher history({}, messages);
+  for (const Field& message : messages.items()) read_message(message, history);
+  return history.finish().messages;
+}
+
+History read_input(const Field& input, History earlier) {
+  ResultMatcher history(std::move(earlier), input);
+  if (input.is_string()) {
+    history.add({Role::User, input.string()});
+  } else {
+    if (input && !input.is_array()) input.expected("a string or an array of messages");
+    for (const Field& item : input.items()) read_item(item, history);
+  }
+  return history.finish();
 }
 
 Chat read_chat_settings(const Field& body, const Field& effort, const Context& context) {

@@ -5,7 +5,9 @@ namespace {
 
 std::uint64_t text_size(const StoredResponse& response) {
   std::uint64_t size = sizeof response + response.body.size();
-  for (const Message& message : response.messages) size += sizeof message + message.content.size();
+  for (const Message& message : response.history.messages)
+    size += sizeof message + message.content.size();
+  for (const std::string& id : response.history.open_calls) size += sizeof id + id.size();
   return size;
 }
 

@@ -7,16 +7,15 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
-#include <vector>
 
-#include "godwit/chat.hpp"
 #include "godwit/model_state.hpp"
+#include "server/openai/tool_results.hpp"
 
 namespace godwit::server::openai {
 
 struct StoredResponse {
   std::string body;
-  std::vector<Message> messages;  ///< The conversation with this reply, but no instructions.
+  History history;  ///< The conversation with this reply, but no instructions.
   std::optional<ModelState> state;
   std::weak_ptr<const void> identity;  ///< Of the model that left the state.
 };

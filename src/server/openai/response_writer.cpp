@@ -99,7 +99,9 @@ JsonText ResponseWriter::complete() {
   if (plan_.store != nullptr) {
     plan_.record.body = body.text();
     const ToolUse& tools = plan_.tools;
-    plan_.record.messages.push_back(
+    History& history = plan_.record.history;
+    if (tools.called()) history.open_calls = {tools.id()};
+    history.messages.push_back(
         {Role::Assistant,
          tools.called() ? grammar::write_call(tools.name(), tools.arguments()) : answer().text});
     plan_.store->add(id_, std::move(plan_.record));

@@ -30,17 +30,6 @@ void refuse_unsupported(const Field& body) {
     refuse_unless(reasoning["context"], "auto");
 }
 
-void read_input(const Field& input, std::vector<Message>& messages) {
-  if (input.is_string()) return messages.push_back({Role::User, input.string()});
-  if (input && !input.is_array()) input.expected("a string or an array of messages");
-  for (const Field& item : input.items()) {
-    if (item["type"].string_or("") == "reasoning") continue;
-    messages.push_back(read_item(item));
-  }
-  if (messages.empty())
-    input.refuse("must hold at least one message", "missing_required_parameter");
-}
-
 StoredResponse read_previous(const Field& field, const Context& context) {
   const std::string id = field.string_or("");
   if (id.empty()) return {};
@@ -148,20 +137,24 @@ Call read_response(const Field& body, const Context& context) {
 
   StoredResponse previous = read_previous(body["previous_response_id"], context);
   request.shortcut = previous.state;
-  plan.record = {.messages = std::move(previous.messages), .identity = context.identity};
-  read_input(body["input"], plan.record.messages);
+  plan.record = {.history = read_input(body["input"], std::move(previous.history)),
+                 .identity = context.identity};
+  if (plan.record.history.messages.empty())
+    body["input"].refuse("must hold at least one message", "missing_required_parameter");
 
   Chat chat = read_chat_settings(body, body["reasoning"]["effort"], context);
-  chat.messages = plan.record.messages;
+  chat.messages = plan.record.history.messages;
   if (const std::string text = body["instructions"].string_or(""); !text.empty())
     chat.messages.insert(chat.messages.begin(), {Role::System, text});
-  const bool reasons = chat.format.value_or(context.model.chat_template()).reasons;
+  const ChatTemplate format = chat.format.value_or(context.model.chat_template());
+  const bool has_think_block =
+      chat.reasoning != Reasoning::Off || (format.reasons && format.empty_think_block);
   request.prompt = std::move(chat);
   plan.tools = read_constraints(body, body["text"]["format"], context, request);
 
   Call call;
   call.requests.push_back(std::move(request));
-  if (plan.store != nullptr && (reasons || !body["tools"].empty()))
+  if (plan.store != nullptr && (has_think_block || !body["tools"].empty()))
     call.requests.push_back(keep_history_instead(call.requests.front()));
   if (read_streaming(body).on) {
     call.writer = std::make_unique<ResponseWriter>(std::move(plan));
