@@ -17,7 +17,7 @@ packages=(
   ca-certificates cmake g++ ninja-build python3 python3-pip libcli11-dev libfmt-dev libssl-dev
   libpcre2-dev libtomlplusplus-dev libutf8proc-dev libxxhash-dev libzip-dev nlohmann-json3-dev
   'libcurl4-openssl-dev|libcurl4-gnutls-dev' 'libboost1.81-dev|libboost1.83-dev' prometheus-cpp-dev
-  libedit-dev libhiredis-dev libjs-marked libvulkan1
+  libdeflate-dev libedit-dev libhiredis-dev libjs-marked libvulkan1 zlib1g-dev
 )
 # The Vulkan drivers of AMD's and Intel's GPUs. They are large, so a machine without a GPU is spared.
 if compgen -G '/dev/dri/renderD*' >/dev/null; then packages+=(mesa-vulkan-drivers); fi

@@ -55,7 +55,7 @@ typedef struct godwit_model_options {
   int32_t int8_layers;
   int32_t nf4_layers;
   int32_t sf4_layers;
-  float lora_alpha;
+  float lora_alpha; /* 0 takes the alpha that the adapter was trained with. */
   const char* lora;
   const char* state;
   const char* tokenizer;
@@ -72,7 +72,7 @@ typedef struct godwit_model_options {
    0,                             \
    0,                             \
    0,                             \
-   1,                             \
+   0,                             \
    NULL,                          \
    NULL,                          \
    NULL,                          \

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,9 @@ struct GODWIT_API LoraBlend {
     /// An ECMAScript regular expression, searched for in a tensor's official name, such as
     /// "blocks.3.att.key.weight".
     std::string pattern;
-    float alpha = 1;
+    /// Unset takes the alpha that the adapter was trained with, and refuses a file that does not
+    /// tell it. For a vector, unset means 1.
+    std::optional<float> alpha = 1;
   };
 
   /// The last rule that matches decides. A tensor that none matches is left alone.
@@ -23,7 +26,7 @@ struct GODWIT_API LoraBlend {
 
   /// As ai00 and the trainers merge: vectors are replaced, and the large matrices take `alpha`,
   /// which is the `lora_alpha` of the training run.
-  static LoraBlend preset(float alpha);
+  static LoraBlend preset(std::optional<float> alpha = std::nullopt);
 
   // Each of these appends one rule.
   LoraBlend& add(std::string pattern, float alpha);
@@ -33,10 +36,10 @@ struct GODWIT_API LoraBlend {
   LoraBlend& add_layer_matrices(int layer, float alpha);
 };
 
-/// A file in a trainer's layout or in web-rwkv's, to be merged into a model as it loads.
+/// An adapter to merge into a model as it loads: a LoRA, PiSSA or MiSS file, or a PEFT folder.
 struct Lora {
   std::filesystem::path file;
-  LoraBlend blend = LoraBlend::preset(1);
+  LoraBlend blend = LoraBlend::preset();
 };
 
 }  // namespace godwit

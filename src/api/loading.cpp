@@ -34,13 +34,10 @@ std::shared_ptr<Device> choose_device(const ModelOptions& options) {
 }
 
 ModelSource open_source(const std::string& name, const ModelOptions& options) {
-  ModelSource source = open_model(name, options.download_progress, options.notify);
+  ModelSource source = open_model(name, options.download_progress);
   source.checkpoint = adapt(source.checkpoint, {options.loras, options.state},
-                            thread_count(options), options.notify);
-  for (const Lora& lora : options.loras) source.files.push_back(lora.file);
-  for (const std::filesystem::path& file : {options.state, options.tokenizer}) {
-    if (!file.empty()) source.files.push_back(file);
-  }
+                            thread_count(options), options.notify, &source.files);
+  if (!options.tokenizer.empty()) source.files.push_back(options.tokenizer);
   return source;
 }
 

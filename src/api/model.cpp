@@ -7,10 +7,8 @@
 #include "base/mapped_file.hpp"
 #include "engine/model_state.hpp"
 #include "model/fingerprint.hpp"
-#include "model/vocabulary_size.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/state.hpp"
-#include "text/template_choice.hpp"
 
 namespace godwit {
 
@@ -29,12 +27,12 @@ Model open(const std::string& name, const ModelOptions& options) {
 
 Model assemble_model(const ModelSource& source, LoadedModel loaded,
                      std::shared_ptr<const Tokenizer> tokenizer, const ModelOptions& options) {
-  const ModelInfo& info = loaded.definition.info;
-  const ChatTemplate format = options.chat_template.value_or(
-      choose_chat_template({{}, {}, {source.name}, info.version, is_pile_model(info)}).format);
+  const TemplateChoice chat =
+      choose_template(source, loaded.definition.info, options.chat_template);
+  if (options.notify) options.notify("Chat:   template " + chat.reason);
   return Model(std::make_shared<const Model::Parts>(
       Model::Parts{std::move(loaded), options.token_chunk_size, std::move(tokenizer),
-                   fingerprint_of(source.checkpoint), source.name, format}));
+                   fingerprint_of(source.checkpoint), source.name, chat.format}));
 }
 
 Model random_model(const ModelShape& shape, const ModelOptions& options) {
@@ -86,7 +84,7 @@ ModelState Model::make_state(std::vector<float> values) const {
 }
 
 struct Session::Parts {
-  Parts(const LoadedModel& model, const Capacity& capacity, std::string weights)
+  Parts(const LoadedModel& model, const Capacity& capacity, Fingerprint weights)
       : runtime(model, capacity), fingerprint(std::move(weights)) {}
 
   std::vector<float> feed(std::span<const TokenId> tokens, Outputs outputs) {
@@ -106,7 +104,7 @@ struct Session::Parts {
   }
 
   SimpleRuntime runtime;
-  std::string fingerprint;
+  Fingerprint fingerprint;
 };
 
 Session::Session(const Model& model)

@@ -2,6 +2,7 @@
 
 #include "api/models.hpp"
 #include "godwit/model.hpp"
+#include "model/fingerprint.hpp"
 #include "model/model.hpp"
 #include "model/random_checkpoint.hpp"
 
@@ -11,7 +12,7 @@ struct Model::Parts {
   LoadedModel model;
   int chunk_size = 0;  ///< 0 leaves it to the device.
   std::shared_ptr<const Tokenizer> tokenizer;
-  std::string fingerprint;
+  Fingerprint fingerprint;
   std::string name;
   ChatTemplate chat_template;
 };

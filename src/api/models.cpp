@@ -13,6 +13,7 @@
 #include "hub/layout.hpp"
 #include "model/containers.hpp"
 #include "model/saved_model.hpp"
+#include "model/vocabulary_size.hpp"
 
 namespace godwit {
 namespace {
@@ -37,6 +38,10 @@ ModelSource source_of(Checkpoint checkpoint, std::span<const TensorFile> files) 
                                  files.size() > 1 ? fmt::format(" in {} shards", files.size()) : "",
                                  format_bytes(source.bytes), tensors, fmt::join(types, ", "));
   source.carried_pieces = gguf_vocabulary(first);
+  source.end_token = end_token_of(first);
+  source.template_evidence = {.stored = std::string(first.text(kStoredTemplateKey)),
+                              .published = std::string(first.text(kPublishedTemplateKey)),
+                              .names = {std::string(first.text("general.name"))}};
   if (const std::string_view text = first.text(kSavedTokenizerKey); !text.empty()) {
     source.carried_tokenizer = memory_source("the tokenizer in " + first.source->name(),
                                              Bytes::own(std::vector(text.begin(), text.end())));
@@ -53,16 +58,27 @@ ModelSource open_demo() {
 }
 
 /// Hugging Face names a checkpoint by its role, so that only its folder tells which it is.
-std::string short_name(const fs::path& path) {
+bool has_hugging_face_name(const fs::path& path) {
   const std::string file = path.filename().string();
-  if (!file.starts_with("model.safetensors") && !file.starts_with("pytorch_model."))
-    return path.stem().string();
+  return file.starts_with("model.safetensors") || file.starts_with("pytorch_model.");
+}
+
+/// The name of the file's folder, or in the cache, of its repository.
+std::string folder_name(const fs::path& path) {
   std::error_code ignored;
   fs::path folder = fs::absolute(path, ignored).lexically_normal().parent_path();
   // In the cache, that is models--OWNER--NAME/snapshots/COMMIT.
   if (folder.parent_path().filename() == "snapshots") folder = folder.parent_path().parent_path();
   const std::string name = folder.filename().string();
   return name.starts_with("models--") ? name.substr(name.rfind("--") + 2) : name;
+}
+
+/// The Jinja template of a Hugging Face folder, or an empty string.
+std::string template_in(const fs::path& folder, std::vector<fs::path>& paths) {
+  if (const fs::path file = folder / "chat_template.jinja"; is_file(file))
+    return std::string(map_file(paths.emplace_back(file))->read_all().text());
+  const fs::path config = folder / "tokenizer_config.json";
+  return is_file(config) ? read_config(*map_file(paths.emplace_back(config)))["chat_template"] : "";
 }
 
 std::vector<fs::path> shards_beside(const fs::path& index) {
@@ -86,13 +102,16 @@ ModelSource open_file(const fs::path& path) {
   for (const fs::path& file : paths) files.push_back(open_tensor_file(map_file(file)));
   if (sharded) paths.push_back(path);
 
-  const fs::path config = path.parent_path() / kConfigFile;
-  if (std::ranges::any_of(files, has_hugging_face_layout) && is_file(config)) {
-    check_hugging_face_config(*map_file(config));
-    paths.push_back(config);
-  }
   ModelSource source = source_of(
-      sharded ? read_shards(path.string(), files) : read_checkpoint(files.front()), files);
+      sharded ? read_unwrapped(path.string(), unwrap(files)) : read_checkpoint(files.front()),
+      files);
+  // Beside any other file, a config may well be another model's.
+  const Layout layout = unwrap(files).layout;
+  if (has_hugging_face_name(path) || (layout != Layout::Official && layout != Layout::WebRwkv)) {
+    if (const fs::path config = path.parent_path() / kConfigFile; is_file(config))
+      check_hugging_face_config(*map_file(paths.emplace_back(config)), layout);
+    source.template_evidence.published = template_in(path.parent_path(), paths);
+  }
   for (const std::string_view name : kTokenizerFiles) {
     const fs::path file = path.parent_path() / name;
     if (!is_file(file)) continue;
@@ -100,7 +119,10 @@ ModelSource open_file(const fs::path& path) {
     paths.push_back(file);
   }
   source.files = std::move(paths);
-  source.name = short_name(path);
+  source.name = has_hugging_face_name(path) ? folder_name(path) : path.stem().string();
+  std::vector<std::string>& names = source.template_evidence.names;
+  names.insert(names.begin(), source.name);
+  names.push_back(folder_name(path));
   return source;
 }
 
@@ -114,20 +136,13 @@ ModelSource open_fetched(const fs::path& path) {
   return source;
 }
 
-ModelSource open_default(const Progress& download, const Notify& notify) {
-  fs::path path;
-  try {
-    path = fetch(kDefaultModel, download);
-  } catch (const Error& error) {
-    if (notify) {
-      notify(fmt::format("Cannot fetch the default model, {}: {}", kDefaultModel, error.what()));
-      notify(
-          "Going on with the demo model, a tiny built-in one that writes English but knows "
-          "little.");
-    }
-    return open_demo();
-  }
-  return open_fetched(path);
+fs::path fetch_default(const Progress& download) try {
+  return fetch(kDefaultModel, download);
+} catch (const Error& error) {
+  fail(error.code(),
+       "cannot fetch the default model, {}: {}\nName a model with -m; -m demo is a tiny built-in "
+       "one.",
+       kDefaultModel, error.what());
 }
 
 fs::path only_checkpoint_in(const fs::path& folder) {
@@ -152,8 +167,26 @@ fs::path only_checkpoint_in(const fs::path& folder) {
 
 }  // namespace
 
-ModelSource open_model(const std::string& name, const Progress& download, const Notify& notify) {
-  if (name.empty()) return open_default(download, notify);
+std::string default_or_demo(const Progress& download, const Notify& notify) try {
+  fetch(kDefaultModel, download);
+  return std::string(kDefaultModel);
+} catch (const Error& error) {
+  notify(fmt::format("Cannot fetch the default model, {}: {}", kDefaultModel, error.what()));
+  notify("Going on with the demo model, a tiny built-in one that writes English but knows little.");
+  return "demo";
+}
+
+TemplateChoice choose_template(const ModelSource& source, const ModelInfo& model,
+                               const std::optional<ChatTemplate>& given) {
+  if (given) return {*given, fmt::format("{}, as asked", template_name(*given)), true};
+  TemplateEvidence evidence = source.template_evidence;
+  evidence.version = model.version;
+  evidence.pile_vocabulary = is_pile_model(model);
+  return choose_chat_template(evidence);
+}
+
+ModelSource open_model(const std::string& name, const Progress& download) {
+  if (name.empty()) return open_fetched(fetch_default(download));
   // Names come before paths, so that they mean the same in every folder; ./NAME is the path.
   if (name == "demo") return open_demo();
   if (is_hub_name(name)) return open_fetched(fetch(name, download));

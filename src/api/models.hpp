@@ -8,6 +8,7 @@
 #include "api/devices.hpp"
 #include "base/progress.hpp"
 #include "model/definition.hpp"
+#include "text/template_choice.hpp"
 #include "text/tokenizer.hpp"
 
 namespace godwit {
@@ -25,13 +26,21 @@ struct ModelSource {
   std::shared_ptr<const ByteSource> carried_tokenizer;
   std::vector<std::string> carried_pieces;  ///< The vocabulary of a GGUF file, if it has one.
   std::vector<std::filesystem::path> nearby_tokenizers;  ///< These may be another model's.
-  bool from_hub = false;  ///< If so, a tokenizer that it lacks is downloaded too.
+  std::optional<TokenId> end_token;  ///< Of the vocabulary that it carries, if its file names one.
+  TemplateEvidence template_evidence;  ///< Without what the tensors tell.
+  bool from_hub = false;               ///< If so, a tokenizer that it lacks is downloaded too.
 };
 
 /// Opens a file, a folder, a short name, hf:OWNER/REPO[/FILE] or "demo", downloading it if need be.
-/// An empty name means the default model, and if that cannot be fetched, the demo model.
-ModelSource open_model(const std::string& name, const Progress& download = {},
-                       const Notify& notify = {});
+/// An empty name means the default model.
+ModelSource open_model(const std::string& name, const Progress& download = {});
+
+/// Fetches the default model and gives its name. If that fails, it says why and gives "demo".
+std::string default_or_demo(const Progress& download, const Notify& notify);
+
+/// `given` if it is set, and otherwise what the model's files tell.
+TemplateChoice choose_template(const ModelSource& source, const ModelInfo& model,
+                               const std::optional<ChatTemplate>& given);
 
 /// The tokenizer in `file`. With none, the first that fits of: the one in the model's file, those
 /// beside it, the built-in ones, and one from the hub. Throws InvalidArgument if none fits.

@@ -5,6 +5,7 @@
 #include "base/mapped_file.hpp"
 #include "hub/hub.hpp"
 #include "model/vocabulary_size.hpp"
+#include "text/end_token.hpp"
 
 namespace godwit {
 namespace {
@@ -75,7 +76,13 @@ Choice choose(const ModelSource& source, const ModelInfo& model,
 
 std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource& source, const ModelInfo& model,
                                                   const std::filesystem::path& file) {
-  return choose(source, model, file).tokenizer;
+  const std::optional<TokenId> end = file.empty() ? source.end_token : std::nullopt;
+  if (end >= model.vocabulary) {
+    fail(ErrorCode::BadFormat,
+         "{} names the end token {}, but has only {} tokens. Convert it again.",
+         source.checkpoint.name(), *end, model.vocabulary);
+  }
+  return with_end_token(choose(source, model, file).tokenizer, end);
 }
 
 std::shared_ptr<const ByteSource> tokenizer_file(const ModelSource& source, const ModelInfo& model,

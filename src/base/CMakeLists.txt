@@ -21,6 +21,5 @@ godwit_layer(base SOURCES
   shared_library.cpp
   system.cpp
   tensor_view.cpp
-  thread_pool.cpp
-  unmapped_file.cpp)
+  thread_pool.cpp)
 target_link_libraries(godwit_base PUBLIC fmt::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

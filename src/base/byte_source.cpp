@@ -1,5 +1,7 @@
 #include "base/byte_source.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 
 namespace godwit {
@@ -23,14 +25,27 @@ class MemorySource final : public ByteSource {
 
 }  // namespace
 
-Bytes ByteSource::read(std::uint64_t offset, std::uint64_t length) const {
+void ByteSource::check_range(std::uint64_t offset, std::uint64_t length) const {
   if (offset > size() || length > size() - offset) {
     fail(ErrorCode::BadFormat,
          "{} is truncated: it has {} bytes, but describes {} bytes at offset {}. "
          "Download or copy it again.",
          name(), size(), length, offset);
   }
+}
+
+Bytes ByteSource::read(std::uint64_t offset, std::uint64_t length) const {
+  check_range(offset, length);
   return read_within(offset, length);
+}
+
+void ByteSource::read_into(std::uint64_t offset, std::span<std::byte> out) const {
+  check_range(offset, out.size());
+  copy_within(offset, out);
+}
+
+void ByteSource::copy_within(std::uint64_t offset, std::span<std::byte> out) const {
+  std::ranges::copy(read_within(offset, out.size()).span, out.begin());
 }
 
 std::shared_ptr<const ByteSource> memory_source(std::string name, Bytes bytes) {

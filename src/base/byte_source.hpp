@@ -38,9 +38,13 @@ class ByteSource {
   /// Throws BadFormat, saying that the source is truncated, if the range passes its end.
   [[nodiscard]] Bytes read(std::uint64_t offset, std::uint64_t length) const;
   [[nodiscard]] Bytes read_all() const { return read(0, size()); }
+  /// As read(), into the caller's memory.
+  void read_into(std::uint64_t offset, std::span<std::byte> out) const;
 
  private:
+  void check_range(std::uint64_t offset, std::uint64_t length) const;
   [[nodiscard]] virtual Bytes read_within(std::uint64_t offset, std::uint64_t length) const = 0;
+  virtual void copy_within(std::uint64_t offset, std::span<std::byte> out) const;
 };
 
 /// A source over bytes in memory; reading copies nothing.

@@ -93,6 +93,10 @@ TensorView TensorView::transposed() const {
   return result;
 }
 
+TensorView TensorView::corner(std::int64_t rows, std::int64_t columns) const {
+  return {dtype, {std::min(rows, shape[0]), std::min(columns, shape[1])}, strides, bytes};
+}
+
 void TensorView::read(std::int64_t first, std::span<float> out) const {
   if (out.empty()) return;
   switch (dtype) {

@@ -31,6 +31,9 @@ struct TensorView {
   /// The same elements with the last two dimensions swapped.
   [[nodiscard]] TensorView transposed() const;
 
+  /// The top left block of a matrix, of at most so many rows and columns.
+  [[nodiscard]] TensorView corner(std::int64_t rows, std::int64_t columns) const;
+
   /// Widens the elements from number `first` on, counted in row-major order, until `out` is full.
   void read(std::int64_t first, std::span<float> out) const;
   [[nodiscard]] std::vector<float> to_floats() const;

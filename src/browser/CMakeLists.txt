@@ -11,7 +11,7 @@ set(folders formats text graph backend/webgpu model runtime)
 list(TRANSFORM folders REPLACE "(.+)" "${src}/\\1/*.cpp")
 file(GLOB portable CONFIGURE_DEPENDS ${folders})
 list(FILTER portable EXCLUDE REGEX
-  "/(absent|words|zip_archive|gguf_writer|export_[a-z_]*|lora[a-z_]*|random_checkpoint|pipelined_runtime)\\.cpp$")
+  "/(absent|crc32|words|zip_archive|peft_config|gguf_writer|export_[a-z_]*|lora[a-z_]*|random_checkpoint|pipelined_runtime)\\.cpp$")
 foreach(name atomic_file byte_source encoding host_memory progress quote real tensor_view thread_pool)
   list(APPEND portable ${src}/base/${name}.cpp)
 endforeach()
@@ -27,7 +27,7 @@ add_custom_command(OUTPUT shader_files.cpp
   DEPENDS ${shader_files} ${join}
   VERBATIM)
 
-set(own calls.cpp gpu.cpp host.cpp loading.cpp reader.cpp words.cpp writer.cpp zip_archive.cpp)
+set(own calls.cpp crc32.cpp gpu.cpp host.cpp loading.cpp reader.cpp words.cpp writer.cpp zip_archive.cpp)
 add_executable(godwit_browser ${portable} ${own} fmt.cpp shader_files.cpp)
 list(FILTER portable EXCLUDE REGEX "/(backend/webgpu/|model/(names_|v[0-9]))")  # Private names clash.
 godwit_join(godwit_browser ${portable} ${own})

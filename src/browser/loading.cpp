@@ -6,6 +6,7 @@
 #include "model/fingerprint.hpp"
 #include "model/saved_model.hpp"
 #include "model/vocabulary_size.hpp"
+#include "text/end_token.hpp"
 #include "text/template_choice.hpp"
 
 namespace godwit::browser {
@@ -41,6 +42,8 @@ LanguageModel load_language_model(const std::shared_ptr<const ByteSource>& file,
          tokenizer->name(), tokenizer->size(), file->name(), info.vocabulary,
          is_pile ? ", GPT-NeoX's 20B_tokenizer.json," : "");
   }
+  if (const auto end = end_token_of(tensors); vocabulary == nullptr && end < info.vocabulary)
+    tokenizer = with_end_token(tokenizer, end);
   const TemplateChoice chat_template =
       choose_chat_template({.stored = std::string(tensors.text(kStoredTemplateKey)),
                             .published = std::string(tensors.text(kPublishedTemplateKey)),

@@ -26,7 +26,10 @@ ModelOptions options_of(const godwit_model_options& given) {
       .state_precision = precision_of(given.state_precision_bits, "state_precision_bits"),
       .quantisation = {given.int8_layers, given.nf4_layers, given.sf4_layers}};
   if (given.device != nullptr) options.device = given.device;
-  if (given.lora != nullptr) options.loras = {{given.lora, LoraBlend::preset(given.lora_alpha)}};
+  if (given.lora != nullptr) {
+    options.loras = {{given.lora}};
+    if (given.lora_alpha != 0) options.loras[0].blend = LoraBlend::preset(given.lora_alpha);
+  }
   if (given.state != nullptr) options.state = given.state;
   if (given.tokenizer != nullptr) options.tokenizer = given.tokenizer;
   if (given.chat_template != nullptr)

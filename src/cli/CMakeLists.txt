@@ -25,6 +25,7 @@ godwit_layer(cli USES api server SOURCES
   logits.cpp
   model_flags.cpp
   models.cpp
+  outputs.cpp
   prompt_file.cpp
   sampling_flags.cpp
   serve.cpp

@@ -1,14 +1,15 @@
 #include <chrono>
 #include <limits>
+#include <set>
 
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
 #include "base/mapped_file.hpp"
-#include "base/unmapped_file.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/limit_flags.hpp"
 #include "cli/model_flags.hpp"
+#include "cli/outputs.hpp"
 #include "formats/own_file.hpp"
 #include "server/batch/journal.hpp"
 #include "server/batch/runner.hpp"
@@ -70,24 +71,44 @@ class Tally {
 };
 
 /// It leaves out the device and the precision, so that another machine can finish a run.
-std::string setup_of(const Model& model, const ModelFlags& flags) {
-  const ChatTemplate& format = model.chat_template();
+std::string setup_of(const Model& model) {
+  const Model::Parts& parts = model.parts();
   std::string text =
-      fmt::format("{} {} {}", model.parts().fingerprint, format.user, format.reasons);
-  const auto add = [&](const fs::path& file) {
-    text += digest_of(map_file(file)->read_all().span);
-  };
-  if (!flags.state.empty()) add(flags.state);
-  for (const Lora& lora : flags.loras) {
-    add(lora.file);
-    for (const LoraBlend::Rule& rule : lora.blend.rules) text += fmt::format(" {}", rule.alpha);
-  }
+      fmt::format("{} {} {}", parts.fingerprint.digest(), serialise_template(parts.chat_template),
+                  digest_of(std::as_bytes(std::span(parts.model.initial_state))));
+  for (TokenId token = 0; token < parts.tokenizer->size(); ++token)
+    text.append(parts.tokenizer->piece(token)).push_back('\0');
   return digest_of(std::as_bytes(std::span(text)));
 }
 
+/// What version 1 of the results may have as the setup of this run. It knew nothing of matrices,
+/// and guessed from the file's name whether the template reasons.
+std::set<std::string> version_1_setups(const Model& model, const ModelFlags& flags) {
+  std::string adapters;
+  const auto add = [&](const fs::path& file) {
+    if (std::error_code ignored; fs::is_regular_file(file, ignored))
+      adapters += digest_of(map_file(file)->read_all().span);
+  };
+  add(flags.state);
+  for (const Lora& lora : flags.loras) {
+    add(lora.file);
+    for (const LoraBlend::Rule& rule : lora.blend.rules)
+      adapters += rule.alpha ? fmt::format(" {}", *rule.alpha) : " 1 1";
+  }
+  const ChatTemplate& format = model.chat_template();
+  std::set<std::string> setups;
+  for (const bool reasons : {format.reasons, format.reasons && flags.chat_template}) {
+    const std::string text = fmt::format("{} {} {}{}", model.parts().fingerprint.vectors(),
+                                         format.user, reasons, adapters);
+    setups.insert(digest_of(std::as_bytes(std::span(text))));
+  }
+  return setups;
+}
+
 void run_batch(const BatchFlags& flags) {
+  // The input checks each line as it reads it again, so lines may be added meanwhile.
   const batch::Input input(
-      flags.input == "-" ? open_input(flags.input) : open_unmapped(flags.input),
+      flags.input == "-" ? open_input(flags.input) : map_file(flags.input, OnChange::Continue),
       flags.limits.json_depth);
   std::optional<batch::Journal> journal;
   std::optional<AppendFile> pipe;
@@ -100,8 +121,12 @@ void run_batch(const BatchFlags& flags) {
   const std::shared_ptr<Device> device = choose_device(flags.model);
   const Model model = load_for_text(open_source(flags.model), device, flags.model);
   Engine engine(model, flags.engine);
-  const std::string setup = setup_of(model, flags.model);
-  if (journal) journal->begin(setup);
+  const std::string setup = setup_of(model);
+  if (journal) {
+    std::set<std::string> setups = version_1_setups(model, flags.model);
+    setups.insert(setup);
+    journal->begin(setups);
+  }
 
   const std::size_t total = input.size();
   std::vector<std::size_t> entries;

@@ -9,6 +9,7 @@
 #include "cli/console.hpp"
 #include "cli/grammar_flags.hpp"
 #include "cli/model_flags.hpp"
+#include "cli/outputs.hpp"
 #include "cli/prompt_file.hpp"
 #include "cli/sampling_flags.hpp"
 #include "godwit/jobs/text.hpp"
@@ -197,7 +198,8 @@ void chat(const ChatFlags& flags) {
   if (prompt_file) read_prompt_file(*prompt_file, {});  // A fault shows before the slow load.
   const std::optional<Grammar> grammar = flags.grammar.chosen();
   const std::shared_ptr<Device> device = choose_device(flags.model);
-  const Model model = load_for_text(open_source(flags.model), device, flags.model);
+  const Model model =
+      load_for_text(open_source(with_demo_fallback(flags.model)), device, flags.model);
 
   if (grammar) make_constraint(model, *grammar);  // A fault shows before anything is typed.
 

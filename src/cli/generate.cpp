@@ -3,6 +3,7 @@
 #include "cli/console.hpp"
 #include "cli/grammar_flags.hpp"
 #include "cli/model_flags.hpp"
+#include "cli/outputs.hpp"
 #include "cli/sampling_flags.hpp"
 #include "godwit/engine.hpp"
 #include "text/unicode.hpp"
@@ -18,6 +19,7 @@ struct GenerateFlags {
   SamplingFlags sampling;
   GrammarFlags grammar;
   std::string save_state;
+  bool force = false;
 };
 
 /// Shows a short prompt ahead of its continuation, but not among the results.
@@ -40,13 +42,14 @@ std::string read_prompt(const std::string& file) {
 
 /// Without --state, which goes with the request: only so can an empty prompt resume it.
 Model load_stateless(const GenerateFlags& flags, std::shared_ptr<Device> device) {
-  ModelFlags stateless = flags.model;
+  ModelFlags stateless = with_demo_fallback(flags.model);
   stateless.state.clear();
   const ModelSource source = open_source(stateless);
   if (!flags.save_state.empty()) {
     std::vector<std::filesystem::path> inputs = source.files;
     inputs.insert(inputs.end(), {flags.prompt_file, flags.model.state});
     check_output(flags.save_state, inputs);
+    if (!flags.force) check_replaceable(flags.save_state, Output::State);
   }
   return load_for_text(source, std::move(device), stateless);
 }
@@ -95,6 +98,7 @@ void add_generate(Command program) {
   add_sampling_flags(command, flags.sampling);
   add_grammar_flags(command, flags.grammar);
   add_save_state(command, flags.save_state);
+  add_force_flag(command, flags.force);
   add_model_flags(command, flags.model);
 }
 

@@ -9,6 +9,7 @@
 #include "cli/console.hpp"
 #include "cli/dump.hpp"
 #include "cli/model_flags.hpp"
+#include "cli/outputs.hpp"
 #include "model/fit.hpp"
 #include "runtime/runtime.hpp"
 
@@ -20,6 +21,7 @@ struct InspectFlags {
   std::string prompt;
   std::vector<std::string> dumps{"PostFfn:x"};
   std::string output;
+  bool force = false;
 };
 
 std::string tokenizer_name(const ModelSource& source, const ModelInfo& info,
@@ -63,6 +65,7 @@ void show_sizes(const ModelSource& source, const Device& device, const ModelFlag
       {"low ranks", describe_ranks(info.ranks)},
       {"vocabulary", fmt::to_string(info.vocabulary)},
       {"tokenizer", tokenizer_name(source, info, flags)},
+      {"template", choose_template(source, info, flags.chat_template).reason},
       {"weights",
        fmt::format("{} as {}", format_bytes(need.weights), describe_weights(definition.program))},
       {"state", format_bytes(need.slots) + " for each sequence"},
@@ -75,6 +78,7 @@ void show_sizes(const ModelSource& source, const Device& device, const ModelFlag
 void show_buffers(const ModelSource& source, std::shared_ptr<Device> device,
                   const InspectFlags& flags) {
   if (!flags.output.empty()) check_output(flags.output, source.files);
+  if (!flags.force) check_replaceable(flags.output, Output::Buffers);
   const std::vector<TokenId> tokens =
       choose_tokenizer(source, define_model(source.checkpoint).info, flags.model.tokenizer)
           ->encode(flags.prompt);
@@ -101,7 +105,7 @@ void show_buffers(const ModelSource& source, std::shared_ptr<Device> device,
     tensors.push_back(
         {name, TensorView::contiguous(DType::F32, shape, {std::as_bytes(std::span(values))})});
   }
-  if (!flags.output.empty()) write_safetensors(flags.output, tensors);
+  if (!flags.output.empty()) write_safetensors(flags.output, tensors, mark_of(Output::Buffers));
   print_table(rows);
 }
 
@@ -127,6 +131,7 @@ void add_inspect(Command program) {
             "The buffers to show for it. Repeatable")
       .needs(prompt);
   command.name("-o,--output", flags.output, "A safetensors file to write them to").needs(prompt);
+  add_force_flag(command, flags.force);
   add_model_flags(command, flags.model);
 }
 

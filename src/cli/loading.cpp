@@ -48,27 +48,10 @@ ModelSource open_source(const ModelFlags& flags) {
   return godwit::open_source(flags.name, options);
 }
 
-void check_output(const std::filesystem::path& output,
-                  const std::vector<std::filesystem::path>& inputs) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  for (const fs::path& input : inputs) {
-    // The second test finds another output that is yet to be written.
-    if (fs::equivalent(input, output, ignored) ||
-        fs::absolute(input, ignored).lexically_normal() ==
-            fs::absolute(output, ignored).lexically_normal()) {
-      fail(ErrorCode::InvalidArgument, "the output would overwrite {}. Name another file.",
-           input.string());
-    }
-  }
-  if (fs::is_directory(output, ignored)) {
-    fail(ErrorCode::InvalidArgument, "cannot write {}: it is a folder. Name a file.",
-         output.string());
-  }
-  if (!fs::is_directory(output.parent_path() / ".", ignored)) {
-    fail(ErrorCode::NotFound, "cannot write {}: its folder does not exist. Create that first.",
-         output.string());
-  }
+ModelFlags with_demo_fallback(ModelFlags flags) {
+  ProgressBar bar("Downloading", true);
+  if (flags.name.empty()) flags.name = default_or_demo(bar.callback(), note);
+  return flags;
 }
 
 LoadedModel load(const Checkpoint& checkpoint, std::shared_ptr<Device> device,

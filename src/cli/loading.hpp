@@ -17,9 +17,9 @@ struct ModelFlags : ModelOptions {
 
 std::shared_ptr<Device> choose_device(const ModelFlags& flags);
 ModelSource open_source(const ModelFlags& flags);
-/// Refuses an output that is one of the inputs, or that has no folder to go into.
-void check_output(const std::filesystem::path& output,
-                  const std::vector<std::filesystem::path>& inputs);
+/// With no -m and no hub, names the demo model. That suits only commands whose output is read at
+/// once: from any other, it would pass for the default model's.
+ModelFlags with_demo_fallback(ModelFlags flags);
 LoadedModel load(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
                  const ModelFlags& flags, int slots = 1);
 /// Chooses the tokenizer and loads, for an Engine.

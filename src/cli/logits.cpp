@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/model_flags.hpp"
+#include "cli/outputs.hpp"
 #include "cli/token_list.hpp"
 #include "model/fingerprint.hpp"
 #include "runtime/runtime.hpp"
@@ -18,6 +19,7 @@ struct LogitsFlags {
   std::string tokens_file;
   std::string output;
   std::string save_state;
+  bool force = false;
 };
 
 void logits(const LogitsFlags& flags) {
@@ -28,6 +30,10 @@ void logits(const LogitsFlags& flags) {
   check_output(flags.output, inputs);
   inputs.emplace_back(flags.output);
   if (!flags.save_state.empty()) check_output(flags.save_state, inputs);
+  if (!flags.force) {
+    check_replaceable(flags.output, Output::Logits);
+    check_replaceable(flags.save_state, Output::State);
+  }
   const ModelInfo info = define_model(source.checkpoint).info;
   if (!flags.model.tokenizer.empty()) choose_tokenizer(source, info, flags.model.tokenizer);
   const std::vector<TokenId> tokens =
@@ -56,7 +62,7 @@ void logits(const LogitsFlags& flags) {
   tensors.push_back(
       {"logits", TensorView::contiguous(DType::F32, {std::ssize(tokens), info.vocabulary},
                                         Bytes::own(std::move(rows)))});
-  write_safetensors(flags.output, tensors);
+  write_safetensors(flags.output, tensors, mark_of(Output::Logits));
 }
 
 }  // namespace
@@ -69,6 +75,7 @@ void add_logits(Command program) {
       .required();
   command.name("-o,--output", flags.output, "The safetensors file to write").required();
   add_save_state(command, flags.save_state);
+  add_force_flag(command, flags.force);
   add_model_flags(command, flags.model);
 }
 

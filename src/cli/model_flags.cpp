@@ -47,8 +47,9 @@ Flag add_weight_flags(Command command, ModelFlags& flags) {
   const Flag model = add_file_flags(command, flags);
   const auto add_lora = [&](const std::string& text) { flags.loras.push_back(parse_lora(text)); };
   command
-      .option("-l,--lora", "FILE[:ALPHA]", add_lora,
-              "Merge a LoRA; ALPHA is its trainer's lora_alpha, by default 1. Repeatable")
+      .option(
+          "-l,--lora", "FILE[:ALPHA]", add_lora,
+          "Merge a LoRA file or PEFT folder; ALPHA is its lora_alpha, unless recorded. Repeatable")
       .repeatable();
   command.name("--state", flags.state,
                "Start from a tuned state, or from one that --save-state wrote");

@@ -57,17 +57,20 @@ std::uint64_t ModelState::Data::unique_id() {
 std::string origin_of(const State& initial) { return digest_of(std::as_bytes(std::span(initial))); }
 
 void check_belongs(const ModelState& state, const Program& program,
-                   const std::string& fingerprint) {
-  if (state.data().weights == fingerprint && std::ssize(state.values()) == program.state_size())
-    return;
+                   const Fingerprint& fingerprint) {
+  const std::optional<std::string> difference =
+      std::ssize(state.values()) == program.state_size()
+          ? state.data().weights.difference_from(fingerprint)
+          : fmt::format("it has {} values, and this model's states {}", state.values().size(),
+                        program.state_size());
+  if (!difference) return;
   fail(ErrorCode::InvalidArgument,
-       "the state belongs to another model: it has {} values and the weights {}, but this model "
-       "has {} and {}. Use it with the model that it was made with.",
-       state.values().size(), state.data().weights, program.state_size(), fingerprint);
+       "the state belongs to another model: {}. Use it with the model that it was made with.",
+       *difference);
 }
 
 ModelState read_model_state(const TensorFile& file, const Program& program,
-                            const std::string& fingerprint) {
+                            const Fingerprint& fingerprint) {
   ModelState::Data data{read_state(file, program, fingerprint), fingerprint};
   if (own_kind(file)) {
     data.logits = read_logits(file, program.vocabulary_size());

@@ -5,6 +5,7 @@
 #include "formats/tensor_file.hpp"
 #include "godwit/model_state.hpp"
 #include "godwit/request.hpp"
+#include "model/fingerprint.hpp"
 #include "model/initial_state.hpp"
 
 namespace godwit {
@@ -14,7 +15,7 @@ using KeptLogits = std::shared_ptr<const std::vector<float>>;
 
 struct ModelState::Data {
   State values;
-  std::string weights;  ///< The fingerprint of the model that it belongs to.
+  Fingerprint weights;  ///< Of the model that it belongs to.
   KeptLogits logits;
   Tokens tokens;
   std::string origin;  ///< origin_of() the state that `tokens` were read from.
@@ -29,11 +30,11 @@ struct ModelState::Data {
 std::string origin_of(const State& initial);
 
 /// Throws InvalidArgument unless the state belongs to this model.
-void check_belongs(const ModelState& state, const Program& program, const std::string& fingerprint);
+void check_belongs(const ModelState& state, const Program& program, const Fingerprint& fingerprint);
 
 /// As read_state(), with all that a saved one holds beside its values.
 ModelState read_model_state(const TensorFile& file, const Program& program,
-                            const std::string& fingerprint);
+                            const Fingerprint& fingerprint);
 void save_model_state(const std::filesystem::path& path, const Program& program,
                       const ModelState& state, const std::string& note);
 

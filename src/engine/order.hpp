@@ -14,7 +14,7 @@ namespace godwit {
 struct LanguageModel {
   LoadedModel model;
   std::shared_ptr<const Tokenizer> tokenizer;
-  std::string fingerprint;
+  Fingerprint fingerprint;
   ChatTemplate chat_template;
 };
 

@@ -1,28 +1,17 @@
 #include "formats/crc32.hpp"
 
-#include <array>
+#include <libdeflate.h>
+#include <zlib.h>
 
 namespace godwit {
-namespace {
 
-constexpr auto kRemainders = [] {
-  constexpr std::uint32_t kPolynomial = 0xEDB88320;
-  std::array<std::uint32_t, 256> table{};
-  for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
-    std::uint32_t rest = byte;
-    for (int bit = 0; bit < 8; ++bit) rest = rest >> 1 ^ ((rest & 1) != 0 ? kPolynomial : 0);
-    table[byte] = rest;
-  }
-  return table;
-}();
-
-}  // namespace
-
+// libdeflate uses the processor's carry-less multiplication, which zlib does not.
 std::uint32_t crc32_of(std::span<const std::byte> bytes) {
-  std::uint32_t rest = ~0U;
-  for (const std::byte byte : bytes)
-    rest = rest >> 8 ^ kRemainders[(rest ^ std::to_integer<std::uint32_t>(byte)) & 0xFF];
-  return ~rest;
+  return libdeflate_crc32(0, bytes.data(), bytes.size());
+}
+
+std::uint32_t crc32_joined(std::uint32_t first, std::uint32_t second, std::uint32_t second_length) {
+  return static_cast<std::uint32_t>(crc32_combine(first, second, second_length));
 }
 
 }  // namespace godwit

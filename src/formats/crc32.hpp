@@ -6,7 +6,10 @@
 
 namespace godwit {
 
-/// The checksum of ZIP. It goes a byte at a time, which suits an index but not a tensor.
+/// The checksum of ZIP.
 std::uint32_t crc32_of(std::span<const std::byte> bytes);
+
+/// The checksum of two runs of bytes, one after the other, from the checksum of each.
+std::uint32_t crc32_joined(std::uint32_t first, std::uint32_t second, std::uint32_t second_length);
 
 }  // namespace godwit

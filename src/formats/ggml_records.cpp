@@ -1,5 +1,7 @@
 #include "formats/ggml_records.hpp"
 
+#include <algorithm>
+
 #include "base/integer.hpp"
 #include "base/quote.hpp"
 #include "formats/ggml_blocks.hpp"
@@ -28,12 +30,22 @@ Extent Cursor::skip(std::uint64_t length) {
   return extent;
 }
 
-std::string Cursor::text(std::uint64_t length) {
+std::string_view Cursor::take(std::uint64_t length) {
+  constexpr std::uint64_t kReadAhead = 4096;
   const std::uint64_t offset = skip(length).offset;
+  if (position_ > ahead_offset_ + ahead_.span.size()) {
+    ahead_ = source_.read(offset, std::clamp(kReadAhead, length, source_.size() - offset));
+    ahead_offset_ = offset;
+  }
+  return ahead_.text().substr(offset - ahead_offset_, length);
+}
+
+std::string Cursor::text(std::uint64_t length) {
+  require_within(source_, {position_, length}, "a field of its index");
   text_bytes_ += length;
   if (text_bytes_ > kMostTextBytes)
     fail_damaged(source_, "its index claims more than {} bytes of text", kMostTextBytes);
-  return std::string(source_.read(offset, length).text());
+  return std::string(take(length));
 }
 
 void Cursor::fail_rank(std::string_view tensor, std::uint32_t rank) const {

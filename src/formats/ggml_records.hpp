@@ -27,8 +27,7 @@ class Cursor {
   template <class T>
   T number() {
     T value{};
-    std::memcpy(&value, source_.read(skip(sizeof value).offset, sizeof value).span.data(),
-                sizeof value);
+    std::memcpy(&value, take(sizeof value).data(), sizeof value);
     return value;
   }
 
@@ -42,11 +41,15 @@ class Cursor {
   }
 
  private:
+  /// The next bytes, which are valid until the next call.
+  std::string_view take(std::uint64_t length);
   [[noreturn]] void fail_rank(std::string_view tensor, std::uint32_t rank) const;
 
   const ByteSource& source_;
   std::uint64_t position_ = 0;
   std::uint64_t text_bytes_ = 0;
+  Bytes ahead_;  ///< A vocabulary has 200,000 fields, too many for a read each.
+  std::uint64_t ahead_offset_ = 0;
 };
 
 /// Enters a tensor of the type that ggml calls `type`, as in "F16" or "Q4_K", whose data starts at

@@ -110,7 +110,8 @@ class GgufReader {
     std::vector<std::string> list;
     for (std::uint64_t i = 0; i < items; ++i) {
       std::string item = scalar(key, item_type);
-      if (item_type == ValueType::String) list.push_back(std::move(item));
+      if (item_type == ValueType::String || item_type == ValueType::I32)
+        list.push_back(std::move(item));
     }
     if (!list.empty()) file_.lists[key] = std::move(list);
   }

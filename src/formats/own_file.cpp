@@ -1,5 +1,6 @@
 #include "formats/own_file.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 #include <xxhash.h>
@@ -7,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/quote.hpp"
 #include "formats/placement.hpp"
+#include "formats/read_buffer.hpp"
 
 namespace godwit {
 namespace {
@@ -31,10 +33,28 @@ std::string checksum_of(const auto& metadata, const auto& tensors) {
   return digest_of(std::as_bytes(std::span(text)));
 }
 
+/// digest_of() for bytes that come in pieces.
+class Digester {
+ public:
+  Digester() {
+    if (!state_) throw std::bad_alloc();
+    XXH3_64bits_reset(state_.get());
+  }
+
+  void add(std::span<const std::byte> piece) {
+    XXH3_64bits_update(state_.get(), piece.data(), piece.size());
+  }
+  [[nodiscard]] std::string digest() const { return hexadecimal(XXH3_64bits_digest(state_.get())); }
+
+ private:
+  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),
+                                                                  XXH3_freeState};
+};
+
 struct Hashed {
   DType dtype;
   Shape shape;
-  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash{XXH3_createState(), XXH3_freeState};
+  Digester hash;
 };
 
 }  // namespace
@@ -54,17 +74,12 @@ void write_own_file(const std::filesystem::path& path, const OwnFormat& format,
   std::map<std::string, Hashed> hashed;
   for (StreamedTensor& tensor : tensors) {
     const auto entry = hashed.emplace(tensor.name, Hashed{tensor.dtype, tensor.shape}).first;
-    XXH3_state_t* hash = entry->second.hash.get();
-    if (hash == nullptr) throw std::bad_alloc();
-    XXH3_64bits_reset(hash);
-    tensor.observe([hash](std::span<const std::byte> piece) {
-      XXH3_64bits_update(hash, piece.data(), piece.size());
-    });
+    tensor.observe(
+        [&hash = entry->second.hash](std::span<const std::byte> piece) { hash.add(piece); });
   }
   const auto seal = [&](Metadata& entries) {
     std::string digests;
-    for (const auto& [name, tensor] : hashed)
-      digests += hexadecimal(XXH3_64bits_digest(tensor.hash.get()));
+    for (const auto& [name, tensor] : hashed) digests += tensor.hash.digest();
     entries[kDigestsKey] = digests;
     entries[kChecksumKey] = checksum_of(entries, hashed);
   };
@@ -110,15 +125,33 @@ const std::string& OwnFile::metadata(std::string_view key) const {
   return found->second;
 }
 
-TensorView OwnFile::view(std::string_view name) const {
-  TensorView view = file_.view(name);
+void OwnFile::check(std::string_view name, const std::function<std::string()>& compute) const {
   const Check& check = checks_.find(name)->second;
   const std::lock_guard lock(check.mutex);
-  if (!check.passed && digest_of(view.bytes.span) != check.digest) {
+  if (!check.passed && compute() != check.digest)
     fail_damaged(*file_.source, "the tensor {} does not match its checksum", quote(name));
-  }
   check.passed = true;
+}
+
+TensorView OwnFile::view(std::string_view name, ReadBuffer* buffer) const {
+  TensorView view = file_.view(name, buffer);
+  check(name, [&] { return digest_of(view.bytes.span); });
   return view;
+}
+
+void OwnFile::read(std::string_view name, std::uint64_t first, std::span<std::byte> out) const {
+  const TensorEntry& entry = file_.tensors.find(name)->second;
+  check(name, [&] {
+    Digester hash;
+    std::vector<std::byte> piece;
+    for (std::uint64_t done = 0; done < entry.length; done += piece.size()) {
+      piece.resize(std::min(ReadBuffer::kPieceBytes, entry.length - done));
+      file_.source->read_into(entry.offset + done, piece);
+      hash.add(piece);
+    }
+    return hash.digest();
+  });
+  file_.source->read_into(entry.offset + first, out);
 }
 
 }  // namespace godwit

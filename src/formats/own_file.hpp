@@ -36,9 +36,14 @@ class OwnFile {
   /// Throws BadFormat if the key is missing.
   [[nodiscard]] const std::string& metadata(std::string_view key) const;
   /// Throws BadFormat if the tensor is missing or damaged.
-  [[nodiscard]] TensorView view(std::string_view name) const;
+  [[nodiscard]] TensorView view(std::string_view name, ReadBuffer* buffer = nullptr) const;
+  /// The same for some of a tensor's bytes, from byte `first` on.
+  void read(std::string_view name, std::uint64_t first, std::span<std::byte> out) const;
 
  private:
+  /// Compares the digest that `compute` gives, unless the tensor has passed already.
+  void check(std::string_view name, const std::function<std::string()>& compute) const;
+
   struct Check {
     std::string digest;
     mutable std::mutex mutex;

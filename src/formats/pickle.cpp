@@ -1,11 +1,8 @@
 #include "formats/pickle.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <map>
-
-#include "base/quote.hpp"
 
 namespace godwit {
 namespace {
@@ -21,6 +18,10 @@ enum class Opcode : std::uint8_t {
   Mark = 0x28,
   EmptyTuple = 0x29,
   Stop = 0x2e,
+  Pop = 0x30,
+  PopMark = 0x31,
+  BinBytes = 0x42,
+  ShortBinBytes = 0x43,
   BinFloat = 0x47,
   BinInt = 0x4a,
   BinInt1 = 0x4b,
@@ -43,27 +44,28 @@ enum class Opcode : std::uint8_t {
   SetItems = 0x75,
   EmptyDict = 0x7d,
   Proto = 0x80,
+  NewObj = 0x81,
   Tuple1 = 0x85,
   Tuple2 = 0x86,
   Tuple3 = 0x87,
   NewTrue = 0x88,
   NewFalse = 0x89,
   Long1 = 0x8a,
+  Long4 = 0x8b,
   ShortBinUnicode = 0x8c,
+  EmptySet = 0x8f,
+  AddItems = 0x90,
+  FrozenSet = 0x91,
+  NewObjEx = 0x92,
   StackGlobal = 0x93,
   Memoize = 0x94,
   Frame = 0x95,
+  ByteArray8 = 0x96,
 };
 
-constexpr std::string_view kOrderedDict = "OrderedDict";
-constexpr std::string_view kRebuildTensor = "_rebuild_tensor_v2";
-constexpr std::string_view kRebuildParameter = "_rebuild_parameter";
-
-// Types that are no DType are listed too, because a training checkpoint has such tensors beside its
-// weights, and so that a weight of such a type is refused by its name.
-constexpr std::array<std::string_view, 10> kStorageTypes = {
-    "BFloat16Storage", "HalfStorage",  "FloatStorage", "DoubleStorage", "LongStorage",
-    "IntStorage",      "ShortStorage", "CharStorage",  "ByteStorage",   "BoolStorage"};
+bool is_global(const PickleValue& value, std::string_view module, std::string_view name) {
+  return value.kind == Kind::Global && value.module == module && value.text == name;
+}
 
 class Machine {
  public:
@@ -87,6 +89,9 @@ class Machine {
       case Opcode::Proto: take(1); break;
       case Opcode::Frame: take(8); break;
       case Opcode::Mark: marks_.push_back(stack_.size()); break;
+      case Opcode::Pop: pop(); break;
+      case Opcode::PopMark:
+      case Opcode::AddItems: pop_items(pop_mark()); break;
 
       case Opcode::None: push(Kind::None); break;
       case Opcode::NewFalse: push(Kind::Bool).integer = 0; break;
@@ -94,16 +99,22 @@ class Machine {
       case Opcode::BinInt1: push(Kind::Integer).integer = take_unsigned(1); break;
       case Opcode::BinInt2: push(Kind::Integer).integer = take_unsigned(2); break;
       case Opcode::BinInt: push(Kind::Integer).integer = take_signed(4); break;
-      case Opcode::Long1: push(Kind::Integer).integer = take_signed(take_unsigned(1)); break;
+      case Opcode::Long1: push_long(take_unsigned(1)); break;
+      case Opcode::Long4: push_long(take_unsigned(4)); break;
       case Opcode::BinFloat: push(Kind::Real).real = take_real(); break;
       case Opcode::ShortBinUnicode: push(Kind::String).text = take(take_unsigned(1)); break;
       case Opcode::BinUnicode: push(Kind::String).text = take(take_unsigned(4)); break;
+      case Opcode::ShortBinBytes: push_bytes(take_unsigned(1)); break;
+      case Opcode::BinBytes: push_bytes(take_unsigned(4)); break;
+      case Opcode::ByteArray8: push_bytes(shift_in(0, take(8))); break;
 
       case Opcode::EmptyTuple: collect(Kind::Tuple, 0); break;
       case Opcode::Tuple1: collect(Kind::Tuple, 1); break;
       case Opcode::Tuple2: collect(Kind::Tuple, 2); break;
       case Opcode::Tuple3: collect(Kind::Tuple, 3); break;
       case Opcode::Tuple: collect(Kind::Tuple, pop_mark()); break;
+      case Opcode::FrozenSet: collect(Kind::Tuple, pop_mark()); break;
+      case Opcode::EmptySet: push(Kind::Object).text = "set"; break;
       case Opcode::EmptyList: push(Kind::List); break;
       case Opcode::Append: extend(Kind::List, 1); break;
       case Opcode::Appends: extend(Kind::List, pop_mark()); break;
@@ -128,8 +139,10 @@ class Machine {
         break;
       }
       case Opcode::BinPersId: collect(Kind::Storage, 1); break;
+      case Opcode::NewObjEx: pop(); [[fallthrough]];
+      case Opcode::NewObj:
       case Opcode::Reduce: reduce(); break;
-      case Opcode::Build: pop(); break;  // The attributes of a state_dict, which hold no weights.
+      case Opcode::Build: build(); break;
 
       default:
         refuse(
@@ -150,7 +163,7 @@ class Machine {
     if (!condition) fail_damaged(source_, "its pickle {} at byte {}", otherwise, position_);
   }
 
-  std::string_view take(std::size_t length) {
+  std::string_view take(std::uint64_t length) {
     require(length <= program_.size() - position_, "ends too early");
     position_ += length;
     return program_.substr(position_ - length, length);
@@ -168,7 +181,6 @@ class Machine {
 
   std::int64_t take_signed(std::size_t length) {
     const std::string_view bytes = take(length);
-    if (length > 8) refuse("an integer of more than 64 bits");
     const bool negative = !bytes.empty() && (bytes.back() & 0x80) != 0;
     return static_cast<std::int64_t>(shift_in(negative ? ~std::uint64_t{0} : 0, bytes));
   }
@@ -191,6 +203,17 @@ class Machine {
     values_.push_back({.kind = kind});
     stack_.push_back(&values_.back());
     return values_.back();
+  }
+
+  void push_bytes(std::uint64_t length) {
+    take(length);
+    push(Kind::Object).text = "bytes";
+  }
+
+  /// The states of random generators have integers of more than 64 bits.
+  void push_long(std::size_t length) {
+    if (length > 8) return push_bytes(length);
+    push(Kind::Integer).integer = take_signed(length);
   }
 
   /// How many values lie above the last mark. Those below it are out of reach.
@@ -242,7 +265,10 @@ class Machine {
   void extend(Kind kind, std::size_t count) {
     require(kind != Kind::Dict || count % 2 == 0, "has a key without a value");
     const Items added = pop_items(count);
-    Items& items = top(kind)->items;
+    // An object may be of a class derived from list or dict.
+    const bool object = top()->kind == Kind::Object;
+    if (object && kind == Kind::List) return;
+    Items& items = top(object ? Kind::Object : kind)->items;
     items.insert(items.end(), added.begin(), added.end());
   }
 
@@ -255,31 +281,42 @@ class Machine {
   }
 
   void push_global(std::string_view module, std::string_view name) {
-    if (module == "torch" && std::ranges::count(kStorageTypes, name) != 0) {
-      push(Kind::StorageType).text = name;
-    } else if ((module == "collections" && name == kOrderedDict) ||
-               (module == "torch._utils" &&
-                (name == kRebuildTensor || name == kRebuildParameter))) {
-      push(Kind::Function).text = name;
+    PickleValue& global = push(Kind::Global);
+    global.module = module;
+    global.text = name;
+  }
+
+  /// Stands in for the call of a function or class.
+  void reduce() {
+    const PickleValue* arguments = pop(Kind::Tuple);
+    const PickleValue* function = pop();
+    // A tensor with attributes of its own: (function, class, arguments, attributes).
+    if (is_global(*function, "torch._tensor", "_rebuild_from_type_v2")) {
+      require(arguments->items.size() > 2 && arguments->items[2]->kind == Kind::Tuple,
+              "makes a tensor without arguments");
+      function = arguments->items[0];
+      arguments = arguments->items[2];
+    }
+    if (is_global(*function, "collections", "OrderedDict")) {
+      require(arguments->items.empty(), "gives arguments to OrderedDict");
+      push(Kind::Dict);
+    } else if (function->module != "torch._utils" || !function->text.starts_with("_rebuild_")) {
+      push(Kind::Object).text = function->text;
+    } else if (function->text == "_rebuild_tensor_v2") {
+      push(Kind::Tensor).items = {arguments};
+    } else if (function->text.starts_with("_rebuild_parameter")) {
+      require(!arguments->items.empty() && arguments->items[0]->kind == Kind::Tensor,
+              "makes a parameter without a tensor");
+      push(Kind::Tensor) = *arguments->items[0];
     } else {
-      refuse(quote(fmt::format("{}.{}", module, name)));
+      push(Kind::Tensor).text = function->text;
     }
   }
 
-  /// Stands in for the call of a function.
-  void reduce() {
-    const PickleValue* arguments = pop(Kind::Tuple);
-    const std::string_view function = pop(Kind::Function)->text;
-    if (function == kOrderedDict) {
-      require(arguments->items.empty(), "gives arguments to OrderedDict");
-      push(Kind::Dict);
-    } else if (function == kRebuildTensor) {
-      push(Kind::Tensor).items = {arguments};
-    } else {
-      require(!arguments->items.empty() && arguments->items[0]->kind == Kind::Tensor,
-              "makes a parameter without a tensor");
-      push(Kind::Tensor).items = arguments->items[0]->items;
-    }
+  /// Gives an object its attributes. Those of a state_dict hold no weights, and are dropped.
+  void build() {
+    const PickleValue* attributes = pop();
+    if (top()->kind == Kind::Object) top()->attributes = attributes;
   }
 
   const ByteSource& source_;

@@ -15,6 +15,19 @@ void fail_element_type(const ByteSource& source, std::string_view tensor, std::s
        source.name(), quote(tensor), quote(type));
 }
 
+void add_tensor(TensorFile& file, const std::string& name,
+                const std::function<TensorEntry()>& place) {
+  if (file.tensors.contains(name) || file.unreadable.contains(name))
+    fail_damaged(*file.source, "it has two tensors named {}", quote(name));
+  check_tensor_count(*file.source, file.tensors.size() + file.unreadable.size() + 1);
+  try {
+    file.tensors.emplace(name, place());
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::Unsupported) throw;
+    file.unreadable.emplace(name, error);
+  }
+}
+
 void require_within(const ByteSource& source, Extent extent, std::string_view what) {
   if (extent.offset > source.size() || extent.length > source.size() - extent.offset) {
     fail(ErrorCode::BadFormat,

@@ -24,6 +24,10 @@ template <class... Args>
 [[noreturn]] void fail_element_type(const ByteSource& source, std::string_view tensor,
                                     std::string_view type);
 
+/// Enters the tensor that `place` gives, or if that throws Unsupported, enters it as unreadable.
+void add_tensor(TensorFile& file, const std::string& name,
+                const std::function<TensorEntry()>& place);
+
 /// A range of a file's bytes.
 struct Extent {
   std::uint64_t offset = 0;

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <set>
 
 #include "base/quote.hpp"
 #include "formats/crc32.hpp"
 #include "formats/pickle.hpp"
 #include "formats/placement.hpp"
+#include "formats/storage_checksum.hpp"
 #include "formats/zip_archive.hpp"
 
 namespace godwit {
@@ -16,6 +18,11 @@ using Kind = PickleValue::Kind;
 
 // A pickle can use one long string many times over, so what is copied out of it needs a bound.
 constexpr std::size_t kMaxTextBytes = 1024;
+
+// A pickled module has two levels of containers for each level of its tensors' names.
+constexpr int kMostNesting = 32;
+
+constexpr std::size_t kMostMetadata = 4096;
 
 // Tied weights have fewer. Tensors that all share one storage could ask for any amount of memory.
 constexpr std::uint64_t kMostElementsPerByte = 2;
@@ -50,20 +57,13 @@ std::string describe(const PickleValue& value) {
     case Kind::Integer: return std::to_string(value.integer);
     case Kind::Real: return fmt::format("{}", value.real);
     case Kind::String: return std::string(value.text.substr(0, kMaxTextBytes));
-    case Kind::Tuple: return "<tuple>";
-    case Kind::List: return "<list>";
-    case Kind::Dict: return "<dict>";
-    case Kind::Tensor: return "<tensor>";
     default: return "<object>";
   }
 }
 
-const PickleValue* nested_weights(const PickleValue& dict) {
-  for (std::size_t i = 0; i < dict.items.size(); i += 2) {
-    const PickleValue* value = dict.items[i + 1];
-    if (dict.items[i]->text == "state_dict" && value->kind == Kind::Dict) return value;
-  }
-  return nullptr;
+bool is_container(const PickleValue& value) {
+  return value.kind == Kind::Dict || value.kind == Kind::Object || value.kind == Kind::List ||
+         value.kind == Kind::Tuple;
 }
 
 class PthReader {
@@ -77,16 +77,11 @@ class PthReader {
   void read() {
     check_byte_order();
     const Pickle pickle(source_, checked_pickle());
-    const PickleValue& root = pickle.root();
-    if (root.kind == Kind::Dict) {
-      const PickleValue* nested = nested_weights(root);
-      if (nested) add_entries(root, false);
-      add_entries(nested ? *nested : root, true);
-    }
-    if (file_.tensors.empty()) {
+    if (is_container(pickle.root())) add_contents(pickle.root(), "", 0);
+    if (file_.tensors.empty() && file_.unreadable.empty()) {
       fail(ErrorCode::BadFormat,
-           "{} was written by torch.save, but holds no dictionary of tensors, at the top or under "
-           "\"state_dict\". Save the weights with torch.save(model.state_dict(), path).",
+           "{} was written by torch.save, but holds no dictionary of tensors. Save the weights "
+           "with torch.save(model.state_dict(), path).",
            source_.name());
     }
   }
@@ -99,11 +94,9 @@ class PthReader {
     return *found;
   }
 
-  /// Damage here could move or rename a tensor unseen. The tensors' own checksums are left alone,
-  /// as torch.load leaves them.
+  /// torch.save can be told to write 0 in place of checksums.
   Extent checked_pickle() {
     const auto [extent, crc] = member(kPickleName);
-    // torch.save can be told to write 0 in place of checksums.
     if (crc != 0 && extent.length <= Pickle::kMostBytes &&
         crc != crc32_of(source_.read(extent.offset, extent.length).span)) {
       fail_damaged(source_, "its member {} does not match its checksum", kPickleName);
@@ -122,43 +115,65 @@ class PthReader {
     }
   }
 
-  void add_entries(const PickleValue& dict, bool holds_weights) {
-    check_tensor_count(source_, dict.items.size() / 2);
-    for (std::size_t i = 0; i < dict.items.size(); i += 2) {
-      const PickleValue& key = *dict.items[i];
-      const PickleValue& value = *dict.items[i + 1];
-      const std::string name = describe(key);
-      if (holds_weights && value.kind == Kind::Tensor) {
-        if (!file_.tensors.emplace(name, tensor(name, *value.items[0])).second) {
-          fail_damaged(source_, "it has two tensors named {}", quote(name));
-        }
-      } else {
-        file_.metadata[name] = describe(value);
+  /// A container is visited once, since it may stand in many places, or within itself.
+  void add_contents(const PickleValue& container, const std::string& prefix, int depth) {
+    if (depth > kMostNesting || prefix.size() > kMaxTextBytes ||
+        !visited_.insert(&container).second)
+      return;
+    const std::vector<const PickleValue*>& items = container.items;
+    if (container.kind == Kind::List || container.kind == Kind::Tuple) {
+      for (std::size_t i = 0; i < items.size(); ++i) {
+        if (items[i]->kind == Kind::Tensor || is_container(*items[i]))
+          add_value(prefix + std::to_string(i), *items[i], depth);
       }
+      return;
+    }
+    for (std::size_t i = 0; i < items.size(); i += 2) {
+      if (items[i]->kind == Kind::String || items[i]->kind == Kind::Integer)
+        add_value(prefix + describe(*items[i]), *items[i + 1], depth);
+    }
+    if (container.attributes != nullptr && is_container(*container.attributes))
+      add_contents(*container.attributes, prefix, depth + 1);
+  }
+
+  void add_value(const std::string& name, const PickleValue& value, int depth) {
+    if (value.kind == Kind::Tensor) {
+      add_tensor(file_, name, [&] { return tensor(name, value); });
+    } else if (is_container(value)) {
+      add_contents(value, name + '.', depth + 1);
+    } else if (file_.metadata.size() < kMostMetadata) {
+      file_.metadata[name] = describe(value);
     }
   }
 
-  /// `arguments` is (storage, offset, shape, strides, ...), and a storage's id is
+  /// Its arguments are (storage, offset, shape, strides, ...), and a storage's id is
   /// ("storage", type, key, device, element count).
-  TensorEntry tensor(std::string_view name, const PickleValue& arguments) {
+  TensorEntry tensor(const std::string& name, const PickleValue& value) {
+    if (value.items.empty()) fail_element_type(source_, name, value.text);
+    const PickleValue& arguments = *value.items[0];
     require(starts_with(arguments, {Kind::Storage, Kind::Integer, Kind::Tuple, Kind::Tuple}), name);
     const PickleValue& id = *arguments.items[0]->items[0];
-    require(starts_with(
-                id, {Kind::String, Kind::StorageType, Kind::String, Kind::String, Kind::Integer}),
-            name);
+    require(
+        starts_with(id, {Kind::String, Kind::Global, Kind::String, Kind::String, Kind::Integer}),
+        name);
     const std::int64_t first = arguments.items[1]->integer;
     require(first >= 0, name);
 
     const DType dtype = element_type(name, id.items[1]->text);
-    const Extent storage = member("data/" + describe(*id.items[2])).extent;
+    const auto [storage, crc] = member("data/" + describe(*id.items[2]));
     const std::int64_t count = id.items[4]->integer;
     if (storage.length / size_of(dtype) != static_cast<std::uint64_t>(count)) {
       fail_damaged(source_,
                    "the storage of the tensor {} should hold {} {} elements but has {} bytes",
                    quote(name), count, name_of(dtype), storage.length);
     }
-    return place_tensor(source_, name, dtype, sizes(name, *arguments.items[2]),
-                        sizes(name, *arguments.items[3]), storage, first);
+    TensorEntry entry = place_tensor(source_, name, dtype, sizes(name, *arguments.items[2]),
+                                     sizes(name, *arguments.items[3]), storage, first);
+    if (crc == 0) return entry;
+    std::shared_ptr<StorageChecksum>& checksum = checksums_[{storage.offset, storage.length}];
+    if (!checksum) checksum = std::make_shared<StorageChecksum>(storage, crc, name);
+    entry.checksum = checksum;
+    return entry;
   }
 
   [[nodiscard]] DType element_type(std::string_view name, std::string_view storage_type) const {
@@ -186,6 +201,8 @@ class PthReader {
   const ByteSource& source_;
   ZipArchive archive_;
   std::string top_;
+  std::set<const PickleValue*> visited_;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, std::shared_ptr<StorageChecksum>> checksums_;
 };
 
 void check_sharing(const TensorFile& file) {

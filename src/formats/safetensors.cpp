@@ -110,11 +110,13 @@ TensorFile read_safetensors(std::shared_ptr<const ByteSource> source) {
   std::memcpy(&length, file.source->read(0, kLengthBytes).span.data(), kLengthBytes);
   const Json header = read_json_object(*file.source, {kLengthBytes, length}, "its header");
   check_tensor_count(*file.source, header.size());
-  for (const auto& [name, record] : header.items()) {
-    if (name == kMetadataKey) {
-      read_metadata(record, file);
+  for (const auto& item : header.items()) {
+    if (item.key() == kMetadataKey) {
+      read_metadata(item.value(), file);
     } else {
-      file.tensors[name] = read_entry(*file.source, name, record, kLengthBytes + length);
+      add_tensor(file, item.key(), [&] {
+        return read_entry(*file.source, item.key(), item.value(), kLengthBytes + length);
+      });
     }
   }
   check_disjoint(file);

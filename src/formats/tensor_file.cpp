@@ -10,8 +10,10 @@
 #include "formats/gguf.hpp"
 #include "formats/placement.hpp"
 #include "formats/pth.hpp"
+#include "formats/read_buffer.hpp"
 #include "formats/rwkv_cpp.hpp"
 #include "formats/safetensors.hpp"
+#include "formats/storage_checksum.hpp"
 
 namespace godwit {
 namespace {
@@ -108,7 +110,9 @@ std::string_view TensorEntry::type_name() const {
   return blocks == Encoding::Int8 ? "Q8_0" : name_of(*blocks);
 }
 
-TensorView TensorFile::view(std::string_view name) const {
+TensorView TensorFile::view(std::string_view name, ReadBuffer* buffer) const {
+  if (const auto error = unreadable.find(name); error != unreadable.end())
+    throw Error(error->second);
   const auto found = tensors.find(name);
   if (found == tensors.end()) {
     fail(ErrorCode::BadFormat,
@@ -117,7 +121,31 @@ TensorView TensorFile::view(std::string_view name) const {
   }
   const TensorEntry& entry = found->second;
   if (entry.blocks) return decode_blocks(*this, entry);
-  return {entry.dtype, entry.shape, entry.strides, source->read(entry.offset, entry.length)};
+  const auto observe = [&](std::uint64_t offset, std::span<const std::byte> piece) {
+    if (entry.checksum) entry.checksum->add(offset, piece);
+  };
+  Bytes bytes = buffer != nullptr ? buffer->read(*source, entry.offset, entry.length, observe)
+                                  : source->read(entry.offset, entry.length);
+  if (buffer == nullptr) observe(entry.offset, bytes.span);
+  if (entry.checksum && entry.checksum->size() == entry.length) entry.checksum->verify(*source);
+  return {entry.dtype, entry.shape, entry.strides, std::move(bytes)};
+}
+
+TensorView TensorFile::corner(const TensorEntry& matrix, std::int64_t rows,
+                              std::int64_t columns) const {
+  TensorEntry top = matrix;
+  top.shape[0] = rows = std::min(rows, matrix.shape[0]);
+  if (top.blocks) return decode_blocks(*this, top).corner(rows, columns);
+  columns = std::min(columns, matrix.shape[1]);
+  const std::int64_t last = (rows - 1) * top.strides[0] + (columns - 1) * top.strides[1];
+  const std::uint64_t length = rows == 0 || columns == 0 ? 0 : (last + 1) * size_of(top.dtype);
+  return {top.dtype, {rows, columns}, top.strides, source->read(top.offset, length)};
+}
+
+void TensorFile::verify() const {
+  for (const auto& [name, entry] : tensors) {
+    if (entry.checksum) entry.checksum->verify(*source);
+  }
 }
 
 void TensorFile::read_packed(const TensorEntry& entry, std::int64_t first_row,

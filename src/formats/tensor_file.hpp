@@ -12,8 +12,12 @@
 #include "base/byte_source.hpp"
 #include "base/encoding.hpp"
 #include "base/tensor_view.hpp"
+#include "godwit/error.hpp"
 
 namespace godwit {
+
+class ReadBuffer;
+class StorageChecksum;
 
 enum class Container { Pth, Safetensors, Gguf, RwkvCpp };
 
@@ -28,6 +32,7 @@ struct TensorEntry {
   std::uint64_t length = 0;  ///< In bytes, from the first element to the end of the last.
   /// Set for a tensor of ggml blocks, whose `dtype` and `strides` are those of its decoded values.
   std::optional<Encoding> blocks;
+  std::shared_ptr<StorageChecksum> checksum;  ///< Null if the file has none for the tensor.
 
   /// As in "BF16" or "Q8_0".
   [[nodiscard]] std::string_view type_name() const;
@@ -38,12 +43,22 @@ struct TensorFile {
   Container container = Container::Safetensors;
   std::shared_ptr<const ByteSource> source;
   std::map<std::string, TensorEntry, std::less<>> tensors;
+  /// Tensors of types that Godwit does not read, each with its error. They matter only if they are
+  /// part of the model, which a step counter is not.
+  std::map<std::string, Error, std::less<>> unreadable;
   std::map<std::string, std::string, std::less<>> metadata;
   std::map<std::string, std::vector<std::string>, std::less<>>
       lists;  ///< Metadata that are arrays.
 
   /// Throws BadFormat if the file has no such tensor. Blocks are decoded, anew on each call.
-  [[nodiscard]] TensorView view(std::string_view name) const;
+  /// With a buffer, reading is quicker, and the view is valid until the buffer's next use.
+  [[nodiscard]] TensorView view(std::string_view name, ReadBuffer* buffer = nullptr) const;
+  /// As view().corner(), but it reads little more than that block, and checks nothing.
+  [[nodiscard]] TensorView corner(const TensorEntry& matrix, std::int64_t rows,
+                                  std::int64_t columns) const;
+  /// Throws BadFormat if a tensor fails its checksum. It reads only what view() has not, which
+  /// can check a tensor by itself only if that has a storage of its own.
+  void verify() const;
   /// Fills `rows` with whole packed rows of a tensor of blocks, from `first_row` on.
   void read_packed(const TensorEntry& entry, std::int64_t first_row,
                    std::span<std::byte> rows) const;

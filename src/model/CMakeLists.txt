@@ -15,12 +15,14 @@ godwit_layer(model USES graph formats SOURCES
   initial_state.cpp
   lora.cpp
   lora_blend.cpp
+  lora_file.cpp
   lora_merge.cpp
   model.cpp
   name_table.cpp
   names_fla.cpp
   names_gguf.cpp
   names_rwkv_cpp.cpp
+  names_rwkv_rs.cpp
   names_st.cpp
   names_transformers.cpp
   random_checkpoint.cpp
@@ -28,6 +30,7 @@ godwit_layer(model USES graph formats SOURCES
   split.cpp
   stored_tensors.cpp
   tensor_stream.cpp
+  unwrap.cpp
   v4.cpp
   v5.cpp
   v6.cpp
@@ -35,4 +38,5 @@ godwit_layer(model USES graph formats SOURCES
   versions.cpp)
 # These are alike by design, down to their private names.
 set_source_files_properties(v4.cpp v5.cpp v6.cpp v7.cpp names_fla.cpp names_gguf.cpp
-  names_rwkv_cpp.cpp names_st.cpp names_transformers.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  names_rwkv_cpp.cpp names_rwkv_rs.cpp names_st.cpp names_transformers.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

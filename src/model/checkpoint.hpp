@@ -12,6 +12,8 @@
 
 namespace godwit {
 
+struct Unwrapped;
+
 /// A model's tensors under the names, shapes and orientation of the official `.pth`, whatever
 /// they came from. Nothing is read until a tensor is asked for.
 class Checkpoint {
@@ -28,34 +30,57 @@ class Checkpoint {
     /// May compute the whole tensor anew on each call, as it does if that is packed.
     std::function<TensorView()> open;
     std::optional<Packed> packed;
+    int bits = 16;  ///< For each value, if quantisation has left it fewer.
+
+    // Optional, quicker ways to the results of read() and corner().
+    std::function<TensorView(ReadBuffer&)> open_into;
+    std::function<TensorView(std::int64_t rows, std::int64_t columns)> open_corner;
+
+    /// As open(), but valid only until the buffer's next use.
+    [[nodiscard]] TensorView read(ReadBuffer& buffer) const {
+      return open_into ? open_into(buffer) : open();
+    }
+    [[nodiscard]] TensorView corner(std::int64_t rows, std::int64_t columns) const {
+      return open_corner ? open_corner(rows, columns) : open().corner(rows, columns);
+    }
   };
   using Tensors = std::map<std::string, Tensor, std::less<>>;
+  using Files = std::vector<std::shared_ptr<const TensorFile>>;
 
-  Checkpoint(std::string name, Tensors tensors)
-      : name_(std::move(name)), tensors_(std::move(tensors)) {}
+  Checkpoint(std::string name, Tensors tensors, Files files = {})
+      : name_(std::move(name)), tensors_(std::move(tensors)), files_(std::move(files)) {}
+
+  /// The same model with the tensors that an adapter or a state has changed.
+  [[nodiscard]] Checkpoint adapted(Tensors tensors) const;
+  /// What it was before any call of adapted().
+  [[nodiscard]] const Checkpoint& original() const { return original_ ? *original_ : *this; }
 
   /// What error messages call it.
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const Tensors& tensors() const { return tensors_; }
   [[nodiscard]] bool has(std::string_view tensor) const { return tensors_.contains(tensor); }
+  /// A value of its file's metadata, or an empty string.
+  [[nodiscard]] std::string_view metadata(std::string_view key) const;
 
   // These throw BadFormat if the tensor is missing.
   [[nodiscard]] const Tensor& at(std::string_view tensor) const;
   /// One side of a matrix; also refuses a tensor that is no matrix of a workable size.
   [[nodiscard]] int dimension(std::string_view matrix, int axis) const;
 
+  /// TensorFile::verify() for each of its files, which is quick once the tensors have been read.
+  void verify() const;
+
  private:
   std::string name_;
   Tensors tensors_;
+  Files files_;
+  std::shared_ptr<const Checkpoint> original_;
 };
 
 /// Reads a model in any container and layout, told apart by the names and shapes of its tensors.
 Checkpoint read_checkpoint(const TensorFile& file);
 
-/// The same for the shards of one, which are safetensors or `.pth` files.
-Checkpoint read_shards(std::string name, std::span<const TensorFile> shards);
-
-/// Whether a file's tensors have the names of fla or of transformers.
-bool has_hugging_face_layout(const TensorFile& file);
+/// The same for what unwrap() found in safetensors or `.pth` files.
+Checkpoint read_unwrapped(std::string name, const Unwrapped& network);
 
 }  // namespace godwit

@@ -4,7 +4,9 @@
 #include "base/quote.hpp"
 #include "formats/placement.hpp"
 #include "model/containers.hpp"
+#include "model/saved_model.hpp"
 #include "model/stored_tensors.hpp"
+#include "model/versions.hpp"
 
 namespace godwit {
 namespace {
@@ -56,6 +58,16 @@ std::string unescape(const ByteSource& source, std::string_view token) {
   return bytes;
 }
 
+/// One of llama.cpp's token types, or nothing if the file gives none.
+std::optional<std::string_view> type_of_token(const TensorFile& file, std::size_t id) {
+  const auto types = file.lists.find("tokenizer.ggml.token_type");
+  if (types == file.lists.end() || id >= types->second.size()) return std::nullopt;
+  return types->second[id];
+}
+
+constexpr std::string_view kControlToken = "3";
+constexpr std::string_view kUnusedToken = "5";
+
 }  // namespace
 
 Checkpoint read_gguf_model(const TensorFile& file) {
@@ -67,7 +79,7 @@ Checkpoint read_gguf_model(const TensorFile& file) {
   const int version = version_of(file);
   const auto key = [&](std::string_view name) { return fmt::format("rwkv{}.{}", version, name); };
   if (const auto epsilon = file.number(key("attention.layer_norm_epsilon")))
-    check_norm_epsilon(file.source->name(), *epsilon);
+    check_norm_epsilon(file.source->name(), *epsilon, kLayerNormEpsilon);
   const int head_size = count_at(file, key("wkv.head_size"));
   if (head_size == 0) fail_damaged(*file.source, "it lacks {}", key("wkv.head_size"));
 
@@ -97,14 +109,26 @@ Checkpoint read_gguf_model(const TensorFile& file) {
 std::vector<std::string> gguf_vocabulary(const TensorFile& file) {
   const auto tokens = file.lists.find("tokenizer.ggml.tokens");
   if (file.text("tokenizer.ggml.model") != "rwkv" || tokens == file.lists.end()) return {};
+  const std::optional<TokenId> end = end_token_of(file);
   std::vector<std::string> pieces;
   for (const std::string& token : tokens->second) {
-    const std::size_t id = pieces.size();
-    const bool is_label =
-        id == 0 ? token == "<s>" : token.starts_with("[PAD") && token == fmt::format("[PAD{}]", id);
+    const auto id = static_cast<TokenId>(pieces.size());
+    const std::optional<std::string_view> type = type_of_token(file, id);
+    const bool is_label = type ? type == kControlToken || type == kUnusedToken
+                               : id == end || token == fmt::format("[PAD{}]", id);
     pieces.push_back(is_label ? "" : unescape(*file.source, token));
   }
   return pieces;
+}
+
+std::optional<TokenId> end_token_of(const TensorFile& file) {
+  if (file.metadata.contains(kSavedEndTokenKey)) return count_at(file, kSavedEndTokenKey);
+  if (file.text("tokenizer.ggml.model") != "rwkv") return std::nullopt;
+  // llama.cpp's converter used to copy this id from a config.json, where it can be that of a byte
+  // or of the blank line. The World models end a document with 0 all the same.
+  const TokenId named = count_at(file, "tokenizer.ggml.eos_token_id");
+  const bool is_text = type_of_token(file, named).value_or(kControlToken) != kControlToken;
+  return is_text && type_of_token(file, 0) == kControlToken ? 0 : named;
 }
 
 }  // namespace godwit

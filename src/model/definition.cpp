@@ -35,6 +35,12 @@ int detect_version(const Checkpoint& checkpoint) {
     return checkpoint.has(std::string("blocks.0.att.") + name);
   };
   if (!checkpoint.has("emb.weight") && !has("key.weight")) refuse_as_no_model(checkpoint);
+  if (any_name_contains(checkpoint, ".lora_A")) {
+    fail(ErrorCode::Unsupported,
+         "{} holds a model with an adapter that is not merged. Give it with --lora, beside the "
+         "model that it was trained from.",
+         checkpoint.name());
+  }
   if (has("r_k")) return 7;
   if (has("time_maa_x")) return 6;
   if (has("ln_x.weight") && has("time_decay")) return 5;

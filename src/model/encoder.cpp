@@ -21,7 +21,7 @@ void WeightEncoder::encode(const WeightSource& source, const WeightSpec& spec, c
   const bool as_stored = tensor.packed && is_packed(spec.encoding);
   TensorView view;
   if (!as_stored) {
-    view = tensor.open();
+    view = tensor.read(buffer_);
     if (is_integer(view.dtype)) {
       fail(ErrorCode::BadFormat, "{}: {} holds integers. Use a checkpoint of bf16, fp16 or fp32.",
            checkpoint_.name(), spec.name);
@@ -77,6 +77,7 @@ void WeightEncoder::encode_values(std::span<const float> values, const WeightSpe
 }
 
 void WeightEncoder::refuse(const WeightSpec& spec, float value) const {
+  checkpoint_.verify();  // Damage is the likelier cause, and no flag would help with it.
   if (std::isfinite(value)) {
     fail(ErrorCode::Numeric, "{}: {} holds {}, which {} cannot. Use --precision fp32{}.",
          checkpoint_.name(), spec.name, value, name_of(spec.encoding),

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/thread_pool.hpp"
+#include "formats/read_buffer.hpp"
 #include "model/definition.hpp"
 
 namespace godwit {
@@ -25,6 +26,7 @@ class WeightEncoder {
 
   const Checkpoint& checkpoint_;
   ThreadPool pool_;
+  ReadBuffer buffer_{pool_};
   std::vector<std::vector<float>> scratch_;  ///< One for each thread.
   std::vector<std::byte> staging_;
 };

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/integer.hpp"
 #include "base/progress.hpp"
 #include "model/checkpoint.hpp"
 
@@ -13,6 +14,10 @@ namespace godwit {
 struct ExportOptions {
   int threads = 1;
   Progress progress;
+  std::string chat_template;  ///< As in SaveOptions.
+  // For GGUF alone.
+  std::string jinja_template;  ///< Empty gives llama.cpp's template for the World models.
+  TokenId end_token = 0;
 };
 
 /// web-rwkv's `.st`, as its own converter writes it. Refuses an RWKV-5 without a gate.

@@ -3,8 +3,10 @@
 #include "base/error.hpp"
 #include "formats/gguf_writer.hpp"
 #include "model/export.hpp"
+#include "model/fingerprint.hpp"
 #include "model/initial_state.hpp"
 #include "model/name_table.hpp"
+#include "model/saved_model.hpp"
 #include "model/tensor_stream.hpp"
 
 namespace godwit {
@@ -58,24 +60,30 @@ std::string escaped(std::string_view piece) {
   return text;
 }
 
-void add_vocabulary(std::span<const std::string> pieces, int size, Settings& settings) {
+void add_vocabulary(std::span<const std::string> pieces, int size, const ExportOptions& options,
+                    Settings& settings) {
   enum TokenType : std::int32_t { Normal = 1, Control = 3, Unused = 5 };
   std::vector<std::string> tokens;
   std::vector<std::int32_t> types;
   for (int id = 0; id < size; ++id) {
     const bool used = id < std::ssize(pieces) && !pieces[id].empty();
-    const std::string stand_in = id == 0 ? "<s>" : fmt::format("[PAD{}]", id);
+    const std::string stand_in = id == options.end_token ? "<s>" : fmt::format("[PAD{}]", id);
     tokens.push_back(used ? escaped(pieces[id]) : stand_in);
-    types.push_back(used ? Normal : (id == 0 ? Control : Unused));
+    types.push_back(used ? Normal : (id == options.end_token ? Control : Unused));
   }
   settings.push_back({"tokenizer.ggml.model", std::string("rwkv")});
   settings.push_back({"tokenizer.ggml.tokens", std::move(tokens)});
   settings.push_back({"tokenizer.ggml.token_type", std::move(types)});
-  settings.push_back({"tokenizer.ggml.bos_token_id", 0U});
-  settings.push_back({"tokenizer.ggml.eos_token_id", 0U});
-  if (const auto turn = std::ranges::find(pieces, "\n\n"); turn != pieces.end()) {
+  for (const char* key : {"tokenizer.ggml.bos_token_id", "tokenizer.ggml.eos_token_id"})
+    settings.push_back({key, static_cast<std::uint32_t>(options.end_token)});
+  const auto blank_line = std::ranges::find(pieces, "\n\n");
+  if (blank_line != pieces.end()) {
     settings.push_back(
-        {"tokenizer.ggml.eot_token_id", static_cast<std::uint32_t>(turn - pieces.begin())});
+        {"tokenizer.ggml.eot_token_id", static_cast<std::uint32_t>(blank_line - pieces.begin())});
+  }
+  if (!options.jinja_template.empty()) {
+    settings.push_back({"tokenizer.chat_template", options.jinja_template});
+  } else if (blank_line != pieces.end()) {
     settings.push_back({"tokenizer.chat_template", std::string("rwkv-world")});
   }
 }
@@ -167,7 +175,11 @@ void export_gguf(const Checkpoint& checkpoint, std::span<const std::string> piec
   }
   Settings settings;
   add_sizes(info, settings);
-  add_vocabulary(pieces, info.vocabulary, settings);
+  add_vocabulary(pieces, info.vocabulary, options, settings);
+  checkpoint.verify();
+  settings.push_back({kSavedFingerprintKey, fingerprint_of(checkpoint).samples()});
+  if (!options.chat_template.empty())
+    settings.push_back({kSavedTemplateKey, options.chat_template});
   TensorList list(checkpoint, definition, options.threads);
   report_progress(list.tensors(), options.progress);
   write_gguf(path, settings, list.tensors());

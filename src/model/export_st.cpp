@@ -3,9 +3,11 @@
 #include "base/error.hpp"
 #include "formats/safetensors.hpp"
 #include "model/export.hpp"
+#include "model/fingerprint.hpp"
 #include "model/initial_state.hpp"
 #include "model/lora_merge.hpp"
 #include "model/name_table.hpp"
+#include "model/saved_model.hpp"
 #include "model/tensor_stream.hpp"
 
 namespace godwit {
@@ -41,6 +43,7 @@ void export_st(const Checkpoint& checkpoint, const std::filesystem::path& path,
     }
   }
   carried_state(checkpoint, definition.program);  // Refuses one that could not be loaded.
+  checkpoint.verify();
 
   const NameTable names = st_names(info.version);
   WeightEncoder encoder(checkpoint, options.threads);
@@ -63,7 +66,9 @@ void export_st(const Checkpoint& checkpoint, const std::filesystem::path& path,
     tensors.push_back(stream_tensor(encoder, stored.name, source, shape, DType::F16));
   }
   report_progress(tensors, options.progress);
-  write_safetensors(path, tensors, {{"format", "pt"}});
+  Metadata metadata{{"format", "pt"}, {kSavedFingerprintKey, fingerprint_of(checkpoint).samples()}};
+  if (!options.chat_template.empty()) metadata[kSavedTemplateKey] = options.chat_template;
+  write_safetensors(path, tensors, std::move(metadata));
 }
 
 }  // namespace godwit

@@ -1,12 +1,44 @@
 #pragma once
 
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
 #include "model/checkpoint.hpp"
 
 namespace godwit {
 
-/// Names a model's weights in 16 hexadecimal digits, by its norms and token-shift vectors at fp16.
-/// Those are few, every training run moves them, and no container or quantisation changes them. A
-/// LoRA that has nothing but factors leaves them, and so the fingerprint, as they were.
-std::string fingerprint_of(const Checkpoint& checkpoint);
+/// Tells models apart, whatever their container and quantisation. It has a digest of the norms and
+/// token-shift vectors, which are never quantised, and samples of every matrix and of the state
+/// that the model's file carries. docs/formats.md defines it. Copies are cheap.
+class Fingerprint {
+ public:
+  struct Samples;
+
+  /// From what vectors() and samples() gave. Without samples, as in the first state files, only the
+  /// vectors are compared. Throws BadFormat, naming `file`, for samples that are malformed.
+  explicit Fingerprint(std::string vectors = {}, std::string_view samples = {},
+                       const std::string& file = {});
+
+  [[nodiscard]] const std::string& vectors() const { return vectors_; }
+  /// As text for a file's metadata.
+  [[nodiscard]] std::string samples() const;
+  /// Of the vectors and the sampled weights. Unlike difference_from(), it allows for no noise.
+  [[nodiscard]] std::string digest() const;
+
+  /// Nothing if the two are one model. Otherwise what differs, as in "its matrices differ".
+  [[nodiscard]] std::optional<std::string> difference_from(const Fingerprint& other) const;
+
+ private:
+  friend Fingerprint fingerprint_of(const Checkpoint& checkpoint);
+
+  std::string vectors_;
+  std::shared_ptr<const Samples> samples_;
+};
+
+/// Reads the vectors and two rows of each matrix. Merged adapters count. A state that was put in
+/// place of the file's own does not, since a saved state stands in that same place.
+Fingerprint fingerprint_of(const Checkpoint& checkpoint);
 
 }  // namespace godwit

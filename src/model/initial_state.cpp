@@ -68,7 +68,7 @@ Checkpoint with_initial_state(const Checkpoint& checkpoint, const Program& progr
     if (part.head_size > 0) view = view.transposed();
     tensors[carrier_of(part)] = {view.shape, [view] { return TensorView(view); }};
   }
-  return {checkpoint.name(), std::move(tensors)};
+  return checkpoint.adapted(std::move(tensors));
 }
 
 }  // namespace godwit

@@ -4,22 +4,26 @@
 
 #include "godwit/lora.hpp"
 #include "model/checkpoint.hpp"
+#include "model/lora_file.hpp"
 
 namespace godwit {
 
 /// What a LoRA does to a model.
 struct LoraReport {
-  int pairs = 0;            ///< Matrices that get the product of two factors.
-  std::set<float> factors;  ///< The values of alpha / rank among those.
-  int whole = 0;            ///< Tensors that the file holds in full.
-  int unpacked = 0;         ///< Matrices that the model's file held quantised, and no longer are.
+  std::string_view method;   ///< As in "LoRA" or "MiSS".
+  std::string alpha_source;  ///< Empty unless the adapter's own alpha was taken.
+  int pairs = 0;             ///< Matrices that get the product of two factors.
+  std::set<float> factors;   ///< The values of alpha / rank among those.
+  int whole = 0;             ///< Tensors that the file holds in full.
+  int unpacked = 0;          ///< Matrices that the model's file held quantised, and no longer are.
   std::vector<std::string> ignored;  ///< Tensors that web-rwkv's rules never touch.
 };
 
 /// Checks the whole file against the model, and returns a checkpoint that merges each tensor when
-/// it is opened. docs/adapters.md gives the rules of both layouts. Refuses a file that is for
-/// another model, holds NaN or infinity, or has nothing that the blend selects.
-Checkpoint apply_lora(const Checkpoint& model, const TensorFile& lora, const LoraBlend& blend,
+/// it is opened. docs/adapters.md gives the rules of each layout. Refuses a file that is for
+/// another model, holds NaN or infinity, has nothing that the blend selects, or whose alpha neither
+/// it nor the blend gives.
+Checkpoint apply_lora(const Checkpoint& model, const LoraFiles& lora, const LoraBlend& blend,
                       int threads = 1, LoraReport* report = nullptr);
 
 }  // namespace godwit

@@ -15,8 +15,9 @@ std::string layer_prefix(int layer) { return fmt::format(R"(^blocks\.{}\.)", lay
 
 }  // namespace
 
-LoraBlend LoraBlend::preset(float alpha) {
-  return LoraBlend().add_everything(1).add_matrices(alpha);
+LoraBlend LoraBlend::preset(std::optional<float> alpha) {
+  if (!alpha) return {{{"", std::nullopt}}};
+  return LoraBlend().add_everything(1).add_matrices(*alpha);
 }
 
 LoraBlend& LoraBlend::add(std::string pattern, float alpha) {
@@ -36,23 +37,23 @@ LoraBlend& LoraBlend::add_layer_matrices(int layer, float alpha) {
   return add(layer_prefix(layer) + kLargeMatrix, alpha);
 }
 
-AlphaOf compile_blend(const LoraBlend& blend) {
-  std::vector<std::pair<std::regex, float>> rules;
+RuleOf compile_blend(const LoraBlend& blend) {
+  std::vector<std::pair<std::regex, LoraBlend::Rule>> rules;
   for (const LoraBlend::Rule& rule : blend.rules) {
-    if (!std::isfinite(rule.alpha)) {
-      fail(ErrorCode::InvalidArgument, "a LoRA's alpha must be finite, but is {}", rule.alpha);
+    if (rule.alpha && !std::isfinite(*rule.alpha)) {
+      fail(ErrorCode::InvalidArgument, "a LoRA's alpha must be finite, but is {}", *rule.alpha);
     }
     try {
-      rules.emplace_back(std::regex(rule.pattern), rule.alpha);
+      rules.emplace_back(std::regex(rule.pattern), rule);
     } catch (const std::regex_error& error) {
       fail(ErrorCode::InvalidArgument, "the LoRA pattern {} is no regular expression: {}",
            quote(rule.pattern), error.what());
     }
   }
   return [rules = std::move(rules)](const std::string& name) {
-    std::optional<float> last;
-    for (const auto& [pattern, alpha] : rules) {
-      if (std::regex_search(name, pattern)) last = alpha;
+    std::optional<LoraBlend::Rule> last;
+    for (const auto& [pattern, rule] : rules) {
+      if (std::regex_search(name, pattern)) last = rule;
     }
     return last;
   };

@@ -8,11 +8,11 @@
 
 namespace godwit {
 
-/// Gives the alpha for a tensor's name, or nothing if no rule matches.
-using AlphaOf = std::function<std::optional<float>(const std::string&)>;
+/// Gives the last rule that matches a tensor's name, if any does.
+using RuleOf = std::function<std::optional<LoraBlend::Rule>(const std::string&)>;
 
 /// Throws InvalidArgument for a pattern that is no regular expression, or an alpha that is not
 /// finite.
-AlphaOf compile_blend(const LoraBlend& blend);
+RuleOf compile_blend(const LoraBlend& blend);
 
 }  // namespace godwit

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <numeric>
 
 #include "base/host_memory.hpp"
 #include "base/integer.hpp"
@@ -83,6 +85,31 @@ TensorView add_product(const TensorView& base, float factor, const TensorView& u
     }
   });
   return TensorView::contiguous(DType::F32, base.shape, {std::as_bytes(result), memory});
+}
+
+TensorView with_row_lengths(const TensorView& matrix, const TensorView& magnitudes) {
+  std::vector<float> values = matrix.to_floats();
+  const std::vector<float> lengths = magnitudes.to_floats();
+  for (std::int64_t i = 0; i < matrix.shape[0]; ++i) {
+    const std::span row = std::span(values).subspan(i * matrix.shape[1], matrix.shape[1]);
+    const double squares = std::inner_product(row.begin(), row.end(), row.begin(), 0.0);
+    const auto gain = static_cast<float>(squares == 0 ? 0 : lengths[i] / std::sqrt(squares));
+    for (float& value : row) value *= gain;
+  }
+  return TensorView::contiguous(DType::F32, matrix.shape, Bytes::own(std::move(values)));
+}
+
+TensorView repeat_rows(const TensorView& tile, std::int64_t rows) {
+  const std::vector<float> once = tile.to_floats();
+  std::vector<float> values(rows * tile.shape[1]);
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = once[i % once.size()];
+  return TensorView::contiguous(DType::F32, {rows, tile.shape[1]}, Bytes::own(std::move(values)));
+}
+
+TensorView identity_matrix(std::int64_t size) {
+  std::vector<float> values(size * size);
+  for (std::int64_t i = 0; i < size; ++i) values[i * size + i] = 1;
+  return TensorView::contiguous(DType::F32, {size, size}, Bytes::own(std::move(values)));
 }
 
 TensorView weighted_sum(float a_share, const TensorView& a, float b_share, const TensorView& b) {

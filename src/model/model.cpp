@@ -62,6 +62,7 @@ LoadedModel load_model(const Checkpoint& checkpoint, std::shared_ptr<Device> dev
                    });
     model.weights.push_back(std::move(weight));
   }
+  checkpoint.verify();
   if (options.hooks.empty()) model.digest = digest_of(std::as_bytes(std::span(digests)));
   return model;
 }

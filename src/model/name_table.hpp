@@ -42,8 +42,10 @@ NameTable gguf_names(int version);
 /// rwkv.cpp's `.bin`, for v4 to v7. Tensors that have no rule keep their names.
 NameTable rwkv_cpp_names(int version);
 
-/// The Hugging Face layouts: fla's for v7, and that of transformers for v4.
+/// The Hugging Face layouts, without the prefix that unwrap() removes: fla's and rwkv-rs's for v7,
+/// and that of transformers for v4.
 NameTable fla_names();
+NameTable rwkv_rs_names();
 NameTable transformers_names();
 
 /// No `.pth` has this tensor: it stands for the rows of mix_names(), stacked.

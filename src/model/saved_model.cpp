@@ -7,6 +7,7 @@
 #include "base/quote.hpp"
 #include "formats/own_file.hpp"
 #include "formats/placement.hpp"
+#include "model/fingerprint.hpp"
 #include "model/initial_state.hpp"
 #include "model/tensor_stream.hpp"
 
@@ -44,22 +45,42 @@ Checkpoint::Tensor read_packed(const std::shared_ptr<const OwnFile>& file,
     fail_damaged(*file->index().source, "the tensor {} is not packed as {}", quote(name),
                  quote(description));
   }
-  const auto decode = [=] {
-    const Bytes packed = file->view(name).bytes;
-    std::vector<float> values(element_count(shape));
-    for (std::int64_t row = 0; row < rows; ++row) {
-      decode_row(encoding, &packed.span[row * stride],
+  // Gives the matrix's first rows, or if it is packed by columns, its first columns.
+  const auto decode = [=](std::span<const std::byte> packed) {
+    const std::int64_t count = std::ssize(packed) / stride;
+    std::vector<float> values(count * columns);
+    for (std::int64_t row = 0; row < count; ++row)
+      decode_row(encoding, &packed[row * stride],
                  std::span(values).subspan(row * columns, columns));
-    }
     const auto view =
-        TensorView::contiguous(DType::F32, {rows, columns}, Bytes::own(std::move(values)));
+        TensorView::contiguous(DType::F32, {count, columns}, Bytes::own(std::move(values)));
     return transposed ? view.transposed() : view;
   };
   const auto copy = [=](std::int64_t first_row, std::span<std::byte> out) {
-    const Bytes packed = file->view(name).bytes;
-    std::ranges::copy(packed.span.subspan(first_row * stride, out.size()), out.begin());
+    file->read(name, first_row * stride, out);
   };
-  return {shape, decode, Checkpoint::Packed{encoding, transposed, copy}};
+  return {.shape = shape,
+          .open = [=] { return decode(file->view(name).bytes.span); },
+          .packed = Checkpoint::Packed{encoding, transposed, copy},
+          .bits = packing_of(encoding).bits,
+          .open_corner =
+              [=](std::int64_t height, std::int64_t width) {
+                const TensorFile& index = file->index();
+                const TensorView packed =
+                    index.corner(index.tensors.at(name), transposed ? width : height, stride);
+                return decode(packed.bytes.span).corner(height, width);
+              }};
+}
+
+Checkpoint::Tensor read_plain(const std::shared_ptr<const OwnFile>& file, const std::string& name) {
+  const TensorEntry* entry = &file->index().tensors.at(name);
+  return {.shape = entry->shape,
+          .open = [=] { return file->view(name); },
+          .open_into = [=](ReadBuffer& buffer) { return file->view(name, &buffer); },
+          .open_corner =
+              [=](std::int64_t rows, std::int64_t columns) {
+                return file->index().corner(*entry, rows, columns);
+              }};
 }
 
 }  // namespace
@@ -69,9 +90,10 @@ void save_model(const Checkpoint& checkpoint, const std::filesystem::path& path,
   const Definition definition = define_model(checkpoint, {options.precision, options.quantisation});
   const Program& program = definition.program;
   carried_state(checkpoint, program);  // Refuses one that could not be loaded.
+  checkpoint.verify();
   WeightEncoder encoder(checkpoint, options.threads);
   std::vector<StreamedTensor> tensors;
-  Metadata metadata;
+  Metadata metadata{{kSavedFingerprintKey, fingerprint_of(checkpoint).samples()}};
   const auto add_plain = [&](const std::string& name, DType dtype) {
     tensors.push_back(stream_tensor(encoder, name, {name}, checkpoint.at(name).shape, dtype));
   };
@@ -93,6 +115,8 @@ void save_model(const Checkpoint& checkpoint, const std::filesystem::path& path,
     if (checkpoint.has(carrier_of(part))) add_plain(carrier_of(part), DType::F32);
   }
   if (!options.tokenizer.empty()) metadata[kSavedTokenizerKey] = options.tokenizer;
+  if (!options.chat_template.empty()) metadata[kSavedTemplateKey] = options.chat_template;
+  if (options.end_token) metadata[kSavedEndTokenKey] = std::to_string(*options.end_token);
   report_progress(tensors, options.progress);
   write_own_file(path, kFormat, std::move(tensors), std::move(metadata));
 }
@@ -101,12 +125,9 @@ Checkpoint read_saved_model(const TensorFile& file) {
   const auto own = std::make_shared<const OwnFile>(file, kFormat);
   Checkpoint::Tensors tensors;
   for (const auto& [name, entry] : file.tensors) {
-    tensors[name] =
-        entry.dtype == DType::U8
-            ? read_packed(own, name)
-            : Checkpoint::Tensor{entry.shape, [own, key = name] { return own->view(key); }};
+    tensors[name] = entry.dtype == DType::U8 ? read_packed(own, name) : read_plain(own, name);
   }
-  return {file.source->name(), std::move(tensors)};
+  return {file.source->name(), std::move(tensors), {{own, &own->index()}}};
 }
 
 }  // namespace godwit

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/integer.hpp"
 #include "base/progress.hpp"
 #include "model/definition.hpp"
 
@@ -9,8 +10,12 @@
 
 namespace godwit {
 
-/// In a saved model's metadata: the content of a file that load_tokenizer() reads.
+// Keys of a saved model's metadata. Exports have the first two as well.
+inline constexpr const char* kSavedFingerprintKey = "godwit.fingerprint";
+inline constexpr const char* kSavedTemplateKey = "godwit.chat_template";
+/// The content of a file that load_tokenizer() reads.
 inline constexpr const char* kSavedTokenizerKey = "godwit.tokenizer";
+inline constexpr const char* kSavedEndTokenKey = "godwit.end_token";
 
 struct SaveOptions {
   Precision precision = Precision::Fp16;
@@ -18,6 +23,8 @@ struct SaveOptions {
   std::string tokenizer;  ///< Empty for one that is built in.
   int threads = 1;
   Progress progress;
+  std::string chat_template;         ///< As serialise_template() gives it; empty if unknown.
+  std::optional<TokenId> end_token;  ///< Unset if it is the tokenizer's own.
 };
 
 /// Writes the weights as loading with these options would make them, tensor by tensor, and the

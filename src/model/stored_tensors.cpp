@@ -30,7 +30,13 @@ Tensor derived(const Tensor& from, const Shape& shape, std::int64_t first, Funct
 Tensor transposed(const Tensor& from) {
   Shape shape = from.shape;
   std::iter_swap(shape.rbegin(), shape.rbegin() + 1);
-  return {shape, [open = from.open] { return open().transposed(); }};
+  return {.shape = shape,
+          .open = [open = from.open] { return open().transposed(); },
+          .bits = from.bits,
+          .open_corner =
+              [from](std::int64_t height, std::int64_t width) {
+                return from.corner(width, height).transposed();
+              }};
 }
 
 Checkpoint::Packed rescaled(Checkpoint::Packed packed, std::int64_t columns, int exponent) {
@@ -78,8 +84,17 @@ void StoredTensors::insert(const std::string& name, Tensor tensor) {
 
 void StoredTensors::add(const TensorFile& file) {
   const auto shared = std::make_shared<const TensorFile>(file);
+  files_.push_back(shared);
   for (const auto& [name, entry] : shared->tensors) {
-    Tensor tensor{entry.shape, [shared, key = name] { return shared->view(key); }};
+    Tensor tensor{.shape = entry.shape,
+                  .open = [shared, key = name] { return shared->view(key); },
+                  .open_into = [shared, key = name](
+                                   ReadBuffer& buffer) { return shared->view(key, &buffer); },
+                  .open_corner =
+                      [shared, matrix = &entry](std::int64_t rows, std::int64_t columns) {
+                        return shared->corner(*matrix, rows, columns);
+                      }};
+    if (entry.blocks) tensor.bits = packing_of(*entry.blocks).bits;
     if (entry.blocks && entry.shape.size() == 2) {
       tensor.packed = {
           *entry.blocks, false,
@@ -162,12 +177,21 @@ void StoredTensors::rescale(std::string_view ending, const std::function<int(int
     const int power = name.ends_with(ending) ? exponent(layer_of(name)) : 0;
     if (power == 0) continue;
     const float factor = std::ldexp(1.0F, power);
-    Tensor result = derived(tensor, tensor.shape, 0, [factor](float x) { return x * factor; });
+    const auto scale = [factor](float x) { return x * factor; };
+    Tensor result = derived(tensor, tensor.shape, 0, scale);
+    result.bits = std::min(tensor.bits, 8);  // The division left many values subnormal in fp16.
+    result.open_corner = [from = tensor, scale](std::int64_t rows, std::int64_t columns) {
+      const TensorView part = from.corner(rows, columns);
+      return derived({part.shape, [part] { return TensorView(part); }}, part.shape, 0, scale)
+          .open();
+    };
     if (tensor.packed) result.packed = rescaled(*tensor.packed, tensor.shape.back(), power);
     tensor = std::move(result);
   }
 }
 
-Checkpoint StoredTensors::finish() && { return {std::move(name_), std::move(tensors_)}; }
+Checkpoint StoredTensors::finish() && {
+  return {std::move(name_), std::move(tensors_), std::move(files_)};
+}
 
 }  // namespace godwit

@@ -45,6 +45,7 @@ class StoredTensors {
 
   std::string name_;
   Checkpoint::Tensors tensors_;
+  Checkpoint::Files files_;
 };
 
 }  // namespace godwit

@@ -6,6 +6,8 @@
 
 #include "base/error.hpp"
 #include "base/quote.hpp"
+#include "model/saved_model.hpp"
+#include "model/unwrap.hpp"
 
 namespace godwit {
 namespace {
@@ -18,7 +20,7 @@ constexpr const char* kWeightsKey = "godwit.weights";
        file.source->name(), reason);
 }
 
-State read_saved(const TensorFile& file, const Program& program, const std::string& fingerprint) {
+State read_saved(const TensorFile& file, const Program& program, const Fingerprint& fingerprint) {
   const OwnFile own(file, kStateFormat);
   State state = blank_state(program);
   for (const NamedTensor& expected : state_tensors(program, state)) {
@@ -29,10 +31,9 @@ State read_saved(const TensorFile& file, const Program& program, const std::stri
                                to_string(found->second.shape), to_string(expected.view.shape)));
     }
   }
-  if (own.metadata(kWeightsKey) != fingerprint) {
-    refuse(file, fmt::format("it belongs to the weights {}, but these, with any LoRA, are {}",
-                             quote(own.metadata(kWeightsKey)), quote(fingerprint)));
-  }
+  const Fingerprint saved(own.metadata(kWeightsKey), file.text(kSavedFingerprintKey),
+                          file.source->name());
+  if (const auto difference = saved.difference_from(fingerprint)) refuse(file, *difference);
   std::span<float> rest = state;
   for (const StateSpec& part : program.states) {
     own.view("state." + part.name).read(part.layer * part.size(), rest.first(part.size()));
@@ -47,17 +48,14 @@ State read_saved(const TensorFile& file, const Program& program, const std::stri
 
 /// Other tensors are passed over, since some trainers save the state within the whole model.
 State read_tuned(const TensorFile& file, const Program& program) {
-  Checkpoint::Tensors tensors;
+  Unwrapped network = unwrap(std::span(&file, 1));
+  std::erase_if(network.files[0].tensors,
+                [](const auto& tensor) { return !tensor.first.ends_with("_state"); });
+  const Checkpoint tuned = read_unwrapped(file.source->name(), network);
   Shape stacked{0};
-  for (const auto& [name, entry] : file.tensors) {
-    if (!name.ends_with("_state")) continue;
-    const bool matrices = name.ends_with(".time_state");
-    // The matrices are square, so only the container tells that ai00's are transposed.
-    const bool flip = matrices && file.container != Container::Pth && entry.shape.size() == 3;
-    const TensorView view = flip ? file.view(name).transposed() : file.view(name);
-    tensors[name] = {view.shape, [view] { return TensorView(view); }};
-    if (matrices && stacked[0]++ == 0)
-      stacked.insert(stacked.end(), view.shape.begin(), view.shape.end());
+  for (const auto& [name, tensor] : tuned.tensors()) {
+    if (name.ends_with(".time_state") && stacked[0]++ == 0)
+      stacked.insert(stacked.end(), tensor.shape.begin(), tensor.shape.end());
   }
   if (stacked[0] == 0) {
     fail(ErrorCode::BadFormat,
@@ -72,11 +70,12 @@ State read_tuned(const TensorFile& file, const Program& program) {
     refuse(file, fmt::format("its layers, heads and head sizes are {}, but this model's are {}",
                              to_string(stacked), to_string(wkv->view.shape)));
   }
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, tensor] : tuned.tensors()) {
     if (std::ranges::find(program.states, name, carrier_of) == program.states.end())
       refuse(file, fmt::format("it has {}, which this model has no place for", quote(name)));
   }
-  return carried_state({file.source->name(), std::move(tensors)}, program);
+  tuned.verify();
+  return carried_state(tuned, program);
 }
 
 }  // namespace
@@ -117,17 +116,18 @@ std::vector<NamedTensor> state_tensors(const Program& program, const State& stat
 }
 
 void save_state(const std::filesystem::path& path, const Program& program,
-                const std::string& fingerprint, const State& state, StateExtras extras) {
+                const Fingerprint& fingerprint, const State& state, StateExtras extras) {
   if (!all_finite(state)) {
     fail(ErrorCode::Numeric,
          "cannot save {}: the state holds NaN or infinity. Try --precision fp32.", path.string());
   }
   for (NamedTensor& part : state_tensors(program, state)) extras.tensors.push_back(std::move(part));
-  extras.metadata[kWeightsKey] = fingerprint;
+  extras.metadata[kWeightsKey] = fingerprint.vectors();
+  extras.metadata[kSavedFingerprintKey] = fingerprint.samples();
   write_own_file(path, kStateFormat, streamed(extras.tensors), std::move(extras.metadata));
 }
 
-State read_state(const TensorFile& file, const Program& program, const std::string& fingerprint) {
+State read_state(const TensorFile& file, const Program& program, const Fingerprint& fingerprint) {
   return own_kind(file) ? read_saved(file, program, fingerprint) : read_tuned(file, program);
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "formats/own_file.hpp"
+#include "model/fingerprint.hpp"
 #include "model/initial_state.hpp"
 
 namespace godwit {
@@ -26,10 +27,10 @@ struct StateExtras {
 
 /// Writes Godwit's own state file, whole or not at all. Refuses NaN and infinity.
 void save_state(const std::filesystem::path& path, const Program& program,
-                const std::string& fingerprint, const State& state, StateExtras extras = {});
+                const Fingerprint& fingerprint, const State& state, StateExtras extras = {});
 
 /// Reads a saved state, or a tuned one in a trainer's layout or in ai00's. Refuses one that is
 /// for another model, or holds NaN or infinity.
-State read_state(const TensorFile& file, const Program& program, const std::string& fingerprint);
+State read_state(const TensorFile& file, const Program& program, const Fingerprint& fingerprint);
 
 }  // namespace godwit

@@ -128,8 +128,10 @@ ModelSettings model_settings(const Json& request, const fs::path& root, const Wa
       static_cast<int>(round_up(std::max(request["token_chunk_size"].get<int>(), 1), 32));
   options.precision = request["precision"] == "Fp32" ? Precision::Fp32 : Precision::Fp16;
   options.quantisation = quantisation_of(request, warn);
-  for (const Json& lora : request["lora"])
-    options.loras.push_back({path_in(root, lora["path"]), LoraBlend::preset(lora["alpha"])});
+  for (const Json& lora : request["lora"]) {
+    Lora& added = options.loras.emplace_back(Lora{path_in(root, lora["path"])});
+    if (lora.contains("alpha")) added.blend = LoraBlend::preset(lora["alpha"].get<float>());
+  }
   // Its LoRAs are in it already, and a configuration that still lists them must not add them twice.
   if ((!options.loras.empty() || request["quant"] > 0) && is_saved_model(model.name)) {
     warn(fmt::format("lora and quant are ignored, since {} is a saved model.", model.name));

@@ -60,7 +60,7 @@ constexpr Key kModelKeys[] = {
 
 constexpr Key kLoraKeys[] = {
     {.name = "path", .kind = Kind::Text, .required = true},
-    {"alpha", Kind::Number, "1.0", {}, -kMostFloat, kMostFloat},
+    {"alpha", Kind::Number, {}, {}, -kMostFloat, kMostFloat},
 };
 constexpr Key kLoras{.name = "lora", .kind = Kind::Tables, .fallback = "[]", .members = kLoraKeys};
 

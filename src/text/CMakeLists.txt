@@ -9,6 +9,7 @@ find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 godwit_layer(text USES base SOURCES
   bpe.cpp
   chat_prompt.cpp
+  end_token.cpp
   message_text.cpp
   piece_trie.cpp
   reply_stream.cpp

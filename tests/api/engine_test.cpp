@@ -113,7 +113,7 @@ TEST(Engine, AStateOfAnotherModelIsRefused) {
 
   Engine engine(demo());
   ModelState::Data data = state_after(engine, greedy("a")).data();
-  data.weights = "other";
+  data.weights = Fingerprint("other");
   Request request = greedy("a");
   request.state = ModelState(std::make_shared<const ModelState::Data>(data));
   EXPECT_TRUE(fails_with([&] { return engine.run(request); }, ErrorCode::InvalidArgument,

@@ -34,6 +34,28 @@ TEST(MappedFile, NamesWhatIsWrong) {
       fails_with([&] { return map_file(folder.path()); }, ErrorCode::InvalidArgument, {"folder"}));
 }
 
+TEST(MappedFile, FailsOnceItsFileIsChangedInPlace) {
+  const test::TemporaryFolder folder;
+  for (const std::string_view content : {"", "curlew", "whimbrels"}) {
+    test::write_file(folder / "a", "godwit");
+    fs::last_write_time(folder / "a", fs::last_write_time(folder / "a") - std::chrono::hours(1));
+    const auto file = map_file(folder / "a");
+    const Bytes before = file->read_all();
+    test::write_file(folder / "a", content);
+    EXPECT_TRUE(fails_with([&] { return file->read(0, 3); }, ErrorCode::Io, {"was changed"}));
+    EXPECT_EQ(before.text(), "godwit");
+  }
+}
+
+TEST(MappedFile, GoesOnReadingAFileThatWasReplaced) {
+  const test::TemporaryFolder folder;
+  test::write_file(folder / "a", "godwit");
+  test::write_file(folder / "b", "curlew");
+  const auto file = map_file(folder / "a");
+  fs::rename(folder / "b", folder / "a");
+  EXPECT_EQ(file->read_all().text(), "godwit");
+}
+
 TEST(AtomicFile, KeepsTheOldContentUntilCommitted) {
   const test::TemporaryFolder folder;
   test::write_file(folder / "a", "old");

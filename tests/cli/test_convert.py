@@ -120,7 +120,7 @@ def test_a_save_that_is_cut_short_leaves_only_the_old_file(godwit, tmp_path, kil
 
     (tmp_path / "a").write_text("old")
     status = -signal.SIGXFSZ if killed else 1
-    godwit("convert", "-m", "demo", "-o", "a", status=status, preexec_fn=limit_file_size)
+    godwit("convert", "-m", "demo", "-o", "a", "--force", status=status, preexec_fn=limit_file_size)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}
 
 

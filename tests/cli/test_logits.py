@@ -4,20 +4,7 @@ import json
 
 import numpy as np
 import pytest
-
-
-def read_safetensors(path):
-    data = path.read_bytes()
-    start = 8 + int.from_bytes(data[:8], "little")
-    tensors = {}
-    for name, entry in json.loads(data[8:start]).items():
-        if name != "__metadata__":
-            begin, end = entry["data_offsets"]
-            dtype = {"F32": "<f4", "I32": "<i4"}[entry["dtype"]]
-            tensors[name] = np.frombuffer(data[start + begin : start + end], dtype).reshape(
-                entry["shape"]
-            )
-    return tensors
+from tensors import read_safetensors
 
 
 def check(godwit, folder, model, golden_path, precision, chunk_size, *more):
@@ -92,7 +79,7 @@ def test_bad_ids_leave_the_old_output(godwit, tmp_path, content, cause):
     assert (
         cause
         in godwit(
-            "logits", "-m", "demo", "--tokens", "ids.json", "-o", "out", status=1
+            "logits", "-m", "demo", "--tokens", "ids.json", "-o", "out", "--force", status=1
         ).stderr.decode()
     )
     assert (tmp_path / "out").read_text() == "old"

@@ -39,15 +39,22 @@ TEST(Pickle, NestsDeeperThanTheCallStackCould) {
   EXPECT_EQ(depth, kDepth);
 }
 
-TEST(Pickle, RefusesWhatIsNotOnItsLists) {
+TEST(Pickle, MakesAnInertObjectOfAnyCall) {
+  for (const std::string_view program :
+       {"cmath\nsqrt\nK\x04\x85R."sv, "\x8c\x04math\x8c\x04sqrt\x93)\x81."sv}) {
+    const Pickle pickle = unpickle(program);
+    EXPECT_EQ(pickle.root().kind, Kind::Object);
+    EXPECT_EQ(pickle.root().text, "sqrt");
+  }
+  EXPECT_EQ(unpickle("cmath\nOrderedDict\n)R.").root().kind, Kind::Object);
+  EXPECT_EQ(unpickle("\x8a\x09..........").root().kind, Kind::Object);
+}
+
+TEST(Pickle, RefusesUnknownOpcodesAndTooMany) {
   const auto refuses = [](std::string_view program, std::string_view cause) {
     return fails_with([&] { unpickle(program); }, ErrorCode::Unsupported, {cause, "state_dict()"});
   };
-  EXPECT_TRUE(refuses("cmath\nsqrt\n.", "\"math.sqrt\""));
-  EXPECT_TRUE(refuses("\x8c\x04math\x8c\x04sqrt\x93.", "\"math.sqrt\""));
-  EXPECT_TRUE(refuses("cmath\nOrderedDict\n.", "\"math.OrderedDict\""));
-  EXPECT_TRUE(refuses("N\x81.", "opcode 0x81 at byte 1"));
-  EXPECT_TRUE(refuses("\x8a\x09..........", "more than 64 bits"));
+  EXPECT_TRUE(refuses("N\x82.", "opcode 0x82 at byte 1"));
   EXPECT_TRUE(refuses(std::string(9 << 20, 'N'), "limit"));
 }
 
@@ -64,7 +71,7 @@ TEST(Pickle, RefusesBrokenPrograms) {
   EXPECT_TRUE(refuses("h\x01.", "never stored"));
   EXPECT_TRUE(refuses("}(Nu.", "key without a value"));
   EXPECT_TRUE(refuses(")Na.", "wrong type"));
-  EXPECT_TRUE(refuses("ctorch\nHalfStorage\n)R.", "wrong type"));
+  EXPECT_TRUE(refuses("ctorch\nHalfStorage\nNR.", "wrong type"));
   EXPECT_TRUE(refuses("ctorch._utils\n_rebuild_parameter\n)R.", "without a tensor"));
 }
 

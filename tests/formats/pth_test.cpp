@@ -43,18 +43,34 @@ TEST(Pth, ReadsViewsOfOneStorage) {
   EXPECT_EQ(file.view("odd_unit_stride").strides, Shape({2, 1}));
 }
 
-TEST(Pth, FindsTheWeightsInATrainingCheckpoint) {
+TEST(Pth, NamesNestedValuesByTheirPaths) {
   const TensorFile file = open_content(sample("training.pth"));
   EXPECT_EQ(file.tensors.size(), 1);
-  expect_tensor(file, "weight", DType::F32, {1, 2}, {0, 1});
+  expect_tensor(file, "state_dict.weight", DType::F32, {1, 2}, {0, 1});
+  EXPECT_TRUE(file.unreadable.contains("optimizer_states.0.step"));
+  EXPECT_TRUE(file.unreadable.contains("rng"));
   EXPECT_EQ(file.metadata, Entries({{"epoch", "3"},
                                     {"tokens", "-1099511627776"},
                                     {"rate", "0.25"},
                                     {"done", "True"},
-                                    {"note", "None"},
-                                    {"optimizer_states", "<list>"},
-                                    {"rng", "<tensor>"},
-                                    {"state_dict", "<dict>"}}));
+                                    {"note", "None"}}));
+}
+
+TEST(Pth, ChecksAStorageWhicheverOfItsViewsWereRead) {
+  const std::string good = sample("views.pth");
+  const std::uint64_t start = open_content(good).tensors.at("transposed").offset;
+  for (int damaged = -1; damaged < 48; ++damaged) {
+    std::string content = good;
+    if (damaged >= 0) content[start + damaged] ^= 1;
+    const TensorFile file = open_content(content);
+    for (const char* name : {"stepped", "offset", "scalar"}) std::ignore = file.view(name);
+    if (damaged < 0) {
+      EXPECT_NO_THROW(file.verify());
+    } else {
+      EXPECT_TRUE(fails_with([&] { file.verify(); }, ErrorCode::BadFormat, {"checksum"}))
+          << damaged;
+    }
+  }
 }
 
 TEST(Pth, KeepsOtherValuesAsMetadata) {
@@ -66,13 +82,13 @@ TEST(Pth, KeepsOtherValuesAsMetadata) {
 TEST(Pth, NamesWhatItDoesNotRead) {
   const auto refuses = [](std::string_view name, ErrorCode code,
                           std::initializer_list<std::string_view> parts) {
-    return fails_with([&] { return open_content(sample(name)); }, code, parts);
+    return fails_with([&] { return open_content(sample(name)).view("w"); }, code, parts);
   };
   EXPECT_TRUE(refuses("legacy.pth", ErrorCode::Unsupported, {"before 2020", "torch.save"}));
   EXPECT_TRUE(refuses("compressed.pth", ErrorCode::Unsupported, {"compressed", "zip -0"}));
-  EXPECT_TRUE(refuses("call.pth", ErrorCode::Unsupported, {".print\"", "runs no code"}));
+  EXPECT_TRUE(refuses("call.pth", ErrorCode::BadFormat, {"no dictionary of tensors"}));
   EXPECT_TRUE(refuses("double.pth", ErrorCode::Unsupported, {"\"w\"", "DoubleStorage", "fp32"}));
-  EXPECT_TRUE(refuses("list.pth", ErrorCode::BadFormat, {"no dictionary of tensors"}));
+  EXPECT_TRUE(refuses("list.pth", ErrorCode::BadFormat, {"no tensor \"w\""}));
   EXPECT_TRUE(refuses("other.zip", ErrorCode::BadFormat, {"no PyTorch checkpoint", "notes.txt"}));
 }
 

@@ -63,8 +63,8 @@ TEST(Safetensors, RefusesAHeaderThatContradictsItself) {
 TEST(Safetensors, NamesAnElementTypeThatItDoesNotRead) {
   const std::string content =
       with_header(R"({"w":{"dtype":"F64","shape":[1],"data_offsets":[0,8]}})");
-  EXPECT_TRUE(
-      fails_with([&] { return open_content(content); }, ErrorCode::Unsupported, {"\"w\"", "F64"}));
+  EXPECT_TRUE(fails_with([&] { return open_content(content).view("w"); }, ErrorCode::Unsupported,
+                         {"\"w\"", "F64"}));
 }
 
 TEST(WriteSafetensors, KeepsTypesAndValuesWhateverTheStrides) {

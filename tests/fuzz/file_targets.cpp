@@ -63,14 +63,14 @@ void use_file(const TensorFile& file) {
   if (own_kind(file) == "state" ||
       (any_name_has(file, "_state") && !any_name_has(file, "weight"))) {
     read_model_state(file, base.model.definition.program, base.fingerprint);
-  } else if (any_name_has(file, ".lora") && !has_hugging_face_layout(file)) {
+  } else if (any_name_has(file, ".lora") && !any_name_has(file, "_lora.lora.")) {
     static const Checkpoint checkpoint = tiny_checkpoint(reference::Version::V52, 1);
-    use_model(apply_lora(checkpoint, file, LoraBlend().add("", 0.5F)));
+    use_model(apply_lora(checkpoint, {file}, LoraBlend().add("", 0.5F)));
   } else if (file.tensors.size() >= kFewestOfModel || own_kind(file)) {
     use_model(read_checkpoint(file));
   } else {
     const Checkpoint checkpoint = file.container == Container::Gguf
-                                      ? read_shards("sample", {&file, 1})
+                                      ? read_unwrapped("sample", {{file}})
                                       : read_checkpoint(file);
     for (const auto& [name, tensor] : checkpoint.tensors()) std::ignore = tensor.open().to_floats();
   }
@@ -127,8 +127,12 @@ void fuzz_pickle(std::string_view input) {
 
 void fuzz_safetensors(std::string_view input) {
   if (!input.starts_with("{\"")) return use_file(open_with_mended_length(input));
+  if (input.find("peft_type") != std::string_view::npos) {
+    read_peft_config(*test::source_of(input));
+    return;
+  }
   if (input.find("weight_map") == std::string_view::npos)
-    return check_hugging_face_config(*test::source_of(input));
+    return check_hugging_face_config(*test::source_of(input), Layout::Fla);
   for (const std::filesystem::path name : read_shard_names(*test::source_of(input)))
     expect_that(name == name.filename() && name != "..", "a shard lies in another folder");
 }

@@ -38,7 +38,14 @@ inline NamedTensor ramp(std::string name, const Shape& shape, float first, float
 }
 
 /// The index that a file of these tensors has in this container.
-inline TensorFile file_of(Container container, const std::vector<NamedTensor>& tensors) {
+inline TensorFile file_of(Container container, std::vector<NamedTensor> tensors,
+                          DType dtype = DType::F32) {
+  for (NamedTensor& tensor : tensors) {
+    if (dtype != DType::F16) break;
+    std::vector<Half> halves;
+    for (const float value : tensor.view.to_floats()) halves.push_back(to_half(value));
+    tensor.view = TensorView::contiguous(dtype, tensor.view.shape, Bytes::own(std::move(halves)));
+  }
   const TemporaryFolder folder;
   write_safetensors(folder / "file", tensors);
   TensorFile file = file_at(folder / "file");

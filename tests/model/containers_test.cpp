@@ -66,7 +66,9 @@ TEST(Layouts, NameTablesGoBothWays) {
        std::map<std::string, NameTable>{{"rand-v6.gguf", gguf_names(6)},
                                         {"rand-v7.gguf", gguf_names(7)},
                                         {"rand-v7-fla/model.safetensors", fla_names()}}) {
-    for (const auto& [name, entry] : file_at(fixture_path("models/" + file)).tensors) {
+    const TensorFile stored = file_at(fixture_path("models/" + file));
+    const Unwrapped network = unwrap({&stored, 1});
+    for (const auto& [name, entry] : network.files[0].tensors) {
       const Renamed official = table.to_official(name).value();
       EXPECT_EQ(table.to_stored(official.name).value().name, name);
       EXPECT_EQ(table.to_stored(official.name).value().transposed, official.transposed);
@@ -172,11 +174,26 @@ TEST(Layouts, AConfigOfAnotherNetworkIsRefused) {
            {R"({"model_type": "rwkv7", "norm_eps": 1e-6})", "epsilon"},
            {R"({"model_type": "rwkv", "layer_norm_epsilon": 1e-6})", "epsilon"}}) {
     const auto source = source_of(config);
-    EXPECT_TRUE(
-        fails_with([&] { check_hugging_face_config(*source); }, ErrorCode::Unsupported, {cause}));
+    EXPECT_TRUE(fails_with([&] { check_hugging_face_config(*source, Layout::Fla); },
+                           ErrorCode::Unsupported, {cause}));
   }
   check_hugging_face_config(
-      *source_of(R"({"model_type": "rwkv7", "attn": null, "norm_eps": 1e-05})"));
+      *source_of(R"({"model_type": "rwkv7", "attn": null, "norm_eps": 1e-05})"), Layout::Fla);
+}
+
+TEST(Gguf, TheEndTokenComesFromTheMetadataHoweverItIsSpelt) {
+  const auto with = [](const char* end, std::vector<std::string> types) {
+    TensorFile file{.container = Container::Gguf, .source = source_of("")};
+    file.metadata = {{"tokenizer.ggml.model", "rwkv"}, {"tokenizer.ggml.eos_token_id", end}};
+    file.lists["tokenizer.ggml.tokens"] = {"<|end|>", "a", "<s>"};
+    if (!types.empty()) file.lists["tokenizer.ggml.token_type"] = std::move(types);
+    return std::pair(end_token_of(file).value_or(-1), gguf_vocabulary(file));
+  };
+  using Expected = std::pair<TokenId, std::vector<std::string>>;
+  EXPECT_EQ(with("0", {"3", "1", "1"}), Expected(0, {"", "a", "<s>"}));
+  EXPECT_EQ(with("0", {}), Expected(0, {"", "a", "<s>"}));
+  EXPECT_EQ(with("2", {"1", "1", "3"}), Expected(2, {"<|end|>", "a", ""}));
+  EXPECT_EQ(with("1", {"3", "1", "1"}), Expected(0, {"", "a", "<s>"}));
 }
 
 RUN_ON_EVERY_DEVICE(Containers);
@@ -202,8 +219,8 @@ TEST_P(Containers, ShardsGiveTheLogitsOfTransformers) {
     for (const std::string& name : read_shard_names(*map_file(index)))
       shards.push_back(file_at(index.parent_path() / name));
     ASSERT_GT(shards.size(), 1);
-    SimpleRuntime runtime(load_model(read_shards("v4", shards), device(), {Precision::Fp32}),
-                          {1, 7});
+    SimpleRuntime runtime(
+        load_model(read_unwrapped("v4", unwrap(shards)), device(), {Precision::Fp32}), {1, 7});
     EXPECT_TRUE(all_near(run_all(runtime, {{sequence_of(0, expected.tokens)}}).front(),
                          expected.logits, Tolerance::of(Precision::Fp32).logits));
   }

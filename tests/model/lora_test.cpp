@@ -41,7 +41,7 @@ TEST_P(Loras, MeetTheGoldensInBothLayouts) {
       SCOPED_TRACE(name + lora);
       const Checkpoint merged =
           apply_lora(checkpoint_at(fixture_path("models/" + name + model)),
-                     file_at(fixture_path("adapters/" + name + lora)), LoraBlend::preset(16), 2);
+                     {file_at(fixture_path("adapters/" + name + lora))}, LoraBlend::preset(16), 2);
       expect_agreement(load_model(merged, device(), {precision}), golden, Tolerance::of(precision),
                        {256});
     }
@@ -61,14 +61,14 @@ TEST(Lora, AddsTheProductOfItsFactorsOnAnyNumberOfThreads) {
   const LoraBlend blend = LoraBlend::preset(6);
   LoraReport report;
   const Checkpoint merged =
-      apply_lora(model, file_of(Container::Pth, {down, up}), blend, 1, &report);
+      apply_lora(model, {file_of(Container::Pth, {down, up})}, blend, 1, &report);
   EXPECT_TRUE(all_near(values_of(merged, kKey), expected, 1e-5));
   EXPECT_EQ(report.factors, std::set{2.0F});
 
   const TensorFile web = file_of(
       Container::Safetensors,
       {{"blocks.1.ffn.key.lora.0", down.view.transposed()}, {"blocks.1.ffn.key.lora.1", up.view}});
-  EXPECT_EQ(values_of(apply_lora(model, web, blend, 3), kKey), values_of(merged, kKey));
+  EXPECT_EQ(values_of(apply_lora(model, {web}, blend, 3), kKey), values_of(merged, kKey));
 }
 
 TEST(Lora, TheLastMatchingRuleDecidesAndFilesApplyInOrder) {
@@ -79,33 +79,35 @@ TEST(Lora, TheLastMatchingRuleDecidesAndFilesApplyInOrder) {
   const TensorFile file = file_of(Container::Pth, tensors);
 
   const Checkpoint layered =
-      apply_lora(model, file, LoraBlend::preset(2).add_layer_matrices(1, 6).add("ln1", 0.25F));
+      apply_lora(model, {file}, LoraBlend::preset(2).add_layer_matrices(1, 6).add("ln1", 0.25F));
   EXPECT_TRUE(became(model, layered, "blocks.0.ffn.key.weight", 1, 1));
   EXPECT_TRUE(became(model, layered, kKey, 1, 3));
   EXPECT_TRUE(became(model, layered, kNorm, 0.75F, 2));
 
-  const Checkpoint one_layer = apply_lora(model, file, LoraBlend().add_layer(1, 2));
+  const Checkpoint one_layer = apply_lora(model, {file}, LoraBlend().add_layer(1, 2));
   EXPECT_TRUE(became(model, one_layer, kKey, 1, 1));
   EXPECT_TRUE(became(model, one_layer, kNorm, 1, 0));
 
-  const Checkpoint twice = apply_lora(layered, file, LoraBlend::preset(2));
+  const Checkpoint twice = apply_lora(layered, {file}, LoraBlend::preset(2));
   EXPECT_TRUE(became(model, twice, kKey, 1, 4));
   EXPECT_TRUE(became(model, twice, kNorm, 0, 8));
 }
 
 TEST(Lora, TrainersReplaceWholeMatricesAndWebRwkvAddsThem) {
   const Checkpoint model = random_checkpoint_of();
-  const auto merged = [&](Container container, const Shape& factor) {
-    return apply_lora(model,
-                      file_of(container, {ramp(kKey, {70, 36}, 1), ramp("head.weight", {50, 36}, 1),
-                                          ramp("blocks.0.att.w1", factor, 1),
-                                          ramp("blocks.0.att.r_k", {3, 12}, 1)}),
-                      LoraBlend::preset(3));
+  const auto merged = [&](Container container, DType dtype, const Shape& factor) {
+    return apply_lora(
+        model,
+        {file_of(container,
+                 {ramp(kKey, {70, 36}, 1), ramp("head.weight", {50, 36}, 1),
+                  ramp("blocks.0.att.w1", factor, 1), ramp("blocks.0.att.r_k", {3, 12}, 1)},
+                 dtype)},
+        LoraBlend::preset(3));
   };
-  const Checkpoint trainer = merged(Container::Pth, {36, 5});
+  const Checkpoint trainer = merged(Container::Safetensors, DType::F32, {36, 5});
   for (const char* name : {kKey, "head.weight", "blocks.0.att.w1", "blocks.0.att.r_k"})
     EXPECT_TRUE(became(model, trainer, name, 0, 1));
-  const Checkpoint web = merged(Container::Safetensors, {5, 36});
+  const Checkpoint web = merged(Container::Safetensors, DType::F16, {5, 36});
   EXPECT_TRUE(became(model, web, kKey, 1, 3));
   EXPECT_TRUE(became(model, web, "head.weight", 1, 0));
   EXPECT_TRUE(became(model, web, "blocks.0.att.w1", 1, 1));
@@ -116,9 +118,9 @@ TEST(Lora, FitsRwkv5WithADecayForEachHeadOrEachChannel) {
   const char* decay = "blocks.0.att.time_decay";
   for (const auto& [version, shape] :
        {std::pair{Version::V5Gate, Shape{3, 12}}, {Version::V52, Shape{3}}}) {
-    const Checkpoint merged =
-        apply_lora(random_checkpoint_of(version),
-                   file_of(Container::Safetensors, {ramp(decay, shape, -2)}), LoraBlend::preset(1));
+    const Checkpoint merged = apply_lora(
+        random_checkpoint_of(version), {file_of(Container::Safetensors, {ramp(decay, shape, -2)})},
+        LoraBlend::preset(1));
     EXPECT_EQ(values_of(merged, decay), std::vector(36, -2.0F));
     EXPECT_EQ(define_model(merged).info.head_size, 12);
   }
@@ -130,7 +132,7 @@ TEST(Lora, WidensAQuantisedMatrixAndLeavesTheOthersPacked) {
   const Checkpoint model = checkpoint_at(folder / "model");
   LoraReport report;
   const Checkpoint merged =
-      apply_lora(model, file_of(Container::Pth, ones_for(1)), LoraBlend::preset(2), 1, &report);
+      apply_lora(model, {file_of(Container::Pth, ones_for(1))}, LoraBlend::preset(2), 1, &report);
   EXPECT_TRUE(became(model, merged, kKey, 1, 1));
   EXPECT_EQ(report.unpacked, 1);
   const Program program = define_model(merged).program;
@@ -145,7 +147,8 @@ TEST(Lora, RefusesWhatDoesNotFit) {
   const Checkpoint model = random_checkpoint_of();
   const auto merging = [&](const std::vector<NamedTensor>& tensors,
                            const LoraBlend& blend = LoraBlend::preset(1)) {
-    return [=, file = file_of(Container::Pth, tensors)] { return apply_lora(model, file, blend); };
+    return
+        [=, file = file_of(Container::Pth, tensors)] { return apply_lora(model, {file}, blend); };
   };
   const NamedTensor down = ones_for(1)[0];
   const NamedTensor up = ones_for(1)[1];
@@ -157,7 +160,7 @@ TEST(Lora, RefusesWhatDoesNotFit) {
                          {"blocks.2.ffn.key", "2 layers"}));
   EXPECT_TRUE(fails_with(merging({ramp(down.name, {3, 36}, 1), up}), ErrorCode::BadFormat,
                          {"[3, 36]", "[70, 2]"}));
-  EXPECT_TRUE(fails_with(merging({down}), ErrorCode::BadFormat, {up.name}));
+  EXPECT_TRUE(fails_with(merging({down}), ErrorCode::BadFormat, {"lacks", up.name}));
   EXPECT_TRUE(fails_with(merging({down, ramp(up.name, {70, 2}, NAN)}), ErrorCode::BadFormat,
                          {up.name, "NaN"}));
   EXPECT_TRUE(

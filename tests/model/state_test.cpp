@@ -2,6 +2,7 @@
 
 #include "model/adapting.hpp"
 #include "model/fingerprint.hpp"
+#include "model/lora.hpp"
 #include "model/saved_model.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
@@ -80,14 +81,15 @@ TEST_P(States, EverySlotStartsFromTheInitialOneAndNoneHoldsIt) {
   EXPECT_TRUE(fails_with([&] { runtime.copy(0, 2); }, ErrorCode::InvalidArgument, {"slot 2"}));
 }
 
-TEST(TunedState, TheContainerTellsTheOrientation) {
+TEST(TunedState, OnlyFp16SafetensorsAreTransposed) {
   const Checkpoint model = random_checkpoint_of();
   std::vector<NamedTensor> tensors = tuned_state(2);
   tensors.push_back(ramp("blocks.1.att.ts_state", {36}, 7));
-  for (const auto& [container, second] :
-       {std::pair{Container::Pth, 12.0F}, {Container::Safetensors, 1.0F}}) {
-    const auto parts =
-        state_tensors(define_model(model).program, state_in(file_of(container, tensors), model));
+  for (const auto& [container, dtype, second] : {std::tuple{Container::Pth, DType::F16, 12.0F},
+                                                 {Container::Safetensors, DType::F32, 12.0F},
+                                                 {Container::Safetensors, DType::F16, 1.0F}}) {
+    const auto parts = state_tensors(define_model(model).program,
+                                     state_in(file_of(container, tensors, dtype), model));
     const auto part = [&](const char* name) {
       return std::ranges::find(parts, name, &NamedTensor::name)->view.to_floats();
     };
@@ -130,7 +132,8 @@ TEST(SavedState, BelongsToItsWeightsInAnyEncoding) {
     return [&folder, other] { return state_in(file_at(folder / "state"), other); };
   };
   EXPECT_TRUE(fails_with(reading_for(random_checkpoint_of(Version::V7, kOddSizes, 2)),
-                         ErrorCode::InvalidArgument, {"another model", fingerprint_of(model)}));
+                         ErrorCode::InvalidArgument,
+                         {"another model", fingerprint_of(model).vectors()}));
   EXPECT_TRUE(fails_with(reading_for(random_checkpoint_of(Version::V7, kSmallSizes)),
                          ErrorCode::InvalidArgument, {"[2, 36]", "[2, 128]"}));
   EXPECT_TRUE(fails_with([&] { return state_in(file_at(folder / "model"), model); },
@@ -138,7 +141,7 @@ TEST(SavedState, BelongsToItsWeightsInAnyEncoding) {
   EXPECT_TRUE(fails_with([&] { return checkpoint_at(folder / "state"); }, ErrorCode::BadFormat,
                          {"should be a model"}));
   state[5] = NAN;
-  EXPECT_TRUE(fails_with([&] { save_state(folder / "state", program, "", state); },
+  EXPECT_TRUE(fails_with([&] { save_state(folder / "state", program, Fingerprint(), state); },
                          ErrorCode::Numeric, {"NaN"}));
 }
 
@@ -151,9 +154,51 @@ TEST(Fingerprint, IsTheSameInEveryContainer) {
         {"models/rand-v6.pth", "models/rand-v6.st"},
         {"models/tiny-v5.2.pth", "models/tiny-v5.2.st"},
         {"models/tiny-v7.pth", "rwkv.cpp/tiny-rwkv-7v0-834K-FP16.bin"}}) {
-    EXPECT_EQ(fingerprint_of(checkpoint_at(fixture_path(original))),
-              fingerprint_of(checkpoint_at(fixture_path(converted))))
+    EXPECT_EQ(fingerprint_of(checkpoint_at(fixture_path(original)))
+                  .difference_from(fingerprint_of(checkpoint_at(fixture_path(converted)))),
+              std::nullopt)
         << converted;
+  }
+}
+
+/// The model as another program would quantise it: without a record of the original's samples.
+Checkpoint quantised_elsewhere(const Checkpoint& model, const Quantisation& quantisation) {
+  const TemporaryFolder folder;
+  save_model(model, folder / "model", {.quantisation = quantisation});
+  return {model.name(), checkpoint_at(folder / "model").tensors()};
+}
+
+TEST(Fingerprint, SeesAnAdapterThroughTheNoiseOfAnotherProgramsQuantisation) {
+  const Checkpoint model = random_checkpoint_of(Version::V7, kSmallSizes);
+  std::vector<NamedTensor> factors;
+  for (const std::string stem :
+       {"blocks.0.att.key", "blocks.0.att.value", "blocks.1.att.key", "blocks.1.att.output"}) {
+    factors.push_back(ramp(stem + ".lora_A", {1, 128}, 1));
+    factors.push_back(ramp(stem + ".lora_B", {128, 1}, 0.006F));
+  }
+  const auto adapted = [&](const Checkpoint& base) {
+    return apply_lora(base, {file_of(Container::Pth, factors)}, LoraBlend::preset(1));
+  };
+  const auto are_one = [](const Checkpoint& a, const Checkpoint& b) {
+    return !fingerprint_of(a).difference_from(fingerprint_of(b));
+  };
+  for (const Quantisation& quantisation : {Quantisation{.int8 = kAllLayers}, {.nf4 = kAllLayers}}) {
+    const Checkpoint quantised = quantised_elsewhere(model, quantisation);
+    EXPECT_TRUE(are_one(model, quantised));
+    EXPECT_TRUE(are_one(adapted(model), adapted(quantised)));
+    EXPECT_TRUE(are_one(adapted(model), quantised_elsewhere(adapted(model), quantisation)));
+    EXPECT_FALSE(are_one(adapted(model), quantised));
+    EXPECT_FALSE(are_one(quantised, adapted(quantised)));
+  }
+}
+
+TEST(Fingerprint, RefusesMalformedSamples) {
+  const std::string good = fingerprint_of(random_checkpoint_of()).samples();
+  EXPECT_EQ(Fingerprint("", good).samples(), good);
+  for (const std::string& bad :
+       {good.substr(0, good.size() - 1), good + "0", "x" + good, good + "  "}) {
+    EXPECT_TRUE(fails_with([&] { return Fingerprint("", bad, "file"); }, ErrorCode::BadFormat,
+                           {"file is damaged"}));
   }
 }
 

@@ -4,15 +4,33 @@ import json
 
 import numpy as np
 
+DTYPES = {"F32": "<f4", "F16": "<f2", "F64": "<f8", "I32": "<i4", "I64": "<i8"}
 
-def write_safetensors(path, tensors):
-    header, data = {}, b""
+
+def write_safetensors(path, tensors, metadata=None):
+    header, data = {"__metadata__": metadata} if metadata else {}, b""
     for name, values in tensors.items():
         offsets = [len(data), len(data) + values.nbytes]
-        header[name] = {"dtype": "F32", "shape": values.shape, "data_offsets": offsets}
+        dtype = next(word for word, code in DTYPES.items() if values.dtype == code)
+        header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": offsets}
         data += values.tobytes()
     text = json.dumps(header).encode()
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(len(text).to_bytes(8, "little") + text + data)
+    return path
+
+
+def read_safetensors(path):
+    data = path.read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(data[8:start])
+    header.pop("__metadata__", None)
+    return {
+        name: np.frombuffer(
+            data[start:][slice(*entry["data_offsets"])], DTYPES[entry["dtype"]]
+        ).reshape(entry["shape"])
+        for name, entry in header.items()
+    }
 
 
 def write_random_model(path, vocabulary=65536, width=32):

@@ -64,14 +64,14 @@ void check_target(const fs::path& target, const ModelSource& source) {
 void save(const ModelHost& host, const fs::path& target) {
   std::shared_ptr<ServedModel> served = host.current();
   const ModelSettings settings = served->settings();
-  const std::string fingerprint = served->model().parts().fingerprint;
+  const Fingerprint fingerprint = served->model().parts().fingerprint;
   served.reset();
   if (settings.make) throw http::Refusal(409, "this model was made in memory, and has no files.");
   carry_out([&] {
     ModelOptions options = settings.options;
     options.notify = {};
     const ModelSource source = open_source(settings.name, options);
-    if (fingerprint_of(source.checkpoint) != fingerprint)
+    if (fingerprint_of(source.checkpoint).difference_from(fingerprint))
       throw http::Refusal(409,
                           "the model's files have changed since it was loaded. Load it again.");
     check_target(target, source);

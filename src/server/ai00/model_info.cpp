@@ -27,8 +27,10 @@ Json reload_of(const ServedModel& served) {
   const ModelSettings& settings = served.settings();
   const ModelOptions& options = settings.options;
   Json loras = Json::array();
-  for (const Lora& lora : options.loras)
-    loras.push_back({{"path", lora.file.string()}, {"alpha", lora.blend.rules.back().alpha}});
+  for (const Lora& lora : options.loras) {
+    loras.push_back({{"path", lora.file.string()}});
+    if (const auto alpha = lora.blend.rules.back().alpha) loras.back()["alpha"] = *alpha;
+  }
   Json states = Json::array();
   for (const StateFile& state : settings.states) {
     states.push_back({{"path", state.path.string()},

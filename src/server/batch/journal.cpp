@@ -1,9 +1,11 @@
 #include "server/batch/journal.hpp"
 
+#include <algorithm>
+
 #include "base/atomic_file.hpp"
 #include "base/error.hpp"
+#include "base/mapped_file.hpp"
 #include "base/quote.hpp"
-#include "base/unmapped_file.hpp"
 #include "server/batch/lines.hpp"
 #include "server/batch/record.hpp"
 
@@ -32,7 +34,7 @@ void Journal::read_earlier() {
          path_.string(), line, complaint);
   };
   std::optional<std::int64_t> torn;  // Only the last line may be.
-  visit_lines(*open_unmapped(path_), [&](const Line& line) {
+  visit_lines(*map_file(path_), [&](const Line& line) {
     const std::optional<Record> record = read_record(line.text);
     if (torn || (!record && !is_torn_record(line.text)))
       refuse(torn.value_or(line.number), "is not the result of a batch");
@@ -48,16 +50,16 @@ void Journal::read_earlier() {
       refuse_answer(", which has since been changed in " + input_.name());
     if (has(*entry)) refuse_answer(" a second time");
     places_[*entry] = {line.offset, line.text.size()};
-    if (!record->setup.empty()) earlier_setup_ = record->setup;
+    if (!record->setup.empty()) earlier_setups_.insert(record->setup);
   });
 }
 
-void Journal::begin(const std::string& setup) {
+void Journal::begin(const std::set<std::string>& setups) {
   if (!lock_) {
     lock();
     read_earlier();
   }
-  if (!earlier_setup_.empty() && earlier_setup_ != setup) {
+  if (!std::ranges::includes(setups, earlier_setups_)) {
     fail(ErrorCode::InvalidArgument,
          "{} holds answers of another model, LoRA, state or template. Resume with the same ones, "
          "or name another output.",
@@ -80,7 +82,7 @@ void Journal::finish() {
 }
 
 void Journal::tidy() {
-  const std::shared_ptr<const ByteSource> file = open_unmapped(path_);
+  const std::shared_ptr<const ByteSource> file = map_file(path_);
   bool is_tidy = true;
   size_ = 0;
   for (const auto& [offset, length] : places_) {

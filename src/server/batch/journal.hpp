@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,9 +23,9 @@ class Journal {
   /// of this input, or that another run is writing, and leaves that as it is. `input` outlives it.
   Journal(std::filesystem::path path, const Input& input);
 
-  /// Refuses to add one setup's answers to another's. Then it drops the earlier failures, which
-  /// are to be tried again, and any record that a crash cut short.
-  void begin(const std::string& setup);
+  /// Refuses a file that has answers of any other setup than these. Then it drops the earlier
+  /// failures, which are to be tried again, and any record that a crash cut short.
+  void begin(const std::set<std::string>& setups);
 
   [[nodiscard]] bool has(std::size_t entry) const { return places_[entry].length > 0; }
   void add(std::size_t entry, std::string_view record);
@@ -47,7 +48,7 @@ class Journal {
   std::optional<AppendFile> file_;
   std::vector<Place> places_;  ///< By entry.
   std::uint64_t size_ = 0;
-  std::string earlier_setup_;
+  std::set<std::string> earlier_setups_;
 };
 
 }  // namespace godwit::server::batch

@@ -1,0 +1,34 @@
+#include "text/end_token.hpp"
+
+namespace godwit {
+namespace {
+
+class TokenizerWithEnd final : public Tokenizer {
+ public:
+  TokenizerWithEnd(std::shared_ptr<const Tokenizer> inner, TokenId end)
+      : inner_(std::move(inner)), end_(end) {}
+
+  [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const override {
+    return inner_->encode(text);
+  }
+  [[nodiscard]] std::string_view piece(TokenId token) const override {
+    return inner_->piece(token);
+  }
+  [[nodiscard]] int size() const override { return inner_->size(); }
+  [[nodiscard]] std::optional<TokenId> end_of_text() const override { return end_; }
+  [[nodiscard]] const std::string& name() const override { return inner_->name(); }
+
+ private:
+  std::shared_ptr<const Tokenizer> inner_;
+  TokenId end_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Tokenizer> with_end_token(std::shared_ptr<const Tokenizer> tokenizer,
+                                                std::optional<TokenId> token) {
+  if (!token || token == tokenizer->end_of_text()) return tokenizer;
+  return std::make_shared<TokenizerWithEnd>(std::move(tokenizer), *token);
+}
+
+}  // namespace godwit

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "text/tokenizer.hpp"
+
+namespace godwit {
+
+/// The same tokenizer, with the token that a model's file names as the end of a document. Unset
+/// keeps the tokenizer's own.
+std::shared_ptr<const Tokenizer> with_end_token(std::shared_ptr<const Tokenizer> tokenizer,
+                                                std::optional<TokenId> token);
+
+}  // namespace godwit
