@@ -48,6 +48,7 @@ godwit_layer(server USES api http SOURCES
   metrics.cpp
   model_files.cpp
   model_host.cpp
+  model_origin.cpp
   openai/chat.cpp
   openai/completion_text.cpp
   openai/completions.cpp

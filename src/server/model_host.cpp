@@ -14,6 +14,7 @@
 #include "formats/tensor_file.hpp"
 #include "model/fit.hpp"
 #include "server/adapters.hpp"
+#include "server/model_origin.hpp"
 
 namespace godwit::server {
 namespace {
@@ -68,9 +69,13 @@ void add_states(StateTable& table, const ModelSettings& settings, const Model& m
 
 }  // namespace
 
-ServedModel::ServedModel(ModelSettings settings, const Model& model,
-                         std::shared_ptr<StateTable> states, const EngineOptions& engine)
-    : settings_(std::move(settings)), states_(std::move(states)), engine_(model, engine) {}
+ServedModel::ServedModel(ModelSettings settings, std::shared_ptr<const ModelOrigin> origin,
+                         const Model& model, std::shared_ptr<StateTable> states,
+                         const EngineOptions& engine)
+    : settings_(std::move(settings)),
+      origin_(std::move(origin)),
+      states_(std::move(states)),
+      engine_(model, engine) {}
 
 Generation ServedModel::submit(Request request) {
   if (!std::holds_alternative<ModelState>(request.state)) {
@@ -84,6 +89,7 @@ Generation ServedModel::submit(Request request) {
 
 struct ModelHost::Loaded {
   ModelSettings settings;
+  std::shared_ptr<const ModelOrigin> origin;
   Model model;
   std::shared_ptr<StateTable> states;
 };
@@ -175,10 +181,16 @@ ModelHost::Loaded ModelHost::read(const ModelSettings& settings) {
     const std::lock_guard lock(mutex_);
     if (stopping_) fail(ErrorCode::Busy, "the server is stopping.");
   };
-  const Model model = settings.make ? settings.make() : Model(settings.name, options);
+  std::shared_ptr<const ModelOrigin> origin;
+  const auto open = [&] {
+    std::shared_ptr<Device> device = choose_device(options);
+    origin = std::make_shared<const ModelOrigin>(settings.name, options);
+    return origin->load(std::move(device));
+  };
+  const Model model = settings.make ? settings.make() : open();
   auto states = std::make_shared<StateTable>(limits_.states);
   add_states(*states, settings, model, log_);
-  return {settings, model, std::move(states)};
+  return {settings, origin, model, std::move(states)};
 }
 
 void ModelHost::change_to(const ModelSettings& settings) {
@@ -201,7 +213,9 @@ void ModelHost::change_to(const ModelSettings& settings) {
     if (peek()) {
       try_resizing(old.engine);
     } else {
-      serve({old, read(old).model, old_states}, old.engine);
+      Loaded again = read(old);
+      again.states = old_states;
+      serve(again, old.engine);
     }
     throw;
   }
@@ -221,7 +235,8 @@ std::optional<Error> ModelHost::try_beside(const ModelSettings& settings) {
 void ModelHost::try_resizing(const EngineOptions& engine) {
   try {
     std::shared_ptr<ServedModel> now = peek();
-    auto next = std::make_shared<ServedModel>(now->settings(), now->model(), now->states(), engine);
+    auto next = std::make_shared<ServedModel>(now->settings(), now->origin(), now->model(),
+                                              now->states(), engine);
     now.reset();
     publish(std::move(next));
   } catch (const Error& error) {
@@ -230,7 +245,8 @@ void ModelHost::try_resizing(const EngineOptions& engine) {
 }
 
 void ModelHost::serve(const Loaded& loaded, const EngineOptions& engine) {
-  publish(std::make_shared<ServedModel>(loaded.settings, loaded.model, loaded.states, engine));
+  publish(std::make_shared<ServedModel>(loaded.settings, loaded.origin, loaded.model, loaded.states,
+                                        engine));
   drain();
   const Model& model = loaded.model;
   log_(fmt::format("Serving {} (RWKV-{}) on {} ({}){}.", model.name(), model.info().version,

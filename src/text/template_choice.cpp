@@ -71,7 +71,7 @@ std::optional<ChatTemplate> template_in_name(std::string_view name) {
 /// them, and rightly tells nothing: llama.cpp's converter gives it to G1 too.
 std::optional<ChatTemplate> template_in_jinja(std::string_view text) {
   const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
-  // Godwit writes this one for a model of which it knows nothing.
+  // This one has <think> without being G1's.
   if (text == jinja_template(ChatTemplate::rwkv7())) return std::nullopt;
   if (has("<think") && (has("User") || has("Assistant"))) return ChatTemplate::g1();
   if (has("User:") && has("Assistant:")) return ChatTemplate::world();

@@ -57,6 +57,11 @@ def test_failed_load_ends_a_server_that_could_get_no_other(godwit):
     assert b"absent.pth" in godwit("serve", "-m", "absent.pth", "-p", 0, status=1).stderr
 
 
+def test_the_demo_never_stands_in_for_the_default_model(godwit):
+    log = godwit("serve", "-p", 0, status=1).stderr
+    assert b"-m demo" in log and b"Serving" not in log
+
+
 def test_without_a_model_all_answer_503(serve, tmp_path):
     (tmp_path / "Config.toml").write_text('[model]\nname = "absent.st"\n')
     server = serve("-c", "Config.toml", ready=False)

@@ -1,10 +1,13 @@
 """What outlasts a change of model, and what a save holds."""
 
 import json
+import os
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ai00_client import DEMO, LOCAL_ADMIN, near
+from ai00_client import ANSWER, DEMO, LOCAL_ADMIN, TUNED, near
 from tensors import write_random_model
 
 LOAD, SAVE = "/admin/models/load", "/admin/models/save"
@@ -87,3 +90,83 @@ def test_a_lora_flag_outlasts_a_swap_and_is_merged_once(ai00, models, fixtures):
         assert near(client.state(), merged)
     client.call(LOAD, {"model_path": "rand-v7.st", "lora": []}).ok()
     assert not near(client.state(), merged)
+
+
+def test_the_template_is_logged_at_the_start_and_after_a_swap(ai00, models):
+    shutil.copy(models / "demo.pth", models / "RWKV7-1.5B-20260805.pth")
+    client = ai00("[model]\nname = 'other.pth'\n" + LOCAL_ADMIN)
+    assert template(client) == "rwkv7" and "rwkv7, since nothing tells" in client.server.log()
+    question = {"messages": [{"role": "user", "content": "a"}], "max_tokens": 4}
+    reply = client.server.call("/v1/chat/completions", **question, reasoning_effort="medium")
+    assert reply["usage"]["prompt_tokens"] == len("User: a\n\nAssistant: <think")
+    client.call(LOAD, {"model_path": "RWKV7-1.5B-20260805.pth"}).ok()
+    assert template(client) == "g1" and "g1, from the name" in client.server.log()
+
+
+@pytest.mark.parametrize("flag", [False, True])
+def test_a_save_holds_the_tokenizer_template_and_state(ai00, models, reversed_bytes, flag):
+    flags = ["--tokenizer", reversed_bytes, "--template", "g1"]
+    if flag:
+        client = ai00(DEMO + LOCAL_ADMIN, *flags, "--state", models / "tuned.state")
+    else:
+        client = ai00(DEMO + TUNED + "default = true\n" + LOCAL_ADMIN, *flags)
+    reversed_bytes.unlink()
+    (models / "tuned.state").unlink()
+    client.call(SAVE, {"path": "saved.godwit"}).ok()
+    saved = ai00(DEMO.replace("demo.pth", "saved.godwit"))
+    assert (tokens(saved), template(saved)) == ([159, 158], "g1")
+    assert near(saved.state(), client.state())
+
+
+def retrained(file):
+    """The content of a safetensors file, with other values in a matrix of the blocks."""
+    content = bytearray(file.read_bytes())
+    length = int.from_bytes(content[:8], "little")
+    begin, end = json.loads(content[8 : 8 + length])["blocks.0.att.value.weight"]["data_offsets"]
+    content[8 + length + begin : 8 + length + end] = bytes(end - begin)
+    return content
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_save_never_holds_weights_that_were_not_served(ai00, models, in_place):
+    write_random_model(models / "a.st", vocabulary=256)
+    client = ai00(DEMO.replace("demo.pth", "a.st") + LOCAL_ADMIN)
+    served = client.state()
+    (models / ("a.st" if in_place else "b.st")).write_bytes(retrained(models / "a.st"))
+    if in_place:
+        assert "changed" in client.call(SAVE, {"path": "saved.godwit"}).refusal(500)
+        assert not (models / "saved.godwit").exists()
+    else:
+        (models / "b.st").replace(models / "a.st")
+        client.call(SAVE, {"path": "saved.godwit"}).ok()
+        client.call(LOAD, {"model_path": "saved.godwit", "precision": "Fp32"}).ok()
+    assert near(client.state(), served)
+
+
+def test_a_served_file_may_be_truncated(ai00, models):
+    client = ai00(DEMO + LOCAL_ADMIN)
+    os.truncate(models / "demo.pth", 0)
+    client.call(SAVE, {"path": "saved.godwit"}).refusal(500)
+    assert client.text() == ANSWER
+
+
+def test_overwriting_a_file_fails_only_the_calls_that_read_it(ai00, models):
+    client = ai00(DEMO + LOCAL_ADMIN)
+    content, stop = (models / "demo.pth").read_bytes(), threading.Event()
+
+    def keep_overwriting():
+        while not stop.wait(0.002):
+            (models / "other.pth").write_bytes(content)
+
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(keep_overwriting)
+        try:
+            for _ in range(15):
+                client.call("/api/models/list").ok()
+                client.call("/admin/files/ls", {"path": "assets/models", "is_sha": True}).ok()
+                assert client.call(LOAD, {"model_path": "other.pth"}).status in (200, 500)
+        finally:
+            stop.set()
+        writer.result()
+    assert client.text() == ANSWER
+    client.call(LOAD, {"model_path": "other.pth"}).ok()

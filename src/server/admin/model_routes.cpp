@@ -3,14 +3,11 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "api/loading.hpp"
-#include "api/model_parts.hpp"
-#include "model/fingerprint.hpp"
-#include "model/saved_model.hpp"
 #include "server/admin/load_request.hpp"
 #include "server/admin/routes.hpp"
 #include "server/config_schema.hpp"
 #include "server/model_files.hpp"
+#include "server/model_origin.hpp"
 #include "server/paths.hpp"
 
 namespace godwit::server::admin {
@@ -48,11 +45,11 @@ ModelHost::Done respond_to(http::ExchangePtr exchange) {
   };
 }
 
-void check_target(const fs::path& target, const ModelSource& source) {
+void check_target(const fs::path& target, const ModelOrigin& origin) {
   std::error_code ignored;
   if (!fs::exists(target, ignored)) return;
   const bool in_use = std::ranges::any_of(
-      source.files, [&](const fs::path& file) { return fs::equivalent(file, target, ignored); });
+      origin.files(), [&](const fs::path& file) { return fs::equivalent(file, target, ignored); });
   if (!in_use && is_saved_model(target)) return;
   throw http::Refusal(
       409,
@@ -63,21 +60,12 @@ void check_target(const fs::path& target, const ModelSource& source) {
 /// The weights are made again from their files, which does not disturb the device.
 void save(const ModelHost& host, const fs::path& target) {
   std::shared_ptr<ServedModel> served = host.current();
-  const ModelSettings settings = served->settings();
-  const Fingerprint fingerprint = served->model().parts().fingerprint;
+  const std::shared_ptr<const ModelOrigin> origin = served->origin();
+  const std::optional<ModelState> default_state = served->states()->find("");
   served.reset();
-  if (settings.make) throw http::Refusal(409, "this model was made in memory, and has no files.");
-  carry_out([&] {
-    ModelOptions options = settings.options;
-    options.notify = {};
-    const ModelSource source = open_source(settings.name, options);
-    if (fingerprint_of(source.checkpoint).difference_from(fingerprint))
-      throw http::Refusal(409,
-                          "the model's files have changed since it was loaded. Load it again.");
-    check_target(target, source);
-    save_model(source.checkpoint, target,
-               {options.precision, options.quantisation, "", thread_count(options)});
-  });
+  if (!origin) throw http::Refusal(409, "this model was made in memory, and has no files.");
+  check_target(target, *origin);
+  carry_out([&] { origin->save(target, default_state); });
 }
 
 }  // namespace
