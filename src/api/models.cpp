@@ -54,6 +54,7 @@ ModelSource open_demo() {
       open_tensor_file(memory_source("the demo model", {embedded::demo_model()}));
   ModelSource source = source_of(read_checkpoint(file), std::span(&file, 1));
   source.name = "demo";
+  source.template_evidence.stored = serialise_template(ChatTemplate::world());
   return source;
 }
 

@@ -56,7 +56,6 @@ std::optional<ChatTemplate> template_in_name(std::string_view name) {
   if (std::ranges::any_of(words, is_g1_series)) return ChatTemplate::g1();
   if (std::ranges::any_of(words, [](const std::string& word) { return word.starts_with("world"); }))
     return ChatTemplate::world();
-  if (name == "demo" || name == "demo.pth") return ChatTemplate::world();  // The built-in model.
   // The RWKV organisation's RWKV7-SIZE-DATE names no series. G1 followed World in March 2025.
   constexpr int kFirstG1Date = 2025'03'01;
   for (std::size_t at = 0; at + 2 < words.size(); ++at) {

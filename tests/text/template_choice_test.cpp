@@ -22,7 +22,7 @@ TEST(TemplateChoice, ANameTellsTheSeries) {
         "RWKV7 1.5B 20260805", "RWKV7-1.5B-20260805.Q4_K_M.gguf"})
     EXPECT_EQ(chosen_for({.names = {name}}), "g1") << name;
   for (const char* name : {"RWKV-x070-World-0.1B-v2.8", "rwkv7-2.9B-world", "RWKV7-0.1B-20241210",
-                           "RWKV7-Goose-World3-1.5B-HF", "demo"})
+                           "RWKV7-Goose-World3-1.5B-HF"})
     EXPECT_EQ(chosen_for({.names = {name}}), "world") << name;
   for (const char* name : {"rwkv-3", "model", "big1", "rwkv7-w4-g128", "underworld", ""})
     EXPECT_EQ(chosen_for({.names = {name}}), "rwkv7") << name;
