@@ -16,7 +16,9 @@ Hub hub_for(const std::string& name) {
   if (name == "demo") {
     fail(ErrorCode::InvalidArgument, "the demo model is part of the program. Use it with -m demo.");
   }
-  return Hub(HubConfig::from_environment());
+  HubConfig config = HubConfig::from_environment();
+  config.notify = note;
+  return Hub(std::move(config));
 }
 
 void models() {
@@ -47,7 +49,9 @@ void pull(const std::string& name) {
 }
 
 void remove(const std::string& name) {
-  print(fmt::format("Removed {}, freeing {}.\n", name, format_bytes(hub_for(name).remove(name))));
+  const Removal removal = hub_for(name).remove(name);
+  print(fmt::format("Removed {}, freeing {}.{}\n", name, format_bytes(removal.bytes_freed),
+                    removal.describe_kept()));
 }
 
 }  // namespace

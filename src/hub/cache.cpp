@@ -13,6 +13,7 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::string_view kFolderPrefix = "models--";
+constexpr std::string_view kUnfinished = " unfinished";
 
 /// Nothing if the folder is missing or unreadable, as other users' folders may be.
 std::vector<fs::path> children(const fs::path& folder) {
@@ -55,17 +56,23 @@ std::uint64_t remove_file(const fs::path& path) {
   return bytes;
 }
 
+std::string read_line(const fs::path& file) {
+  std::string line;
+  std::getline(std::ifstream(file), line);
+  return line;
+}
+
 std::optional<std::string> read_hash(const fs::path& file) {
   std::string text;
   std::ifstream(file) >> text;
   return is_hash(text) ? std::optional(text) : std::nullopt;
 }
 
-void write_hash(const fs::path& file, const std::string& hash) {
-  if (read_hash(file) == hash) return;
+void write_line(const fs::path& file, const std::string& line) {
+  if (read_line(file) == line) return;
   fs::create_directories(file.parent_path());
   AtomicFile output(file);
-  output.write(std::as_bytes(std::span(hash)));
+  output.write(std::as_bytes(std::span(line)));
   output.commit();
 }
 
@@ -110,7 +117,8 @@ std::vector<CachedFile> RepositoryCache::files() const {
     for (const std::string& name : names_below(snapshot)) {
       const auto bytes = size_of(snapshot / name);
       if (!bytes || !is_file_name(name) || !seen.insert(name).second) continue;
-      files.push_back({name, snapshot / name, *bytes, true, recorded_blob(name).has_value()});
+      files.push_back(
+          {name, snapshot / name, *bytes, true, downloaded_here(name, snapshot / name)});
     }
   }
   for (const std::string& name : names_below(records_)) {
@@ -157,10 +165,11 @@ void RepositoryCache::begin_download(const RemoteFile& file) const {
   fs::create_directories(blobs_);
   // huggingface_hub takes a repository without this folder for a damaged one.
   fs::create_directories(snapshots_);
-  write_hash(records_ / file.name, file.blob);
+  write_line(records_ / file.name, file.blob + std::string(kUnfinished));
 }
 
 void RepositoryCache::finish_download(const RemoteFile& file) const {
+  write_line(records_ / file.name, file.blob);
   fs::rename(partial_path(file.blob), blobs_ / file.blob);
 }
 
@@ -178,11 +187,11 @@ fs::path RepositoryCache::publish(const RemoteFile& file) const {
       throw fs::filesystem_error("link", entry, error);
     }
   }
-  write_hash(folder_ / "refs" / "main", file.commit);
+  write_line(folder_ / "refs" / "main", file.commit);
   return entry;
 }
 
-std::uint64_t RepositoryCache::remove(const std::string& name) const {
+std::uint64_t RepositoryCache::remove(const std::string& name, Copies copies) const {
   std::uint64_t freed = 0;
   if (const auto blob = recorded_blob(name)) {
     FileLock lock = lock_for(*blob);
@@ -190,11 +199,11 @@ std::uint64_t RepositoryCache::remove(const std::string& name) const {
       fail(ErrorCode::Io, "{} is being downloaded by another process. Stop that one first.", name);
     }
     freed += remove_file(partial_path(*blob));
-    fs::remove(records_ / name);
   }
   for (const fs::path& snapshot : snapshots_latest_first()) {
     // The name may pass through a link in this snapshot, and must not be followed out of it.
     if (std::ranges::count(names_below(snapshot), name) == 0) continue;
+    if (copies == Copies::DownloadedHere && !downloaded_here(name, snapshot / name)) continue;
     const auto blob = linked_blob(snapshot / name);
     freed += remove_file(snapshot / name);
     if (!blob) continue;
@@ -202,6 +211,7 @@ std::uint64_t RepositoryCache::remove(const std::string& name) const {
     FileLock lock = lock_for(*blob);
     if (lock.try_lock() && !is_linked(*blob)) freed += remove_file(blobs_ / *blob);
   }
+  if (recorded_blob(name)) fs::remove(records_ / name);
   prune();
   return freed;
 }
@@ -227,6 +237,12 @@ std::vector<fs::path> RepositoryCache::snapshots_latest_first() const {
 
 std::optional<std::string> RepositoryCache::recorded_blob(const std::string& name) const {
   return read_hash(records_ / name);
+}
+
+/// Another program may have finished the download, or fetched other content under the same name.
+bool RepositoryCache::downloaded_here(const std::string& name, const fs::path& entry) const {
+  const std::string record = read_line(records_ / name);
+  return is_hash(record) && (!fs::is_symlink(entry) || linked_blob(entry) == record);
 }
 
 /// Empty unless the entry is a link into this repository's blobs.

@@ -24,7 +24,8 @@ struct CachedFile {
 ///   blobs/HASH              content, or HASH.incomplete while it arrives
 ///   snapshots/COMMIT/FILE   a relative link to a blob
 ///   refs/main               the latest commit seen
-///   .godwit/FILE            Godwit's one addition: the hash of each file it began to download
+///   .godwit/FILE            Godwit's one addition: the hash of each file it began to download,
+///                           followed by " unfinished" until all of it has arrived
 ///
 /// Methods let std::filesystem's exceptions through.
 class RepositoryCache {
@@ -50,14 +51,17 @@ class RepositoryCache {
   /// Enters a held file in its snapshot, makes that the main one, and returns the entry's path.
   [[nodiscard]] std::filesystem::path publish(const RemoteFile& file) const;
 
-  /// Deletes a file from every snapshot, with the blobs that only it used and its unfinished
-  /// download. Returns the bytes freed.
-  [[nodiscard]] std::uint64_t remove(const std::string& name) const;
+  enum class Copies { All, DownloadedHere };
+  /// Deletes these copies of a file from every snapshot, with the blobs that only they used and the
+  /// file's unfinished download. Returns the bytes freed.
+  [[nodiscard]] std::uint64_t remove(const std::string& name, Copies copies) const;
 
  private:
   [[nodiscard]] std::filesystem::path entry_path(const RemoteFile& file) const;
   [[nodiscard]] std::vector<std::filesystem::path> snapshots_latest_first() const;
   [[nodiscard]] std::optional<std::string> recorded_blob(const std::string& name) const;
+  [[nodiscard]] bool downloaded_here(const std::string& name,
+                                     const std::filesystem::path& entry) const;
   [[nodiscard]] std::optional<std::string> linked_blob(const std::filesystem::path& entry) const;
   [[nodiscard]] bool is_linked(const std::string& blob) const;
   void prune() const;

@@ -36,6 +36,11 @@ fs::path find_cache() {
        "there is no place for the model cache, since HOME is not set. Set HF_HOME to a folder.");
 }
 
+bool is_switched_on(const char* name) {
+  const std::string value = lower_case(environment(name).value_or(""));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
 /// One word, so that a stray line end cannot get into a request's headers.
 std::string find_token() {
   std::string token;
@@ -55,10 +60,9 @@ HubConfig HubConfig::from_environment() {
   HubConfig config;
   config.endpoint = environment("HF_ENDPOINT").value_or(config.endpoint);
   config.endpoint.erase(config.endpoint.find_last_not_of('/') + 1);
-  config.token = find_token();
+  if (!is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) config.token = find_token();
   config.cache = find_cache();
-  const std::string offline = lower_case(environment("HF_HUB_OFFLINE").value_or(""));
-  config.offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true";
+  config.offline = is_switched_on("HF_HUB_OFFLINE");
   config.ca_bundle =
       path_variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}).value_or("");
   config.ca_folder = path_variable({"SSL_CERT_DIR"}).value_or("");

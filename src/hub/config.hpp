@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <string>
 
 namespace godwit {
@@ -17,6 +18,10 @@ struct HubConfig {
   std::chrono::milliseconds answer_timeout{5'000};
   /// How long a download may stay silent.
   std::chrono::milliseconds download_timeout{10'000};
+  /// Before a request is first repeated. The pause then doubles, up to eight times this.
+  std::chrono::milliseconds retry_pause{1'000};
+  /// Told of each pause before a retry. May be empty.
+  std::function<void(const std::string&)> notify;
 
   /// Reads the variables that docs/models.md lists.
   static HubConfig from_environment();

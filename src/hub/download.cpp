@@ -5,8 +5,8 @@
 #include "base/append_file.hpp"
 #include "base/error.hpp"
 #include "hub/checksum.hpp"
-#include "hub/http.hpp"
 #include "hub/remote.hpp"
+#include "hub/retry.hpp"
 
 namespace godwit {
 namespace {
@@ -88,7 +88,7 @@ void receive_rest(const HubConfig& config, const RemoteFile& file, PartialFile& 
   int fruitless = kFruitlessLimit - 1;
   while (partial.size() < file.bytes) {
     request.offset = partial.size();
-    const std::optional<HttpFailure> failure = http_send(config, request);
+    const std::optional<HttpFailure> failure = http_send_with_retries(config, request);
     fruitless = partial.size() > furthest ? 0 : fruitless + 1;
     furthest = std::max(furthest, partial.size());
     if (fruitless == 0) continue;

@@ -46,12 +46,16 @@ std::string_view remedy_for_status(long status, bool have_token) {
   switch (status) {
     case 401:
       // The hub does not tell strangers whether a private repository exists.
-      return have_token ? "The token was refused: renew it, or unset HF_TOKEN."
-                        : "Check the name; if the repository is private or gated, set HF_TOKEN.";
+      return have_token
+                 ? "The token was refused, and the repository is not public. Check the name, "
+                   "and renew HF_TOKEN or run `hf auth login`."
+                 : "Check the name; if the repository is private or gated, set HF_TOKEN and "
+                   "leave HF_HUB_DISABLE_IMPLICIT_TOKEN unset.";
     case 403:
       return "Access is denied. If the repository is gated, accept its terms and set HF_TOKEN; "
              "if this network blocks it, set HF_ENDPOINT to a mirror or name a local file.";
     case 404: return "Check the name.";
+    case 408: return "The request timed out: try again later.";
     case 429:
       return have_token ? "There were too many requests: wait a few minutes."
                         : "There were too many requests: wait a few minutes, or set HF_TOKEN.";
@@ -183,7 +187,7 @@ class Transfer {
                   fmt::format("{} answered {} for {}{}. {}", host(), code, request_.subject,
                               explanation(header != headers_.end() ? header->second : error_body_),
                               remedy_for_status(code, !config_.token.empty()))),
-            code == 429 || code >= 500};
+            false, code, headers_};
   }
 
   [[nodiscard]] HttpFailure breakdown(CURLcode result) const {

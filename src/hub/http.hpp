@@ -30,12 +30,15 @@ struct HttpRequest {
 };
 
 struct HttpFailure {
-  Error error;     ///< With the cause and a remedy.
-  bool transient;  ///< Whether the same request might succeed in a moment.
+  Error error;  ///< With the cause and a remedy.
+  /// Whether the connection broke, and might hold another time.
+  bool transient = false;
+  long status = 0;      ///< Of the server's answer, if that was a refusal.
+  HttpHeaders headers;  ///< Likewise.
 };
 
 /// One request, through redirects and any proxy that the environment names. An exception from a
-/// callback ends the transfer and is passed on.
+/// callback ends the transfer and is passed on. retry.hpp has what most callers want.
 [[nodiscard]] std::optional<HttpFailure> http_send(const HubConfig& config,
                                                    const HttpRequest& request);
 

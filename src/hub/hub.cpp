@@ -139,11 +139,26 @@ void obtain_beside(const HubConfig& config, const RemoteFile& main,
 
 }  // namespace
 
+std::string Removal::describe_kept() const {
+  if (kept.empty()) return "";
+  std::string text = "\nThese stay, since another program downloaded them. To remove each, run:";
+  for (const std::string& name : kept) text += "\n  godwit rm " + name;
+  return text;
+}
+
 Hub::Hub(HubConfig config) : config_(std::move(config)) {}
 
 fs::path Hub::fetch(std::string_view name, const Progress& progress) const {
   const std::optional<fs::path> path = find(name);
-  return path ? *path : pull(name, progress);
+  if (!path) return pull(name, progress);
+  if (!ModelName(name).is_short() || !is_preview(path->filename().string())) return *path;
+  try {
+    return pull(name, progress);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::Network) throw;
+    if (config_.notify) config_.notify(fmt::format("Using a cached preview: {}", error.what()));
+    return *path;
+  }
 }
 
 std::optional<fs::path> Hub::find(std::string_view name) const try {
@@ -201,7 +216,7 @@ std::vector<CachedModel> Hub::cached() const try {
   fail_in_cache(error);
 }
 
-std::uint64_t Hub::remove(std::string_view name) const try {
+Removal Hub::remove(std::string_view name) const try {
   const ModelName model(name);
   const RepositoryCache cache(config_.cache, model.repository());
   const std::vector<CachedFile> own = own_files(cache);
@@ -210,20 +225,36 @@ std::uint64_t Hub::remove(std::string_view name) const try {
     fail(ErrorCode::NotFound, "{} is not among the models in {}. `godwit models` lists them.", name,
          config_.cache.string());
   }
-  const std::vector<std::string> doomed = model.matches(files);
-  std::vector<CachedFile> kept;
-  std::uint64_t freed = 0;
+  const auto copies =
+      model.is_short() ? RepositoryCache::Copies::DownloadedHere : RepositoryCache::Copies::All;
+  const std::vector<std::string> meant = model.matches(files);
+  std::set<std::string> doomed;
   for (const CachedFile& file : own) {
-    if (std::ranges::count(doomed, file.name) == 0) kept.push_back(file);
+    const bool may_go = file.downloaded_here || !model.is_short();
+    if (may_go && std::ranges::count(meant, file.name) > 0) doomed.insert(file.name);
   }
-  const std::set<std::string> needed = parts_of(kept);
-  for (const std::string& part : parts_of(own)) {
+
+  // An index names its shards only while it is there.
+  const std::set<std::string> parts = parts_of(own);
+  Removal removal;
+  for (const std::string& file : doomed) removal.bytes_freed += cache.remove(file, copies);
+  const std::vector<CachedFile> left = own_files(cache);
+  const std::set<std::string> needed = parts_of(left);
+  for (const std::string& part : parts) {
+    if (needed.contains(part)) continue;
     // A configuration or tokenizer that another program downloaded stays.
-    const bool is_ours = is_shard(part) || std::ranges::count(files, part) > 0;
-    if (is_ours && !needed.contains(part)) freed += cache.remove(part);
+    removal.bytes_freed +=
+        cache.remove(part, is_shard(part) ? copies : RepositoryCache::Copies::DownloadedHere);
   }
-  for (const std::string& file : doomed) freed += cache.remove(file);
-  return freed;
+
+  if (!model.is_short()) return removal;
+  for (const std::string& file : model.matches(names_of(left)))
+    removal.kept.push_back(full_name(model.repository(), file));
+  if (doomed.empty()) {
+    fail(ErrorCode::NotFound, "Godwit has downloaded no release of {}, so it removed nothing.{}",
+         name, removal.describe_kept());
+  }
+  return removal;
 } catch (const fs::filesystem_error& error) {
   fail_in_cache(error);
 }

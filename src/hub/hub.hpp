@@ -21,6 +21,15 @@ struct CachedModel {
   bool complete = true;     ///< False for a download that pull() can resume.
 };
 
+struct Removal {
+  std::uint64_t bytes_freed = 0;
+  /// What a short name also means but other programs downloaded, each as hf:OWNER/REPO/FILE.
+  std::vector<std::string> kept;
+
+  /// Lines that tell the user of those, if there are any.
+  [[nodiscard]] std::string describe_kept() const;
+};
+
 /// Turns model names into local files. Any number of threads and processes may share one cache.
 ///
 /// Errors are InvalidArgument for a malformed or ambiguous name, NotFound for a model that does not
@@ -29,7 +38,8 @@ class Hub {
  public:
   explicit Hub(HubConfig config);
 
-  /// The cached file, with no use of the network; if there is none, as pull().
+  /// The cached file, with no use of the network; if there is none, as pull(). A short name
+  /// takes a cached preview only if the hub has no release or cannot be asked.
   [[nodiscard]] std::filesystem::path fetch(std::string_view name,
                                             const Progress& progress = {}) const;
 
@@ -42,12 +52,13 @@ class Hub {
   std::filesystem::path pull(std::string_view name, const Progress& progress = {}) const;
 
   /// The cache's RWKV checkpoints and whatever else Godwit downloaded, sorted by name. Shards,
-  /// configurations and tokenizers count as parts of their model.
+  /// configurations, tokenizers and templates count as parts of their model.
   [[nodiscard]] std::vector<CachedModel> cached() const;
 
-  /// Deletes a model that cached() lists, and returns the bytes freed. A short name takes all its
-  /// releases with it. Content that another cached file shares is kept.
-  std::uint64_t remove(std::string_view name) const;
+  /// Deletes a model that cached() lists. A short name takes all of its releases that Godwit
+  /// downloaded, and throws NotFound if there are none. Content that another cached file shares is
+  /// kept.
+  Removal remove(std::string_view name) const;
 
  private:
   HubConfig config_;

@@ -13,6 +13,10 @@ constexpr auto kHuggingFaceWeights =
     std::to_array<std::string_view>({"model.safetensors", "model.safetensors.index.json",
                                      "pytorch_model.bin", "pytorch_model.bin.index.json"});
 
+/// These may hold a chat template.
+constexpr auto kTemplateFiles =
+    std::to_array<std::string_view>({"tokenizer_config.json", "chat_template.jinja"});
+
 constexpr auto kExtensions =
     std::to_array<std::string_view>({".pth", ".st", ".safetensors", ".gguf", ".bin"});
 
@@ -32,11 +36,17 @@ bool is_checkpoint(std::string_view file) {
   });
 }
 
-std::vector<std::string> checkpoints_among(std::vector<std::string> files) {
-  const auto has = [&](std::string_view name) { return std::ranges::count(files, name) > 0; };
+std::vector<std::string> checkpoints_among(std::vector<std::string> files,
+                                           std::string_view folder) {
+  const auto has = [&](std::string_view name) {
+    return std::ranges::count(files, std::string(folder).append(name)) > 0;
+  };
   const auto weights = std::ranges::find_if(kHuggingFaceWeights, has);
-  if (has(kConfigFile) && weights != kHuggingFaceWeights.end()) return {std::string(*weights)};
-  std::erase_if(files, [](const std::string& file) { return !is_checkpoint(file); });
+  if (has(kConfigFile) && weights != kHuggingFaceWeights.end())
+    return {std::string(folder).append(*weights)};
+  std::erase_if(files, [&](const std::string& file) {
+    return !file.starts_with(folder) || !is_checkpoint(file);
+  });
   return files;
 }
 
@@ -47,6 +57,7 @@ std::vector<std::string> companions_of(std::string_view file) {
   if (std::ranges::count(kHuggingFaceWeights, file.substr(folder.size())) > 0)
     names.push_back(folder + std::string(kConfigFile));
   for (const std::string_view name : kTokenizerFiles) names.push_back(folder + std::string(name));
+  for (const std::string_view name : kTemplateFiles) names.push_back(folder + std::string(name));
   return names;
 }
 

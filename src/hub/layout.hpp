@@ -21,10 +21,12 @@ bool is_shard(std::string_view file);
 bool is_checkpoint(std::string_view file);
 
 /// The files that could be meant by their folder: the weights of a Hugging Face layout if there is
-/// one, and otherwise every checkpoint.
-std::vector<std::string> checkpoints_among(std::vector<std::string> files);
+/// one, and otherwise every checkpoint. `folder` is empty for the top one, or else ends in a slash.
+std::vector<std::string> checkpoints_among(std::vector<std::string> files,
+                                           std::string_view folder = "");
 
-/// The configuration and tokenizers that may lie beside a checkpoint; none for any other file.
+/// The configuration, tokenizers and chat templates that may lie beside a checkpoint; none for any
+/// other file.
 std::vector<std::string> companions_of(std::string_view file);
 
 /// The part of a name up to and with its last slash.

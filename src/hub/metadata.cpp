@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
-#include "hub/http.hpp"
 #include "hub/names.hpp"
 #include "hub/remote.hpp"
+#include "hub/retry.hpp"
 
 namespace godwit {
 namespace {
@@ -39,7 +39,7 @@ std::vector<std::string> list_repository(const HubConfig& config, const std::str
                             .subject = repository,
                             .silence_limit = config.answer_timeout,
                             .on_content = collect};
-  if (const auto failure = http_send(config, request)) throw Error(failure->error);
+  if (const auto failure = http_send_with_retries(config, request)) throw Error(failure->error);
 
   std::vector<std::string> names;
   try {
@@ -69,7 +69,7 @@ RemoteFile describe_file(const HubConfig& config, const std::string& repository,
       .subject = name,
       .silence_limit = config.download_timeout,
       .on_headers = collect};
-  if (const auto failure = http_send(config, request)) throw Error(failure->error);
+  if (const auto failure = http_send_with_retries(config, request)) throw Error(failure->error);
 
   const auto either = [&](const char* first, const char* second) {
     return headers[headers.contains(first) ? first : second];

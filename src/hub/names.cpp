@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "base/ascii.hpp"
 #include "base/error.hpp"
@@ -102,6 +103,10 @@ bool is_hub_name(std::string_view name) {
   return name.starts_with(kScheme) || find_short_name(name) != nullptr;
 }
 
+bool is_preview(std::string_view file) {
+  return lower_case(file).find("preview") != std::string::npos;
+}
+
 ModelName::ModelName(std::string_view name) {
   if (const ShortName* known = find_short_name(name)) {
     repository_ = known->repository;
@@ -125,12 +130,16 @@ ModelName::ModelName(std::string_view name) {
 }
 
 std::vector<std::string> ModelName::matches(std::vector<std::string> files) const {
-  if (pattern_.empty() && file_.empty()) files = checkpoints_among(std::move(files));
-  std::erase_if(files, [&](const std::string& file) {
-    return pattern_.empty() ? !file_.empty() && file != file_ : !fits(pattern_, file);
+  if (is_short()) {
+    std::erase_if(files, [&](const std::string& file) { return !fits(pattern_, file); });
+  } else if (std::ranges::count(files, file_) > 0) {
+    return {file_};
+  } else {
+    files = checkpoints_among(std::move(files), file_.empty() ? "" : file_ + '/');
+  }
+  std::ranges::sort(files, {}, [](std::string_view file) {
+    return std::tuple(!is_preview(file), release_date(file), file);
   });
-  std::ranges::sort(files, {},
-                    [](std::string_view file) { return std::pair(release_date(file), file); });
   files.erase(std::unique(files.begin(), files.end()), files.end());
   return files;
 }
@@ -138,7 +147,7 @@ std::vector<std::string> ModelName::matches(std::vector<std::string> files) cons
 std::optional<std::string> ModelName::choose(std::vector<std::string> files) const {
   files = matches(std::move(files));
   if (files.empty()) return std::nullopt;
-  if (files.size() > 1 && pattern_.empty()) {
+  if (files.size() > 1 && !is_short()) {
     fail(ErrorCode::InvalidArgument, "{} has {} checkpoints. Name one of them:{}", repository_,
          files.size(), offer(repository_, files));
   }

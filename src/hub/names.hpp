@@ -27,15 +27,21 @@ std::span<const ShortName> short_names();
 /// Whether this is a short name, in any case, or starts with "hf:".
 bool is_hub_name(std::string_view name);
 
-/// A short name or hf:OWNER/REPO[/FILE]: a repository, and a rule that picks one of its files.
+/// As in "rwkv7-g1i_preview3260-7.2b-20260716-ctx12288.pth".
+bool is_preview(std::string_view file);
+
+/// A short name or hf:OWNER/REPO[/FILE]: a repository, and a rule that picks one of its files. FILE
+/// may also be a folder.
 class ModelName {
  public:
   /// Throws InvalidArgument for anything else.
   explicit ModelName(std::string_view name);
 
   [[nodiscard]] const std::string& repository() const { return repository_; }
+  [[nodiscard]] bool is_short() const { return !pattern_.empty(); }
 
-  /// Those of `files` that the name could mean, oldest first and each once.
+  /// Those of `files` that the name could mean, each once: previews and then releases, oldest
+  /// first.
   [[nodiscard]] std::vector<std::string> matches(std::vector<std::string> files) const;
   /// The one that it does mean. Throws InvalidArgument if a bare repository has several.
   [[nodiscard]] std::optional<std::string> choose(std::vector<std::string> files) const;

@@ -61,7 +61,7 @@ TEST_F(Fetch, ARepositoryBringsConfigIndexShardsAndTokenizer) {
   const std::vector<CachedModel> cached = hub().cached();
   ASSERT_EQ(cached.size(), 1);
   EXPECT_GT(cached[0].bytes, source.bytes);
-  EXPECT_GT(hub().remove(kRepository), cached[0].bytes);
+  EXPECT_GT(hub().remove(kRepository).bytes_freed, cached[0].bytes);
   EXPECT_FALSE(fs::exists(folder / "models--RWKV--small"));
 }
 

@@ -5,6 +5,7 @@ import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +63,18 @@ def test_pull_list_and_remove(godwit, online):
     assert status_of_default(godwit) == "downloaded"
     assert b"freeing 7.2 MB" in godwit("rm", "rwkv7-g1-0.1b").stdout
     assert status_of_default(godwit) == "on the hub"
+
+
+def test_a_short_name_leaves_what_another_program_downloaded(godwit, online):
+    path = Path(godwit("pull", "rwkv7-g1-0.1b", env=online).stdout.decode().strip())
+    foreign = path.with_name("rwkv7-g1a-0.1b-20250728-ctx4096.pth")
+    foreign.write_bytes(b"weights")
+    command = godwit("rm", "rwkv7-g1-0.1b").stdout.decode().splitlines()[-1].split()
+    assert command == ["godwit", "rm", f"hf:BlinkDL/rwkv7-g1/{foreign.name}"]
+    assert foreign.exists()
+    assert not path.exists()
+    godwit(*command[1:])
+    assert not foreign.exists()
 
 
 def test_what_cannot_be_pulled_or_removed_is_explained(godwit, online):

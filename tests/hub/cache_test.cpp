@@ -35,6 +35,15 @@ class Cache : public testing::Test {
     return entry;
   }
 
+  /// Adds a file as Godwit would.
+  fs::path plant_own(int commit, const std::string& file, const std::string& content) const {
+    fs::path entry = plant(kG1, commit, file, content);
+    fs::create_directories(repository(kG1) / ".godwit");
+    test::write_file(repository(kG1) / ".godwit" / file,
+                     fs::read_symlink(entry).filename().string());
+    return entry;
+  }
+
   Names listed() const {
     Names names;
     for (const CachedModel& model : hub.cached()) names.push_back(model.name);
@@ -58,7 +67,7 @@ TEST_F(Cache, AFileThatChangedComesFromTheMainSnapshot) {
   plant("a--rwkv", 3, "m.pth", "first");
   plant("a--rwkv", 1, "m.pth", "second");
   EXPECT_EQ(test::read_file(hub.fetch("hf:a/rwkv")), "second");
-  EXPECT_EQ(hub.remove("hf:a/rwkv"), 11);
+  EXPECT_EQ(hub.remove("hf:a/rwkv").bytes_freed, 11);
 }
 
 TEST_F(Cache, ALinkWithoutItsBlobIsNotAModel) {
@@ -76,23 +85,51 @@ TEST_F(Cache, AMissingFolderIsEmptyAndStaysMissing) {
 TEST_F(Cache, OtherModelsAreNeitherListedNorRemoved) {
   const fs::path foreign = plant("a--llama", 1, "model.safetensors", "llama");
   const fs::path readme = plant(kG1, 1, "README.md", "text");
-  plant(kG1, 1, kNew, "new");
+  plant_own(1, kNew, "new");
   EXPECT_EQ(listed(), Names{"rwkv7-g1-0.1b"});
   for (const char* name : {"hf:a/llama", "hf:a/llama/model.safetensors",
                            "hf:BlinkDL/rwkv7-g1/README.md", "rwkv7-g1-0.4b"}) {
     EXPECT_TRUE(fails_with([&] { return hub.remove(name); }, ErrorCode::NotFound, {name}));
   }
-  EXPECT_EQ(hub.remove(kDefaultModel), 3);
+  EXPECT_EQ(hub.remove(kDefaultModel).bytes_freed, 3);
   EXPECT_EQ(test::read_file(foreign), "llama");
   EXPECT_EQ(test::read_file(readme), "text");
 }
 
-TEST_F(Cache, AShortNameRemovesAllItsReleases) {
-  plant(kG1, 1, kOld, "older");
-  plant(kG1, 1, kNew, "new");
-  plant(kG1, 2, kNew, "new");
-  EXPECT_EQ(hub.remove(kDefaultModel), 8);
+TEST_F(Cache, AShortNameRemovesAllTheReleasesThatGodwitDownloaded) {
+  plant_own(1, kOld, "older");
+  plant_own(1, kNew, "new");
+  plant_own(2, kNew, "new");
+  const Removal removal = hub.remove(kDefaultModel);
+  EXPECT_EQ(removal.bytes_freed, 8);
+  EXPECT_EQ(removal.kept, Names{});
   EXPECT_FALSE(fs::exists(repository(kG1)));
+}
+
+TEST_F(Cache, AShortNameKeepsAndListsTheReleasesOfOtherPrograms) {
+  const fs::path foreign = plant(kG1, 1, kOld, "older");
+  const fs::path vocabulary = plant_own(1, "tokenizer.json", "{}");
+  plant_own(1, kNew, "new");
+  const std::string name = full_name("BlinkDL/rwkv7-g1", kOld);
+  const Removal removal = hub.remove(kDefaultModel);
+  EXPECT_EQ(removal.bytes_freed, 3);
+  EXPECT_EQ(removal.kept, Names{name});
+  EXPECT_TRUE(fails_with([&] { return hub.remove(kDefaultModel); }, ErrorCode::NotFound,
+                         {"removed nothing", "godwit rm " + name}));
+  EXPECT_EQ(test::read_file(foreign), "older");
+  EXPECT_TRUE(fs::exists(vocabulary));
+
+  EXPECT_EQ(hub.remove(name).bytes_freed, 7);
+  EXPECT_FALSE(fs::exists(repository(kG1)));
+}
+
+TEST_F(Cache, AShortNameKeepsOtherContentUnderTheNameOfGodwitsDownload) {
+  const fs::path foreign = plant(kG1, 1, kNew, "theirs");
+  plant_own(2, kNew, "ours");
+  const Removal removal = hub.remove(kDefaultModel);
+  EXPECT_EQ(removal.bytes_freed, 4);
+  EXPECT_EQ(removal.kept, Names{full_name("BlinkDL/rwkv7-g1", kNew)});
+  EXPECT_EQ(test::read_file(foreign), "theirs");
 }
 
 TEST_F(Cache, RemovalKeepsSharedContentAndLeavesNoDanglingReference) {
@@ -100,10 +137,10 @@ TEST_F(Cache, RemovalKeepsSharedContentAndLeavesNoDanglingReference) {
   plant("a--rwkv", 2, "deep/m.pth", "same");
   EXPECT_TRUE(fails_with([&] { return hub.remove("hf:a/rwkv"); }, ErrorCode::InvalidArgument,
                          {"twin.pth", "deep/m.pth"}));
-  EXPECT_EQ(hub.remove("hf:a/rwkv/deep/m.pth"), 0);
+  EXPECT_EQ(hub.remove("hf:a/rwkv/deep/m.pth").bytes_freed, 0);
   EXPECT_EQ(test::read_file(twin), "same");
   EXPECT_FALSE(fs::exists(repository("a--rwkv") / "refs/main"));
-  EXPECT_EQ(hub.remove("hf:a/rwkv/twin.pth"), 4);
+  EXPECT_EQ(hub.remove("hf:a/rwkv/twin.pth").bytes_freed, 4);
 }
 
 TEST_F(Cache, RemovalDoesNotFollowLinksOutOfTheRepository) {
@@ -113,8 +150,8 @@ TEST_F(Cache, RemovalDoesNotFollowLinksOutOfTheRepository) {
   fs::remove(blob);
   fs::create_symlink(folder / "outside", blob);
   fs::create_symlink(folder / "outside", entry.parent_path() / "direct.pth");
-  EXPECT_EQ(hub.remove("hf:a/rwkv/m.pth"), 0);
-  EXPECT_EQ(hub.remove("hf:a/rwkv/direct.pth"), 0);
+  EXPECT_EQ(hub.remove("hf:a/rwkv/m.pth").bytes_freed, 0);
+  EXPECT_EQ(hub.remove("hf:a/rwkv/direct.pth").bytes_freed, 0);
   EXPECT_EQ(listed(), Names{});
   EXPECT_EQ(test::read_file(folder / "outside"), "kept");
 }

@@ -12,11 +12,17 @@ class Config : public testing::Test {
   Config() { variables.set("HOME", home.path().string()); }
 
   test::TemporaryFolder home;
-  test::ScopedEnvironment variables{"HF_ENDPOINT",    "HF_TOKEN",
-                                    "HF_TOKEN_PATH",  "HF_HOME",
-                                    "HF_HUB_CACHE",   "XDG_CACHE_HOME",
-                                    "HF_HUB_OFFLINE", "CURL_CA_BUNDLE",
-                                    "SSL_CERT_FILE",  "HUGGINGFACE_HUB_CACHE"};
+  test::ScopedEnvironment variables{"HF_ENDPOINT",
+                                    "HF_TOKEN",
+                                    "HF_TOKEN_PATH",
+                                    "HF_HOME",
+                                    "HF_HUB_CACHE",
+                                    "XDG_CACHE_HOME",
+                                    "HF_HUB_OFFLINE",
+                                    "CURL_CA_BUNDLE",
+                                    "SSL_CERT_FILE",
+                                    "HUGGINGFACE_HUB_CACHE",
+                                    "HF_HUB_DISABLE_IMPLICIT_TOKEN"};
 };
 
 TEST_F(Config, TheMostSpecificVariableNamesTheCache) {
@@ -45,6 +51,17 @@ TEST_F(Config, TheTokenComesFromAVariableOrAFile) {
   EXPECT_EQ(HubConfig::from_environment().token, "elsewhere");
   variables.set("HF_TOKEN", " given\n");
   EXPECT_EQ(HubConfig::from_environment().token, "given");
+}
+
+TEST_F(Config, TheTokenCanBeWithheld) {
+  variables.set("HF_HOME", home.path().string());
+  test::write_file(home / "token", "saved");
+  variables.set("HF_HUB_DISABLE_IMPLICIT_TOKEN", "0");
+  EXPECT_EQ(HubConfig::from_environment().token, "saved");
+  variables.set("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1");
+  EXPECT_EQ(HubConfig::from_environment().token, "");
+  variables.set("HF_TOKEN", "given");
+  EXPECT_EQ(HubConfig::from_environment().token, "");
 }
 
 TEST_F(Config, ReadsTheNetworkSettings) {

@@ -1,13 +1,15 @@
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <future>
 #include <random>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include "hub/hub.hpp"
 #include "hub/mock_hub.hpp"
+#include "hub/retry.hpp"
 #include "hub/scoped_environment.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
@@ -66,7 +68,7 @@ class Download : public testing::Test {
   test::TemporaryFolder folder;
   MockHub server;
   std::string content = std::string(kSize, '\0');
-  HubConfig config{.endpoint = server.url(), .cache = folder / "hub"};
+  HubConfig config{.endpoint = server.url(), .cache = folder / "hub", .retry_pause = 1ms};
 };
 
 TEST(Checksum, MatchesSha256AndGit) {
@@ -121,7 +123,7 @@ TEST_F(Download, AnyFileCanBeNamedListedAndRemoved) {
   const Hub hub(config);
   ASSERT_EQ(hub.cached().size(), 2);
   std::uint64_t freed = 0;
-  for (const CachedModel& model : hub.cached()) freed += hub.remove(model.name);
+  for (const CachedModel& model : hub.cached()) freed += hub.remove(model.name).bytes_freed;
   EXPECT_EQ(freed, 5);
   EXPECT_FALSE(fs::exists(config.cache / "models--a--b"));
 }
@@ -190,7 +192,7 @@ TEST_F(Download, StartsOverIfWhatWasLeftIsDamaged) {
 
 TEST_F(Download, AnUnfinishedDownloadCanBeRemoved) {
   const CachedModel left = interrupt();
-  EXPECT_EQ(Hub(config).remove(left.name), left.bytes);
+  EXPECT_EQ(Hub(config).remove(left.name).bytes_freed, left.bytes);
   EXPECT_FALSE(fs::exists(config.cache / "models--BlinkDL--rwkv7-g1"));
 }
 
@@ -300,14 +302,103 @@ TEST_F(Download, EachRefusalHasACauseAndARemedy) {
   EXPECT_TRUE(fails(ErrorCode::Network, {"429", "wait"}));
   refuse({502, "<html>" + std::string(100'000, 'x')});
   EXPECT_TRUE(fails(ErrorCode::Network, {"502 for BlinkDL/rwkv7-g1. ", "try again later"}));
-  EXPECT_EQ(server.requests().size(), 6);
 }
 
 TEST_F(Download, AFileThatIsRefusedIsAskedForOnceAndLeavesNoModel) {
-  spoil_downloads([](const Request&, Reply& reply) { reply = {503}; });
-  EXPECT_TRUE(fails(ErrorCode::Network, {"503", kFile}));
+  spoil_downloads([](const Request&, Reply& reply) { reply = {403}; });
+  EXPECT_TRUE(fails(ErrorCode::Network, {"403", kFile}));
   EXPECT_EQ(server.downloads().size(), 1);
   EXPECT_TRUE(Hub(config).cached().empty());
+}
+
+TEST_F(Download, RetriesEachKindOfRequest) {
+  server.set_fault([count = 0](const Request&, Reply& reply) mutable {
+    constexpr std::array kStatuses = {408, 429, 500, 502, 504};
+    if (const int turn = count++ % 6; turn < 5) reply = {kStatuses[turn], "busy"};
+  });
+  EXPECT_TRUE(arrives_intact());
+  EXPECT_EQ(server.requests().size(), 18);
+}
+
+TEST_F(Download, GivesUpAfterFiveRetriesWithGrowingPauses) {
+  std::vector<std::string> pauses;
+  config.notify = [&](const std::string& line) {
+    pauses.push_back(line.substr(line.find(" in ") + 4));
+  };
+  spoil_downloads([](const Request&, Reply& reply) { reply = {503}; });
+  EXPECT_TRUE(fails(ErrorCode::Network, {"503", kFile}));
+  EXPECT_EQ(server.downloads().size(), 6);
+  EXPECT_EQ(fmt::to_string(fmt::join(pauses, " ")), "0.001 s. 0.002 s. 0.004 s. 0.008 s. 0.008 s.");
+}
+
+TEST_F(Download, WaitsAsLongAsTheHubAsksWithinReason) {
+  struct Stopped {};
+  config.notify = [](const std::string& line) {
+    EXPECT_TRUE(line.ends_with("in 55.001 s.")) << line;
+    throw Stopped{};
+  };
+  server.set_fault(
+      [](const Request&, Reply& reply) { reply = {429, "", "RateLimit: \"api\";r=0;t=55\r\n"}; });
+  EXPECT_THROW(fetch(), Stopped);
+  server.set_fault(
+      [](const Request&, Reply& reply) { reply = {503, "", "Retry-After: 86400\r\n"}; });
+  EXPECT_TRUE(fails(ErrorCode::Network, {"503", "a wait of 86400 s"}));
+}
+
+TEST(RequestedWait, ComesFromAnExhaustedLimitOrElseFromRetryAfter) {
+  const HttpHeaders both = {{"ratelimit", R"("api" ; r = 0 ; t = 55)"}, {"retry-after", "7"}};
+  EXPECT_EQ(requested_wait(429, both), 55s);
+  EXPECT_EQ(requested_wait(503, both), 7s);
+  EXPECT_EQ(requested_wait(429, {{"ratelimit", R"("api";r=3;t=55)"}}), std::nullopt);
+  EXPECT_EQ(requested_wait(429, {{"retry-after", "Wed, 21 Oct 2015 07:28:00 GMT"}}), std::nullopt);
+  EXPECT_EQ(requested_wait(429, {{"retry-after", "-1"}}), std::nullopt);
+}
+
+TEST_F(Download, AnExpiredTokenDoesNotBlockAPublicModel) {
+  config.token = "expired";
+  server.set_fault([](const Request& request, Reply& reply) {
+    if (!request.authorization.empty()) reply = {401};
+  });
+  EXPECT_TRUE(arrives_intact());
+}
+
+TEST_F(Download, ACachedPreviewServesOnlyWithoutTheHub) {
+  const std::string preview = "rwkv7-g1i_preview3260-0.1b-20260716-ctx12288.pth";
+  server.put(preview, "preview");
+  fetch(full_name("BlinkDL/rwkv7-g1", preview));
+  config.offline = true;
+  EXPECT_EQ(fetch().filename(), preview);
+  config.offline = false;
+  EXPECT_TRUE(arrives_intact());
+}
+
+TEST_F(Download, WhatAnotherProgramFinishedIsNotGodwitsToRemove) {
+  fs::path blob = interrupt().path;
+  fs::remove(blob);
+  test::write_file(blob.replace_extension(), content);
+  const fs::path path = fetch();
+  EXPECT_TRUE(fails_with([&] { return Hub(config).remove(kDefaultModel); }, ErrorCode::NotFound,
+                         {full_name("BlinkDL/rwkv7-g1", kFile)}));
+  EXPECT_TRUE(fs::exists(path));
+}
+
+TEST_F(Download, AModelsFolderBringsItsTokenizerAndChatTemplate) {
+  const std::vector<std::string> names = {"model.safetensors", "config.json", "tokenizer.json",
+                                          "tokenizer_config.json", "chat_template.jinja"};
+  for (const std::string& name : names) {
+    server.put(name, "top " + name);
+    server.put("small/" + name, "small " + name);
+  }
+  const fs::path top = fetch("hf:a/b").parent_path();
+  const fs::path small = fetch("hf:a/b/small").parent_path();
+  for (const std::string& name : names) {
+    EXPECT_EQ(test::read_file(top / name), "top " + name);
+    EXPECT_EQ(test::read_file(small / name), "small " + name);
+  }
+  EXPECT_EQ(Hub(config).cached().size(), 2);
+  Hub(config).remove("hf:a/b/small");
+  Hub(config).remove("hf:a/b");
+  EXPECT_FALSE(fs::exists(config.cache / "models--a--b"));
 }
 
 TEST_F(Download, SaysWhenTheHubIsUnreachable) {

@@ -55,6 +55,22 @@ TEST(ModelName, TheNewestReleaseOfThePlainArchitectureWins) {
       "rwkv7-g1d-0.1b-20260129-ctx8192.pth");
 }
 
+TEST(ModelName, APreviewIsTakenOnlyWhereThereIsNoRelease) {
+  const ModelName model("rwkv7-g1-7.2b");
+  const std::string release = "rwkv7-g1h-7.2b-20260710-ctx10240.pth";
+  const std::string preview = "rwkv7-g1i_preview3260-7.2b-20260716-ctx12288.pth";
+  EXPECT_EQ(model.choose({release, preview}), release);
+  EXPECT_EQ(model.choose({"rwkv7-g1i_preview1-7.2b-20260701-ctx12288.pth", preview}), preview);
+}
+
+TEST(ModelName, AFolderOfARepositoryMeansItsModel) {
+  const std::vector<std::string> files = {"small/config.json", "small/model.safetensors",
+                                          "small/extra.pth", "smaller/m.pth"};
+  EXPECT_EQ(ModelName("hf:a/b/small").choose(files), "small/model.safetensors");
+  EXPECT_EQ(ModelName("hf:a/b/smaller").choose(files), "smaller/m.pth");
+  EXPECT_EQ(ModelName("hf:a/b/sma").choose(files), std::nullopt);
+}
+
 TEST(ModelName, ABareRepositoryMeansItsOnlyCheckpoint) {
   const ModelName model("hf:a/b");
   EXPECT_EQ(model.choose({"README.md", "x/one.st"}), "x/one.st");
