@@ -85,7 +85,7 @@ def run_official(model: Any, tokens: list[int]) -> tuple[dict[str, Tensor], list
 
 
 def run_godwit(
-    program: Path, model: Path, tokens: list[int], flags: list[str], scratch: Path
+    program: Path, model: Path | str, tokens: list[int], flags: list[str], scratch: Path
 ) -> dict[str, Tensor]:
     ids, output = scratch / "ids.json", scratch / "logits.safetensors"
     ids.write_text(json.dumps(tokens))
