@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "model/export.hpp"
 #include "model/saved_model.hpp"
-#include "text/bpe.hpp"
+#include "text/vocabulary.hpp"
 
 namespace godwit {
 namespace {
@@ -33,9 +33,8 @@ std::string json_vocabulary(const std::vector<std::string>& pieces) {
 /// its pieces.
 std::string bpe_definition(const ModelSource& source, const ModelInfo& info,
                            const std::filesystem::path& file) {
-  const auto found = tokenizer_file(source, info, file);
-  const std::string text = found ? read_vocabulary_file(*found) : "";
-  return is_tokenizer_json(text) ? text : "";
+  if (choose_tokenizer(source, info, file)->takes_longest_match()) return "";
+  return read_vocabulary_file(*tokenizer_file(source, info, file));
 }
 
 /// Empty where loading finds the tokenizer by itself, or where there is none to be had.

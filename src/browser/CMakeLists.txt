@@ -7,11 +7,11 @@ include(WorldVocabulary)
 # The layers' own targets link libraries that have no build for WebAssembly, so their sources are
 # taken here: all but those that this folder replaces, that write models, or that need threads.
 set(src ${PROJECT_SOURCE_DIR}/src)
-set(folders formats text graph backend/webgpu model runtime)
+set(folders formats text text/pipeline graph backend/webgpu model runtime)
 list(TRANSFORM folders REPLACE "(.+)" "${src}/\\1/*.cpp")
 file(GLOB portable CONFIGURE_DEPENDS ${folders})
 list(FILTER portable EXCLUDE REGEX
-  "/(absent|crc32|words|zip_archive|peft_config|gguf_writer|export_[a-z_]*|lora[a-z_]*|random_checkpoint|pipelined_runtime)\\.cpp$")
+  "/(absent|crc32|unicode_library|zip_archive|peft_config|gguf_writer|export_[a-z_]*|lora[a-z_]*|random_checkpoint|pipelined_runtime)\\.cpp$")
 foreach(name atomic_file byte_source encoding host_memory progress quote real tensor_view thread_pool)
   list(APPEND portable ${src}/base/${name}.cpp)
 endforeach()
@@ -27,7 +27,8 @@ add_custom_command(OUTPUT shader_files.cpp
   DEPENDS ${shader_files} ${join}
   VERBATIM)
 
-set(own calls.cpp crc32.cpp gpu.cpp host.cpp loading.cpp reader.cpp words.cpp writer.cpp zip_archive.cpp)
+set(own calls.cpp crc32.cpp gpu.cpp host.cpp loading.cpp reader.cpp unicode_library.cpp
+  writer.cpp zip_archive.cpp)
 add_executable(godwit_browser ${portable} ${own} fmt.cpp shader_files.cpp)
 list(FILTER portable EXCLUDE REGEX "/(backend/webgpu/|model/(names_|v[0-9]))")  # Private names clash.
 godwit_join(godwit_browser ${portable} ${own})
@@ -54,7 +55,7 @@ set_target_properties(godwit_browser PROPERTIES CXX_COMPILER_LAUNCHER "")
 # web/engine/host.js supplies the imports. Emscripten is told their names, so that any other
 # undefined symbol is still an error.
 set(names "")
-foreach(file gpu.cpp host.cpp words.cpp)
+foreach(file gpu.cpp host.cpp unicode_library.cpp)
   file(READ ${file} text)
   string(REGEX MATCHALL "GODWIT_IMPORT\\([a-z_]+" found "${text}")
   list(TRANSFORM found REPLACE ".*\\((.+)" "\\1: () => {},")

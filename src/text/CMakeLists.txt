@@ -7,22 +7,30 @@ find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 godwit_layer(text USES base SOURCES
-  bpe.cpp
   chat_prompt.cpp
   end_token.cpp
   message_text.cpp
   piece_trie.cpp
+  pipeline/added_tokens.cpp
+  pipeline/bpe.cpp
+  pipeline/byte_letters.cpp
+  pipeline/component.cpp
+  pipeline/decoder.cpp
+  pipeline/pipeline_tokenizer.cpp
+  pipeline/preparation.cpp
+  pipeline/regex_syntax.cpp
+  pipeline/steps.cpp
+  pipeline/tokenizer_json.cpp
+  pipeline/unicode_library.cpp
   reply_stream.cpp
   stop_set.cpp
   template_choice.cpp
   tokenizer.cpp
-  tokenizer_json.cpp
   unicode.cpp
   utf8_stream.cpp
   vocabulary.cpp
   vocabulary_json.cpp
-  vocabulary_text.cpp
-  words.cpp)
+  vocabulary_text.cpp)
 target_link_libraries(godwit_text PRIVATE
   nlohmann_json::nlohmann_json ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
 target_include_directories(godwit_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})

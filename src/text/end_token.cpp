@@ -11,6 +11,13 @@ class TokenizerWithEnd final : public Tokenizer {
   [[nodiscard]] std::vector<TokenId> encode(std::string_view text) const override {
     return inner_->encode(text);
   }
+  [[nodiscard]] std::vector<TokenId> encode_continuation(std::string_view text) const override {
+    return inner_->encode_continuation(text);
+  }
+  [[nodiscard]] std::string decode(std::span<const TokenId> tokens) const override {
+    return inner_->decode(tokens);
+  }
+  [[nodiscard]] bool takes_longest_match() const override { return inner_->takes_longest_match(); }
   [[nodiscard]] std::string_view piece(TokenId token) const override {
     return inner_->piece(token);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 namespace godwit {
 namespace {
@@ -62,6 +63,31 @@ void append_utf8(char32_t c, std::string& text) {
   int trailing = c < 0x80 ? 0 : c < 0x800 ? 1 : c < 0x10000 ? 2 : 3;
   text += static_cast<char>(kLeadBits[trailing] | c >> (6 * trailing));
   while (trailing-- > 0) text += static_cast<char>(0x80 | (c >> (6 * trailing) & 0x3F));
+}
+
+Character first_character(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return {lead, 1, true};
+  const auto length = static_cast<std::size_t>(std::countl_one(lead));
+  if (length < 2 || length > 4 || length > text.size()) return {};
+  char32_t code = lead & (0x7F >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    if ((byte & 0xC0) != 0x80) return {};
+    code = code << 6 | (byte & 0x3F);
+  }
+  constexpr std::array<char32_t, 3> kLeast = {0x80, 0x800, 0x10000};  // Lower ones are overlong.
+  if (code < kLeast[length - 2] || !is_scalar_value(code)) return {};
+  return {code, length, true};
+}
+
+std::size_t valid_utf8_length(std::string_view text) {
+  std::size_t length = 0;
+  while (length < text.size()) {
+    const Character next = first_character(text.substr(length));
+    if (!next.valid) break;
+    length += next.length;
+  }
+  return length;
 }
 
 std::string decode_text_file(std::string_view bytes) {

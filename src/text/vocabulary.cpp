@@ -24,6 +24,13 @@ void Vocabulary::add(TokenId token, std::string_view piece) {
   bytes_ += piece;
 }
 
+void fail_on_byte(std::string_view name, char byte, std::size_t offset) {
+  fail(ErrorCode::InvalidArgument,
+       "the vocabulary {} has no token for the byte 0x{:02x} at offset {} of the text. Remove that "
+       "character, or save the text as UTF-8 if it is in another encoding.",
+       name, static_cast<unsigned char>(byte), offset);
+}
+
 std::optional<std::uint32_t> parse_number(std::string_view digits, int base) {
   std::uint32_t value = 0;
   const auto [end, error] =

@@ -43,6 +43,9 @@ class Vocabulary {
   std::vector<Span> spans_;
 };
 
+/// Throws InvalidArgument for a byte of a text that the vocabulary of this name cannot spell.
+[[noreturn]] void fail_on_byte(std::string_view name, char byte, std::size_t offset);
+
 /// The text of a tokenizer's file, saved as UTF-8 or, with its mark, as UTF-16.
 std::string read_vocabulary_file(const ByteSource& source);
 

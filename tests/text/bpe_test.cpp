@@ -119,16 +119,15 @@ void expect_refusals(ErrorCode code, std::initializer_list<Change> changes) {
 }
 
 TEST(Bpe, RefusesOtherTokenizersByName) {
-  expect_refusals(ErrorCode::Unsupported,
-                  {{"/model/type", R"("Unigram")", R"(model "Unigram")"},
-                   {"/normalizer/type", R"("NFKC")", R"(normalizer "NFKC")"},
-                   {"/pre_tokenizer/type", R"("Metaspace")", R"(pre-tokenizer "Metaspace")"},
-                   {"/pre_tokenizer", "null", "no pre-tokenizer"},
-                   {"/pre_tokenizer/add_prefix_space", "true", "add_prefix_space"},
-                   {"/pre_tokenizer/use_regex", "false", "use_regex"},
-                   {"/model/dropout", "0.1", "dropout"},
-                   {"/model/end_of_word_suffix", R"("</w>")", "end_of_word_suffix"},
-                   {"/added_tokens/0/lstrip", "true", "lstrip"}});
+  expect_refusals(
+      ErrorCode::Unsupported,
+      {{"/model/type", R"("Unigram")", R"(model "Unigram")"},
+       {"/version", R"("3.0")", R"(version "3.0")"},
+       {"/normalizer/type", R"("Precompiled")", R"(normalizer "Precompiled")"},
+       {"/pre_tokenizer/type", R"("UnicodeScripts")", R"(pre-tokenizer "UnicodeScripts")"},
+       {"/pre_tokenizer", R"({"type":"Punctuation","behavior":"New"})", R"(behavior "New")"},
+       {"/decoder/type", R"("CTC")", R"(decoder "CTC")"},
+       {"/model/dropout", "0.1", "dropout 0.1"}});
 }
 
 TEST(Bpe, NamesTheDamageInAFile) {

@@ -18,13 +18,8 @@ import start from "./module.js";
  * @typedef {(...numbers: number[]) => Promise<number | void>} WaitingImport
  */
 
-const SPACE = String.raw`\p{White_Space}`;
-/** The words of GPT-2 and GPT-NeoX, as in src/text/words.cpp. */
-const WORD = new RegExp(
-  String.raw`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^${SPACE}\p{L}\p{N}]+|` +
-    `${SPACE}+(?![^${SPACE}])|${SPACE}+`,
-  "gu",
-);
+/** In the order of NormalForm in src/text/pipeline/unicode_library.hpp. */
+const NORMAL_FORMS = ["NFC", "NFD", "NFKC", "NFKD"];
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
@@ -40,6 +35,8 @@ let adapter;
 /** @type {import("./gpu.js").Gpu} */
 let gpu;
 let leftText = new Uint8Array();
+/** @type {Map<string, RegExp>} */
+const regexes = new Map();
 
 /** @type {(at: number, size: number) => Uint8Array} */
 const bytesAt = (at, size) => new Uint8Array(memory.buffer, at, size);
@@ -50,15 +47,38 @@ const listAt = (at, count) => new Float64Array(memory.buffer, at, count);
 /** @type {(text: string) => void} */
 const leave = (text) => void (leftText = encoder.encode(text));
 
+/**
+ * @param {string} pattern
+ * @param {string} text
+ * @returns {number[]} Where each match begins and ends, in bytes of UTF-8.
+ */
+function findAll(pattern, text) {
+  const regex = regexes.get(pattern) ?? new RegExp(pattern, "gu");
+  regexes.set(pattern, regex);
+  const offsets = [];
+  let done = 0;
+  let bytes = 0;
+  for (const { 0: match, index } of text.matchAll(regex)) {
+    if (match === "" && index === done && offsets.length > 0) continue;
+    for (const end of [index, index + match.length]) {
+      bytes += encoder.encode(text.slice(done, end)).length;
+      offsets.push(bytes);
+      done = end;
+    }
+  }
+  return offsets;
+}
+
 /** @type {Record<string, Import>} */
 const IMMEDIATE = {
   text_size: () => leftText.length,
   text_copy: (to) => bytesAt(to, leftText.length).set(leftText),
-  text_normalize: (at, size) => leave(textAt(at, size).normalize("NFC")),
-  text_split(at, size, to) {
-    const lengths = (textAt(at, size).match(WORD) ?? []).map((word) => encoder.encode(word).length);
-    new Uint32Array(memory.buffer, to, lengths.length).set(lengths);
-    return lengths.length;
+  text_normalize: (at, size, form) => leave(textAt(at, size).normalize(NORMAL_FORMS[form])),
+  text_lowercase: (at, size) =>
+    leave(Array.from(textAt(at, size), (character) => character.toLowerCase()).join("")),
+  text_find(pattern, patternSize, at, size) {
+    const offsets = findAll(textAt(pattern, patternSize), textAt(at, size));
+    leftText = new Uint8Array(Uint32Array.from(offsets).buffer);
   },
   answer_text: (at, size) => void Object.assign(answer, JSON.parse(textAt(at, size))),
   answer_bytes: (at, size) => void (answer.bytes = bytesAt(at, size).slice().buffer),
