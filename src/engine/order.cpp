@@ -50,11 +50,17 @@ Tokens checked(Tokens tokens, const LanguageModel& language) {
   return tokens;
 }
 
+/// A state that has logits has read text, which the prompt continues.
+Tokens encode_prompt(const Order& order, const Tokenizer& tokenizer, std::string_view text) {
+  const bool continues = order.initial && order.initial->data().logits;
+  return continues ? tokenizer.encode_continuation(text) : tokenizer.encode(text);
+}
+
 /// Tokenises the text whole, and moves each boundary back to the start of the token that it is in.
 void set_text(Order& order, const Tokenizer& tokenizer, std::string_view text,
               std::span<const std::size_t> boundaries) {
   require(std::ranges::is_sorted(boundaries), "the boundaries of a marked text must rise");
-  order.prompt = tokenizer.encode(text);
+  order.prompt = encode_prompt(order, tokenizer, text);
   std::size_t count = 0;
   std::size_t bytes = 0;
   for (const std::size_t boundary : boundaries) {
@@ -67,6 +73,16 @@ void set_text(Order& order, const Tokenizer& tokenizer, std::string_view text,
   }
 }
 
+/// Cuts the prompt to the tokens of its start. Their lengths do not tell which those are, since a
+/// tokenizer may add, drop or normalise characters.
+void keep_history(Order& order, const Tokenizer& tokenizer, std::string_view history) {
+  const Tokens alone = encode_prompt(order, tokenizer, history);
+  order.prompt.erase(std::ranges::mismatch(order.prompt, alone).in1, order.prompt.end());
+  for (auto& boundary : order.boundaries)
+    boundary = std::min<std::size_t>(boundary, order.prompt.size());
+  order.boundaries.back() = order.prompt.size();
+}
+
 void set_prompt(Order& order, const Request& request, const LanguageModel& language) {
   const Tokenizer& tokenizer = *language.tokenizer;
   const Chat* chat = std::get_if<Chat>(&request.prompt);
@@ -74,7 +90,8 @@ void set_prompt(Order& order, const Request& request, const LanguageModel& langu
   if (chat != nullptr) {
     rendered = render_chat(*chat, chat->format.value_or(language.chat_template));
     set_text(order, tokenizer, rendered.text, rendered.boundaries);
-    if (chat->ending == Chat::Ending::History) order.prompt.resize(order.boundaries.back());
+    if (chat->ending == Chat::Ending::History)
+      keep_history(order, tokenizer, rendered.text.substr(0, rendered.boundaries.back()));
   } else if (const auto* marked = std::get_if<MarkedText>(&request.prompt)) {
     set_text(order, tokenizer, marked->text, marked->boundaries);
   } else if (const auto* text = std::get_if<std::string>(&request.prompt)) {
@@ -141,7 +158,7 @@ Order make_order(const Request& request, const LanguageModel& language,
   }
   for (const auto& candidate : request.candidates) {
     const auto* text = std::get_if<std::string>(&candidate);
-    order.candidates.push_back(text != nullptr ? language.tokenizer->encode(*text)
+    order.candidates.push_back(text != nullptr ? language.tokenizer->encode_continuation(*text)
                                                : checked(std::get<Tokens>(candidate), language));
   }
   set_prompt(order, request, language);

@@ -82,7 +82,8 @@ Passage parse_lambada_line(std::string_view line, const Tokenizer& tokenizer, To
   Passage passage{tokenizer.encode(text.substr(0, space))};
   passage.tokens.insert(passage.tokens.begin(), prefix);
   passage.context = passage.tokens.size();
-  for (const TokenId token : tokenizer.encode(text.substr(space))) passage.tokens.push_back(token);
+  for (const TokenId token : tokenizer.encode_continuation(text.substr(space)))
+    passage.tokens.push_back(token);
   return passage;
 }
 
@@ -93,24 +94,28 @@ Passages text_passages(const ByteSource& text, std::shared_ptr<const Tokenizer> 
   if (length < 1) {
     fail(ErrorCode::InvalidArgument, "a passage needs 1 token or more, not {}", length);
   }
-  return [unread = Unread(text), name = text.name(), tokenizer = std::move(tokenizer), prefix,
-          length, pending = std::deque<TokenId>()]() mutable -> std::optional<Passage> {
-    while (std::ssize(pending) < length && !unread.empty()) {
-      const std::size_t offset = unread.offset();
-      try {
-        const std::vector<TokenId> tokens = tokenizer->encode(unread.take_block());
-        pending.insert(pending.end(), tokens.begin(), tokens.end());
-      } catch (const Error& error) {
-        fail(error.code(), "{}, counting from byte {}: {}", name, offset, error.what());
-      }
-    }
-    if (pending.empty()) return std::nullopt;
-    const auto end = pending.begin() + std::min<std::ptrdiff_t>(length, std::ssize(pending));
-    Passage passage{{prefix}};
-    passage.tokens.insert(passage.tokens.end(), pending.begin(), end);
-    pending.erase(pending.begin(), end);
-    return passage;
-  };
+  return
+      [unread = Unread(text), name = text.name(), tokenizer = std::move(tokenizer), prefix, length,
+       begun = false, pending = std::deque<TokenId>()]() mutable -> std::optional<Passage> {
+        while (std::ssize(pending) < length && !unread.empty()) {
+          const std::size_t offset = unread.offset();
+          try {
+            const std::string_view block = unread.take_block();
+            const std::vector<TokenId> tokens = std::exchange(begun, true)
+                                                    ? tokenizer->encode_continuation(block)
+                                                    : tokenizer->encode(block);
+            pending.insert(pending.end(), tokens.begin(), tokens.end());
+          } catch (const Error& error) {
+            fail(error.code(), "{}, counting from byte {}: {}", name, offset, error.what());
+          }
+        }
+        if (pending.empty()) return std::nullopt;
+        const auto end = pending.begin() + std::min<std::ptrdiff_t>(length, std::ssize(pending));
+        Passage passage{{prefix}};
+        passage.tokens.insert(passage.tokens.end(), pending.begin(), end);
+        pending.erase(pending.begin(), end);
+        return passage;
+      };
 }
 
 Passages lambada_passages(const ByteSource& lines, std::shared_ptr<const Tokenizer> tokenizer,

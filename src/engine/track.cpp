@@ -182,7 +182,8 @@ void Track::keep_text_only() {
   for (; kept < drawn_end && tokenizer.piece(tokens_[kept]).size() <= bytes; ++kept)
     bytes -= tokenizer.piece(tokens_[kept]).size();
   const Tokens rest =
-      bytes > 0 ? tokenizer.encode(tokenizer.piece(tokens_[kept]).substr(0, bytes)) : Tokens{};
+      bytes > 0 ? tokenizer.encode_continuation(tokenizer.piece(tokens_[kept]).substr(0, bytes))
+                : Tokens{};
   tokens_.resize(kept);
   tokens_.insert(tokens_.end(), rest.begin(), rest.end());
   if (seat.position > kept) seat.placed = false;

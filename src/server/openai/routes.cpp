@@ -102,7 +102,7 @@ JsonText detokenize(const http::Request& request, const Context& context) {
         fmt::format("has more than {} ids (--max-prompt-tokens)", context.limits.prompt_tokens),
         "context_length_exceeded");
   }
-  return object({{"prompt", Spelling(context.model).decode(tokens)}});
+  return object({{"prompt", Spelling(context.model).decode_documents(tokens)}});
 }
 
 JsonText describe_tokenizer(const http::Request& /*request*/, const Context& context) {

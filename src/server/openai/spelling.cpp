@@ -1,5 +1,7 @@
 #include "server/openai/spelling.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "api/model_parts.hpp"
@@ -29,6 +31,20 @@ std::string Spelling::decode(std::span<const TokenId> tokens) const {
   Utf8Stream stream;
   std::string text;
   for (const TokenId token : tokens) text += stream.push(bytes(token));
+  return text + stream.finish();
+}
+
+std::string Spelling::decode_documents(std::span<const TokenId> tokens) const {
+  std::string text;
+  while (true) {
+    const auto end = std::ranges::find(tokens, tokenizer_->end_of_text().value_or(-1));
+    text += tokenizer_->decode({tokens.begin(), end});
+    if (end == tokens.end()) break;
+    text += kEndOfText;
+    tokens = {end + 1, tokens.end()};
+  }
+  Utf8Stream stream;
+  text = stream.push(text);
   return text + stream.finish();
 }
 

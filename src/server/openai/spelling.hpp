@@ -27,6 +27,8 @@ class Spelling {
   [[nodiscard]] Tokens encode(std::string_view text) const;
   [[nodiscard]] std::string_view bytes(TokenId token) const;
   [[nodiscard]] std::string decode(std::span<const TokenId> tokens) const;
+  /// As decode(), less any space that the tokenizer adds to a document.
+  [[nodiscard]] std::string decode_documents(std::span<const TokenId> tokens) const;
 
   /// Its text, or as in "bytes:\xe9\xbe" if it is not whole characters.
   [[nodiscard]] std::string name(TokenId token) const;
