@@ -15,6 +15,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -45,7 +46,7 @@ QUANTISED_LIMIT = 0.3
 
 
 def verdict(check: str, passed: bool) -> bool:
-    print(f"{check}: {'ok' if passed else 'FAILED'}")
+    print(f"{check}: {'ok' if passed else 'FAILED'}", flush=True)
     return passed
 
 
@@ -88,13 +89,17 @@ def check(size: str, device: str, program: Path, quantiser: Path, scratch: Path)
         folder.mkdir(parents=True)
     weights = random_weights(shape)
     torch.save(weights, pth)
-    write_folder(weights, shape, hub / organisation)
-    write_gguf(weights, shape, quantiser, hub / quantised)
-    del weights
-
     all_tokens = TRIE_TOKENIZER(str(WORLD)).encode(TEXT)
     tokens = all_tokens[:COMPARED_TOKENS]
-    expected, _ = run_official(load_official(pth, scratch), tokens)
+    with ThreadPoolExecutor() as pool:
+        writers = [
+            pool.submit(write_folder, weights, shape, hub / organisation),
+            pool.submit(write_gguf, weights, shape, quantiser, hub / quantised),
+        ]
+        official = load_official(pth, scratch)
+        for writer in writers:
+            writer.result()
+    expected, _ = run_official(official, tokens)
 
     def outputs(name: str, precision: str) -> dict[str, Tensor]:
         flags = ["--device", device, "--precision", precision]

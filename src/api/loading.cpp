@@ -34,7 +34,7 @@ std::shared_ptr<Device> choose_device(const ModelOptions& options) {
 }
 
 ModelSource open_source(const std::string& name, const ModelOptions& options) {
-  ModelSource source = open_model(name, options.download_progress);
+  ModelSource source = open_model(name, options.download_progress, options.notify);
   source.checkpoint = adapt(source.checkpoint, {options.loras, options.state},
                             thread_count(options), options.notify, &source.files);
   if (!options.tokenizer.empty()) source.files.push_back(options.tokenizer);

@@ -127,8 +127,10 @@ ModelSource open_file(const fs::path& path) {
   return source;
 }
 
-fs::path fetch(std::string_view name, const Progress& download) {
-  return Hub(HubConfig::from_environment()).fetch(name, download);
+fs::path fetch(std::string_view name, const Progress& download, const Notify& notify) {
+  HubConfig config = HubConfig::from_environment();
+  config.notify = notify;
+  return Hub(std::move(config)).fetch(name, download);
 }
 
 ModelSource open_fetched(const fs::path& path) {
@@ -137,8 +139,8 @@ ModelSource open_fetched(const fs::path& path) {
   return source;
 }
 
-fs::path fetch_default(const Progress& download) try {
-  return fetch(kDefaultModel, download);
+fs::path fetch_default(const Progress& download, const Notify& notify) try {
+  return fetch(kDefaultModel, download, notify);
 } catch (const Error& error) {
   fail(error.code(),
        "cannot fetch the default model, {}: {}\nName a model with -m; -m demo is a tiny built-in "
@@ -169,7 +171,7 @@ fs::path only_checkpoint_in(const fs::path& folder) {
 }  // namespace
 
 std::string default_or_demo(const Progress& download, const Notify& notify) try {
-  fetch(kDefaultModel, download);
+  fetch(kDefaultModel, download, notify);
   return std::string(kDefaultModel);
 } catch (const Error& error) {
   notify(fmt::format("Cannot fetch the default model, {}: {}", kDefaultModel, error.what()));
@@ -186,11 +188,11 @@ TemplateChoice choose_template(const ModelSource& source, const ModelInfo& model
   return choose_chat_template(evidence);
 }
 
-ModelSource open_model(const std::string& name, const Progress& download) {
-  if (name.empty()) return open_fetched(fetch_default(download));
+ModelSource open_model(const std::string& name, const Progress& download, const Notify& notify) {
+  if (name.empty()) return open_fetched(fetch_default(download, notify));
   // Names come before paths, so that they mean the same in every folder; ./NAME is the path.
   if (name == "demo") return open_demo();
-  if (is_hub_name(name)) return open_fetched(fetch(name, download));
+  if (is_hub_name(name)) return open_fetched(fetch(name, download, notify));
   std::error_code ignored;
   if (fs::is_directory(name, ignored)) return open_file(only_checkpoint_in(name));
   if (fs::status(name, ignored).type() == fs::file_type::not_found) {

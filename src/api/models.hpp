@@ -33,7 +33,8 @@ struct ModelSource {
 
 /// Opens a file, a folder, a short name, hf:OWNER/REPO[/FILE] or "demo", downloading it if need be.
 /// An empty name means the default model.
-ModelSource open_model(const std::string& name, const Progress& download = {});
+ModelSource open_model(const std::string& name, const Progress& download = {},
+                       const Notify& notify = {});
 
 /// Fetches the default model and gives its name. If that fails, it says why and gives "demo".
 std::string default_or_demo(const Progress& download, const Notify& notify);

@@ -6,6 +6,8 @@
 #include "hub/hub.hpp"
 #include "model/vocabulary_size.hpp"
 #include "text/end_token.hpp"
+#include "text/pipeline/tokenizer_json.hpp"
+#include "text/vocabulary.hpp"
 
 namespace godwit {
 namespace {
@@ -50,6 +52,10 @@ Choice choose(const ModelSource& source, const ModelInfo& model,
       if (tokenizer_fits(nearby.tokenizer->size(), model)) return nearby;
       passed_over += fmt::format("\n  {} has {} tokens.", path.string(), nearby.tokenizer->size());
     } catch (const Error& error) {
+      // A built-in vocabulary must not stand in for one that may well be the model's.
+      if (error.code() == ErrorCode::Unsupported &&
+          tokenizer_fits(pipeline::count_tokens(read_vocabulary_file(*map_file(path))), model))
+        throw;
       passed_over += fmt::format("\n  {}", error.what());
     }
   }

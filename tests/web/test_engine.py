@@ -241,6 +241,31 @@ def test_tokenizers(run, fixtures, tmp_path, kind, rows):
     assert found["texts"] == [case.get(f"{kind}_decoded", case["text"]) for case in cases]
 
 
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_each_kind_of_tokenizer_json(run, repository, fixtures, tmp_path, version):
+    tensors = read_tensors((fixtures / "models/rand-v4.st").read_bytes())
+    for name in "emb.weight", "head.weight":
+        tensors[name] = np.resize(tensors[name], (1024, 64))
+    write_halves(tmp_path / "wide.st", tensors)
+    lines = (repository / f"tests/text/data/pipelines-{version}.jsonl").read_bytes().splitlines()
+    kinds = [json.loads(line) for line in lines]
+    found = run(
+        """
+        const found = [];
+        for (const [file, texts] of kinds) {
+          const model = await godwit.loadModel(url, {tokenizer: new Blob([file])});
+          found.push(await Promise.all(texts.map((text) => model.tokenize(text))));
+          await model.close();
+        }
+        return found;
+        """,
+        url=tmp_path / "wide.st",
+        kinds=[[json.dumps(kind["file"]), [text for text, _ in kind["encoded"]]] for kind in kinds],
+    )
+    for kind, ids in zip(kinds, found, strict=True):
+        assert ids == [expected for _, expected in kind["encoded"]], kind["name"]
+
+
 def test_a_model_need_not_fit_in_the_modules_memory(run, fixtures, tmp_path):
     tensors = read_tensors((fixtures / "models/rand-v4.st").read_bytes())
     zeros = np.zeros((64, 16384), "<f2")

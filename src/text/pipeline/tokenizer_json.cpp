@@ -239,4 +239,15 @@ std::shared_ptr<const Tokenizer> load_tokenizer_json(const std::string& name,
        error.what());
 }
 
+int count_tokens(std::string_view text) {
+  const Json file = Json::parse(text);
+  auto count = static_cast<int>(field(field(file, "model"), "vocab").size());
+  for (const Json& added : field(file, "added_tokens")) {
+    const Json& id = field(added, "id");
+    if (id.is_number_unsigned() && id < Vocabulary::kMaxSize)
+      count = std::max(count, id.get<int>() + 1);
+  }
+  return count;
+}
+
 }  // namespace godwit::pipeline

@@ -15,4 +15,7 @@ bool is_tokenizer_json(std::string_view text);
 std::shared_ptr<const Tokenizer> load_tokenizer_json(const std::string& name,
                                                      std::string_view text);
 
+/// How many tokens a file has, for one that was refused as Unsupported.
+int count_tokens(std::string_view text);
+
 }  // namespace godwit::pipeline
