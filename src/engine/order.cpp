@@ -7,6 +7,7 @@
 #include "engine/token_sampler.hpp"
 #include "runtime/runtime.hpp"
 #include "text/chat_prompt.hpp"
+#include "text/end_token.hpp"
 
 namespace godwit {
 namespace {
@@ -56,11 +57,16 @@ Tokens encode_prompt(const Order& order, const Tokenizer& tokenizer, std::string
   return continues ? tokenizer.encode_continuation(text) : tokenizer.encode(text);
 }
 
-/// Tokenises the text whole, and moves each boundary back to the start of the token that it is in.
-void set_text(Order& order, const Tokenizer& tokenizer, std::string_view text,
+/// A message that spells the end-of-text token must not end the document.
+Tokens encode_chat(const Order& order, const Tokenizer& tokenizer, std::string_view text) {
+  return spell_out_end_tokens(tokenizer, encode_prompt(order, tokenizer, text));
+}
+
+/// Takes the tokens of a whole text, and moves each boundary back to the start of its token.
+void set_text(Order& order, const Tokenizer& tokenizer, Tokens tokens,
               std::span<const std::size_t> boundaries) {
   require(std::ranges::is_sorted(boundaries), "the boundaries of a marked text must rise");
-  order.prompt = encode_prompt(order, tokenizer, text);
+  order.prompt = std::move(tokens);
   std::size_t count = 0;
   std::size_t bytes = 0;
   for (const std::size_t boundary : boundaries) {
@@ -76,7 +82,7 @@ void set_text(Order& order, const Tokenizer& tokenizer, std::string_view text,
 /// Cuts the prompt to the tokens of its start. Their lengths do not tell which those are, since a
 /// tokenizer may add, drop or normalise characters.
 void keep_history(Order& order, const Tokenizer& tokenizer, std::string_view history) {
-  const Tokens alone = encode_prompt(order, tokenizer, history);
+  const Tokens alone = encode_chat(order, tokenizer, history);
   order.prompt.erase(std::ranges::mismatch(order.prompt, alone).in1, order.prompt.end());
   for (auto& boundary : order.boundaries)
     boundary = std::min<std::size_t>(boundary, order.prompt.size());
@@ -89,13 +95,13 @@ void set_prompt(Order& order, const Request& request, const LanguageModel& langu
   ChatPrompt rendered;
   if (chat != nullptr) {
     rendered = render_chat(*chat, chat->format.value_or(language.chat_template));
-    set_text(order, tokenizer, rendered.text, rendered.boundaries);
+    set_text(order, tokenizer, encode_chat(order, tokenizer, rendered.text), rendered.boundaries);
     if (chat->ending == Chat::Ending::History)
       keep_history(order, tokenizer, rendered.text.substr(0, rendered.boundaries.back()));
   } else if (const auto* marked = std::get_if<MarkedText>(&request.prompt)) {
-    set_text(order, tokenizer, marked->text, marked->boundaries);
+    set_text(order, tokenizer, encode_prompt(order, tokenizer, marked->text), marked->boundaries);
   } else if (const auto* text = std::get_if<std::string>(&request.prompt)) {
-    set_text(order, tokenizer, *text, {});
+    order.prompt = encode_prompt(order, tokenizer, *text);
   } else {
     order.prompt = checked(std::get<Tokens>(request.prompt), language);
   }

@@ -1,5 +1,7 @@
 #include "text/end_token.hpp"
 
+#include <algorithm>
+
 namespace godwit {
 namespace {
 
@@ -36,6 +38,27 @@ std::shared_ptr<const Tokenizer> with_end_token(std::shared_ptr<const Tokenizer>
                                                 std::optional<TokenId> token) {
   if (!token || token == tokenizer->end_of_text()) return tokenizer;
   return std::make_shared<TokenizerWithEnd>(std::move(tokenizer), *token);
+}
+
+std::vector<TokenId> spell_out_end_tokens(const Tokenizer& tokenizer, std::vector<TokenId> tokens) {
+  const std::optional<TokenId> end = tokenizer.end_of_text();
+  if (tokenizer.takes_longest_match() || !end || std::ranges::count(tokens, *end) == 0)
+    return tokens;
+  const std::string_view spelling = tokenizer.piece(*end);
+  if (spelling.size() < 2) return tokens;
+  // Neither part is the special token.
+  const std::vector<TokenId> head = tokenizer.encode_continuation(spelling.substr(0, 1));
+  const std::vector<TokenId> rest = tokenizer.encode_continuation(spelling.substr(1));
+  std::vector<TokenId> spelled;
+  for (const TokenId token : tokens) {
+    if (token == *end) {
+      spelled.insert(spelled.end(), head.begin(), head.end());
+      spelled.insert(spelled.end(), rest.begin(), rest.end());
+    } else {
+      spelled.push_back(token);
+    }
+  }
+  return spelled;
 }
 
 }  // namespace godwit
