@@ -2,21 +2,25 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "base/error.hpp"
+#include "engine/snapshot_plan.hpp"
 
 namespace godwit::browser {
 namespace {
 
 constexpr int kSlot = 0;
-constexpr int kSpareSlot = 1;
+constexpr int kSnapshots = 6;
 
 }  // namespace
 
 Reader::Reader(LanguageModel language, int chunk_size)
     : language_(std::move(language)),
-      runtime_(language_.model, {.slots = 1, .chunk_size = chunk_size, .spare_slots = 1}) {}
+      runtime_(language_.model, {.slots = 1, .chunk_size = chunk_size, .spare_slots = kSnapshots}),
+      cache_({kSlot + 1, kSnapshots, std::numeric_limits<std::uint64_t>::max()}, {}, 0,
+             [this](int from, int to) { runtime_.copy(from, to); }) {}
 
 void Reader::append(std::span<const TokenId> tokens) {
   for (const TokenId token : tokens) check_token(runtime_.program(), token);
@@ -27,29 +31,31 @@ void Reader::rewind() {
   start_ ? runtime_.load(kSlot, start_->values()) : runtime_.init(kSlot);
   logits_ = start_ ? start_->data().logits : nullptr;
   tokens_.clear();
-  read_ = keep_at_ = 0;
+  cuts_.clear();
+  read_ = 0;
 }
 
 void Reader::reset(std::optional<ModelState> start) {
   start_ = std::move(start);
-  kept_.clear();
+  cache_.clear();
   rewind();
 }
 
-std::size_t Reader::restart(const Tokens& tokens, std::size_t shared) {
+std::size_t Reader::restart(const Order& order) {
   rewind();
-  append(tokens);
-  keep_at_ = shared;
-  if (!kept_.empty() && kept_.size() < tokens.size() &&
-      std::equal(kept_.begin(), kept_.end(), tokens.begin())) {
-    runtime_.copy(kSpareSlot, kSlot);
-    read_ = kept_.size();
-  }
+  append(order.prompt);
+  // These snapshots have no logits, so the last token is always read.
+  const StateCache::Match match =
+      cache_.find({.tokens = std::span(tokens_).first(tokens_.size() - 1)}, false);
+  if (match.slot >= 0) runtime_.copy(match.slot, kSlot);
+  read_ = match.length;
+  cuts_ = plan_snapshots({tokens_, order.boundaries, read_, match.known}, *language_.tokenizer);
   return read_;
 }
 
 int Reader::next_length() const {
-  const std::size_t end = keep_at_ > read_ ? keep_at_ : tokens_.size();
+  const auto cut = cuts_.upper_bound(read_);
+  const std::size_t end = cut != cuts_.end() ? *cut : tokens_.size();
   return static_cast<int>(std::min<std::size_t>(end - read_, runtime_.capacity().chunk_size));
 }
 
@@ -61,11 +67,8 @@ JobOutput Reader::run(int length, int outputs, const Readout& readout) {
   if (length == 0) return output;
   read_ += length;
   logits_ = nullptr;
-  if (read_ == keep_at_) {
-    runtime_.copy(kSlot, kSpareSlot);
-    kept_ = tokens_;
-    kept_.resize(read_);
-  }
+  if (cuts_.contains(read_))
+    cache_.store({.tokens = std::span(tokens_).first(read_)}, kSlot, nullptr);
   return output;
 }
 

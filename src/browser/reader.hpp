@@ -1,8 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "engine/order.hpp"
+#include "engine/state_cache.hpp"
 #include "engine/token_sampler.hpp"
 #include "runtime/runtime.hpp"
 
@@ -21,9 +23,9 @@ class Reader {
   [[nodiscard]] bool can_draw() const { return has_unread() || logits_ != nullptr; }
 
   void append(std::span<const TokenId> tokens);
-  /// Makes the sequence its start and these tokens. The first `shared` are likely to begin the next
-  /// call's too, and their state is kept. Returns how many need not be read again.
-  std::size_t restart(const Tokens& tokens, std::size_t shared);
+  /// Makes the sequence its start and this prompt, and keeps snapshots for later prompts. Returns
+  /// how many tokens need not be read again.
+  std::size_t restart(const Order& order);
 
   /// Takes one step. Once all is read, that gives a token, which is not appended.
   std::optional<TokenId> step(TokenSampler& sampler);
@@ -49,8 +51,8 @@ class Reader {
   Tokens tokens_;  ///< Since the start.
   std::size_t read_ = 0;
   KeptLogits logits_;  ///< Those that follow the tokens read, if they were read back.
-  Tokens kept_;        ///< What the spare slot has read, if it is in use.
-  std::size_t keep_at_ = 0;
+  StateCache cache_;
+  std::set<std::size_t> cuts_;  ///< Where snapshots are to be taken.
 };
 
 }  // namespace godwit::browser

@@ -9,8 +9,7 @@ Writer::Writer(Reader& reader, const Request& request)
       reply_(order_.rules),
       usage_{.prompt_tokens = order_.prompt_usage} {
   if (std::holds_alternative<Chat>(request.prompt)) {
-    const std::size_t shared = order_.boundaries.empty() ? 0 : order_.boundaries.back();
-    usage_.cached_tokens = static_cast<std::int64_t>(reader.restart(order_.prompt, shared));
+    usage_.cached_tokens = static_cast<std::int64_t>(reader.restart(order_));
   } else if (order_.prompt_usage > 0 || !reader.can_draw()) {
     // Otherwise the order holds a token that stands in for an empty prompt.
     reader.append(order_.prompt);

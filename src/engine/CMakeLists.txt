@@ -17,6 +17,7 @@ godwit_layer(engine USES runtime store text SOURCES
   shared_cache.cpp
   shared_entries.cpp
   sizing.cpp
+  snapshot_plan.cpp
   speed.cpp
   state_cache.cpp
   task.cpp

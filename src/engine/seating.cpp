@@ -2,10 +2,12 @@
 
 #include <utility>
 
+#include "engine/snapshot_plan.hpp"
+
 namespace godwit {
 namespace {
 
-/// A cut costs its prompt one more step, so it must promise to save this many tokens.
+/// A fork costs its leader one more step, so it must save this many tokens.
 constexpr std::size_t kWorthACut = 16;
 
 /// What follows a shortcut is kept apart, since that may have been made with other settings.
@@ -23,11 +25,14 @@ struct Fork {
   std::size_t position = 0;
 };
 
+bool share_a_cache(const Order& one, const Order& other) {
+  return one.use_cache && other.use_cache && origin_id(one) == origin_id(other);
+}
+
 /// The furthest position that `other` has yet to pass and that `track` could start from, or 0.
 std::size_t fork_position(const Track& track, const Track& other) {
   const bool may_share =
-      &track.task() == &other.task() || (track.order().use_cache && other.order().use_cache &&
-                                         origin_id(track.order()) == origin_id(other.order()));
+      &track.task() == &other.task() || share_a_cache(track.order(), other.order());
   // One that has begun its answer may be paused.
   if (!may_share || other.over() || other.drawn() > 0) return 0;
   const std::span wanted = track.tokens().first(track.skippable());
@@ -59,28 +64,21 @@ Fork find_fork(const Track& track, std::span<const std::shared_ptr<Track>> older
   return best;
 }
 
-/// A state cannot be wound back, so snapshots are planned where later prompts may part from this
-/// one: at its end, at its last message, where it leaves the `known` ones, after its first message,
-/// and at a few far from those.
-std::set<std::size_t> plan_snapshots(const Track& track, std::size_t known) {
-  constexpr std::size_t kFarApart = 256;
-  constexpr std::size_t kMost = 6;
-  const std::size_t end = track.task().prompt().size();
-  std::set<std::size_t> cuts{track.seat.position};
-  const auto offer = [&](std::size_t cut, std::size_t distance) {
-    if (cut <= track.seat.position || cut >= end || cuts.size() > kMost) return;
-    const auto near = [&](std::size_t other) {
-      return std::max(cut, other) - std::min(cut, other) < distance;
-    };
-    if (std::ranges::none_of(cuts, near)) cuts.insert(cut);
-  };
-  const std::vector<std::size_t>& boundaries = track.order().boundaries;
-  if (!boundaries.empty()) offer(boundaries.back(), 1);
-  offer(known, kWorthACut);
-  if (!boundaries.empty()) offer(boundaries.front(), kWorthACut);
-  for (std::size_t i = boundaries.size(); i-- > 0;) offer(boundaries[i], kFarApart);
-  if (track.order().candidates.empty()) cuts.insert(end);
-  return cuts;
+/// The longest prefix that the track's prompt has in common with another request's. `cached` is
+/// that among the cache's keys, which lack the prompts that are still being read.
+std::size_t common_prefix(const Track& track, std::span<const std::shared_ptr<Track>> older,
+                          std::size_t cached) {
+  const Tokens& prompt = track.task().prompt();
+  std::size_t common = std::min(cached, prompt.size());
+  for (const std::shared_ptr<Track>& other : older) {
+    const Tokens& theirs = other->task().prompt();
+    if (&theirs == &prompt || common >= std::min(prompt.size(), theirs.size()) ||
+        prompt[common] != theirs[common] || !share_a_cache(track.order(), other->order()))
+      continue;
+    common =
+        std::max<std::size_t>(common, std::ranges::mismatch(prompt, theirs).in1 - prompt.begin());
+  }
+  return common;
 }
 
 }  // namespace
@@ -157,8 +155,14 @@ void Seating::place(Track& track, std::span<const std::shared_ptr<Track>> older)
   }
   if (!seat.leader) count_skipped(track);
 
-  if (order.use_cache && (cache_.enabled() || shared_ != nullptr))
-    seat.cuts = plan_snapshots(track, match.known);
+  if (order.use_cache && (cache_.enabled() || shared_ != nullptr)) {
+    const Tokens& prompt = track.task().prompt();
+    seat.common = common_prefix(track, older, match.known);
+    seat.cuts =
+        plan_snapshots({prompt, order.boundaries, seat.position, seat.common}, track.tokenizer());
+    seat.cuts.insert(seat.position);
+    if (order.candidates.empty()) seat.cuts.insert(prompt.size());
+  }
   seat.cuts.insert(skippable);
   seat.placed = true;
 }
@@ -197,10 +201,13 @@ void Seating::remember(Track& track) {
   if (!order.use_cache) return;
   Seat& seat = track.seat;
   const std::span read = track.tokens().first(seat.position);
+  // What other prompts begin with must outlast the snapshots that serve only this one.
+  cache_.touch({origin_id(order), read.first(std::min(seat.common, read.size()))});
   cache_.store({origin_id(order), read}, seat.slot, seat.logits);
-  if (shared_ == nullptr || !is_shareable(order) ||
-      seat.position < seat.offered + shared_->least_tokens())
-    return;
+  if (shared_ == nullptr || !is_shareable(order) || seat.position == seat.offered) return;
+  // The guesses just before a common prefix's end do not stand in for it.
+  const std::size_t last = seat.position == seat.common ? 0 : seat.offered;
+  if (seat.position < last + shared_->least_tokens()) return;
   seat.offered = seat.position;
   shared_->offer(order, read, runtime_, seat.slot);
 }

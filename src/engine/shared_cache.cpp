@@ -5,6 +5,7 @@
 #include "base/broken_pipes.hpp"
 #include "base/error.hpp"
 #include "base/progress.hpp"
+#include "engine/snapshot_plan.hpp"
 #include "runtime/state.hpp"
 
 namespace godwit {
@@ -14,14 +15,35 @@ constexpr int kReaders = 4;
 constexpr int kWriters = 4;
 /// Each holds a state in memory. More are dropped.
 constexpr std::size_t kMostUnwritten = 32;
-/// A state may have been left anywhere, but mostly near a prompt's end or else between messages.
-/// So many places of each kind are tried.
+/// A state may have been left anywhere, but mostly near a prompt's end, or else between messages or
+/// on the snapshots' grid. So many places of each kind are tried.
 constexpr std::size_t kMostTried = 1024;
 constexpr std::chrono::seconds kRest(1);
 constexpr std::chrono::minutes kBetweenRemarks(1);
 
 std::size_t default_least_tokens(const DeviceInfo& device) {
   return device.kind == DeviceKind::DiscreteGpu ? 256 : 16;
+}
+
+/// The longest first.
+std::vector<std::size_t> lengths_to_try(std::span<const std::size_t> boundaries,
+                                        std::size_t shortest, std::size_t longest,
+                                        std::size_t near_the_end) {
+  std::vector<std::size_t> lengths;
+  for (std::size_t length = longest; length >= shortest && lengths.size() < near_the_end; --length)
+    lengths.push_back(length);
+
+  const std::size_t last = lengths.back();
+  std::set<std::size_t, std::greater<>> earlier;
+  const auto before =
+      boundaries.first(std::ranges::lower_bound(boundaries, last) - boundaries.begin());
+  for (const std::size_t end : before.last(std::min(before.size(), kMostTried)))
+    earlier.insert(end);
+  if (!before.empty()) earlier.insert(before.front());
+  for (std::size_t n = (last - 1) / kSnapshotGrid, tried = 0; n > 0 && tried < kMostTried; ++tried)
+    earlier.insert(n-- * kSnapshotGrid);
+  lengths.insert(lengths.end(), earlier.begin(), earlier.upper_bound(shortest));
+  return lengths;
 }
 
 }  // namespace
@@ -83,17 +105,9 @@ std::shared_ptr<Fetch> SharedCache::fetch(const Task& task, std::size_t shortest
   auto fetch = std::make_shared<Fetch>();
   fetch->prompt = {task.channel, &task.prompt()};
   fetch->initial = task.order.initial;
-  std::vector<std::size_t>& lengths = fetch->lengths;
   // The last turn may have left as many tokens unwritten as are not worth a state.
   const std::size_t near_the_end = kMostTried + std::min(least_tokens_, 8 * kMostTried);
-  for (std::size_t length = longest; length >= shortest && lengths.size() < near_the_end; --length)
-    lengths.push_back(length);
-  const std::vector<std::size_t>& boundaries = task.order.boundaries;
-  for (std::size_t i = boundaries.size(); i-- > 0;) {
-    if (boundaries[i] < shortest) break;
-    if (boundaries[i] < lengths.back() && (lengths.size() < near_the_end + kMostTried || i == 0))
-      lengths.push_back(boundaries[i]);
-  }
+  fetch->lengths = lengths_to_try(task.order.boundaries, shortest, longest, near_the_end);
   const std::chrono::duration<double> timeout(options_.timeout_seconds);
   fetch->asked = Clock::now();
   fetch->deadline = fetch->asked + std::chrono::duration_cast<Clock::duration>(timeout);

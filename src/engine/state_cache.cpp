@@ -23,21 +23,28 @@ std::uint64_t StateCache::cost(std::size_t length) const {
   return snapshot_bytes_ + length * sizeof(TokenId);
 }
 
-StateCache::Match StateCache::find(Key key, bool needs_logits) {
+std::pair<StateCache::Node*, std::size_t> StateCache::look_up(Key key, bool needs_logits) {
   const auto tree = trees_.find(key.origin);
   if (tree == trees_.end()) return {};
   Node* best = nullptr;
   const std::size_t known = tree->second.walk(key.tokens, [&](Node& node) {
     if (node.length < key.tokens.size() || !needs_logits || node.value->logits) best = &node;
   });
+  return {best, known};
+}
+
+StateCache::Match StateCache::find(Key key, bool needs_logits) {
+  const auto [best, known] = look_up(key, needs_logits);
   if (best == nullptr) return {.known = known};
   refresh(*best->value);
   return {best->value->slot, best->length, best->value->logits, known};
 }
 
 void StateCache::store(Key key, int slot, AwaitedLogits logits) {
-  if (const Match match = find(key, false); match.slot >= 0 && match.length == key.tokens.size()) {
-    if (!match.logits) trees_[key.origin].at(key.tokens).value->logits = std::move(logits);
+  if (Node* node = look_up(key, false).first;
+      node != nullptr && node->length == key.tokens.size()) {
+    refresh(*node->value);
+    if (!node->value->logits) node->value->logits = std::move(logits);
     return;
   }
   const auto tier = std::ranges::find_if(

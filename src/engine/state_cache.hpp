@@ -51,6 +51,8 @@ class StateCache {
   /// The longest snapshot that the key starts with, which counts as used. With `needs_logits`, one
   /// of the whole key will do only if it has them.
   Match find(Key key, bool needs_logits);
+  /// Counts the longest snapshot that the key starts with as used.
+  void touch(Key key) { find(key, false); }
   /// Takes a snapshot of a slot that has read the key, unless there is one.
   void store(Key key, int slot, AwaitedLogits logits);
   void clear();
@@ -74,6 +76,8 @@ class StateCache {
   [[nodiscard]] const Tier& host() const { return tiers_[1]; }
   [[nodiscard]] std::uint64_t cost(std::size_t length) const;
 
+  /// The node of find(), or null, and where the key leaves all those in the cache.
+  std::pair<Node*, std::size_t> look_up(Key key, bool needs_logits);
   /// Copies a slot to the tier's first free one, making room for it. Returns false if it cannot.
   bool copy_into(Tier& tier, int from, std::size_t length);
   /// Moves a tier's oldest snapshot to the next one, or drops it.

@@ -20,6 +20,7 @@ struct Seat {
   /// The output row at `position`, if it is being kept: logits, or for an embedding, the residual.
   AwaitedLogits logits;
   std::set<std::size_t> cuts;  ///< Positions at which a step must end, for a snapshot or a fork.
+  std::size_t common = 0;      ///< The tokens that its prompt shares with an earlier one.
   std::size_t offered = 0;     ///< The last position that the shared cache has been offered.
   /// If set, it reads nothing, and takes a copy of this track's slot when that is at `position`.
   std::shared_ptr<const class Track> leader;
@@ -32,6 +33,7 @@ class Track {
 
   [[nodiscard]] Task& task() const { return *task_; }
   [[nodiscard]] const Order& order() const { return task_->order; }
+  [[nodiscard]] const Tokenizer& tokenizer() const { return *language_.tokenizer; }
   [[nodiscard]] int answer() const { return answer_; }
   /// The prompt, and the candidate or the tokens drawn so far.
   [[nodiscard]] std::span<const TokenId> tokens() const { return tokens_; }
