@@ -40,8 +40,8 @@ tests() {
       lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/$kind'")
     done
   done
-  lines+=("'$bundle/test_backend' --gtest_brief=1 --gtest_filter='*/cuda_80'")
-  for kind in cuda cuda_80 cuda_basic; do
+  lines+=("'$bundle/test_backend' --gtest_brief=1 --gtest_filter='*/cuda_120:*/cuda_80'")
+  for kind in cuda cuda_120 cuda_80 cuda_basic; do
     lines+=("'$bundle/test_cuda' --gtest_brief=1 --gtest_filter='*/$kind'")
   done
   together "${lines[@]}" "python3 -m pytest -q tests/cli/test_logits.py -k 'fixtures or demo'" \

@@ -13,7 +13,8 @@ namespace godwit::test {
 namespace {
 
 using QuantisedProducts = OnEveryDevice;
-INSTANTIATE_TEST_SUITE_P(On, QuantisedProducts, testing::Values("cuda", "cuda_80", "cuda_basic"),
+INSTANTIATE_TEST_SUITE_P(On, QuantisedProducts,
+                         testing::Values("cuda", "cuda_120", "cuda_80", "cuda_basic"),
                          [](const auto& instance) { return instance.param; });
 
 using enum Encoding;

@@ -18,7 +18,7 @@ namespace godwit::test {
 namespace {
 
 using Cuda = OnEveryDevice;
-INSTANTIATE_TEST_SUITE_P(On, Cuda, testing::Values("cuda", "cuda_80", "cuda_basic"),
+INSTANTIATE_TEST_SUITE_P(On, Cuda, testing::Values("cuda", "cuda_120", "cuda_80", "cuda_basic"),
                          [](const auto& instance) { return instance.param; });
 
 using reference::Version;

@@ -34,6 +34,7 @@ std::shared_ptr<Device> open_kind(const std::string& kind) {
   DeviceList list;
   cuda::enumerate(list);
   if (list.devices.empty()) fail(ErrorCode::NotFound, "{}", list.missing.front().reason);
+  if (kind == "cuda_120") return cuda::open(0, {.hopper = false});
   if (kind == "cuda_80") return cuda::open(0, {.newest_architecture = 80});
   if (kind == "cuda_basic") return cuda::open(0, {.blas = false, .newest_architecture = 75});
   return cuda::open(0);

@@ -44,7 +44,7 @@ class CudaDevice final : public Device {
  public:
   CudaDevice(int ordinal, const Options& options)
       : info_(describe(ordinal, properties_of(ordinal))),
-        context_(std::make_shared<Context>(ordinal, options.blas, options.newest_architecture)) {
+        context_(std::make_shared<Context>(ordinal, options)) {
     info_.features +=
         context_->blas() != nullptr ? ", cuBLASLt" : ", without cuBLASLt, so prompts are slow";
   }

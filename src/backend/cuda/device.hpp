@@ -10,6 +10,7 @@ namespace godwit::cuda {
 struct Options {
   bool blas = true;                ///< cuBLASLt for products of many rows.
   int newest_architecture = 1000;  ///< 80 leaves out the kernels and launches that need sm_90.
+  bool hopper = true;  ///< The kernels for sm_90 alone, which sm_100 and sm_120 lack too.
 };
 
 /// Adds the GPUs that can run the kernels, or else why there are none.

@@ -52,7 +52,7 @@ Tiling choose_tiling(const ProductSite& site, const ProductBatch& work) {
   if (tiling.rows == 128 && tiling.splits == 4 && tiles * 4 > processors * 7 / 8) tiling.splits = 3;
   const int blocks = tiles * tiling.splits;
   const bool alone = blocks <= processors * (tiling.splits == 4 ? 7 : 8) / 8;
-  tiling.bytes = (alone ? 220 : 110) << 10;
+  tiling.bytes = Tiling::kMostBytes / (alone ? 1 : 2);
 
   const int boxes = tiling.bytes / ((tiling.outputs + tiling.rows) * hopper::kLineBytes);
   const auto is_ragged = [](const ProductArgs& product) {

@@ -21,17 +21,17 @@ void check(cudaError_t status, const char* action) {
        cudaGetErrorString(status));
 }
 
-Context::Context(int ordinal, bool blas, int newest_architecture) : ordinal_(ordinal) {
+Context::Context(int ordinal, const Options& options) : ordinal_(ordinal) {
   activate();
-  architecture_ = std::min(compiled_architecture(), newest_architecture);
+  architecture_ = std::min(compiled_architecture(), options.newest_architecture);
   int major = 0;
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal),
         "describe a GPU");
   check(cudaDeviceGetAttribute(&processors_, cudaDevAttrMultiProcessorCount, ordinal),
         "describe a GPU");
-  hopper_ = major == 9 && architecture_ == 90;
+  hopper_ = options.hopper && major == 9 && architecture_ == 90;
   setup_stream_ = make_stream();
-  if (blas) blas_ = Blas::open();
+  if (options.blas) blas_ = Blas::open();
 }
 
 void Context::activate() const { check(cudaSetDevice(ordinal_), "select the GPU"); }

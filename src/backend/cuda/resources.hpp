@@ -8,6 +8,7 @@
 
 #include "backend/cuda/blas.hpp"
 #include "backend/cuda/check.hpp"
+#include "backend/cuda/device.hpp"
 
 namespace godwit::cuda {
 
@@ -31,7 +32,7 @@ using PinnedMemory = Owned<std::byte*, cudaFreeHost>;
 /// cudaDeviceSynchronize, which would break a capture on another thread. Freeing memory does wait.
 class Context {
  public:
-  Context(int ordinal, bool blas, int newest_architecture);
+  Context(int ordinal, const Options& options);
 
   /// Makes this the calling thread's GPU. Every way into the back end starts with it.
   void activate() const;

@@ -123,7 +123,9 @@ __global__ void __launch_bounds__(3 * kTeam, 1)
     scan_kernel(StepView step, const __grid_constant__ Wkv7Args args) {
   enum Role { kScanning, kClosing, kLoading };
   constexpr int kAhead = kStages - 2;
-  auto& memory = dynamic_shared<ScanMemory<In>>();
+  // Those GPUs lack the instructions, and the shared memory.
+  if (kArchitecture < 80) return __trap();
+  auto& memory = dynamic_shared<ScanMemory<In>, sizeof(ScanMemory<In>)>();
 
   release_next();
   const int role = threadIdx.x / kTeam;

@@ -14,6 +14,13 @@ namespace godwit::cuda {
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
+/// What device code is being compiled for, as in 80.
+#ifdef __CUDA_ARCH__
+constexpr int kArchitecture = __CUDA_ARCH__ / 10;
+#else
+constexpr int kArchitecture = 0;
+#endif
+
 template <class... Params>
 void launch(Queue queue, void (*kernel)(Params...), const LaunchShape& shape,
             std::type_identity_t<const Params&>... args) {
@@ -49,8 +56,13 @@ __device__ inline void await_inputs() {
   release_next();
 }
 
-template <class T>
+/// No launch of the kernel may ask for more than kMostBytes. tools/check_kernels.py reads that from
+/// the name of an unused register, and holds it against each GPU's limit.
+template <class T, int kMostBytes>
 __device__ inline T& dynamic_shared() {
+#ifdef GODWIT_CHECK_KERNELS
+  asm("{ .reg .b32 most_dynamic_shared_%0; }" ::"n"(kMostBytes));
+#endif
   extern __shared__ __align__(128) std::byte dynamic_bytes[];
   return *reinterpret_cast<T*>(dynamic_bytes);
 }

@@ -39,12 +39,16 @@ struct Inputs : Group<Codes> {
 
 using SumLine = float[kPanelOutputs + 4];
 
+/// A line for each row, and then for each warp, those of one tile.
+__host__ __device__ constexpr int sum_bytes(int warps, int rows) {
+  return (rows + warps * (rows < kTileRows ? rows : kTileRows)) * static_cast<int>(sizeof(SumLine));
+}
+
 /// Adds up the sums of the cluster's warps in a fixed order, and writes them.
 template <int kWarps, int kRowTiles>
 __device__ void write_sums(const Args& args, const Sums<kRowTiles>& sums, int first_row, int rows,
                            int first_output) {
-  // A line for each row, and then for each warp, those of one tile.
-  SumLine* const totals = &dynamic_shared<SumLine>();
+  SumLine* const totals = &dynamic_shared<SumLine, sum_bytes(kWarps, kRowTiles * kTileRows)>();
   const int lines = min(rows, kTileRows);
   SumLine* const partial = totals + rows;
   const int lane = threadIdx.x % kWarp;
@@ -227,8 +231,7 @@ void launch_product(const PackedTarget& target, Args args) {
     launch(target.queue, kernel,
            {.grid = dim3(args.splits * passes, panels),
             .threads = dim3(warps * kWarp),
-            .shared = (std::min(args.rows, pass_rows) + warps * std::min(args.rows, kTileRows)) *
-                      static_cast<int>(sizeof(SumLine)),
+            .shared = sum_bytes(warps, std::min(args.rows, pass_rows)),
             .cluster = args.splits},
            args);
   };

@@ -21,6 +21,11 @@ constexpr int kHalfTile = kBlockSide / 2;
 constexpr int kFewestOutputs = 4;
 constexpr int kMostWarps = 8;
 
+/// The shared memory that a block may count on.
+__host__ __device__ constexpr int most_shared(int architecture) {
+  return (architecture < 80 ? 63 : 98) << 10;
+}
+
 struct Batch {
   static constexpr int kMost = kMostPackedProducts;
 
@@ -233,7 +238,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, kRowTiles == 1 ? 4 : 2)
   int block = blockIdx.x;
   const Batch::Member& member = batch.find(block);
   const ProductArgs& product = member.product;
-  std::byte* const memory = &dynamic_shared<std::byte>();
+  std::byte* const memory = &dynamic_shared<std::byte, most_shared(kArchitecture)>();
   const int first_row = blockIdx.y * kRows;
   const int rows = min(kRows, batch.rows - first_row);
   const int warp = threadIdx.x / kWarp;
@@ -316,8 +321,8 @@ Batch::Member member_for(const ProductArgs& product, int warps, int bytes) {
   return member;
 }
 
-/// The shared memory that a block may count on.
-int shared_limit(int architecture) { return ((architecture < 80 ? 63 : 98) << 10) - kSlack; }
+/// The bytes of weights that a block may hold.
+int shared_limit(int architecture) { return most_shared(architecture) - kSlack; }
 
 }  // namespace
 

@@ -36,14 +36,22 @@ __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+// On sm_120 a bulk copy to shared::cluster is a call into the driver, which costs gigabytes of
+// stack even in a kernel that never reaches it. Toolkits before 12.8 have no other, and no sm_120.
+#if CUDART_VERSION >= 12080
+#define GODWIT_OWN_SHARED "shared::cta"
+#else
+#define GODWIT_OWN_SHARED "shared::cluster"
+#endif
+
 /// Starts to copy a multiple of 16 bytes of weights, which the L2 cache need not keep.
 __device__ inline void load_bytes(void* to, const void* from, int bytes, hopper::Barrier& full) {
-  asm volatile(
-      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-      "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
-      "l"(from), "r"(bytes), "r"(full.address()),
-      "l"(static_cast<std::uint64_t>(hopper::Eviction::First))
-      : "memory");
+  asm volatile("cp.async.bulk." GODWIT_OWN_SHARED
+               ".global.mbarrier::complete_tx::bytes.L2::cache_hint "
+               "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
+               "l"(from), "r"(bytes), "r"(full.address()),
+               "l"(static_cast<std::uint64_t>(hopper::Eviction::First))
+               : "memory");
 }
 
 template <class T>

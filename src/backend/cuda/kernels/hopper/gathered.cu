@@ -28,6 +28,10 @@ struct WarpMemory {
 /// A row's part of a stretch. Read from the L1 cache, it would queue behind the loads of weights.
 using Values = std::uint16_t[kStretch + kPiece];
 
+__host__ __device__ constexpr int shared_bytes(int rows) {
+  return kWarps * static_cast<int>(sizeof(WarpMemory) + rows * sizeof(Values));
+}
+
 /// A bit for each half that is not zero.
 __device__ unsigned nonzero(uint4 halves) {
   const unsigned words[] = {halves.x, halves.y, halves.z, halves.w};
@@ -120,7 +124,7 @@ __device__ void multiply_listed(Quad (&sums)[HalfTile::kBlocks], const Values* v
 __global__ void __launch_bounds__(kWarps* kWarp, 2)
     gathered_kernel(const std::int32_t* live_rows, Rows in, Rows matrix, const Output output,
                     const __grid_constant__ Foresight next) {
-  auto& memories = dynamic_shared<WarpMemory[kWarps]>();
+  auto& memories = dynamic_shared<WarpMemory[kWarps], shared_bytes(kGatheredRows)>();
   WarpMemory& memory = memories[threadIdx.x / kWarp];
 
   release_next();
@@ -160,7 +164,7 @@ void gathered_product(Queue queue, int rows, const std::int32_t* live_rows,
   launch(queue, gathered_kernel,
          {.grid = dim3(splits, ceil_div(product.out.width, kColumns)),
           .threads = kWarps * kWarp,
-          .shared = kWarps * static_cast<int>(sizeof(WarpMemory) + rows * sizeof(Values)),
+          .shared = shared_bytes(rows),
           .cluster = splits},
          live_rows, product.in, product.matrix.rows,
          Output{product.out, product.activation, product.accumulate}, next);

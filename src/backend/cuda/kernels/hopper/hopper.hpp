@@ -36,6 +36,8 @@ struct ProductBatch {
 
 /// How tiled_products() cuts its work into blocks.
 struct Tiling {
+  static constexpr int kMostBytes = 220 << 10;
+
   int outputs;  ///< 64 or 128
   int rows;     ///< A power of 2 from 8 to 128.
   int splits;   ///< The blocks that share a tile's inputs: 8 at most.

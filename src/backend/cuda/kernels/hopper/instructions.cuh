@@ -80,8 +80,9 @@ struct Cursor {
 };
 
 /// The start of the dynamic shared memory, which must have kBoxAlignment bytes to spare.
+template <int kMostBytes>
 __device__ inline std::byte* box_memory() {
-  std::byte* memory = &dynamic_shared<std::byte>();
+  std::byte* memory = &dynamic_shared<std::byte, kMostBytes>();
   return memory + -shared_address(memory) % kBoxAlignment;
 }
 

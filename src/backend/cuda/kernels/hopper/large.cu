@@ -21,6 +21,7 @@ constexpr int kTileRows = kWarps * kWarpRows;
 constexpr int kRingBytes = 192 << 10;
 constexpr int kOutBoxBytes = kWarpRows * kLineBytes;
 constexpr int kOutBoxes = 2;  // Of each warp.
+constexpr int kSharedBytes = kRingBytes + kWarps * kOutBoxes * kOutBoxBytes + kBoxAlignment;
 
 struct Batch {
   struct Member {
@@ -165,7 +166,7 @@ __global__ void __launch_bounds__((kWarps + 1) * kWarp, 1)
   __shared__ Barrier empty[kStages];
 
   release_next();
-  std::byte* memory = box_memory();
+  std::byte* memory = box_memory<kSharedBytes>();
   Ring<kOutputs> ring{shared_address(memory), full, empty};
   if (threadIdx.x < kStages) {
     full[threadIdx.x].init(1);
@@ -233,7 +234,7 @@ void large_products(Queue queue, const ProductBatch& work, int tile_outputs, int
                                : large_kernel<256>,
          {.grid = dim3(teams * team),
           .threads = (kWarps + 1) * kWarp,
-          .shared = kRingBytes + kWarps * kOutBoxes * kOutBoxBytes + kBoxAlignment,
+          .shared = kSharedBytes,
           .cluster = team},
          batch);
 }

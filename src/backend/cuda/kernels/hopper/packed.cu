@@ -134,6 +134,13 @@ __device__ void multiply_stages(float (&sums)[kRows / 2], const Reader& reader,
 
 constexpr int most_resident(int rows) { return rows == kMostRows ? 1 : 2; }
 
+constexpr int kSharedBytes = 228 << 10;  // Of a multiprocessor.
+
+/// The most that a block can fill if so many are to fit.
+constexpr int room_for(int blocks) { return kSharedBytes / blocks - (3 << 10); }
+
+constexpr int kMostSharedBytes = room_for(1) + kBoxAlignment;
+
 template <int kRows>
 __global__ void __launch_bounds__(kWarps* kWarp, kRows <= 32 ? 3 : most_resident(kRows))
     packed_kernel(const __grid_constant__ Batch batch) {
@@ -158,7 +165,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRows <= 32 ? 3 : most_resident
                     static_cast<int>(blockIdx.x >> batch.split_shift) * kRows,
                     kept(member.steps * split >> batch.split_shift),
                     kept(member.steps * (split + 1) >> batch.split_shift)};
-  std::byte* memory = box_memory();
+  std::byte* memory = box_memory<kMostSharedBytes>();
   const Ring<kRows> ring{member,
                          share,
                          kept(shared_address(memory)),
@@ -239,11 +246,6 @@ Kernel kernel_for(int tile_rows) {
   }
   return packed_kernel<kRows>;
 }
-
-constexpr int kSharedBytes = 228 << 10;  // Of a multiprocessor.
-
-/// The most that a block can fill if so many are to fit.
-constexpr int room_for(int blocks) { return kSharedBytes / blocks - (3 << 10); }
 
 }  // namespace
 

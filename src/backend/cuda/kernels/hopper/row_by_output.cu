@@ -149,6 +149,12 @@ __device__ void multiply_tiles(const Batch::Member& member, const Ring& ring, in
   }
 }
 
+constexpr int kRingBytes = 150 << 10;  // The rest is for the kernels before and after.
+
+#ifndef __maxnreg__  // It is new in CUDA 12.4.
+#define __maxnreg__(count) __launch_bounds__((kWarps + 1) * kWarp)
+#endif
+
 /// The registers leave room for the kernel with a row per input beside it.
 __global__ void __maxnreg__(80) row_by_output_kernel(const __grid_constant__ Batch batch) {
   __shared__ Barriers barriers;
@@ -160,7 +166,8 @@ __global__ void __maxnreg__(80) row_by_output_kernel(const __grid_constant__ Bat
     if (threadIdx.x == 0) barriers.paced.init(1), barriers.started.init(1);
     Barrier::publish();
   }
-  const Ring ring{&dynamic_shared<std::byte>(), batch.stages, batch.stage_bytes, barriers};
+  const Ring ring{&dynamic_shared<std::byte, kRingBytes>(), batch.stages, batch.stage_bytes,
+                  barriers};
   const int first = blockIdx.x * batch.tiles / gridDim.x;
   const int end = (blockIdx.x + 1) * batch.tiles / gridDim.x;
   __syncthreads();
@@ -192,8 +199,7 @@ __global__ void __maxnreg__(80) row_by_output_kernel(const __grid_constant__ Bat
 
 void row_products_by_output(const PackedTarget& target, std::span<const ProductArgs> products) {
   constexpr int kMostTileBytes = 38 << 10;
-  constexpr int kRingBytes = 150 << 10;  // The rest is for the kernels before and after.
-  constexpr int kOverHalf = 114 << 10;   // Of a multiprocessor's shared memory.
+  constexpr int kOverHalf = 114 << 10;  // Of a multiprocessor's shared memory.
   Batch batch{};
   for (std::size_t n = 0; n < products.size(); ++n) {
     const ProductArgs& product = products[n];

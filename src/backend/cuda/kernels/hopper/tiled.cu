@@ -145,7 +145,7 @@ __global__ void __launch_bounds__(kGroups* kWarpGroup + 2 * kWarp, 2)
   __shared__ StageBarriers barriers[kMostStages];
 
   release_next();
-  std::byte* memory = box_memory();
+  std::byte* memory = box_memory<Tiling::kMostBytes + kBoxAlignment>();
   const Ring<kGroups, kRows> ring{shared_address(memory), batch.stages, batch.depth, barriers};
   if (threadIdx.x < kMostStages) {
     barriers[threadIdx.x].weights.init(1);
