@@ -50,8 +50,8 @@ struct Piece {
   int answer = 0;
   std::string text;
   std::string reasoning;
-  /// Unset in a last piece, which gives up what was held back. The end-of-text token has no piece;
-  /// the tokens of a stop string have pieces, without its text.
+  /// Unset in a last piece, which gives up what was held back. The end-of-text token and the
+  /// tokens of a stop string have pieces, without their text.
   std::optional<ScoredToken> token;
 };
 

@@ -43,7 +43,7 @@ struct Sampling {
   /// probability and not of what top_k has left, and the temperature only weighs those kept.
   bool temperature_last = false;
 
-  /// Equal seeds give equal answers, whatever else the engine is doing. Unset, one is drawn.
+  /// Equal seeds give equal answers, whatever else the engine is doing. Unset or -1, one is drawn.
   std::optional<std::uint64_t> seed;
 };
 

@@ -48,6 +48,7 @@ class Completion:
     text: str
     reasoning: str
     tokens: list[int]
+    """All that were drawn, also those of a stop string and the end-of-text token."""
     log_probs: list[float] | None
     finish_reason: Literal["stop", "length", "cancelled"]
     usage: Usage

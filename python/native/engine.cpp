@@ -107,7 +107,9 @@ void take_sampling(Keywords& given, Sampling& sampling) {
   given.take("frequency_penalty", sampling.penalties.frequency);
   given.take("penalty_decay", sampling.penalties.decay);
   given.take("logit_bias", sampling.bias);
-  given.take("seed", sampling.seed);
+  // As at the server, a negative seed stands for its 64 bits.
+  if (std::variant<std::uint64_t, std::int64_t> seed; given.take("seed", seed))
+    std::visit([&](auto value) { sampling.seed = static_cast<std::uint64_t>(value); }, seed);
 }
 
 std::optional<Grammar> take_grammar(Keywords& given) {

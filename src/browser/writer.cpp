@@ -21,7 +21,11 @@ Piece Writer::step() {
   const std::optional<TokenId> token = reader_.step(sampler_);
   if (!token) return {};
   ++usage_.generated_tokens;
-  if (token == order_.end_of_text) return finish(FinishReason::Stop);
+  if (token == order_.end_of_text) {
+    Piece rest = finish(FinishReason::Stop);
+    rest.token = ScoredToken{*token};
+    return rest;
+  }
 
   reader_.append({&*token, 1});
   ReplyStream::Text text = reply_.push(reader_.language().tokenizer->piece(*token));

@@ -17,6 +17,12 @@ void read_bias(const std::string& text, Sampling& sampling) {
                        : parse_number(amount, -kMostShift, kMostShift);
 }
 
+std::optional<std::uint64_t> read_seed(const std::string& text) {
+  if (text == "-1") return std::nullopt;
+  if (text.starts_with('-')) refuse("a whole number of 0 or more, or -1", text);
+  return parse_number<std::uint64_t>(text, 0);
+}
+
 void add_truncation_flags(Command command, SamplingFlags& flags) {
   Sampling& sampling = flags.sampling;
   const Flag top_k =
@@ -82,7 +88,8 @@ void add_sampling_flags(Command command, SamplingFlags& flags) {
       .option("--logit-bias", "TOKEN=X", add_bias,
               "Add to the logit of a token id; -inf bans it. Repeatable")
       .repeatable();
-  command.number("--seed", sampling.seed, "By default, a random one", 0);
+  const auto set_seed = [&](const std::string& text) { sampling.seed = read_seed(text); };
+  command.option("--seed", "N", set_seed, "By default or with -1, a random one");
 }
 
 std::string describe(const Outcome& outcome) {

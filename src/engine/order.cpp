@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::size_t kMostStopBytes = 1 << 20;
 constexpr std::int64_t kMostScores = 1 << 26;
+constexpr auto kRandomSeed = static_cast<std::uint64_t>(-1);
 
 void require(bool holds, std::string_view otherwise) {
   if (!holds) fail(ErrorCode::InvalidArgument, "{}", otherwise);
@@ -158,7 +159,7 @@ Order make_order(const Request& request, const LanguageModel& language,
       .use_cache = request.use_cache && !request.embedding};
   if (order.embedding && order.embedding->layer < 0) order.embedding->layer += model.layers;
   if (order.alternatives) order.alternatives = std::min(*order.alternatives, model.vocabulary);
-  if (!order.sampling.seed) {
+  if (order.sampling.seed.value_or(kRandomSeed) == kRandomSeed) {
     thread_local std::random_device entropy;
     order.sampling.seed = entropy();
   }

@@ -130,7 +130,10 @@ void Track::take_token(ScoredToken token, float share) {
   tokens_.push_back(id);
   sampler_.accept(id, share);
   task_->count_token(reply_.reasoning());
-  if (id == order().end_of_text) return finish_text(FinishReason::Stop);
+  if (id == order().end_of_text) {
+    task_->channel->push(Piece{.answer = answer_, .token = std::move(token)});
+    return finish_text(FinishReason::Stop);
+  }
 
   if (guide_ && guide_->must_finish) reply_.ignore_stops();
   ReplyStream::Text text = reply_.push(language_.tokenizer->piece(id));

@@ -47,6 +47,11 @@ def test_a_run_repeats_from_its_printed_seed(godwit):
     assert godwit(*flags, "--seed", 1).stdout != godwit(*flags, "--seed", 2).stdout
 
 
+def test_a_seed_of_minus_one_is_drawn(godwit):
+    runs = [godwit(*DEMO, "-p", "A", "-n", 1, "--seed", -1) for _ in range(3)]
+    assert len({re.search(rb"Seed: (\d+)", run.stderr)[1] for run in runs}) > 1
+
+
 def test_it_ends_before_the_first_stop_string(godwit):
     result = godwit(*GREEDY, "-p", "A computer is", "--stop", "[x]", "--stop", "ine f")
     assert result.stdout == b" a mach"
@@ -193,7 +198,7 @@ def test_a_full_disk_is_a_failure(godwit):
                 "-n -1",
                 "--temperature nan",
                 "--top-p 1.5",
-                "--seed -1",
+                "--seed -2",
                 "--logit-bias 5",
                 "--logit-bias 5=inf",
                 "--typical-p 0.5 --top-p 0.5",

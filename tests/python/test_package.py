@@ -75,6 +75,17 @@ def test_a_list_longer_than_the_queue_is_batched_and_keeps_its_order(model):
     assert model.generate([]) == []
 
 
+def test_a_seed_of_minus_one_is_drawn(model):
+    assert len({model.generate("A", max_tokens=1, seed=-1).seed for _ in range(3)}) > 1
+    assert model.generate("A", max_tokens=1, seed=2**63).seed == 2**63
+
+
+def test_the_end_of_text_has_a_log_probability(model):
+    reply = model.generate("A cat is", log_probs=0, temperature=0, logit_bias={0: 100})
+    assert (reply.text, reply.tokens, reply.usage.generated_tokens) == ("", [0], 1)
+    assert len(reply.log_probs) == 1 and reply.log_probs[0] < 0
+
+
 def test_logits_are_those_of_the_command(model, godwit, tmp_path):
     tokens = model.tokenize("The tide was high. " * 5)
     (tmp_path / "ids.json").write_text(json.dumps(tokens))

@@ -160,12 +160,13 @@ def test_streams_cancels_and_states(run, godwit, tmp_path):
           return (await collect(model.generate("A", {seed, temperature: 2, maxTokens: 6}))).text;
         };
         const drawn = [await draw(1), await draw(1), await draw(2)];
+        const random = new Set([await draw(-1), await draw(-1), await draw(-1)]).size;
 
         const overtaken = greedy("A");
         await overtaken.next();
         await greedy("B").next();
         return {
-          stages: [...stages], left, cancelled, stopped, resumed, drawn,
+          stages: [...stages], left, cancelled, stopped, resumed, drawn, random,
           state: await bytesOf(state),
           overtaken: await refusal(overtaken.next()),
           closed: (model.close(), await refusal(model.tokenize("a"))),
@@ -178,11 +179,29 @@ def test_streams_cancels_and_states(run, godwit, tmp_path):
     assert (found["stopped"]["text"], found["stopped"]["end"]["reason"]) == (ANSWER[7:10], "stop")
     assert (found["resumed"]["text"], found["resumed"]["end"]["reason"]) == (ANSWER[4:10], "length")
     assert found["drawn"][0] == found["drawn"][1] != found["drawn"][2]
+    assert found["random"] > 1
     assert "ended by a later call" in found["overtaken"] and "closed" in found["closed"]
 
     (tmp_path / "saved.state").write_bytes(base64.b64decode(found["state"]))
     flags = ["-m", "demo", "--state", "saved.state", "--temperature", 0, "-n", 20]
     assert godwit("generate", *flags, "-p", ANSWER[4]).stdout.decode().startswith(ANSWER[5:25])
+
+
+def test_a_new_question_finds_the_system_prompt_read(run):
+    system = "Answer briefly."
+    cached = run(
+        """
+        const model = await godwit.loadModel("/demo/demo.pth");
+        const cached = [];
+        for (const content of ["Why?", "How?", "Is it?"]) {
+          const messages = [{role: "system", content: system}, {role: "user", content}];
+          cached.push((await collect(model.chat(messages, {maxTokens: 1}))).end.cachedTokens);
+        }
+        return cached;
+        """,
+        system=system,
+    )
+    assert cached == [0, len(f"System: {system}\n\n"), len(f"System: {system}\n\nUser: ")]
 
 
 def test_bad_input_is_refused_by_name(run, tmp_path):

@@ -10,7 +10,7 @@ const KINDS = {
   "a string": (/** @type {unknown} */ value) => typeof value === "string",
   "a number": (/** @type {unknown} */ value) => Number.isFinite(value),
   "an integer of 32 bits": isInteger,
-  "a whole number": (/** @type {any} */ value) => Number.isSafeInteger(value) && value >= 0,
+  "a whole number or -1": (/** @type {any} */ value) => Number.isSafeInteger(value) && value >= -1,
   "true or false": (/** @type {unknown} */ value) => typeof value === "boolean",
   "a function": (/** @type {unknown} */ value) => typeof value === "function",
   "an AbortSignal": (/** @type {unknown} */ value) => value instanceof AbortSignal,

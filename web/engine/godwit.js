@@ -43,7 +43,7 @@ export { GodwitError, whyUnsupported };
  * @property {number} [minP]
  * @property {number} [presencePenalty]
  * @property {number} [frequencyPenalty]
- * @property {number} [seed]
+ * @property {number} [seed] By default or with -1, a random one.
  * @property {string[]} [stop]
  * @property {boolean} [ignoreEndOfText]
  * @property {AbortSignal} [signal] Ends the answer within a step, with the reason "cancelled".
@@ -84,7 +84,7 @@ const GENERATE_OPTIONS = {
   minP: "a number",
   presencePenalty: "a number",
   frequencyPenalty: "a number",
-  seed: "a whole number",
+  seed: "a whole number or -1",
   stop: "a list of strings",
   ignoreEndOfText: "true or false",
   signal: "an AbortSignal",

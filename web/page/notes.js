@@ -19,7 +19,7 @@ export function keepNotes(element, uses) {
       uses.system && settings.system.trim() && "System prompt",
       state && `State: ${state.name}`,
       (kind === "json" || settings[kind]?.trim()) && CONSTRAINTS[kind],
-      settings.seed && `Seed ${settings.seed}`,
+      settings.seed && Number(settings.seed) !== -1 && `Seed ${settings.seed}`,
     ];
     fill(element, ...notes.map((note) => note && make("a", { href: "#settings" }, note)));
   };

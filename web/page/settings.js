@@ -108,7 +108,7 @@ export const DIALS = [
   },
   { name: "top_k", label: "Top-k", hint: "tokens kept", min: 0, step: 1, samplers: TRUNCATING },
   { name: "max_tokens", label: "Longest reply", hint: "in tokens", min: 1, step: 1 },
-  { name: "seed", label: "Seed", hint: "to repeat an answer", min: 0, step: 1 },
+  { name: "seed", label: "Seed", hint: "to repeat an answer", min: -1, step: 1 },
 ];
 
 /** @type {Record<string, string>} What the user has entered, by the name of its field. */

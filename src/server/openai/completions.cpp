@@ -23,15 +23,9 @@ struct Layout {
   std::size_t choices = 1;  ///< For each prompt.
   /// For each prompt. The model reads an empty one as a token, which is not to be shown.
   std::vector<bool> is_empty;
-  /// The one token that is drawn is listed even if it ends the text. Evaluation harnesses take the
-  /// last entry to be that token, and without it would drop one of their own.
-  bool lists_end = false;
 
   [[nodiscard]] std::span<const TokenId> shown(std::size_t request, const Tokens& prompt) const {
     return is_empty[request] ? std::span<const TokenId>() : prompt;
-  }
-  [[nodiscard]] bool is_listed_end(std::span<const ScoredToken> tokens) const {
-    return lists_end && !tokens.empty() && spelling.ends_text(tokens.back().token);
   }
 };
 
@@ -49,7 +43,6 @@ class CompletionWriter final : public ChunkWriter {
   struct Choice {
     CompletionText text;
     bool has_prompt = false;
-    bool met_end = false;
   };
 
   void add_to_choice(std::size_t request, const Event& event, std::string& out) override {
@@ -68,11 +61,10 @@ class CompletionWriter final : public ChunkWriter {
     if (piece) {
       const auto tokens =
           piece->token ? std::span(&*piece->token, 1) : std::span<const ScoredToken>();
-      choice.met_end |= layout_.is_listed_end(tokens);
-      choice.text.add_answer(choice.met_end ? "" : piece->text, tokens);
+      choice.text.add_answer(piece->text, tokens);
     }
     if (!ended && choice.text.empty()) return;
-    const JsonText reason = !ended ? JsonText() : choice.met_end ? "stop" : name_of(ended->reason);
+    const JsonText reason = ended ? name_of(ended->reason) : JsonText();
     const std::string content = R"("text":)" + json_string(choice.text.take_text());
     send(index, content, choice.text.take_log_probs(), reason, out);
   }
@@ -98,15 +90,13 @@ Items write_choices(std::vector<Completed>& completed, const Layout& layout) {
       answers.resize(layout.choices);
     }
     for (const Answer& answer : answers) {
-      const bool met_end = layout.is_listed_end(answer.tokens);
       CompletionText text(layout.spelling, layout.options);
       text.add_prompt(layout.shown(request, completed[request].prompt), answer.scored);
-      text.add_answer(met_end ? "" : answer.text, answer.tokens);
-      choices.push_back(
-          object({{"index", choices.size()},
-                  {"text", text.take_text()},
-                  {"logprobs", text.take_log_probs()},
-                  {"finish_reason", met_end ? "stop" : name_of(answer.end->reason)}}));
+      text.add_answer(answer.text, answer.tokens);
+      choices.push_back(object({{"index", choices.size()},
+                                {"text", text.take_text()},
+                                {"logprobs", text.take_log_probs()},
+                                {"finish_reason", name_of(answer.end->reason)}}));
     }
   }
   return choices;
@@ -152,8 +142,6 @@ Call read_completion(const Field& body, const Context& context) {
       {.echo = body["echo"].boolean_or(false), .log_probs = request.log_probs.has_value()},
       static_cast<std::size_t>(request.n)};
   request.score_prompt = layout.options.echo && layout.options.log_probs;
-  layout.lists_end = request.score_prompt && request.max_tokens == 1 && !request.ignore_end_of_text;
-  request.ignore_end_of_text |= layout.lists_end;
   const Streaming streaming = read_streaming(body);
   read_best_of(body["best_of"], streaming.on, context, request);
 

@@ -145,11 +145,14 @@ void ResponseWriter::add_piece(const Piece& piece, std::string& out) {
     move_to(Item::Reasoning, out);
     send_in_part("response.reasoning_text.delta", {{"delta", piece.reasoning}}, out);
   }
-  if (piece.text.empty()) return;
+  if (!piece.text.empty()) add_text(piece.text, out);
+}
+
+void ResponseWriter::add_text(const std::string& text, std::string& out) {
   move_to(Item::Message, out);
   const JsonText scores = log_probs(std::span(answer().tokens).subspan(sent_tokens_));
   sent_tokens_ = answer().tokens.size();
-  send_in_part("response.output_text.delta", {{"delta", piece.text}, {"logprobs", scores}}, out);
+  send_in_part("response.output_text.delta", {{"delta", text}, {"logprobs", scores}}, out);
 }
 
 void ResponseWriter::move_to(Item kind, std::string& out) {
@@ -186,6 +189,9 @@ void ResponseWriter::finish(std::string& out) {
   const Piece held{.text = plan_.tools.finish()};
   result_.add(held);
   add_piece(held, out);
+  // The tokens that ended the reply have no text.
+  if (plan_.spelling && last_item() == Item::Message && sent_tokens_ < answer().tokens.size())
+    add_text("", out);
   ended_ = true;
   move_to(last_item(), out);
   move_to(Item::None, out);

@@ -49,6 +49,8 @@ class ResponseWriter final : public StreamWriter {
   JsonText complete();
 
   void add_piece(const Piece& piece, std::string& out);
+  /// With the log-probabilities that have not been sent.
+  void add_text(const std::string& text, std::string& out);
   void add_call(const ToolUse::Piece& piece, std::string& out);
   /// Closes the open item unless it is that one, and opens that one.
   void move_to(Item kind, std::string& out);
