@@ -17,7 +17,8 @@ RUN_ON_EVERY_DEVICE(Numbers);
 const double kLimit = Tolerance::of(Precision::Fp32).logits;
 
 LanguageModel language_at(const std::filesystem::path& path, std::shared_ptr<Device> device) {
-  return {load_model(checkpoint_at(path), std::move(device), {Precision::Fp32}), byte_tokenizer()};
+  return {load_model(checkpoint_at(path), std::move(device), {Precision::Fp32}), byte_tokenizer(),
+          Fingerprint()};
 }
 
 /// Up to the first token that the golden itself chose by less than the tolerance allows.
@@ -52,14 +53,16 @@ TEST_P(Numbers, ATunedStateServesOneRequestAndNoOtherModel) {
   REQUIRE_FIXTURES();
   const LanguageModel language = language_at(fixture_path("models/rand-v7.pth"), device());
   const TensorFile file = open_tensor_file(map_file(fixture_path("adapters/rand-v7.state")));
-  const ModelState tuned = read_model_state(file, language.model.definition.program, "");
+  const ModelState tuned = read_model_state(file, language.model.definition.program, Fingerprint());
   Rig rig(language, {.chunk_size = 256});
   for (int round = 0; round < 2; ++round) {
     expect_greedy(rig, fixture_path("goldens/rand-v7-state.safetensors"), tuned);
     expect_greedy(rig, fixture_path("goldens/rand-v7.safetensors"));
   }
   EXPECT_TRUE(fails_with(
-      [&] { return read_model_state(file, tiny_language().model.definition.program, ""); },
+      [&] {
+        return read_model_state(file, tiny_language().model.definition.program, Fingerprint());
+      },
       ErrorCode::InvalidArgument, {"are [", "this model's are [2, 1, 64, 64]"}));
 }
 

@@ -9,7 +9,7 @@ LanguageModel language_of(std::shared_ptr<const Tokenizer> tokenizer, const Chec
                           std::vector<Hook> hooks, std::shared_ptr<Device> device) {
   return {load_model(checkpoint, std::move(device),
                      {.precision = Precision::Fp32, .hooks = std::move(hooks)}),
-          std::move(tokenizer), "tiny", ChatTemplate::world()};
+          std::move(tokenizer), Fingerprint("tiny"), ChatTemplate::world()};
 }
 
 std::shared_ptr<const Tokenizer> tiny_tokenizer() {
