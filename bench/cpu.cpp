@@ -172,7 +172,8 @@ void print_reading(const ModelShape& shape) {
     std::vector<double> ours, most, shares;
     for (int round = 0; round < kRounds; ++round) {
       most.push_back(reader.bytes_per_second());
-      ours.push_back(bytes * measure_speed(model.parts().model, {}, 1, 0.5).tokens_per_second());
+      ours.push_back(bytes *
+                     measure_speed(model.parts().model, {}, {1, 1, 1}, 0.5).tokens_per_second());
       shares.push_back(ours.back() / most.back());
     }
     fmt::print(

@@ -87,8 +87,8 @@ void compare(const Model& model, int batch) {
   Engine engine(model, {.max_batch = batch});
   std::vector<double> ratios;
   for (int round = 0; round < rounds; ++round) {
-    const double bare = measure_speed(model.parts().model, {batch, 1}, engine.stats().chunk_size, 2)
-                            .tokens_per_second();
+    const double bare =
+        measure_speed(model.parts().model, {batch, 1}, {1, 1, 1}, 2).tokens_per_second();
     const double served = stream_speed(engine, batch, 2);
     ratios.push_back(served / bare);
     fmt::print("batch {}: bench {:.0f} tokens/s, engine {:.0f}, {:.1f}%\n", batch, bare, served,

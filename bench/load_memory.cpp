@@ -33,7 +33,7 @@ int run(std::span<char*> arguments) {
   const LoadedModel model =
       load_model(checkpoint, open_device({arguments.size() > 1 ? arguments[1] : "cpu"}), options);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  SimpleRuntime runtime(model, options.capacity);
+  Runtime runtime(model, options.capacity);
   Input input{{{0, std::deque<Token>(options.capacity.chunk_size, 1)}}};
   runtime.infer(input);
 

@@ -103,7 +103,7 @@ struct Session::Parts {
     return logits;
   }
 
-  SimpleRuntime runtime;
+  Runtime runtime;
   Fingerprint fingerprint;
 };
 

@@ -46,7 +46,7 @@ class Reader {
   void rewind();
 
   LanguageModel language_;
-  SimpleRuntime runtime_;
+  Runtime runtime_;
   std::optional<ModelState> start_;
   Tokens tokens_;  ///< Since the start.
   std::size_t read_ = 0;

@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/model_flags.hpp"
+#include "engine/sizing.hpp"
 #include "engine/speed.hpp"
 #include "model/random_checkpoint.hpp"
 
@@ -38,7 +39,9 @@ void bench(const BenchFlags& flags) {
   const LoadedModel model = load(checkpoint, std::move(device), flags.model,
                                  std::ranges::max(cells, {}, &Cell::batch).batch);
   const DeviceInfo& info = model.device->info();
-  const int chunk_size = capacity_for(flags.model, info).chunk_size;
+  const EngineOptions uncached{.max_batch = 1, .device_cache_bytes = 0, .host_cache_bytes = 0};
+  const StepBudget budget = size_engine(model, uncached, flags.model.token_chunk_size).budget;
+  const int chunk_size = budget.prefill;
 
   nlohmann::ordered_json report{
       {"model", checkpoint.name()},
@@ -58,7 +61,7 @@ void bench(const BenchFlags& flags) {
 
   if (!flags.json) print(fmt::format("{:<12}{:>12}\n", "cell", "tokens/s"));
   for (const Cell& cell : cells) {
-    const CellSpeed speed = measure_speed(model, cell, chunk_size, flags.seconds);
+    const CellSpeed speed = measure_speed(model, cell, budget, flags.seconds);
     report["cells"].push_back({{"cell", cell.name()},
                                {"tokens_per_second", speed.tokens_per_second()},
                                {"tokens", speed.tokens},

@@ -110,8 +110,8 @@ void eval(const EvalFlags& flags) {
 
   const auto slots = static_cast<int>(std::min<std::int64_t>(flags.batch, counts.passages));
   const Capacity capacity = capacity_for(flags.model, device->info(), slots);
-  SimpleRuntime runtime(load(source.checkpoint, device, flags.model, slots), capacity);
-  std::optional<SimpleRuntime> baseline;
+  Runtime runtime(load(source.checkpoint, device, flags.model, slots), capacity);
+  std::optional<Runtime> baseline;
   if (flags.kl) {
     note("Baseline:");
     baseline.emplace(load(baseline_source.checkpoint, device, compared, slots), capacity);

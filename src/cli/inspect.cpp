@@ -87,7 +87,7 @@ void show_buffers(const ModelSource& source, std::shared_ptr<Device> device,
   for (const std::string& text : flags.dumps)
     hooked.hooks.push_back(dump.hook_for(*DumpRequest::parse(text)));
   const LoadedModel model = load(source.checkpoint, std::move(device), hooked);
-  SimpleRuntime runtime(model, capacity_for(hooked, model.device->info()));
+  Runtime runtime(model, capacity_for(hooked, model.device->info()));
   for (Input input{{{0, {tokens.begin(), tokens.end()}, Outputs::Full}}, Scores::None};
        !input.exhausted();)
     runtime.infer(input);

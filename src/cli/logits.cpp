@@ -43,7 +43,7 @@ void logits(const LogitsFlags& flags) {
   }
 
   const LoadedModel model = load(source.checkpoint, std::move(device), flags.model);
-  SimpleRuntime runtime(model, capacity_for(flags.model, model.device->info()));
+  Runtime runtime(model, capacity_for(flags.model, model.device->info()));
   Input input{{{0, {tokens.begin(), tokens.end()}, Outputs::Full}}};
   std::vector<float> rows;
   rows.reserve(tokens.size() * info.vocabulary);

@@ -10,7 +10,6 @@ godwit_layer(engine USES runtime store text SOURCES
   order.cpp
   pass.cpp
   passages.cpp
-  policy.cpp
   roster.cpp
   scheduler.cpp
   seating.cpp

@@ -62,20 +62,20 @@ void Pass::plan(const Tracks& tracks, const StepBudget& budget, bool look_ahead)
   std::vector<Demand> demands;
   demands.reserve(tracks.size());
   for (const std::shared_ptr<Track>& track : tracks) demands.push_back(track->demand(look_ahead));
-  const std::vector<int> shares = choose_shares(demands, budget);
+  const std::vector<int> shares = plan_step(demands, budget);
 
   for (const bool single : {true, false}) {
     for (std::size_t i = 0; i < tracks.size(); ++i) {
       if (shares[i] > 0 && (shares[i] == 1) == single)
-        add_run(tracks[i], shares[i], demands[i].every_row);
+        add_run(tracks[i], shares[i], demands[i].all_logits);
     }
   }
 }
 
-void Pass::add_run(const std::shared_ptr<Track>& track, int tokens, bool every_row) {
+void Pass::add_run(const std::shared_ptr<Track>& track, int tokens, bool all_logits) {
   const std::span unread = track->tokens().subspan(track->seat.position);
   const bool last = std::ssize(unread) <= tokens;
-  const int outputs = every_row ? tokens : (last && track->needs_logits() ? 1 : 0);
+  const int outputs = all_logits ? tokens : (last && track->needs_logits() ? 1 : 0);
   runs_.push_back({track->seat.slot, unread.empty() ? unread : unread.first(tokens), outputs});
   parts_.push_back({track, tokens, outputs_, outputs});
   outputs_ += outputs;

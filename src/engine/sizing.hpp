@@ -1,8 +1,8 @@
 #pragma once
 
-#include "engine/policy.hpp"
 #include "godwit/engine.hpp"
 #include "model/model.hpp"
+#include "runtime/plan.hpp"
 
 namespace godwit {
 

@@ -16,9 +16,10 @@ namespace {
 
 class CellRunner {
  public:
-  CellRunner(const LoadedModel& model, const Cell& cell, int chunk_size)
+  CellRunner(const LoadedModel& model, const Cell& cell, const StepBudget& budget)
       : cell_(cell),
-        runtime_(model, {cell.batch, chunk_size}),
+        budget_(budget),
+        runtime_(model, {cell.batch, budget.prefill}),
         ids_(model.definition.info.vocabulary) {
     input_.scores = Scores::None;
     for (int slot = 0; slot < cell.batch; ++slot)
@@ -40,7 +41,7 @@ class CellRunner {
         for (int n = 0; n < cell_.tokens; ++n)
           sequence.tokens.emplace_back(ids_[next_id_++ % ids_.size()]);
       }
-      while (!input_.exhausted()) collect(std::exchange(last, runtime_.submit(input_)));
+      while (!input_.exhausted()) collect(std::exchange(last, runtime_.submit(input_, budget_)));
       tokens += std::int64_t{cell_.batch} * cell_.tokens;
     } while (elapsed() < seconds);
     collect(std::move(last));
@@ -57,6 +58,7 @@ class CellRunner {
   }
 
   Cell cell_;
+  StepBudget budget_;
   PipelinedRuntime runtime_;
   Input input_;
   std::vector<TokenId> ids_;  ///< The vocabulary, shuffled.
@@ -77,9 +79,9 @@ std::optional<Cell> Cell::parse(std::string_view text) {
 
 std::string Cell::name() const { return fmt::format("{}x{}", batch, tokens); }
 
-CellSpeed measure_speed(const LoadedModel& model, const Cell& cell, int chunk_size,
+CellSpeed measure_speed(const LoadedModel& model, const Cell& cell, const StepBudget& budget,
                         double seconds) {
-  CellRunner runner(model, cell, chunk_size);
+  CellRunner runner(model, cell, budget);
   // The first round prepares the jobs, however long that takes; the rest lets clocks settle.
   if (runner.run_for(0).seconds < seconds) runner.run_for(seconds / 8);
   return runner.run_for(seconds);

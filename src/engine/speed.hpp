@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "model/model.hpp"
+#include "runtime/plan.hpp"
 
 namespace godwit {
 
@@ -25,10 +26,12 @@ struct CellSpeed {
   [[nodiscard]] double tokens_per_second() const { return static_cast<double>(tokens) / seconds; }
 };
 
-/// Warms up, then repeats the cell for at least `seconds` of wall-clock time, through the runtime
-/// that generates text. Greedy sampling and its read-back are included. The inputs are not the
+/// Warms up, then repeats the cell for at least `seconds` of wall-clock time, with the runtime,
+/// step planner and budget of an Engine.
+/// Greedy sampling and its read-back are included. The inputs are not the
 /// sampled tokens but a different one in every row, since equal rows would flatter the sparse
 /// product.
-CellSpeed measure_speed(const LoadedModel& model, const Cell& cell, int chunk_size, double seconds);
+CellSpeed measure_speed(const LoadedModel& model, const Cell& cell, const StepBudget& budget,
+                        double seconds);
 
 }  // namespace godwit

@@ -3,10 +3,10 @@
 #include <set>
 
 #include "engine/guide.hpp"
-#include "engine/policy.hpp"
 #include "engine/state_cache.hpp"
 #include "engine/task.hpp"
 #include "engine/token_sampler.hpp"
+#include "runtime/plan.hpp"
 
 namespace godwit {
 

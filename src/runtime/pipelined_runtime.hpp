@@ -2,37 +2,27 @@
 
 #include <condition_variable>
 #include <mutex>
+#include <optional>
 #include <thread>
-#include <vector>
 
 #include "runtime/runtime.hpp"
 
 namespace godwit {
 
-/// Gives the results of SimpleRuntime, but submit() does not wait for the device, and another
-/// thread prepares the jobs of the steps that are likely to follow. A caller keeps the device busy
-/// by submitting the next step, fed with LastSampled, before it gets this one's output.
+/// A runtime with a thread that prepares the jobs of the next decode steps while a step runs. A
+/// caller keeps the device busy by submitting each step before it reads the last one's output.
 class PipelinedRuntime final : public Runtime {
  public:
   PipelinedRuntime(const LoadedModel& model, const Capacity& capacity);
   ~PipelinedRuntime() override;
 
-  PendingStep submit(Input& input) override;
-  JobPool::Lease begin(std::span<const Run> runs) override;
-
  private:
-  struct Wish {
-    StepInfo info;
-    int count = 0;
-  };
-
-  /// Has the jobs of these steps prepared.
-  void expect(std::span<const StepInfo> next);
-  void prepare_wishes();
+  void on_step(int sequences) override;
+  void prepare_jobs();
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::vector<Wish> wishes_;  ///< The most urgent first.
+  std::optional<StepInfo> wanted_;  ///< The class whose jobs are to be prepared next.
   bool stopping_ = false;
   std::thread preparer_;
 };

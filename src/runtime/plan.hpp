@@ -1,25 +1,27 @@
 #pragma once
 
+#include <cstddef>
 #include <span>
 #include <vector>
 
-#include "runtime/input.hpp"
-
 namespace godwit {
 
-/// What one step takes of one sequence.
-struct Share {
-  int tokens = 0;
-  int outputs = 0;
-  bool finishes = false;  ///< Whether that leaves it with no tokens.
+/// What one sequence could process in the next step.
+struct Demand {
+  std::size_t tokens = 0;   ///< One for a sequence that decodes, and more for a prefill.
+  bool all_logits = false;  ///< Whether each of the tokens needs logits.
 };
 
-/// Every sequence with one token left takes it. The others, in order, share `chunk_size` tokens.
-std::vector<Share> plan_step(const Input& input, int chunk_size);
+/// The most prefill tokens in a step.
+struct StepBudget {
+  int prefill = 0;
+  int prefill_beside_decode = 0;  ///< Fewer, since every decoding sequence waits for the step.
+  int prefill_with_logits = 0;    ///< Of those, the most that get logits, whose rows are large.
+};
 
-/// The classes of the next `steps` steps, supposing that each sequence with a sampler goes on with
-/// one token a step. `input` is what the step of `last` has left.
-std::vector<StepInfo> predict_steps(const Input& input, std::span<const Share> last, int chunk_size,
-                                    int steps);
+/// Continuous batching with chunked prefill: how many tokens each sequence gets in the next step,
+/// given the oldest first. Decoding sequences always join. Half of the budget goes to the shortest
+/// prompts, so that none waits behind a long one, and the rest to the oldest, so that none starves.
+std::vector<int> plan_step(std::span<const Demand> demands, const StepBudget& budget);
 
 }  // namespace godwit

@@ -69,8 +69,8 @@ void check_token(const Program& program, std::int64_t id) {
   }
 }
 
-void PendingStep::wait() {
-  if (!job_) return;
+StepOutput PendingStep::get() && {
+  if (!job_) return std::move(output_);
   JobOutput result = job_->back();
   job_.reset();
   output_.all_scores = std::move(result.scores);
@@ -78,10 +78,6 @@ void PendingStep::wait() {
   for (StepOutput::Entry& entry : output_.entries) {
     if (entry.token) entry.token = *token++;
   }
-}
-
-StepOutput PendingStep::get() && {
-  wait();
   return std::move(output_);
 }
 
@@ -167,14 +163,14 @@ void Runtime::check(const Input& input) const {
   }
 }
 
-void Runtime::add_run(const Sequence& sequence, int length) {
-  step_.runs.push_back(static_cast<std::int32_t>(step_.rows.size()));
-  for (int position = 0; position < length; ++position) {
-    StepRow row{StepRow::kSampled, sequence.slot, position, length};
+std::vector<TokenId> Runtime::row_tokens(const Sequence& sequence, int count,
+                                         std::vector<float>& embeddings) const {
+  std::vector<TokenId> tokens(count, StepRow::kSampled);
+  for (int position = 0; position < count; ++position) {
     const Token& token = sequence.tokens[position];
     if (const auto* id = std::get_if<TokenId>(&token)) {
       check_token(program_, *id);
-      row.token = *id;
+      tokens[position] = *id;
     } else if (const auto* embedding = std::get_if<Embedding>(&token)) {
       const auto values = *embedding ? std::span(**embedding) : std::span<const float>();
       const int width = program_[program_.embedding].width;
@@ -183,26 +179,22 @@ void Runtime::add_run(const Sequence& sequence, int length) {
              "an embedding needs {} finite values, but one for slot {} has {} values{}", width,
              sequence.slot, values.size(), all_finite(values) ? "" : ", with NaN or infinity");
       }
-      step_.embeddings.insert(step_.embeddings.end(), values.begin(), values.end());
-      row.token = StepRow::kEmbedded;
+      embeddings.insert(embeddings.end(), values.begin(), values.end());
+      tokens[position] = StepRow::kEmbedded;
     } else if (status_[sequence.slot] != SlotStatus::HasSampled) {
       fail(ErrorCode::InvalidArgument, "slot {} is given its last sampled token, but has none",
            sequence.slot);
     }
-    step_.rows.push_back(row);
   }
+  return tokens;
 }
 
-void Runtime::clear_step() {
+JobPool::Lease Runtime::load_step(std::span<const Run> runs, std::vector<float> embeddings) {
   step_.rows.clear();
   step_.runs.clear();
   step_.outputs.clear();
-  step_.embeddings.clear();
+  step_.embeddings = std::move(embeddings);
   step_.decode_rows = 0;
-}
-
-JobPool::Lease Runtime::begin(std::span<const Run> runs) {
-  clear_step();
   for (const Run& run : runs) {
     const int length = std::max(static_cast<int>(run.tokens.size()), 1);
     step_.runs.push_back(static_cast<std::int32_t>(step_.rows.size()));
@@ -221,65 +213,78 @@ JobPool::Lease Runtime::begin(std::span<const Run> runs) {
     throw NoRoomForStep(error.code(), error.what());
   }
   job->load(step_);
-  if (!runs.empty()) job->submit();
   return job;
 }
 
-PendingStep Runtime::start(Input& input, std::span<const Share> shares) {
-  check(input);
-  clear_step();
-  readout_.clear();
+JobPool::Lease Runtime::begin(std::span<const Run> runs) {
+  JobPool::Lease job = load_step(runs, {});
+  if (runs.empty()) return job;
+  job->submit();
+  on_step(static_cast<int>(runs.size()));
+  return job;
+}
 
-  StepOutput output;
-  output.entries.resize(shares.size());
+PendingStep Runtime::submit(Input& input) {
+  return submit(input, {capacity_.chunk_size, capacity_.chunk_size, capacity_.chunk_size});
+}
+
+PendingStep Runtime::submit(Input& input, const StepBudget& budget) {
+  check(input);
+  std::vector<Demand> demands;
+  demands.reserve(input.sequences.size());
+  for (const Sequence& sequence : input.sequences)
+    demands.push_back({sequence.tokens.size(), sequence.outputs == Outputs::Full});
+  const std::vector<int> shares = plan_step(demands, budget);
+
+  StepOutput output{.entries = std::vector<StepOutput::Entry>(shares.size())};
   if (input.scores != Scores::None) output.row_size = program_.vocabulary_size();
+  std::vector<std::vector<TokenId>> tokens(shares.size());
+  std::vector<float> embeddings;
+  std::vector<Run> runs;
+  int rows = 0;
   for (const bool decoding : {true, false}) {
     for (std::size_t i = 0; i < shares.size(); ++i) {
-      const Share& share = shares[i];
-      if (share.tokens == 0 || (share.tokens == 1) != decoding) continue;
-      add_run(input.sequences[i], share.tokens);
-      output.entries[i] = {share.tokens, static_cast<int>(step_.outputs.size()), share.outputs};
-      const auto end = static_cast<int>(step_.rows.size());
-      for (int row = end - share.outputs; row < end; ++row) step_.outputs.push_back(row);
+      if (shares[i] == 0 || (shares[i] == 1) != decoding) continue;
+      const Sequence& sequence = input.sequences[i];
+      const bool last =
+          sequence.outputs == Outputs::Last && shares[i] == std::ssize(sequence.tokens);
+      const int outputs = demands[i].all_logits ? shares[i] : static_cast<int>(last);
+      tokens[i] = row_tokens(sequence, shares[i], embeddings);
+      runs.push_back({sequence.slot, tokens[i], outputs});
+      output.entries[i] = {shares[i], rows, outputs};
+      rows += outputs;
     }
-    if (decoding) step_.decode_rows = static_cast<int>(step_.rows.size());
   }
-  if (step_.rows.empty()) return {std::move(output), nullptr};
+  if (runs.empty()) return {std::move(output), nullptr};
 
+  readout_.clear();
   for (std::size_t i = 0; i < shares.size(); ++i) {
     const Sequence& sequence = input.sequences[i];
     StepOutput::Entry& entry = output.entries[i];
-    if (!shares[i].finishes || !sequence.sampler) continue;
+    if (!sequence.sampler || shares[i] == 0 || shares[i] < std::ssize(sequence.tokens)) continue;
     readout_.draws.push_back({entry.first_row + entry.rows - 1, sequence.slot, *sequence.sampler});
     entry.token = kNoToken;
   }
-
   readout_.scores = input.scores;
-  if (input.scores != Scores::None) {
-    for (int row = 0; row < step_.count(RowSet::Outputs); ++row) readout_.score_rows.push_back(row);
-  }
+  for (int row = 0; row < rows && input.scores != Scores::None; ++row)
+    readout_.score_rows.push_back(row);
 
-  JobPool::Lease job = jobs_->acquire(step_.info());
-  job->load(step_);
+  JobPool::Lease job = load_step(runs, std::move(embeddings));
   try {
     job->submit();
     job->finish(readout_);
   } catch (...) {
-    for (const StepRow& row : step_.rows) status_[row.slot] = SlotStatus::Spoiled;
+    for (const Run& run : runs) status_[run.slot] = SlotStatus::Spoiled;
     throw;
   }
+  on_step(static_cast<int>(runs.size()));
 
   for (const Draw& draw : readout_.draws) status_[draw.slot] = SlotStatus::HasSampled;
   for (std::size_t i = 0; i < shares.size(); ++i) {
-    for (int n = 0; n < shares[i].tokens; ++n) input.sequences[i].tokens.pop_front();
+    std::deque<Token>& pending = input.sequences[i].tokens;
+    pending.erase(pending.begin(), pending.begin() + shares[i]);
   }
   return {std::move(output), std::move(job)};
-}
-
-PendingStep SimpleRuntime::submit(Input& input) {
-  PendingStep step = start(input, plan_step(input, capacity().chunk_size));
-  step.wait();
-  return step;
 }
 
 }  // namespace godwit

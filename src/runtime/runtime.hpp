@@ -7,6 +7,7 @@
 
 #include "godwit/error.hpp"
 #include "model/model.hpp"
+#include "runtime/input.hpp"
 #include "runtime/job_pool.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/state.hpp"
@@ -40,7 +41,7 @@ class PendingStep {
   PendingStep(StepOutput output, JobPool::Lease job)
       : output_(std::move(output)), job_(std::move(job)) {}
 
-  void wait();
+  /// Waits for the step.
   StepOutput get() &&;
 
  private:
@@ -48,10 +49,10 @@ class PendingStep {
   JobPool::Lease job_;
 };
 
-/// What one slot reads in a step whose caller plans it.
+/// The tokens of one slot in a step.
 struct Run {
   int slot = 0;
-  std::span<const TokenId> tokens;  ///< None stands for the slot's last sampled token.
+  std::span<const TokenId> tokens;  ///< Empty stands for the slot's last sampled token.
   int outputs = 0;                  ///< The last so many get logits.
 };
 
@@ -62,8 +63,12 @@ struct NoRoomForStep : Error {
 };
 
 /// Advances the slots of one model, step by step. For one thread at a time.
+///
+/// The scheduler plans its steps itself and calls begin(). Everything else queues tokens in an
+/// Input and calls submit(), which plans with the same function.
 class Runtime {
  public:
+  Runtime(const LoadedModel& model, const Capacity& capacity);
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
   virtual ~Runtime() = default;
@@ -74,14 +79,16 @@ class Runtime {
   /// Starts one step and removes its tokens from `input`. If they are refused, neither the input
   /// nor any slot has changed. If the step itself fails, the input is kept too, but its slots are
   /// refused until init(), load() or copy() gives them a state again.
-  virtual PendingStep submit(Input& input) = 0;
+  PendingStep submit(Input& input, const StepBudget& budget);
+  /// The same, with the chunk size as the whole budget.
+  PendingStep submit(Input& input);
   /// Runs one step. Callers loop until the input is exhausted.
   StepOutput infer(Input& input) { return submit(input).get(); }
 
-  /// Starts just the forward pass of a step, and leaves finish() and back() to the caller, who
-  /// vouches for the runs. Those of one token come first, and output rows are in their order. With
-  /// no runs, the job can only draw from logits that are supplied. Throws NoRoomForStep.
-  virtual JobPool::Lease begin(std::span<const Run> runs);
+  /// Starts only the forward pass of a step; the caller then samples and reads back through the
+  /// job. The runs are not checked. Those of one token must come first, and the output rows follow
+  /// their order. With no runs, the job can only sample from supplied logits. Throws NoRoomForStep.
+  JobPool::Lease begin(std::span<const Run> runs);
 
   // These take effect after every step submitted so far.
   /// Returns a slot to the model's initial state, in which every slot starts.
@@ -93,9 +100,8 @@ class Runtime {
   void copy(int from, int to);
 
  protected:
-  Runtime(const LoadedModel& model, const Capacity& capacity);
-
-  PendingStep start(Input& input, std::span<const Share> shares);
+  /// Called once a step of so many sequences has its job.
+  virtual void on_step(int /*sequences*/) {}
   JobPool& jobs() { return *jobs_; }
 
  private:
@@ -104,9 +110,12 @@ class Runtime {
   void check_usable(int slot, int count) const;
   /// The executor's number for it.
   [[nodiscard]] int bound_slot(int slot) const;
-  void clear_step();
   void check(const Input& input) const;
-  void add_run(const Sequence& sequence, int length);
+  /// The first tokens of a sequence as a step's rows name them. Embeddings join `embeddings`.
+  std::vector<TokenId> row_tokens(const Sequence& sequence, int count,
+                                  std::vector<float>& embeddings) const;
+  /// Gives a job that has the step loaded. Nothing has run yet.
+  JobPool::Lease load_step(std::span<const Run> runs, std::vector<float> embeddings);
 
   Program program_;
   Capacity capacity_;
@@ -117,14 +126,6 @@ class Runtime {
   std::vector<SlotStatus> status_;
   Step step_;
   Readout readout_;
-};
-
-/// Prepares, runs and reads back each step in the caller's thread.
-class SimpleRuntime final : public Runtime {
- public:
-  SimpleRuntime(const LoadedModel& model, const Capacity& capacity) : Runtime(model, capacity) {}
-
-  PendingStep submit(Input& input) override;
 };
 
 /// Throws the Numeric error for a model whose logits are not finite.

@@ -198,7 +198,7 @@ TEST_P(Operations, EmbedReadsAPackedTable) {
     Rig rig(device(), kWidth);
     Values table;
     rig.emit(Embed{rig.packed(WeightUse::Table, 3, kWidth, encoding, table), rig.input()});
-    SimpleRuntime runtime(rig.finish(rig.input()), {});
+    Runtime runtime(rig.finish(rig.input()), {});
 
     EXPECT_TRUE(all_near(run_all(runtime, {{{0, {0, 1, 2}, Outputs::Full}}}).front(), table, 1e-6));
   }

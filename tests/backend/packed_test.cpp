@@ -81,7 +81,7 @@ class Group {
   int inputs_;
   Member shown_;
   Values weights_;
-  std::optional<SimpleRuntime> runtime_;
+  std::optional<Runtime> runtime_;
 };
 
 void check_sizes(const std::shared_ptr<Device>& device, int inputs, int outputs,

@@ -75,7 +75,7 @@ Sequence Rig::sequence(int slot, std::span<const float> rows) const {
 }
 
 Values Rig::run(BufferId result, const Values& rows, int chunk_size) {
-  SimpleRuntime runtime(finish(result), {1, chunk_size});
+  Runtime runtime(finish(result), {1, chunk_size});
   return run_all(runtime, {{sequence(0, rows)}}).front();
 }
 

@@ -250,7 +250,7 @@ TEST_P(Sampling, SoftmaxIsAccurateFarFromZero) {
     Values logits = bell_shaped(size);
     for (float& logit : logits) logit += 500;
     Rig rig(device(), size);
-    SimpleRuntime runtime(rig.finish(rig.input()), {2, 1});
+    Runtime runtime(rig.finish(rig.input()), {2, 1});
     const auto rows = run_all(
         runtime, {{rig.sequence(0, Values(size)), rig.sequence(1, logits)}, Scores::Probabilities});
     const std::vector<double> expected = plain_softmax(logits);

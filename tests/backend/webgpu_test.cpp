@@ -59,7 +59,7 @@ TEST_P(WebGpu, AnFp16StateDecaysByLessThanItsLastPlace) {
   const BufferId out = rig.buffer(kWidth);
   rig.emit(Scan6{rig.input(), rig.vector(Values(kWidth, kDecay)), zeros, zeros,
                  rig.vector(Values(kWidth)), rig.state(kWidth, kWidth, Encoding::F16), out});
-  SimpleRuntime runtime(rig.finish(out), {1, 1});
+  Runtime runtime(rig.finish(out), {1, 1});
   State before = rig.noise(kWidth * kWidth);
   for (float& value : before) value = 1.5F + value / 4;
   runtime.load(0, before);

@@ -71,8 +71,8 @@ TEST_P(Evaluating, AgreesWithTheReferenceForAnyBatch) {
   const LoadedModel compared = load_model(checkpoint_of(other), device(), {Precision::Fp32});
   for (const Capacity capacity : {Capacity{1, 256}, {7, 3}, {5, 32}, {100, 256}}) {
     SCOPED_TRACE(capacity.slots);
-    SimpleRuntime runtime(model, capacity);
-    SimpleRuntime baseline(compared, capacity);
+    Runtime runtime(model, capacity);
+    Runtime baseline(compared, capacity);
     std::int64_t read = 0;
     const Evaluation result = evaluate(runtime, passages_of(passages),
                                        {&baseline, 2, [&](std::int64_t count) { read = count; }});
@@ -90,15 +90,15 @@ TEST_P(Evaluating, AgreesWithTheReferenceForAnyBatch) {
 }
 
 TEST_P(Evaluating, RefusesWhatItCannotScore) {
-  SimpleRuntime runtime(small_model(device()), {2, 8});
+  Runtime runtime(small_model(device()), {2, 8});
   const auto run = [&](Passage passage, Runtime* baseline = nullptr) {
     return evaluate(runtime, passages_of({std::move(passage)}), {baseline});
   };
   EXPECT_TRUE(fails_with([&] { return run({{1, 100}}); }, ErrorCode::InvalidArgument, {"id 100"}));
   EXPECT_TRUE(
       fails_with([&] { return run({{1, 2}, 2}); }, ErrorCode::InvalidArgument, {"predict"}));
-  SimpleRuntime other(load_model(checkpoint_of(reference::random_rwkv7(kSizes, 1)), device(), {}),
-                      {2, 8});
+  Runtime other(load_model(checkpoint_of(reference::random_rwkv7(kSizes, 1)), device(), {}),
+                {2, 8});
   EXPECT_TRUE(fails_with([&] { return run({{1, 2}}, &other); }, ErrorCode::InvalidArgument,
                          {"100 token ids", "12 token ids"}));
 }

@@ -31,10 +31,9 @@ TEST_P(Quantised, DivergesAtMostAQuarterMoreThanWebRwkv) {
     Passage passage{
         Expected::from_golden(fixture_path("goldens") / (name + ".safetensors")).tokens};
     passage.tokens.push_back(0);  // So that the logits after the last token count too.
-    SimpleRuntime exact(load_model(checkpoint, device(), {Precision::Fp32}), capacity);
+    Runtime exact(load_model(checkpoint, device(), {Precision::Fp32}), capacity);
     for (std::size_t i = 0; i < schemes.size(); ++i) {
-      SimpleRuntime quantised(load_model(checkpoint, device(), {.quantisation = schemes[i]}),
-                              capacity);
+      Runtime quantised(load_model(checkpoint, device(), {.quantisation = schemes[i]}), capacity);
       const Evaluation result = evaluate(quantised, passages_of({passage}), {&exact});
       const double divergence = result.divergence / static_cast<double>(result.tokens);
       SCOPED_TRACE(fmt::format("{}, scheme {}", name, i));

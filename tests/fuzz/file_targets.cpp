@@ -45,7 +45,7 @@ void use_model(const Checkpoint& checkpoint) {
 
   // Running is slow, and other values in the same layout take the same paths.
   if (!has_new_layout(definition)) return;
-  SimpleRuntime runtime(load_model(checkpoint, tiny_model().parts().model.device, {}), {});
+  Runtime runtime(load_model(checkpoint, tiny_model().parts().model.device, {}), {});
   for (Input input{{{0, {0, definition.info.vocabulary - 1}}}}; !input.exhausted();)
     runtime.infer(input);
 }

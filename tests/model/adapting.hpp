@@ -58,7 +58,7 @@ inline std::vector<float> values_of(const Checkpoint& checkpoint, std::string_vi
 }
 
 inline std::vector<float> logits_of(const LoadedModel& model, std::span<const TokenId> tokens) {
-  SimpleRuntime runtime(model, {});
+  Runtime runtime(model, {});
   return run_all(runtime, {{sequence_of(0, tokens)}}).front();
 }
 

@@ -219,8 +219,8 @@ TEST_P(Containers, ShardsGiveTheLogitsOfTransformers) {
     for (const std::string& name : read_shard_names(*map_file(index)))
       shards.push_back(file_at(index.parent_path() / name));
     ASSERT_GT(shards.size(), 1);
-    SimpleRuntime runtime(
-        load_model(read_unwrapped("v4", unwrap(shards)), device(), {Precision::Fp32}), {1, 7});
+    Runtime runtime(load_model(read_unwrapped("v4", unwrap(shards)), device(), {Precision::Fp32}),
+                    {1, 7});
     EXPECT_TRUE(all_near(run_all(runtime, {{sequence_of(0, expected.tokens)}}).front(),
                          expected.logits, Tolerance::of(Precision::Fp32).logits));
   }

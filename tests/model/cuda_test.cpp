@@ -31,7 +31,7 @@ class WideModel {
 
   explicit WideModel(std::string_view name, Quantisation quantisation = {})
       : checkpoint_(make(name)), quantisation_(std::move(quantisation)) {
-    SimpleRuntime runtime(load(cpu::open({}), Precision::Fp32), {kTexts, 1024});
+    Runtime runtime(load(cpu::open({}), Precision::Fp32), {kTexts, 1024});
     Input input;
     for (int n = 0; n < kTexts; ++n) {
       texts_.push_back(random_tokens(kLength, kVocabulary, n));
@@ -51,7 +51,7 @@ class WideModel {
     const int slots = static_cast<int>(lengths.size());
     const int rows = std::reduce(lengths.begin(), lengths.end());
     SCOPED_TRACE(fmt::format("{} rows of {} slots", rows, slots));
-    SimpleRuntime runtime(model, {slots, rows});
+    Runtime runtime(model, {slots, rows});
     const auto run = [&](bool second) {
       Input input;
       for (int slot = 0; slot < slots; ++slot) {
@@ -158,9 +158,9 @@ TEST_P(Cuda, AnFp16StateFollowsTheReference) {
 }
 
 TEST_P(Cuda, AnFp16StateComesBackFromTheHostAsItLeft) {
-  SimpleRuntime runtime(load_model(checkpoint_of(reference::random_rwkv7(kSmallSizes, 1)), device(),
-                                   {.state_precision = Precision::Fp16}),
-                        {2});
+  Runtime runtime(load_model(checkpoint_of(reference::random_rwkv7(kSmallSizes, 1)), device(),
+                             {.state_precision = Precision::Fp16}),
+                  {2});
   run_all(runtime, {{sequence_of(0, random_tokens(20, kSmallSizes.vocab, 1))}});
   runtime.load(1, runtime.read(0));
   EXPECT_EQ(runtime.read(1), runtime.read(0));
@@ -177,7 +177,7 @@ TEST_P(Cuda, AnFp16StateDecaysByLessThanItsLastPlace) {
   for (const auto& [name, value] :
        {std::pair("w0", kDecayBias), {"w2", 0}, {"key.weight", 0}})  // Nothing added or removed.
     std::ranges::fill(tensors.at(std::string("blocks.0.att.") + name).values, value);
-  SimpleRuntime runtime(
+  Runtime runtime(
       load_model(checkpoint_of(tensors), device(), {.state_precision = Precision::Fp16}), {1, 1});
 
   State state = runtime.read(0);
@@ -206,9 +206,8 @@ TEST_P(Cuda, AnFp16StateStaysCloseAfter8192Tokens) {
   constexpr int kBefore = 8192;
   constexpr int kJudged = 512;
   const Checkpoint checkpoint = checkpoint_at(source_path("assets/demo.pth"));
-  SimpleRuntime exact(load_model(checkpoint, device(), {}), {1, 1});
-  SimpleRuntime narrow(load_model(checkpoint, device(), {.state_precision = Precision::Fp16}),
-                       {1, 1});
+  Runtime exact(load_model(checkpoint, device(), {}), {1, 1});
+  Runtime narrow(load_model(checkpoint, device(), {.state_precision = Precision::Fp16}), {1, 1});
   Random random(1);
   TokenId token = 'A';
   double total = 0;

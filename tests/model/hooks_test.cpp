@@ -157,12 +157,12 @@ TEST_P(Hooks, ScratchBuffersCarryValuesBetweenLayersAndDevices) {
          site.multiply_add(kept, kept, 1.0F, std::vector<float>(kVocabulary, 3));
          site.on_host({kept}, keep(carried));
        }}};
-  SimpleRuntime runtime(load_model(small(Version::V7), device(),
-                                   {.precision = Precision::Fp32,
-                                    .hooks = hooks,
-                                    .host = cpu::open({}),
-                                    .device_layers = 1}),
-                        {});
+  Runtime runtime(load_model(small(Version::V7), device(),
+                             {.precision = Precision::Fp32,
+                              .hooks = hooks,
+                              .host = cpu::open({}),
+                              .device_layers = 1}),
+                  {});
   run_all(runtime, {{{0, {4, 5, 6}}}});
   std::vector<float> expected(input.rend() - kVocabulary, input.rend());
   for (float& value : expected) value += 3;

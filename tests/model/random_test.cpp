@@ -112,7 +112,7 @@ TEST(BenchmarkWeights, HaveTheStatedDensityAndIndependentRows) {
     const BufferId hidden = program.buffer({"ffn.k", kHidden, RowSet::Tokens, Encoding::F16});
     program.logits = program.buffer({"probe", kHidden, RowSet::Outputs});
     program.operations.emplace_back(SelectOutputs{hidden, program.logits});
-    SimpleRuntime runtime(model, {});
+    Runtime runtime(model, {});
     const std::vector<float> units =
         run_all(runtime, {{sequence_of(0, random_tokens(kRows, 512, 1))}}).front();
 

@@ -55,7 +55,7 @@ TEST_P(States, ASavedOneResumesEveryVersionAlsoFromWithinAModel) {
   for (const Version version : kEveryVersion) {
     SCOPED_TRACE(static_cast<int>(version));
     const Checkpoint model = random_checkpoint_of(version);
-    SimpleRuntime runtime(load_model(model, device(), {}), {});
+    Runtime runtime(load_model(model, device(), {}), {});
     run_all(runtime, {{sequence_of(0, before)}});
     save_state(folder / "state", runtime.program(), fingerprint_of(model), runtime.read(0));
     const std::vector<float> unbroken = run_all(runtime, {{sequence_of(0, after)}}).front();
@@ -72,7 +72,7 @@ TEST_P(States, EverySlotStartsFromTheInitialOneAndNoneHoldsIt) {
   LoadedModel model = load_model(random_checkpoint_of(), device(), {});
   model.initial_state =
       ramp("", {model.definition.program.state_size()}, 0, 1e-3F).view.to_floats();
-  SimpleRuntime runtime(model, {.slots = 2});
+  Runtime runtime(model, {.slots = 2});
   run_all(runtime, {{sequence_of(1, random_tokens(3, kOddSizes.vocab, 1))}});
   EXPECT_EQ(runtime.read(0), model.initial_state);
   EXPECT_NE(runtime.read(1), model.initial_state);

@@ -1,6 +1,7 @@
 #include "runtime/plan.hpp"
 
 #include <set>
+#include <utility>
 
 #include "runtime/job_pool.hpp"
 #include "support/property.hpp"
@@ -8,12 +9,10 @@
 namespace godwit {
 namespace {
 
-Input pending(const std::vector<int>& lengths) {
-  Input input;
-  for (const int length : lengths)
-    input.sequences.push_back({.tokens = std::deque<Token>(length, 0)});
-  return input;
-}
+constexpr StepBudget kBudget{
+    .prefill = 100, .prefill_beside_decode = 20, .prefill_with_logits = 10};
+
+std::vector<int> shares_of(std::vector<Demand> demands) { return plan_step(demands, kBudget); }
 
 TEST(Ladder, PadsByLessThanHalfAndHasFewRungs) {
   std::set<int> rungs;
@@ -27,43 +26,34 @@ TEST(Ladder, PadsByLessThanHalfAndHasFewRungs) {
   EXPECT_EQ(rungs.size(), 20);
 }
 
-TEST(Plan, DecodingNeverWaitsForPrompts) {
-  std::vector<int> taken;
-  for (const Share& share : plan_step(pending({50, 0, 500, 1, 30, 1}), 128))
-    taken.push_back(share.tokens);
-  EXPECT_EQ(taken, (std::vector{50, 0, 78, 1, 0, 1}));
+TEST(Plan, DecodeGoesFirstAndThenTheShortestAndTheOldest) {
+  EXPECT_EQ(shares_of({{500}}), (std::vector{100}));
+  EXPECT_EQ(shares_of({{500}, {1}, {0}}), (std::vector{20, 1, 0}));
+  EXPECT_EQ(shares_of({{500}, {400}, {8}}), (std::vector{50, 42, 8}));
+  EXPECT_EQ(shares_of({{60}, {60}, {60}}), (std::vector{60, 40, 0}));
+  EXPECT_EQ(shares_of({{500, true}, {600}}), (std::vector{10, 90}));
 }
 
-TEST(Plan, PredictsTheStepsThatFollow) {
+TEST(Plan, KeepsItsBudgetAndStarvesNobody) {
   EXPECT_TRUE(test::holds([] {
-    const int chunk_size = *rc::gen::inRange(1, 40);
-    Input input = pending(*rc::gen::container<std::vector<int>>(rc::gen::inRange(0, 60)));
-    for (Sequence& sequence : input.sequences) {
-      sequence.outputs = *rc::gen::element(Outputs::None, Outputs::Last, Outputs::Full);
-      if (sequence.outputs != Outputs::None && *rc::gen::arbitrary<bool>())
-        sequence.sampler = Sampler{};
-    }
-
-    std::vector<StepInfo> predicted;
-    std::vector<StepInfo> actual;
-    for (int step = 0; step <= 4; ++step) {
-      const std::vector<Share> shares = plan_step(input, chunk_size);
-      StepInfo info;
-      for (std::size_t i = 0; i < shares.size(); ++i) {
-        input.sequences[i].tokens.resize(input.sequences[i].tokens.size() - shares[i].tokens);
-        info.decode_rows += shares[i].tokens == 1;
-        info.prompt_rows += shares[i].tokens > 1 ? shares[i].tokens : 0;
-        info.output_rows += shares[i].outputs;
-      }
-      RC_ASSERT(info.prompt_rows <= chunk_size);
-      if (step == 0) predicted = predict_steps(input, shares, chunk_size, 4);
-      if (step > 0 && info != StepInfo{}) actual.push_back(info.padded());
-      for (std::size_t i = 0; i < shares.size(); ++i) {
-        if (shares[i].finishes && input.sequences[i].sampler)
-          input.sequences[i].tokens.emplace_back(LastSampled{});
+    std::vector<Demand> demands(*rc::gen::inRange(0, 12));
+    for (Demand& demand : demands)
+      demand = {*rc::gen::element<std::size_t>(0, 1, 2, 7, 50, 999), *rc::gen::arbitrary<bool>()};
+    const std::vector<int> shares = plan_step(demands, kBudget);
+    int prompt = 0, with_logits = 0, budget = kBudget.prefill;
+    bool oldest = true;
+    for (std::size_t i = 0; i < demands.size(); ++i) {
+      RC_ASSERT(shares[i] >= 0 && static_cast<std::size_t>(shares[i]) <= demands[i].tokens);
+      if (demands[i].tokens == 1) {
+        RC_ASSERT(shares[i] == 1);
+        budget = kBudget.prefill_beside_decode;
+      } else if (demands[i].tokens > 1) {
+        RC_ASSERT(!std::exchange(oldest, false) || shares[i] > 0);
+        prompt += shares[i];
+        if (demands[i].all_logits) with_logits += shares[i];
       }
     }
-    RC_ASSERT(predicted == actual);
+    RC_ASSERT(prompt <= budget && with_logits <= kBudget.prefill_with_logits);
   }));
 }
 

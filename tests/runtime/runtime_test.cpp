@@ -22,7 +22,7 @@ std::vector<float> run_one(Runtime& runtime, Sequence sequence) {
 }
 
 TEST_P(Runtimes, LastGivesOneRowInTheStepThatEndsThePrompt) {
-  SimpleRuntime runtime(small_model(device()), {3, 8});
+  Runtime runtime(small_model(device()), {3, 8});
   const std::vector<TokenId> tokens = random_tokens(20, kVocabulary, 1);
   const std::vector<float> full = run_one(runtime, sequence_of(0, tokens));
 
@@ -44,7 +44,7 @@ TEST_P(Runtimes, LastGivesOneRowInTheStepThatEndsThePrompt) {
 
 TEST_P(Runtimes, AnEmbeddingStandsForItsToken) {
   const std::vector<double> table = reference::random_rwkv7(kSmallSizes, 1).at("emb.weight").values;
-  SimpleRuntime runtime(small_model(device()), {2, 5});
+  Runtime runtime(small_model(device()), {2, 5});
   const std::vector<TokenId> tokens = random_tokens(12, kVocabulary, 1);
   Sequence mixed = sequence_of(1, tokens);
   for (const int i : {0, 3, 4, 5, 7, 11}) {
@@ -74,7 +74,7 @@ TEST_P(Runtimes, StatesAreValues) {
   EXPECT_EQ(run_one(runtime, sequence_of(3, tail)), continued);
   EXPECT_FALSE(all_near(continued, cold, 0.1));
 
-  SimpleRuntime elsewhere(small_model(cpu::open({})), {});
+  Runtime elsewhere(small_model(cpu::open({})), {});
   elsewhere.load(0, saved);
   EXPECT_TRUE(all_near(run_one(elsewhere, sequence_of(0, tail)), continued, kLimit));
 
@@ -84,7 +84,7 @@ TEST_P(Runtimes, StatesAreValues) {
 }
 
 TEST_P(Runtimes, AForkKeepsTheLastSampledToken) {
-  SimpleRuntime runtime(small_model(device()), {3, 16});
+  Runtime runtime(small_model(device()), {3, 16});
   Input input{{{0, {1, 2, 3}, Outputs::Last, Sampler{}}}};
   const TokenId token = runtime.infer(input).entries[0].token.value();
   runtime.copy(0, 1);
@@ -135,10 +135,10 @@ Transcript converse(Runtime& runtime, bool on_device) {
   return transcript;
 }
 
-TEST_P(Runtimes, PipelinedEqualsSimple) {
+TEST_P(Runtimes, PipeliningChangesNoResult) {
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
     const LoadedModel model = small_model(device(), precision);
-    SimpleRuntime simple(model, {11, 24});
+    Runtime simple(model, {11, 24});
     PipelinedRuntime pipelined(model, {11, 24});
     const Transcript expected = converse(simple, false);
     const Transcript actual = converse(pipelined, true);
@@ -154,7 +154,7 @@ TEST_P(Runtimes, AThousandSlotsStayApartAndPaddingTouchesNone) {
   constexpr int kKinds = 7;
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
     const LoadedModel model = small_model(device(), precision);
-    SimpleRuntime runtime(model, {kSlots, 4096});
+    Runtime runtime(model, {kSlots, 4096});
     const auto prompt = [](int slot) {
       return random_tokens(1 + slot % kKinds, kVocabulary, slot % kKinds);
     };
@@ -181,7 +181,7 @@ TEST_P(Runtimes, AThousandSlotsStayApartAndPaddingTouchesNone) {
 
 TEST_P(Runtimes, ASequenceThatOverflowsHarmsNoOther) {
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
-    SimpleRuntime runtime(small_model(device(), precision), {2, 16});
+    Runtime runtime(small_model(device(), precision), {2, 16});
     const std::vector<float> alone = run_one(runtime, {0, {4, 5}});
     runtime.init(0);
     runtime.load(1, State(runtime.program().state_size(), 3e38F));
@@ -202,7 +202,7 @@ TEST(CpuRuntime, IsBitIdenticalForAnyBatchingChunkingAndThreads) {
   for (const std::string& instruction_set : cpu::instruction_sets()) {
     for (const LoadOptions& options : {LoadOptions{Precision::Fp32}, LoadOptions{Precision::Fp16},
                                        LoadOptions{.quantisation = {.int8 = 2, .nf4 = 1}}}) {
-      SimpleRuntime alone(load_model(checkpoint, cpu::open({1, instruction_set}), options), {1, 1});
+      Runtime alone(load_model(checkpoint, cpu::open({1, instruction_set}), options), {1, 1});
       const std::vector<float> expected = run_one(alone, sequence_of(0, tokens));
       EXPECT_TRUE(holds(
           [&] {
@@ -210,8 +210,8 @@ TEST(CpuRuntime, IsBitIdenticalForAnyBatchingChunkingAndThreads) {
               return *rc::gen::resize(100, rc::gen::inRange(1, end));
             };
             const Capacity capacity{draw(6), draw(300)};
-            SimpleRuntime runtime(
-                load_model(checkpoint, cpu::open({draw(5), instruction_set}), options), capacity);
+            Runtime runtime(load_model(checkpoint, cpu::open({draw(5), instruction_set}), options),
+                            capacity);
             Input input;
             for (int slot = 0; slot < capacity.slots; ++slot) {
               input.sequences.push_back(sequence_of(slot, std::span(tokens).first(draw(151))));
@@ -226,7 +226,7 @@ TEST(CpuRuntime, IsBitIdenticalForAnyBatchingChunkingAndThreads) {
 }
 
 TEST(RuntimeInput, WhatIsRefusedChangesNothing) {
-  SimpleRuntime runtime(small_model(cpu::open({})), {2, 16});
+  Runtime runtime(small_model(cpu::open({})), {2, 16});
   const auto embedding = [](int size, float value) {
     return std::make_shared<const std::vector<float>>(size, value);
   };

@@ -52,7 +52,7 @@ constexpr int kSlot = 2;
 void expect_alone(const LoadedModel& model, const Expected& expected, const Tolerance& tolerance,
                   int chunk_size, int length) {
   SCOPED_TRACE(fmt::format("alone, in chunks of {}", chunk_size));
-  SimpleRuntime runtime(model, {4, chunk_size});
+  Runtime runtime(model, {4, chunk_size});
   const std::span tokens = std::span(expected.tokens).first(length);
   expect_logits(run_all(runtime, {{sequence_of(kSlot, tokens)}}).front(), length, expected,
                 tolerance.logits);
@@ -67,7 +67,7 @@ void expect_batched(const LoadedModel& model, const Expected& expected, const To
   SCOPED_TRACE(fmt::format("batched, in chunks of {}", chunk_size));
   const std::span tokens(expected.tokens);
   const auto whole = static_cast<int>(tokens.size());
-  SimpleRuntime runtime(model, {4, chunk_size});
+  Runtime runtime(model, {4, chunk_size});
   run_all(runtime, {{sequence_of(kSlot, tokens.last(1))}});
   runtime.init(kSlot);
   Input input{{sequence_of(3, tokens.first(whole / 7)), sequence_of(kSlot, tokens),
@@ -138,7 +138,7 @@ testing::AssertionResult all_near(std::span<const float> actual, std::span<const
 }
 
 Expected Expected::from_model(const LoadedModel& model, const std::vector<TokenId>& tokens) {
-  SimpleRuntime runtime(model, {});
+  Runtime runtime(model, {});
   Expected expected{tokens, std::vector<int>(tokens.size()),
                     run_all(runtime, {{sequence_of(0, tokens)}}).front()};
   std::iota(expected.positions.begin(), expected.positions.end(), 0);
