@@ -23,6 +23,8 @@ struct Penalties {
 struct Mirostat {
   float tau = 3;
   float rate = 0.1F;
+
+  bool operator==(const Mirostat&) const = default;
 };
 
 /// How tokens are drawn. The stages apply in the order of the fields.

@@ -9,6 +9,7 @@ _Floats: TypeAlias = NDArray[np.float32]
 _Path: TypeAlias = str | PathLike[str]
 
 version: str
+SAMPLING_OPTIONS: list[str]
 
 def devices() -> list[tuple[str, str]]: ...
 

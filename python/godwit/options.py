@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict
 
+from . import _native
 from .hooks import Hook
 from .state import State, native_state
 
@@ -54,6 +55,8 @@ class Options(TypedDict, total=False):
     top_p: float
     typical_p: float
     min_p: float
+    mirostat: Mapping[Literal["tau", "rate"], float]
+    temperature_last: bool
     presence_penalty: float
     frequency_penalty: float
     penalty_decay: float
@@ -79,7 +82,7 @@ class Message(TypedDict):
 
 
 def native_options(options: Mapping[str, Any], allowed: type) -> dict[str, Any]:
-    for name in options.keys() - allowed.__annotations__.keys():
+    for name in options.keys() - {*allowed.__annotations__, *_native.SAMPLING_OPTIONS}:
         raise TypeError(f"unexpected keyword argument {name!r}")
     native = dict(options)
     if isinstance(native.get("stop"), str):

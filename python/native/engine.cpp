@@ -8,6 +8,7 @@
 
 #include "api/roles.hpp"
 #include "binding.hpp"
+#include "engine/sampling_options.hpp"
 #include "godwit/grammar.hpp"
 
 namespace godwit::python {
@@ -98,18 +99,24 @@ Chat chat_of(Keywords& given, const std::vector<std::pair<std::string, std::stri
 }
 
 void take_sampling(Keywords& given, Sampling& sampling) {
-  given.take("temperature", sampling.temperature);
-  given.take("top_k", sampling.top_k);
-  given.take("top_p", sampling.top_p);
-  given.take("typical_p", sampling.typical_p);
-  given.take("min_p", sampling.min_p);
-  given.take("presence_penalty", sampling.penalties.presence);
-  given.take("frequency_penalty", sampling.penalties.frequency);
-  given.take("penalty_decay", sampling.penalties.decay);
-  given.take("logit_bias", sampling.bias);
-  // As at the server, a negative seed stands for its 64 bits.
-  if (std::variant<std::uint64_t, std::int64_t> seed; given.take("seed", seed))
-    std::visit([&](auto value) { sampling.seed = static_cast<std::uint64_t>(value); }, seed);
+  using Option = const SamplingOption&;
+  for_each_sampling_option(
+      sampling,
+      Overloads{[&](Option option, auto& field) { given.take(option.name, field); },
+                [&](Option option, std::optional<Mirostat>& mirostat) {
+                  if (nb::dict fields; given.take(option.name, fields)) {
+                    Keywords parts(fields);
+                    parts.take("tau", mirostat.emplace().tau);
+                    parts.take("rate", mirostat->rate);
+                    parts.finish();
+                  }
+                },
+                [&](Option option, Seed& seed) {
+                  // As at the server, a negative seed stands for its 64 bits.
+                  if (std::variant<std::uint64_t, std::int64_t> value;
+                      given.take(option.name, value))
+                    std::visit([&](auto bits) { seed = static_cast<std::uint64_t>(bits); }, value);
+                }});
 }
 
 std::optional<Grammar> take_grammar(Keywords& given) {
@@ -206,6 +213,12 @@ std::map<std::string, std::int64_t> stats_of(const EngineHandle& handle) {
 }  // namespace
 
 void bind_engine(nb::module_& module) {
+  nb::list options;
+  const Sampling sampling;
+  for_each_sampling_option(
+      sampling, [&](const SamplingOption& option, const auto&) { options.append(option.name); });
+  module.attr("SAMPLING_OPTIONS") = options;
+
   nb::class_<Bell>(module, "Bell").def(nb::init<>()).def("wait", &Bell::wait, WithoutGil());
   nb::class_<Generation>(module, "Generation")
       .def("poll", poll)

@@ -31,7 +31,8 @@ end a line with \, or put them between """ and """.)";
 
 struct ChatFlags {
   ModelFlags model;
-  SamplingFlags sampling{.max_tokens = 4096, .sampling = {.penalties = {.decay = 0.996F}}};
+  SamplingFlags sampling{.max_tokens = 4096,
+                         .sampling = {.penalties = {.decay = 0.996F}, .top_p = 0.5F}};
   GrammarFlags grammar;
   std::string system;
   std::string prompt_file;

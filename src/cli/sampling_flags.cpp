@@ -1,51 +1,107 @@
 #include "cli/sampling_flags.hpp"
 
-#include <limits>
+#include <algorithm>
+#include <map>
+
+#include "engine/sampling_options.hpp"
 
 namespace godwit::cli {
 namespace {
 
-constexpr float kMostShift = 1000;
-
-/// TOKEN=X, where X may be -inf.
-void read_bias(const std::string& text, Sampling& sampling) {
-  const std::size_t sign = text.find('=');
-  if (sign == std::string::npos) refuse("TOKEN=NUMBER or TOKEN=-inf", text);
-  const std::string amount = text.substr(sign + 1);
-  sampling.bias[parse_number(text.substr(0, sign), 0)] =
-      amount == "-inf" ? -std::numeric_limits<float>::infinity()
-                       : parse_number(amount, -kMostShift, kMostShift);
+template <class T>
+T parse_option(const std::string& text, const SamplingOption& option) {
+  return parse_number(text, static_cast<T>(option.range.least), static_cast<T>(option.range.most));
 }
 
-std::optional<std::uint64_t> read_seed(const std::string& text) {
-  if (text == "-1") return std::nullopt;
-  if (text.starts_with('-')) refuse("a whole number of 0 or more, or -1", text);
-  return parse_number<std::uint64_t>(text, 0);
-}
+/// Declares the flag of a sampling option, by the type of its field.
+class FlagMaker {
+ public:
+  FlagMaker(Command command, SamplingFlags& flags) : command_(command), flags_(flags) {}
 
-void add_truncation_flags(Command command, SamplingFlags& flags) {
-  Sampling& sampling = flags.sampling;
-  const Flag top_k =
-      command.number("--top-k", sampling.top_k, "Draw from this many tokens at most; 0 is all", 0);
-  const Flag top_p = command.number("--top-p", flags.top_p,
-                                    "Draw from the fewest tokens that hold this probability", 0, 1);
-  const Flag typical_p =
-      command
-          .number("--typical-p", sampling.typical_p,
-                  "The same, from the tokens whose surprise is nearest the entropy", 0, 1)
-          .excludes(top_p);
-  const Flag min_p =
-      command.number("--min-p", sampling.min_p,
-                     "Draw from tokens at least this share as likely as the best", 0, 1);
-  const Flag mirostat =
-      command.number("--mirostat", flags.mirostat_tau, "Steer surprise to so many bits", 0.01, 100)
-          .excludes(top_k)
-          .excludes(top_p)
-          .excludes(typical_p)
-          .excludes(min_p);
-  command.number("--mirostat-rate", flags.mirostat_rate, "How fast it steers", 0, 1)
-      .needs(mirostat);
-}
+  void add(const SamplingOption& option, auto& field) {
+    Flag flag = declare(option, field);
+    for (const std::string_view other : option.excludes) {
+      if (!other.empty()) flag.excludes(declared_.at(other));
+    }
+    declared_.emplace(option.name, flag);
+  }
+
+ private:
+  static std::string flag_name(const SamplingOption& option) {
+    std::string name = std::string("--") + option.name;
+    std::ranges::replace(name, '_', '-');
+    return name == "--temperature" ? "--temp," + name : name;
+  }
+
+  Flag with_value(const SamplingOption& option, const char* value, Command::Reader read,
+                  const std::string& more_help = "") {
+    const auto read_and_note = [&given = flags_.given, name = option.name,
+                                read = std::move(read)](const std::string& text) {
+      given.insert(name);
+      read(text);
+    };
+    return command_.option(flag_name(option).c_str(), value, read_and_note,
+                           (option.description + more_help).c_str());
+  }
+
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Flag declare(const SamplingOption& option, T& field) {
+    const auto read = [option, &field](const std::string& text) {
+      field = parse_option<T>(text, option);
+    };
+    return with_value(option, std::is_integral_v<T> ? "N" : "X", read)
+        .shows_default(fmt::to_string(field));
+  }
+
+  Flag declare(const SamplingOption& option, bool& field) {
+    return command_.toggle(flag_name(option).c_str(), field, option.description);
+  }
+
+  Flag declare(const SamplingOption& option, std::optional<float>& field) {
+    const auto read = [option, &field](const std::string& text) {
+      field = parse_option<float>(text, option);
+    };
+    return with_value(option, "X", read).shows_default(field ? fmt::to_string(*field) : "");
+  }
+
+  Flag declare(const SamplingOption& option, LogitBias& bias) {
+    const auto read = [option, &bias](const std::string& text) {
+      const std::size_t sign = text.find('=');
+      if (sign == std::string::npos) refuse("TOKEN=NUMBER or TOKEN=-inf", text);
+      const std::string amount = text.substr(sign + 1);
+      bias[parse_number(text.substr(0, sign), 0)] = amount == "-inf"
+                                                        ? -std::numeric_limits<float>::infinity()
+                                                        : parse_option<float>(amount, option);
+    };
+    return with_value(option, "TOKEN=X", read, "; -inf bans it. Repeatable").repeatable();
+  }
+
+  Flag declare(const SamplingOption& option, std::optional<Mirostat>& mirostat) {
+    const auto set = [&mirostat](float Mirostat::* field, float least, float most) {
+      return [&mirostat, field, least, most](const std::string& text) {
+        mirostat = mirostat.value_or(Mirostat());
+        (*mirostat).*field = parse_number(text, least, most);
+      };
+    };
+    const Flag tau = with_value(option, "X", set(&Mirostat::tau, 0.01F, 100));
+    command_.option("--mirostat-rate", "X", set(&Mirostat::rate, 0, 1), "How fast it steers")
+        .shows_default(fmt::to_string(Mirostat().rate))
+        .needs(tau);
+    return tau;
+  }
+
+  Flag declare(const SamplingOption& option, Seed& seed) {
+    return with_value(option, "N", [&seed](const std::string& text) {
+      if (text != "-1" && text.starts_with('-')) refuse("a whole number of 0 or more, or -1", text);
+      seed = text == "-1" ? Seed() : parse_number<std::uint64_t>(text, 0);
+    });
+  }
+
+  Command command_;
+  SamplingFlags& flags_;
+  std::map<std::string_view, Flag> declared_;
+};
 
 std::string speed(const char* phase, std::int64_t tokens, double seconds) {
   if (tokens <= 0 || seconds <= 0) return "";
@@ -57,39 +113,23 @@ std::string speed(const char* phase, std::int64_t tokens, double seconds) {
 
 Sampling SamplingFlags::chosen(float penalty) const {
   Sampling result = sampling;
-  result.penalties.presence = presence.value_or(penalty);
-  result.penalties.frequency = frequency.value_or(penalty);
-  if (mirostat_tau) result.mirostat = {*mirostat_tau, mirostat_rate};
-  if (!mirostat_tau && sampling.typical_p == 1) result.top_p = top_p;
+  if (!given.contains("presence_penalty")) result.penalties.presence = penalty;
+  if (!given.contains("frequency_penalty")) result.penalties.frequency = penalty;
+  // The default gives way to the options that exclude it.
+  if (result.mirostat || result.typical_p < 1) result.top_p = 1;
   return result;
 }
 
 void add_sampling_flags(Command command, SamplingFlags& flags) {
-  Sampling& sampling = flags.sampling;
   command.number("-n,--max-tokens", flags.max_tokens, "The most tokens to generate", 0);
   const auto add_stop = [&](const std::string& text) {
     if (text.empty()) refuse("some text", text);
     flags.stop.push_back(text);
   };
   command.option("--stop", "TEXT", add_stop, "End before this text. Repeatable").repeatable();
-  command.number("--temp,--temperature", sampling.temperature, "0 always takes the likeliest token",
-                 0);
-  add_truncation_flags(command, flags);
-  command.toggle("--temperature-last", sampling.temperature_last,
-                 "Choose the candidates before the temperature applies, as ai00 does");
-  command.number("--presence-penalty", flags.presence,
-                 "Taken from the logit of a token that has appeared", -kMostShift, kMostShift);
-  command.number("--frequency-penalty", flags.frequency, "Taken for each time that it has",
-                 -kMostShift, kMostShift);
-  command.number("--penalty-decay", sampling.penalties.decay,
-                 "Multiplies the penalties after each token, as in ai00", 0, 1);
-  const auto add_bias = [&](const std::string& text) { read_bias(text, sampling); };
-  command
-      .option("--logit-bias", "TOKEN=X", add_bias,
-              "Add to the logit of a token id; -inf bans it. Repeatable")
-      .repeatable();
-  const auto set_seed = [&](const std::string& text) { sampling.seed = read_seed(text); };
-  command.option("--seed", "N", set_seed, "By default or with -1, a random one");
+  FlagMaker maker(command, flags);
+  for_each_sampling_option(
+      flags.sampling, [&](const SamplingOption& option, auto& field) { maker.add(option, field); });
 }
 
 std::string describe(const Outcome& outcome) {

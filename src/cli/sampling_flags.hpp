@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,12 +16,8 @@ namespace godwit::cli {
 struct SamplingFlags {
   int max_tokens = 256;
   std::vector<std::string> stop;
-  /// Apart from `sampling`, because it gives way to the stages that exclude it.
-  float top_p = 0.5F;
-  Sampling sampling;
-  std::optional<float> presence, frequency;
-  std::optional<float> mirostat_tau;
-  float mirostat_rate = Mirostat().rate;
+  Sampling sampling{.top_p = 0.5F};
+  std::set<std::string_view> given;  ///< The names of the options whose flags were given.
 
   /// `penalty` stands for each of the two that is not given.
   [[nodiscard]] Sampling chosen(float penalty = 0) const;

@@ -11,6 +11,7 @@ godwit_layer(engine USES runtime store text SOURCES
   pass.cpp
   passages.cpp
   roster.cpp
+  sampling_options.cpp
   scheduler.cpp
   seating.cpp
   shared_cache.cpp

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "base/error.hpp"
-#include "engine/token_sampler.hpp"
+#include "engine/sampling_options.hpp"
 #include "runtime/runtime.hpp"
 #include "text/chat_prompt.hpp"
 #include "text/end_token.hpp"

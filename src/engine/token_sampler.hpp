@@ -10,9 +10,6 @@
 
 namespace godwit {
 
-/// Throws InvalidArgument, naming the field, for any value out of range or any excluded pairing.
-void check_sampling(const Sampling& sampling, int vocabulary);
-
 /// One answer's bias and penalties. Only tokens with either cost anything, and decayed penalties
 /// are dropped once they are too small to change a logit.
 class TokenAdjustments {

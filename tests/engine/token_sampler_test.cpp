@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "engine/sampling_options.hpp"
 #include "support/devices.hpp"
 #include "support/errors.hpp"
 #include "support/supplied_rows.hpp"

@@ -32,6 +32,27 @@ def wait_until_idle(model):
     wait_until(lambda: model.stats()["running"] + model.stats()["queued"] == 0)
 
 
+def test_every_sampling_option_has_a_type_a_flag_and_its_docs(package, godwit, repository):
+    options = package._native.SAMPLING_OPTIONS
+    assert set(options) <= package.options.Options.__annotations__.keys()
+    flags = godwit("generate", "--help").stdout.decode()
+    pages = {
+        name: (repository / f"docs/{name}.md").read_text() for name in ("cli", "python", "server")
+    }
+    for option in options:
+        flag = "--" + option.replace("_", "-")
+        assert flag in flags
+        assert f"`{flag}" in pages["cli"]
+        assert f"`{option}`" in pages["python"]
+        assert f"`{option}`" in pages["server"]
+
+
+def test_mirostat_is_a_mapping_that_excludes_top_k(package, model):
+    assert model.generate(PROMPT, mirostat={"tau": 0.01}, stop=".", seed=1).text == ANSWER
+    with pytest.raises(package.InvalidArgumentError, match="mirostat excludes top_k"):
+        model.generate(PROMPT, mirostat={}, top_k=2)
+
+
 def test_an_answer_is_the_same_whole_streamed_and_async(model):
     whole = model.generate(PROMPT, **GREEDY, log_probs=2)
     assert (whole.text, whole.finish_reason, whole.usage.prompt_tokens) == (ANSWER, "stop", 13)

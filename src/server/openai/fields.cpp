@@ -5,42 +5,53 @@
 #include <fmt/core.h>
 
 #include "base/quote.hpp"
+#include "engine/sampling_options.hpp"
 
 namespace godwit::server::openai {
 namespace {
 
 constexpr std::string_view kGenerationFields[] = {
-    "model", "stream", "stream_options", "temperature", "top_p", "presence_penalty",
-    "frequency_penalty", "logit_bias", "seed", "stop", "n",
+    "model", "stream", "stream_options", "stop", "n",
     // Ours.
-    "top_k", "min_p", "typical_p", "mirostat", "penalty_decay", "temperature_last", "ignore_eos",
-    "state", "cache_prompt", "repetition_penalty", "grammar", "regex",
+    "ignore_eos", "state", "cache_prompt", "repetition_penalty", "grammar", "regex",
     // These concern OpenAI's accounting, storage and caches, and change no answer.
     "user", "safety_identifier", "metadata", "store", "service_tier", "prompt_cache_key",
     "prompt_cache_options", "prompt_cache_retention"};
 
 Sampling read_sampling(const Field& body, int vocabulary) {
-  Sampling sampling;
-  sampling.penalties.presence = body["presence_penalty"].number_or(0, -2, 2);
-  sampling.penalties.frequency = body["frequency_penalty"].number_or(0, -2, 2);
-  if (const Field decay = body["penalty_decay"]) sampling.penalties.decay = decay.number(0, 1);
   if (const Field penalty = body["repetition_penalty"]; penalty.number_or(1) != 1) {
     penalty.refuse("is not supported. Use presence_penalty and frequency_penalty",
                    "unsupported_parameter");
   }
-  sampling.bias = body["logit_bias"].token_numbers(vocabulary, 100);
-  sampling.temperature = body["temperature"].number_or(1, 0, 2);
-  sampling.top_k = std::max(body["top_k"].integer_or(0, -1), 0);  // To vLLM's users, -1 is all.
-  sampling.top_p = body["top_p"].number_or(1, 0, 1);
-  sampling.typical_p = body["typical_p"].number_or(1, 0, 1);
-  sampling.min_p = body["min_p"].number_or(0, 0, 1);
-  sampling.temperature_last = body["temperature_last"].boolean_or(false);
-  if (const Field mirostat = body["mirostat"]) {
-    mirostat.allow_only({"tau", "rate"});
-    sampling.mirostat = {mirostat["tau"].number_or(Mirostat{}.tau, 0),
-                         mirostat["rate"].number_or(Mirostat{}.rate, 0)};
-  }
-  if (const Field seed = body["seed"]) sampling.seed = seed.bits();
+  Sampling sampling;
+  for_each_sampling_option(sampling, [&](const SamplingOption& option, auto& target) {
+    const Field field = body[option.name];
+    if (!field) return;
+    const SamplingOption::Range range = option.http_range.value_or(option.range);
+    const auto number = [&](const Field& value) {
+      return value.number(static_cast<float>(range.least), static_cast<float>(range.most));
+    };
+    Overloads{
+        [&](float& value) { value = number(field); },
+        [&](std::optional<float>& value) { value = number(field); },
+        [&](bool& value) { value = field.boolean(); },
+        [&](int& value) {
+          value =
+              std::max(field.integer(static_cast<int>(range.least), static_cast<int>(range.most)),
+                       static_cast<int>(option.range.least));
+        },
+        [&](LogitBias& bias) {
+          bias = field.token_numbers(vocabulary, static_cast<float>(range.most));
+        },
+        [&](std::optional<Mirostat>& mirostat) {
+          field.allow_only({"tau", "rate"});
+          mirostat.emplace();
+          if (field["tau"]) mirostat->tau = number(field["tau"]);
+          if (field["rate"]) mirostat->rate = number(field["rate"]);
+        },
+        [&](Seed& seed) { seed = field.bits(); },
+    }(target);
+  });
   return sampling;
 }
 
@@ -84,12 +95,15 @@ Request read_generation(const Field& body, const Context& context,
                         std::initializer_list<std::string_view> others) {
   std::vector<std::string_view> known(others);
   known.insert(known.end(), std::begin(kGenerationFields), std::end(kGenerationFields));
+  Request request;
+  for_each_sampling_option(request.sampling, [&](const SamplingOption& option, const auto&) {
+    known.emplace_back(option.name);
+  });
   body.allow_only(known);
   check_model(body, context);
   if (const Field prewarm = body["prompt_cache_options"]["prewarm"]; prewarm.boolean_or(false))
     refuse_given(prewarm, ". To only read the prompt, ask for 0 tokens");
 
-  Request request;
   request.sampling = read_sampling(body, context.model.info().vocabulary);
   request.n = body["n"].integer_or(1, 1, context.limits.answers);
   request.stop = read_stops(body["stop"]);
