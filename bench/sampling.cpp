@@ -70,7 +70,7 @@ double time_steps(Executor& executor, int batch, const Readout& readout) {
 Readout draws_of(const Sampling& sampling, int batch) {
   Readout readout;
   for (int slot = 0; slot < batch; ++slot)
-    TokenSampler(sampling, 1, slot).add_draw(readout, slot, slot);
+    TokenSampler(sampling, 1, slot).add_sample(readout, slot, slot);
   return readout;
 }
 

@@ -11,9 +11,9 @@ namespace godwit {
 /// A bit for each token: id `i` is bit `i % 32` of word `i / 32`. Ids past its end count as 0.
 using TokenMask = std::vector<std::uint32_t>;
 
-/// Limits which tokens a reply may hold, from its first on. With a template that reasons, that
-/// includes the ">" of the prompt's tag and any reasoning, as constrain() in grammar.hpp allows
-/// for.
+/// Structured output: limits which tokens a reply may hold, from its first on. With a template that
+/// reasons, that includes the ">" of the prompt's tag and any reasoning, as constrain() in
+/// grammar.hpp allows for.
 ///
 /// The engine calls it on worker threads, while the model runs, so a slow one delays only its own
 /// request. An exception fails that request.
@@ -26,7 +26,7 @@ class GODWIT_API Constraint {
 
     /// The tokens that may come next; null for all. One that allows none fails the request.
     virtual std::shared_ptr<const TokenMask> allowed() = 0;
-    /// Takes a drawn token that has not ended the answer. Returns true if it completes it.
+    /// Takes a sampled token that has not ended the answer. Returns true if it completes it.
     virtual bool accept(std::int32_t token) = 0;
     /// Once this is true, no stop string ends the answer.
     [[nodiscard]] virtual bool must_finish() const { return false; }

@@ -13,14 +13,14 @@
 
 namespace godwit {
 
-/// A further tier of the state cache, which other processes share. See docs/scaling.md.
+/// A further tier of the prefix cache, which other processes share. See docs/scaling.md.
 struct SharedCacheOptions {
   /// A folder, or redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]. Empty for none.
   std::string address;
   std::uint64_t bytes = std::uint64_t{16} << 30;  ///< Of all the processes' states together.
   double timeout_seconds = 0.5;                   ///< The longest that a request waits for it.
-  int least_tokens = 0;  ///< What a state must save to be worth moving; 0 suits the device.
-  /// Is told of failures, once a minute at most, on a thread of the engine's. It must not throw.
+  int least_tokens = 0;  ///< The fewest prefill tokens that a fetch must save; 0 suits the device.
+  /// Called on failures, at most once a minute, on a thread of the engine's. It must not throw.
   std::function<void(const std::string&)> notify;
 };
 
@@ -28,11 +28,11 @@ struct SharedCacheOptions {
 struct EngineOptions {
   static constexpr int kMostBatch = 1024;
 
-  int max_batch = 0;     ///< The answers that advance together.
+  int max_batch = 0;     ///< The most sequences in a step.
   int max_queue = 4096;  ///< The requests that may be open at once, beyond max_batch.
-  /// The state cache's budgets. On the CPU, both are host memory, and the first is 0 unless set.
+  /// The prefix cache's budgets. On the CPU, both are host memory, and the first is 0 unless set.
   std::optional<std::uint64_t> device_cache_bytes, host_cache_bytes;
-  int buffered_events = 1024;  ///< A request pauses while about so many are unread.
+  int buffered_events = 1024;  ///< A request pauses while about this many events are unread.
   SharedCacheOptions shared_cache;
 };
 
@@ -49,7 +49,7 @@ struct EngineStats {
   int max_batch = 0;
   int chunk_size = 0;
   int queued = 0;   ///< Requests with an answer that waits for room in the batch.
-  int running = 0;  ///< Answers in the batch.
+  int running = 0;  ///< Sequences in the batch.
 
   int snapshots = 0;
   std::uint64_t device_cache_bytes = 0, device_cache_budget = 0;
@@ -57,13 +57,13 @@ struct EngineStats {
 
   // Since the engine started.
   std::int64_t steps = 0;
-  std::int64_t read_tokens = 0;    ///< Of prompts.
-  std::int64_t cached_tokens = 0;  ///< Of prompts, and not read.
+  std::int64_t read_tokens = 0;    ///< Prompt tokens that were prefilled.
+  std::int64_t cached_tokens = 0;  ///< Prompt tokens that came from the prefix cache.
   std::int64_t generated_tokens = 0;
   SharedCacheStats shared;
 };
 
-/// Runs many requests on one model, batched step by step on a thread of its own. Any thread may
+/// Runs many requests on one model with continuous batching, on a thread of its own. Any thread may
 /// call it.
 class GODWIT_API Engine {
  public:

@@ -28,7 +28,7 @@ struct ScoredToken {
 };
 
 enum class FinishReason {
-  Stop,    ///< The end of text, a stop string or a complete constraint; or all was read.
+  Stop,    ///< End of text, a stop string, a complete grammar, or a finished prefill.
   Length,  ///< max_tokens
   Cancelled,
   Error,
@@ -65,16 +65,16 @@ struct Ended {
 
 struct Usage {
   std::int64_t prompt_tokens = 0;     ///< Counted once, whatever the number of answers.
-  std::int64_t cached_tokens = 0;     ///< Those of them that were not read for this request.
-  std::int64_t generated_tokens = 0;  ///< Every token drawn, also one that ended an answer.
-  std::int64_t reasoning_tokens = 0;  ///< Those of them drawn while the model reasoned.
+  std::int64_t cached_tokens = 0;     ///< Those of them that came from the prefix cache.
+  std::int64_t generated_tokens = 0;  ///< Every sampled token, also one that ended an answer.
+  std::int64_t reasoning_tokens = 0;  ///< Those of them sampled while the model reasoned.
 };
 
 /// In seconds, one after another.
 struct Timings {
   double queued = 0;
-  double prompt = 0;      ///< Until the first token, or the end if there was none.
-  double generation = 0;  ///< From then to the end.
+  double prompt = 0;      ///< Prefill: until the first token, or the end if there was none.
+  double generation = 0;  ///< Decode: from then to the end.
 };
 
 struct Outcome {
@@ -82,7 +82,7 @@ struct Outcome {
   std::optional<Error> error;                ///< Set if the reason is Error.
   Usage usage;
   Timings timings;
-  std::uint64_t seed = 0;  ///< The one given or drawn.
+  std::uint64_t seed = 0;  ///< The one given, or a random one.
 };
 
 using Event = std::variant<Started, Scored, Piece, Ended, Outcome>;

@@ -17,7 +17,7 @@ namespace godwit {
 
 using Tokens = std::vector<std::int32_t>;
 
-/// Raw text, with the byte offsets at which later prompts are likely to part from it.
+/// Raw text, with the byte offsets at which later prompts are likely to diverge from it.
 struct MarkedText {
   std::string text;
   std::vector<std::size_t> boundaries;  ///< Rising.
@@ -41,8 +41,8 @@ struct Request {
 
   Prompt prompt;
   Sampling sampling;
-  int max_tokens = 256;  ///< For each answer. 0 only reads the prompt.
-  int n = 1;             ///< The number of answers. They share one reading of the prompt.
+  int max_tokens = 256;  ///< For each answer. 0 only prefills the prompt.
+  int n = 1;             ///< The number of answers. They share one prefill.
 
   /// An answer ends before the first of these to be completed. A chat adds its template's.
   std::vector<std::string> stop;
@@ -60,14 +60,14 @@ struct Request {
   std::vector<std::variant<std::string, Tokens>> candidates;
   std::optional<EmbeddingOptions> embedding;
 
-  /// What the prompt is read from: the engine's default state, one that it has by id, or this one.
+  /// The initial state: the engine's default, one that it has by id, or this one.
   std::variant<std::monostate, std::string, ModelState> state;
-  /// A state that may have read the start of this prompt. If it has, that part is not read again;
-  /// if not, it is passed over. The answer is the same, if the state was made with these settings.
+  /// A state that may cover the start of this prompt. If it does, that part needs no prefill; if
+  /// not, it is ignored. The answer is the same, provided the state was made with these settings.
   std::optional<ModelState> shortcut;
-  /// Gives each answer the state that has read exactly the prompt and the answer, before trimming.
+  /// Gives each answer the state after exactly the prompt and the answer, before trimming.
   bool keep_state = false;
-  bool use_cache = true;  ///< Otherwise it neither takes from other requests nor leaves anything.
+  bool use_cache = true;  ///< If false, the request neither uses nor fills the prefix cache.
 };
 
 }  // namespace godwit

@@ -12,7 +12,7 @@ struct Penalties {
   float presence = 0;
   float frequency = 0;
   /// Unset, the rule is OpenAI's: presence + frequency × appearances. Set, it is ai00's: a token
-  /// starts at `presence` and gains `frequency` each further time, and after every draw all
+  /// starts at `presence` and gains `frequency` each further time, and after every token all
   /// penalties are multiplied by this number.
   std::optional<float> decay;
   /// Tokens that count as having appeared before the answer, the latest last.
@@ -27,7 +27,7 @@ struct Mirostat {
   bool operator==(const Mirostat&) const = default;
 };
 
-/// How tokens are drawn. The stages apply in the order of the fields.
+/// How tokens are sampled. The stages apply in the order of the fields.
 struct Sampling {
   Penalties penalties;
   std::map<std::int32_t, float> bias;  ///< Added to logits; -infinity bans a token.
@@ -45,7 +45,7 @@ struct Sampling {
   /// probability and not of what top_k has left, and the temperature only weighs those kept.
   bool temperature_last = false;
 
-  /// Equal seeds give equal answers, whatever else the engine is doing. Unset or -1, one is drawn.
+  /// Equal seeds give equal answers, whatever else the engine is doing. Unset or -1 is random.
   std::optional<std::uint64_t> seed;
 };
 

@@ -61,9 +61,10 @@ Engine::~Engine() = default;
 const Model& Engine::model() const { return parts_->model; }
 
 Generation Engine::submit(const Request& request) {
-  Order order = make_order(request, parts_->scheduler.language(), parts_->initial_state(request));
-  return order.embedding ? parts_->embedder.submit(std::move(order))
-                         : parts_->scheduler.submit(std::move(order));
+  PreparedRequest prepared =
+      prepare_request(request, parts_->scheduler.language(), parts_->initial_state(request));
+  return prepared.embedding ? parts_->embedder.submit(std::move(prepared))
+                            : parts_->scheduler.submit(std::move(prepared));
 }
 
 Result Engine::run(const Request& request) {

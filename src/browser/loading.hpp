@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/order.hpp"
+#include "engine/prepared_request.hpp"
 
 namespace godwit::browser {
 

@@ -41,15 +41,15 @@ void Reader::reset(std::optional<ModelState> start) {
   rewind();
 }
 
-std::size_t Reader::restart(const Order& order) {
+std::size_t Reader::restart(const PreparedRequest& request) {
   rewind();
-  append(order.prompt);
+  append(request.prompt);
   // These snapshots have no logits, so the last token is always read.
-  const StateCache::Match match =
+  const PrefixCache::Match match =
       cache_.find({.tokens = std::span(tokens_).first(tokens_.size() - 1)}, false);
   if (match.slot >= 0) runtime_.copy(match.slot, kSlot);
   read_ = match.length;
-  cuts_ = plan_snapshots({tokens_, order.boundaries, read_, match.known}, *language_.tokenizer);
+  cuts_ = plan_snapshots({tokens_, request.boundaries, read_, match.known}, *language_.tokenizer);
   return read_;
 }
 
@@ -79,7 +79,7 @@ std::optional<TokenId> Reader::step(TokenSampler& sampler) {
     return std::nullopt;
   }
   Readout readout;
-  sampler.add_draw(readout, 0, kSlot);
+  sampler.add_sample(readout, 0, kSlot);
   if (length == 0) readout.supplied = {logits_};
   const JobOutput output = run(length, std::min(length, 1), readout);
   if (output.tokens[0] == kNoToken) fail_on_overflow();

@@ -3,8 +3,8 @@
 #include <optional>
 #include <set>
 
-#include "engine/order.hpp"
-#include "engine/state_cache.hpp"
+#include "engine/prefix_cache.hpp"
+#include "engine/prepared_request.hpp"
 #include "engine/token_sampler.hpp"
 #include "runtime/runtime.hpp"
 
@@ -20,12 +20,12 @@ class Reader {
 
   [[nodiscard]] const LanguageModel& language() const { return language_; }
   /// Whether a token can be drawn without another being appended.
-  [[nodiscard]] bool can_draw() const { return has_unread() || logits_ != nullptr; }
+  [[nodiscard]] bool can_sample() const { return has_unread() || logits_ != nullptr; }
 
   void append(std::span<const TokenId> tokens);
   /// Makes the sequence its start and this prompt, and keeps snapshots for later prompts. Returns
   /// how many tokens need not be read again.
-  std::size_t restart(const Order& order);
+  std::size_t restart(const PreparedRequest& request);
 
   /// Takes one step. Once all is read, that gives a token, which is not appended.
   std::optional<TokenId> step(TokenSampler& sampler);
@@ -51,7 +51,7 @@ class Reader {
   Tokens tokens_;  ///< Since the start.
   std::size_t read_ = 0;
   KeptLogits logits_;  ///< Those that follow the tokens read, if they were read back.
-  StateCache cache_;
+  PrefixCache cache_;
   std::set<std::size_t> cuts_;  ///< Where snapshots are to be taken.
 };
 

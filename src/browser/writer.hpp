@@ -22,7 +22,7 @@ class Writer {
 
  private:
   Reader& reader_;
-  Order order_;
+  PreparedRequest request_;
   TokenSampler sampler_;
   ReplyStream reply_;
   Usage usage_;

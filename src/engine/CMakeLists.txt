@@ -1,26 +1,26 @@
 find_package(nlohmann_json REQUIRED)
 
 godwit_layer(engine USES runtime store text SOURCES
+  admission_queue.cpp
+  batch_step.cpp
   channel.cpp
   embedder.cpp
   evaluation.cpp
   events.cpp
-  guide.cpp
+  grammar_matcher.cpp
   model_state.cpp
-  order.cpp
-  pass.cpp
   passages.cpp
-  roster.cpp
+  prefix_cache.cpp
+  prefix_reuse.cpp
+  prepared_request.cpp
   sampling_options.cpp
   scheduler.cpp
-  seating.cpp
+  sequence.cpp
+  sequence_group.cpp
   shared_cache.cpp
   shared_entries.cpp
   sizing.cpp
   snapshot_plan.cpp
   speed.cpp
-  state_cache.cpp
-  task.cpp
-  token_sampler.cpp
-  track.cpp)
+  token_sampler.cpp)
 target_link_libraries(godwit_engine PRIVATE nlohmann_json::nlohmann_json)

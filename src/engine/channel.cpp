@@ -12,8 +12,7 @@ std::uint64_t next_id() {
 
 }  // namespace
 
-Generation::Channel::Channel(Tokens prompt, std::size_t capacity,
-                             std::shared_ptr<Doorbell> scheduler)
+Generation::Channel::Channel(Tokens prompt, std::size_t capacity, std::shared_ptr<Wakeup> scheduler)
     : id_(next_id()),
       prompt_(std::move(prompt)),
       capacity_(capacity),
@@ -35,7 +34,7 @@ void Generation::Channel::push(Event event) {
   } catch (...) {
     // A reader that cannot be woken will never read, and must not take other requests with it.
     cancelled_ = true;
-    scheduler_->ring();
+    scheduler_->signal();
   }
 }
 
@@ -45,7 +44,7 @@ std::optional<Event> Generation::Channel::take() {
   events_.pop_front();
   if (full_ && events_.size() <= capacity_ / 2) {
     full_ = false;
-    scheduler_->ring();
+    scheduler_->signal();
   }
   return event;
 }
@@ -72,7 +71,7 @@ std::uint64_t Generation::id() const { return channel_->id_; }
 const Tokens& Generation::prompt_tokens() const { return channel_->prompt(); }
 
 void Generation::cancel() const {
-  if (!channel_->closed_ && !channel_->cancelled_.exchange(true)) channel_->scheduler_->ring();
+  if (!channel_->closed_ && !channel_->cancelled_.exchange(true)) channel_->scheduler_->signal();
 }
 
 std::optional<Event> Generation::next() {

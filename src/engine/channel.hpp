@@ -10,29 +10,29 @@
 
 namespace godwit {
 
-/// Tells a scheduler that something has changed, without waiting for it.
-class Doorbell {
+/// Wakes the scheduler's thread, without waiting for it.
+class Wakeup {
  public:
-  void ring() {
-    rung_ = true;
-    rung_.notify_one();
+  void signal() {
+    signalled_ = true;
+    signalled_.notify_one();
   }
-  /// Whether it has rung since the last call.
-  bool answer() { return rung_.exchange(false); }
-  void wait() const { rung_.wait(false); }
+  /// Clears the signal, and returns whether it was set.
+  bool reset() { return signalled_.exchange(false); }
+  void wait() const { signalled_.wait(false); }
 
  private:
-  std::atomic<bool> rung_ = false;
+  std::atomic<bool> signalled_ = false;
 };
 
 /// Carries a request's events from the scheduler to its reader, and a cancel the other way.
 class Generation::Channel {
  public:
-  Channel(Tokens prompt, std::size_t capacity, std::shared_ptr<Doorbell> scheduler);
+  Channel(Tokens prompt, std::size_t capacity, std::shared_ptr<Wakeup> scheduler);
 
   [[nodiscard]] const Tokens& prompt() const { return prompt_; }
   [[nodiscard]] bool cancelled() const { return cancelled_; }
-  /// Asks for a pause: from when the buffer fills until half of it has been read.
+  /// Backpressure: true from when the buffer fills until half of it has been read.
   [[nodiscard]] bool full() const { return full_; }
   /// Never waits for the reader, and never drops an event.
   void push(Event event);
@@ -45,7 +45,7 @@ class Generation::Channel {
   const std::uint64_t id_;
   const Tokens prompt_;
   const std::size_t capacity_;
-  const std::shared_ptr<Doorbell> scheduler_;
+  const std::shared_ptr<Wakeup> scheduler_;
   std::atomic<bool> cancelled_ = false;
   std::atomic<bool> full_ = false;
   std::atomic<bool> closed_ = false;  ///< The Outcome has been pushed.

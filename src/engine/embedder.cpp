@@ -35,8 +35,8 @@ Embedder::Embedder(LanguageModel language, const EngineOptions& options, int chu
                .host_cache_bytes = 0},
       chunk_size_(std::min(chunk_size, kLongestChunk)) {}
 
-Generation Embedder::submit(Order order) {
-  const int layer = order.embedding->layer;
+Generation Embedder::submit(PreparedRequest request) {
+  const int layer = request.embedding->layer;
   const std::lock_guard starting(starting_);
   if (!schedulers_.contains(layer)) {
     std::vector<std::shared_ptr<Scheduler>> dropped;
@@ -60,7 +60,7 @@ Generation Embedder::submit(Order order) {
     lock.lock();
     schedulers_.emplace(layer, std::move(scheduler));
   }
-  return schedulers_.at(layer)->submit(std::move(order));
+  return schedulers_.at(layer)->submit(std::move(request));
 }
 
 void Embedder::add_to(EngineStats& stats) const {

@@ -12,7 +12,7 @@ class Embedder {
  public:
   Embedder(LanguageModel language, const EngineOptions& options, int chunk_size);
 
-  Generation submit(Order order);
+  Generation submit(PreparedRequest request);
   /// Adds its requests and its counts.
   void add_to(EngineStats& stats) const;
 

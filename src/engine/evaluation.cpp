@@ -37,7 +37,7 @@ double divergence(std::span<const float> p, std::span<const float> q) {
 }
 
 /// A passage in a slot.
-struct Reading {
+struct ActivePassage {
   Passage passage;
   std::size_t position = 0;  ///< Of the next token to read. The last one is never read.
   bool model_right = true;
@@ -53,7 +53,7 @@ class Evaluator {
         baseline_(options.baseline),
         passages_(std::move(passages)),
         pool_(options.threads),
-        readings_(runtime.capacity().slots) {}
+        active_(runtime.capacity().slots) {}
 
   /// Returns how many tokens it read, which is 0 at the end.
   std::int64_t step() {
@@ -67,23 +67,23 @@ class Evaluator {
     };
     const JobPool::Lease compared = baseline_ != nullptr ? start(*baseline_) : nullptr;
     const JobOutput output = start(runtime_)->back();
-    score(runs, output, totals_.model, &Reading::model_right);
+    score(runs, output, totals_.model, &ActivePassage::model_right);
     if (compared) {
       const JobOutput theirs = compared->back();
-      score(runs, theirs, totals_.baseline, &Reading::baseline_right);
+      score(runs, theirs, totals_.baseline, &ActivePassage::baseline_right);
       compare(theirs, output);
     }
     totals_.tokens += std::ssize(readout.probes);
 
     std::int64_t read = 0;
     for (const Run& run : runs) {
-      Reading& reading = readings_[run.slot];
-      reading.position += run.tokens.size();
+      ActivePassage& active = active_[run.slot];
+      active.position += run.tokens.size();
       read += std::ssize(run.tokens);
-      if (!reading.done()) continue;
+      if (!active.done()) continue;
       ++totals_.passages;
-      totals_.model.right_passages += reading.model_right ? 1 : 0;
-      totals_.baseline.right_passages += compared && reading.baseline_right ? 1 : 0;
+      totals_.model.right_passages += active.model_right ? 1 : 0;
+      totals_.baseline.right_passages += compared && active.baseline_right ? 1 : 0;
     }
     return read;
   }
@@ -93,7 +93,7 @@ class Evaluator {
  private:
   /// Returns whether the slot has something to read.
   bool refill(int slot) {
-    if (!readings_[slot].done()) return true;
+    if (!active_[slot].done()) return true;
     std::optional<Passage> passage = passages_();
     if (!passage) return false;
     if (passage->context < 1 || passage->context >= passage->tokens.size()) {
@@ -102,33 +102,38 @@ class Evaluator {
            passage->context, passage->tokens.size());
     }
     for (const TokenId token : passage->tokens) check_token(runtime_.program(), token);
-    readings_[slot] = {std::move(*passage)};
+    active_[slot] = {std::move(*passage)};
     runtime_.init(slot);
     if (baseline_ != nullptr) baseline_->init(slot);
     return true;
   }
 
-  /// Shares a step's tokens evenly, since a device runs the slots' recurrences side by side.
+  /// A device runs the slots' recurrences in parallel, so no passage asks for more than twice an
+  /// even share of the step.
   std::vector<Run> plan() {
-    std::vector<Run> runs;
-    for (int slot = 0; slot < std::ssize(readings_); ++slot) {
-      if (refill(slot)) runs.push_back({slot});
+    std::vector<int> slots;
+    for (int slot = 0; slot < std::ssize(active_); ++slot) {
+      if (refill(slot)) slots.push_back(slot);
     }
-    int waiting = static_cast<int>(runs.size());
-    int budget = runtime_.capacity().chunk_size;
-    int tile = kTileRows;
-    for (Run& run : runs) {
-      const Reading& reading = readings_[run.slot];
-      const auto& [tokens, context] = reading.passage;
-      const bool predicting = reading.position + 1 >= context;
-      const std::size_t left = (predicting ? tokens.size() : context) - 1 - reading.position;
-      const int room = predicting ? std::min(budget, tile) : budget;
-      const auto share =
-          static_cast<int>(std::min<std::size_t>(left, std::max(1, room / waiting--)));
-      run.tokens = std::span(tokens).subspan(reading.position, share);
-      run.outputs = predicting ? share : 0;
-      budget -= share;
-      tile -= run.outputs;
+    const int chunk_size = runtime_.capacity().chunk_size;
+    std::vector<Demand> demands;
+    for (const int slot : slots) {
+      const auto& [tokens, context] = active_[slot].passage;
+      const std::size_t next = active_[slot].position + 1;
+      const bool predicting = next >= context;
+      const std::size_t budget = predicting ? std::min(chunk_size, kTileRows) : chunk_size;
+      demands.push_back({std::min((predicting ? tokens.size() : context) - next,
+                                  ceil_div(2 * budget, slots.size())),
+                         predicting});
+    }
+    const std::vector<int> shares = plan_step(demands, {chunk_size, chunk_size, kTileRows});
+    std::vector<Run> runs;
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      if (shares[i] == 0) continue;
+      const ActivePassage& active = active_[slots[i]];
+      runs.push_back({slots[i],
+                      std::span(active.passage.tokens).subspan(active.position, shares[i]),
+                      demands[i].all_logits ? shares[i] : 0});
     }
     std::ranges::stable_partition(runs, [](const Run& run) { return run.tokens.size() == 1; });
     return runs;
@@ -136,8 +141,8 @@ class Evaluator {
 
   /// The token that a run's row predicts.
   [[nodiscard]] TokenId target(const Run& run, int row) const {
-    const Reading& reading = readings_[run.slot];
-    return reading.passage.tokens[reading.position + row + 1];
+    const ActivePassage& active = active_[run.slot];
+    return active.passage.tokens[active.position + row + 1];
   }
 
   [[nodiscard]] Readout readout_of(std::span<const Run> runs) const {
@@ -152,13 +157,14 @@ class Evaluator {
     return readout;
   }
 
-  void score(std::span<const Run> runs, const JobOutput& output, Fit& fit, bool Reading::* right) {
+  void score(std::span<const Run> runs, const JobOutput& output, Fit& fit,
+             bool ActivePassage::* right) {
     std::size_t probe = 0;
     for (const Run& run : runs) {
       for (int row = 0; row < run.outputs; ++row, ++probe) {
         if (!std::isfinite(output.log_probs[probe])) fail_on_overflow();
         fit.loss -= output.log_probs[probe];
-        readings_[run.slot].*right &= output.alternatives[probe].token == target(run, row);
+        active_[run.slot].*right &= output.alternatives[probe].token == target(run, row);
       }
     }
   }
@@ -182,7 +188,7 @@ class Evaluator {
   Runtime* baseline_;
   Passages passages_;
   ThreadPool pool_;
-  std::vector<Reading> readings_;  ///< By slot.
+  std::vector<ActivePassage> active_;  ///< By slot.
   Evaluation totals_;
 };
 

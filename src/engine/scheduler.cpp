@@ -7,9 +7,9 @@
 namespace godwit {
 namespace {
 
-bool can_move(const std::shared_ptr<Track>& track) {
-  return track->over() || track->can_end() || !track->seat.placed ||
-         track->demand(false).tokens > 0;
+bool can_advance(const std::shared_ptr<Sequence>& sequence) {
+  return sequence->finished() || sequence->can_end() || !sequence->slot.loaded ||
+         sequence->demand(false).tokens > 0;
 }
 
 }  // namespace
@@ -23,8 +23,8 @@ Scheduler::Scheduler(LanguageModel language, const Sizing& sizing, const SharedC
              sizing.snapshot_bytes, [this](int from, int to) { runtime_.copy(from, to); }),
       shared_(shared.address.empty()
                   ? nullptr
-                  : std::make_unique<SharedCache>(shared, language_.model, doorbell_)),
-      roster_(language_, sizing.capacity.slots, seating_, workers_),
+                  : std::make_unique<SharedCache>(shared, language_.model, wakeup_)),
+      admission_(language_, sizing.capacity.slots, reuse_, workers_),
       counts_{.max_batch = sizing.capacity.slots,
               .chunk_size = sizing.capacity.chunk_size,
               .device_cache_budget = sizing.device_cache_bytes,
@@ -34,26 +34,27 @@ Scheduler::Scheduler(LanguageModel language, const Sizing& sizing, const SharedC
 
 Scheduler::~Scheduler() {
   stopping_ = true;
-  doorbell_->ring();
+  wakeup_->signal();
   thread_.join();
 }
 
-Generation Scheduler::submit(Order order) {
-  auto task = std::make_shared<Task>(std::move(order), sizing_.buffered_events, doorbell_);
-  Generation generation(task->channel);
+Generation Scheduler::submit(PreparedRequest request) {
+  auto group =
+      std::make_shared<SequenceGroup>(std::move(request), sizing_.buffered_events, wakeup_);
+  Generation generation(group->channel);
   {
     const std::lock_guard lock(mutex_);
-    if (open_tasks_ - sizing_.capacity.slots >= sizing_.max_queue) {
+    if (open_groups_ - sizing_.capacity.slots >= sizing_.max_queue) {
       fail(ErrorCode::Busy,
            "the engine is full: it has {} requests, for a batch of {} and a queue of {}. Try again "
            "shortly.",
-           open_tasks_, sizing_.capacity.slots, sizing_.max_queue);
+           open_groups_, sizing_.capacity.slots, sizing_.max_queue);
     }
-    inbox_.push_back(std::move(task));
-    ++open_tasks_;
+    inbox_.push_back(std::move(group));
+    ++open_groups_;
     ++stats_.queued;
   }
-  doorbell_->ring();
+  wakeup_->signal();
   return generation;
 }
 
@@ -67,90 +68,91 @@ EngineStats Scheduler::stats() const {
 
 bool Scheduler::idle() const {
   const std::lock_guard lock(mutex_);
-  return open_tasks_ == 0 && !reporting_;
+  return open_groups_ == 0 && !reporting_;
 }
 
 void Scheduler::loop() {
-  for (doorbell_->answer(); !stopping_; doorbell_->answer()) {
+  for (wakeup_->reset(); !stopping_; wakeup_->reset()) {
     try {
-      if (!turn()) doorbell_->wait();
+      if (!iterate()) wakeup_->wait();
     } catch (...) {
       fail_batch(std::current_exception());
     }
   }
-  take_news();
-  for (const std::shared_ptr<Task>& task : tasks_) task->cancel();
+  receive_requests();
+  for (const std::shared_ptr<SequenceGroup>& group : groups_) group->cancel();
   report();
 }
 
-bool Scheduler::turn() {
-  const Tracks& tracks = roster_.running();
-  const bool had_step = unrecorded_ != nullptr;
+bool Scheduler::iterate() {
+  const Sequences& sequences = admission_.running();
+  const bool had_step = in_flight_ != nullptr;
   if (!sizing_.look_ahead) record();
-  const bool arranged = arrange();
-  if (shared_ && !unrecorded_) shared_->confirm();
+  const bool scheduled = schedule();
+  if (shared_ && !in_flight_) shared_->confirm();
 
-  auto pass = std::make_unique<Pass>(runtime_, tracks, sizing_.budget, sizing_.look_ahead);
+  auto step = std::make_unique<BatchStep>(runtime_, sequences, sizing_.budget, sizing_.look_ahead);
   if (sizing_.look_ahead) {
     // Both waits are hidden behind the forward pass that has just been started.
     record();
-    pass->await_guides(workers_, last_record_ + step_time_ * 3 / 4);
+    step->await_matchers(workers_, last_record_ + step_time_ * 3 / 4);
   }
-  settle();
-  if (!pass->finish(tracks, readout_))
-    return had_step || arranged || std::ranges::any_of(tracks, can_move);
+  poll();
+  if (!step->finish(sequences, readout_))
+    return had_step || scheduled || std::ranges::any_of(sequences, can_advance);
 
-  // Slots are copied now, since recording this pass may end the tracks that hold them.
-  pass->remember(seating_);
-  seating_.update(tracks);
+  // Slots are copied now, since recording this step may end the sequences that hold them.
+  step->take_snapshots(reuse_);
+  reuse_.update(sequences);
   ++counts_.steps;
-  counts_.read_tokens += pass->prompt_tokens();
-  unrecorded_ = std::move(pass);
+  counts_.read_tokens += step->prompt_tokens();
+  in_flight_ = std::move(step);
   return true;
 }
 
-bool Scheduler::arrange() {
-  take_news();
-  settle();
+bool Scheduler::schedule() {
+  receive_requests();
+  poll();
   const bool ended = end_answers();
-  roster_.update();
-  const bool seated = seating_.update(roster_.running());
+  admission_.update();
+  const bool seated = reuse_.update(admission_.running());
   report();
   return ended || seated;
 }
 
-void Scheduler::take_news() {
+void Scheduler::receive_requests() {
   std::unique_lock lock(mutex_);
-  const std::vector<std::shared_ptr<Task>> arrived = std::exchange(inbox_, {});
+  const std::vector<std::shared_ptr<SequenceGroup>> arrived = std::exchange(inbox_, {});
   lock.unlock();
-  for (const std::shared_ptr<Task>& task : arrived) {
-    tasks_.push_back(task);
-    task->guard([&] { roster_.add(task); });
+  for (const std::shared_ptr<SequenceGroup>& group : arrived) {
+    groups_.push_back(group);
+    group->guard([&] { admission_.add(group); });
   }
-  for (const std::shared_ptr<Task>& task : tasks_) {
-    if (task->channel->cancelled()) task->cancel();
+  for (const std::shared_ptr<SequenceGroup>& group : groups_) {
+    if (group->channel->cancelled()) group->cancel();
   }
 }
 
-void Scheduler::settle() {
-  for (const std::shared_ptr<Track>& track : roster_.running())
-    track->task().guard([&] { track->settle(); });
+void Scheduler::poll() {
+  for (const std::shared_ptr<Sequence>& sequence : admission_.running())
+    sequence->group().guard([&] { sequence->poll(); });
 }
 
 bool Scheduler::end_answers() {
   bool any = false;
-  for (const std::shared_ptr<Track>& track : roster_.running()) {
-    if (!track->can_end()) continue;
+  for (const std::shared_ptr<Sequence>& sequence : admission_.running()) {
+    if (!sequence->can_end()) continue;
     any = true;
-    track->task().guard(
-        [&] { track->end(track->order().keep_state ? runtime_.read(track->seat.slot) : State{}); });
+    sequence->group().guard([&] {
+      sequence->end(sequence->request().keep_state ? runtime_.read(sequence->slot.index) : State{});
+    });
   }
   return any;
 }
 
 void Scheduler::record() {
-  if (!unrecorded_) return;
-  counts_.generated_tokens += std::exchange(unrecorded_, nullptr)->record();
+  if (!in_flight_) return;
+  counts_.generated_tokens += std::exchange(in_flight_, nullptr)->record();
   if (shared_) shared_->confirm();
   constexpr std::chrono::milliseconds kLongest(4);
   const Clock::time_point now = Clock::now();
@@ -159,32 +161,32 @@ void Scheduler::record() {
 
 void Scheduler::report() {
   const auto closed =
-      std::ranges::partition(tasks_, [](const auto& task) { return !task->closed(); });
-  counts_.running = static_cast<int>(roster_.running().size());
+      std::ranges::partition(groups_, [](const auto& group) { return !group->closed(); });
+  counts_.running = static_cast<int>(admission_.running().size());
   counts_.snapshots = cache_.size();
   counts_.device_cache_bytes = cache_.device_bytes();
   counts_.host_cache_bytes = cache_.host_bytes();
-  counts_.cached_tokens = seating_.skipped_tokens();
+  counts_.cached_tokens = reuse_.cached_tokens();
   {
     const std::lock_guard lock(mutex_);
     stats_ = counts_;
-    stats_.queued = roster_.queued() + static_cast<int>(inbox_.size());
-    open_tasks_ -= static_cast<int>(closed.size());
+    stats_.queued = admission_.queued() + static_cast<int>(inbox_.size());
+    open_groups_ -= static_cast<int>(closed.size());
     reporting_ = true;
   }
-  for (const std::shared_ptr<Task>& task : closed) task->report();
-  tasks_.erase(closed.begin(), closed.end());
+  for (const std::shared_ptr<SequenceGroup>& group : closed) group->report();
+  groups_.erase(closed.begin(), closed.end());
   reporting_ = false;
 }
 
 /// A step that fails leaves its slots, and any snapshot taken behind it, in no known state.
 void Scheduler::fail_batch(const std::exception_ptr& failure) {
-  unrecorded_ = nullptr;
+  in_flight_ = nullptr;
   cache_.clear();
   if (shared_) shared_->withdraw();
-  for (const std::shared_ptr<Track>& track : roster_.running()) {
-    track->seat.placed = false;
-    if (!track->over()) track->task().fail(failure);
+  for (const std::shared_ptr<Sequence>& sequence : admission_.running()) {
+    sequence->slot.loaded = false;
+    if (!sequence->finished()) sequence->group().fail(failure);
   }
 }
 

@@ -13,10 +13,10 @@ namespace {
 
 constexpr int kReaders = 4;
 constexpr int kWriters = 4;
-/// Each holds a state in memory. More are dropped.
+/// Each pending write holds a state in memory, so writes beyond this many are dropped.
 constexpr std::size_t kMostUnwritten = 32;
-/// A state may have been left anywhere, but mostly near a prompt's end, or else between messages or
-/// on the snapshots' grid. So many places of each kind are tried.
+/// Snapshots can be at any position, but most are near a prompt's end, between messages or on the
+/// snapshot grid. This many positions of each kind are tried.
 constexpr std::size_t kMostTried = 1024;
 constexpr std::chrono::seconds kRest(1);
 constexpr std::chrono::minutes kBetweenRemarks(1);
@@ -49,7 +49,7 @@ std::vector<std::size_t> lengths_to_try(std::span<const std::size_t> boundaries,
 }  // namespace
 
 SharedCache::SharedCache(const SharedCacheOptions& options, const LoadedModel& model,
-                         std::shared_ptr<Doorbell> scheduler)
+                         std::shared_ptr<Wakeup> scheduler)
     : options_(options),
       address_(store::parse_address(options.address)),
       entries_(model),
@@ -100,14 +100,14 @@ std::unique_ptr<store::Store> SharedCache::open() const {
   return store::open_folder(std::get<std::filesystem::path>(address_), options_.bytes);
 }
 
-std::shared_ptr<Fetch> SharedCache::fetch(const Task& task, std::size_t shortest,
+std::shared_ptr<Fetch> SharedCache::fetch(const SequenceGroup& group, std::size_t shortest,
                                           std::size_t longest) {
   auto fetch = std::make_shared<Fetch>();
-  fetch->prompt = {task.channel, &task.prompt()};
-  fetch->initial = task.order.initial;
-  // The last turn may have left as many tokens unwritten as are not worth a state.
+  fetch->prompt = {group.channel, &group.prompt()};
+  fetch->initial = group.request.initial;
+  // The last turn may not have shared its final tokens, if they were too few to be worth a state.
   const std::size_t near_the_end = kMostTried + std::min(least_tokens_, 8 * kMostTried);
-  fetch->lengths = lengths_to_try(task.order.boundaries, shortest, longest, near_the_end);
+  fetch->lengths = lengths_to_try(group.request.boundaries, shortest, longest, near_the_end);
   const std::chrono::duration<double> timeout(options_.timeout_seconds);
   fetch->asked = Clock::now();
   fetch->deadline = fetch->asked + std::chrono::duration_cast<Clock::duration>(timeout);
@@ -121,8 +121,8 @@ std::shared_ptr<Fetch> SharedCache::fetch(const Task& task, std::size_t shortest
   return fetch;
 }
 
-void SharedCache::offer(const Order& order, std::span<const TokenId> tokens, Runtime& runtime,
-                        int slot) {
+void SharedCache::offer(const PreparedRequest& request, std::span<const TokenId> tokens,
+                        Runtime& runtime, int slot) {
   {
     const std::lock_guard lock(mutex_);
     if (from_writing_.lasts() || offers_.size() + unwritten_.size() >= kMostUnwritten) {
@@ -131,7 +131,7 @@ void SharedCache::offer(const Order& order, std::span<const TokenId> tokens, Run
     }
   }
   try {
-    offers_.push_back({{tokens.begin(), tokens.end()}, order.initial, runtime.read_later(slot)});
+    offers_.push_back({{tokens.begin(), tokens.end()}, request.initial, runtime.read_later(slot)});
     return;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
@@ -156,7 +156,7 @@ void SharedCache::add_to(EngineStats& stats) const {
 void SharedCache::end(Fetch& fetch) {
   ++(fetch.length > 0 ? stats_.hits : stats_.misses);
   fetch.done = true;
-  scheduler_->ring();
+  scheduler_->signal();
 }
 
 void SharedCache::keep_reading() {
@@ -222,12 +222,12 @@ std::pair<State, std::size_t> SharedCache::read(Link& from, const Fetch& fetch) 
   const std::vector<std::string> keys = entries_.keys(fetch.initial, *fetch.prompt, fetch.lengths);
   const std::optional<std::size_t> index = from.store->find(keys);
   if (!index) return {};
-  from.entry.resize(entries_.bytes() + 1);  // One that is too long must show.
+  from.entry.resize(entries_.bytes() + 1);  // One byte more, to detect an entry that is too long.
   const std::optional<std::string_view> entry = from.store->get(keys[*index], from.entry);
   std::optional<State> state = entries_.decode(keys[*index], entry.value_or(""));
   if (state) return {std::move(*state), fetch.lengths[*index]};
 
-  from.store->erase(keys[*index]);  // Or no sound one would be written in its place.
+  from.store->erase(keys[*index]);  // Otherwise no intact entry would ever replace it.
   const std::lock_guard lock(mutex_);
   if (entry) ++stats_.damaged;
   return {};

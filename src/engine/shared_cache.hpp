@@ -4,49 +4,51 @@
 #include <deque>
 #include <thread>
 
+#include "engine/sequence_group.hpp"
 #include "engine/shared_entries.hpp"
-#include "engine/task.hpp"
 #include "godwit/engine.hpp"
 #include "runtime/runtime.hpp"
 #include "store/store.hpp"
 
 namespace godwit {
 
-/// A look for the longest part of a prompt that the store has. Until it is done, the rest belongs
-/// to the SharedCache.
+/// A lookup of the longest prefix of a prompt that the store has. Until `done` is set, only the
+/// SharedCache may touch the other fields.
 struct Fetch {
   std::shared_ptr<const Tokens> prompt;
   std::optional<ModelState> initial;
   std::vector<std::size_t> lengths;  ///< Those that are tried, the longest first.
   Clock::time_point asked, deadline;
 
-  std::size_t length = 0;  ///< What `state` has read; 0 if none came.
+  std::size_t length = 0;  ///< How many tokens `state` covers; 0 on a miss.
   State state;
   std::atomic<bool> done = false;
 };
 
-/// The tier of the state cache that other processes share. The scheduler's thread calls it, and
-/// threads of its own wait for the store. Nothing that the store does fails a request.
+/// The tier of the prefix cache that other processes share. The scheduler's thread calls it, and
+/// its own threads wait for the store. No failure of the store fails a request.
 class SharedCache {
  public:
   /// Throws InvalidArgument for options or a model that it cannot work with.
   SharedCache(const SharedCacheOptions& options, const LoadedModel& model,
-              std::shared_ptr<Doorbell> scheduler);
+              std::shared_ptr<Wakeup> scheduler);
   SharedCache(const SharedCache&) = delete;
   SharedCache& operator=(const SharedCache&) = delete;
   /// Finishes the writes, unless the store is failing.
   ~SharedCache();
 
-  /// Fewer are read sooner than a state is moved.
+  /// For fewer tokens, a prefill is quicker than a fetch.
   [[nodiscard]] std::size_t least_tokens() const { return least_tokens_; }
 
-  /// Looks for a state that has read from `shortest` to `longest` tokens of the prompt, and rings
-  /// when that is done, in time for the timeout. Null if the store is being left alone.
-  std::shared_ptr<Fetch> fetch(const Task& task, std::size_t shortest, std::size_t longest);
+  /// Looks for a state that covers from `shortest` to `longest` tokens of the prompt, and wakes the
+  /// scheduler when that is done or times out. Null while it backs off from a failing store.
+  std::shared_ptr<Fetch> fetch(const SequenceGroup& group, std::size_t shortest,
+                               std::size_t longest);
 
-  /// Starts to copy a slot that has read the tokens, unless the store is behind or failing.
-  void offer(const Order& order, std::span<const TokenId> tokens, Runtime& runtime, int slot);
-  /// Offers wait for one of these, which say whether the steps before them have succeeded.
+  /// Starts to copy a slot that has processed the tokens, unless the store is behind or failing.
+  void offer(const PreparedRequest& request, std::span<const TokenId> tokens, Runtime& runtime,
+             int slot);
+  /// An offer is held until one of these says whether the steps before it succeeded.
   void confirm();
   void withdraw() { offers_.clear(); }
 
@@ -58,12 +60,13 @@ class SharedCache {
     std::optional<ModelState> initial;
     LaterState state;
   };
-  /// A thread's own. Fresh memory for each entry would cost more than moving it.
+  /// One thread's connection and buffer. Allocating for each entry would cost more than the
+  /// transfer.
   struct Link {
     std::unique_ptr<store::Store> store;
     std::string entry;
   };
-  /// After a failure, the store is left alone for a while.
+  /// Back-off: after a failure, the store is not used for a while.
   struct Rest {
     Clock::time_point until;
 
@@ -73,7 +76,7 @@ class SharedCache {
   [[nodiscard]] std::unique_ptr<store::Store> open() const;
   void stop();
 
-  // Each is the life of a thread.
+  // The loops of the threads.
   void keep_reading();
   void keep_writing();
   void keep_time();
@@ -91,7 +94,7 @@ class SharedCache {
   const store::Address address_;
   SharedEntries entries_;
   const std::size_t least_tokens_;
-  const std::shared_ptr<Doorbell> scheduler_;
+  const std::shared_ptr<Wakeup> scheduler_;
   std::vector<Write> offers_;
 
   mutable std::mutex mutex_;

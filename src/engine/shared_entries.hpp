@@ -15,11 +15,11 @@ class SharedEntries {
  public:
   explicit SharedEntries(const LoadedModel& model);
 
-  /// Of every entry.
+  /// The size of every entry.
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
-  /// For the states that have read so many of the tokens from `initial`, or from the model's own.
-  /// `lengths` fall.
+  /// The keys of the states after each of these numbers of tokens, starting from `initial` or from
+  /// the model's own state. `lengths` is in descending order.
   std::vector<std::string> keys(const std::optional<ModelState>& initial,
                                 std::span<const TokenId> tokens,
                                 std::span<const std::size_t> lengths);

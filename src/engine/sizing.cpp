@@ -13,7 +13,7 @@ namespace {
 struct Defaults {
   int slots;
   int chunk_size;
-  int chunk_beside_streams;  ///< About where a step stops being bound by reading the weights.
+  int chunk_beside_decode;  ///< Roughly where a step stops being bound by memory bandwidth.
 };
 
 constexpr Defaults kCpu{64, 256, 32};
@@ -73,13 +73,13 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
   const std::uint64_t cache_need = snapshots(device_cache) * state_bytes;
   if (need(slots, chunk) + cache_need > free) {
     fail(ErrorCode::OutOfMemory,
-         "a batch of {} with a chunk size of {} needs {} on {}, and the state cache {} more, but "
+         "a batch of {} with a chunk size of {} needs {} on {}, and the prefix cache {} more, but "
          "only {} is free. Make one of the three smaller.",
          slots, chunk, format_bytes(need(slots, chunk)), device.id, format_bytes(cache_need),
          format_bytes(free));
   }
   return {.capacity = {slots, chunk, snapshots(device_cache), snapshots(host_cache)},
-          .budget = {chunk, std::min(chunk, most.chunk_beside_streams), kRowsWithLogits},
+          .budget = {chunk, std::min(chunk, most.chunk_beside_decode), kRowsWithLogits},
           .snapshot_bytes = snapshot,
           .device_cache_bytes = device_cache,
           .host_cache_bytes = host_cache,

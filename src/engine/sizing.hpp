@@ -8,14 +8,15 @@ namespace godwit {
 
 /// How a scheduler is set up.
 struct Sizing {
-  /// Its spare and host slots are the cache's.
+  /// The spare and host slots are the prefix cache's.
   Capacity capacity;
   StepBudget budget;
   std::uint64_t snapshot_bytes = 0;
   std::uint64_t device_cache_bytes = 0, host_cache_bytes = 0;
   int max_queue = 0;
   int buffered_events = 0;
-  /// Whether a step starts before the last one's tokens are known. A CPU gains nothing by that.
+  /// Whether a step starts before the previous step's tokens have reached the host. A CPU gains
+  /// nothing by that.
   bool look_ahead = false;
 };
 

@@ -37,7 +37,7 @@ class CellRunner {
     std::int64_t tokens = 0;
     std::optional<PendingStep> last;
     do {
-      for (Sequence& sequence : input_.sequences) {
+      for (SlotInput& sequence : input_.sequences) {
         for (int n = 0; n < cell_.tokens; ++n)
           sequence.tokens.emplace_back(ids_[next_id_++ % ids_.size()]);
       }

@@ -87,7 +87,7 @@ TokenSampler::TokenSampler(const Sampling& sampling, std::uint64_t seed, int ans
       adjustments_(sampling),
       random_(stream_of(seed, answer)) {}
 
-void TokenSampler::add_draw(Readout& readout, int output, int slot) {
+void TokenSampler::add_sample(Readout& readout, int output, int slot) {
   sampler_.uniform = random_.uniform();
   const auto first = static_cast<std::int32_t>(readout.adjustments.size());
   adjustments_.append_to(readout.adjustments);

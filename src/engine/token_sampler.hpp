@@ -10,8 +10,8 @@
 
 namespace godwit {
 
-/// One answer's bias and penalties. Only tokens with either cost anything, and decayed penalties
-/// are dropped once they are too small to change a logit.
+/// One sequence's logit bias and penalties. Only tokens that have either cost anything, and a
+/// decayed penalty is dropped once it is too small to change a logit.
 class TokenAdjustments {
  public:
   explicit TokenAdjustments(const Sampling& sampling);
@@ -45,15 +45,15 @@ class TokenAdjustments {
   std::unordered_map<TokenId, Known> known_;
 };
 
-/// One answer's random stream, penalties and mirostat state.
+/// One sequence's random numbers, penalties and mirostat state.
 class TokenSampler {
  public:
   /// Answer 0 of a seed has the stream Random(seed); other answers have unrelated ones.
   TokenSampler(const Sampling& sampling, std::uint64_t seed, int answer);
 
-  /// Appends the next draw, with its adjustments.
-  void add_draw(Readout& readout, int output, int slot);
-  /// Takes what that draw gave. Always called between two calls of add_draw().
+  /// Appends the request for the next sample, with its logit adjustments.
+  void add_sample(Readout& readout, int output, int slot);
+  /// Takes the sampled token. Always called between two calls of add_sample().
   void accept(TokenId token, float share);
 
  private:

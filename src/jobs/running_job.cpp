@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "jobs/scheduler.hpp"
+#include "jobs/worker_pool.hpp"
 
 namespace godwit::jobs::detail {
 namespace {
@@ -33,28 +33,28 @@ Error current_error() {
 
 }  // namespace
 
-std::shared_ptr<Control> launch(const std::shared_ptr<Scheduler>& scheduler, Place place,
+std::shared_ptr<Control> launch(const std::shared_ptr<WorkerPool>& pool, Place place,
                                 std::unique_ptr<Work>& work, std::shared_ptr<Receiver> receiver,
                                 const std::stop_token& cancel) {
   if (!work)
     fail(ErrorCode::InvalidArgument, "this job was started before. Make another with infer().");
-  const auto job = std::make_shared<RunningJob>(scheduler, place, std::move(receiver));
-  scheduler->admit(job);
+  const auto job = std::make_shared<RunningJob>(pool, place, std::move(receiver));
+  pool->admit(job);
   job->start(std::move(work), cancel);
   return job;
 }
 
-RunningJob::RunningJob(std::shared_ptr<Scheduler> scheduler, Place place,
+RunningJob::RunningJob(std::shared_ptr<WorkerPool> pool, Place place,
                        std::shared_ptr<Receiver> receiver)
     : id_(++last_id),
-      scheduler_(std::move(scheduler)),
+      pool_(std::move(pool)),
       place_(place),
       listened_to_(receiver != nullptr),
       receiver_(std::move(receiver)) {}
 
-bool RunningJob::runs_here(const Scheduler& scheduler) {
-  return std::ranges::any_of(
-      entered, [&](const RunningJob* job) { return job->scheduler_.get() == &scheduler; });
+bool RunningJob::runs_here(const WorkerPool& pool) {
+  return std::ranges::any_of(entered,
+                             [&](const RunningJob* job) { return job->pool_.get() == &pool; });
 }
 
 void RunningJob::start(std::unique_ptr<Work> work, const std::stop_token& cancel) {
@@ -127,7 +127,7 @@ void RunningJob::finish() {
     note_failure();
   }
   receiver_.reset();
-  scheduler_->retire(*this);
+  pool_->retire(*this);
 }
 
 void RunningJob::record_failure() {
@@ -136,13 +136,13 @@ void RunningJob::record_failure() {
 }
 
 bool RunningJob::has_room() const {
-  return std::ssize(buffer_) < scheduler_->limits().buffered_items || joiners_ > 0 ||
+  return std::ssize(buffer_) < pool_->limits().buffered_items || joiners_ > 0 ||
          stop_.stop_requested();
 }
 
 void RunningJob::make_ready() {
   phase_ = Phase::Ready;
-  if (place_ == Place::Pool) scheduler_->enqueue(shared_from_this());
+  if (place_ == Place::Pool) pool_->enqueue(shared_from_this());
 }
 
 void RunningJob::reconsider() {
@@ -160,7 +160,7 @@ void RunningJob::cancel() {
   reconsider();
   if (place_ == Place::Pool && phase_ == Phase::Ready && !started_) {
     // Ending it here spares it the wait for a worker.
-    scheduler_->dequeue(*this);
+    pool_->dequeue(*this);
     take_turn(lock);
   }
 }
@@ -227,7 +227,7 @@ const Outcome* RunningJob::join(std::optional<Seconds> timeout) {
 void RunningJob::abandon() {
   cancel();
   if (!listened_to_ || std::ranges::find(entered, this) != entered.end()) return;
-  if (!runs_here(*scheduler_)) {
+  if (!runs_here(*pool_)) {
     join(std::nullopt);
     return;
   }

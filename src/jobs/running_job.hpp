@@ -13,7 +13,7 @@ namespace godwit::jobs::detail {
 /// Ready to Running. No code of the user's runs under `mutex_`.
 class RunningJob final : public Control, public std::enable_shared_from_this<RunningJob> {
  public:
-  RunningJob(std::shared_ptr<Scheduler> scheduler, Place place, std::shared_ptr<Receiver> receiver);
+  RunningJob(std::shared_ptr<WorkerPool> pool, Place place, std::shared_ptr<Receiver> receiver);
 
   /// On ThisThread, returns at the job's end.
   void start(std::unique_ptr<Work> work, const std::stop_token& cancel);
@@ -21,8 +21,8 @@ class RunningJob final : public Control, public std::enable_shared_from_this<Run
   void advance();
   /// Lifts the limit on the buffer.
   void never_pause();
-  /// Whether this thread is inside one of that scheduler's jobs.
-  static bool runs_here(const Scheduler& scheduler);
+  /// Whether this thread is inside one of that pool's jobs.
+  static bool runs_here(const WorkerPool& pool);
 
   [[nodiscard]] std::uint64_t id() const override { return id_; }
   [[nodiscard]] std::stop_token token() const override { return stop_.get_token(); }
@@ -52,7 +52,7 @@ class RunningJob final : public Control, public std::enable_shared_from_this<Run
   void reconsider();
 
   const std::uint64_t id_;
-  const std::shared_ptr<Scheduler> scheduler_;
+  const std::shared_ptr<WorkerPool> pool_;
   const Place place_;
   const bool listened_to_;
   const Clock::time_point created_ = Clock::now();

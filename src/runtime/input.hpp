@@ -26,7 +26,7 @@ enum class Outputs {
 };
 
 /// A slot's pending tokens. Without any, the slot is left untouched.
-struct Sequence {
+struct SlotInput {
   int slot = 0;
   std::deque<Token> tokens;
   Outputs outputs = Outputs::Last;
@@ -36,11 +36,11 @@ struct Sequence {
 
 /// All pending work. Each step removes the tokens that it consumes.
 struct Input {
-  std::vector<Sequence> sequences;  ///< Earlier prompts are read first.
+  std::vector<SlotInput> sequences;  ///< The oldest first.
   Scores scores = Scores::Logits;
 
   [[nodiscard]] bool exhausted() const {
-    for (const Sequence& sequence : sequences) {
+    for (const SlotInput& sequence : sequences) {
       if (!sequence.tokens.empty()) return false;
     }
     return true;

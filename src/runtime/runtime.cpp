@@ -147,7 +147,7 @@ void Runtime::copy(int from, int to) {
 
 void Runtime::check(const Input& input) const {
   std::vector<bool> taken(capacity_.slots);
-  for (const Sequence& sequence : input.sequences) {
+  for (const SlotInput& sequence : input.sequences) {
     if (sequence.tokens.empty()) continue;
     check_usable(sequence.slot, capacity_.slots);
     if (taken[sequence.slot]) {
@@ -163,7 +163,7 @@ void Runtime::check(const Input& input) const {
   }
 }
 
-std::vector<TokenId> Runtime::row_tokens(const Sequence& sequence, int count,
+std::vector<TokenId> Runtime::row_tokens(const SlotInput& sequence, int count,
                                          std::vector<float>& embeddings) const {
   std::vector<TokenId> tokens(count, StepRow::kSampled);
   for (int position = 0; position < count; ++position) {
@@ -232,7 +232,7 @@ PendingStep Runtime::submit(Input& input, const StepBudget& budget) {
   check(input);
   std::vector<Demand> demands;
   demands.reserve(input.sequences.size());
-  for (const Sequence& sequence : input.sequences)
+  for (const SlotInput& sequence : input.sequences)
     demands.push_back({sequence.tokens.size(), sequence.outputs == Outputs::Full});
   const std::vector<int> shares = plan_step(demands, budget);
 
@@ -245,7 +245,7 @@ PendingStep Runtime::submit(Input& input, const StepBudget& budget) {
   for (const bool decoding : {true, false}) {
     for (std::size_t i = 0; i < shares.size(); ++i) {
       if (shares[i] == 0 || (shares[i] == 1) != decoding) continue;
-      const Sequence& sequence = input.sequences[i];
+      const SlotInput& sequence = input.sequences[i];
       const bool last =
           sequence.outputs == Outputs::Last && shares[i] == std::ssize(sequence.tokens);
       const int outputs = demands[i].all_logits ? shares[i] : static_cast<int>(last);
@@ -259,7 +259,7 @@ PendingStep Runtime::submit(Input& input, const StepBudget& budget) {
 
   readout_.clear();
   for (std::size_t i = 0; i < shares.size(); ++i) {
-    const Sequence& sequence = input.sequences[i];
+    const SlotInput& sequence = input.sequences[i];
     StepOutput::Entry& entry = output.entries[i];
     if (!sequence.sampler || shares[i] == 0 || shares[i] < std::ssize(sequence.tokens)) continue;
     readout_.draws.push_back({entry.first_row + entry.rows - 1, sequence.slot, *sequence.sampler});

@@ -112,7 +112,7 @@ class Runtime {
   [[nodiscard]] int bound_slot(int slot) const;
   void check(const Input& input) const;
   /// The first tokens of a sequence as a step's rows name them. Embeddings join `embeddings`.
-  std::vector<TokenId> row_tokens(const Sequence& sequence, int count,
+  std::vector<TokenId> row_tokens(const SlotInput& sequence, int count,
                                   std::vector<float>& embeddings) const;
   /// Gives a job that has the step loaded. Nothing has run yet.
   JobPool::Lease load_step(std::span<const Run> runs, std::vector<float> embeddings);

@@ -65,8 +65,8 @@ const LoadedModel& Rig::finish(BufferId result) {
   return model_;
 }
 
-Sequence Rig::sequence(int slot, std::span<const float> rows) const {
-  Sequence result{.slot = slot, .outputs = Outputs::Full};
+SlotInput Rig::sequence(int slot, std::span<const float> rows) const {
+  SlotInput result{.slot = slot, .outputs = Outputs::Full};
   const int width = program()[input()].width;
   for (auto row = rows.begin(); row != rows.end(); row += width) {
     result.tokens.emplace_back(std::make_shared<const Values>(row, row + width));

@@ -32,7 +32,7 @@ class Rig {
 
   const LoadedModel& finish(BufferId result);
   /// Rows of the input's width, as one sequence that wants all its outputs.
-  [[nodiscard]] Sequence sequence(int slot, std::span<const float> rows) const;
+  [[nodiscard]] SlotInput sequence(int slot, std::span<const float> rows) const;
   /// Finishes, and runs the rows from the empty state.
   Values run(BufferId result, const Values& rows, int chunk_size = 256);
 

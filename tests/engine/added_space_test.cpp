@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "engine/order.hpp"
+#include "engine/prepared_request.hpp"
 #include "engine/rig.hpp"
 #include "support/sources.hpp"
 
@@ -24,7 +24,7 @@ class AddedSpace : public testing::Test {
 TEST_F(AddedSpace, ComesBeforeAPromptButNotBeforeACandidate) {
   Request request{.prompt = std::string("a")};
   request.candidates.emplace_back(std::string(" b"));
-  const Order order = make_order(request, language, std::nullopt);
+  const PreparedRequest order = prepare_request(request, language, std::nullopt);
   EXPECT_EQ(order.prompt, Tokens({1, 2}));
   EXPECT_EQ(order.candidates.at(0), Tokens({1, 3}));
 }
@@ -33,12 +33,12 @@ TEST_F(AddedSpace, DoesNotComeBeforeAPromptThatContinuesAState) {
   Request request = greedy(std::string("a"), 0);
   request.keep_state = true;
   const std::optional<ModelState> state = run_alone(language, request).answers.at(0).end->state;
-  EXPECT_EQ(make_order({.prompt = std::string("b")}, language, state).prompt, Tokens{3});
+  EXPECT_EQ(prepare_request({.prompt = std::string("b")}, language, state).prompt, Tokens{3});
 }
 
 TEST_F(AddedSpace, DoesNotShortenAHistory) {
   const Chat chat{{{Role::User, "a"}, {Role::Assistant, "b"}}, {}, {}, Chat::Ending::History};
-  const Tokens prompt = make_order({.prompt = chat}, language, std::nullopt).prompt;
+  const Tokens prompt = prepare_request({.prompt = chat}, language, std::nullopt).prompt;
   EXPECT_TRUE(language.tokenizer->decode(prompt).ends_with(" b\n\n"));
 }
 

@@ -9,7 +9,7 @@
 namespace godwit::test {
 namespace {
 
-class PrefixCache : public testing::TestWithParam<bool> {
+class SharedPrefixes : public testing::TestWithParam<bool> {
  protected:
   int between(int least, int most) {
     return least + static_cast<int>(random.next() % (most - least + 1));
@@ -59,9 +59,9 @@ class PrefixCache : public testing::TestWithParam<bool> {
   Rig uncached{language, {.chunk_size = 256, .host_snapshots = 0}};
 };
 
-INSTANTIATE_TEST_SUITE_P(LookingAhead, PrefixCache, testing::Bool());
+INSTANTIATE_TEST_SUITE_P(LookingAhead, SharedPrefixes, testing::Bool());
 
-TEST_P(PrefixCache, FromTheSecondCallOnlyTheLastMessageIsRead) {
+TEST_P(SharedPrefixes, FromTheSecondCallOnlyTheLastMessageIsRead) {
   Rig rig(language, options);
   for (int round = 0; round < 24; ++round) {
     Chat chat{{{round % 2 == 0 ? Role::System : Role::User, text(any_length())}}};
@@ -80,7 +80,7 @@ TEST_P(PrefixCache, FromTheSecondCallOnlyTheLastMessageIsRead) {
   }
 }
 
-TEST_P(PrefixCache, ADocumentIsFoundThoughSeveralMessagesAfterItChange) {
+TEST_P(SharedPrefixes, ADocumentIsFoundThoughSeveralMessagesAfterItChange) {
   Rig rig(language, options);
   const std::string document = text(100);
   const auto chat = [&] {
@@ -94,7 +94,7 @@ TEST_P(PrefixCache, ADocumentIsFoundThoughSeveralMessagesAfterItChange) {
   EXPECT_EQ(cached(rig, chat()), length("System: Be brief.\n\nUser:" + document + "\n\n"));
 }
 
-TEST_P(PrefixCache, FromTheThirdCallAnyCommonPrefixIsSkipped) {
+TEST_P(SharedPrefixes, FromTheThirdCallAnyCommonPrefixIsSkipped) {
   Rig rig(language, options);
   for (int round = 0; round < 16; ++round) {
     // Several documents in turn, each in its own form.
@@ -112,7 +112,7 @@ TEST_P(PrefixCache, FromTheThirdCallAnyCommonPrefixIsSkipped) {
   }
 }
 
-TEST_P(PrefixCache, PromptsMayPartAtAnyToken) {
+TEST_P(SharedPrefixes, PromptsMayPartAtAnyToken) {
   constexpr int kLength = 24;
   Rig rig(language, options);
   for (int common = 1; common < kLength; ++common) {
@@ -124,7 +124,7 @@ TEST_P(PrefixCache, PromptsMayPartAtAnyToken) {
   }
 }
 
-TEST_P(PrefixCache, AThirdQuestionMayLackTheWordsThatTwoBeganWith) {
+TEST_P(SharedPrefixes, AThirdQuestionMayLackTheWordsThatTwoBeganWith) {
   Rig rig(language, options);
   for (const char* end : {" end.", " end.\n\n", "结束。"}) {
     const std::string document = text(200) + end;
@@ -140,7 +140,7 @@ TEST_P(PrefixCache, AThirdQuestionMayLackTheWordsThatTwoBeganWith) {
   EXPECT_EQ(cached(rig, document + Tokens{4}), 300);
 }
 
-TEST_P(PrefixCache, ACacheOfTwoSnapshotsKeepsTheSharedOne) {
+TEST_P(SharedPrefixes, ACacheOfTwoSnapshotsKeepsTheSharedOne) {
   Rig rig(language, {.chunk_size = 128, .host_snapshots = 2, .look_ahead = GetParam()});
   const Message system{Role::System, text(100)};
   for (int call = 0; call < 6; ++call) {
@@ -151,7 +151,7 @@ TEST_P(PrefixCache, ACacheOfTwoSnapshotsKeepsTheSharedOne) {
   }
 }
 
-TEST_P(PrefixCache, APromptThatIsStillBeingReadCountsAsTheFirstCall) {
+TEST_P(SharedPrefixes, APromptThatIsStillBeingReadCountsAsTheFirstCall) {
   Gate gate;
   Rig rig(world_language({gate.hook()}), options);
   const std::string document = text(50);
@@ -164,7 +164,7 @@ TEST_P(PrefixCache, APromptThatIsStillBeingReadCountsAsTheFirstCall) {
   EXPECT_EQ(cached(rig, document + text(3)), length(document));
 }
 
-TEST_P(PrefixCache, AnotherProcessFindsThePrefixInTheSharedCache) {
+TEST_P(SharedPrefixes, AnotherProcessFindsThePrefixInTheSharedCache) {
   const TemporaryFolder folder;
   options.shared = {.address = folder.path(), .timeout_seconds = 100};
   const auto in_a_new_process = [&](const std::vector<Prompt>& prompts) {

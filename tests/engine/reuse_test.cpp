@@ -161,7 +161,7 @@ TEST(Reuse, AShortcutOfOtherSettingsReachesNoOtherRequest) {
 }
 
 TEST(Reuse, ACacheThatFindsNoHostMemoryMakesDoWithWhatItHas) {
-  StateCache cache({0, 1, 1000}, {1, 8, 1000}, 10, [](int /*from*/, int to) {
+  PrefixCache cache({0, 1, 1000}, {1, 8, 1000}, 10, [](int /*from*/, int to) {
     if (to > 2) throw Error(ErrorCode::OutOfMemory, "none left");
   });
   for (TokenId token = 0; token < 6; ++token) cache.store({0, Tokens{token}}, 99, nullptr);

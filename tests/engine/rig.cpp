@@ -58,8 +58,8 @@ Rig::Rig(const LanguageModel& language, const RigOptions& options)
 
 Generation Rig::submit(const Request& request) {
   const auto* state = std::get_if<ModelState>(&request.state);
-  return scheduler_.submit(make_order(request, scheduler_.language(),
-                                      state != nullptr ? std::optional(*state) : std::nullopt));
+  return scheduler_.submit(prepare_request(
+      request, scheduler_.language(), state != nullptr ? std::optional(*state) : std::nullopt));
 }
 
 Result Rig::run(const Request& request) {

@@ -104,7 +104,7 @@ TEST_P(Scoring, AnEmbeddingIsALayersOutput) {
     for (const int layer : {0, 1, -1, -2}) {
       for (const auto pooling : {Last, Mean}) {
         const Request request{.prompt = prompt, .embedding = {{layer, pooling}}, .shortcut = whole};
-        const Result result = embedder.submit(make_order(request, language, {})).collect();
+        const Result result = embedder.submit(prepare_request(request, language, {})).collect();
         result.check();
         EXPECT_TRUE(all_near(result.answers[0].end->embedding,
                              (pooling == Last ? last : mean)[(layer + 2) % 2], 2e-4));

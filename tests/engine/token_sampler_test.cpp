@@ -20,14 +20,14 @@ constexpr float kDecay = 0.99654026F;
 
 Draw next_draw(TokenSampler& sampler) {
   Readout readout;
-  sampler.add_draw(readout, 0, 0);
+  sampler.add_sample(readout, 0, 0);
   return readout.draws.at(0);
 }
 
 /// What the next draw adds to each token's logit.
 Shares adjustments_of(TokenSampler& sampler) {
   Readout readout{.adjustments = {{-1, 1}}};
-  sampler.add_draw(readout, 0, 0);
+  sampler.add_sample(readout, 0, 0);
   Shares amounts;
   const Draw& draw = readout.draws.at(0);
   for (int n = 0; n < draw.adjustments; ++n) {
@@ -52,7 +52,7 @@ Shares first_draws(Device& device, Sampling sampling) {
   for (int answer = 0; answer < kAnswers; ++answer) {
     const int row =
         supply(readout, {std::log(0.4F), std::log(0.3F), std::log(0.2F), std::log(0.1F)});
-    TokenSampler(sampling, 1, answer).add_draw(readout, row, row);
+    TokenSampler(sampling, 1, answer).add_sample(readout, row, row);
   }
   const JobOutput output = SuppliedRows(device, 4, kAnswers).read(readout);
   Shares shares;

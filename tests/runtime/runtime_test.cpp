@@ -17,7 +17,7 @@ RUN_ON_EVERY_DEVICE(Runtimes);
 constexpr int kVocabulary = kSmallSizes.vocab;
 constexpr double kLimit = 2e-4;
 
-std::vector<float> run_one(Runtime& runtime, Sequence sequence) {
+std::vector<float> run_one(Runtime& runtime, SlotInput sequence) {
   return run_all(runtime, {{std::move(sequence)}}).front();
 }
 
@@ -46,7 +46,7 @@ TEST_P(Runtimes, AnEmbeddingStandsForItsToken) {
   const std::vector<double> table = reference::random_rwkv7(kSmallSizes, 1).at("emb.weight").values;
   Runtime runtime(small_model(device()), {2, 5});
   const std::vector<TokenId> tokens = random_tokens(12, kVocabulary, 1);
-  Sequence mixed = sequence_of(1, tokens);
+  SlotInput mixed = sequence_of(1, tokens);
   for (const int i : {0, 3, 4, 5, 7, 11}) {
     const auto row = table.begin() + std::ptrdiff_t{tokens[i]} * kSmallSizes.width;
     mixed.tokens[i] = std::make_shared<const std::vector<float>>(row, row + kSmallSizes.width);
@@ -109,14 +109,14 @@ Transcript converse(Runtime& runtime, bool on_device) {
   std::vector<PendingStep> pending;
   std::vector<StepOutput> outputs;
   for (int step = 0; step < 40; ++step) {
-    for (Sequence& sequence : input.sequences)
+    for (SlotInput& sequence : input.sequences)
       sequence.sampler = Sampler{1.5F, 0.9F, 30, random.uniform()};
     if (on_device) {
       pending.push_back(runtime.submit(input));
     } else {
       outputs.push_back(runtime.infer(input));
     }
-    for (Sequence& sequence : input.sequences) {
+    for (SlotInput& sequence : input.sequences) {
       if (!sequence.tokens.empty()) continue;
       sequence.tokens.push_back(on_device ? Token(LastSampled{})
                                           : *outputs.back().entries[sequence.slot].token);
@@ -162,7 +162,7 @@ TEST_P(Runtimes, AThousandSlotsStayApartAndPaddingTouchesNone) {
     for (int slot = kSlots - 1; slot > 0; --slot)
       input.sequences.push_back(sequence_of(slot, prompt(slot), Outputs::None));
     run_all(runtime, input);
-    for (Sequence& sequence : input.sequences) sequence = {sequence.slot, {9}};
+    for (SlotInput& sequence : input.sequences) sequence = {sequence.slot, {9}};
     const auto rows = run_all(runtime, input);
     EXPECT_EQ(runtime.read(0), State(runtime.program().state_size()));
 
@@ -230,7 +230,7 @@ TEST(RuntimeInput, WhatIsRefusedChangesNothing) {
   const auto embedding = [](int size, float value) {
     return std::make_shared<const std::vector<float>>(size, value);
   };
-  const std::vector<std::pair<Sequence, std::string>> cases{
+  const std::vector<std::pair<SlotInput, std::string>> cases{
       {{1, {1, kVocabulary}}, "token id 100 is out of range"},
       {{1, {-1}}, "token id -1"},
       {{2, {1}}, "slot 2 is out of range"},

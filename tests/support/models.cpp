@@ -71,7 +71,7 @@ void expect_batched(const LoadedModel& model, const Expected& expected, const To
   run_all(runtime, {{sequence_of(kSlot, tokens.last(1))}});
   runtime.init(kSlot);
   Input input{{sequence_of(3, tokens.first(whole / 7)), sequence_of(kSlot, tokens),
-               sequence_of(0, tokens.last(whole / 9), Outputs::Last), Sequence{1}}};
+               sequence_of(0, tokens.last(whole / 9), Outputs::Last), SlotInput{1}}};
   std::vector<std::vector<float>> rows(input.sequences.size());
   int decoded = 0;
   while (!input.exhausted()) {
@@ -112,7 +112,7 @@ std::vector<TokenId> random_tokens(int count, int vocabulary, std::uint64_t seed
   return tokens;
 }
 
-Sequence sequence_of(int slot, std::span<const TokenId> tokens, Outputs outputs) {
+SlotInput sequence_of(int slot, std::span<const TokenId> tokens, Outputs outputs) {
   return {slot, {tokens.begin(), tokens.end()}, outputs};
 }
 

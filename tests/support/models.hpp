@@ -26,7 +26,7 @@ Checkpoint checkpoint_at(const std::filesystem::path& path);
 LoadedModel small_model(std::shared_ptr<Device> device, Precision precision = Precision::Fp32);
 
 std::vector<TokenId> random_tokens(int count, int vocabulary, std::uint64_t seed);
-Sequence sequence_of(int slot, std::span<const TokenId> tokens, Outputs outputs = Outputs::Full);
+SlotInput sequence_of(int slot, std::span<const TokenId> tokens, Outputs outputs = Outputs::Full);
 
 /// Steps until the input is exhausted, and gives each sequence's rows of scores, end to end.
 std::vector<std::vector<float>> run_all(Runtime& runtime, Input input);

@@ -63,19 +63,19 @@ class Receiver {
   virtual void finish(const Outcome& outcome) = 0;
 };
 
-class Scheduler;
+class WorkerPool;
 
 enum class Place { Pool, ThisThread };
 
 /// Without a receiver, items are buffered. If this throws, `work` is left as it was.
-GODWIT_API std::shared_ptr<Control> launch(const std::shared_ptr<Scheduler>& scheduler, Place place,
+GODWIT_API std::shared_ptr<Control> launch(const std::shared_ptr<WorkerPool>& pool, Place place,
                                            std::unique_ptr<Work>& work,
                                            std::shared_ptr<Receiver> receiver,
                                            const std::stop_token& cancel);
 
-GODWIT_API std::shared_ptr<Scheduler> open_scheduler(const Limits& limits);
+GODWIT_API std::shared_ptr<WorkerPool> open_pool(const Limits& limits);
 /// Refuses new jobs, and returns once the others have ended and the workers are gone.
-GODWIT_API void close_scheduler(Scheduler& scheduler, Unfinished unfinished);
+GODWIT_API void close_pool(WorkerPool& pool, Unfinished unfinished);
 
 }  // namespace detail
 }  // namespace godwit::jobs

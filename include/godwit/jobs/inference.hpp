@@ -16,22 +16,21 @@ class Inference {
             const Limits& limits)
       : host_(std::make_shared<Host<M>>(std::move(model))),
         handler_(std::move(handler)),
-        scheduler_(detail::open_scheduler(limits)) {}
+        pool_(detail::open_pool(limits)) {}
   Inference(Inference&& other) noexcept = default;
   Inference& operator=(Inference&& other) noexcept {
     std::swap(host_, other.host_);
     std::swap(handler_, other.handler_);
-    std::swap(scheduler_, other.scheduler_);
+    std::swap(pool_, other.pool_);
     return *this;
   }
   /// Cancels the unfinished jobs and waits for them, so none of them may destroy it.
   ~Inference() {  // NOLINT(bugprone-exception-escape)
-    if (scheduler_) close(Unfinished::Cancel);
+    if (pool_) close(Unfinished::Cancel);
   }
 
   Job<M, I, O, S> infer(I input = {}) const {
-    return {scheduler_,
-            std::make_unique<detail::Call<M, I, O, S>>(handler_, model(), std::move(input))};
+    return {pool_, std::make_unique<detail::Call<M, I, O, S>>(handler_, model(), std::move(input))};
   }
   /// For an input that is a struct or a tuple, its members.
   template <class... Members>
@@ -51,13 +50,13 @@ class Inference {
 
  private:
   std::unique_ptr<M> close(Unfinished unfinished) {
-    detail::close_scheduler(*scheduler_, unfinished);
+    detail::close_pool(*pool_, unfinished);
     return host_->take();
   }
 
   std::shared_ptr<Host<M>> host_;
   detail::ErasedHandler<M, I, O, S> handler_;
-  std::shared_ptr<detail::Scheduler> scheduler_;
+  std::shared_ptr<detail::WorkerPool> pool_;
 };
 
 /// How Builder::init() makes a model. Specialise it for a type that has no static init().

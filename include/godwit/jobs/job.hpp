@@ -14,9 +14,9 @@ namespace godwit::jobs {
 template <class M, class I, class O, class S, bool kComplete = !detail::RequiredState<S>>
 class [[nodiscard]] Job {
  public:
-  Job(std::shared_ptr<detail::Scheduler> scheduler, std::unique_ptr<detail::Work> call,
+  Job(std::shared_ptr<detail::WorkerPool> pool, std::unique_ptr<detail::Work> call,
       CancelToken cancel = {})
-      : scheduler_(std::move(scheduler)), call_(std::move(call)), cancel_(std::move(cancel)) {}
+      : pool_(std::move(pool)), call_(std::move(call)), cancel_(std::move(cancel)) {}
 
   Job with_devices(Devices devices) && {
     call().devices = std::move(devices);
@@ -26,7 +26,7 @@ class [[nodiscard]] Job {
   template <class Declared = detail::Parameter<S>>
   Job<M, I, O, S, true> with_state(typename Declared::Value state) && {
     call().state.emplace(State<typename Declared::Value>{std::move(state)});
-    return {std::move(scheduler_), std::move(call_), std::move(cancel_)};
+    return {std::move(pool_), std::move(call_), std::move(cancel_)};
   }
 
   /// From a std::stop_source of the caller's, which may serve many jobs.
@@ -53,7 +53,7 @@ class [[nodiscard]] Job {
   Stream<O> spawn()
     requires kComplete
   {
-    return Stream<O>(detail::launch(scheduler_, detail::Place::Pool, call_, nullptr, cancel_));
+    return Stream<O>(detail::launch(pool_, detail::Place::Pool, call_, nullptr, cancel_));
   }
 
   /// The listener is called where the handler emits, so a slow one holds a worker.
@@ -69,10 +69,10 @@ class [[nodiscard]] Job {
   template <class Listener>
   Listening<detail::ResultOf<Listener>> listen(detail::Place place, Listener listener) {
     const auto receiver = std::make_shared<detail::Adapter<O, Listener>>(std::move(listener));
-    return {detail::launch(scheduler_, place, call_, receiver, cancel_), receiver};
+    return {detail::launch(pool_, place, call_, receiver, cancel_), receiver};
   }
 
-  std::shared_ptr<detail::Scheduler> scheduler_;
+  std::shared_ptr<detail::WorkerPool> pool_;
   std::unique_ptr<detail::Work> call_;
   CancelToken cancel_;
 };

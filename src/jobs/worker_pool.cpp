@@ -1,4 +1,4 @@
-#include "jobs/scheduler.hpp"
+#include "jobs/worker_pool.hpp"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 
 namespace godwit::jobs::detail {
 
-Scheduler::Scheduler(const Limits& limits) : limits_(limits) {
+WorkerPool::WorkerPool(const Limits& limits) : limits_(limits) {
   if (limits.workers < 1 || limits.jobs < 1 || limits.buffered_items < 1) {
     fail(ErrorCode::InvalidArgument,
          "expected limits of 1 or more, but got {} workers, {} jobs and {} buffered items.",
@@ -22,9 +22,9 @@ Scheduler::Scheduler(const Limits& limits) : limits_(limits) {
   }
 }
 
-Scheduler::~Scheduler() { stop_workers(); }
+WorkerPool::~WorkerPool() { stop_workers(); }
 
-void Scheduler::admit(const std::shared_ptr<RunningJob>& job) {
+void WorkerPool::admit(const std::shared_ptr<RunningJob>& job) {
   const std::lock_guard lock(mutex_);
   if (closed_) {
     fail(ErrorCode::InvalidArgument,
@@ -38,24 +38,24 @@ void Scheduler::admit(const std::shared_ptr<RunningJob>& job) {
   unfinished_.emplace(job->id(), job);
 }
 
-void Scheduler::enqueue(std::shared_ptr<RunningJob> job) {
+void WorkerPool::enqueue(std::shared_ptr<RunningJob> job) {
   const std::lock_guard lock(mutex_);
   queue_.push_back(std::move(job));
   has_work_.notify_one();
 }
 
-void Scheduler::dequeue(const RunningJob& job) {
+void WorkerPool::dequeue(const RunningJob& job) {
   const std::lock_guard lock(mutex_);
   std::erase_if(queue_, [&](const auto& queued) { return queued.get() == &job; });
 }
 
-void Scheduler::retire(const RunningJob& job) {
+void WorkerPool::retire(const RunningJob& job) {
   const std::lock_guard lock(mutex_);
   unfinished_.erase(job.id());
   if (unfinished_.empty()) all_ended_.notify_all();
 }
 
-void Scheduler::close(Unfinished unfinished) {
+void WorkerPool::close(Unfinished unfinished) {
   if (RunningJob::runs_here(*this)) {
     fail(ErrorCode::InvalidArgument,
          "a job cannot take back its own model, since it would wait for itself.");
@@ -74,7 +74,7 @@ void Scheduler::close(Unfinished unfinished) {
   stop_workers();
 }
 
-void Scheduler::work() {
+void WorkerPool::work() {
   for (;;) {
     std::unique_lock lock(mutex_);
     has_work_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
@@ -86,7 +86,7 @@ void Scheduler::work() {
   }
 }
 
-void Scheduler::stop_workers() {
+void WorkerPool::stop_workers() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -96,10 +96,10 @@ void Scheduler::stop_workers() {
   workers_.clear();
 }
 
-std::shared_ptr<Scheduler> open_scheduler(const Limits& limits) {
-  return std::make_shared<Scheduler>(limits);
+std::shared_ptr<WorkerPool> open_pool(const Limits& limits) {
+  return std::make_shared<WorkerPool>(limits);
 }
 
-void close_scheduler(Scheduler& scheduler, Unfinished unfinished) { scheduler.close(unfinished); }
+void close_pool(WorkerPool& pool, Unfinished unfinished) { pool.close(unfinished); }
 
 }  // namespace godwit::jobs::detail

@@ -19,31 +19,32 @@ struct LanguageModel {
 };
 
 /// A request that has been checked and tokenised, so that a scheduler can trust it.
-struct Order {
-  Tokens prompt;                  ///< Empty only if `initial` has logits.
-  std::int64_t prompt_usage = 0;  ///< Its length, less a token that stands in for an empty one.
+struct PreparedRequest {
+  Tokens prompt;  ///< Empty only if `initial` has logits.
+  std::int64_t prompt_usage =
+      0;  ///< The prompt's length, without a token that stands in for an empty prompt.
   std::vector<std::size_t> boundaries;  ///< Rising, and in tokens.
   std::vector<Tokens> candidates;
   std::optional<EmbeddingOptions> embedding;  ///< Its layer counts from the start.
   int answers = 1;
 
-  Sampling sampling;  ///< It has a seed.
+  Sampling sampling;  ///< Its seed is always set.
   int max_tokens = 0;
   std::optional<TokenId> end_of_text;
   std::shared_ptr<const ReplyRules> rules;
   std::shared_ptr<const Constraint> constraint;
-  std::optional<int> alternatives;  ///< Set if drawn tokens are scored.
+  std::optional<int> alternatives;  ///< Set if generated tokens get log-probabilities.
   bool score_prompt = false;
 
   std::optional<ModelState> initial;   ///< Unset for the model's own.
-  std::optional<ModelState> shortcut;  ///< It has read the start of the prompt.
+  std::optional<ModelState> shortcut;  ///< A state that covers the start of the prompt.
   bool keep_state = false;
-  std::string origin;  ///< For kept states.
+  std::string origin;  ///< Names the initial state, for a state that is kept.
   bool use_cache = true;
 };
 
 /// `initial` is what the request's `state` stands for. Throws InvalidArgument.
-Order make_order(const Request& request, const LanguageModel& language,
-                 const std::optional<ModelState>& initial);
+PreparedRequest prepare_request(const Request& request, const LanguageModel& language,
+                                const std::optional<ModelState>& initial);
 
 }  // namespace godwit

@@ -16,12 +16,12 @@ class RunningJob;
 
 /// Knows the unfinished jobs of one Inference, and runs those that can go on, in turn. A job may
 /// call it with its own lock held, so it never calls a job with its own held.
-class Scheduler {
+class WorkerPool {
  public:
-  explicit Scheduler(const Limits& limits);
-  Scheduler(const Scheduler&) = delete;
-  Scheduler& operator=(const Scheduler&) = delete;
-  ~Scheduler();
+  explicit WorkerPool(const Limits& limits);
+  WorkerPool(const WorkerPool&) = delete;
+  WorkerPool& operator=(const WorkerPool&) = delete;
+  ~WorkerPool();
 
   [[nodiscard]] const Limits& limits() const { return limits_; }
 

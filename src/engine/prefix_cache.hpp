@@ -11,14 +11,14 @@
 namespace godwit {
 
 /// The logits that follow a position. They are empty until their step has been read back.
-using AwaitedLogits = std::shared_ptr<std::vector<float>>;
+using PendingLogits = std::shared_ptr<std::vector<float>>;
 
-/// Snapshots of states, by the state that they started from and the tokens read since. It keeps
-/// them in slots that join no step: new ones on the device, and those that it lacks room for there
-/// in host memory. The least recently used go first.
+/// The prefix cache: snapshots of states, keyed by the initial state and the tokens processed
+/// since. Snapshots live in slots that join no step. New ones are on the device, and move to host
+/// memory when that is full. Eviction is least recently used.
 ///
 /// A cache belongs to one executor, so its weights, precision and hooks need be no part of a key.
-class StateCache {
+class PrefixCache {
   struct Snapshot;
   using Node = PrefixNode<Snapshot>;
 
@@ -34,27 +34,27 @@ class StateCache {
   };
   struct Match {
     int slot = -1;           ///< Holds the snapshot until the next store(); -1 if there is none.
-    std::size_t length = 0;  ///< The tokens that it has read.
-    AwaitedLogits logits;
-    std::size_t known = 0;  ///< Where the key leaves all those in the cache.
+    std::size_t length = 0;  ///< How many tokens the snapshot covers.
+    PendingLogits logits;
+    std::size_t known = 0;  ///< The longest prefix that the key shares with any in the cache.
   };
   using Copy = std::function<void(int from, int to)>;
 
   /// A snapshot is charged `snapshot_bytes`, and its tokens.
-  StateCache(Budget device, Budget host, std::uint64_t snapshot_bytes, Copy copy);
+  PrefixCache(Budget device, Budget host, std::uint64_t snapshot_bytes, Copy copy);
 
   [[nodiscard]] bool enabled() const { return device().budget.slots + host().budget.slots > 0; }
   [[nodiscard]] int size() const;
   [[nodiscard]] std::uint64_t device_bytes() const { return device().bytes; }
   [[nodiscard]] std::uint64_t host_bytes() const { return host().bytes; }
 
-  /// The longest snapshot that the key starts with, which counts as used. With `needs_logits`, one
-  /// of the whole key will do only if it has them.
+  /// Finds the longest snapshot that is a prefix of the key, and marks it as used. With
+  /// `needs_logits`, a snapshot of the whole key counts only if it has them.
   Match find(Key key, bool needs_logits);
   /// Counts the longest snapshot that the key starts with as used.
   void touch(Key key) { find(key, false); }
-  /// Takes a snapshot of a slot that has read the key, unless there is one.
-  void store(Key key, int slot, AwaitedLogits logits);
+  /// Takes a snapshot of a slot that has processed the key, unless there is one already.
+  void store(Key key, int slot, PendingLogits logits);
   void clear();
 
  private:
@@ -66,7 +66,7 @@ class StateCache {
   };
   struct Snapshot {
     std::uint64_t origin = 0;
-    AwaitedLogits logits;
+    PendingLogits logits;
     Tier* tier = nullptr;
     int slot = 0;
     std::list<Node*>::iterator place;
@@ -76,7 +76,7 @@ class StateCache {
   [[nodiscard]] const Tier& host() const { return tiers_[1]; }
   [[nodiscard]] std::uint64_t cost(std::size_t length) const;
 
-  /// The node of find(), or null, and where the key leaves all those in the cache.
+  /// The node that find() takes, or null, and Match::known.
   std::pair<Node*, std::size_t> look_up(Key key, bool needs_logits);
   /// Copies a slot to the tier's first free one, making room for it. Returns false if it cannot.
   bool copy_into(Tier& tier, int from, std::size_t length);

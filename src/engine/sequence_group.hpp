@@ -4,7 +4,7 @@
 #include <exception>
 
 #include "engine/channel.hpp"
-#include "engine/order.hpp"
+#include "engine/prepared_request.hpp"
 
 namespace godwit {
 
@@ -12,20 +12,21 @@ using Clock = std::chrono::steady_clock;
 
 struct Fetch;
 
-/// A request within a scheduler, on whose thread alone it is used.
-class Task {
+/// A request and what its sequences share. Only the scheduler's thread uses it.
+class SequenceGroup {
  public:
   /// The prompt moves to the channel, where the reader sees it too.
-  Task(Order checked, std::size_t buffered_events, std::shared_ptr<Doorbell> scheduler);
+  SequenceGroup(PreparedRequest checked, std::size_t buffered_events,
+                std::shared_ptr<Wakeup> scheduler);
 
   [[nodiscard]] const Tokens& prompt() const { return channel->prompt(); }
-  /// Whether it is over, so that nothing but its outcome is left to send.
+  /// Whether it has ended, so that only its outcome is left to send.
   [[nodiscard]] bool closed() const { return closed_; }
   [[nodiscard]] bool failed() const { return outcome_.error.has_value(); }
   /// Whether one of its answers has yet to enter the batch.
-  [[nodiscard]] bool queued() const { return !closed_ && admitted_ < order.answers; }
+  [[nodiscard]] bool queued() const { return !closed_ && admitted_ < request.answers; }
 
-  /// Gives the number of the answer that enters.
+  /// Counts one more sequence as started, and returns its index.
   int admit();
   void count_cached(std::size_t tokens);
   void count_token(bool reasoning);
@@ -33,7 +34,7 @@ class Task {
 
   void cancel() { close(FinishReason::Cancelled); }
   void fail(const std::exception_ptr& failure);
-  /// Runs `action`. If that throws, this task fails, and no other.
+  /// Runs `action`. If that throws, this group fails, and no other.
   void guard(const auto& action) {
     try {
       action();
@@ -41,14 +42,14 @@ class Task {
       fail(std::current_exception());
     }
   }
-  /// Sends the outcome of a closed task.
+  /// Sends the outcome of a closed group.
   void report();
 
-  Order order;
+  PreparedRequest request;
   const std::shared_ptr<Generation::Channel> channel;
   /// The first answer scores the prompt for all.
   std::optional<std::vector<ScoredToken>> prompt_scores;
-  /// Set once the shared cache has been considered; null if nothing is to come of it.
+  /// Set once the shared cache has been considered. Null if there is nothing to fetch.
   std::optional<std::shared_ptr<Fetch>> fetch;
 
  private:

@@ -1,4 +1,4 @@
-#include "engine/order.hpp"
+#include "engine/prepared_request.hpp"
 
 #include <algorithm>
 #include <random>
@@ -53,58 +53,58 @@ Tokens checked(Tokens tokens, const LanguageModel& language) {
 }
 
 /// A state that has logits has read text, which the prompt continues.
-Tokens encode_prompt(const Order& order, const Tokenizer& tokenizer, std::string_view text) {
-  const bool continues = order.initial && order.initial->data().logits;
+Tokens encode_prompt(const PreparedRequest& prepared, const Tokenizer& tokenizer, std::string_view text) {
+  const bool continues = prepared.initial && prepared.initial->data().logits;
   return continues ? tokenizer.encode_continuation(text) : tokenizer.encode(text);
 }
 
 /// A message that spells the end-of-text token must not end the document.
-Tokens encode_chat(const Order& order, const Tokenizer& tokenizer, std::string_view text) {
-  return spell_out_end_tokens(tokenizer, encode_prompt(order, tokenizer, text));
+Tokens encode_chat(const PreparedRequest& prepared, const Tokenizer& tokenizer, std::string_view text) {
+  return spell_out_end_tokens(tokenizer, encode_prompt(prepared, tokenizer, text));
 }
 
 /// Takes the tokens of a whole text, and moves each boundary back to the start of its token.
-void set_text(Order& order, const Tokenizer& tokenizer, Tokens tokens,
+void set_text(PreparedRequest& prepared, const Tokenizer& tokenizer, Tokens tokens,
               std::span<const std::size_t> boundaries) {
   require(std::ranges::is_sorted(boundaries), "the boundaries of a marked text must rise");
-  order.prompt = std::move(tokens);
+  prepared.prompt = std::move(tokens);
   std::size_t count = 0;
   std::size_t bytes = 0;
   for (const std::size_t boundary : boundaries) {
-    for (; count < order.prompt.size(); ++count) {
-      const std::size_t end = bytes + tokenizer.piece(order.prompt[count]).size();
+    for (; count < prepared.prompt.size(); ++count) {
+      const std::size_t end = bytes + tokenizer.piece(prepared.prompt[count]).size();
       if (end > boundary) break;
       bytes = end;
     }
-    order.boundaries.push_back(count);
+    prepared.boundaries.push_back(count);
   }
 }
 
 /// Cuts the prompt to the tokens of its start. Their lengths do not tell which those are, since a
 /// tokenizer may add, drop or normalise characters.
-void keep_history(Order& order, const Tokenizer& tokenizer, std::string_view history) {
-  const Tokens alone = encode_chat(order, tokenizer, history);
-  order.prompt.erase(std::ranges::mismatch(order.prompt, alone).in1, order.prompt.end());
-  for (auto& boundary : order.boundaries)
-    boundary = std::min<std::size_t>(boundary, order.prompt.size());
-  order.boundaries.back() = order.prompt.size();
+void keep_history(PreparedRequest& prepared, const Tokenizer& tokenizer, std::string_view history) {
+  const Tokens alone = encode_chat(prepared, tokenizer, history);
+  prepared.prompt.erase(std::ranges::mismatch(prepared.prompt, alone).in1, prepared.prompt.end());
+  for (auto& boundary : prepared.boundaries)
+    boundary = std::min<std::size_t>(boundary, prepared.prompt.size());
+  prepared.boundaries.back() = prepared.prompt.size();
 }
 
-void set_prompt(Order& order, const Request& request, const LanguageModel& language) {
+void set_prompt(PreparedRequest& prepared, const Request& request, const LanguageModel& language) {
   const Tokenizer& tokenizer = *language.tokenizer;
   const Chat* chat = std::get_if<Chat>(&request.prompt);
   ChatPrompt rendered;
   if (chat != nullptr) {
     rendered = render_chat(*chat, chat->format.value_or(language.chat_template));
-    set_text(order, tokenizer, encode_chat(order, tokenizer, rendered.text), rendered.boundaries);
+    set_text(prepared, tokenizer, encode_chat(prepared, tokenizer, rendered.text), rendered.boundaries);
     if (chat->ending == Chat::Ending::History)
-      keep_history(order, tokenizer, rendered.text.substr(0, rendered.boundaries.back()));
+      keep_history(prepared, tokenizer, rendered.text.substr(0, rendered.boundaries.back()));
   } else if (const auto* marked = std::get_if<MarkedText>(&request.prompt)) {
-    set_text(order, tokenizer, encode_prompt(order, tokenizer, marked->text), marked->boundaries);
+    set_text(prepared, tokenizer, encode_prompt(prepared, tokenizer, marked->text), marked->boundaries);
   } else if (const auto* text = std::get_if<std::string>(&request.prompt)) {
-    order.prompt = encode_prompt(order, tokenizer, *text);
+    prepared.prompt = encode_prompt(prepared, tokenizer, *text);
   } else {
-    order.prompt = checked(std::get<Tokens>(request.prompt), language);
+    prepared.prompt = checked(std::get<Tokens>(request.prompt), language);
   }
 
   // A constraint knows best where its text ends, and which white space belongs to it.
@@ -113,39 +113,39 @@ void set_prompt(Order& order, const Request& request, const LanguageModel& langu
   auto rules = std::make_shared<ReplyRules>(rendered.opening, rendered.turn_ends, request.stop);
   rules->trim_end = request.trim || free_reply;
   rules->trim_start = request.trim || (free_reply && chat->ending != Chat::Ending::Continue);
-  order.rules = std::move(rules);
+  prepared.rules = std::move(rules);
 
-  order.prompt_usage = std::ssize(order.prompt);
-  const bool resumes = order.initial && order.initial->data().logits &&
-                       request.candidates.empty() && !order.embedding;
-  if (!order.prompt.empty() || resumes) return;
+  prepared.prompt_usage = std::ssize(prepared.prompt);
+  const bool resumes = prepared.initial && prepared.initial->data().logits &&
+                       request.candidates.empty() && !prepared.embedding;
+  if (!prepared.prompt.empty() || resumes) return;
   require(tokenizer.end_of_text().has_value(), "the prompt is empty. Give at least one token.");
-  order.prompt = {*tokenizer.end_of_text()};
+  prepared.prompt = {*tokenizer.end_of_text()};
 }
 
-void set_states(Order& order, const Request& request, const LanguageModel& language) {
-  for (const std::optional<ModelState>& state : {order.initial, request.shortcut}) {
+void set_states(PreparedRequest& prepared, const Request& request, const LanguageModel& language) {
+  for (const std::optional<ModelState>& state : {prepared.initial, request.shortcut}) {
     if (state) check_belongs(*state, language.model.definition.program, language.fingerprint);
   }
   if (!request.keep_state && !request.shortcut) return;
-  order.origin =
-      origin_of(order.initial ? order.initial->data().values : language.model.initial_state);
+  prepared.origin =
+      origin_of(prepared.initial ? prepared.initial->data().values : language.model.initial_state);
   if (!request.shortcut || request.embedding) return;
 
   const ModelState::Data& shortcut = request.shortcut->data();
-  if (shortcut.origin == order.origin &&
-      std::ranges::mismatch(shortcut.tokens, order.prompt).in1 == shortcut.tokens.end())
-    order.shortcut = request.shortcut;
+  if (shortcut.origin == prepared.origin &&
+      std::ranges::mismatch(shortcut.tokens, prepared.prompt).in1 == shortcut.tokens.end())
+    prepared.shortcut = request.shortcut;
 }
 
 }  // namespace
 
-Order make_order(const Request& request, const LanguageModel& language,
+PreparedRequest prepare_request(const Request& request, const LanguageModel& language,
                  const std::optional<ModelState>& initial) {
   const ModelInfo& model = language.model.definition.info;
   check_fields(request, model);
   const bool generates = request.candidates.empty() && !request.embedding;
-  Order order{
+  PreparedRequest prepared{
       .embedding = request.embedding,
       .answers = std::max(request.n, static_cast<int>(request.candidates.size())),
       .sampling = request.sampling,
@@ -157,25 +157,25 @@ Order make_order(const Request& request, const LanguageModel& language,
       .initial = initial,
       .keep_state = request.keep_state,
       .use_cache = request.use_cache && !request.embedding};
-  if (order.embedding && order.embedding->layer < 0) order.embedding->layer += model.layers;
-  if (order.alternatives) order.alternatives = std::min(*order.alternatives, model.vocabulary);
-  if (order.sampling.seed.value_or(kRandomSeed) == kRandomSeed) {
+  if (prepared.embedding && prepared.embedding->layer < 0) prepared.embedding->layer += model.layers;
+  if (prepared.alternatives) prepared.alternatives = std::min(*prepared.alternatives, model.vocabulary);
+  if (prepared.sampling.seed.value_or(kRandomSeed) == kRandomSeed) {
     thread_local std::random_device entropy;
-    order.sampling.seed = entropy();
+    prepared.sampling.seed = entropy();
   }
   for (const auto& candidate : request.candidates) {
     const auto* text = std::get_if<std::string>(&candidate);
-    order.candidates.push_back(text != nullptr ? language.tokenizer->encode_continuation(*text)
+    prepared.candidates.push_back(text != nullptr ? language.tokenizer->encode_continuation(*text)
                                                : checked(std::get<Tokens>(candidate), language));
   }
-  set_prompt(order, request, language);
-  set_states(order, request, language);
-  if (order.score_prompt) {
+  set_prompt(prepared, request, language);
+  set_states(prepared, request, language);
+  if (prepared.score_prompt) {
     check_range("the number of prompt scores (tokens × answers × (1 + log_probs))",
-                std::ssize(order.prompt) * order.answers * (1 + order.alternatives.value_or(0)), 0,
+                std::ssize(prepared.prompt) * prepared.answers * (1 + prepared.alternatives.value_or(0)), 0,
                 kMostScores);
   }
-  return order;
+  return prepared;
 }
 
 }  // namespace godwit

@@ -1,4 +1,4 @@
-#include "engine/task.hpp"
+#include "engine/sequence_group.hpp"
 
 #include <utility>
 
@@ -26,41 +26,42 @@ double seconds(Clock::duration time) { return std::chrono::duration<double>(time
 
 }  // namespace
 
-Task::Task(Order checked, std::size_t buffered_events, std::shared_ptr<Doorbell> scheduler)
-    : order(std::move(checked)),
+SequenceGroup::SequenceGroup(PreparedRequest checked, std::size_t buffered_events,
+                             std::shared_ptr<Wakeup> scheduler)
+    : request(std::move(checked)),
       channel(std::make_shared<Generation::Channel>(
-          std::move(order.prompt), std::max(buffered_events, kEventsPerAnswer * order.answers),
+          std::move(request.prompt), std::max(buffered_events, kEventsPerAnswer * request.answers),
           std::move(scheduler))),
-      outcome_{.usage = {.prompt_tokens = order.prompt_usage}, .seed = *order.sampling.seed} {}
+      outcome_{.usage = {.prompt_tokens = request.prompt_usage}, .seed = *request.sampling.seed} {}
 
-int Task::admit() {
+int SequenceGroup::admit() {
   if (!started_) started_ = Clock::now();
   channel->push(Started{admitted_});
   return admitted_++;
 }
 
-void Task::count_cached(std::size_t tokens) {
-  outcome_.usage.cached_tokens = std::min(static_cast<std::int64_t>(tokens), order.prompt_usage);
+void SequenceGroup::count_cached(std::size_t tokens) {
+  outcome_.usage.cached_tokens = std::min(static_cast<std::int64_t>(tokens), request.prompt_usage);
 }
 
-void Task::count_token(bool reasoning) {
+void SequenceGroup::count_token(bool reasoning) {
   if (!first_token_) first_token_ = Clock::now();
   ++outcome_.usage.generated_tokens;
   if (reasoning) ++outcome_.usage.reasoning_tokens;
 }
 
-void Task::end_answer(Ended end) {
+void SequenceGroup::end_answer(Ended end) {
   if (end.reason == FinishReason::Length) outcome_.reason = end.reason;
   channel->push(std::move(end));
-  if (++ended_ == order.answers) close(outcome_.reason);
+  if (++ended_ == request.answers) close(outcome_.reason);
 }
 
-void Task::fail(const std::exception_ptr& failure) {
+void SequenceGroup::fail(const std::exception_ptr& failure) {
   if (!closed_) outcome_.error = error_of(failure);
   close(FinishReason::Error);
 }
 
-void Task::close(FinishReason reason) {
+void SequenceGroup::close(FinishReason reason) {
   if (std::exchange(closed_, true)) return;
   const Clock::time_point now = Clock::now();
   const Clock::time_point started = started_.value_or(now);
@@ -70,6 +71,6 @@ void Task::close(FinishReason reason) {
                       seconds(now - first_token)};
 }
 
-void Task::report() { channel->push(outcome_); }
+void SequenceGroup::report() { channel->push(outcome_); }
 
 }  // namespace godwit

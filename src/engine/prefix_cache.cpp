@@ -1,15 +1,15 @@
-#include "engine/state_cache.hpp"
+#include "engine/prefix_cache.hpp"
 
 #include "godwit/error.hpp"
 
 namespace godwit {
 
-StateCache::StateCache(Budget device, Budget host, std::uint64_t snapshot_bytes, Copy copy)
+PrefixCache::PrefixCache(Budget device, Budget host, std::uint64_t snapshot_bytes, Copy copy)
     : tiers_{Tier{device}, Tier{host}}, snapshot_bytes_(snapshot_bytes), copy_(std::move(copy)) {
   clear();
 }
 
-void StateCache::clear() {
+void PrefixCache::clear() {
   trees_.clear();
   for (Tier& tier : tiers_) {
     tier = {tier.budget};
@@ -17,13 +17,15 @@ void StateCache::clear() {
   }
 }
 
-int StateCache::size() const { return static_cast<int>(device().used.size() + host().used.size()); }
+int PrefixCache::size() const {
+  return static_cast<int>(device().used.size() + host().used.size());
+}
 
-std::uint64_t StateCache::cost(std::size_t length) const {
+std::uint64_t PrefixCache::cost(std::size_t length) const {
   return snapshot_bytes_ + length * sizeof(TokenId);
 }
 
-std::pair<StateCache::Node*, std::size_t> StateCache::look_up(Key key, bool needs_logits) {
+std::pair<PrefixCache::Node*, std::size_t> PrefixCache::look_up(Key key, bool needs_logits) {
   const auto tree = trees_.find(key.origin);
   if (tree == trees_.end()) return {};
   Node* best = nullptr;
@@ -33,14 +35,14 @@ std::pair<StateCache::Node*, std::size_t> StateCache::look_up(Key key, bool need
   return {best, known};
 }
 
-StateCache::Match StateCache::find(Key key, bool needs_logits) {
+PrefixCache::Match PrefixCache::find(Key key, bool needs_logits) {
   const auto [best, known] = look_up(key, needs_logits);
   if (best == nullptr) return {.known = known};
   refresh(*best->value);
   return {best->value->slot, best->length, best->value->logits, known};
 }
 
-void StateCache::store(Key key, int slot, AwaitedLogits logits) {
+void PrefixCache::store(Key key, int slot, PendingLogits logits) {
   if (Node* node = look_up(key, false).first;
       node != nullptr && node->length == key.tokens.size()) {
     refresh(*node->value);
@@ -59,7 +61,7 @@ void StateCache::store(Key key, int slot, AwaitedLogits logits) {
   if (std::ssize(device().free) < spare && !device().used.empty()) evict(tiers_[0]);
 }
 
-bool StateCache::copy_into(Tier& tier, int from, std::size_t length) {
+bool PrefixCache::copy_into(Tier& tier, int from, std::size_t length) {
   if (tier.free.size() + tier.used.size() == 0 || cost(length) > tier.budget.bytes) return false;
   while (tier.free.empty() || tier.bytes + cost(length) > tier.budget.bytes) evict(tier);
   try {
@@ -73,7 +75,7 @@ bool StateCache::copy_into(Tier& tier, int from, std::size_t length) {
   }
 }
 
-void StateCache::evict(Tier& tier) {
+void PrefixCache::evict(Tier& tier) {
   Node& node = *tier.used.front();
   if (&tier == &device() && copy_into(tiers_[1], node.value->slot, node.length)) {
     leave(node);
@@ -86,7 +88,7 @@ void StateCache::evict(Tier& tier) {
   if (tree->second.empty()) trees_.erase(tree);
 }
 
-void StateCache::enter(Node& node, Tier& tier) {
+void PrefixCache::enter(Node& node, Tier& tier) {
   node.value->tier = &tier;
   node.value->slot = tier.free.front();
   node.value->place = tier.used.insert(tier.used.end(), &node);
@@ -94,7 +96,7 @@ void StateCache::enter(Node& node, Tier& tier) {
   tier.bytes += cost(node.length);
 }
 
-void StateCache::leave(Node& node) {
+void PrefixCache::leave(Node& node) {
   Tier& tier = *node.value->tier;
   tier.used.erase(node.value->place);
   tier.bytes -= cost(node.length);
@@ -102,7 +104,7 @@ void StateCache::leave(Node& node) {
   tier.free.insert(&tier == &host() ? tier.free.begin() : tier.free.end(), node.value->slot);
 }
 
-void StateCache::refresh(Snapshot& snapshot) {
+void PrefixCache::refresh(Snapshot& snapshot) {
   snapshot.tier->used.splice(snapshot.tier->used.end(), snapshot.tier->used, snapshot.place);
 }
 

@@ -1,0 +1,182 @@
+#include "engine/batch_step.hpp"
+
+namespace godwit {
+namespace {
+
+/// Takes a step's output in the order in which it was asked for.
+class OutputReader {
+ public:
+  OutputReader(JobOutput output, std::size_t row_size)
+      : output_(std::move(output)), row_size_(row_size) {}
+
+  ScoredToken log_prob(TokenId token, int alternatives) {
+    const auto first = output_.alternatives.begin() + alternatives_;
+    alternatives_ += alternatives;
+    return {token, output_.log_probs[queries_++], {first, first + alternatives}};
+  }
+  std::span<const float> row() {
+    return std::span(output_.scores).subspan(rows_++ * row_size_, row_size_);
+  }
+  std::pair<TokenId, float> sample() {
+    const std::size_t index = samples_++;
+    return {output_.tokens[index], output_.shares[index]};
+  }
+
+ private:
+  JobOutput output_;
+  std::size_t row_size_;
+  std::size_t queries_ = 0, rows_ = 0, samples_ = 0;
+  std::ptrdiff_t alternatives_ = 0;
+};
+
+}  // namespace
+
+BatchStep::BatchStep(Runtime& runtime, const Sequences& sequences, const StepBudget& budget,
+                     bool look_ahead)
+    : runtime_(runtime) {
+  for (plan(sequences, budget, look_ahead); !runs_.empty() && !job_;) {
+    try {
+      job_ = runtime_.begin(runs_);
+    } catch (const NoRoomForStep&) {
+      // Fail the request with the largest share of the step, or of equal ones the newest, and go on
+      // with the rest.
+      const auto size = [](const Entry& entry) { return entry.tokens + entry.outputs; };
+      std::ranges::max_element(entries_.rbegin(), entries_.rend(), {}, size)
+          ->sequence->group()
+          .fail(std::current_exception());
+      plan(sequences, budget, look_ahead);
+    }
+  }
+  for (const Entry& entry : entries_) {
+    SlotState& slot = entry.sequence->slot;
+    const auto pending =
+        std::ssize(entry.sequence->group().prompt()) - static_cast<std::int64_t>(slot.position);
+    prompt_tokens_ += std::clamp<std::int64_t>(pending, 0, entry.tokens);
+    slot.position += entry.tokens;
+    slot.logits = nullptr;
+  }
+}
+
+void BatchStep::plan(const Sequences& sequences, const StepBudget& budget, bool look_ahead) {
+  runs_.clear();
+  entries_.clear();
+  outputs_ = 0;
+  std::vector<Demand> demands;
+  demands.reserve(sequences.size());
+  for (const std::shared_ptr<Sequence>& sequence : sequences)
+    demands.push_back(sequence->demand(look_ahead));
+  const std::vector<int> shares = plan_step(demands, budget);
+
+  for (const bool single : {true, false}) {
+    for (std::size_t i = 0; i < sequences.size(); ++i) {
+      if (shares[i] > 0 && (shares[i] == 1) == single)
+        add_run(sequences[i], shares[i], demands[i].all_logits);
+    }
+  }
+}
+
+void BatchStep::add_run(const std::shared_ptr<Sequence>& sequence, int tokens, bool all_logits) {
+  const std::span pending = sequence->tokens().subspan(sequence->slot.position);
+  const bool last = std::ssize(pending) <= tokens;
+  const int outputs = all_logits ? tokens : (last && sequence->needs_logits() ? 1 : 0);
+  runs_.push_back(
+      {sequence->slot.index, pending.empty() ? pending : pending.first(tokens), outputs});
+  entries_.push_back({sequence, tokens, outputs_, outputs});
+  outputs_ += outputs;
+}
+
+void BatchStep::await_matchers(MatcherWorkers& workers, Clock::time_point deadline) const {
+  for (const Entry& entry : entries_) {
+    const GrammarMatcher* matcher = entry.sequence->pending_matcher();
+    if (matcher != nullptr && entry.outputs > 0) workers.wait(*matcher, deadline);
+  }
+}
+
+void BatchStep::ask(Entry& entry, Readout& readout) {
+  Sequence& sequence = *entry.sequence;
+  if (sequence.finished() || !sequence.slot.loaded || entry.outputs == 0) return;
+  const std::size_t queries_before = readout.probes.size();
+  entry.first_scored = sequence.reusable_tokens() + 1;
+  sequence.add_log_prob_queries(readout, entry.first_output, entry.outputs);
+  entry.queries = static_cast<int>(readout.probes.size() - queries_before);
+
+  if (sequence.request().embedding && !sequence.needs_logits()) {
+    entry.pooled_rows = entry.outputs;
+    for (int i = 0; i < entry.outputs; ++i) readout.score_rows.push_back(entry.first_output + i);
+  }
+  if (sequence.slot.position != sequence.tokens().size() || !sequence.needs_logits()) return;
+
+  const int last = entry.first_output + entry.outputs - 1;
+  entry.samples = sequence.can_sample();
+  if (entry.samples) sequence.add_sample(readout, last);
+  // Keep a prompt's last logits for its other sequences and for the prefix cache.
+  if (!entry.samples || sequence.generated() == 0) {
+    sequence.slot.logits = entry.kept = std::make_shared<std::vector<float>>();
+    readout.score_rows.push_back(last);
+  }
+}
+
+bool BatchStep::finish(const Sequences& sequences, Readout& readout) {
+  readout.clear();
+  for (Entry& entry : entries_) ask(entry, readout);
+  for (const std::shared_ptr<Sequence>& sequence : sequences) {
+    const PendingLogits& logits = sequence->slot.logits;
+    if (!logits || logits->empty() || !sequence->can_sample() || sequence->paused()) continue;
+    sequence->add_sample(readout, outputs_ + static_cast<int>(readout.supplied.size()));
+    readout.supplied.push_back(logits);
+    entries_.push_back({.sequence = sequence, .forward = false, .samples = true});
+  }
+  if (entries_.empty()) return false;
+
+  if (!job_) job_ = runtime_.begin({});
+  readout.scores = readout.score_rows.empty() ? Scores::None : Scores::Logits;
+  job_->finish(readout);
+  for (const Entry& entry : entries_) ++entry.sequence->steps_in_flight;
+  return true;
+}
+
+void BatchStep::take_snapshots(PrefixReuse& reuse) const {
+  for (const Entry& entry : entries_) {
+    Sequence& sequence = *entry.sequence;
+    const SlotState& slot = sequence.slot;
+    if (entry.forward && slot.loaded && slot.position <= sequence.group().prompt().size() &&
+        slot.cuts.contains(slot.position))
+      sequence.group().guard([&] { reuse.take_snapshot(sequence); });
+  }
+}
+
+int BatchStep::record() {
+  OutputReader output(job_->back(), runtime_.program().vocabulary_size());
+  job_.reset();
+  int generated = 0;
+  for (const Entry& entry : entries_) {
+    Sequence& sequence = *entry.sequence;
+    --sequence.steps_in_flight;
+    // A finished sequence's output is still taken, since the results after it belong to others.
+    const auto give = [&](const auto& action) {
+      if (!sequence.finished()) sequence.group().guard(action);
+    };
+    const std::optional<int> alternatives = sequence.request().alternatives;
+    for (int i = 0; i < entry.queries; ++i) {
+      ScoredToken token =
+          output.log_prob(sequence.tokens()[entry.first_scored + i], alternatives.value_or(0));
+      give([&] { sequence.take_score(std::move(token)); });
+    }
+    for (int i = 0; i < entry.pooled_rows; ++i) sequence.take_row(output.row());
+    if (entry.kept) {
+      const std::span row = output.row();
+      entry.kept->assign(row.begin(), row.end());
+    }
+    if (!entry.samples) continue;
+    const std::pair sample = output.sample();
+    ScoredToken token =
+        alternatives ? output.log_prob(sample.first, *alternatives) : ScoredToken{sample.first};
+    give([&] {
+      sequence.take_token(std::move(token), sample.second);
+      ++generated;
+    });
+  }
+  return generated;
+}
+
+}  // namespace godwit

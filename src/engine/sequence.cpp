@@ -1,0 +1,221 @@
+#include "engine/sequence.hpp"
+
+#include <cmath>
+
+#include "base/error.hpp"
+#include "runtime/runtime.hpp"
+
+namespace godwit {
+namespace {
+
+bool pools_rows(const PreparedRequest& request) {
+  return request.embedding && request.embedding->pooling == EmbeddingOptions::Pooling::Mean;
+}
+
+void check_finite(std::span<const float> values) {
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+    fail_on_overflow();
+}
+
+[[noreturn]] void fail_to_sample(const PreparedRequest& request) {
+  const auto bans = [](const auto& entry) { return std::isinf(entry.second); };
+  if (!request.constraint && !std::ranges::any_of(request.sampling.bias, bans)) fail_on_overflow();
+  fail(ErrorCode::InvalidArgument,
+       "no token could be sampled: the bias bans, or the constraint rules out, every one of the "
+       "model's. Allow more; if many are allowed, the model's numbers overflowed.");
+}
+
+}  // namespace
+
+Sequence::Sequence(std::shared_ptr<SequenceGroup> group, const LanguageModel& language,
+                   MatcherWorkers& workers)
+    : group_(std::move(group)),
+      language_(language),
+      workers_(workers),
+      answer_(group_->admit()),
+      tokens_(group_->prompt()),
+      owes_scores_(request().score_prompt || !request().candidates.empty()),
+      sampler_(request().sampling, *request().sampling.seed, answer_),
+      reply_(request().rules) {
+  if (!request().candidates.empty()) {
+    const Tokens& candidate = request().candidates[answer_];
+    next_scored_ = tokens_.size();
+    tokens_.insert(tokens_.end(), candidate.begin(), candidate.end());
+    scored_end_ = tokens_.size();
+  } else if (request().score_prompt && answer_ == 0 && !tokens_.empty()) {
+    next_scored_ = 1;
+    scored_end_ = tokens_.size();
+  }
+
+  if (request().max_tokens == 0) {
+    phase_ = Phase::Finishing;
+    if (request().candidates.empty() && !request().embedding) reason_ = FinishReason::Length;
+  } else if (request().constraint) {
+    matcher_ = std::make_shared<GrammarMatcher>();
+    matcher_->constraint = request().constraint;
+    matched_ = false;
+    workers_.advance(matcher_, std::nullopt);
+  }
+}
+
+std::size_t Sequence::reusable_tokens() const {
+  if (pools_rows(request())) return 0;
+  return next_scored_ < scored_end_ ? next_scored_ - 1 : tokens_.size();
+}
+
+bool Sequence::needs_logits() const {
+  // The state of an answer that was cut short keeps its logits, so that it can be resumed.
+  return phase_ == Phase::Generating || reason_ == FinishReason::Length ||
+         (request().embedding && !pools_rows(request()));
+}
+
+Demand Sequence::demand(bool look_ahead) const {
+  if (finished() || paused() || slot.leader) return {};
+  if (sampling_) return {look_ahead && generated_ + 1 < request().max_tokens ? 1U : 0U};
+  if (phase_ == Phase::Generating && generated_ == request().max_tokens) return {};
+  std::size_t end = tokens_.size();
+  if (const auto cut = slot.cuts.upper_bound(slot.position); cut != slot.cuts.end())
+    end = std::min(end, *cut);
+  return {end - slot.position, slot.position >= reusable_tokens()};
+}
+
+bool Sequence::can_sample() const {
+  return !finished() && phase_ == Phase::Generating && !sampling_ && matched_ && !owes_scores_ &&
+         !slot.leader && slot.position == tokens_.size();
+}
+
+bool Sequence::can_end() const {
+  return !finished() && phase_ == Phase::Finishing && slot.loaded && !slot.leader &&
+         steps_in_flight == 0 && slot.position == tokens_.size() && !owes_scores_ &&
+         (!needs_logits() || !slot.logits->empty());
+}
+
+void Sequence::add_log_prob_queries(Readout& readout, int first_output, int rows) {
+  for (; next_scored_ < scored_end_ && next_scored_ <= slot.position; ++next_scored_) {
+    const int output = first_output + rows - 1 - static_cast<int>(slot.position - next_scored_);
+    readout.probes.push_back({.output = output,
+                              .token = tokens_[next_scored_],
+                              .alternatives = request().alternatives.value_or(0)});
+  }
+}
+
+void Sequence::add_sample(Readout& readout, int output) {
+  if (request().alternatives) {
+    readout.probes.push_back({.output = output,
+                              .draw = static_cast<std::int32_t>(readout.draws.size()),
+                              .alternatives = *request().alternatives});
+  }
+  sampler_.add_sample(readout, output, slot.index);
+  if (matcher_ && matcher_->mask) {
+    readout.draws.back().mask = static_cast<std::int32_t>(readout.masks.size());
+    readout.masks.push_back(matcher_->mask);
+  }
+  sampling_ = true;
+}
+
+void Sequence::take_score(ScoredToken token) {
+  if (std::isnan(token.log_prob)) fail_on_overflow();
+  scores_.push_back(std::move(token));
+}
+
+void Sequence::take_row(std::span<const float> row) {
+  row_sum_.resize(row.size());
+  std::ranges::transform(row_sum_, row, row_sum_.begin(), std::plus());
+}
+
+void Sequence::take_token(ScoredToken token, float share) {
+  const TokenId id = token.token;
+  if (id == kNoToken) fail_to_sample(request());
+  sampling_ = false;
+  ++generated_;
+  tokens_.push_back(id);
+  sampler_.accept(id, share);
+  group_->count_token(reply_.reasoning());
+  if (id == request().end_of_text) {
+    group_->channel->push(Piece{.answer = answer_, .token = std::move(token)});
+    return finish_text(FinishReason::Stop);
+  }
+
+  if (matcher_ && matcher_->must_finish) reply_.ignore_stops();
+  ReplyStream::Text text = reply_.push(language_.tokenizer->piece(id));
+  group_->channel->push(
+      Piece{answer_, std::move(text.answer), std::move(text.reasoning), std::move(token)});
+  if (reply_.stop() != nullptr) return finish_text(FinishReason::Stop);
+  if (matcher_) {
+    matched_ = false;
+    workers_.advance(matcher_, id);
+  } else if (generated_ == request().max_tokens) {
+    finish_text(FinishReason::Length);
+  }
+}
+
+void Sequence::send_scores() {
+  const bool own = answer_ == 0 || !request().score_prompt;
+  if (own ? next_scored_ < scored_end_ || steps_in_flight > 0 : !group_->prompt_scores) return;
+  if (!own) scores_ = *group_->prompt_scores;
+  if (own && request().score_prompt) group_->prompt_scores = scores_;
+  group_->channel->push(Scored{answer_, std::move(scores_)});
+  owes_scores_ = false;
+}
+
+void Sequence::poll() {
+  if (finished()) return;
+  if (owes_scores_) send_scores();
+  if (matched_ || matcher_->busy) return;
+  matched_ = true;
+  if (matcher_->failure) std::rethrow_exception(matcher_->failure);
+  if (matcher_->complete) return finish_text(FinishReason::Stop);
+  if (generated_ == request().max_tokens) finish_text(FinishReason::Length);
+}
+
+void Sequence::finish_text(FinishReason reason) {
+  ReplyStream::Text rest = reply_.finish();
+  if (!rest.answer.empty() || !rest.reasoning.empty())
+    group_->channel->push(Piece{answer_, std::move(rest.answer), std::move(rest.reasoning)});
+  reason_ = reason;
+  phase_ = Phase::Finishing;
+  request().keep_state ? keep_text_only() : end();
+}
+
+/// Drops the stop string or end-of-text token from the tokens. A state cannot be rolled back, so if
+/// the slot has processed any of them, it must be loaded again.
+void Sequence::keep_text_only() {
+  const Tokenizer& tokenizer = *language_.tokenizer;
+  const std::size_t generated_end =
+      tokens_.size() - (tokens_.back() == request().end_of_text ? 1 : 0);
+  std::size_t kept = group_->prompt().size();
+  std::size_t bytes = reply_.length();
+  for (; kept < generated_end && tokenizer.piece(tokens_[kept]).size() <= bytes; ++kept)
+    bytes -= tokenizer.piece(tokens_[kept]).size();
+  const Tokens rest =
+      bytes > 0 ? tokenizer.encode_continuation(tokenizer.piece(tokens_[kept]).substr(0, bytes))
+                : Tokens{};
+  tokens_.resize(kept);
+  tokens_.insert(tokens_.end(), rest.begin(), rest.end());
+  if (slot.position > kept) slot.loaded = false;
+}
+
+std::vector<float> Sequence::embedding() const {
+  if (!pools_rows(request())) return *slot.logits;
+  std::vector<float> mean(row_sum_.size());
+  for (std::size_t i = 0; i < mean.size(); ++i)
+    mean[i] = static_cast<float>(row_sum_[i] / static_cast<double>(tokens_.size()));
+  return mean;
+}
+
+void Sequence::end(State state) {
+  Ended ended{answer_, reason_};
+  if (reply_.stop() != nullptr) ended.stop = *reply_.stop();
+  if (request().embedding) ended.embedding = embedding();
+  check_finite(ended.embedding);
+  check_finite(state);
+  if (request().keep_state) {
+    ended.state = ModelState(std::make_shared<const ModelState::Data>(
+        ModelState::Data{std::move(state), language_.fingerprint,
+                         needs_logits() ? slot.logits : nullptr, tokens_, request().origin}));
+  }
+  phase_ = Phase::Finished;
+  group_->end_answer(std::move(ended));
+}
+
+}  // namespace godwit
