@@ -81,6 +81,7 @@ void write_model(const ModelSource& source, const ModelOptions& options, ModelFo
     case ModelFormat::St: return export_st(checkpoint, path, common);
     case ModelFormat::Gguf:
       if (chat.known) common.jinja_template = jinja_template(chat.format);
+      common.paragraphs = chat.known && chat.format.paragraphs;
       common.end_token = end_token.value_or(0);
       return export_gguf(checkpoint, gguf_pieces(source, info, options.tokenizer), path, common);
     case ModelFormat::Godwit:

@@ -53,13 +53,15 @@ Tokens checked(Tokens tokens, const LanguageModel& language) {
 }
 
 /// A state that has logits has read text, which the prompt continues.
-Tokens encode_prompt(const PreparedRequest& prepared, const Tokenizer& tokenizer, std::string_view text) {
+Tokens encode_prompt(const PreparedRequest& prepared, const Tokenizer& tokenizer,
+                     std::string_view text) {
   const bool continues = prepared.initial && prepared.initial->data().logits;
   return continues ? tokenizer.encode_continuation(text) : tokenizer.encode(text);
 }
 
 /// A message that spells the end-of-text token must not end the document.
-Tokens encode_chat(const PreparedRequest& prepared, const Tokenizer& tokenizer, std::string_view text) {
+Tokens encode_chat(const PreparedRequest& prepared, const Tokenizer& tokenizer,
+                   std::string_view text) {
   return spell_out_end_tokens(tokenizer, encode_prompt(prepared, tokenizer, text));
 }
 
@@ -96,11 +98,13 @@ void set_prompt(PreparedRequest& prepared, const Request& request, const Languag
   ChatPrompt rendered;
   if (chat != nullptr) {
     rendered = render_chat(*chat, chat->format.value_or(language.chat_template));
-    set_text(prepared, tokenizer, encode_chat(prepared, tokenizer, rendered.text), rendered.boundaries);
+    set_text(prepared, tokenizer, encode_chat(prepared, tokenizer, rendered.text),
+             rendered.boundaries);
     if (chat->ending == Chat::Ending::History)
       keep_history(prepared, tokenizer, rendered.text.substr(0, rendered.boundaries.back()));
   } else if (const auto* marked = std::get_if<MarkedText>(&request.prompt)) {
-    set_text(prepared, tokenizer, encode_prompt(prepared, tokenizer, marked->text), marked->boundaries);
+    set_text(prepared, tokenizer, encode_prompt(prepared, tokenizer, marked->text),
+             marked->boundaries);
   } else if (const auto* text = std::get_if<std::string>(&request.prompt)) {
     prepared.prompt = encode_prompt(prepared, tokenizer, *text);
   } else {
@@ -141,7 +145,7 @@ void set_states(PreparedRequest& prepared, const Request& request, const Languag
 }  // namespace
 
 PreparedRequest prepare_request(const Request& request, const LanguageModel& language,
-                 const std::optional<ModelState>& initial) {
+                                const std::optional<ModelState>& initial) {
   const ModelInfo& model = language.model.definition.info;
   check_fields(request, model);
   const bool generates = request.candidates.empty() && !request.embedding;
@@ -157,8 +161,10 @@ PreparedRequest prepare_request(const Request& request, const LanguageModel& lan
       .initial = initial,
       .keep_state = request.keep_state,
       .use_cache = request.use_cache && !request.embedding};
-  if (prepared.embedding && prepared.embedding->layer < 0) prepared.embedding->layer += model.layers;
-  if (prepared.alternatives) prepared.alternatives = std::min(*prepared.alternatives, model.vocabulary);
+  if (prepared.embedding && prepared.embedding->layer < 0)
+    prepared.embedding->layer += model.layers;
+  if (prepared.alternatives)
+    prepared.alternatives = std::min(*prepared.alternatives, model.vocabulary);
   if (prepared.sampling.seed.value_or(kRandomSeed) == kRandomSeed) {
     thread_local std::random_device entropy;
     prepared.sampling.seed = entropy();
@@ -166,14 +172,15 @@ PreparedRequest prepare_request(const Request& request, const LanguageModel& lan
   for (const auto& candidate : request.candidates) {
     const auto* text = std::get_if<std::string>(&candidate);
     prepared.candidates.push_back(text != nullptr ? language.tokenizer->encode_continuation(*text)
-                                               : checked(std::get<Tokens>(candidate), language));
+                                                  : checked(std::get<Tokens>(candidate), language));
   }
   set_prompt(prepared, request, language);
   set_states(prepared, request, language);
   if (prepared.score_prompt) {
-    check_range("the number of prompt scores (tokens × answers × (1 + log_probs))",
-                std::ssize(prepared.prompt) * prepared.answers * (1 + prepared.alternatives.value_or(0)), 0,
-                kMostScores);
+    check_range(
+        "the number of prompt scores (tokens × answers × (1 + log_probs))",
+        std::ssize(prepared.prompt) * prepared.answers * (1 + prepared.alternatives.value_or(0)), 0,
+        kMostScores);
   }
   return prepared;
 }

@@ -18,6 +18,7 @@ struct ExportOptions {
   // For GGUF alone.
   std::string jinja_template;  ///< Empty gives llama.cpp's template for the World models.
   TokenId end_token = 0;
+  bool paragraphs = false;  ///< Otherwise a blank line ends a reply.
 };
 
 /// web-rwkv's `.st`, as its own converter writes it. Refuses an RWKV-5 without a gate.

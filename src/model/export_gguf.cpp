@@ -77,7 +77,7 @@ void add_vocabulary(std::span<const std::string> pieces, int size, const ExportO
   for (const char* key : {"tokenizer.ggml.bos_token_id", "tokenizer.ggml.eos_token_id"})
     settings.push_back({key, static_cast<std::uint32_t>(options.end_token)});
   const auto blank_line = std::ranges::find(pieces, "\n\n");
-  if (blank_line != pieces.end()) {
+  if (blank_line != pieces.end() && !options.paragraphs) {
     settings.push_back(
         {"tokenizer.ggml.eot_token_id", static_cast<std::uint32_t>(blank_line - pieces.begin())});
   }

@@ -26,7 +26,7 @@ LOCAL_ADMIN = "[listen]\nforce_pass = true\n"
 
 def tuned_matrices():
     """For the demo model, as [layer, head, key, value]."""
-    return np.random.default_rng(1).normal(size=(4, 4, 64, 64)).astype("<f4")
+    return np.random.default_rng(1).normal(size=(4, 4, 64, 64)).astype("<f2").astype("<f4")
 
 
 def write_zip(path, entries):
@@ -43,7 +43,7 @@ def lay_out(folder):
     shutil.copy(ROOT / "assets/demo.pth", models / "other.pth")
     write_safetensors(
         models / "tuned.state",
-        {f"blocks.{i}.att.time_state": layer for i, layer in enumerate(tuned_matrices())},
+        {f"blocks.{i}.att.time_state": x.astype("<f2") for i, x in enumerate(tuned_matrices())},
     )
 
 
