@@ -58,7 +58,7 @@ constexpr int kChains = 12;
   sink = total[0];
 }
 
-/// Products of 16 bits summed into 32, as the kernels do. AVX2 does those of 8 bits no faster.
+/// MatMuls of 16 bits summed into 32, as the kernels do. AVX2 does those of 8 bits no faster.
 [[gnu::target("avx2")]] void multiply_integers(int rounds) {
   __m256i x = _mm256_set1_epi16(3);
   __m256i sums[kChains] = {};

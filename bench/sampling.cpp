@@ -78,7 +78,7 @@ void run(Device& device, int batch) {
   Penalties penalties{0.3F, 0.3F};
   for (TokenId token = 0; token < 256; ++token) penalties.history.push_back(token * 251);
   Readout probed = draws_of({.temperature = 0}, batch);
-  for (int slot = 0; slot < batch; ++slot) probed.probes.push_back({slot, 0, slot, 5});
+  for (int slot = 0; slot < batch; ++slot) probed.queries.push_back({slot, 0, slot, 5});
   const std::vector<std::pair<std::string, Readout>> cases{
       {"greedy", draws_of({.temperature = 0}, batch)},
       {"temperature", draws_of({.temperature = 0.8F}, batch)},

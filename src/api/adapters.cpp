@@ -61,11 +61,11 @@ std::string describe(const Lora& lora, const LoraReport& report) {
   if (!report.alpha_source.empty()) parts.push_back("alpha from " + report.alpha_source);
   if (report.whole > 0) parts.push_back(fmt::format("{} whole tensors", report.whole));
   if (parts.empty()) parts.emplace_back("no effect at alpha 0");
-  if (report.unpacked > 0) {
+  if (report.dequantised > 0) {
     parts.push_back(
         fmt::format("{} quantised matrices are widened, and stay so unless quantising "
                     "is asked for",
-                    report.unpacked));
+                    report.dequantised));
   }
   if (!report.ignored.empty()) {
     parts.push_back(

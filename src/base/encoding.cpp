@@ -18,7 +18,7 @@ constexpr CodeBook kStudentBook{-127, -80, -58, -42, -30, -19, -10, 0,
 
 struct Entry {
   std::string_view name;
-  Packing packing;
+  QuantLayout layout;
 };
 
 // In the order of the enumeration.
@@ -51,26 +51,26 @@ void set_item(std::byte* section, std::int64_t index, T value) {
   std::memcpy(section + index * static_cast<std::int64_t>(sizeof value), &value, sizeof value);
 }
 
-void decode_packed(const Packing& packing, const std::byte* row, std::span<float> out) {
+void decode_packed(const QuantLayout& layout, const std::byte* row, std::span<float> out) {
   constexpr int kRun = 8;  // Eight codes are `bits` whole bytes, and lie within one group.
-  const PackedSections sections(packing, std::ssize(out));
+  const QuantisedSections sections(layout, std::ssize(out));
   for (std::int64_t first = 0; first < std::ssize(out); first += kRun) {
     const auto read = [&](std::int64_t halves, std::int64_t factors) {
       const float factor =
-          packing.group > 0
-              ? static_cast<float>(item<std::int8_t>(row + factors, first / packing.group))
+          layout.group > 0
+              ? static_cast<float>(item<std::int8_t>(row + factors, first / layout.group))
               : 1;
-      return to_float(item<Half>(row + halves, first / packing.block)) * factor;
+      return to_float(item<Half>(row + halves, first / layout.block)) * factor;
     };
     const float scale = read(sections.scales, sections.factors);
-    const float offset = packing.offsets ? read(sections.offsets, sections.offset_factors) : 0;
+    const float offset = layout.offsets ? read(sections.offsets, sections.offset_factors) : 0;
     std::uint64_t codes = 0;
-    std::memcpy(&codes, row + first / kRun * packing.bits, packing.bits);
+    std::memcpy(&codes, row + first / kRun * layout.bits, layout.bits);
     for (std::int64_t i = first; i < std::min<std::int64_t>(first + kRun, std::ssize(out));
-         ++i, codes >>= packing.bits) {
-      const int code = static_cast<int>(codes & ((1U << packing.bits) - 1));
-      out[i] = scale * static_cast<float>(packing.book != nullptr ? (*packing.book)[code]
-                                                                  : code - packing.zero) +
+         ++i, codes >>= layout.bits) {
+      const int code = static_cast<int>(codes & ((1U << layout.bits) - 1));
+      out[i] = scale * static_cast<float>(layout.book != nullptr ? (*layout.book)[code]
+                                                                 : code - layout.zero) +
                offset;
     }
   }
@@ -86,36 +86,37 @@ std::optional<Encoding> encoding_named(std::string_view name) {
   return static_cast<Encoding>(found - kEntries.begin());
 }
 
-const Packing& packing_of(Encoding encoding) {
-  return kEntries[static_cast<int>(encoding)].packing;
+const QuantLayout& quant_layout_of(Encoding encoding) {
+  return kEntries[static_cast<int>(encoding)].layout;
 }
 
-PackedSections::PackedSections(const Packing& packing, std::int64_t columns) {
+QuantisedSections::QuantisedSections(const QuantLayout& layout, std::int64_t columns) {
   const std::int64_t padded = round_up(columns, kStrip);
-  const std::int64_t block_bytes = ceil_div(padded, packing.block) * 2;
-  const std::int64_t group_bytes = packing.group > 0 ? padded / packing.group : 0;
-  scales = padded / 8 * packing.bits;
+  const std::int64_t block_bytes = ceil_div(padded, layout.block) * 2;
+  const std::int64_t group_bytes = layout.group > 0 ? padded / layout.group : 0;
+  scales = padded / 8 * layout.bits;
   offsets = scales + block_bytes;
-  factors = offsets + (packing.offsets ? block_bytes : 0);
+  factors = offsets + (layout.offsets ? block_bytes : 0);
   offset_factors = factors + group_bytes;
-  end = offset_factors + (packing.offsets ? group_bytes : 0);
+  end = offset_factors + (layout.offsets ? group_bytes : 0);
 }
 
 std::int64_t row_bytes(Encoding encoding, std::int64_t columns) {
-  if (is_packed(encoding)) return PackedSections(packing_of(encoding), columns).end;
+  if (is_quantised(encoding)) return QuantisedSections(quant_layout_of(encoding), columns).end;
   return columns * (encoding == Encoding::F16 ? 2 : 4);
 }
 
-PackedRowWriter::PackedRowWriter(Encoding encoding, std::int64_t columns, std::byte* row)
-    : packing_(packing_of(encoding)), sections_(packing_, columns), row_(row) {}
+QuantisedRowWriter::QuantisedRowWriter(Encoding encoding, std::int64_t columns, std::byte* row)
+    : layout_(quant_layout_of(encoding)), sections_(layout_, columns), row_(row) {}
 
-void PackedRowWriter::set_codes(std::int64_t strip, std::span<const std::uint8_t, kStrip> codes) {
-  std::int64_t word = strip * packing_.bits;
+void QuantisedRowWriter::set_codes(std::int64_t strip,
+                                   std::span<const std::uint8_t, kStrip> codes) {
+  std::int64_t word = strip * layout_.bits;
   std::uint64_t pending = 0;
   int count = 0;
   for (const std::uint8_t code : codes) {
     pending |= std::uint64_t{code} << count;
-    count += packing_.bits;
+    count += layout_.bits;
     if (count < 32) continue;
     set_item(row_, word++, static_cast<std::uint32_t>(pending));
     pending >>= 32;
@@ -123,18 +124,19 @@ void PackedRowWriter::set_codes(std::int64_t strip, std::span<const std::uint8_t
   }
 }
 
-void PackedRowWriter::set_block(std::int64_t block, Half scale, Half offset) {
+void QuantisedRowWriter::set_block(std::int64_t block, Half scale, Half offset) {
   set_item(row_ + sections_.scales, block, scale);
-  if (packing_.offsets) set_item(row_ + sections_.offsets, block, offset);
+  if (layout_.offsets) set_item(row_ + sections_.offsets, block, offset);
 }
 
-void PackedRowWriter::set_group(std::int64_t group, std::int8_t factor, std::int8_t offset_factor) {
+void QuantisedRowWriter::set_group(std::int64_t group, std::int8_t factor,
+                                   std::int8_t offset_factor) {
   set_item(row_ + sections_.factors, group, factor);
-  if (packing_.offsets) set_item(row_ + sections_.offset_factors, group, offset_factor);
+  if (layout_.offsets) set_item(row_ + sections_.offset_factors, group, offset_factor);
 }
 
 void decode_row(Encoding encoding, const std::byte* row, std::span<float> out) {
-  if (is_packed(encoding)) return decode_packed(packing_of(encoding), row, out);
+  if (is_quantised(encoding)) return decode_packed(quant_layout_of(encoding), row, out);
   if (encoding == Encoding::F32) {
     std::memcpy(out.data(), row, out.size_bytes());
     return;
@@ -143,7 +145,7 @@ void decode_row(Encoding encoding, const std::byte* row, std::span<float> out) {
 }
 
 bool has_finite_scales(Encoding encoding, const std::byte* row, std::int64_t columns) {
-  const PackedSections sections(packing_of(encoding), columns);
+  const QuantisedSections sections(quant_layout_of(encoding), columns);
   for (std::int64_t i = 0; i < (sections.factors - sections.scales) / 2; ++i) {
     if (!std::isfinite(to_float(item<Half>(row + sections.scales, i)))) return false;
   }

@@ -12,7 +12,7 @@
 namespace godwit {
 
 // NOLINTBEGIN(readability-identifier-naming): these are the names that ggml gave them.
-/// How the values of a row are represented. All but the first two are packed: see Packing.
+/// How the values of a row are represented. All but the first two are quantised: see QuantLayout.
 /// Godwit quantises to Int8, NF4 and SF4. Int8 also holds ggml's Q8_0, and the rest their
 /// namesakes.
 enum class Encoding {
@@ -33,24 +33,24 @@ enum class Encoding {
 };
 // NOLINTEND(readability-identifier-naming)
 
-constexpr bool is_packed(Encoding encoding) { return encoding >= Encoding::Int8; }
+constexpr bool is_quantised(Encoding encoding) { return encoding >= Encoding::Int8; }
 
 std::string_view name_of(Encoding encoding);
 std::optional<Encoding> encoding_named(std::string_view name);
 
-/// Packed rows are whole strips of this many values; those past the row's end decode to zero.
+/// Quantised rows are whole strips of this many values; those past the row's end decode to zero.
 inline constexpr int kStrip = 32;
 
 /// Levels are bytes, so that one shuffle looks up many, and integer products can take them.
 using CodeBook = std::array<std::int8_t, 16>;
 
-/// The one layout behind every packed encoding. With `code` of `bits` bits,
+/// The one layout behind every quantised encoding. With `code` of `bits` bits,
 ///
 ///   value = (scale * factor) * (code - zero, or book[code]) + offset * offset_factor
 ///
 /// A block of values shares an fp16 scale and offset, and a group an int8 factor for each. Those
 /// that an encoding lacks are 0 for the offset and 1 for the factors.
-struct Packing {
+struct QuantLayout {
   int bits = 0;
   int zero = 0;
   int block = kStrip;
@@ -59,27 +59,27 @@ struct Packing {
   const CodeBook* book = nullptr;
 };
 
-const Packing& packing_of(Encoding encoding);
+const QuantLayout& quant_layout_of(Encoding encoding);
 
-/// Where the sections of a packed row start, in bytes. The codes come first: code n is the bits
+/// Where the sections of a quantised row start, in bytes. The codes come first: code n is the bits
 /// from n * bits on of a little-endian stream, so a strip is `bits` words of 32 bits.
-struct PackedSections {
+struct QuantisedSections {
   std::int64_t scales = 0;
   std::int64_t offsets = 0;
   std::int64_t factors = 0;
   std::int64_t offset_factors = 0;
   std::int64_t end = 0;
 
-  PackedSections(const Packing& packing, std::int64_t columns);
+  QuantisedSections(const QuantLayout& layout, std::int64_t columns);
 };
 
 /// The bytes that a row of `columns` values takes. Rows follow one another without padding.
 std::int64_t row_bytes(Encoding encoding, std::int64_t columns);
 
-/// Fills in one packed row, which may have any alignment.
-class PackedRowWriter {
+/// Fills in one quantised row, which may have any alignment.
+class QuantisedRowWriter {
  public:
-  PackedRowWriter(Encoding encoding, std::int64_t columns, std::byte* row);
+  QuantisedRowWriter(Encoding encoding, std::int64_t columns, std::byte* row);
 
   void set_codes(std::int64_t strip, std::span<const std::uint8_t, kStrip> codes);
   /// An offset that the encoding lacks is ignored, here and below.
@@ -87,15 +87,15 @@ class PackedRowWriter {
   void set_group(std::int64_t group, std::int8_t factor, std::int8_t offset_factor = 0);
 
  private:
-  const Packing& packing_;
-  PackedSections sections_;
+  const QuantLayout& layout_;
+  QuantisedSections sections_;
   std::byte* row_;
 };
 
 /// Widens a row of `out.size()` values in any encoding. This defines what the kernels compute.
 void decode_row(Encoding encoding, const std::byte* row, std::span<float> out);
 
-/// Whether every scale and offset of a packed row is finite.
+/// Whether every scale and offset of a quantised row is finite.
 bool has_finite_scales(Encoding encoding, const std::byte* row, std::int64_t columns);
 
 }  // namespace godwit

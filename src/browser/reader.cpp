@@ -59,11 +59,11 @@ int Reader::next_length() const {
   return static_cast<int>(std::min<std::size_t>(end - read_, runtime_.capacity().chunk_size));
 }
 
-JobOutput Reader::run(int length, int outputs, const Readout& readout) {
+StepResult Reader::run(int length, int outputs, const Readout& readout) {
   const Run part{kSlot, std::span(tokens_).subspan(read_, length), outputs};
-  const JobPool::Lease job = runtime_.begin({&part, length > 0 ? 1U : 0U});
+  const StepJobPool::Lease job = runtime_.begin({&part, length > 0 ? 1U : 0U});
   job->finish(readout);
-  JobOutput output = job->back();
+  StepResult output = job->back();
   if (length == 0) return output;
   read_ += length;
   logits_ = nullptr;
@@ -81,7 +81,7 @@ std::optional<TokenId> Reader::step(TokenSampler& sampler) {
   Readout readout;
   sampler.add_sample(readout, 0, kSlot);
   if (length == 0) readout.supplied = {logits_};
-  const JobOutput output = run(length, std::min(length, 1), readout);
+  const StepResult output = run(length, std::min(length, 1), readout);
   if (output.tokens[0] == kNoToken) fail_on_overflow();
   sampler.accept(output.tokens[0], output.shares[0]);
   return output.tokens[0];
@@ -97,7 +97,7 @@ std::vector<float> Reader::read_all(std::size_t rows) {
     readout.score_rows.resize(end - std::clamp(first, read_, end));
     std::iota(readout.score_rows.begin(), readout.score_rows.end(), 0);
     if (!readout.score_rows.empty()) readout.scores = Scores::Logits;
-    const JobOutput output = run(length, static_cast<int>(readout.score_rows.size()), readout);
+    const StepResult output = run(length, static_cast<int>(readout.score_rows.size()), readout);
     logits.insert(logits.end(), output.scores.begin(), output.scores.end());
   }
   if (!std::ranges::all_of(logits, [](float logit) { return logit < INFINITY; }))

@@ -40,7 +40,7 @@ class Reader {
   [[nodiscard]] bool has_unread() const { return read_ < tokens_.size(); }
   /// How many tokens the next step reads.
   [[nodiscard]] int next_length() const;
-  JobOutput run(int length, int outputs, const Readout& readout);
+  StepResult run(int length, int outputs, const Readout& readout);
   /// Reads all. Gives the logits that follow the last `rows` tokens.
   std::vector<float> read_all(std::size_t rows);
   void rewind();

@@ -6,7 +6,7 @@
 
 namespace godwit::cli {
 
-/// Reads from the terminal on standard input with libedit, and draws on standard error. Alt-Enter
+/// Reads from the terminal on standard input with libedit, and samples on standard error. Alt-Enter
 /// and pasted text put newlines into a line.
 class LineEditor {
  public:

@@ -6,7 +6,7 @@ namespace {
 /// Takes a step's output in the order in which it was asked for.
 class OutputReader {
  public:
-  OutputReader(JobOutput output, std::size_t row_size)
+  OutputReader(StepResult output, std::size_t row_size)
       : output_(std::move(output)), row_size_(row_size) {}
 
   ScoredToken log_prob(TokenId token, int alternatives) {
@@ -23,7 +23,7 @@ class OutputReader {
   }
 
  private:
-  JobOutput output_;
+  StepResult output_;
   std::size_t row_size_;
   std::size_t queries_ = 0, rows_ = 0, samples_ = 0;
   std::ptrdiff_t alternatives_ = 0;
@@ -95,10 +95,10 @@ void BatchStep::await_matchers(MatcherWorkers& workers, Clock::time_point deadli
 void BatchStep::ask(Entry& entry, Readout& readout) {
   Sequence& sequence = *entry.sequence;
   if (sequence.finished() || !sequence.slot.loaded || entry.outputs == 0) return;
-  const std::size_t queries_before = readout.probes.size();
+  const std::size_t queries_before = readout.queries.size();
   entry.first_scored = sequence.reusable_tokens() + 1;
   sequence.add_log_prob_queries(readout, entry.first_output, entry.outputs);
-  entry.queries = static_cast<int>(readout.probes.size() - queries_before);
+  entry.queries = static_cast<int>(readout.queries.size() - queries_before);
 
   if (sequence.request().embedding && !sequence.needs_logits()) {
     entry.pooled_rows = entry.outputs;

@@ -51,7 +51,7 @@ class BatchStep {
   std::vector<Entry> entries_;
   int outputs_ = 0;
   std::int64_t prompt_tokens_ = 0;
-  JobPool::Lease job_;
+  StepJobPool::Lease job_;
 };
 
 }  // namespace godwit

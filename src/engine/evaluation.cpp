@@ -61,19 +61,19 @@ class Evaluator {
     if (runs.empty()) return 0;
     const Readout readout = readout_of(runs);
     const auto start = [&](Runtime& runtime) {
-      JobPool::Lease job = runtime.begin(runs);
+      StepJobPool::Lease job = runtime.begin(runs);
       job->finish(readout);
       return job;
     };
-    const JobPool::Lease compared = baseline_ != nullptr ? start(*baseline_) : nullptr;
-    const JobOutput output = start(runtime_)->back();
+    const StepJobPool::Lease compared = baseline_ != nullptr ? start(*baseline_) : nullptr;
+    const StepResult output = start(runtime_)->back();
     score(runs, output, totals_.model, &ActivePassage::model_right);
     if (compared) {
-      const JobOutput theirs = compared->back();
+      const StepResult theirs = compared->back();
       score(runs, theirs, totals_.baseline, &ActivePassage::baseline_right);
       compare(theirs, output);
     }
-    totals_.tokens += std::ssize(readout.probes);
+    totals_.tokens += std::ssize(readout.queries);
 
     std::int64_t read = 0;
     for (const Run& run : runs) {
@@ -149,15 +149,15 @@ class Evaluator {
     Readout readout{.scores = baseline_ != nullptr ? Scores::Logits : Scores::None};
     for (const Run& run : runs) {
       for (int row = 0; row < run.outputs; ++row) {
-        const auto output = static_cast<std::int32_t>(readout.probes.size());
-        readout.probes.push_back({.output = output, .token = target(run, row), .alternatives = 1});
+        const auto output = static_cast<std::int32_t>(readout.queries.size());
+        readout.queries.push_back({.output = output, .token = target(run, row), .alternatives = 1});
         readout.score_rows.push_back(output);
       }
     }
     return readout;
   }
 
-  void score(std::span<const Run> runs, const JobOutput& output, Fit& fit,
+  void score(std::span<const Run> runs, const StepResult& output, Fit& fit,
              bool ActivePassage::* right) {
     std::size_t probe = 0;
     for (const Run& run : runs) {
@@ -169,7 +169,7 @@ class Evaluator {
     }
   }
 
-  void compare(const JobOutput& theirs, const JobOutput& ours) {
+  void compare(const StepResult& theirs, const StepResult& ours) {
     const std::size_t size = runtime_.program().vocabulary_size();
     std::vector<double> divergences(ours.log_probs.size());
     pool_.run(std::ssize(divergences), [&](std::int64_t row, int) {

@@ -93,21 +93,21 @@ bool Sequence::can_end() const {
 void Sequence::add_log_prob_queries(Readout& readout, int first_output, int rows) {
   for (; next_scored_ < scored_end_ && next_scored_ <= slot.position; ++next_scored_) {
     const int output = first_output + rows - 1 - static_cast<int>(slot.position - next_scored_);
-    readout.probes.push_back({.output = output,
-                              .token = tokens_[next_scored_],
-                              .alternatives = request().alternatives.value_or(0)});
+    readout.queries.push_back({.output = output,
+                               .token = tokens_[next_scored_],
+                               .alternatives = request().alternatives.value_or(0)});
   }
 }
 
 void Sequence::add_sample(Readout& readout, int output) {
   if (request().alternatives) {
-    readout.probes.push_back({.output = output,
-                              .draw = static_cast<std::int32_t>(readout.draws.size()),
-                              .alternatives = *request().alternatives});
+    readout.queries.push_back({.output = output,
+                               .draw = static_cast<std::int32_t>(readout.samples.size()),
+                               .alternatives = *request().alternatives});
   }
   sampler_.add_sample(readout, output, slot.index);
   if (matcher_ && matcher_->mask) {
-    readout.draws.back().mask = static_cast<std::int32_t>(readout.masks.size());
+    readout.samples.back().mask = static_cast<std::int32_t>(readout.masks.size());
     readout.masks.push_back(matcher_->mask);
   }
   sampling_ = true;

@@ -91,8 +91,8 @@ void TokenSampler::add_sample(Readout& readout, int output, int slot) {
   sampler_.uniform = random_.uniform();
   const auto first = static_cast<std::int32_t>(readout.adjustments.size());
   adjustments_.append_to(readout.adjustments);
-  readout.draws.push_back({output, slot, sampler_, first,
-                           static_cast<std::int32_t>(readout.adjustments.size()) - first});
+  readout.samples.push_back({output, slot, sampler_, first,
+                             static_cast<std::int32_t>(readout.adjustments.size()) - first});
 }
 
 void TokenSampler::accept(TokenId token, float share) {

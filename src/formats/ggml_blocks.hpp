@@ -6,13 +6,13 @@
 #include "base/encoding.hpp"
 
 // ggml's quantised blocks, each named by the Encoding that holds it without loss. A block covers
-// packing_of(encoding).block values of a row.
+// quant_layout_of(encoding).block values of a row.
 
 namespace godwit {
 
 std::int64_t ggml_block_bytes(Encoding encoding);
 
-/// Rewrites a row of whole blocks as the packed row of the same values.
+/// Rewrites a row of whole blocks as the quantised row of the same values.
 void repack_ggml_row(Encoding encoding, const std::byte* blocks, std::int64_t columns,
                      std::byte* row);
 

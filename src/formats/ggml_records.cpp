@@ -58,7 +58,7 @@ const TensorEntry& add_ggml_tensor(TensorFile& file, const std::string& name, st
   TensorEntry entry = entry_of_type(source, name, type);
   check_shape(source, name, shape);
   const std::int64_t count = element_count(shape);
-  const int block = entry.blocks ? packing_of(*entry.blocks).block : 1;
+  const int block = entry.blocks ? quant_layout_of(*entry.blocks).block : 1;
   const auto length = checked_mul(
       count / block, entry.blocks ? ggml_block_bytes(*entry.blocks) : size_of(entry.dtype));
   if (!length || count == 0 || (shape.empty() ? 1 : shape.back()) % block != 0) {

@@ -85,10 +85,10 @@ bool is_html(std::string_view head) {
 TensorView decode_blocks(const TensorFile& file, const TensorEntry& entry) {
   const std::int64_t columns = entry.shape.back();
   std::vector<float> values(element_count(entry.shape));
-  std::vector<std::byte> packed(row_bytes(*entry.blocks, columns));
+  std::vector<std::byte> quantised(row_bytes(*entry.blocks, columns));
   for (std::int64_t row = 0; row * columns < std::ssize(values); ++row) {
-    file.read_packed(entry, row, packed);
-    decode_row(*entry.blocks, packed.data(), std::span(values).subspan(row * columns, columns));
+    file.read_quantised(entry, row, quantised);
+    decode_row(*entry.blocks, quantised.data(), std::span(values).subspan(row * columns, columns));
   }
   return TensorView::contiguous(DType::F32, entry.shape, Bytes::own(std::move(values)));
 }
@@ -148,17 +148,18 @@ void TensorFile::verify() const {
   }
 }
 
-void TensorFile::read_packed(const TensorEntry& entry, std::int64_t first_row,
-                             std::span<std::byte> rows) const {
+void TensorFile::read_quantised(const TensorEntry& entry, std::int64_t first_row,
+                                std::span<std::byte> rows) const {
   const Encoding encoding = *entry.blocks;
   const std::int64_t columns = entry.shape.back();
-  const std::int64_t stored = columns / packing_of(encoding).block * ggml_block_bytes(encoding);
-  const std::int64_t packed = row_bytes(encoding, columns);
-  const std::int64_t count = std::ssize(rows) / packed;
+  const std::int64_t stored =
+      columns / quant_layout_of(encoding).block * ggml_block_bytes(encoding);
+  const std::int64_t quantised = row_bytes(encoding, columns);
+  const std::int64_t count = std::ssize(rows) / quantised;
   const Bytes blocks = source->read(entry.offset + first_row * stored, count * stored);
   for (std::int64_t row = 0; row < count; ++row)
     repack_ggml_row(encoding, blocks.span.data() + row * stored, columns,
-                    rows.data() + row * packed);
+                    rows.data() + row * quantised);
 }
 
 std::string_view TensorFile::text(std::string_view key) const {

@@ -59,9 +59,9 @@ struct TensorFile {
   /// Throws BadFormat if a tensor fails its checksum. It reads only what view() has not, which
   /// can check a tensor by itself only if that has a storage of its own.
   void verify() const;
-  /// Fills `rows` with whole packed rows of a tensor of blocks, from `first_row` on.
-  void read_packed(const TensorEntry& entry, std::int64_t first_row,
-                   std::span<std::byte> rows) const;
+  /// Fills `rows` with whole quantised rows of a tensor of blocks, from `first_row` on.
+  void read_quantised(const TensorEntry& entry, std::int64_t first_row,
+                      std::span<std::byte> rows) const;
 
   /// A value of the metadata, or an empty string.
   [[nodiscard]] std::string_view text(std::string_view key) const;

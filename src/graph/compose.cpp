@@ -26,8 +26,8 @@ class Composer {
     for (const auto& [amount, out] : op.mixes) emit(Map::mix(normed, previous, amount, out));
   }
 
-  void operator()(const Products& op) {
-    for (const Product& product : op.products) emit(product);
+  void operator()(const MatMuls& op) {
+    for (const MatMul& product : op.products) emit(product);
   }
 
   void operator()(const Wkv7& op) {
@@ -76,16 +76,16 @@ class Composer {
   void operator()(const FeedForward& op) {
     const BufferId hidden = program_.buffer(
         {.name = "ffn.k", .width = program_[op.up].rows, .encoding = program_[op.in].encoding});
-    emit(Product{op.in, op.up, hidden, Activation::ReluSquared});
+    emit(MatMul{op.in, op.up, hidden, Activation::ReluSquared});
     if (!op.gate && !to_.reach) {
-      emit(Product{.in = hidden, .matrix = op.down, .out = op.residual, .accumulate = true});
+      emit(MatMul{.in = hidden, .matrix = op.down, .out = op.residual, .accumulate = true});
       return;
     }
     reach({PostFfnActivate});
     const BufferId out = like(op.residual, "ffn.v");
     const BufferId gate = op.gate ? like(op.residual, "ffn.r") : BufferId{};
-    if (gate) emit(Product{op.gate_in, op.gate, gate, Activation::Sigmoid});
-    emit(Product{hidden, op.down, out});
+    if (gate) emit(MatMul{op.gate_in, op.gate, gate, Activation::Sigmoid});
+    emit(MatMul{hidden, op.down, out});
     reach({PostFfnLinear, PreFfnChannelMix});
     if (gate && !to_.reach) {
       emit(Map{.a = out, .b = gate, .c = op.residual, .out = op.residual});
@@ -103,7 +103,7 @@ class Composer {
     reach({PreHead});
     emit(Normalize{selected, op.norm, width, op.normed});
     reach({PostHeadLayerNorm});
-    emit(Product{op.normed, op.matrix, op.logits});
+    emit(MatMul{op.normed, op.matrix, op.logits});
   }
 
  private:
@@ -146,8 +146,8 @@ std::vector<BufferId> outputs_of(const Operation& operation) {
         if constexpr (requires { op.out; }) outputs.push_back(op.out);
         if constexpr (std::is_same_v<Op, NormShiftMix>) {
           for (const auto& mix : op.mixes) outputs.push_back(mix.out);
-        } else if constexpr (std::is_same_v<Op, Products>) {
-          for (const Product& product : op.products) outputs.push_back(product.out);
+        } else if constexpr (std::is_same_v<Op, MatMuls>) {
+          for (const MatMul& product : op.products) outputs.push_back(product.out);
         } else if constexpr (std::is_same_v<Op, FeedForward>) {
           outputs = {op.residual};
         } else if constexpr (std::is_same_v<Op, Head>) {

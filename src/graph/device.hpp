@@ -33,7 +33,7 @@ class Weight {
 using Weights = std::vector<std::shared_ptr<const Weight>>;
 
 /// What a Readout gave.
-struct JobOutput {
+struct StepResult {
   std::vector<TokenId> tokens;   ///< One per draw.
   std::vector<float> shares;     ///< One per draw: its probability among the tokens kept.
   std::vector<float> log_probs;  ///< One per probe; NaN if the row is not finite.
@@ -47,12 +47,12 @@ struct JobOutput {
 /// An executor's jobs run in the order of their submission and share its buffers, so no other job
 /// may be submitted between a job's submit() and its finish(). After that, the next one may be
 /// submitted at once, and overlaps this one's read-back.
-class Job {
+class StepJob {
  public:
   /// Gets the output, or an error. It may be called on any thread and must not call the device.
-  using Callback = std::function<void(JobOutput, std::exception_ptr)>;
+  using Callback = std::function<void(StepResult, std::exception_ptr)>;
 
-  virtual ~Job() = default;
+  virtual ~StepJob() = default;
 
   /// Takes a step of this job's class. Waits for the job's previous use, if that still runs.
   virtual void load(const Step& step) = 0;
@@ -62,7 +62,7 @@ class Job {
   /// and keeps no pointer into the readout.
   virtual void finish(const Readout& readout) = 0;
   /// Waits for the output.
-  virtual JobOutput back() = 0;
+  virtual StepResult back() = 0;
   virtual void back(Callback callback) = 0;
 };
 
@@ -71,7 +71,7 @@ class Dispatcher {
   virtual ~Dispatcher() = default;
 
   /// Prepares a job without running it. May be called from any thread, also while jobs run.
-  virtual std::unique_ptr<Job> dispatch(const StepInfo& info) = 0;
+  virtual std::unique_ptr<StepJob> dispatch(const StepInfo& info) = 0;
 };
 
 /// Waits for a copy of a state, and gives values that last as long as it does. Any thread may call

@@ -115,7 +115,7 @@ struct Map {
 };
 
 /// out = activation(matrix · in), or out += matrix · in.
-struct Product {
+struct MatMul {
   BufferId in;
   WeightId matrix;
   BufferId out;
@@ -198,9 +198,9 @@ struct NormShiftMix {
   HookPoint before_shift = HookPoint::PreAttTokenShift;
 };
 
-/// Products that do not depend on one another.
-struct Products {
-  std::vector<Product> products;
+/// MatMuls that do not depend on one another.
+struct MatMuls {
+  std::vector<MatMul> products;
 };
 
 /// RWKV-7's time mix between its input and output products: the gates, Scan7, the group norm, the
@@ -249,9 +249,9 @@ struct Head {
   BufferId logits;
 };
 
-using Operation = std::variant<Embed, SelectOutputs, Normalize, GroupSum, Shift, Map, Product,
-                               Scan4, Scan6, Scan7, ReadState, WriteState, HostCall, NormShiftMix,
-                               Products, Wkv7, FeedForward, Head>;
+using Operation =
+    std::variant<Embed, SelectOutputs, Normalize, GroupSum, Shift, Map, MatMul, Scan4, Scan6, Scan7,
+                 ReadState, WriteState, HostCall, NormShiftMix, MatMuls, Wkv7, FeedForward, Head>;
 
 /// The coarse operations come last in the list.
 inline bool is_coarse(const Operation& operation) {

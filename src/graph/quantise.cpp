@@ -97,15 +97,15 @@ Half fit_book(const Strip& values, const NearestLevels& nearest, Codes& codes) {
 }
 
 const NearestLevels& nearest_levels(Encoding encoding) {
-  static const NearestLevels normal(*packing_of(Encoding::NF4).book);
-  static const NearestLevels student(*packing_of(Encoding::SF4).book);
+  static const NearestLevels normal(*quant_layout_of(Encoding::NF4).book);
+  static const NearestLevels student(*quant_layout_of(Encoding::SF4).book);
   return encoding == Encoding::NF4 ? normal : student;
 }
 
 }  // namespace
 
 void quantise_row(Encoding encoding, std::span<const float> values, std::byte* row) {
-  PackedRowWriter writer(encoding, std::ssize(values), row);
+  QuantisedRowWriter writer(encoding, std::ssize(values), row);
   for (std::int64_t first = 0; first < std::ssize(values); first += kStrip) {
     Strip strip{};
     std::copy_n(&values[first], std::min<std::int64_t>(kStrip, std::ssize(values) - first),

@@ -11,10 +11,10 @@ Sampler Sampler::simplified() const {
 }
 
 void Readout::clear() {
-  draws.clear();
+  samples.clear();
   adjustments.clear();
   masks.clear();
-  probes.clear();
+  queries.clear();
   scores = Scores::None;
   score_rows.clear();
   supplied.clear();

@@ -39,8 +39,8 @@ struct Adjustment {
   float amount = 0;
 };
 
-/// One token to draw. It also becomes the slot's last sampled token. No two draws share a row.
-struct Draw {
+/// One token to draw. It also becomes the slot's last sampled token. No two samples share a row.
+struct SampleRequest {
   std::int32_t output = 0;  ///< A row: the step's outputs, and after them Readout::supplied.
   std::int32_t slot = 0;
   Sampler sampler;
@@ -54,10 +54,10 @@ struct Draw {
 inline constexpr TokenId kNoToken = -1;
 
 /// Asks for the log-probability of one token in a row, before any adjustment or mask.
-struct Probe {
+struct LogProbQuery {
   static constexpr int kMostAlternatives = 20;
 
-  std::int32_t output = 0;  ///< As in Draw.
+  std::int32_t output = 0;  ///< As in SampleRequest.
   TokenId token = 0;
   std::int32_t draw = -1;         ///< If set, the token is that which this draw gives.
   std::int32_t alternatives = 0;  ///< Also the likeliest so many; never above the vocabulary.
@@ -68,10 +68,10 @@ enum class Scores { None, Logits, Probabilities };
 
 /// All that follows from a step's logits.
 struct Readout {
-  std::vector<Draw> draws;
+  std::vector<SampleRequest> samples;
   std::vector<Adjustment> adjustments;
   std::vector<std::shared_ptr<const TokenMask>> masks;
-  std::vector<Probe> probes;
+  std::vector<LogProbQuery> queries;
   Scores scores = Scores::None;
   std::vector<std::int32_t> score_rows;  ///< Which of the step's outputs are read back, unadjusted.
   /// Rows of logits that earlier steps gave. Their number is not limited by the job's class. A job

@@ -109,18 +109,18 @@ bool ModelBuilder::quantises_every_layer() const {
 
 WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs, int inputs) {
   WeightSpec spec{prefix_ + name + ".weight", use, outputs, inputs, encoding_};
-  if (const auto& packed = accept(spec.name, {outputs, inputs}).packed) {
+  if (const auto& quantised = accept(spec.name, {outputs, inputs}).quantised) {
     // Blocks cannot be turned without quantising again, so the file's orientation decides.
-    if (packed->transposed &&
-        (use != WeightUse::SparseMatrix || packed->encoding > Encoding::SF4)) {
+    if (quantised->transposed &&
+        (use != WeightUse::SparseMatrix || quantised->encoding > Encoding::SF4)) {
       fail(ErrorCode::BadFormat,
            "{}: {} is packed by columns, which only a feed-forward output in Int8, NF4 or SF4 may "
            "be. Convert the "
            "model again.",
            checkpoint_.name(), spec.name);
     }
-    if (!packed->transposed && use == WeightUse::SparseMatrix) spec.use = WeightUse::Matrix;
-    spec.encoding = packed->encoding;
+    if (!quantised->transposed && use == WeightUse::SparseMatrix) spec.use = WeightUse::Matrix;
+    spec.encoding = quantised->encoding;
   } else if (!prefix_.empty()) {
     spec.encoding = encoding_of(options_.quantisation.of_layer(emitter_.layer()), encoding_);
   } else if (use == WeightUse::Matrix && quantises_every_layer()) {
@@ -141,8 +141,8 @@ WeightId ModelBuilder::sparse_matrix(const std::string& name, int outputs, int i
 
 WeightId ModelBuilder::factor(const std::string& name, int inputs, int outputs) {
   WeightSpec spec{prefix_ + name, WeightUse::Matrix, outputs, inputs, encoding_};
-  if (const auto& packed = accept(spec.name, {inputs, outputs}).packed) {
-    if (packed->transposed) spec.encoding = packed->encoding;
+  if (const auto& quantised = accept(spec.name, {inputs, outputs}).quantised) {
+    if (quantised->transposed) spec.encoding = quantised->encoding;
   } else if (options_.quantisation.of_layer(emitter_.layer()) != Scheme::None) {
     spec.encoding = kSideEncoding;
   }
@@ -174,7 +174,7 @@ BufferId ModelBuilder::buffer(const std::string& name, int width) {
   return definition_.program.buffer({name, width});
 }
 
-BufferId ModelBuilder::product_input(const std::string& name, int width) {
+BufferId ModelBuilder::matmul_input(const std::string& name, int width) {
   return definition_.program.buffer({name, width, RowSet::Tokens, encoding_});
 }
 

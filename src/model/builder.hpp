@@ -47,7 +47,7 @@ class ModelBuilder {
   /// A buffer whose values later layers read.
   BufferId carried_buffer(const std::string& name, int width);
   /// A buffer that only products read, and which is therefore rounded at fp16 precision.
-  BufferId product_input(const std::string& name, int width);
+  BufferId matmul_input(const std::string& name, int width);
   StateId state(StateSpec spec);
 
   void emit(const Operation& operation) { emitter_.emit(operation); }

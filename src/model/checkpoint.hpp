@@ -19,17 +19,17 @@ struct Unwrapped;
 class Checkpoint {
  public:
   /// A matrix that its file holds quantised.
-  struct Packed {
+  struct Quantised {
     Encoding encoding = Encoding::Int8;
-    bool transposed = false;  ///< Whether the packed rows are the matrix's columns.
+    bool transposed = false;  ///< Whether the quantised rows are the matrix's columns.
     /// Fills `rows` with whole rows from `first_row` on. Safe to call from several threads.
     std::function<void(std::int64_t first_row, std::span<std::byte> rows)> read;
   };
   struct Tensor {
     Shape shape;
-    /// May compute the whole tensor anew on each call, as it does if that is packed.
+    /// May compute the whole tensor anew on each call, as it does if that is quantised.
     std::function<TensorView()> open;
-    std::optional<Packed> packed;
+    std::optional<Quantised> quantised;
     int bits = 16;  ///< For each value, if quantisation has left it fewer.
 
     // Optional, quicker ways to the results of read() and corner().

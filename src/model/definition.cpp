@@ -78,11 +78,11 @@ void emit_layer(const Version& version, Layer layer) {
   const WeightId output = model.matrix("att.output", width, width);
   if (model.is_hooked(PostAttOut)) {
     const BufferId out = model.buffer("att.out", width);
-    model.emit(Product{gated, output, out});
+    model.emit(MatMul{gated, output, out});
     model.reach({PostAttOut});
     model.emit(Map::add(layer.x, out, layer.x));
   } else {
-    model.emit(Product{.in = gated, .matrix = output, .out = layer.x, .accumulate = true});
+    model.emit(MatMul{.in = gated, .matrix = output, .out = layer.x, .accumulate = true});
   }
   model.reach({PostAtt, PreFfn});
   version.channel_mix(layer);

@@ -13,7 +13,7 @@ namespace godwit {
 /// The tensor that fills a weight.
 struct WeightSource {
   std::string tensor;  ///< Empty for a constant of a hook, which `prepare` gives.
-  /// Makes the weight's values of the tensor's, if they differ. Rows that are stored packed skip
+  /// Makes the weight's values of the tensor's, if they differ. Rows that are stored quantised skip
   /// it.
   std::function<TensorView(const TensorView&)> prepare;
 };

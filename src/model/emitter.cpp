@@ -10,7 +10,7 @@
 namespace godwit {
 namespace {
 
-bool must_follow(const Product& later, const Product& earlier) {
+bool must_follow(const MatMul& later, const MatMul& earlier) {
   return later.in == earlier.out || later.out == earlier.in || later.out == earlier.out;
 }
 
@@ -64,7 +64,7 @@ void Emitter::append(const Operation& operation) {
     live_.push_back(id);
   }
 
-  const auto* product = std::get_if<Product>(&operation);
+  const auto* product = std::get_if<MatMul>(&operation);
   if (product == nullptr) {
     flush_products();
     definition_.program.operations.push_back(operation);
@@ -72,7 +72,7 @@ void Emitter::append(const Operation& operation) {
   }
   const Program& program = definition_.program;
   std::size_t wave = waves_.size();
-  while (wave > 0 && std::ranges::none_of(waves_[wave - 1].products, [&](const Product& other) {
+  while (wave > 0 && std::ranges::none_of(waves_[wave - 1].products, [&](const MatMul& other) {
            return must_follow(*product, other) ||
                   program[other.in].rows != program[product->in].rows;
          })) {
@@ -83,7 +83,7 @@ void Emitter::append(const Operation& operation) {
 }
 
 void Emitter::flush_products() {
-  for (Products& wave : std::exchange(waves_, {}))
+  for (MatMuls& wave : std::exchange(waves_, {}))
     definition_.program.operations.emplace_back(std::move(wave));
 }
 

@@ -35,8 +35,8 @@ class Emitter {
   std::span<const Hook> hooks_;
   std::vector<bool> reached_;
   int layer_ = -1;
-  std::vector<BufferId> live_;   ///< In the order of their last writing.
-  std::vector<Products> waves_;  ///< Products not yet appended; each wave needs the one before.
+  std::vector<BufferId> live_;  ///< In the order of their last writing.
+  std::vector<MatMuls> waves_;  ///< MatMuls not yet appended; each wave needs the one before.
 };
 
 }  // namespace godwit

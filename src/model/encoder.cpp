@@ -18,7 +18,7 @@ void WeightEncoder::encode(const WeightSource& source, const WeightSpec& spec, c
   const Checkpoint::Tensor nothing{.open = [] { return TensorView{}; }};
   const Checkpoint::Tensor& tensor =
       source.tensor.empty() ? nothing : checkpoint_.at(source.tensor);
-  const bool as_stored = tensor.packed && is_packed(spec.encoding);
+  const bool as_stored = tensor.quantised && is_quantised(spec.encoding);
   TensorView view;
   if (!as_stored) {
     view = tensor.read(buffer_);
@@ -40,7 +40,7 @@ void WeightEncoder::encode(const WeightSource& source, const WeightSpec& spec, c
       const std::int64_t count = std::min<std::int64_t>(kTaskRows, rows - row);
       std::byte* out = staging_.data() + row * stride;
       if (as_stored) {
-        tensor.packed->read(first + row, std::span(out, count * stride));
+        tensor.quantised->read(first + row, std::span(out, count * stride));
         for (std::int64_t n = 0; n < count; ++n) {
           if (!has_finite_scales(spec.encoding, out + n * stride, spec.columns)) refuse(spec, NAN);
         }
@@ -81,7 +81,7 @@ void WeightEncoder::refuse(const WeightSpec& spec, float value) const {
   if (std::isfinite(value)) {
     fail(ErrorCode::Numeric, "{}: {} holds {}, which {} cannot. Use --precision fp32{}.",
          checkpoint_.name(), spec.name, value, name_of(spec.encoding),
-         is_packed(spec.encoding) ? ", without quantising" : "");
+         is_quantised(spec.encoding) ? ", without quantising" : "");
   }
   fail(ErrorCode::BadFormat, "{} is damaged: {} holds {}. Download or export it again.",
        checkpoint_.name(), spec.name, value);

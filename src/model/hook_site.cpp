@@ -76,7 +76,7 @@ class Site final : public HookSite {
     }
     const WeightId weight =
         constant({"", WeightUse::Matrix, to.width, from.width, from.encoding}, std::move(matrix));
-    place_.emit(Product{id_of(in), weight, id_of(out)});
+    place_.emit(MatMul{id_of(in), weight, id_of(out)});
   }
 
   void on_host(const std::vector<Buffer>& buffers, HostCallback callback) override {

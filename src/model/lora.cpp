@@ -136,7 +136,7 @@ class Merger {
   }
 
   void change(Checkpoint::Tensor& tensor, const Merge& merge) {
-    if (tensor.packed) ++report_.unpacked;
+    if (tensor.quantised) ++report_.dequantised;
     const auto base = std::make_shared<const Checkpoint::Tensor>(std::move(tensor));
     tensor = {.shape = base->shape,
               .open = [base, merge] { return merge(base->open()); },

@@ -16,19 +16,20 @@ namespace {
 
 constexpr OwnFormat kFormat{"model", 1};
 
-/// Its value is as in "NF4 128 384 columns": the encoding, the matrix's shape, and what is packed.
-std::string packing_key(const std::string& tensor) { return "godwit.packed." + tensor; }
+/// Its value is as in "NF4 128 384 columns": the encoding, the matrix's shape, and what is
+/// quantised.
+std::string quantisation_key(const std::string& tensor) { return "godwit.packed." + tensor; }
 
-std::string describe_packing(const WeightSpec& spec, const WeightSource& source,
-                             const Shape& shape) {
-  // All that prepares a packed weight is to transpose it.
+std::string describe_quantisation(const WeightSpec& spec, const WeightSource& source,
+                                  const Shape& shape) {
+  // All that prepares a quantised weight is to transpose it.
   return fmt::format("{} {} {} {}", name_of(spec.encoding), shape[0], shape[1],
                      source.prepare ? "columns" : "rows");
 }
 
-Checkpoint::Tensor read_packed(const std::shared_ptr<const OwnFile>& file,
-                               const std::string& name) {
-  const std::string& description = file->metadata(packing_key(name));
+Checkpoint::Tensor read_quantised(const std::shared_ptr<const OwnFile>& file,
+                                  const std::string& name) {
+  const std::string& description = file->metadata(quantisation_key(name));
   std::istringstream words(description);
   std::string encoding_name;
   std::string direction;
@@ -40,17 +41,17 @@ Checkpoint::Tensor read_packed(const std::shared_ptr<const OwnFile>& file,
   const Shape shape{rows, columns};
   if (transposed) std::swap(rows, columns);
   const std::int64_t stride = row_bytes(encoding, columns);
-  if (!is_packed(encoding) || (!transposed && direction != "rows") || rows < 1 || columns < 1 ||
+  if (!is_quantised(encoding) || (!transposed && direction != "rows") || rows < 1 || columns < 1 ||
       file->index().tensors.at(name).shape != Shape{rows, stride}) {
     fail_damaged(*file->index().source, "the tensor {} is not packed as {}", quote(name),
                  quote(description));
   }
-  // Gives the matrix's first rows, or if it is packed by columns, its first columns.
-  const auto decode = [=](std::span<const std::byte> packed) {
-    const std::int64_t count = std::ssize(packed) / stride;
+  // Gives the matrix's first rows, or if it is quantised by columns, its first columns.
+  const auto decode = [=](std::span<const std::byte> quantised) {
+    const std::int64_t count = std::ssize(quantised) / stride;
     std::vector<float> values(count * columns);
     for (std::int64_t row = 0; row < count; ++row)
-      decode_row(encoding, &packed[row * stride],
+      decode_row(encoding, &quantised[row * stride],
                  std::span(values).subspan(row * columns, columns));
     const auto view =
         TensorView::contiguous(DType::F32, {count, columns}, Bytes::own(std::move(values)));
@@ -61,14 +62,14 @@ Checkpoint::Tensor read_packed(const std::shared_ptr<const OwnFile>& file,
   };
   return {.shape = shape,
           .open = [=] { return decode(file->view(name).bytes.span); },
-          .packed = Checkpoint::Packed{encoding, transposed, copy},
-          .bits = packing_of(encoding).bits,
+          .quantised = Checkpoint::Quantised{encoding, transposed, copy},
+          .bits = quant_layout_of(encoding).bits,
           .open_corner =
               [=](std::int64_t height, std::int64_t width) {
                 const TensorFile& index = file->index();
-                const TensorView packed =
+                const TensorView quantised =
                     index.corner(index.tensors.at(name), transposed ? width : height, stride);
-                return decode(packed.bytes.span).corner(height, width);
+                return decode(quantised.bytes.span).corner(height, width);
               }};
 }
 
@@ -103,10 +104,10 @@ void save_model(const Checkpoint& checkpoint, const std::filesystem::path& path,
     const WeightSpec& spec = program.weights[i];
     const WeightSource& source = definition.sources[i];
     if (!seen.insert(source.tensor).second) continue;
-    if (is_packed(spec.encoding)) {
-      tensors.push_back(stream_packed(encoder, source, spec));
-      metadata[packing_key(source.tensor)] =
-          describe_packing(spec, source, checkpoint.at(source.tensor).shape);
+    if (is_quantised(spec.encoding)) {
+      tensors.push_back(stream_quantised(encoder, source, spec));
+      metadata[quantisation_key(source.tensor)] =
+          describe_quantisation(spec, source, checkpoint.at(source.tensor).shape);
     } else {
       add_plain(source.tensor, spec.encoding == Encoding::F16 ? DType::F16 : DType::F32);
     }
@@ -125,7 +126,7 @@ Checkpoint read_saved_model(const TensorFile& file) {
   const auto own = std::make_shared<const OwnFile>(file, kFormat);
   Checkpoint::Tensors tensors;
   for (const auto& [name, entry] : file.tensors) {
-    tensors[name] = entry.dtype == DType::U8 ? read_packed(own, name) : read_plain(own, name);
+    tensors[name] = entry.dtype == DType::U8 ? read_quantised(own, name) : read_plain(own, name);
   }
   return {file.source->name(), std::move(tensors), {{own, &own->index()}}};
 }

@@ -35,13 +35,13 @@ void join(ProgramParts& parts, std::vector<BufferId> carried) {
 /// The upper part's output, which both the job's user and later steps wait for.
 class Arrival {
  public:
-  void set(JobOutput output, const std::exception_ptr& error) {
+  void set(StepResult output, const std::exception_ptr& error) {
     std::unique_lock lock(mutex_);
     tokens_ = output.tokens;
     error_ = error;
     arrived_ = true;
     changed_.notify_all();
-    if (const Job::Callback callback = std::exchange(callback_, nullptr)) {
+    if (const StepJob::Callback callback = std::exchange(callback_, nullptr)) {
       lock.unlock();
       callback(std::move(output), error);
     } else {
@@ -54,12 +54,12 @@ class Arrival {
     return tokens_[draw];
   }
 
-  JobOutput take() {
+  StepResult take() {
     wait();
     return std::move(output_);
   }
 
-  void then(Job::Callback callback) {
+  void then(StepJob::Callback callback) {
     std::unique_lock lock(mutex_);
     if (arrived_) {
       lock.unlock();
@@ -80,9 +80,9 @@ class Arrival {
   std::condition_variable changed_;
   bool arrived_ = false;
   std::vector<TokenId> tokens_;
-  JobOutput output_;
+  StepResult output_;
   std::exception_ptr error_;
-  Job::Callback callback_;
+  StepJob::Callback callback_;
 };
 
 /// A token that may still be on its way.
@@ -102,7 +102,7 @@ class SplitExecutor final : public Executor, public std::enable_shared_from_this
         sampled(slots),
         lower_state_(lower_state) {}
 
-  std::unique_ptr<Job> dispatch(const StepInfo& info) override;
+  std::unique_ptr<StepJob> dispatch(const StepInfo& info) override;
 
   void clear(int slot) override {
     lower->clear(slot);
@@ -131,7 +131,7 @@ class SplitExecutor final : public Executor, public std::enable_shared_from_this
   std::size_t lower_state_;
 };
 
-class SplitJob final : public Job {
+class SplitJob final : public StepJob {
  public:
   SplitJob(std::shared_ptr<SplitExecutor> executor, const StepInfo& info)
       : executor_(std::move(executor)),
@@ -157,25 +157,25 @@ class SplitJob final : public Job {
   void finish(const Readout& readout) override {
     upper_->finish(readout);
     arrival_ = std::make_shared<Arrival>();
-    upper_->back([arrival = arrival_](JobOutput output, const std::exception_ptr& error) {
+    upper_->back([arrival = arrival_](StepResult output, const std::exception_ptr& error) {
       arrival->set(std::move(output), error);
     });
-    for (std::size_t i = 0; i < readout.draws.size(); ++i)
-      executor_->sampled[readout.draws[i].slot] = {arrival_, i};
+    for (std::size_t i = 0; i < readout.samples.size(); ++i)
+      executor_->sampled[readout.samples[i].slot] = {arrival_, i};
   }
 
-  JobOutput back() override { return arrival_->take(); }
+  StepResult back() override { return arrival_->take(); }
   void back(Callback callback) override { arrival_->then(std::move(callback)); }
 
  private:
   std::shared_ptr<SplitExecutor> executor_;
-  std::unique_ptr<Job> lower_;
-  std::unique_ptr<Job> upper_;
+  std::unique_ptr<StepJob> lower_;
+  std::unique_ptr<StepJob> upper_;
   Step lower_step_;
   std::shared_ptr<Arrival> arrival_;
 };
 
-std::unique_ptr<Job> SplitExecutor::dispatch(const StepInfo& info) {
+std::unique_ptr<StepJob> SplitExecutor::dispatch(const StepInfo& info) {
   return std::make_unique<SplitJob>(shared_from_this(), info);
 }
 

@@ -39,10 +39,11 @@ Tensor transposed(const Tensor& from) {
               }};
 }
 
-Checkpoint::Packed rescaled(Checkpoint::Packed packed, std::int64_t columns, int exponent) {
-  const PackedSections sections(packing_of(packed.encoding), columns);
-  packed.read = [read = packed.read, sections, exponent](std::int64_t first_row,
-                                                         std::span<std::byte> rows) {
+Checkpoint::Quantised rescaled(Checkpoint::Quantised quantised, std::int64_t columns,
+                               int exponent) {
+  const QuantisedSections sections(quant_layout_of(quantised.encoding), columns);
+  quantised.read = [read = quantised.read, sections, exponent](std::int64_t first_row,
+                                                               std::span<std::byte> rows) {
     read(first_row, rows);
     for (std::int64_t row = 0; row < std::ssize(rows); row += sections.end) {
       // The offsets follow the scales, and both are fp16.
@@ -54,7 +55,7 @@ Checkpoint::Packed rescaled(Checkpoint::Packed packed, std::int64_t columns, int
       }
     }
   };
-  return packed;
+  return quantised;
 }
 
 /// The number after "blocks.", or 0.
@@ -94,12 +95,12 @@ void StoredTensors::add(const TensorFile& file) {
                       [shared, matrix = &entry](std::int64_t rows, std::int64_t columns) {
                         return shared->corner(*matrix, rows, columns);
                       }};
-    if (entry.blocks) tensor.bits = packing_of(*entry.blocks).bits;
+    if (entry.blocks) tensor.bits = quant_layout_of(*entry.blocks).bits;
     if (entry.blocks && entry.shape.size() == 2) {
-      tensor.packed = {
+      tensor.quantised = {
           *entry.blocks, false,
           [shared, blocks = &entry](std::int64_t first_row, std::span<std::byte> rows) {
-            shared->read_packed(*blocks, first_row, rows);
+            shared->read_quantised(*blocks, first_row, rows);
           }};
     }
     insert(name, std::move(tensor));
@@ -185,7 +186,8 @@ void StoredTensors::rescale(std::string_view ending, const std::function<int(int
       return derived({part.shape, [part] { return TensorView(part); }}, part.shape, 0, scale)
           .open();
     };
-    if (tensor.packed) result.packed = rescaled(*tensor.packed, tensor.shape.back(), power);
+    if (tensor.quantised)
+      result.quantised = rescaled(*tensor.quantised, tensor.shape.back(), power);
     tensor = std::move(result);
   }
 }

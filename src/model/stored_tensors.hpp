@@ -35,7 +35,8 @@ class StoredTensors {
   // These apply to every tensor whose name has the ending.
   void reshape(std::string_view ending, const std::function<Shape(const Shape&)>& shape);
   void transform(std::string_view ending, float (*function)(float));
-  /// Multiplies by 2 to the power of `exponent(layer)`, which is exact. Packed tensors stay packed.
+  /// Multiplies by 2 to the power of `exponent(layer)`, which is exact. Quantised tensors stay
+  /// quantised.
   void rescale(std::string_view ending, const std::function<int(int layer)>& exponent);
 
   [[nodiscard]] Checkpoint finish() &&;

@@ -21,8 +21,8 @@ StreamedTensor stream_tensor(WeightEncoder& encoder, std::string name, const Wei
   return {std::move(name), dtype, shape, producer(encoder, source, spec)};
 }
 
-StreamedTensor stream_packed(WeightEncoder& encoder, const WeightSource& source,
-                             const WeightSpec& spec) {
+StreamedTensor stream_quantised(WeightEncoder& encoder, const WeightSource& source,
+                                const WeightSpec& spec) {
   return {source.tensor,
           DType::U8,
           {spec.rows, row_bytes(spec.encoding, spec.columns)},

@@ -10,8 +10,8 @@ namespace godwit {
 StreamedTensor stream_tensor(WeightEncoder& encoder, std::string name, const WeightSource& source,
                              const Shape& shape, DType dtype);
 
-/// A weight's packed rows, as U8 [rows, bytes of a row].
-StreamedTensor stream_packed(WeightEncoder& encoder, const WeightSource& source,
-                             const WeightSpec& spec);
+/// A weight's quantised rows, as U8 [rows, bytes of a row].
+StreamedTensor stream_quantised(WeightEncoder& encoder, const WeightSource& source,
+                                const WeightSpec& spec);
 
 }  // namespace godwit

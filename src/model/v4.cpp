@@ -28,7 +28,7 @@ BufferId time_mix(const Layer& layer) {
   model.reach({PostAttLinear, PreAttTimeMix});
 
   const BufferId y = model.buffer("att.y", width);
-  const BufferId gated = model.product_input("att.gated", width);
+  const BufferId gated = model.matmul_input("att.gated", width);
   model.emit(Scan4{
       .key = k,
       .value = v,

@@ -25,7 +25,7 @@ std::array<BufferId, kInputCount> adaptive_shift(const Layer& layer) {
   const int rank = layer.info.ranks.shift;
   const BufferId u = model.buffer("normed", width);
   const BufferId p = model.buffer("previous", width);
-  const BufferId probe = model.product_input("att.xx", width);
+  const BufferId probe = model.matmul_input("att.xx", width);
   model.emit(Normalize{layer.x, model.norm("ln1", width, kLayerNormEpsilon), width, u});
   model.reach({PostAttLayerNorm, PreAttTokenShift});
   model.emit(Shift{u, layer.att_shift, p});
@@ -36,17 +36,17 @@ std::array<BufferId, kInputCount> adaptive_shift(const Layer& layer) {
   std::array<BufferId, kInputCount> amounts;
   std::array<BufferId, kInputCount> mixed;
   for (int s = 0; s < kInputCount; ++s) {
-    z[s] = model.product_input(std::string("att.z") + kInputs[s], rank);
+    z[s] = model.matmul_input(std::string("att.z") + kInputs[s], rank);
     amounts[s] = model.buffer(std::string("att.mix_") + kInputs[s], width);
-    mixed[s] = model.product_input(std::string("att.x") + kInputs[s], width);
-    model.emit(Product{probe,
-                       model.factor_side_by_side("att.time_maa_w1", width, rank, {s, kInputCount}),
-                       z[s], Activation::Tanh});
+    mixed[s] = model.matmul_input(std::string("att.x") + kInputs[s], width);
+    model.emit(MatMul{probe,
+                      model.factor_side_by_side("att.time_maa_w1", width, rank, {s, kInputCount}),
+                      z[s], Activation::Tanh});
   }
   model.reach({PostAttTokenShiftAdaptActivate});
   for (int s = 0; s < kInputCount; ++s) {
-    model.emit(Product{z[s], model.factor_stacked("att.time_maa_w2", rank, width, {s, kInputCount}),
-                       amounts[s]});
+    model.emit(MatMul{z[s], model.factor_stacked("att.time_maa_w2", rank, width, {s, kInputCount}),
+                      amounts[s]});
   }
   for (int s = 0; s < kInputCount; ++s) {
     model.emit(Map::add(amounts[s], model.vector(std::string("att.time_maa_") + kInputs[s], width),

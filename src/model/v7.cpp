@@ -25,7 +25,7 @@ BufferId time_mix(const Layer& layer) {
            .bonus = model.vector("att.r_k", width),
            .norm = model.norm("att.ln_x", width, kGroupNormEpsilon),
            .state = layer.recurrence.front(),
-           .out = model.product_input("att.gated", width)};
+           .out = model.matmul_input("att.gated", width)};
 
   model.reach({PreAttLinear});
   wkv.receptance = layer.linear(mixed[0], "receptance", "r");

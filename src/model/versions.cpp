@@ -17,7 +17,7 @@ std::vector<BufferId> Layer::shift_and_mix(const std::string& prefix, std::strin
   const ModelBuilder::Formula complement = [](double amount) { return 1 - amount; };
   std::vector<BufferId> mixed;
   for (const char letter : letters) {
-    mixed.push_back(model.product_input(prefix.substr(0, 4) + "x" + letter, info.width));
+    mixed.push_back(model.matmul_input(prefix.substr(0, 4) + "x" + letter, info.width));
     op.mixes.push_back({model.vector(prefix + letter, info.width,
                                      toward == Toward::Current ? complement : nullptr),
                         mixed.back()});
@@ -30,24 +30,23 @@ std::vector<BufferId> Layer::shift_and_mix(const std::string& prefix, std::strin
 BufferId Layer::linear(BufferId in, const std::string& matrix, const std::string& out,
                        Activation activation) const {
   const BufferId result = model.buffer("att." + out, info.width);
-  model.emit(
-      Product{in, model.matrix("att." + matrix, info.width, info.width), result, activation});
+  model.emit(MatMul{in, model.matrix("att." + matrix, info.width, info.width), result, activation});
   return result;
 }
 
 BufferId Layer::low_rank(BufferId in, const std::string& stem, const std::string& out, int rank,
                          Activation activation, std::initializer_list<HookPoint> between) const {
-  const BufferId inner = model.product_input("att." + out + "_inner", rank);
+  const BufferId inner = model.matmul_input("att." + out + "_inner", rank);
   const BufferId result = model.buffer("att." + out, info.width);
-  model.emit(Product{in, model.factor("att." + stem + "1", info.width, rank), inner, activation});
+  model.emit(MatMul{in, model.factor("att." + stem + "1", info.width, rank), inner, activation});
   model.reach(between);
-  model.emit(Product{inner, model.factor("att." + stem + "2", rank, info.width), result});
+  model.emit(MatMul{inner, model.factor("att." + stem + "2", rank, info.width), result});
   return result;
 }
 
 BufferId Layer::scan_and_gate(Scan6 scan, BufferId gate) const {
   const BufferId y = model.buffer("att.y", info.width);
-  const BufferId gated = model.product_input("att.gated", info.width);
+  const BufferId gated = model.matmul_input("att.gated", info.width);
   scan.state = recurrence.front();
   scan.out = model.buffer("att.term", info.width);
   model.reach({PreAttTimeMix});

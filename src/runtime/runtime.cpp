@@ -71,7 +71,7 @@ void check_token(const Program& program, std::int64_t id) {
 
 StepOutput PendingStep::get() && {
   if (!job_) return std::move(output_);
-  JobOutput result = job_->back();
+  StepResult result = job_->back();
   job_.reset();
   output_.all_scores = std::move(result.scores);
   auto token = result.tokens.begin();
@@ -87,7 +87,7 @@ Runtime::Runtime(const LoadedModel& model, const Capacity& capacity)
       keeps_initial_(!starts_at_zero(model)),
       executor_(model.bind({capacity.slots, capacity.chunk_size,
                             capacity.spare_slots + (keeps_initial_ ? 1 : 0), capacity.host_slots})),
-      jobs_(std::make_shared<JobPool>(executor_)),
+      jobs_(std::make_shared<StepJobPool>(executor_)),
       status_(capacity.all_slots()) {
   if (!keeps_initial_) return;
   const State initial = model.initial_state.empty() ? blank_state(program_) : model.initial_state;
@@ -189,7 +189,7 @@ std::vector<TokenId> Runtime::row_tokens(const SlotInput& sequence, int count,
   return tokens;
 }
 
-JobPool::Lease Runtime::load_step(std::span<const Run> runs, std::vector<float> embeddings) {
+StepJobPool::Lease Runtime::load_step(std::span<const Run> runs, std::vector<float> embeddings) {
   step_.rows.clear();
   step_.runs.clear();
   step_.outputs.clear();
@@ -205,7 +205,7 @@ JobPool::Lease Runtime::load_step(std::span<const Run> runs, std::vector<float> 
     }
     if (length == 1) ++step_.decode_rows;
   }
-  JobPool::Lease job;
+  StepJobPool::Lease job;
   try {
     job = jobs_->acquire(step_.info());
   } catch (const Error& error) {
@@ -216,8 +216,8 @@ JobPool::Lease Runtime::load_step(std::span<const Run> runs, std::vector<float> 
   return job;
 }
 
-JobPool::Lease Runtime::begin(std::span<const Run> runs) {
-  JobPool::Lease job = load_step(runs, {});
+StepJobPool::Lease Runtime::begin(std::span<const Run> runs) {
+  StepJobPool::Lease job = load_step(runs, {});
   if (runs.empty()) return job;
   job->submit();
   on_step(static_cast<int>(runs.size()));
@@ -262,14 +262,15 @@ PendingStep Runtime::submit(Input& input, const StepBudget& budget) {
     const SlotInput& sequence = input.sequences[i];
     StepOutput::Entry& entry = output.entries[i];
     if (!sequence.sampler || shares[i] == 0 || shares[i] < std::ssize(sequence.tokens)) continue;
-    readout_.draws.push_back({entry.first_row + entry.rows - 1, sequence.slot, *sequence.sampler});
+    readout_.samples.push_back(
+        {entry.first_row + entry.rows - 1, sequence.slot, *sequence.sampler});
     entry.token = kNoToken;
   }
   readout_.scores = input.scores;
   for (int row = 0; row < rows && input.scores != Scores::None; ++row)
     readout_.score_rows.push_back(row);
 
-  JobPool::Lease job = load_step(runs, std::move(embeddings));
+  StepJobPool::Lease job = load_step(runs, std::move(embeddings));
   try {
     job->submit();
     job->finish(readout_);
@@ -279,7 +280,7 @@ PendingStep Runtime::submit(Input& input, const StepBudget& budget) {
   }
   on_step(static_cast<int>(runs.size()));
 
-  for (const Draw& draw : readout_.draws) status_[draw.slot] = SlotStatus::HasSampled;
+  for (const SampleRequest& draw : readout_.samples) status_[draw.slot] = SlotStatus::HasSampled;
   for (std::size_t i = 0; i < shares.size(); ++i) {
     std::deque<Token>& pending = input.sequences[i].tokens;
     pending.erase(pending.begin(), pending.begin() + shares[i]);

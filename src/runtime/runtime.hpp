@@ -8,9 +8,9 @@
 #include "godwit/error.hpp"
 #include "model/model.hpp"
 #include "runtime/input.hpp"
-#include "runtime/job_pool.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/state.hpp"
+#include "runtime/step_job_pool.hpp"
 
 namespace godwit {
 
@@ -38,7 +38,7 @@ struct StepOutput {
 /// A submitted step. Dropping it gives up its output, not its effect on the slots.
 class PendingStep {
  public:
-  PendingStep(StepOutput output, JobPool::Lease job)
+  PendingStep(StepOutput output, StepJobPool::Lease job)
       : output_(std::move(output)), job_(std::move(job)) {}
 
   /// Waits for the step.
@@ -46,7 +46,7 @@ class PendingStep {
 
  private:
   StepOutput output_;
-  JobPool::Lease job_;
+  StepJobPool::Lease job_;
 };
 
 /// The tokens of one slot in a step.
@@ -88,7 +88,7 @@ class Runtime {
   /// Starts only the forward pass of a step; the caller then samples and reads back through the
   /// job. The runs are not checked. Those of one token must come first, and the output rows follow
   /// their order. With no runs, the job can only sample from supplied logits. Throws NoRoomForStep.
-  JobPool::Lease begin(std::span<const Run> runs);
+  StepJobPool::Lease begin(std::span<const Run> runs);
 
   // These take effect after every step submitted so far.
   /// Returns a slot to the model's initial state, in which every slot starts.
@@ -102,7 +102,7 @@ class Runtime {
  protected:
   /// Called once a step of so many sequences has its job.
   virtual void on_step(int /*sequences*/) {}
-  JobPool& jobs() { return *jobs_; }
+  StepJobPool& jobs() { return *jobs_; }
 
  private:
   enum class SlotStatus : char { Ready, HasSampled, Spoiled };
@@ -115,14 +115,14 @@ class Runtime {
   std::vector<TokenId> row_tokens(const SlotInput& sequence, int count,
                                   std::vector<float>& embeddings) const;
   /// Gives a job that has the step loaded. Nothing has run yet.
-  JobPool::Lease load_step(std::span<const Run> runs, std::vector<float> embeddings);
+  StepJobPool::Lease load_step(std::span<const Run> runs, std::vector<float> embeddings);
 
   Program program_;
   Capacity capacity_;
   /// Whether the initial state is other than zeros. One more slot then holds it, out of reach.
   bool keeps_initial_;
   std::shared_ptr<Executor> executor_;
-  std::shared_ptr<JobPool> jobs_;
+  std::shared_ptr<StepJobPool> jobs_;
   std::vector<SlotStatus> status_;
   Step step_;
   Readout readout_;

@@ -23,12 +23,12 @@ struct OneProduct {
       : rig(device, inputs), out(rig.buffer(outputs)) {
     const int rows = use == WeightUse::SparseMatrix ? inputs : outputs;
     weights = rig.noise(inputs * outputs);
-    const WeightId matrix = is_packed(encoding)
+    const WeightId matrix = is_quantised(encoding)
                                 ? rig.packed(use, rows, inputs + outputs - rows, encoding, weights)
                                 : rig.weight(use, rows, weights, encoding);
     const BufferId in = rig.buffer(inputs, Encoding::F16);
     rig.emit(Map{.a = rig.input(), .out = in});
-    rig.emit(Product{in, matrix, out});
+    rig.emit(MatMul{in, matrix, out});
   }
 
   Rig rig;
@@ -90,7 +90,7 @@ TEST_P(CpuProducts, AnInputThatIsNotFiniteSpoilsItsRowAlone) {
     // The runtime refuses such inputs, so one is made by overflow. Times zero, it is NaN.
     rig.emit(Map::multiply(rig.input(), rig.input(), in));
     if (nan) rig.emit(Map::multiply(in, 0.0F, in));
-    rig.emit(Product{in, matrix, out});
+    rig.emit(MatMul{in, matrix, out});
     Values x = rig.noise(3 * kInputs);
     x[kInputs + 35] = 1e30F;
     const Values actual = rig.run(out, x);

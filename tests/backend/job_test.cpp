@@ -14,7 +14,7 @@ TEST_P(Jobs, OneServesEveryStepOfItsClassAndCallsBack) {
   const BufferId out = rig.buffer(2);
   rig.emit(Shift{rig.input(), rig.state(2), out});
   const std::shared_ptr<Executor> executor = rig.finish(out).bind({4, 4});
-  const std::unique_ptr<Job> job = executor->dispatch({2, 4, 2});
+  const std::unique_ptr<StepJob> job = executor->dispatch({2, 4, 2});
   constexpr TokenId kGiven = StepRow::kEmbedded;
 
   job->load({.rows = {{kGiven, 3, 0, 1}, {kGiven, 1, 0, 3}, {kGiven, 1, 1, 3}, {kGiven, 1, 2, 3}},
@@ -29,12 +29,12 @@ TEST_P(Jobs, OneServesEveryStepOfItsClassAndCallsBack) {
   job->load(
       {.rows = {{0, 1, 0, 1}, {0, 3, 0, 1}}, .runs = {0, 1}, .outputs = {0, 1}, .decode_rows = 2});
   job->submit();
-  job->finish({.draws = {{1, 3}, {0, 1}}, .scores = Scores::Logits, .score_rows = {0, 1}});
-  const auto promise = std::make_shared<std::promise<JobOutput>>();
-  job->back([promise](JobOutput output, const std::exception_ptr& error) {
+  job->finish({.samples = {{1, 3}, {0, 1}}, .scores = Scores::Logits, .score_rows = {0, 1}});
+  const auto promise = std::make_shared<std::promise<StepResult>>();
+  job->back([promise](StepResult output, const std::exception_ptr& error) {
     error ? promise->set_exception(error) : promise->set_value(std::move(output));
   });
-  const JobOutput output = promise->get_future().get();
+  const StepResult output = promise->get_future().get();
   EXPECT_EQ(output.scores, (Values{8, 7, 1, 2}));
   EXPECT_EQ(output.tokens, (std::vector{1, 0}));
 }
@@ -47,18 +47,18 @@ TEST_P(Jobs, ProbesAndScoresSeeARowAsItWasBeforeItsDraw) {
                   .outputs = {0, 1},
                   .embeddings = {5, 0, 0, 1, 2, 3},
                   .decode_rows = 2};
-  const std::unique_ptr<Job> job = executor->dispatch(step.info());
+  const std::unique_ptr<StepJob> job = executor->dispatch(step.info());
   job->load(step);
   job->submit();
   job->finish(
-      {.draws = {{.output = 2, .slot = 2}, {.output = 1, .slot = 1, .adjustments = 1, .mask = 0}},
+      {.samples = {{.output = 2, .slot = 2}, {.output = 1, .slot = 1, .adjustments = 1, .mask = 0}},
        .adjustments = {{0, 9}},
        .masks = {std::make_shared<const TokenMask>(1, 0b011)},
-       .probes = {{.output = 1, .draw = 1, .alternatives = 1}, {.output = 2, .token = 2}},
+       .queries = {{.output = 1, .draw = 1, .alternatives = 1}, {.output = 2, .token = 2}},
        .scores = Scores::Logits,
        .score_rows = {1, 0, 1},
        .supplied = {std::make_shared<const Values>(Values{-INFINITY, 7, 7})}});
-  const JobOutput output = job->back();
+  const StepResult output = job->back();
   const float log_total = std::log(std::exp(1.0F) + std::exp(2.0F) + std::exp(3.0F));
   EXPECT_EQ(output.tokens, (std::vector{1, 0}));
   EXPECT_TRUE(all_near(output.log_probs, Values{1 - log_total, -std::log(2.0F)}, 1e-6));
@@ -89,7 +89,7 @@ TEST_P(Jobs, CopiesThroughHostSlotsTakeEffectInOrder) {
   std::vector<Held> held(kCapacity.all_slots());
   for (int slot = kCapacity.device_slots(); slot < kCapacity.all_slots(); ++slot)
     executor->copy(0, slot);
-  std::vector<std::unique_ptr<Job>> jobs(60);
+  std::vector<std::unique_ptr<StepJob>> jobs(60);
   for (auto& job : jobs) job = executor->dispatch({1, 0, 1});
   std::vector<Values> expected;
   Random random(3);
@@ -110,7 +110,7 @@ TEST_P(Jobs, CopiesThroughHostSlotsTakeEffectInOrder) {
     const TokenId next = below(kTokens);
     job->load({{{StepRow::kSampled, slot, 0, 1}}, {0}, {0}, {}, 1});
     job->submit();
-    job->finish({.draws = {{.slot = slot, .adjustments = 1}},
+    job->finish({.samples = {{.slot = slot, .adjustments = 1}},
                  .adjustments = {{next, 9}},
                  .scores = Scores::Logits,
                  .score_rows = {0}});

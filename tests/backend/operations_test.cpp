@@ -134,14 +134,14 @@ void check_product(const std::shared_ptr<Device>& device, const ProductCase& c) 
     x[i] = i >= 2 * c.inputs && x[i] > 0.75F ? x[i] : 0;
   const int rows = sparse ? c.inputs : c.outputs;
   Values w = rig.noise(c.inputs * c.outputs);
-  const WeightId matrix = is_packed(c.encoding)
+  const WeightId matrix = is_quantised(c.encoding)
                               ? rig.packed(c.use, rows, c.inputs + c.outputs - rows, c.encoding, w)
                               : rig.weight(c.use, rows, w, c.encoding);
   const BufferId in = rig.buffer(c.inputs, c.in);
   const BufferId out = rig.buffer(c.outputs);
   rig.emit(Map{.a = rig.input(), .out = in});
-  rig.emit(Product{in, matrix, out, Activation::Tanh});
-  rig.emit(Product{.in = in, .matrix = matrix, .out = out, .accumulate = true});
+  rig.emit(MatMul{in, matrix, out, Activation::Tanh});
+  rig.emit(MatMul{.in = in, .matrix = matrix, .out = out, .accumulate = true});
 
   const Values expected = tabulate(c.rows, c.outputs, [&](int row, int o) {
     double sum = 0;
@@ -151,7 +151,7 @@ void check_product(const std::shared_ptr<Device>& device, const ProductCase& c) 
   });
   // Beside fp16 inputs, a back end may round the unpacked weights to fp16 as well.
   double rounding =
-      is_packed(c.encoding) && c.in == Encoding::F16 ? 0x1p-10 * std::sqrt(c.inputs) : 0;
+      is_quantised(c.encoding) && c.in == Encoding::F16 ? 0x1p-10 * std::sqrt(c.inputs) : 0;
   const std::string& features = device->info().features;
   if ((features.starts_with("AMX") || features.starts_with("AVX512_BF16")) &&
       c.in == Encoding::F16 && !sparse && c.rows >= 16) {
@@ -209,7 +209,7 @@ TEST_P(Operations, AGroupHoldsAnyNumberOfProducts) {
   Rig rig(device(), kWidth);
   const Values x = rig.noise(kWidth);
   Values expected(kWidth);
-  Products group;
+  MatMuls group;
   for (int n = 0; n < 19; ++n) {
     const Values w = rig.noise(kWidth * kWidth);
     group.products.push_back(

@@ -1,4 +1,4 @@
-// Products with packed matrices, in the shapes at which a GPU's kernels change their ways.
+// MatMuls with packed matrices, in the shapes at which a GPU's kernels change their ways.
 
 #include <algorithm>
 #include <cmath>
@@ -34,13 +34,13 @@ class Group {
       : rig_(device, inputs), inputs_(inputs), shown_(members[shown]) {
     const BufferId in = rig_.buffer(inputs, type);
     rig_.emit(Map{.a = rig_.input(), .out = in});
-    Products group;
+    MatMuls group;
     for (const auto& [encoding, outputs, use] : members) {
       const int rows = use == Matrix ? outputs : inputs;
-      Values values = is_packed(encoding) ? Values() : rig_.noise(inputs * outputs);
+      Values values = is_quantised(encoding) ? Values() : rig_.noise(inputs * outputs);
       const WeightId matrix =
-          is_packed(encoding) ? rig_.packed(use, rows, inputs + outputs - rows, encoding, values)
-                              : rig_.weight(use, rows, values, encoding);
+          is_quantised(encoding) ? rig_.packed(use, rows, inputs + outputs - rows, encoding, values)
+                                 : rig_.weight(use, rows, values, encoding);
       if (group.products.size() == shown) weights_ = std::move(values);
       group.products.push_back({in, matrix, rig_.buffer(outputs)});
     }

@@ -29,7 +29,7 @@ WeightId Rig::weight(WeightUse use, int rows, const Values& values, Encoding enc
 }
 
 WeightId Rig::packed(WeightUse use, int rows, int columns, Encoding encoding, Values& values) {
-  const Packing& packing = packing_of(encoding);
+  const QuantLayout& packing = quant_layout_of(encoding);
   const std::int64_t stride = row_bytes(encoding, columns);
   std::vector<std::byte> bytes(rows * stride);
   for (std::byte& byte : bytes) byte = static_cast<std::byte>(random_.next());
@@ -37,7 +37,7 @@ WeightId Rig::packed(WeightUse use, int rows, int columns, Encoding encoding, Va
   const float level = packing.book != nullptr ? 128 : static_cast<float>(1 << packing.bits);
   values.resize(std::int64_t{rows} * columns);
   for (std::int64_t row = 0; row < rows; ++row) {
-    PackedRowWriter writer(encoding, columns, &bytes[row * stride]);
+    QuantisedRowWriter writer(encoding, columns, &bytes[row * stride]);
     for (int block = 0; block < ceil_div(columns, packing.block); ++block) {
       const Values pair = noise(2);
       writer.set_block(block, to_half(pair[0] * unit / level), to_half(pair[1] * unit / 2));

@@ -18,11 +18,11 @@ constexpr float kBanned = -INFINITY;
 const float kBelowOne = std::nextafter(1.0F, 0.0F);
 
 /// One token from the same logits for each sampler.
-JobOutput draw(Device& device, const Values& logits, const std::vector<Sampler>& samplers) {
+StepResult draw(Device& device, const Values& logits, const std::vector<Sampler>& samplers) {
   Readout readout;
   for (const Sampler& sampler : samplers) {
     const int row = supply(readout, logits);
-    readout.draws.push_back({row, row, sampler});
+    readout.samples.push_back({row, row, sampler});
   }
   return SuppliedRows(device, static_cast<int>(logits.size()), static_cast<int>(samplers.size()))
       .read(readout);
@@ -44,7 +44,7 @@ void expect_plain_draws(Device& device, const Values& logits, Sampler sampler) {
     sampler.uniform = std::min(static_cast<float>(n) / (kDraws - 1), kBelowOne);
     samplers.push_back(sampler);
   }
-  const JobOutput output = draw(device, logits, samplers);
+  const StepResult output = draw(device, logits, samplers);
   const std::vector<double> p = plain_shares(logits, sampler);
   // Among tens of thousands kept, rounding may move the cut by a token.
   const bool crowded = std::ranges::count_if(p, [](double share) { return share > 0; }) > 10000;
@@ -115,7 +115,7 @@ TEST_P(Sampling, GreedyTakesTheFirstOfEquals) {
   EXPECT_EQ(draw(*device(), logits, {{}}).tokens, std::vector{4099});
   EXPECT_EQ(draw(*device(), logits, std::vector<Sampler>(150)).tokens, std::vector(150, 4099));
   logits[9002] = 0.5F;
-  const JobOutput output = draw(*device(), logits, {{}, {1e-44F, 1, 0, 0.5F}});
+  const StepResult output = draw(*device(), logits, {{}, {1e-44F, 1, 0, 0.5F}});
   EXPECT_EQ(output.tokens, (std::vector{9002, 9002}));
   EXPECT_EQ(output.shares, (Values{1, 1}));
 }
@@ -145,7 +145,8 @@ TEST_P(Sampling, AdjustmentsAndMasksChangeOnlyTheirOwnDraw) {
     Sampler sampler = n % 4 == 0 ? Sampler{} : every_kind()[n];
     sampler.uniform = random.uniform();
     Values adjusted = logits;
-    Draw next{supply(readout, logits), n, sampler, static_cast<int>(readout.adjustments.size())};
+    SampleRequest next{supply(readout, logits), n, sampler,
+                       static_cast<int>(readout.adjustments.size())};
     for (TokenId token = n; token < kSize && n % 3 != 0; token += 13, ++next.adjustments) {
       readout.adjustments.push_back({token, token % 5 == 0 ? kBanned : 8 * random.uniform() - 4});
       adjusted[token] += readout.adjustments.back().amount;
@@ -160,12 +161,12 @@ TEST_P(Sampling, AdjustmentsAndMasksChangeOnlyTheirOwnDraw) {
       next.mask = static_cast<int>(readout.masks.size());
       readout.masks.push_back(std::make_shared<const TokenMask>(std::move(mask)));
     }
-    readout.draws.push_back(next);
-    ready.draws.push_back({supply(ready, adjusted), n, sampler});
+    readout.samples.push_back(next);
+    ready.samples.push_back({supply(ready, adjusted), n, sampler});
   }
   SuppliedRows rows(*device(), kSize, kDraws);
-  const JobOutput expected = rows.read(ready);
-  const JobOutput output = rows.read(readout);
+  const StepResult expected = rows.read(ready);
+  const StepResult output = rows.read(readout);
   EXPECT_EQ(output.tokens, expected.tokens);
   EXPECT_EQ(output.shares, expected.shares);
 }
@@ -176,7 +177,7 @@ TEST_P(Sampling, ABiasCannotReviveAMaskedToken) {
       .masks = {std::make_shared<const TokenMask>(1, 0b101), std::make_shared<const TokenMask>()}};
   for (const int mask : {-1, 0, 1}) {
     const int row = supply(readout, {0, 1, 2});
-    readout.draws.push_back({.output = row, .slot = row, .adjustments = 1, .mask = mask});
+    readout.samples.push_back({.output = row, .slot = row, .adjustments = 1, .mask = mask});
   }
   EXPECT_EQ(SuppliedRows(*device(), 3, 3).read(readout).tokens, (std::vector{1, 2, kNoToken}));
 }
@@ -193,15 +194,15 @@ TEST_P(Sampling, ADrawDoesNotDependOnItsNeighbours) {
     logits.resize(kSize);
     if (n % 50 == 3) logits[n] = NAN;
     all.adjustments.push_back({n, 5});
-    all.draws.push_back({supply(all, logits), n, sampler, n, n % 2});
+    all.samples.push_back({supply(all, logits), n, sampler, n, n % 2});
   }
   SuppliedRows rows(*device(), kSize, kDraws);
-  const JobOutput together = rows.read(all);
+  const StepResult together = rows.read(all);
   for (int n = 0; n < kDraws; ++n) {
     Readout one{
-        .draws = {all.draws[n]}, .adjustments = all.adjustments, .supplied = {all.supplied[n]}};
-    one.draws[0].output = 0;
-    const JobOutput alone = rows.read(one);
+        .samples = {all.samples[n]}, .adjustments = all.adjustments, .supplied = {all.supplied[n]}};
+    one.samples[0].output = 0;
+    const StepResult alone = rows.read(one);
     ASSERT_EQ(alone.tokens[0], together.tokens[n]) << n;
     ASSERT_EQ(alone.shares[0], together.shares[n]) << n;
   }
@@ -216,18 +217,18 @@ TEST_P(Sampling, ProbesGiveLogProbabilitiesAndTheLikeliestTokens) {
     Readout readout;
     const int row = supply(readout, logits);
     const std::vector<TokenId> order = plain_order(logits);
-    for (const int count : {3, 0, std::min(size, Probe::kMostAlternatives), 1})
-      readout.probes.push_back({.output = row, .token = order[count / 2], .alternatives = count});
-    const JobOutput output = SuppliedRows(*device(), size, 1).read(readout);
+    for (const int count : {3, 0, std::min(size, LogProbQuery::kMostAlternatives), 1})
+      readout.queries.push_back({.output = row, .token = order[count / 2], .alternatives = count});
+    const StepResult output = SuppliedRows(*device(), size, 1).read(readout);
 
     const std::vector<double> p = plain_softmax(logits);
     const auto expect_log_prob = [&](float actual, TokenId token) {
       EXPECT_NEAR(std::exp(static_cast<double>(actual)), p[token], 1e-5 * p[token]);
     };
     auto next = output.alternatives.begin();
-    for (std::size_t i = 0; i < readout.probes.size(); ++i) {
-      expect_log_prob(output.log_probs.at(i), readout.probes[i].token);
-      for (int n = 0; n < readout.probes[i].alternatives; ++n, ++next) {
+    for (std::size_t i = 0; i < readout.queries.size(); ++i) {
+      expect_log_prob(output.log_probs.at(i), readout.queries[i].token);
+      for (int n = 0; n < readout.queries[i].alternatives; ++n, ++next) {
         ASSERT_EQ(next->token, order[n]) << size;
         expect_log_prob(next->log_prob, order[n]);
       }
@@ -237,9 +238,9 @@ TEST_P(Sampling, ProbesGiveLogProbabilitiesAndTheLikeliestTokens) {
 }
 
 TEST_P(Sampling, AProbeOfARowThatIsNotFiniteIsNan) {
-  Readout readout{.draws = {{}}, .probes = {{.token = 1, .alternatives = 2}, {.draw = 0}}};
+  Readout readout{.samples = {{}}, .queries = {{.token = 1, .alternatives = 2}, {.draw = 0}}};
   supply(readout, {0, 1, NAN});
-  const JobOutput output = SuppliedRows(*device(), 3, 1).read(readout);
+  const StepResult output = SuppliedRows(*device(), 3, 1).read(readout);
   EXPECT_TRUE(std::isnan(output.log_probs.at(0)) && std::isnan(output.log_probs.at(1)));
   ASSERT_EQ(output.alternatives.size(), 2);
   EXPECT_TRUE(std::isnan(output.alternatives[1].log_prob));

@@ -1,4 +1,4 @@
-// What the engine draws and computes, against the official package and the reference.
+// What the engine samples and computes, against the official package and the reference.
 
 #include <cmath>
 

@@ -11,7 +11,7 @@ class CrampedExecutor : public Executor {
  public:
   explicit CrampedExecutor(std::shared_ptr<Executor> real) : real_(std::move(real)) {}
 
-  std::unique_ptr<Job> dispatch(const StepInfo& info) override {
+  std::unique_ptr<StepJob> dispatch(const StepInfo& info) override {
     if (info.output_rows > 4) throw Error(ErrorCode::OutOfMemory, "no room for logits");
     if (info.prompt_rows > 16) throw Error(ErrorCode::OutOfMemory, "no room for a prompt");
     return real_->dispatch(info);

@@ -18,10 +18,10 @@ using Shares = std::map<TokenId, float>;
 
 constexpr float kDecay = 0.99654026F;
 
-Draw next_draw(TokenSampler& sampler) {
+SampleRequest next_draw(TokenSampler& sampler) {
   Readout readout;
   sampler.add_sample(readout, 0, 0);
-  return readout.draws.at(0);
+  return readout.samples.at(0);
 }
 
 /// What the next draw adds to each token's logit.
@@ -29,7 +29,7 @@ Shares adjustments_of(TokenSampler& sampler) {
   Readout readout{.adjustments = {{-1, 1}}};
   sampler.add_sample(readout, 0, 0);
   Shares amounts;
-  const Draw& draw = readout.draws.at(0);
+  const SampleRequest& draw = readout.samples.at(0);
   for (int n = 0; n < draw.adjustments; ++n) {
     const Adjustment adjustment = readout.adjustments.at(draw.first_adjustment + n);
     EXPECT_TRUE(amounts.emplace(adjustment.token, adjustment.amount).second);
@@ -42,8 +42,8 @@ void expect_near(const Shares& actual, const Shares& expected, double limit = 1e
   for (const auto& [token, value] : expected) EXPECT_NEAR(actual.at(token), value, limit) << token;
 }
 
-/// The first draws of many answers, from the probabilities 0.4, 0.3, 0.2 and 0.1. Their frequencies
-/// must match the shares that they report, which are returned.
+/// The first samples of many answers, from the probabilities 0.4, 0.3, 0.2 and 0.1. Their
+/// frequencies must match the shares that they report, which are returned.
 Shares first_draws(Device& device, Sampling sampling) {
   constexpr int kAnswers = 4000;
   sampling.temperature_last = true;
@@ -54,7 +54,7 @@ Shares first_draws(Device& device, Sampling sampling) {
         supply(readout, {std::log(0.4F), std::log(0.3F), std::log(0.2F), std::log(0.1F)});
     TokenSampler(sampling, 1, answer).add_sample(readout, row, row);
   }
-  const JobOutput output = SuppliedRows(device, 4, kAnswers).read(readout);
+  const StepResult output = SuppliedRows(device, 4, kAnswers).read(readout);
   Shares shares;
   Shares frequencies;
   for (int n = 0; n < kAnswers; ++n) {

@@ -12,7 +12,7 @@
 
 namespace godwit::test {
 
-/// No size is a multiple of a packed strip or of a vector's width.
+/// No size is a multiple of a quantised strip or of a vector's width.
 inline constexpr reference::Sizes kOddSizes{50, 36, 2, 12, 70, 5, 6, 7, 9};
 
 inline constexpr std::array kEveryVersion{reference::Version::V4,     reference::Version::V5NoGate,

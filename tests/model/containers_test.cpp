@@ -137,13 +137,13 @@ TEST(Layouts, GgufsRescaleIsUndoneOnPackedScalesToo) {
     EXPECT_EQ(values_of(checkpoint, name), expected) << name;
 
     const Checkpoint::Tensor& tensor = checkpoint.at(name);
-    const Checkpoint::Packed& packed = tensor.packed.value();
+    const Checkpoint::Quantised& quantised = tensor.quantised.value();
     const std::int64_t columns = tensor.shape[1];
-    const std::int64_t stride = row_bytes(packed.encoding, columns);
+    const std::int64_t stride = row_bytes(quantised.encoding, columns);
     std::vector<std::byte> rows(2 * stride);
-    packed.read(tensor.shape[0] - 2, rows);
+    quantised.read(tensor.shape[0] - 2, rows);
     std::vector<float> last(columns);
-    decode_row(packed.encoding, &rows[stride], last);
+    decode_row(quantised.encoding, &rows[stride], last);
     EXPECT_TRUE(all_near(last, std::span(expected).last(columns), 0)) << name;
   }
 }
@@ -227,18 +227,18 @@ TEST_P(Containers, ShardsGiveTheLogitsOfTransformers) {
 }
 
 TEST_P(Containers, AQuantisedGgufRunsAsItsDecodedWeights) {
-  const Checkpoint packed = checkpoint_at(sample("v6-quantised.gguf"));
+  const Checkpoint quantised = checkpoint_at(sample("v6-quantised.gguf"));
   reference::Tensors decoded;
-  for (const auto& [name, tensor] : packed.tensors()) {
-    const std::vector<float> values = values_of(packed, name);
+  for (const auto& [name, tensor] : quantised.tensors()) {
+    const std::vector<float> values = values_of(quantised, name);
     decoded[name] = {tensor.shape, {values.begin(), values.end()}};
   }
   const Expected expected = Expected::from_reference(decoded, random_tokens(40, 32, 1));
   for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
-    const LoadedModel model = load_model(packed, device(), {precision});
-    EXPECT_EQ(
-        std::ranges::count_if(model.definition.program.weights, is_packed, &WeightSpec::encoding),
-        16);
+    const LoadedModel model = load_model(quantised, device(), {precision});
+    EXPECT_EQ(std::ranges::count_if(model.definition.program.weights, is_quantised,
+                                    &WeightSpec::encoding),
+              16);
     expect_agreement(model, expected, Tolerance::of(precision), {1, 32});
   }
 }

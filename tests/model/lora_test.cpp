@@ -134,7 +134,7 @@ TEST(Lora, WidensAQuantisedMatrixAndLeavesTheOthersPacked) {
   const Checkpoint merged =
       apply_lora(model, {file_of(Container::Pth, ones_for(1))}, LoraBlend::preset(2), 1, &report);
   EXPECT_TRUE(became(model, merged, kKey, 1, 1));
-  EXPECT_EQ(report.unpacked, 1);
+  EXPECT_EQ(report.dequantised, 1);
   const Program program = define_model(merged).program;
   const auto encoding = [&](const char* name) {
     return std::ranges::find(program.weights, name, &WeightSpec::name)->encoding;

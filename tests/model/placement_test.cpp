@@ -24,7 +24,7 @@ TEST(Quantising, TakesTheLargeMatricesOfTheChosenLayers) {
   std::map<std::string, int> counts;
   for (const WeightSpec& spec :
        define_model(checkpoint, {.quantisation = quantisation}).program.weights) {
-    if (is_packed(spec.encoding))
+    if (is_quantised(spec.encoding))
       ++counts[spec.name.substr(0, 9) + std::string(name_of(spec.encoding))];
   }
   // Two low-rank factors in each layer are whole tensors.
@@ -84,18 +84,18 @@ TEST(Quantising, Nf4LosesLittleOfNormalWeights) {
 /// The tensors as quantising leaves them.
 reference::Tensors dequantised(reference::Tensors tensors, const Program& program) {
   for (const WeightSpec& spec : program.weights) {
-    if (!is_packed(spec.encoding)) continue;
+    if (!is_quantised(spec.encoding)) continue;
     std::vector<double>& values = tensors.at(spec.name).values;
     const bool by_columns = spec.use == WeightUse::SparseMatrix || !spec.name.ends_with(".weight");
     const auto at = [&](int row, int i) -> double& {
       return values[by_columns ? i * spec.rows + row : row * spec.columns + i];
     };
     std::vector<float> floats(spec.columns);
-    std::vector<std::byte> packed(row_bytes(spec.encoding, spec.columns));
+    std::vector<std::byte> quantised(row_bytes(spec.encoding, spec.columns));
     for (int row = 0; row < spec.rows; ++row) {
       for (int i = 0; i < spec.columns; ++i) floats[i] = static_cast<float>(at(row, i));
-      quantise_row(spec.encoding, floats, packed.data());
-      decode_row(spec.encoding, packed.data(), floats);
+      quantise_row(spec.encoding, floats, quantised.data());
+      decode_row(spec.encoding, quantised.data(), floats);
       for (int i = 0; i < spec.columns; ++i) at(row, i) = floats[i];
     }
   }
@@ -138,15 +138,15 @@ TEST_P(Placement, ASplitModelGivesTheSameAtEveryCut) {
 
       // So does one drawn from a supplied row, after a stay in a host slot.
       const std::shared_ptr<Executor> executor = model.bind({2, 1, 0, 1});
-      const std::unique_ptr<Job> drawing = executor->dispatch({});
-      Readout readout{.draws = {{}}, .adjustments = {{42, 1}}};
-      readout.draws[0].adjustments = 1;
+      const std::unique_ptr<StepJob> drawing = executor->dispatch({});
+      Readout readout{.samples = {{}}, .adjustments = {{42, 1}}};
+      readout.samples[0].adjustments = 1;
       supply(readout, std::vector<float>(100));
       drawing->load({});
       drawing->finish(readout);
       executor->copy(0, 2);
       executor->copy(2, 1);
-      const std::unique_ptr<Job> job = executor->dispatch({2, 0, 2});
+      const std::unique_ptr<StepJob> job = executor->dispatch({2, 0, 2});
       job->load({{{42, 0, 0, 1}, {StepRow::kSampled, 1, 0, 1}}, {0, 1}, {0, 1}, {}, 2});
       job->submit();
       job->finish({.scores = Scores::Logits, .score_rows = {0, 1}});

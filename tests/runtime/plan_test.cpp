@@ -3,7 +3,7 @@
 #include <set>
 #include <utility>
 
-#include "runtime/job_pool.hpp"
+#include "runtime/step_job_pool.hpp"
 #include "support/property.hpp"
 
 namespace godwit {
@@ -57,16 +57,16 @@ TEST(Plan, KeepsItsBudgetAndStarvesNobody) {
   }));
 }
 
-struct IdleJob final : Job {
+struct IdleJob final : StepJob {
   void load(const Step& /*step*/) override {}
   void submit() override {}
   void finish(const Readout& /*readout*/) override {}
-  JobOutput back() override { return {}; }
+  StepResult back() override { return {}; }
   void back(Callback /*callback*/) override {}
 };
 
 struct CountingDispatcher final : Dispatcher {
-  std::unique_ptr<Job> dispatch(const StepInfo& /*info*/) override {
+  std::unique_ptr<StepJob> dispatch(const StepInfo& /*info*/) override {
     ++count;
     return std::make_unique<IdleJob>();
   }
@@ -74,15 +74,15 @@ struct CountingDispatcher final : Dispatcher {
   int count = 0;
 };
 
-TEST(JobPool, ReusesJobsAndDropsTheOldest) {
+TEST(StepJobPool, ReusesJobsAndDropsTheOldest) {
   const auto dispatcher = std::make_shared<CountingDispatcher>();
-  const auto pool = std::make_shared<JobPool>(dispatcher);
+  const auto pool = std::make_shared<StepJobPool>(dispatcher);
   const StepInfo decode{1, 0, 1};
   for (int n = 0; n < 3; ++n) pool->prepare(decode, 2);
   for (int n = 0; n < 10; ++n) EXPECT_NE(pool->acquire(decode), pool->acquire(decode));
   EXPECT_EQ(dispatcher->count, 2);
 
-  for (int n = 1; n < static_cast<int>(JobPool::kMostIdle); ++n) pool->acquire({0, n, 0});
+  for (int n = 1; n < static_cast<int>(StepJobPool::kMostIdle); ++n) pool->acquire({0, n, 0});
   EXPECT_EQ(pool->count(decode), 1);
   EXPECT_EQ(pool->count({0, 1, 0}), 1);
 }

@@ -13,14 +13,14 @@ class SuppliedRows {
     job_ = device.bind(program, {}, {slots, 1})->dispatch({});
   }
 
-  JobOutput read(const Readout& readout) {
+  StepResult read(const Readout& readout) {
     job_->load({});
     job_->finish(readout);
     return job_->back();
   }
 
  private:
-  std::unique_ptr<Job> job_;
+  std::unique_ptr<StepJob> job_;
 };
 
 /// Adds a row to a readout that has no step, and returns its index.

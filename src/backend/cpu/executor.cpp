@@ -18,7 +18,7 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
         forward_(*context_, program, std::move(weights), slots_, capacity),
         samplers_(context_->pool.size(), RowSampler(context_->kernels)) {}
 
-  std::unique_ptr<Job> dispatch(const StepInfo& info) override;
+  std::unique_ptr<StepJob> dispatch(const StepInfo& info) override;
 
   void clear(int slot) override { slots_.clear(slot); }
   void load(int slot, std::span<const float> state) override {
@@ -38,12 +38,12 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
     forward_.run(step);
   }
 
-  JobOutput read_out(const Readout& readout, int outputs) {
+  StepResult read_out(const Readout& readout, int outputs) {
     const auto row = [&](int index) -> std::span<const float> {
       if (index >= outputs) return *readout.supplied[index - outputs];
       return {forward_.logits()[index], vocabulary_};
     };
-    JobOutput output;
+    StepResult output;
     draw(readout, row, output);
     probe(readout, row, output);
     score(readout, row, output);
@@ -51,11 +51,11 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
   }
 
  private:
-  void draw(const Readout& readout, const auto& row, JobOutput& output) {
-    output.tokens.resize(readout.draws.size());
-    output.shares.resize(readout.draws.size());
-    context_->pool.run(std::ssize(readout.draws), [&](std::int64_t i, int thread) {
-      const Draw& draw = readout.draws[i];
+  void draw(const Readout& readout, const auto& row, StepResult& output) {
+    output.tokens.resize(readout.samples.size());
+    output.shares.resize(readout.samples.size());
+    context_->pool.run(std::ssize(readout.samples), [&](std::int64_t i, int thread) {
+      const SampleRequest& draw = readout.samples[i];
       RowSampler& sampler = samplers_[thread];
       const Drawn drawn =
           sampler.draw(sampler.adjust(row(draw.output), readout, draw), draw.sampler);
@@ -64,20 +64,21 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
     });
   }
 
-  void probe(const Readout& readout, const auto& row, JobOutput& output) {
+  void probe(const Readout& readout, const auto& row, StepResult& output) {
     std::vector<std::size_t> starts{0};
-    for (const Probe& probe : readout.probes) starts.push_back(starts.back() + probe.alternatives);
-    output.log_probs.resize(readout.probes.size());
+    for (const LogProbQuery& probe : readout.queries)
+      starts.push_back(starts.back() + probe.alternatives);
+    output.log_probs.resize(readout.queries.size());
     output.alternatives.resize(starts.back());
-    context_->pool.run(std::ssize(readout.probes), [&](std::int64_t i, int thread) {
-      const Probe& probe = readout.probes[i];
+    context_->pool.run(std::ssize(readout.queries), [&](std::int64_t i, int thread) {
+      const LogProbQuery& probe = readout.queries[i];
       output.log_probs[i] = samplers_[thread].probe(
           row(probe.output), probe.draw < 0 ? probe.token : output.tokens[probe.draw],
           std::span(output.alternatives).subspan(starts[i], probe.alternatives));
     });
   }
 
-  void score(const Readout& readout, const auto& row, JobOutput& output) {
+  void score(const Readout& readout, const auto& row, StepResult& output) {
     if (readout.scores == Scores::None) return;
     output.scores.resize(readout.score_rows.size() * vocabulary_);
     context_->pool.run(std::ssize(readout.score_rows), [&](std::int64_t i, int) {
@@ -97,7 +98,7 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
   std::vector<RowSampler> samplers_;
 };
 
-class CpuJob final : public Job {
+class CpuJob final : public StepJob {
  public:
   explicit CpuJob(std::shared_ptr<CpuExecutor> executor) : executor_(std::move(executor)) {}
 
@@ -106,16 +107,16 @@ class CpuJob final : public Job {
   void finish(const Readout& readout) override {
     output_ = executor_->read_out(readout, step_.count(RowSet::Outputs));
   }
-  JobOutput back() override { return std::move(output_); }
+  StepResult back() override { return std::move(output_); }
   void back(Callback callback) override { callback(back(), nullptr); }
 
  private:
   std::shared_ptr<CpuExecutor> executor_;
   Step step_;
-  JobOutput output_;
+  StepResult output_;
 };
 
-std::unique_ptr<Job> CpuExecutor::dispatch(const StepInfo& /*info*/) {
+std::unique_ptr<StepJob> CpuExecutor::dispatch(const StepInfo& /*info*/) {
   return std::make_unique<CpuJob>(shared_from_this());
 }
 

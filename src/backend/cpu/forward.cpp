@@ -170,9 +170,9 @@ void Forward::apply(const Map& op) {
   });
 }
 
-void Forward::multiply(std::span<const Product> products) {
+void Forward::multiply(std::span<const MatMul> products) {
   products_.clear();
-  for (const Product& op : products) {
+  for (const MatMul& op : products) {
     products_.push_back({.in = rows(op.in),
                          .rows = row_count(op.in),
                          .narrow = program_[op.in].encoding != Encoding::F32,

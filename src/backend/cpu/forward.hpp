@@ -23,7 +23,7 @@ class Forward {
   void apply(const GroupSum& op);
   void apply(const Shift& op);
   void apply(const Map& op);
-  void apply(const Product& op) { multiply({&op, 1}); }
+  void apply(const MatMul& op) { multiply({&op, 1}); }
   void apply(const Scan4& op);
   void apply(const Scan6& op);
   void apply(const Scan7& op);
@@ -31,9 +31,9 @@ class Forward {
   void apply(const WriteState& op);
   void apply(const HostCall& op);
   void apply(const NormShiftMix& op);
-  void apply(const Products& op) { multiply(op.products); }
+  void apply(const MatMuls& op) { multiply(op.products); }
   void apply(const Wkv7& op);
-  void multiply(std::span<const Product> products);
+  void multiply(std::span<const MatMul> products);
 
   /// Calls `body(first, end, thread)` for blocks of a buffer's rows, in parallel.
   template <class Body>

@@ -61,7 +61,7 @@ struct Staged {
   std::ptrdiff_t piece_stride = 0;
 };
 
-/// Some rows of a Product against some consecutive panels.
+/// Some rows of a MatMul against some consecutive panels.
 struct DenseBlock {
   const DenseMatrix* matrix = nullptr;
   int first_panel = 0;
@@ -97,7 +97,7 @@ struct ActiveList {
   const Active* end;
 };
 
-/// Some rows of a Product against whole spans of a SparseMatrix, with at most Workspace::kSums
+/// Some rows of a MatMul against whole spans of a SparseMatrix, with at most Workspace::kSums
 /// sums.
 struct SparseBlock {
   const SparseMatrix* matrix = nullptr;

@@ -87,7 +87,7 @@ inline Codes move_to_top(Codes a, int byte) {
 }
 inline Vec to_floats(Codes a) { return _mm256_cvtepi32_ps(raw(a)); }
 
-// Products of 16 bits are no slower here than those of 8, which would saturate. A quad's levels
+// MatMuls of 16 bits are no slower here than those of 8, which would saturate. A quad's levels
 // part most cheaply into (0, 2) and (1, 3), so its inputs are stored in that order.
 using Dot = Codes;
 

@@ -62,7 +62,7 @@ void write_codes(int bits, const std::byte* from, std::ptrdiff_t strips, std::by
   }
 }
 
-CodeBook levels_of(const Packing& packing, int bias) {
+CodeBook levels_of(const QuantLayout& packing, int bias) {
   CodeBook levels{};
   for (int code = 0; code < std::ssize(levels); ++code) {
     levels[code] = static_cast<std::int8_t>(
@@ -76,8 +76,8 @@ CodeBook levels_of(const Packing& packing, int bias) {
 PieceLayout::PieceLayout(Encoding encoding, int inputs)
     : strips(ceil_div(inputs, kStrip)),
       bytes(kPanel * row_bytes(encoding, round_up(inputs, kStrip))) {
-  if (!is_packed(encoding)) return;
-  const PackedSections row(packing_of(encoding), inputs);
+  if (!is_quantised(encoding)) return;
+  const QuantisedSections row(quant_layout_of(encoding), inputs);
   offsets = kPanel * (row.offsets - row.scales);
   factors = kPanel * (row.factors - row.scales);
   offset_factors = kPanel * (row.offset_factors - row.scales);
@@ -86,7 +86,7 @@ PieceLayout::PieceLayout(Encoding encoding, int inputs)
 
 DenseMatrix::DenseMatrix(const WeightSpec& spec)
     : encoding(spec.encoding),
-      packing(packing_of(encoding)),
+      packing(quant_layout_of(encoding)),
       levels(levels_of(packing, kLevelBias)),
       inputs(spec.columns),
       panels(ceil_div(spec.rows, kPanel)),
@@ -101,8 +101,8 @@ void DenseMatrix::write(int output, const std::byte* row) const {
   if (encoding == Encoding::F32) return interleave<float>(row, inputs, to, lane);
   if (encoding == Encoding::F16) return interleave<Half>(row, inputs, to, lane);
 
-  const PackedSections all(packing, inputs);
-  const PackedSections step(packing, kPiece);
+  const QuantisedSections all(packing, inputs);
+  const QuantisedSections step(packing, kPiece);
   for (int index = 0; index < pieces; ++index, to += whole.bytes) {
     const PieceLayout& own = piece(index);
     const std::byte* halves = row + index * (step.offsets - step.scales);
@@ -120,13 +120,13 @@ void DenseMatrix::write(int output, const std::byte* row) const {
 
 SparseMatrix::SparseMatrix(const WeightSpec& spec, int vector_lanes)
     : encoding(spec.encoding),
-      levels(levels_of(packing_of(encoding), 0)),
+      levels(levels_of(quant_layout_of(encoding), 0)),
       inputs(spec.rows),
       outputs(spec.columns),
       lanes(vector_lanes),
       span(kSpanVectors * lanes),
-      span_bytes(is_packed(encoding) ? span * packing_of(encoding).bits / 8
-                                     : row_bytes(encoding, span)),
+      span_bytes(is_quantised(encoding) ? span * quant_layout_of(encoding).bits / 8
+                                        : row_bytes(encoding, span)),
       scales(ceil_div(outputs, span) * span_bytes),
       // With an odd number of lines, the same columns of many rows spread over all of a cache.
       pitch((ceil_div(row_bytes(encoding, round_up(outputs, span)), kCacheLine) | 1) * kCacheLine) {
@@ -134,11 +134,11 @@ SparseMatrix::SparseMatrix(const WeightSpec& spec, int vector_lanes)
 
 void SparseMatrix::write(int input, const std::byte* row) const {
   std::byte* to = data + input * pitch;
-  if (!is_packed(encoding)) {
+  if (!is_quantised(encoding)) {
     std::copy_n(row, row_bytes(encoding, outputs), to);
     return;
   }
-  const PackedSections all(packing_of(encoding), outputs);
+  const QuantisedSections all(quant_layout_of(encoding), outputs);
   std::copy(row + all.scales, row + all.end, to + scales);
   for (int first = 0; first < outputs; first += span, to += span_bytes) {
     for (int v = 0; v < kSpanVectors && first + v * lanes < outputs; ++v) {

@@ -46,7 +46,7 @@ struct DenseMatrix {
   void write(int output, const std::byte* row) const;
 
   Encoding encoding;
-  Packing packing;
+  QuantLayout packing;
   CodeBook levels{};  ///< Of 4-bit codes.
   int inputs;
   int panels;

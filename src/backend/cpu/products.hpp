@@ -7,7 +7,7 @@
 
 namespace godwit::cpu {
 
-/// A Product with its operands looked up.
+/// A MatMul with its operands looked up.
 struct BoundProduct {
   Rows in;
   int rows = 0;

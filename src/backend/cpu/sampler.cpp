@@ -57,7 +57,7 @@ void softmax(const Kernels& kernels, std::span<const float> logits, float* out) 
 }
 
 std::span<const float> RowSampler::adjust(std::span<const float> logits, const Readout& readout,
-                                          const Draw& draw) {
+                                          const SampleRequest& draw) {
   if (draw.adjustments == 0 && draw.mask < 0) return logits;
   adjusted_.assign(logits.begin(), logits.end());
   for (const auto& [token, amount] :

@@ -24,7 +24,7 @@ class RowSampler {
 
   /// The row with a draw's mask and adjustments. It lasts until the next such call.
   std::span<const float> adjust(std::span<const float> logits, const Readout& readout,
-                                const Draw& draw);
+                                const SampleRequest& draw);
   Drawn draw(std::span<const float> logits, const Sampler& settings);
   /// Returns the token's log-probability, and fills in the likeliest tokens.
   float probe(std::span<const float> logits, TokenId token, std::span<Alternative> likeliest);

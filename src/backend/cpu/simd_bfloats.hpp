@@ -38,7 +38,7 @@ GODWIT_BF16 void pair_up(const T* weights, int strips, std::byte* out) {
 inline void convert(const Piece<kTilePanels>& piece, Workspace& workspace) {
   for (int n = 0; n < kTilePanels; ++n) {
     std::byte* out = workspace.converted + n * kBfloatPieceBytes;
-    if (is_packed(piece.matrix->encoding)) {
+    if (is_quantised(piece.matrix->encoding)) {
       widen_to_floats(piece, n, workspace.widened);
       pair_up(workspace.widened, piece.layout->strips, out);
     } else {
@@ -161,7 +161,7 @@ inline const DenseKernel& bfloats_for_halves(const DenseMatrix& matrix, int rows
 
 inline const DenseKernel& amx_for_many_rows(const DenseMatrix& matrix, int rows, bool narrow) {
   // The integer kernel is ahead for longer than that of floats.
-  const int least = is_packed(matrix.encoding) ? 2 * kLeastBfloatRows : kLeastBfloatRows;
+  const int least = is_quantised(matrix.encoding) ? 2 * kLeastBfloatRows : kLeastBfloatRows;
   const bool pays = narrow && rows >= least && matrix.encoding != Encoding::F32;
   return pays ? kAmx : integers_or_floats(matrix, rows, narrow);
 }

@@ -60,7 +60,7 @@ void multiply_floats_as(const DenseBlock& block, Workspace& workspace) {
     for (int n = 0; n < kPanels; ++n) {
       weights[n] = reinterpret_cast<const T*>(piece.panels[n]);
       if constexpr (std::is_same_v<T, float>) {
-        if (!is_packed(block.matrix->encoding)) continue;
+        if (!is_quantised(block.matrix->encoding)) continue;
         float* widened = workspace.widened + std::ptrdiff_t{n} * kPanel * kPiece;
         widen_to_floats(piece, n, widened);
         weights[n] = widened;
@@ -68,7 +68,7 @@ void multiply_floats_as(const DenseBlock& block, Workspace& workspace) {
     }
     piece.pace(ceil_div(block.rows, kMostRows), kStrip / kInputsInLine<T>);
     // Widening reads a piece all at once, so the next one must be there whole.
-    if (is_packed(block.matrix->encoding)) piece.ahead = piece.layout->bytes;
+    if (is_quantised(block.matrix->encoding)) piece.ahead = piece.layout->bytes;
     for_tiles<kMostRows>(block.rows, [&](auto rows) { float_tile<rows()>(piece, weights); });
   });
 }

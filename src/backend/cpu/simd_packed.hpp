@@ -80,7 +80,7 @@ struct Multipliers {
 
 template <int kBits>
 void widen_as(const Piece<1>& piece, float* out) {
-  const Packing& packing = piece.matrix->packing;
+  const QuantLayout& packing = piece.matrix->packing;
   const LevelReader<kBits, 1> levels(piece);
   const auto scales = Multipliers<1>::scales(piece);
   const auto offsets = packing.offsets ? Multipliers<1>::offsets(piece) : scales;

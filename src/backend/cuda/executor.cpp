@@ -30,7 +30,7 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
 
 CudaExecutor::~CudaExecutor() { cudaStreamSynchronize(stream()); }
 
-std::unique_ptr<Job> CudaExecutor::dispatch(const StepInfo& info) {
+std::unique_ptr<StepJob> CudaExecutor::dispatch(const StepInfo& info) {
   return make_job(shared_from_this(), info);
 }
 

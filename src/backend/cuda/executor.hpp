@@ -14,7 +14,7 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
                const Capacity& capacity);
   ~CudaExecutor() override;
 
-  std::unique_ptr<Job> dispatch(const StepInfo& info) override;
+  std::unique_ptr<StepJob> dispatch(const StepInfo& info) override;
 
   void clear(int slot) override;
   void load(int slot, std::span<const float> state) override;

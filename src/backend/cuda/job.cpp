@@ -24,7 +24,7 @@ T* at(const Memory& memory, std::size_t offset) {
   return reinterpret_cast<T*>(memory.get() + offset);
 }
 
-class CudaJob final : public Job {
+class CudaJob final : public StepJob {
  public:
   CudaJob(std::shared_ptr<CudaExecutor> executor, const StepInfo& info)
       : executor_(std::move(executor)),
@@ -74,7 +74,7 @@ class CudaJob final : public Job {
   void finish(const Readout& readout) override {
     context_.activate();
     unfinished_ = true;
-    for (const Draw& draw : readout.draws) executor_->slots().await(draw.slot);
+    for (const SampleRequest& draw : readout.samples) executor_->slots().await(draw.slot);
     const int outputs = step_.count(RowSet::Outputs);
     reader_.start(executor_->stream(), readout,
                   outputs > 0 ? buffer(executor_->program().logits) : Rows{}, outputs,
@@ -90,7 +90,7 @@ class CudaJob final : public Job {
     unfinished_ = false;
   }
 
-  JobOutput back() override {
+  StepResult back() override {
     check(cudaEventSynchronize(done_.get()), "run a step");
     return reader_.take();
   }
@@ -108,7 +108,7 @@ class CudaJob final : public Job {
  private:
   static void deliver(cudaStream_t /*stream*/, cudaError_t status, void* self) noexcept {
     auto& job = *static_cast<CudaJob*>(self);
-    JobOutput result;
+    StepResult result;
     std::exception_ptr failure;
     try {
       check(status, "run a step");
@@ -165,7 +165,7 @@ class CudaJob final : public Job {
 
 }  // namespace
 
-std::unique_ptr<Job> make_job(std::shared_ptr<CudaExecutor> executor, const StepInfo& info) {
+std::unique_ptr<StepJob> make_job(std::shared_ptr<CudaExecutor> executor, const StepInfo& info) {
   return std::make_unique<CudaJob>(std::move(executor), info);
 }
 

@@ -9,14 +9,14 @@ namespace {
 
 /// Whether an operation does more with a buffer than to fill it with a product or give it to Wkv7.
 bool touches(const Operation& operation, BufferId id) {
-  const auto in_product = [id](const Product& op) {
+  const auto in_product = [id](const MatMul& op) {
     return op.in == id || (op.accumulate && op.out == id);
   };
   return std::visit(
       [&]<class Op>(const Op& op) {
-        if constexpr (std::is_same_v<Op, Product>) {
+        if constexpr (std::is_same_v<Op, MatMul>) {
           return in_product(op);
-        } else if constexpr (std::is_same_v<Op, Products>) {
+        } else if constexpr (std::is_same_v<Op, MatMuls>) {
           return std::ranges::any_of(op.products, in_product);
         } else if constexpr (std::is_same_v<Op, HostCall>) {
           return std::ranges::count(op.buffers, id) > 0;

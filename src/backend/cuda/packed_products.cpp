@@ -99,7 +99,7 @@ void start(const ProductSite& site, std::span<std::byte> scratch, Route route,
 std::size_t unpacking_bytes(const Program& program) {
   std::size_t bytes = 0;
   for (const WeightSpec& spec : program.weights) {
-    if (!is_packed(spec.encoding) || spec.use == WeightUse::Table) continue;
+    if (!is_quantised(spec.encoding) || spec.use == WeightUse::Table) continue;
     const int rows = round_up(spec.rows, kPadding);
     const int columns = round_up(spec.columns, kPadding);
     const std::size_t least =

@@ -31,19 +31,19 @@ Reader::Inputs Reader::lay_out(const Readout& readout) {
   const Rows& shape = memory_.adjusted.rows();
   const std::size_t score_rows = readout.scores == Scores::None ? 0 : readout.score_rows.size();
   std::size_t alternatives = 0;
-  for (const Probe& probe : readout.probes) alternatives += probe.alternatives;
+  for (const LogProbQuery& probe : readout.queries) alternatives += probe.alternatives;
 
   Inputs inputs;
   const auto cut_all = [&](Cutter cut) {
-    cut(inputs.draws, readout.draws.size());
+    cut(inputs.samples, readout.samples.size());
     cut(inputs.adjustments, readout.adjustments.size());
     cut(inputs.masks, readout.masks.size() * (shape.stride / 32));
-    cut(inputs.probes, readout.probes.size());
+    cut(inputs.queries, readout.queries.size());
     cut(inputs.score_rows, score_rows);
     cut(inputs.supplied, readout.supplied.size() * shape.stride);
-    cut(tokens_, readout.draws.size());
-    cut(shares_, readout.draws.size());
-    cut(log_probs_, readout.probes.size());
+    cut(tokens_, readout.samples.size());
+    cut(shares_, readout.samples.size());
+    cut(log_probs_, readout.queries.size());
     cut(alternatives_, alternatives);
     cut(scores_, score_rows * shape.width);
     return cut.bytes;
@@ -61,15 +61,15 @@ Reader::Inputs Reader::lay_out(const Readout& readout) {
 
 void Reader::start_draws(Queue queue, const Readout& readout, const LogitRows& rows,
                          const Inputs& inputs, TokenId* sampled) {
-  bool greedy = readout.draws.size() <= kMostGreedyDraws;
-  std::ranges::transform(readout.draws, inputs.draws.begin(), [&](Draw draw) {
+  bool greedy = readout.samples.size() <= kMostGreedyDraws;
+  std::ranges::transform(readout.samples, inputs.samples.begin(), [&](SampleRequest draw) {
     draw.sampler = draw.sampler.simplified();
     greedy = greedy && draw.sampler.temperature == 0 && draw.adjustments == 0 && draw.mask < 0;
     return draw;
   });
   const DrawResults results{tokens_.data(), shares_.data(), sampled};
   if (greedy) {
-    return draw_greedily(queue, rows, readout.draws,
+    return draw_greedily(queue, rows, readout.samples,
                          reinterpret_cast<GreedyTally*>(memory_.tallies.get()), results);
   }
 
@@ -80,9 +80,9 @@ void Reader::start_draws(Queue queue, const Readout& readout, const LogitRows& r
     const std::size_t given = std::min(words, mask->size());
     next = std::fill_n(std::copy_n(mask->data(), given, next), words - given, 0);
   }
-  const auto count = static_cast<int>(readout.draws.size());
+  const auto count = static_cast<int>(readout.samples.size());
   draw(queue, rows,
-       {inputs.draws.data(), count, inputs.adjustments.data(), inputs.masks.data(),
+       {inputs.samples.data(), count, inputs.adjustments.data(), inputs.masks.data(),
         memory_.adjusted.rows(), std::min(count, memory_.adjusted.capacity()), results});
 }
 
@@ -104,12 +104,12 @@ void Reader::start(cudaStream_t stream, const Readout& readout, const Rows& logi
   start_draws(queue, readout, rows, inputs, sampled);
 
   std::int32_t alternatives = 0;
-  for (std::size_t i = 0; i < readout.probes.size(); ++i) {
-    inputs.probes[i] = {readout.probes[i], alternatives};
-    alternatives += readout.probes[i].alternatives;
+  for (std::size_t i = 0; i < readout.queries.size(); ++i) {
+    inputs.queries[i] = {readout.queries[i], alternatives};
+    alternatives += readout.queries[i].alternatives;
   }
   probe(queue, rows,
-        {inputs.probes.data(), static_cast<int>(inputs.probes.size()), tokens_.data(),
+        {inputs.queries.data(), static_cast<int>(inputs.queries.size()), tokens_.data(),
          log_probs_.data(), alternatives_.data()});
 
   if (!has_scores()) return;
@@ -126,9 +126,9 @@ void Reader::fetch_scores(cudaStream_t stream) const {
         "read logits");
 }
 
-JobOutput Reader::take() {
-  JobOutput output{copy_of(tokens_), copy_of(shares_), copy_of(log_probs_), copy_of(alternatives_),
-                   copy_of(scores_)};
+StepResult Reader::take() {
+  StepResult output{copy_of(tokens_), copy_of(shares_), copy_of(log_probs_), copy_of(alternatives_),
+                    copy_of(scores_)};
   release();
   return output;
 }

@@ -72,16 +72,16 @@ class Reader {
   void fetch_scores(cudaStream_t stream) const;
 
   // These are for when the device has finished, and do not call it.
-  JobOutput take();
+  StepResult take();
   void release();
 
  private:
   /// Arrays in the pinned block that the device reads.
   struct Inputs {
-    std::span<Draw> draws;
+    std::span<SampleRequest> samples;
     std::span<Adjustment> adjustments;
     std::span<std::uint32_t> masks;
-    std::span<PlacedProbe> probes;
+    std::span<PlacedProbe> queries;
     std::span<std::int32_t> score_rows;
     std::span<float> supplied;
   };

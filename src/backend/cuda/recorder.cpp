@@ -18,9 +18,9 @@ class Recorder : Bindings {
 
   /// Tells the lookahead of the matrices that an operation will read.
   void announce(const Operation& operation) const {
-    if (const auto* op = std::get_if<Product>(&operation)) announce(*op);
-    if (const auto* op = std::get_if<Products>(&operation)) {
-      for (const Product& product : op->products) announce(product);
+    if (const auto* op = std::get_if<MatMul>(&operation)) announce(*op);
+    if (const auto* op = std::get_if<MatMuls>(&operation)) {
+      for (const MatMul& product : op->products) announce(product);
     }
   }
 
@@ -55,8 +55,8 @@ class Recorder : Bindings {
     shift(queue_, step_, count(op.out), rows(op.in), slots.part(op.state), rows(op.out));
   }
 
-  void operator()(const Product& op) const { multiply({&op, 1}); }
-  void operator()(const Products& op) const { multiply(op.products); }
+  void operator()(const MatMul& op) const { multiply({&op, 1}); }
+  void operator()(const MatMuls& op) const { multiply(op.products); }
 
   void operator()(const Scan4& op) const {
     scan4(queue_, step_, runs(),
@@ -127,7 +127,7 @@ class Recorder : Bindings {
   }
 
  private:
-  void announce(const Product& op) const {
+  void announce(const MatMul& op) const {
     const WeightSpec& spec = program[op.matrix];
     const bool gathered = spec.use == WeightUse::SparseMatrix &&
                           hopper_gathers(count(op.in), spec.rows, spec.columns);
@@ -150,15 +150,15 @@ class Recorder : Bindings {
     return maps.size();
   }
 
-  void multiply(std::span<const Product> products) const {
+  void multiply(std::span<const MatMul> products) const {
     const BufferId first = products.front().in;
     std::vector<ProductArgs> by_output;
     std::vector<ProductArgs> by_input;
     std::vector<ProductArgs> packed;
-    for (const Product& op : products) {
+    for (const MatMul& op : products) {
       const WeightSpec& spec = program[op.matrix];
       auto& plain = spec.use == WeightUse::SparseMatrix ? by_input : by_output;
-      (is_packed(spec.encoding) ? packed : plain)
+      (is_quantised(spec.encoding) ? packed : plain)
           .push_back({rows(op.in), matrix(op.matrix), rows(op.out), op.activation, op.accumulate});
     }
     const ProductSite site{context,          queue_,  blas_workspace, count(first),

@@ -9,8 +9,8 @@ namespace {
 static_assert(kPadding == kStrip);
 
 PackedFormat format_of(const WeightSpec& spec, int pitch) {
-  const Packing& packing = packing_of(spec.encoding);
-  const PackedSections sections(packing, spec.columns);
+  const QuantLayout& packing = quant_layout_of(spec.encoding);
+  const QuantisedSections sections(packing, spec.columns);
   PackedFormat format{
       .bits = packing.bits,
       .pitch = pitch,
@@ -50,12 +50,13 @@ Buffer::Buffer(const Context& context, int count, int width, Encoding encoding)
 DeviceWeight::DeviceWeight(std::shared_ptr<const Context> context, const WeightSpec& spec)
     : context_(std::move(context)),
       row_size_(row_bytes(spec.encoding, spec.columns)),
-      pitch_(is_packed(spec.encoding) ? packed_pitch(row_size_)
-                                      : row_bytes(spec.encoding, round_up(spec.columns, kPadding))),
+      pitch_(is_quantised(spec.encoding)
+                 ? packed_pitch(row_size_)
+                 : row_bytes(spec.encoding, round_up(spec.columns, kPadding))),
       memory_(context_->allocate_zeroed(pitch_ * stored_rows(spec))),
       matrix_{{memory_.get(), round_up(spec.columns, kPadding), spec.columns,
                spec.encoding == Encoding::F16}} {
-  if (is_packed(spec.encoding)) matrix_.format = format_of(spec, static_cast<int>(pitch_));
+  if (is_quantised(spec.encoding)) matrix_.format = format_of(spec, static_cast<int>(pitch_));
 }
 
 void DeviceWeight::write(int first_row, std::span<const std::byte> rows) {

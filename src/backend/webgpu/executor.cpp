@@ -54,7 +54,7 @@ void WebGpuExecutor::allocate(std::initializer_list<RowSet> sets, const StepShap
   buffers_ = std::move(buffers);
 }
 
-std::unique_ptr<Job> WebGpuExecutor::dispatch(const StepInfo& info) {
+std::unique_ptr<StepJob> WebGpuExecutor::dispatch(const StepInfo& info) {
   return make_job(shared_from_this(), recording(info));
 }
 

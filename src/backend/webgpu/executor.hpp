@@ -23,7 +23,7 @@ class WebGpuExecutor final : public Executor, public std::enable_shared_from_thi
   WebGpuExecutor(std::shared_ptr<Context> context, const Program& program, Weights weights,
                  const Capacity& capacity);
 
-  std::unique_ptr<Job> dispatch(const StepInfo& info) override;
+  std::unique_ptr<StepJob> dispatch(const StepInfo& info) override;
 
   void clear(int slot) override { slots_.clear(slot); }
   void load(int slot, std::span<const float> state) override { slots_.load(slot, state); }

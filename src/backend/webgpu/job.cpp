@@ -10,7 +10,7 @@ namespace {
 /// A job's output, which may arrive before or after it is asked for.
 class Outcome {
  public:
-  void set(JobOutput output, std::exception_ptr error) {
+  void set(StepResult output, std::exception_ptr error) {
     std::unique_lock lock(mutex_);
     output_ = std::move(output);
     error_ = std::move(error);
@@ -18,13 +18,13 @@ class Outcome {
     pass_on(lock);
   }
 
-  void then(Job::Callback callback) {
+  void then(StepJob::Callback callback) {
     std::unique_lock lock(mutex_);
     callback_ = std::move(callback);
     pass_on(lock);
   }
 
-  JobOutput take(Gpu& gpu) {
+  StepResult take(Gpu& gpu) {
     gpu.wait([this] { return arrived_.load(); });
     if (error_) std::rethrow_exception(error_);
     return std::move(output_);
@@ -33,19 +33,19 @@ class Outcome {
  private:
   void pass_on(std::unique_lock<std::mutex>& lock) {
     if (!arrived_ || !callback_) return;
-    const Job::Callback callback = std::exchange(callback_, nullptr);
+    const StepJob::Callback callback = std::exchange(callback_, nullptr);
     lock.unlock();
     callback(std::move(output_), error_);
   }
 
   std::mutex mutex_;
   std::atomic<bool> arrived_ = false;
-  JobOutput output_;
+  StepResult output_;
   std::exception_ptr error_;
-  Job::Callback callback_;
+  StepJob::Callback callback_;
 };
 
-class WebGpuJob final : public Job {
+class WebGpuJob final : public StepJob {
  public:
   WebGpuJob(std::shared_ptr<WebGpuExecutor> executor, std::shared_ptr<const Recording> recording)
       : executor_(std::move(executor)), gpu_(executor_->gpu()), recording_(std::move(recording)) {}
@@ -70,12 +70,12 @@ class WebGpuJob final : public Job {
     gpu_.read(std::move(started.results),
               [outcome = outcome_, layout = std::move(started.layout)](
                   std::span<const std::byte> bytes, std::exception_ptr error) {
-                JobOutput output = error ? JobOutput{} : layout.unpack(bytes);
+                StepResult output = error ? StepResult{} : layout.unpack(bytes);
                 outcome->set(std::move(output), std::move(error));
               });
   }
 
-  JobOutput back() override { return outcome_->take(gpu_); }
+  StepResult back() override { return outcome_->take(gpu_); }
   void back(Callback callback) override { outcome_->then(std::move(callback)); }
 
  private:
@@ -132,8 +132,8 @@ class WebGpuJob final : public Job {
 
 }  // namespace
 
-std::unique_ptr<Job> make_job(std::shared_ptr<WebGpuExecutor> executor,
-                              std::shared_ptr<const Recording> recording) {
+std::unique_ptr<StepJob> make_job(std::shared_ptr<WebGpuExecutor> executor,
+                                  std::shared_ptr<const Recording> recording) {
   return std::make_unique<WebGpuJob>(std::move(executor), std::move(recording));
 }
 

@@ -4,7 +4,7 @@
 
 namespace godwit::webgpu {
 
-std::unique_ptr<Job> make_job(std::shared_ptr<WebGpuExecutor> executor,
-                              std::shared_ptr<const Recording> recording);
+std::unique_ptr<StepJob> make_job(std::shared_ptr<WebGpuExecutor> executor,
+                                  std::shared_ptr<const Recording> recording);
 
 }  // namespace godwit::webgpu

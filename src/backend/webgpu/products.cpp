@@ -13,7 +13,7 @@ constexpr int kFewRows = 32;
 /// Of tiles of 128 in fp32, with a code book. In f16 they fit any device.
 constexpr int kLargeTileBytes = 16704;
 
-/// As Product in shaders/product.wgsl.
+/// As MatMul in shaders/product.wgsl.
 struct alignas(16) ProductLayout {
   MatrixLayout matrix;
   std::uint32_t buffer = 0;
@@ -25,7 +25,7 @@ struct alignas(16) ProductLayout {
 
 /// One piece of one product's matrix.
 struct Task {
-  const Product* product;
+  const MatMul* product;
   const WeightSpec* spec;
   const Piece* piece;
 
@@ -81,19 +81,18 @@ class ProductRecorder {
 
   [[nodiscard]] bool joins(const Task& task, const Group& group) const {
     const Task& first = group.tasks.front();
-    const auto together = [&](BufferId Product::* operand) {
+    const auto together = [&](BufferId MatMul::* operand) {
       return at_[task.product->*operand].buffer.buffer ==
              at_[first.product->*operand].buffer.buffer;
     };
     return !task.by_input() && !first.by_input() && task.spec->encoding == first.spec->encoding &&
-           together(&Product::in) && together(&Product::out) &&
-           group.tasks.size() < kMostProducts &&
+           together(&MatMul::in) && together(&MatMul::out) && group.tasks.size() < kMostProducts &&
            group.index_of(task) < (is_tiled() ? 1 : kMostWeightBuffers);
   }
 
   /// A software GPU gets few variants of a kernel, and of those for packed weights only one.
   [[nodiscard]] bool is_frugal(const Group& group) const {
-    return context_.is_software() && is_packed(group.tasks.front().spec->encoding);
+    return context_.is_software() && is_quantised(group.tasks.front().spec->encoding);
   }
 
   /// The rows that a workgroup takes.
@@ -126,7 +125,7 @@ class ProductRecorder {
                     .first_group = next_group};
       next_group += ceil_div(task.outputs(), outputs);
     }
-    const Product& first = *group.tasks.front().product;
+    const MatMul& first = *group.tasks.front().product;
     return calls_.emplace_back(at_.call(kernel, threads, first.in))
         .set_block("products", "array<Product, 8>", std::as_bytes(std::span(layouts)))
         .writes("result", {at_[first.out].buffer}, kQuad);
@@ -212,11 +211,11 @@ class ProductRecorder {
 
 }  // namespace
 
-void record_products(const Bindings& bindings, std::span<const Product> products,
+void record_products(const Bindings& bindings, std::span<const MatMul> products,
                      std::vector<Call>& calls) {
   if (products.empty() || bindings.rows(products.front().in) == 0) return;
   ProductRecorder recorder(bindings, bindings.rows(products.front().in), calls);
-  for (const Product& product : products) {
+  for (const MatMul& product : products) {
     const DeviceWeight& matrix = bindings[product.matrix];
     for (const Piece& piece : matrix.pieces()) recorder.add({&product, &matrix.spec(), &piece});
   }

@@ -5,7 +5,7 @@
 namespace godwit::webgpu {
 
 /// Appends the calls of products that do not depend on one another and have the same RowSet.
-void record_products(const Bindings& bindings, std::span<const Product> products,
+void record_products(const Bindings& bindings, std::span<const MatMul> products,
                      std::vector<Call>& calls);
 
 }  // namespace godwit::webgpu

@@ -35,16 +35,16 @@ void set_sampler(Command& command, const Sampler& given, int vocabulary) {
   command.number = sampler.uniform;
 }
 
-/// A Readout as the kernels take it: where the probes and scores start among the commands, the
+/// A Readout as the kernels take it: where the queries and scores start among the commands, the
 /// commands, and then the words that those point to.
 class Packer {
  public:
   Packer(const Readout& readout, const Rows& logits, int outputs, int vocabulary)
       : logits_(logits), outputs_(outputs), vocabulary_(vocabulary) {
     const std::size_t scores = readout.scores == Scores::None ? 0 : readout.score_rows.size();
-    const std::size_t first_score = readout.draws.size() + readout.probes.size();
+    const std::size_t first_score = readout.samples.size() + readout.queries.size();
     words.resize(kHeader + (first_score + scores) * kCommandWords);
-    words[0] = readout.draws.size();
+    words[0] = readout.samples.size();
     words[1] = first_score;
 
     supplied_ = words.size();
@@ -54,10 +54,10 @@ class Packer {
     masks_ = words.size();
     for (const auto& mask : readout.masks) append(std::as_bytes(std::span(*mask)), mask_words());
 
-    for (const Draw& draw : readout.draws) add_draw(draw);
-    for (const Probe& probe : readout.probes) add_probe(probe);
+    for (const SampleRequest& draw : readout.samples) add_draw(draw);
+    for (const LogProbQuery& probe : readout.queries) add_probe(probe);
     for (std::size_t n = 0; n < scores; ++n) add(on_row(readout.score_rows[n]), vocabulary);
-    layout.draws = readout.draws.size();
+    layout.samples = readout.samples.size();
     layout.scores = scores * vocabulary;
   }
 
@@ -95,7 +95,7 @@ class Packer {
     std::memcpy(&words[kHeader + commands_++ * kCommandWords], &command, sizeof command);
   }
 
-  void add_draw(const Draw& draw) {
+  void add_draw(const SampleRequest& draw) {
     Command command = on_row(draw.output);
     set_sampler(command, draw.sampler, vocabulary_);
     all_greedy = all_greedy && command.greedy != 0;
@@ -108,7 +108,7 @@ class Packer {
     add(command, 2);
   }
 
-  void add_probe(const Probe& probe) {
+  void add_probe(const LogProbQuery& probe) {
     Command command = on_row(probe.output);
     command.token = probe.token;
     command.token_result = 2 * probe.draw;
@@ -134,9 +134,9 @@ T take(std::span<const std::byte>& bytes) {
 
 }  // namespace
 
-JobOutput ResultLayout::unpack(std::span<const std::byte> results) const {
-  JobOutput output;
-  for (std::size_t n = 0; n < draws; ++n) {
+StepResult ResultLayout::unpack(std::span<const std::byte> results) const {
+  StepResult output;
+  for (std::size_t n = 0; n < samples; ++n) {
     output.tokens.push_back(take<TokenId>(results));
     output.shares.push_back(take<float>(results));
   }
@@ -157,14 +157,14 @@ Dispatch Reader::dispatch(Kernel kernel, const Rows& logits, std::size_t count) 
   const Range& rows = logits.buffer.buffer ? logits.buffer : inputs_;
   Dispatch& kept = dispatches_[{kernel, rows.buffer}];
   if (!kept.pipeline) {
-    const bool draws = kernel == Kernel::Greedy || kernel == Kernel::Draw;
+    const bool samples = kernel == Kernel::Greedy || kernel == Kernel::SampleRequest;
     // A row has one workgroup, which waits for memory unless it has many threads.
     const int threads =
         context_.kind() == DeviceKind::DiscreteGpu && context_.limits().workgroup_bytes >= 32768
             ? std::min(context_.limits().threads, 1024)
             : 64;
-    Call call(draws ? "draw" : (kernel == Kernel::Probe ? "probe" : "score"), threads);
-    call.define("SAMPLES", static_cast<int>(kernel == Kernel::Draw))
+    Call call(samples ? "draw" : (kernel == Kernel::LogProbQuery ? "probe" : "score"), threads);
+    call.define("SAMPLES", static_cast<int>(kernel == Kernel::SampleRequest))
         .define("SOFTMAX", static_cast<int>(kernel == Kernel::Probabilities))
         .set("vocabulary", vocabulary_)
         .binds("commands", inputs_, "Commands")
@@ -172,7 +172,7 @@ Dispatch Reader::dispatch(Kernel kernel, const Rows& logits, std::size_t count) 
         .binds("logits", rows, "array<u32>")
         .writes("result", {results_}, kWord)
         .grid(1);
-    if (draws) call.writes("scratch", {scratch_}, kWord).writes("sampled", sampled_, kWord);
+    if (samples) call.writes("scratch", {scratch_}, kWord).writes("sampled", sampled_, kWord);
     kept = prepare(context_, {&call, 1})->dispatches.front();
   }
   kept.groups[0] = count;
@@ -193,8 +193,8 @@ Reader::Started Reader::start(const Readout& readout, const Rows& logits, int ou
   const auto add = [&](Kernel kernel, std::size_t count) {
     if (count > 0) commands->dispatches.push_back(dispatch(kernel, logits, count));
   };
-  add(packed.all_greedy ? Kernel::Greedy : Kernel::Draw, readout.draws.size());
-  add(Kernel::Probe, readout.probes.size());
+  add(packed.all_greedy ? Kernel::Greedy : Kernel::SampleRequest, readout.samples.size());
+  add(Kernel::LogProbQuery, readout.queries.size());
   add(readout.scores == Scores::Logits ? Kernel::Logits : Kernel::Probabilities,
       packed.layout.scores / vocabulary_);
   context_.gpu().write(inputs_, bytes_of(packed.words));

@@ -7,13 +7,13 @@
 
 namespace godwit::webgpu {
 
-/// Where a Readout's results lie: the draws, then the probes, then the scores, all in words.
+/// Where a Readout's results lie: the samples, then the queries, then the scores, all in words.
 struct ResultLayout {
-  std::size_t draws = 0;
+  std::size_t samples = 0;
   std::vector<int> alternatives;  ///< Of each probe.
   std::size_t scores = 0;
 
-  [[nodiscard]] JobOutput unpack(std::span<const std::byte> results) const;
+  [[nodiscard]] StepResult unpack(std::span<const std::byte> results) const;
 };
 
 /// Carries out the Readouts of an executor's jobs. They run in order, so they share its buffers.
@@ -30,7 +30,7 @@ class Reader {
   Started start(const Readout& readout, const Rows& logits, int outputs);
 
  private:
-  enum class Kernel { Greedy, Draw, Probe, Logits, Probabilities };
+  enum class Kernel { Greedy, SampleRequest, LogProbQuery, Logits, Probabilities };
 
   Dispatch dispatch(Kernel kernel, const Rows& logits, std::size_t count);
 

@@ -61,8 +61,8 @@ class Recorder {
     add(call, {{"a", op.a}, {"b", op.b}, {"c", op.c}}, kQuad);
   }
 
-  void operator()(const Product& op) { record_products(at_, {&op, 1}, calls_); }
-  void operator()(const Products& op) { record_products(at_, op.products, calls_); }
+  void operator()(const MatMul& op) { record_products(at_, {&op, 1}, calls_); }
+  void operator()(const MatMuls& op) { record_products(at_, op.products, calls_); }
 
   void operator()(const Scan4& op) {
     Call& call = by_quads("scan4", op.out)

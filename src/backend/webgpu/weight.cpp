@@ -14,8 +14,8 @@ constexpr int kMostOutputs = 1 << 17;
 
 /// Where each section of a row starts, and where the last ends.
 std::array<std::int64_t, 6> sections_of(Encoding encoding, int columns) {
-  if (!is_packed(encoding)) return {0, 0, 0, 0, 0, row_bytes(encoding, columns)};
-  const PackedSections at(packing_of(encoding), columns);
+  if (!is_quantised(encoding)) return {0, 0, 0, 0, 0, row_bytes(encoding, columns)};
+  const QuantisedSections at(quant_layout_of(encoding), columns);
   return {0, at.scales, at.offsets, at.factors, at.offset_factors, at.end};
 }
 
@@ -87,13 +87,13 @@ MatrixLayout::MatrixLayout(Encoding encoding, const Piece& piece)
 }
 
 void bind_weights(Call& call, Encoding encoding, std::span<const Range> buffers) {
-  const Packing& packing = packing_of(encoding);
+  const QuantLayout& packing = quant_layout_of(encoding);
   const Element element =
-      !is_packed(encoding) ? kWordQuad : (packing.bits == 8 ? kWordPair : kWord);
+      !is_quantised(encoding) ? kWordQuad : (packing.bits == 8 ? kWordPair : kWord);
   for (std::size_t n = 0; n < buffers.size(); ++n)
     call.binds(fmt::format("weights{}", n), buffers[n], fmt::format("array<{}>", element.type));
   call.define("BUFFERS", static_cast<int>(buffers.size()));
-  if (!is_packed(encoding)) {
+  if (!is_quantised(encoding)) {
     call.define("HALVES", static_cast<int>(encoding == Encoding::F16));
     return;
   }

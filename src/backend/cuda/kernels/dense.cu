@@ -3,7 +3,7 @@
 
 #include "backend/cuda/kernels/common.cuh"
 
-// Products of few rows, whose speed is that of reading the weights. One launch takes several
+// MatMuls of few rows, whose speed is that of reading the weights. One launch takes several
 // matrices. blockIdx.y counts passes over the rows.
 
 namespace godwit::cuda {

@@ -31,7 +31,7 @@ struct Rows {
   bool half = false;
 };
 
-/// A Packing as the kernels read it. Rows keep the layout of PackedSections.
+/// A QuantLayout as the kernels read it. Rows keep the layout of QuantisedSections.
 struct PackedFormat {
   int bits = 0;           ///< 0 if the matrix is not packed.
   int pitch = 0;          ///< The bytes from row to row: a multiple of 32, padded with zeros.

@@ -4,7 +4,7 @@
 
 #include "backend/cuda/kernels/packed_panels.cuh"
 
-// Products with packed matrices that have a row per input. A cluster owns 128 outputs, and each of
+// MatMuls with packed matrices that have a row per input. A cluster owns 128 outputs, and each of
 // its warps takes stretches of the inputs. Before sm_90 a cluster is one block.
 
 namespace godwit::cuda {

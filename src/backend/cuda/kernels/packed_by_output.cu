@@ -3,7 +3,7 @@
 
 #include "backend/cuda/kernels/packed_tiles.cuh"
 
-// Products of few rows with packed matrices that have a row per output. A block copies the whole
+// MatMuls of few rows with packed matrices that have a row per output. A block copies the whole
 // rows of its outputs to shared memory. The warps that share a tile of 16 outputs take steps of the
 // inputs in turn.
 //

@@ -3,7 +3,7 @@
 #include "backend/cuda/kernels/sample.hpp"
 #include "backend/cuda/kernels/select.cuh"
 
-// Draws, probes and scores. But for greedy draws, a block takes a whole row.
+// Draws, queries and scores. But for greedy samples, a block takes a whole row.
 
 namespace godwit::cuda {
 namespace {
@@ -185,7 +185,7 @@ __device__ void pick(const Kept& kept, Weights weights, float uniform, const Cho
   }
 }
 
-__device__ Tokens adjusted(const Tokens& row, const Draw& draw, const DrawArgs& args) {
+__device__ Tokens adjusted(const Tokens& row, const SampleRequest& draw, const DrawArgs& args) {
   if (draw.adjustments == 0 && draw.mask < 0) return row;
   float* copy = at<float>(args.scratch, blockIdx.x);
   const Adjustment* adjustments = args.adjustments + draw.first_adjustment;
@@ -231,7 +231,7 @@ __global__ void __launch_bounds__(kRowThreads)
     draw_kernel(const LogitRows logits, const DrawArgs args) {
   await_inputs();
   for (int n = blockIdx.x; n < args.count; n += gridDim.x) {
-    const Draw draw = fetch_once(args.draws + n);
+    const SampleRequest draw = fetch_once(args.samples + n);
     const Sampler& sampler = draw.sampler;
     const auto choose = [&](TokenId token, float share) {
       record(args.results, n, draw.slot, token, share);
@@ -263,10 +263,10 @@ struct GreedyDraws {
 
 /// Blocks share a row, and the last to finish gives the token.
 __global__ void __launch_bounds__(kGreedyThreads)
-    greedy_kernel(const LogitRows logits, const __grid_constant__ GreedyDraws draws,
+    greedy_kernel(const LogitRows logits, const __grid_constant__ GreedyDraws samples,
                   GreedyTally* tallies, DrawResults results) {
   await_inputs();
-  const Tokens row = row_of(logits, draws.rows[blockIdx.y]);
+  const Tokens row = row_of(logits, samples.rows[blockIdx.y]);
   const int first = (blockIdx.x * kGreedyQuads * kGreedyThreads + threadIdx.x) * 4;
   Quad quads[kGreedyQuads];
 #pragma unroll
@@ -288,15 +288,15 @@ __global__ void __launch_bounds__(kGreedyThreads)
   __threadfence();
   if (atomicInc(&tally.arrived, gridDim.x - 1) != gridDim.x - 1) return;
   __threadfence();
-  record(results, blockIdx.y, draws.slots[blockIdx.y],
+  record(results, blockIdx.y, samples.slots[blockIdx.y],
          Best::unpacked(atomicExch(&tally.best, 0)).token(), 1);
 }
 
 __global__ void __launch_bounds__(kRowThreads)
     probe_kernel(const LogitRows logits, const ProbeArgs args) {
   await_inputs();
-  const PlacedProbe placed = fetch_once(args.probes + blockIdx.x);
-  const Probe& probe = placed.probe;
+  const PlacedProbe placed = fetch_once(args.queries + blockIdx.x);
+  const LogProbQuery& probe = placed.probe;
   const TokenId token = probe.draw >= 0 && threadIdx.x == 0 ? args.tokens[probe.draw] : probe.token;
   Alternative* alternatives = args.alternatives + placed.first_alternative;
   const int own = threadIdx.x;
@@ -346,14 +346,14 @@ __global__ void __launch_bounds__(kRowThreads)
 
 }  // namespace
 
-void draw_greedily(Queue queue, const LogitRows& logits, std::span<const Draw> draws,
+void draw_greedily(Queue queue, const LogitRows& logits, std::span<const SampleRequest> samples,
                    GreedyTally* tallies, DrawResults results) {
   GreedyDraws list{};
-  for (std::size_t i = 0; i < draws.size(); ++i) {
-    list.rows[i] = draws[i].output;
-    list.slots[i] = draws[i].slot;
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    list.rows[i] = samples[i].output;
+    list.slots[i] = samples[i].slot;
   }
-  const dim3 grid(ceil_div(logits.width, kGreedyQuads * kGreedyThreads * 4), draws.size());
+  const dim3 grid(ceil_div(logits.width, kGreedyQuads * kGreedyThreads * 4), samples.size());
   launch(queue, greedy_kernel, grid, kGreedyThreads, logits, list, tallies, results);
 }
 

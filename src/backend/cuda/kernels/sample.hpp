@@ -9,7 +9,7 @@
 
 namespace godwit::cuda {
 
-/// The rows that draws and probes name.
+/// The rows that samples and queries name.
 struct LogitRows {
   Rows outputs;
   int output_count = 0;
@@ -17,14 +17,14 @@ struct LogitRows {
   int width = 0;
 };
 
-/// Where the results of draws go.
+/// Where the results of samples go.
 struct DrawResults {
   TokenId* tokens = nullptr;
   float* shares = nullptr;
   TokenId* sampled = nullptr;  ///< By slot.
 };
 
-/// The most draws that draw_greedily() takes.
+/// The most samples that draw_greedily() takes.
 inline constexpr int kMostGreedyDraws = 64;
 
 /// What the blocks that share a row have found so far. Zero between launches.
@@ -33,15 +33,16 @@ struct GreedyTally {
   unsigned arrived;
 };
 
-/// For few draws of the likeliest token, with no adjustment or mask. `draws` are read on the host.
-void draw_greedily(Queue queue, const LogitRows& logits, std::span<const Draw> draws,
+/// For few samples of the likeliest token, with no adjustment or mask. `samples` are read on the
+/// host.
+void draw_greedily(Queue queue, const LogitRows& logits, std::span<const SampleRequest> samples,
                    GreedyTally* tallies, DrawResults results);
 
 /// The most rows that draw() works on at once.
 inline constexpr int kMostDrawBlocks = 128;
 
 struct DrawArgs {
-  const Draw* draws = nullptr;  ///< With simplified samplers.
+  const SampleRequest* samples = nullptr;  ///< With simplified samplers.
   int count = 0;
   const Adjustment* adjustments = nullptr;
   const std::uint32_t* masks = nullptr;  ///< Each with a bit for every column of `scratch`.
@@ -53,14 +54,14 @@ struct DrawArgs {
 void draw(Queue queue, const LogitRows& logits, const DrawArgs& args);
 
 struct PlacedProbe {
-  Probe probe;
+  LogProbQuery probe;
   std::int32_t first_alternative = 0;
 };
 
 struct ProbeArgs {
-  const PlacedProbe* probes = nullptr;
+  const PlacedProbe* queries = nullptr;
   int count = 0;
-  const TokenId* tokens = nullptr;  ///< Of the draws.
+  const TokenId* tokens = nullptr;  ///< Of the samples.
   float* log_probs = nullptr;
   Alternative* alternatives = nullptr;
 };

@@ -2,7 +2,7 @@
 
 #include "backend/cuda/kernels/kernels.hpp"
 
-// Products of fp16 rows and matrices for sm_90 alone: later GPUs lack its matrix instructions.
+// MatMuls of fp16 rows and matrices for sm_90 alone: later GPUs lack its matrix instructions.
 
 namespace godwit::cuda::hopper {
 

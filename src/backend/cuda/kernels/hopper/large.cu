@@ -6,7 +6,7 @@
 #include "backend/cuda/kernels/hopper/instructions.cuh"
 #include "backend/cuda/kernels/hopper/outputs.cuh"
 
-// Products of so many rows that the tensor cores set their speed. Each multiprocessor keeps one
+// MatMuls of so many rows that the tensor cores set their speed. Each multiprocessor keeps one
 // block, which walks through tiles of 128 rows: one thread loads ahead across the tiles' borders,
 // two warp groups multiply, and the copy engine writes their results. Where blocks work in pairs,
 // each loads half of the weights for both.

@@ -5,7 +5,7 @@
 #include "backend/cuda/kernels/hopper/packed_stages.cuh"
 #include "backend/cuda/kernels/packed_tiles.cuh"
 
-// Products of many rows with packed matrices. As for plain ones, a cluster has one tile of one
+// MatMuls of many rows with packed matrices. As for plain ones, a cluster has one tile of one
 // product. Each warp unpacks 32 inputs of its outputs into registers while the tensor cores take
 // the 32 before. The warps take turns to refill the ring, since a ninth would leave too few
 // registers.

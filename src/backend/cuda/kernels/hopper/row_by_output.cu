@@ -3,7 +3,7 @@
 #include "backend/cuda/kernels/hopper/outputs.cuh"
 #include "backend/cuda/kernels/hopper/row_digits.cuh"
 
-// Products of one row with packed matrices that have a row per output. Each multiprocessor has one
+// MatMuls of one row with packed matrices that have a row per output. Each multiprocessor has one
 // block, which takes a run of tiles through a ring. Eight warps share out the inputs and keep
 // them in registers. One more loads the tiles, starting while the kernels before still run, and
 // adds up the others' sums.

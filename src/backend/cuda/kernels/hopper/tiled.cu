@@ -5,7 +5,7 @@
 #include "backend/cuda/kernels/hopper/instructions.cuh"
 #include "backend/cuda/kernels/hopper/outputs.cuh"
 
-// Products whose speed is that of reading the weights. A cluster has one tile of one product. In
+// MatMuls whose speed is that of reading the weights. A cluster has one tile of one product. In
 // each block one thread keeps a ring of stages filled with weights, and starts while the kernels
 // before still run; another adds the rows once they are there. The weights are the instruction's
 // tall operand, so a single row wastes no more than seven.

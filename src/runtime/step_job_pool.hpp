@@ -10,20 +10,21 @@
 namespace godwit {
 
 /// Keeps prepared jobs by class, and drops those unused for longest. Thread-safe.
-class JobPool : public std::enable_shared_from_this<JobPool> {
+class StepJobPool : public std::enable_shared_from_this<StepJobPool> {
  public:
   static constexpr std::size_t kMostIdle = 256;
 
   struct Return {
-    std::shared_ptr<JobPool> pool;
+    std::shared_ptr<StepJobPool> pool;
     StepInfo info;
 
-    void operator()(Job* job) const { pool->put_back(info, std::unique_ptr<Job>(job)); }
+    void operator()(StepJob* job) const { pool->put_back(info, std::unique_ptr<StepJob>(job)); }
   };
   /// A job that goes back to the pool when dropped.
-  using Lease = std::unique_ptr<Job, Return>;
+  using Lease = std::unique_ptr<StepJob, Return>;
 
-  explicit JobPool(std::shared_ptr<Dispatcher> dispatcher) : dispatcher_(std::move(dispatcher)) {}
+  explicit StepJobPool(std::shared_ptr<Dispatcher> dispatcher)
+      : dispatcher_(std::move(dispatcher)) {}
 
   /// An idle job of this class, one that is being prepared, or else a new one.
   Lease acquire(const StepInfo& info);
@@ -35,10 +36,10 @@ class JobPool : public std::enable_shared_from_this<JobPool> {
  private:
   struct Idle {
     StepInfo info;
-    std::unique_ptr<Job> job;
+    std::unique_ptr<StepJob> job;
   };
 
-  void put_back(const StepInfo& info, std::unique_ptr<Job> job);
+  void put_back(const StepInfo& info, std::unique_ptr<StepJob> job);
 
   std::shared_ptr<Dispatcher> dispatcher_;
   std::mutex preparing_;  ///< Held while a job is dispatched.

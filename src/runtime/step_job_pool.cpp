@@ -1,20 +1,20 @@
-#include "runtime/job_pool.hpp"
+#include "runtime/step_job_pool.hpp"
 
 #include <algorithm>
 
 namespace godwit {
 
-JobPool::Lease JobPool::acquire(const StepInfo& info) {
-  const auto take_idle = [&]() -> std::unique_ptr<Job> {
+StepJobPool::Lease StepJobPool::acquire(const StepInfo& info) {
+  const auto take_idle = [&]() -> std::unique_ptr<StepJob> {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find(idle_, info, &Idle::info);
     if (found == idle_.end()) return nullptr;
-    std::unique_ptr<Job> job = std::move(found->job);
+    std::unique_ptr<StepJob> job = std::move(found->job);
     idle_.erase(found);
     return job;
   };
 
-  std::unique_ptr<Job> job = take_idle();
+  std::unique_ptr<StepJob> job = take_idle();
   if (!job) {
     const std::lock_guard preparing(preparing_);
     job = take_idle();
@@ -27,10 +27,10 @@ JobPool::Lease JobPool::acquire(const StepInfo& info) {
   return {job.release(), {shared_from_this(), info}};
 }
 
-void JobPool::prepare(const StepInfo& info, int count) {
+void StepJobPool::prepare(const StepInfo& info, int count) {
   const std::lock_guard preparing(preparing_);
   if (this->count(info) >= count) return;
-  std::unique_ptr<Job> job = dispatcher_->dispatch(info);
+  std::unique_ptr<StepJob> job = dispatcher_->dispatch(info);
   {
     const std::lock_guard lock(mutex_);
     ++counts_[info];
@@ -38,13 +38,14 @@ void JobPool::prepare(const StepInfo& info, int count) {
   put_back(info, std::move(job));
 }
 
-int JobPool::count(const StepInfo& info) {
+int StepJobPool::count(const StepInfo& info) {
   const std::lock_guard lock(mutex_);
   return counts_[info];
 }
 
-void JobPool::put_back(const StepInfo& info, std::unique_ptr<Job> job) {
-  std::unique_ptr<Job> dropped;  // Destroyed outside the lock, since that may wait for the device.
+void StepJobPool::put_back(const StepInfo& info, std::unique_ptr<StepJob> job) {
+  std::unique_ptr<StepJob>
+      dropped;  // Destroyed outside the lock, since that may wait for the device.
   const std::lock_guard lock(mutex_);
   idle_.push_front({info, std::move(job)});
   if (idle_.size() > kMostIdle) {
