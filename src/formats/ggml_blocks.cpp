@@ -134,12 +134,12 @@ std::int64_t ggml_block_bytes(Encoding encoding) { return layout_of(encoding).by
 void repack_ggml_row(Encoding encoding, const std::byte* blocks, std::int64_t columns,
                      std::byte* row) {
   const Layout& layout = layout_of(encoding);
-  const QuantLayout& layout = quant_layout_of(encoding);
-  const int strips = layout.block / kStrip;
-  const int groups = layout.group > 0 ? layout.block / layout.group : 0;
+  const QuantLayout& target = quant_layout_of(encoding);
+  const int strips = target.block / kStrip;
+  const int groups = target.group > 0 ? target.block / target.group : 0;
   QuantisedRowWriter writer(encoding, columns, row);
   Block block;
-  for (std::int64_t n = 0; n < columns / layout.block; ++n) {
+  for (std::int64_t n = 0; n < columns / target.block; ++n) {
     layout.read(reinterpret_cast<const Byte*>(blocks + n * layout.bytes), block);
     writer.set_block(n, block.scale, block.offset);
     for (int group = 0; group < groups; ++group) {
