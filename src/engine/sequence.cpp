@@ -102,7 +102,7 @@ void Sequence::add_log_prob_queries(Readout& readout, int first_output, int rows
 void Sequence::add_sample(Readout& readout, int output) {
   if (request().alternatives) {
     readout.queries.push_back({.output = output,
-                               .draw = static_cast<std::int32_t>(readout.samples.size()),
+                               .sample = static_cast<std::int32_t>(readout.samples.size()),
                                .alternatives = *request().alternatives});
   }
   sampler_.add_sample(readout, output, slot.index);

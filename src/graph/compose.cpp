@@ -27,7 +27,7 @@ class Composer {
   }
 
   void operator()(const MatMuls& op) {
-    for (const MatMul& product : op.products) emit(product);
+    for (const MatMul& matmul : op.matmuls) emit(matmul);
   }
 
   void operator()(const Wkv7& op) {
@@ -147,7 +147,7 @@ std::vector<BufferId> outputs_of(const Operation& operation) {
         if constexpr (std::is_same_v<Op, NormShiftMix>) {
           for (const auto& mix : op.mixes) outputs.push_back(mix.out);
         } else if constexpr (std::is_same_v<Op, MatMuls>) {
-          for (const MatMul& product : op.products) outputs.push_back(product.out);
+          for (const MatMul& matmul : op.matmuls) outputs.push_back(matmul.out);
         } else if constexpr (std::is_same_v<Op, FeedForward>) {
           outputs = {op.residual};
         } else if constexpr (std::is_same_v<Op, Head>) {

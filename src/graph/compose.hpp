@@ -6,10 +6,10 @@
 
 namespace godwit {
 
-/// Where a composed form goes.
+/// Receives the primitives of an expanded operation.
 struct Composition {
   std::function<void(Operation)> emit;
-  /// Told of each hook point on the way. If it is set, no two stages share an operation.
+  /// Called at each hook point. If it is set, no primitive spans a hook point.
   std::function<void(HookPoint)> reach;
 };
 

@@ -18,7 +18,7 @@
 
 namespace godwit {
 
-/// A weight in a device's memory, in the layout that the device likes.
+/// A weight in a device's memory, in the layout that its kernels read.
 class Weight {
  public:
   virtual ~Weight() = default;
@@ -32,12 +32,12 @@ class Weight {
 /// One for each of a Program's `weights`, all made by one device.
 using Weights = std::vector<std::shared_ptr<const Weight>>;
 
-/// What a Readout gave.
+/// The results of a Readout.
 struct StepResult {
-  std::vector<TokenId> tokens;   ///< One per draw.
-  std::vector<float> shares;     ///< One per draw: its probability among the tokens kept.
-  std::vector<float> log_probs;  ///< One per probe; NaN if the row is not finite.
-  /// Of each probe in turn, exactly as many as it asked for, the likeliest first.
+  std::vector<TokenId> tokens;   ///< One per sample.
+  std::vector<float> shares;     ///< One per sample: its probability after the filters.
+  std::vector<float> log_probs;  ///< One per query; NaN if the row is not finite.
+  /// Each query's top tokens in turn, exactly as many as it asked for, the likeliest first.
   std::vector<Alternative> alternatives;
   std::vector<float> scores;  ///< [score row, token]
 };
@@ -56,10 +56,10 @@ class StepJob {
 
   /// Takes a step of this job's class. Waits for the job's previous use, if that still runs.
   virtual void load(const Step& step) = 0;
-  /// Starts the forward pass, and waits for as much of it as comes before a HostCall.
+  /// Starts the forward pass. Blocks only until its last HostCall, if it has any.
   virtual void submit() = 0;
-  /// Starts what follows from the logits: sampling, and reading back. It waits for no device,
-  /// and keeps no pointer into the readout.
+  /// Starts sampling and read-back. Does not wait for the device, and keeps no pointer into the
+  /// readout.
   virtual void finish(const Readout& readout) = 0;
   /// Waits for the output.
   virtual StepResult back() = 0;
@@ -74,8 +74,8 @@ class Dispatcher {
   virtual std::unique_ptr<StepJob> dispatch(const StepInfo& info) = 0;
 };
 
-/// Waits for a copy of a state, and gives values that last as long as it does. Any thread may call
-/// it, while the executor exists.
+/// Waits for a state's read-back and returns its values, which live as long as this function. Any
+/// thread may call it while the executor exists.
 using LaterState = std::function<std::span<const float>()>;
 
 /// A program bound to its weights, with the state slots that its jobs advance. The calls on slots
@@ -86,7 +86,7 @@ class Executor : public Dispatcher {
   virtual void clear(int slot) = 0;
   virtual void load(int slot, std::span<const float> state) = 0;
   virtual void read(int slot, std::span<float> state) = 0;
-  /// As read(), for a state of `size` values. A device may leave the wait to whoever takes them.
+  /// As read(), for a state of `size` values, but the wait may be deferred to the result's caller.
   virtual LaterState read_later(int slot, std::size_t size) {
     std::vector<float> state(size);
     read(slot, state);
@@ -98,20 +98,20 @@ class Executor : public Dispatcher {
 
 /// What an executor is sized for.
 struct Capacity {
-  static constexpr int kMost = 16384;  ///< Of either.
+  static constexpr int kMost = 16384;  ///< The limit of `slots` and of `chunk_size`.
 
   int slots = 1;
-  int chunk_size = 256;  ///< The most prompt tokens in a step, beside one token for every slot.
-  int spare_slots = 0;   ///< Further ones, which hold states but join no step.
-  /// Further ones again, in host memory that is taken when each is first written. Only copy() may
-  /// name them, with another kind of slot on its other side, and it does not wait for the transfer.
+  int chunk_size = 256;  ///< The most prefill rows in a step, beside one row per slot.
+  int spare_slots = 0;   ///< Extra slots that hold states but join no step.
+  /// Extra slots in host memory, each allocated when first written. Only copy() may name them, to
+  /// or from a device slot, and it does not wait for the transfer.
   int host_slots = 0;
 
   [[nodiscard]] int device_slots() const { return slots + spare_slots; }
   [[nodiscard]] int all_slots() const { return device_slots() + host_slots; }
 
   [[nodiscard]] int token_rows() const { return padded_rows(slots) + padded_rows(chunk_size); }
-  /// The rows that a buffer starts with. Those of outputs grow if a step asks for more.
+  /// A buffer's initial row count. Output buffers grow if a step needs more.
   [[nodiscard]] int rows(RowSet set) const {
     return set == RowSet::Tokens ? token_rows() : padded_rows(slots);
   }

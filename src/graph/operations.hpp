@@ -172,7 +172,8 @@ struct WriteState {
   StateId state;
 };
 
-/// Waits for all before it, and hands distinct buffers to a function on the submitting thread.
+/// Waits for all earlier operations, then passes distinct buffers to a callback on the submitting
+/// thread.
 struct HostCall {
   std::vector<BufferId> buffers;
   HostCallback callback;
@@ -180,8 +181,8 @@ struct HostCall {
   bool writes = true;  ///< Otherwise it leaves them alone.
 };
 
-// Coarse operations: a back end may run one as a kernel of its own. compose.cpp defines each in
-// terms of the primitives.
+// Coarse operations: a back end may run each as a fused kernel. compose.cpp defines them in terms
+// of the primitives.
 
 /// u = norm(in), and for each mix: out = u + (the previous token's u - u) * amount.
 struct NormShiftMix {
@@ -200,10 +201,10 @@ struct NormShiftMix {
 
 /// MatMuls that do not depend on one another.
 struct MatMuls {
-  std::vector<MatMul> products;
+  std::vector<MatMul> matmuls;
 };
 
-/// RWKV-7's time mix between its input and output products: the gates, Scan7, the group norm, the
+/// RWKV-7's time mix between its input and output matmuls: the gates, Scan7, the group norm, the
 /// bonus and the output gate. It may overwrite `key`, `value` and the inputs of its Gates.
 struct Wkv7 {
   /// sigmoid(bias + in)

@@ -14,7 +14,7 @@ struct BufferSpec {
   std::string name;
   int width = 0;
   RowSet rows = RowSet::Tokens;
-  /// The least that a back end must keep. Only inputs of products are less than F32.
+  /// The lowest precision that a back end may use. Only matmul inputs are below F32.
   Encoding encoding = Encoding::F32;
 
   bool operator==(const BufferSpec&) const = default;
@@ -24,8 +24,8 @@ struct BufferSpec {
 enum class WeightUse {
   Vector,        ///< One F32 row.
   Table,         ///< One row per token.
-  Matrix,        ///< One row per output of a product.
-  SparseMatrix,  ///< One row per *input* of a product whose inputs are mostly zero.
+  Matrix,        ///< One row per output of a matmul.
+  SparseMatrix,  ///< One row per *input* of a matmul whose inputs are mostly zero.
 };
 
 struct WeightSpec {
@@ -53,7 +53,7 @@ struct StateSpec {
   }
 };
 
-/// A model's forward pass, with no device in sight. Buffers are reused from layer to layer.
+/// A model's forward pass, independent of any device. Buffers are reused from layer to layer.
 struct Program {
   std::vector<BufferSpec> buffers;
   std::vector<WeightSpec> weights;

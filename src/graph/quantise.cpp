@@ -30,7 +30,7 @@ Half covering(float scale) {
 
 float inverse(Half scale) { return to_float(scale) == 0 ? 0 : 1 / to_float(scale); }
 
-/// The extreme value takes the code -128, the one that has no opposite.
+/// Maps the extreme value to -128, the code with no positive counterpart.
 Half fit_integers(const Strip& values, Codes& codes) {
   const Half scale = covering(extreme(values) / -128);
   const float gain = inverse(scale);
@@ -41,8 +41,8 @@ Half fit_integers(const Strip& values, Codes& codes) {
   return scale;
 }
 
-/// A code book's nearest level to any value within kReach. Those midway between levels are
-/// multiples of a half, so a table of halves is exact.
+/// Looks up a code book's nearest level for any value within kReach. The boundaries between levels
+/// are multiples of 0.5, so a table in steps of 0.5 is exact.
 struct NearestLevels {
   static constexpr int kReach = 144;
 
@@ -61,8 +61,8 @@ struct NearestLevels {
   std::array<float, std::size_t{4} * kReach> levels{};
 };
 
-/// Tries a few levels for the extreme value, each with the scale that gives the resulting codes the
-/// least squared error, and keeps the best.
+/// Maps the extreme value to a few candidate levels, fits a least-squares scale to each set of
+/// codes, and keeps the best.
 Half fit_book(const Strip& values, const NearestLevels& nearest, Codes& codes) {
   // On normally distributed weights, the last two take 14% off the error, and a fourth only 2%.
   constexpr std::array kTargets{127.0F, -133.0F, -121.0F};

@@ -10,36 +10,36 @@
 
 namespace godwit {
 
-/// How a token is drawn from a row of logits. They are divided by the temperature, and the tokens
-/// are put in order: the likeliest first, and the lowest id among equals. Each limit below then
-/// keeps at least one token of those that the limits before it left. `uniform` picks one of the
-/// rest, in order of id.
+/// How a token is sampled from a row of logits. The logits are divided by the temperature and
+/// ranked, likeliest first and lowest id among equals. The filters below then apply in turn, and
+/// each keeps at least one token. `uniform` picks among the survivors, taken in order of id.
 struct Sampler {
   float temperature = 0;   ///< 0 takes the likeliest token.
-  float top_p = 1;         ///< After top_k, keeps the fewest that hold this share of those left.
-  std::int32_t top_k = 0;  ///< Keeps the first so many; 0 keeps all.
-  float uniform = 0;       ///< This draw's random number, in [0, 1).
-  float min_p = 0;         ///< Keeps those at least this share as likely as the likeliest left.
-  /// Mirostat's mu: keeps those whose surprise is at most so many bits, and the next one. It
-  /// excludes the other limits.
+  float top_p = 1;         ///< Keeps the fewest tokens with this share of what top_k left.
+  std::int32_t top_k = 0;  ///< Keeps the k likeliest tokens; 0 keeps all.
+  float uniform = 0;       ///< The random number, in [0, 1).
+  float min_p = 0;         ///< Keeps tokens at least this share as likely as the top one.
+  /// Mirostat's mu: keeps the tokens whose surprise is at most this many bits, and one more. It
+  /// excludes the other filters.
   float most_surprise = std::numeric_limits<float>::infinity();
   /// Orders the tokens by the distance of their surprise from the entropy.
   bool typical = false;
-  /// Tokens are kept as at temperature 1, and top_p keeps each token that has at most this share
-  /// of all the probability before it. The temperature weighs those kept; 0 takes the first.
+  /// Filters at temperature 1, where top_p keeps each token that has at most that share of the
+  /// whole probability ranked before it. The temperature then weighs the survivors; 0 takes the
+  /// first.
   bool temperature_last = false;
 
-  /// An equivalent one, whose temperature is 0 if and only if it takes the likeliest token.
+  /// An equivalent sampler whose temperature is 0 if and only if it is greedy.
   [[nodiscard]] Sampler simplified() const;
 };
 
-/// Added to a logit. A draw names a token once.
+/// Added to a logit. A sample's adjustments name each token at most once.
 struct Adjustment {
   TokenId token = 0;
   float amount = 0;
 };
 
-/// One token to draw. It also becomes the slot's last sampled token. No two samples share a row.
+/// One token to sample, which also becomes the slot's last sampled token. No two share a row.
 struct SampleRequest {
   std::int32_t output = 0;  ///< A row: the step's outputs, and after them Readout::supplied.
   std::int32_t slot = 0;
@@ -49,8 +49,8 @@ struct SampleRequest {
   std::int32_t mask = -1;  ///< An index into Readout::masks. No adjustment revives a masked token.
 };
 
-/// What a draw gives when a logit is NaN or +infinity, or all are -infinity.
-/// Fed back, it reads as token 0.
+/// The result of sampling when a logit is NaN or +infinity, or all are -infinity. Fed back as
+/// input, it reads as token 0.
 inline constexpr TokenId kNoToken = -1;
 
 /// Asks for the log-probability of one token in a row, before any adjustment or mask.
@@ -59,14 +59,14 @@ struct LogProbQuery {
 
   std::int32_t output = 0;  ///< As in SampleRequest.
   TokenId token = 0;
-  std::int32_t draw = -1;         ///< If set, the token is that which this draw gives.
-  std::int32_t alternatives = 0;  ///< Also the likeliest so many; never above the vocabulary.
+  std::int32_t sample = -1;       ///< If set, that sample's result replaces `token`.
+  std::int32_t alternatives = 0;  ///< Top tokens to return too; at most the vocabulary.
 };
 
 /// What is read back of a row.
 enum class Scores { None, Logits, Probabilities };
 
-/// All that follows from a step's logits.
+/// Everything to compute from a step's logits.
 struct Readout {
   std::vector<SampleRequest> samples;
   std::vector<Adjustment> adjustments;
@@ -74,12 +74,11 @@ struct Readout {
   std::vector<LogProbQuery> queries;
   Scores scores = Scores::None;
   std::vector<std::int32_t> score_rows;  ///< Which of the step's outputs are read back, unadjusted.
-  /// Rows of logits that earlier steps gave. Their number is not limited by the job's class. A job
-  /// of the class {0, 0, 0} is loaded with an empty step and finished, with no submit(), to draw
-  /// from these alone.
+  /// Rows of logits kept from earlier steps, in any number. To sample from these alone, load a job
+  /// of the class {0, 0, 0} with an empty step and finish() it without submit().
   std::vector<std::shared_ptr<const std::vector<float>>> supplied;
 
-  /// Keeps the memory.
+  /// Keeps the vectors' capacity.
   void clear();
 };
 

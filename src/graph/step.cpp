@@ -11,7 +11,7 @@ int padded_rows(int rows) {
 }
 
 StepInfo StepInfo::padded() const {
-  return {padded_rows(decode_rows), padded_rows(prompt_rows), padded_rows(output_rows)};
+  return {padded_rows(decode_rows), padded_rows(prefill_rows), padded_rows(output_rows)};
 }
 
 StepInfo Step::info() const {

@@ -22,16 +22,16 @@ enum class RowSet {
 /// Rounds a row count up the ladder 0, 1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256, 384, ...
 int padded_rows(int rows);
 
-/// A class of steps, by the most rows of each kind that they hold. A job prepared for a class
-/// serves every step in it, since which slot owns which row is data.
+/// A class of steps: a bucket of row counts. A job prepared for a class serves every step that fits
+/// it, because the assignment of rows to slots is data.
 struct StepInfo {
-  int decode_rows = 0;  ///< Rows of slots that advance by one token.
-  int prompt_rows = 0;  ///< Rows of slots that advance by more.
+  int decode_rows = 0;   ///< Rows of slots that advance by one token.
+  int prefill_rows = 0;  ///< Rows of slots that advance by several.
   int output_rows = 0;
 
   /// The class of a step with exactly these counts.
   [[nodiscard]] StepInfo padded() const;
-  [[nodiscard]] int token_rows() const { return decode_rows + prompt_rows; }
+  [[nodiscard]] int token_rows() const { return decode_rows + prefill_rows; }
 
   auto operator<=>(const StepInfo&) const = default;
 };
@@ -47,7 +47,7 @@ struct alignas(16) StepRow {
   std::int32_t length = 0;    ///< Of its run.
 };
 
-/// The tokens of many slots, packed end to end: one run of rows per slot, the runs of one row
+/// A ragged batch: one run of consecutive rows per slot, with the decode rows (runs of length 1)
 /// first.
 struct Step {
   std::vector<StepRow> rows;

@@ -72,14 +72,14 @@ void Emitter::append(const Operation& operation) {
   }
   const Program& program = definition_.program;
   std::size_t wave = waves_.size();
-  while (wave > 0 && std::ranges::none_of(waves_[wave - 1].products, [&](const MatMul& other) {
+  while (wave > 0 && std::ranges::none_of(waves_[wave - 1].matmuls, [&](const MatMul& other) {
            return must_follow(*product, other) ||
                   program[other.in].rows != program[product->in].rows;
          })) {
     --wave;
   }
   if (wave == waves_.size()) waves_.emplace_back();
-  waves_[wave].products.push_back(*product);
+  waves_[wave].matmuls.push_back(*product);
 }
 
 void Emitter::flush_products() {

@@ -135,7 +135,7 @@ class SplitJob final : public StepJob {
  public:
   SplitJob(std::shared_ptr<SplitExecutor> executor, const StepInfo& info)
       : executor_(std::move(executor)),
-        lower_(executor_->lower->dispatch({info.decode_rows, info.prompt_rows, 0})),
+        lower_(executor_->lower->dispatch({info.decode_rows, info.prefill_rows, 0})),
         upper_(executor_->upper->dispatch(info)) {}
 
   void load(const Step& step) override {

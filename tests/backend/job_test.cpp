@@ -54,7 +54,7 @@ TEST_P(Jobs, ProbesAndScoresSeeARowAsItWasBeforeItsDraw) {
       {.samples = {{.output = 2, .slot = 2}, {.output = 1, .slot = 1, .adjustments = 1, .mask = 0}},
        .adjustments = {{0, 9}},
        .masks = {std::make_shared<const TokenMask>(1, 0b011)},
-       .queries = {{.output = 1, .draw = 1, .alternatives = 1}, {.output = 2, .token = 2}},
+       .queries = {{.output = 1, .sample = 1, .alternatives = 1}, {.output = 2, .token = 2}},
        .scores = Scores::Logits,
        .score_rows = {1, 0, 1},
        .supplied = {std::make_shared<const Values>(Values{-INFINITY, 7, 7})}});

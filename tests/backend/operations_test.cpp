@@ -212,13 +212,13 @@ TEST_P(Operations, AGroupHoldsAnyNumberOfProducts) {
   MatMuls group;
   for (int n = 0; n < 19; ++n) {
     const Values w = rig.noise(kWidth * kWidth);
-    group.products.push_back(
+    group.matmuls.push_back(
         {rig.input(), rig.weight(WeightUse::Matrix, kWidth, w), rig.buffer(kWidth)});
     for (int i = 0; i < kWidth * kWidth; ++i) expected[i / kWidth] += w[i] * x[i % kWidth];
   }
   rig.emit(group);
-  const BufferId total = group.products.front().out;
-  for (int n = 1; n < 19; ++n) rig.emit(Map{.a = group.products[n].out, .c = total, .out = total});
+  const BufferId total = group.matmuls.front().out;
+  for (int n = 1; n < 19; ++n) rig.emit(Map{.a = group.matmuls[n].out, .c = total, .out = total});
   EXPECT_TRUE(all_near(rig.run(total, x), expected, 1e-4));
 }
 

@@ -41,11 +41,11 @@ class Group {
       const WeightId matrix =
           is_quantised(encoding) ? rig_.packed(use, rows, inputs + outputs - rows, encoding, values)
                                  : rig_.weight(use, rows, values, encoding);
-      if (group.products.size() == shown) weights_ = std::move(values);
-      group.products.push_back({in, matrix, rig_.buffer(outputs)});
+      if (group.matmuls.size() == shown) weights_ = std::move(values);
+      group.matmuls.push_back({in, matrix, rig_.buffer(outputs)});
     }
     rig_.emit(group);
-    runtime_.emplace(rig_.finish(group.products[shown].out), Capacity{1, 512});
+    runtime_.emplace(rig_.finish(group.matmuls[shown].out), Capacity{1, 512});
   }
 
   Values noise(int rows) { return rig_.noise(rows * inputs_); }

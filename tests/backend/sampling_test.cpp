@@ -238,7 +238,7 @@ TEST_P(Sampling, ProbesGiveLogProbabilitiesAndTheLikeliestTokens) {
 }
 
 TEST_P(Sampling, AProbeOfARowThatIsNotFiniteIsNan) {
-  Readout readout{.samples = {{}}, .queries = {{.token = 1, .alternatives = 2}, {.draw = 0}}};
+  Readout readout{.samples = {{}}, .queries = {{.token = 1, .alternatives = 2}, {.sample = 0}}};
   supply(readout, {0, 1, NAN});
   const StepResult output = SuppliedRows(*device(), 3, 1).read(readout);
   EXPECT_TRUE(std::isnan(output.log_probs.at(0)) && std::isnan(output.log_probs.at(1)));

@@ -13,7 +13,7 @@ class CrampedExecutor : public Executor {
 
   std::unique_ptr<StepJob> dispatch(const StepInfo& info) override {
     if (info.output_rows > 4) throw Error(ErrorCode::OutOfMemory, "no room for logits");
-    if (info.prompt_rows > 16) throw Error(ErrorCode::OutOfMemory, "no room for a prompt");
+    if (info.prefill_rows > 16) throw Error(ErrorCode::OutOfMemory, "no room for a prompt");
     return real_->dispatch(info);
   }
   void clear(int slot) override { real_->clear(slot); }

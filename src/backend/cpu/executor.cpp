@@ -73,7 +73,7 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
     context_->pool.run(std::ssize(readout.queries), [&](std::int64_t i, int thread) {
       const LogProbQuery& probe = readout.queries[i];
       output.log_probs[i] = samplers_[thread].probe(
-          row(probe.output), probe.draw < 0 ? probe.token : output.tokens[probe.draw],
+          row(probe.output), probe.sample < 0 ? probe.token : output.tokens[probe.sample],
           std::span(output.alternatives).subspan(starts[i], probe.alternatives));
     });
   }

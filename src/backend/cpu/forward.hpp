@@ -31,7 +31,7 @@ class Forward {
   void apply(const WriteState& op);
   void apply(const HostCall& op);
   void apply(const NormShiftMix& op);
-  void apply(const MatMuls& op) { multiply(op.products); }
+  void apply(const MatMuls& op) { multiply(op.matmuls); }
   void apply(const Wkv7& op);
   void multiply(std::span<const MatMul> products);
 

@@ -17,7 +17,7 @@ bool touches(const Operation& operation, BufferId id) {
         if constexpr (std::is_same_v<Op, MatMul>) {
           return in_product(op);
         } else if constexpr (std::is_same_v<Op, MatMuls>) {
-          return std::ranges::any_of(op.products, in_product);
+          return std::ranges::any_of(op.matmuls, in_product);
         } else if constexpr (std::is_same_v<Op, HostCall>) {
           return std::ranges::count(op.buffers, id) > 0;
         } else if constexpr (std::is_same_v<Op, Map>) {

@@ -20,7 +20,7 @@ class Recorder : Bindings {
   void announce(const Operation& operation) const {
     if (const auto* op = std::get_if<MatMul>(&operation)) announce(*op);
     if (const auto* op = std::get_if<MatMuls>(&operation)) {
-      for (const MatMul& product : op->products) announce(product);
+      for (const MatMul& product : op->matmuls) announce(product);
     }
   }
 
@@ -56,7 +56,7 @@ class Recorder : Bindings {
   }
 
   void operator()(const MatMul& op) const { multiply({&op, 1}); }
-  void operator()(const MatMuls& op) const { multiply(op.products); }
+  void operator()(const MatMuls& op) const { multiply(op.matmuls); }
 
   void operator()(const Scan4& op) const {
     scan4(queue_, step_, runs(),
@@ -121,7 +121,7 @@ class Recorder : Bindings {
                         .bonuses = named(kWkvBonuses),
                         .prepared = named(kWkvPrepared)};
     wkv7_decode(queue_, step_, info_.decode_rows, args);
-    if (info_.prompt_rows == 0) return;
+    if (info_.prefill_rows == 0) return;
     (args.prepared.data != nullptr ? wkv7_chunks : wkv7_serial)(queue_, step_, info_.token_rows(),
                                                                 prompt_runs(), args);
   }
@@ -180,9 +180,9 @@ class Recorder : Bindings {
         [](const WeightSpec& spec) { return std::int64_t{spec.rows} * spec.columns; });
     return std::min(largest.rows, largest.columns);
   }
-  [[nodiscard]] int prompt_runs() const { return std::min(info_.prompt_rows / 2, slot_count); }
+  [[nodiscard]] int prompt_runs() const { return std::min(info_.prefill_rows / 2, slot_count); }
   [[nodiscard]] int runs() const {
-    return std::min(slot_count, info_.decode_rows + info_.prompt_rows / 2);
+    return std::min(slot_count, info_.decode_rows + info_.prefill_rows / 2);
   }
   [[nodiscard]] const std::int32_t* live_rows(BufferId id) const {
     if (program[id].rows == RowSet::Slots) return &step_.counts->runs;

@@ -61,7 +61,7 @@ std::unique_ptr<StepJob> WebGpuExecutor::dispatch(const StepInfo& info) {
 std::shared_ptr<const Recording> WebGpuExecutor::recording(const StepInfo& info) {
   const std::lock_guard lock(recording_);
   const StepShape shape{info.token_rows(), info.output_rows,
-                        std::min(largest_.runs, info.decode_rows + info.prompt_rows / 2)};
+                        std::min(largest_.runs, info.decode_rows + info.prefill_rows / 2)};
   if (auto known = recordings_[shape].lock()) return known;
 
   // Rows of logits are large, so there are only as many as have been asked for. Recordings made

@@ -111,7 +111,7 @@ class Packer {
   void add_probe(const LogProbQuery& probe) {
     Command command = on_row(probe.output);
     command.token = probe.token;
-    command.token_result = 2 * probe.draw;
+    command.token_result = 2 * probe.sample;
     command.alternatives = probe.alternatives;
     layout.alternatives.push_back(probe.alternatives);
     add(command, 1 + 2 * probe.alternatives);

@@ -62,7 +62,7 @@ class Recorder {
   }
 
   void operator()(const MatMul& op) { record_products(at_, {&op, 1}, calls_); }
-  void operator()(const MatMuls& op) { record_products(at_, op.products, calls_); }
+  void operator()(const MatMuls& op) { record_products(at_, op.matmuls, calls_); }
 
   void operator()(const Scan4& op) {
     Call& call = by_quads("scan4", op.out)

@@ -130,7 +130,7 @@ __global__ void __launch_bounds__(kMostThreads)
 void norm_shift_mix(Queue queue, StepView step, const StepInfo& info,
                     const NormShiftMixArgs& args) {
   const int rows = info.token_rows();
-  const bool prompts = info.prompt_rows > 0;
+  const bool prompts = info.prefill_rows > 0;
   bool many = rows * args.in.width > 1 << 20;
   const auto kernel = prompts ? (many ? mix_kernel<4, 1> : mix_kernel<1, 1>)
                               : (many ? mix_kernel<4, 0> : mix_kernel<1, 0>);

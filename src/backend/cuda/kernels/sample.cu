@@ -297,7 +297,8 @@ __global__ void __launch_bounds__(kRowThreads)
   await_inputs();
   const PlacedProbe placed = fetch_once(args.queries + blockIdx.x);
   const LogProbQuery& probe = placed.probe;
-  const TokenId token = probe.draw >= 0 && threadIdx.x == 0 ? args.tokens[probe.draw] : probe.token;
+  const TokenId token =
+      probe.sample >= 0 && threadIdx.x == 0 ? args.tokens[probe.sample] : probe.token;
   Alternative* alternatives = args.alternatives + placed.first_alternative;
   const int own = threadIdx.x;
 
