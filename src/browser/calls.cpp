@@ -103,7 +103,12 @@ Chat chat_of(const Json& call) {
 Json begin(const Json& call) {
   Request request;
   if (call.contains("messages")) request.prompt = chat_of(call);
-  if (call.contains("text")) request.prompt = call["text"].get<std::string>();
+  if (call.contains("text")) {
+    const Tokenizer& tokenizer = *reader().language().tokenizer;
+    const std::string text = call["text"];
+    request.prompt =
+        reader().can_sample() ? tokenizer.encode_continuation(text) : tokenizer.encode(text);
+  }
   if (call.contains("tokens")) request.prompt = call["tokens"].get<Tokens>();
   request.max_tokens = call.value("maxTokens", request.max_tokens);
   request.stop = call.value("stop", request.stop);
