@@ -19,6 +19,7 @@ std::string fallback_byte(const std::string& token) {
 }  // namespace
 
 std::string Margins::trim(std::string_view text) const {
+  if (content.empty()) return std::string(text);
   for (int i = 0; i < start && text.starts_with(content); ++i) text.remove_prefix(content.size());
   for (int i = 0; i < stop && text.ends_with(content); ++i) text.remove_suffix(content.size());
   return std::string(text);
