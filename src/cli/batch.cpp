@@ -13,6 +13,7 @@
 #include "formats/own_file.hpp"
 #include "server/batch/journal.hpp"
 #include "server/batch/runner.hpp"
+#include "server/openai/endpoints.hpp"
 
 namespace godwit::cli {
 namespace {
@@ -26,13 +27,13 @@ struct BatchFlags {
   fs::path output;
   /// The runner bounds the open requests by itself.
   EngineOptions engine{.max_queue = std::numeric_limits<int>::max() / 2};
-  server::Limits limits;
+  server::ServerLimits limits;
 };
 
 /// Shows how far the run has come: in place on a terminal, and otherwise as a line now and then.
 class Tally {
  public:
-  Tally(const Engine& engine, std::size_t total) : engine_(engine), total_(total) {}
+  Tally(const server::ServedModel& served, std::size_t total) : served_(served), total_(total) {}
 
   void count(std::int64_t line, const std::optional<std::string>& failure) {
     constexpr std::size_t kMostNamed = 10;
@@ -47,7 +48,7 @@ class Tally {
   }
 
   [[nodiscard]] std::string summary() const {
-    const EngineStats stats = engine_.stats();
+    const EngineStats stats = served_.stats();
     return fmt::format("{} of {} requests in {:.1f} s; {:.0f} tokens/s read, {:.0f} written.",
                        done_, total_, seconds(), static_cast<double>(stats.read_tokens) / seconds(),
                        static_cast<double>(stats.generated_tokens) / seconds());
@@ -62,7 +63,7 @@ class Tally {
     return std::chrono::duration<double>(Clock::now() - start_).count();
   }
 
-  const Engine& engine_;
+  const server::ServedModel& served_;
   std::size_t total_, done_ = 0, failed_ = 0;
   bool in_place_ = takes_escapes(StandardStream::Error);
   std::chrono::milliseconds interval_{in_place_ ? 100 : 10'000};
@@ -109,7 +110,7 @@ void run_batch(const BatchFlags& flags) {
   // The input checks each line as it reads it again, so lines may be added meanwhile.
   const batch::Input input(
       flags.input == "-" ? open_input(flags.input) : map_file(flags.input, OnChange::Continue),
-      flags.limits.json_depth);
+      server::openai::kDialect, flags.limits.json_depth);
   std::optional<batch::Journal> journal;
   std::optional<AppendFile> pipe;
   if (std::error_code ignored; fs::is_other(flags.output, ignored)) {
@@ -120,7 +121,11 @@ void run_batch(const BatchFlags& flags) {
   }
   const std::shared_ptr<Device> device = choose_device(flags.model);
   const Model model = load_for_text(open_source(flags.model), device, flags.model);
-  Engine engine(model, flags.engine);
+  const server::Settings settings{.model = {.engine = flags.engine}, .limits = flags.limits};
+  const server::CallContext context{
+      settings,
+      std::make_shared<server::ServedModel>(settings.model, nullptr, model,
+                                            std::make_shared<server::StateTable>(0), flags.engine)};
   const std::string setup = setup_of(model);
   if (journal) {
     std::set<std::string> setups = version_1_setups(model, flags.model);
@@ -136,8 +141,8 @@ void run_batch(const BatchFlags& flags) {
   if (entries.size() < total)
     note(fmt::format("Resuming: {} of {} requests are answered.", total - entries.size(), total));
 
-  Tally tally(engine, entries.size());
-  batch::run(engine, flags.limits, setup, input, entries, [&](const batch::Finished& finished) {
+  Tally tally(*context.served, entries.size());
+  batch::run(context, setup, input, entries, [&](const batch::Finished& finished) {
     if (journal) {
       journal->add(finished.entry, finished.record);
     } else {

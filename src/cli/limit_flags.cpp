@@ -2,7 +2,7 @@
 
 namespace godwit::cli {
 
-void add_call_limit_flags(Command command, server::Limits& limits) {
+void add_call_limit_flags(Command command, server::ServerLimits& limits) {
   command.number("--max-json-depth", limits.json_depth, "Of a body's nesting", 1, 1024);
   command.number("--max-answers", limits.answers, "In one call: n times the prompts", 1);
   command.number("--max-inputs", limits.inputs, "In one call: texts to embed or rank", 1);
@@ -10,7 +10,7 @@ void add_call_limit_flags(Command command, server::Limits& limits) {
   command.number("--max-prompt-tokens", limits.prompt_tokens, "In one prompt", 1);
 }
 
-void add_server_limit_flags(Command command, server::Limits& limits) {
+void add_server_limit_flags(Command command, server::ServerLimits& limits) {
   const auto seconds = [&](const char* name, double& target, const char* help) {
     command.number(name, target, help, 0.001, 1e9);
   };

@@ -10,8 +10,9 @@
 #include "cli/limit_flags.hpp"
 #include "cli/model_flags.hpp"
 #include "model/random_checkpoint.hpp"
+#include "server/ai00/config.hpp"
+#include "server/core/model_files.hpp"
 #include "server/http/network.hpp"
-#include "server/model_files.hpp"
 #include "server/server.hpp"
 
 namespace godwit::cli {
@@ -27,7 +28,7 @@ struct ServeFlags {
 
 /// Reads the file, and then the flags again, so that those which were given override it.
 void apply_config(Command command, ServeFlags& flags) {
-  flags.settings = server::read_config(flags.config, note);
+  flags.settings = server::ai00::read_config(flags.config, note);
   server::ModelSettings& model = flags.settings.model;
   // Each of these kinds replaces the file's as a whole. A saved model has both in it already.
   const bool saved = server::is_saved_model(flags.model.name);
@@ -43,8 +44,8 @@ void apply_config(Command command, ServeFlags& flags) {
 
 server::Settings settings_of(Command command, ServeFlags& flags) {
   if (flags.config.empty() && flags.model.name.empty() && flags.shape.empty() &&
-      std::filesystem::exists(server::kDefaultConfigFile)) {
-    flags.config = server::kDefaultConfigFile;
+      std::filesystem::exists(server::ai00::kDefaultConfigFile)) {
+    flags.config = server::ai00::kDefaultConfigFile;
     note("Reading " + flags.config.string());
   }
   if (!flags.config.empty()) apply_config(command, flags);

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/byte_source.hpp"
-#include "server/json.hpp"
+#include "server/core/json_text.hpp"
 
 namespace godwit::server {
 
@@ -19,7 +19,7 @@ void add_openapi_routes(http::Router& router) {
                 .quick = true});
   };
   for (const char* path : {"/openapi.json", "/api-docs/openapi.json"})
-    add(path, {.body = dump(document)});
+    add(path, {.body = JsonText::of(document).text()});
   for (const char* path : {"/api-docs", "/api-docs/"})
     add(path, {302, "", "text/plain", {{"Location", "/api-docs/openapi.json"}}});
 }

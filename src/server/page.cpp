@@ -4,7 +4,7 @@
 #include <embedded/page_files_index.hpp>
 
 #include "base/byte_source.hpp"
-#include "server/content_types.hpp"
+#include "server/http/content_types.hpp"
 
 namespace godwit::server {
 namespace {
@@ -22,7 +22,7 @@ void add_page(http::Router& router) {
   std::string_view rest = Bytes{embedded::page_files()}.text();
   for (const auto& [name, size] : embedded::page_files_index) {
     const auto send = [content = rest.substr(0, size),
-                       type = content_type_of(name)](const http::Request&) {
+                       type = http::content_type_of(name)](const http::Request&) {
       return http::Response{.body = std::string(content),
                             .content_type = type,
                             .headers = {{"Content-Security-Policy", kPolicy},

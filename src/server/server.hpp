@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
-#include "server/config.hpp"
-#include "server/model_host.hpp"
+#include "server/core/model_registry.hpp"
+#include "server/core/settings.hpp"
 
 namespace godwit::server {
 
@@ -13,7 +13,7 @@ class Server {
  public:
   /// Listens, and throws if it cannot. The model then loads in the background, and `loaded` is told
   /// how that went. Any thread may call `log`.
-  Server(Settings settings, const ModelHost::Log& log, ModelHost::Done loaded = {});
+  Server(Settings settings, const Log& log, ModelRegistry::Done loaded = {});
   /// Cuts off whatever still runs.
   ~Server();
 

@@ -13,7 +13,7 @@
 #include "server/ai00/routes.hpp"
 #include "server/batch/lines.hpp"
 #include "server/batch/runner.hpp"
-#include "server/metrics.hpp"
+#include "server/openai/endpoints.hpp"
 #include "server/openai/routes.hpp"
 #include "support/sources.hpp"
 
@@ -98,27 +98,20 @@ class LocalExchange final : public http::Exchange {
 /// the time. No caller is an administrator, so no request can name a file.
 struct Service {
   Service() {
-    settings.model.engine = {.max_batch = 4, .host_cache_bytes = 64 << 10};
-    settings.model.make = tiny_model;
-    router.explain("", openai::explain);
-    openai::add_routes(router, {settings, host, pump, responses}, {});
-    const Warn unheard = [](const std::string&) {};
-    ai00::add_routes(router, settings, host, pump, {},
-                     std::make_shared<const admin::Gate>(settings.admin, unheard), unheard);
+    openai::add_routes(router, services);
+    ai00::add_routes(router, services);
     std::promise<bool> loaded;
-    host.load(settings.model, [&](const std::exception_ptr& error) { loaded.set_value(!error); });
+    services.models.load(services.settings.model,
+                         [&](const std::exception_ptr& error) { loaded.set_value(!error); });
     expect_that(loaded.get_future().get(), "the model did not load");
-    responses.add("resp_1", {"{}", {{Role::User, "a"}, {Role::Assistant, "b"}}});
+    services.responses.add("resp_1", {"{}", {{{Role::User, "a"}, {Role::Assistant, "b"}}}});
   }
 
-  Settings settings{
-      .limits = {.answers = 4, .inputs = 8, .max_tokens = 6, .prompt_tokens = 1024, .states = 2}};
-  Metrics metrics;
-  Pump pump{settings.limits, metrics};
-  openai::ResponseStore responses{1 << 30};
-  ModelHost host{settings.limits, [](const std::string&) {}};
+  Services services{
+      {.model = {.engine = {.max_batch = 4, .host_cache_bytes = 64 << 10}, .make = tiny_model},
+       .limits = {.answers = 4, .inputs = 8, .max_tokens = 6, .prompt_tokens = 1024, .states = 2}},
+      [](const std::string&) {}};
   http::Router router;
-  Engine batches{tiny_model(), {.max_batch = 4, .host_cache_bytes = 0}};
 };
 
 void call_route(Service& service, const std::string& path, std::string_view body) {
@@ -156,19 +149,18 @@ void call_route(Service& service, const std::string& path, std::string_view body
 }
 
 void run_batch(Service& service, std::string_view lines) {
-  const batch::Input input(test::source_of(lines), service.settings.limits.json_depth);
+  const CallContext context{service.services.settings, service.services.models.find()};
+  const batch::Input input(test::source_of(lines), openai::kDialect, context.limits().json_depth);
   std::vector<std::size_t> entries(input.size());
   std::iota(entries.begin(), entries.end(), 0);
   std::size_t finished = 0;
   std::string failure;
-  batch::run(service.batches, service.settings.limits, "setup", input, entries,
-             [&](const batch::Finished& line) {
-               ++finished;
-               expect_json(line.record);
-               expect_that(line.record.find(R"("code":"server_error")") == std::string::npos,
-                           line.record);
-               if (line.failure) failure = line.record;
-             });
+  batch::run(context, "setup", input, entries, [&](const batch::Finished& line) {
+    ++finished;
+    expect_json(line.record);
+    expect_that(line.record.find(R"("code":"server_error")") == std::string::npos, line.record);
+    if (line.failure) failure = line.record;
+  });
   expect_that(finished == entries.size(), "a line was lost or answered twice");
   if (!failure.empty()) fail(ErrorCode::InvalidArgument, "{}", failure);
 }

@@ -1,2 +1,2 @@
-godwit_test(server SOURCES config_test.cpp lines_test.cpp model_host_test.cpp workers_test.cpp
+godwit_test(server SOURCES config_test.cpp lines_test.cpp model_registry_test.cpp workers_test.cpp
   USES godwit_server GTest::gmock)

@@ -1,14 +1,14 @@
-#include "server/config.hpp"
+#include "server/ai00/config.hpp"
 
 #include <gmock/gmock.h>
 
-#include "server/adapters.hpp"
-#include "server/admin/gate.hpp"
-#include "server/paths.hpp"
+#include "server/ai00/paths.hpp"
+#include "server/core/adapters.hpp"
+#include "server/core/admin_gate.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 
-namespace godwit::server {
+namespace godwit::server::ai00 {
 namespace {
 namespace fs = std::filesystem;
 using test::fails_with;
@@ -185,11 +185,11 @@ TEST_F(Config, NoMessageShowsASecret) {
 }
 
 TEST(ForcePass, D21DoesNotHoldForAnotherMachineThatClaimsALoopbackHost) {
-  const admin::Gate gate({.force_pass = true}, {});
+  const AdminGate gate({.force_pass = true}, {});
   http::Request request{.method = "POST", .headers = {{"host", "localhost"}}};
-  EXPECT_THROW(gate.admit(request), http::Refusal);
+  EXPECT_TRUE(gate.refusal(request));
   request.from_loopback = true;
-  EXPECT_NO_THROW(gate.admit(request));
+  EXPECT_FALSE(gate.refusal(request));
 }
 
 TEST(Paths, OneFileHasSeveralNames) {
@@ -218,4 +218,4 @@ TEST(Paths, D24NothingLeadsOutOfTheRoot) {
 }
 
 }  // namespace
-}  // namespace godwit::server
+}  // namespace godwit::server::ai00

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "godwit/request.hpp"
-#include "server/json.hpp"
+#include "server/core/json.hpp"
 
 namespace godwit::server::ai00 {
 

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "server/ai00/call.hpp"
+#include "server/ai00/endpoints.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -32,49 +32,45 @@ float score_of(const std::vector<Completed>& done, std::size_t candidate) {
   return static_cast<float>(score);
 }
 
-http::Response ranking(const std::string& model, std::vector<Choice> choices,
-                       const std::vector<Completed>& done) {
+JsonText ranking(const JsonText& model, std::vector<Choice> choices,
+                 const std::vector<Completed>& done) {
   std::size_t candidate = 0;
   for (Choice& choice : choices) {
     if (!choice.text.empty()) choice.score = score_of(done, candidate++);
   }
   std::ranges::stable_sort(choices, {}, &Choice::score);
-  std::vector<std::string> entries;
-  entries.reserve(choices.size());
+  Items entries;
   for (const Choice& choice : choices) {
-    entries.push_back(
-        fmt::format(R"({{"object":"choice","index":{},"rank":{},"choice":{},"perplexity":{}}})",
-                    choice.index, entries.size(), json_string(choice.text),
-                    std::isfinite(choice.score) ? fmt::to_string(choice.score) : "null"));
+    entries.push_back(object({{"object", "choice"},
+                              {"index", choice.index},
+                              {"rank", entries.size()},
+                              {"choice", choice.text},
+                              {"perplexity", choice.score}}));
   }
-  return {200, fmt::format(R"({{"object":"list","model":{},"data":[{}]}})", model,
-                           fmt::join(entries, ","))};
+  return object({{"object", "list"}, {"model", model}, {"data", entries}});
 }
 
 }  // namespace
 
-void choose(const Call& call) {
-  const std::vector<Field> fields = call.body["choices"].items();
+Call read_chooses(const Field& body, const CallContext& context) {
+  const std::vector<Field> fields = body["choices"].items();
   if (fields.size() > Request::kMostAnswers)
-    call.body["choices"].refuse(fmt::format("may have at most {} items", Request::kMostAnswers));
-  std::vector<Request> requests{call.request_for({joined(call.body["input"])})};
+    body["choices"].refuse(fmt::format("may have at most {} items", Request::kMostAnswers));
+  std::vector<Request> requests{request_for({joined(body["input"])}, body, context)};
   std::vector<Choice> choices;
   for (const Field& field : fields) {
     choices.push_back({choices.size(), field.string()});
     if (!field.string().empty()) requests.front().candidates.emplace_back(field.string());
   }
-  if (call.body["calibrate"].boolean_or(false)) {
+  if (body["calibrate"].boolean_or(false)) {
     requests.push_back(requests.front());
     requests.back().prompt = Tokens{0};
   }
-  const auto render = [model = call.model_json(), choices](const std::vector<Completed>& done) {
+  const auto render = [model = model_json(context), choices](const std::vector<Completed>& done) {
     return ranking(model, choices, done);
   };
-  if (requests.front().candidates.empty()) {
-    call.exchange->respond(render({}));
-  } else {
-    call.pump.whole(call.exchange, call.served, requests, render);
-  }
+  if (requests.front().candidates.empty()) requests.clear();
+  return {std::move(requests), render};
 }
 
 }  // namespace godwit::server::ai00

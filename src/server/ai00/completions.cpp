@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "godwit/grammar.hpp"
-#include "server/ai00/call.hpp"
 #include "server/ai00/chat_prompt.hpp"
+#include "server/ai00/endpoints.hpp"
 #include "server/ai00/sampler.hpp"
 
 namespace godwit::server::ai00 {
@@ -16,53 +16,57 @@ struct Form {
   bool is_chat = false;
 };
 
-const char* reason_json(FinishReason reason) {
-  return reason == FinishReason::Length ? R"("length")" : R"("stop")";
+const char* reason_name(FinishReason reason) {
+  return reason == FinishReason::Length ? "length" : "stop";
 }
 
-class ChunkWriter final : public StreamWriter {
+class DeltaWriter final : public StreamWriter {
  public:
-  ChunkWriter(const Form& form, const std::string& model)
-      : head_(fmt::format(R"(data:{{"object":"{}.chunk","model":{},"choices":[{{"delta":)",
-                          form.object, model)),
+  DeltaWriter(const Form& form, JsonText model)
+      : kind_(std::string(form.object) + ".chunk"),
+        model_(std::move(model)),
         is_chat_(form.is_chat) {}
 
   void add(std::size_t /*request*/, Event event, std::string& out) override {
     if (std::holds_alternative<Started>(event)) {
-      if (is_chat_) write(R"({"role":"Assistant"})", "null", out);
+      if (is_chat_) write(object({{"role", "Assistant"}}), nullptr, out);
     } else if (const auto* piece = std::get_if<Piece>(&event)) {
-      write(fmt::format(R"({{"content":{}}})", json_string(piece->text)), "null", out);
+      write(object({{"content", piece->text}}), nullptr, out);
     } else if (const auto* ended = std::get_if<Ended>(&event)) {
-      write("{}", reason_json(ended->reason), out);
+      write(object({}), reason_name(ended->reason), out);
     }
   }
 
   void finish(std::string& out) override { out += "data:[DONE]\n\n"; }
 
   void fail(const http::Refusal& refusal, std::string& out) override {
-    out += fmt::format("data:{}\n\n", error_json(refusal));
+    out += fmt::format("data:{}\n\n", explain(refusal));
     finish(out);
   }
 
  private:
-  void write(std::string_view delta, std::string_view reason, std::string& out) const {
-    fmt::format_to(std::back_inserter(out), "{}{},\"index\":0,\"finish_reason\":{}}}]}}\n\n", head_,
-                   delta, reason);
+  void write(const JsonText& delta, const JsonText& reason, std::string& out) const {
+    const JsonText choice = object({{"delta", delta}, {"index", 0}, {"finish_reason", reason}});
+    const JsonText chunk =
+        object({{"object", kind_}, {"model", model_}, {"choices", array({choice})}});
+    out.append("data:").append(chunk.text()).append("\n\n");
   }
 
-  std::string head_;
+  JsonText kind_, model_;
   bool is_chat_;
 };
 
-std::string whole_json(const Form& form, const std::string& model, const Result& result,
-                       bool empty_prompt) {
-  const std::string text = json_string(result.answers.front().text);
-  return fmt::format(
-      R"({{"object":"{}","model":{},"choices":[{{{},"index":0,"finish_reason":{}}}],"usage":{}}})",
-      form.object, model,
-      form.is_chat ? fmt::format(R"("message":{{"role":"Assistant","content":{}}})", text)
-                   : R"("text":)" + text,
-      reason_json(result.outcome.reason), usage_json(result.outcome, empty_prompt));
+JsonText whole_json(const Form& form, const JsonText& model, const Result& result,
+                    bool empty_prompt) {
+  JsonText::Member content{"text", result.answers.front().text};
+  if (form.is_chat)
+    content = {"message", object({{"role", "Assistant"}, {"content", content.second}})};
+  const JsonText choice =
+      object({content, {"index", 0}, {"finish_reason", reason_name(result.outcome.reason)}});
+  return object({{"object", form.object},
+                 {"model", model},
+                 {"choices", array({choice})},
+                 {"usage", usage_json(result.outcome, empty_prompt)}});
 }
 
 std::vector<std::string> read_stops(const Field& body) {
@@ -74,12 +78,12 @@ std::vector<std::string> read_stops(const Field& body) {
   return stops;
 }
 
-void read_grammar(const Call& call, Request& request) {
-  const Field schema = call.body["bnf_schema"];
+void read_grammar(const Field& body, const CallContext& context, Request& request) {
+  const Field schema = body["bnf_schema"];
   if (schema.string_or("").empty()) return;
-  const GrammarSettings& settings = call.served->settings().grammar;
+  const GrammarSettings& settings = context.served->settings().grammar;
   try {
-    constrain(request, call.served->model(),
+    constrain(request, context.model(),
               {Grammar::Kind::Kbnf, schema.string(), settings.start_nonterminal,
                settings.enable_bytes_cache});
   } catch (const Error& error) {
@@ -87,43 +91,44 @@ void read_grammar(const Call& call, Request& request) {
   }
 }
 
-void generate(const Call& call, const Form& form, Conversation conversation) {
-  const Model& model = call.served->model();
+Call read_generation(const Field& body, const CallContext& context, const Form& form,
+                     Conversation conversation) {
+  const Model& model = context.model();
   const bool empty_prompt = conversation.prompt.text.empty();
-  const bool streams = call.body["stream"].boolean_or(false);
-  Request request = call.request_for(std::move(conversation.prompt));
-  const int usual = std::min(256, call.pump.limits().max_tokens);
-  request.max_tokens = std::max(call.body["max_tokens"].integer_or(usual), 1);
-  request.stop = read_stops(call.body);
+  const bool streams = body["stream"].boolean_or(false);
+  Request request = request_for(std::move(conversation.prompt), body, context);
+  const int usual = std::min(256, context.limits().max_tokens);
+  request.max_tokens = std::max(body["max_tokens"].integer_or(usual), 1);
+  request.stop = read_stops(body);
   request.trim = form.is_chat;
-  request.sampling = read_sampling(call.body, model.info().vocabulary);
+  request.sampling = read_sampling(body, model.info().vocabulary);
   if (!request.sampling.mirostat)
     request.sampling.penalties.history = model.tokenize(conversation.replies);
-  read_grammar(call, request);
+  read_grammar(body, context, request);
 
-  const std::string name = call.model_json();
+  Call call;
+  call.requests.push_back(std::move(request));
   if (streams) {
-    call.pump.stream(call.exchange, call.served, {std::move(request)},
-                     std::make_unique<ChunkWriter>(form, name));
+    call.writer = std::make_unique<DeltaWriter>(form, model_json(context));
   } else {
-    call.pump.whole(call.exchange, call.served, {std::move(request)},
-                    [form, name, empty_prompt](const std::vector<Completed>& done) {
-                      return http::Response{
-                          200, whole_json(form, name, done.front().result, empty_prompt)};
-                    });
+    call.render = [form, name = model_json(context),
+                   empty_prompt](const std::vector<Completed>& done) {
+      return whole_json(form, name, done.front().result, empty_prompt);
+    };
   }
+  return call;
 }
 
 }  // namespace
 
-void chat(const Call& call) {
+Call read_chat(const Field& body, const CallContext& context) {
   constexpr std::size_t kBytesPerToken = 16;  // Several times what text has.
-  generate(call, {"chat.completion", true},
-           read_conversation(call.body, kBytesPerToken * call.pump.limits().prompt_tokens));
+  return read_generation(body, context, {"chat.completion", true},
+                         read_conversation(body, kBytesPerToken * context.limits().prompt_tokens));
 }
 
-void complete(const Call& call) {
-  generate(call, {"text_completion"}, {{joined(call.body["prompt"])}});
+Call read_completion(const Field& body, const CallContext& context) {
+  return read_generation(body, context, {"text_completion"}, {{joined(body["prompt"])}});
 }
 
 }  // namespace godwit::server::ai00

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <string>
-
-#include "server/model_host.hpp"
+#include "server/core/json_text.hpp"
+#include "server/core/served_model.hpp"
 
 namespace godwit::server::ai00 {
 
 /// The body of /api/models/info. Its `reload` is a request that would load the same again.
-std::string model_info_json(const ServedModel& served);
+JsonText model_info_json(const ServedModel& served);
 
 /// The body of /api/adapters.
-std::string adapters_json();
+JsonText adapters_json();
 
 }  // namespace godwit::server::ai00

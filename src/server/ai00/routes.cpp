@@ -2,68 +2,73 @@
 
 #include <fmt/format.h>
 
-#include "server/admin/listing.hpp"
-#include "server/ai00/call.hpp"
+#include "server/ai00/admin/listing.hpp"
+#include "server/ai00/admin/routes.hpp"
+#include "server/ai00/endpoints.hpp"
 #include "server/ai00/model_info.hpp"
+#include "server/core/streaming.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
 
-constexpr std::pair<const char*, void (*)(const Call&)> kInference[] = {
-    {"chat/completions", chat}, {"completions", complete}, {"chooses", choose},
-    {"states", read_state},     {"embeds", embed_chunks},  {"embeddings", embed_layer}};
+/// The paths are relative to /api/oai.
+constexpr Endpoint kEndpoints[] = {
+    {"chat/completions", read_chat}, {"completions", read_completion},
+    {"chooses", read_chooses},       {"states", read_states},
+    {"embeds", read_embeds},         {"embeddings", read_embeddings}};
 
 /// ai00 encodes each event twice. With no model, a comment keeps the stream open.
-void send_model_state(const http::ExchangePtr& exchange, const ModelHost& host) {
+void send_model_state(const http::ExchangePtr& exchange, const ModelRegistry& models) {
   if (exchange->draining()) return exchange->end("");
-  const std::shared_ptr<ServedModel> served = host.peek();
-  exchange->write(
-      served ? fmt::format("data:{}\n\n", json_string(model_info_json(*served))) : ":\n\n",
-      [exchange, &host] {
-        exchange->after(std::chrono::milliseconds(500),
-                        [exchange, &host] { send_model_state(exchange, host); });
-      });
+  const std::shared_ptr<ServedModel> served = models.peek();
+  exchange->write(served
+                      ? fmt::format("data:{}\n\n", JsonText(model_info_json(*served).text()).text())
+                      : ":\n\n",
+                  [exchange, &models] {
+                    exchange->after(std::chrono::milliseconds(500),
+                                    [exchange, &models] { send_model_state(exchange, models); });
+                  });
 }
 
 }  // namespace
 
-void add_routes(http::Router& router, const Settings& settings, ModelHost& host, const Pump& pump,
-                const http::Route::Guard& inference, std::shared_ptr<const admin::Gate> gate,
-                const Warn& warn) {
-  const admin::Context context{settings, host, warn, std::move(gate)};
-  const auto get = [&](std::string path, const std::function<std::string()>& body) {
-    router.add({"GET", std::move(path),
-                http::at_once([body](const http::Request&) { return http::Response{200, body()}; }),
-                inference});
+void add_routes(http::Router& router, Services& services) {
+  const ModelRegistry& models = services.models;
+  const http::Route::Guard guard = services.api_key_guard();
+  const auto get = [&](std::string path, const std::function<JsonText()>& body) {
+    const auto respond = [body](const http::Request&) {
+      return http::Response{200, body().text()};
+    };
+    router.add({"GET", std::move(path), http::at_once(respond), guard});
   };
 
   for (const std::string base : {"/api/oai/", "/api/oai/v1/"}) {
-    for (const auto& route : kInference) {
-      const auto handler = [context, &pump,
-                            answer = route.second](const http::ExchangePtr& exchange) {
-        const Document body = admin::parse_body(exchange->request(), context.settings.limits);
-        answer({context, pump, exchange, context.host.current(), body.root()});
+    for (const Endpoint& endpoint : kEndpoints) {
+      const auto handle = [&endpoint, &services](const http::ExchangePtr& exchange) {
+        const Document body = parse_body(exchange->request(), services.settings.limits);
+        const CallContext context = services.context(exchange->request());  // ai00 ignores `model`.
+        run_call(exchange, endpoint.read(body.root(), context), context, services.metrics);
       };
-      router.add({"POST", base + route.first, handler, inference});
+      router.add({"POST", base + endpoint.path, handle, guard});
     }
-    get(base + "models", [&host] {
-      return fmt::format(R"({{"data":[{{"object":"models","id":{}}}]}})",
-                         json_string(host.current()->model().name()));
+    get(base + "models", [&models] {
+      const JsonText model = object({{"object", "models"}, {"id", models.find()->model().name()}});
+      return object({{"data", array({model})}});
     });
   }
   get("/api/adapters", adapters_json);
-  get("/api/models/info", [&host] { return model_info_json(*host.current()); });
-  get("/api/models/list", [listing = std::make_shared<admin::RememberedListing>(
-                               settings.admin.model_root)] { return listing->list(); });
+  get("/api/models/info", [&models] { return model_info_json(*models.find()); });
+  get("/api/models/list", [listing = std::make_shared<CachedListing>(
+                               services.settings.admin.model_root)] { return listing->list(); });
   router.add({"GET", "/api/models/state",
-              [&host](const http::ExchangePtr& exchange) { send_model_state(exchange, host); },
-              inference});
+              [&models](const http::ExchangePtr& exchange) { send_model_state(exchange, models); },
+              guard});
 
-  admin::add_token_route(router, context);
-  admin::add_model_routes(router, context);
-  admin::add_file_routes(router, context);
-  router.explain("/api", error_json);
-  router.explain("/admin", error_json);
+  add_token_route(router, services);
+  add_model_routes(router, services);
+  add_file_routes(router, services);
+  router.explain("/api", explain);
+  router.explain("/admin", explain);
 }
 
 }  // namespace godwit::server::ai00

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "godwit/sampling.hpp"
-#include "server/json.hpp"
+#include "server/core/json.hpp"
 
 namespace godwit::server::ai00 {
 

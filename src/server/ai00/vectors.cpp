@@ -6,29 +6,30 @@
 
 #include <fmt/format.h>
 
-#include "server/ai00/call.hpp"
+#include "server/ai00/endpoints.hpp"
 #include "server/ai00/states.hpp"
 #include "server/ai00/text_chunks.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
 
-/// Answers with a list of one item, whose members `describe` makes of the state after the input.
-void answer_from_state(const Call& call, std::function<std::string(const ModelState&)> describe) {
-  const std::string input = joined(call.body["input"]);
-  Request request = call.request_for({input});
+/// A call whose answer is a list of one item, which `describe` makes from the state after the
+/// input.
+Call call_for_state(const Field& body, const CallContext& context,
+                    std::function<JsonText(const ModelState&)> describe) {
+  const std::string input = joined(body["input"]);
+  Request request = request_for({input}, body, context);
   request.max_tokens = 0;
   request.keep_state = true;
-  call.pump.whole(call.exchange, call.served, {std::move(request)},
-                  [model = call.model_json(), empty = input.empty(),
-                   describe = std::move(describe)](const std::vector<Completed>& done) {
-                    const Result& result = done.front().result;
-                    return http::Response{
-                        200,
-                        fmt::format(R"({{"object":"list","model":{},"data":[{{{}}}],"usage":{}}})",
-                                    model, describe(*result.answers.front().end->state),
-                                    usage_json(result.outcome, empty))};
-                  });
+  const auto render = [model = model_json(context), empty = input.empty(),
+                       describe = std::move(describe)](const std::vector<Completed>& done) {
+    const Result& result = done.front().result;
+    return object({{"object", "list"},
+                   {"model", model},
+                   {"data", array({describe(*result.answers.front().end->state)})},
+                   {"usage", usage_json(result.outcome, empty)}});
+  };
+  return {{std::move(request)}, render};
 }
 
 std::vector<float> normalised(std::vector<float> vector) {
@@ -38,16 +39,16 @@ std::vector<float> normalised(std::vector<float> vector) {
   return vector;
 }
 
-std::vector<std::string> chunks_of(const Call& call) {
+std::vector<std::string> chunks_of(const Field& body, const CallContext& context) {
   constexpr int kMostTokens = 510;
   constexpr std::size_t kBytesPerToken = 16;  // Several times what text has.
   const std::size_t most_tokens =
-      std::clamp(call.body["max_tokens"].integer_or(kMostTokens), 1, kMostTokens);
+      std::clamp(body["max_tokens"].integer_or(kMostTokens), 1, kMostTokens);
   const auto fits = [&](std::string_view part) {
-    return call.served->model().tokenize(part).size() <= most_tokens;
+    return context.model().tokenize(part).size() <= most_tokens;
   };
-  const Field input = call.body["input"];
-  const int most_chunks = call.pump.limits().inputs;
+  const Field input = body["input"];
+  const int most_chunks = context.limits().inputs;
   std::string_view rest = input.string();
   std::vector<std::string> chunks;
   for (std::string_view chunk;
@@ -62,50 +63,48 @@ std::vector<std::string> chunks_of(const Call& call) {
 
 }  // namespace
 
-void read_state(const Call& call) {
-  answer_from_state(call, [info = call.served->model().info()](const ModelState& state) {
+Call read_states(const Field& body, const CallContext& context) {
+  return call_for_state(body, context, [info = context.model().info()](const ModelState& state) {
     const ForeignState foreign = export_state(info, state);
-    return fmt::format(R"("object":"states","index":0,"data":{},"shape":[{}])",
-                       json_floats(foreign.values), fmt::join(foreign.shape, ","));
+    return object({{"object", "states"},
+                   {"index", 0},
+                   {"data", JsonText::floats(foreign.values)},
+                   {"shape", Items(foreign.shape.begin(), foreign.shape.end())}});
   });
 }
 
-void embed_layer(const Call& call) {
-  const ModelInfo& info = call.served->model().info();
-  const int layer = call.body.either("layer", "embed_layer").integer_or(0, 0, info.layers - 1);
-  answer_from_state(call, [info, layer](const ModelState& state) {
+Call read_embeddings(const Field& body, const CallContext& context) {
+  const ModelInfo& info = context.model().info();
+  const int layer = body.either("layer", "embed_layer").integer_or(0, 0, info.layers - 1);
+  return call_for_state(body, context, [info, layer](const ModelState& state) {
     // A layer's first row, which is the token shift of its time mix.
     const std::span<const float> values = state.values();
-    return fmt::format(
-        R"("object":"embedding","index":0,"embedding":{})",
-        json_floats(values.subspan(values.size() / info.layers * layer, info.width)));
+    const auto row = values.subspan(values.size() / info.layers * layer, info.width);
+    return object({{"object", "embedding"}, {"index", 0}, {"embedding", JsonText::floats(row)}});
   });
 }
 
-void embed_chunks(const Call& call) {
+Call read_embeds(const Field& body, const CallContext& context) {
   constexpr std::size_t kMostPrefixBytes = 4096;  // Every chunk repeats it.
-  const std::string prefix = call.body["prefix"].string_or("query:");
+  const std::string prefix = body["prefix"].string_or("query:");
   if (prefix.size() > kMostPrefixBytes)
-    call.body["prefix"].refuse(fmt::format("may have at most {} bytes", kMostPrefixBytes));
-  const std::vector<std::string> chunks = chunks_of(call);
+    body["prefix"].refuse(fmt::format("may have at most {} bytes", kMostPrefixBytes));
+  const std::vector<std::string> chunks = chunks_of(body, context);
   std::vector<Request> requests;
   requests.reserve(chunks.size());
   for (const std::string& chunk : chunks)
     requests.push_back({.prompt = prefix + chunk, .embedding = EmbeddingOptions{}});
-  const auto render = [model = call.model_json(), chunks](const std::vector<Completed>& done) {
-    std::vector<std::string> entries;
-    entries.reserve(chunks.size());
+  const auto render = [model = model_json(context), chunks](const std::vector<Completed>& done) {
+    Items entries;
     for (std::size_t i = 0; i < chunks.size(); ++i) {
+      const std::vector<float> vector = normalised(done[i].result.answers.front().end->embedding);
       entries.push_back(
-          fmt::format(R"({{"chunk":{},"embed":[{}]}})", json_string(chunks[i]),
-                      json_floats(normalised(done[i].result.answers.front().end->embedding))));
+          object({{"chunk", chunks[i]}, {"embed", array({JsonText::floats(vector)})}}));
     }
-    return http::Response{200,
-                          fmt::format(R"({{"object":"embeds","model":{},)"
-                                      R"("data":[{{"object":"embed","index":0,"chunks":[{}]}}]}})",
-                                      model, fmt::join(entries, ","))};
+    const JsonText item = object({{"object", "embed"}, {"index", 0}, {"chunks", entries}});
+    return object({{"object", "embeds"}, {"model", model}, {"data", array({item})}});
   };
-  call.pump.whole(call.exchange, call.served, requests, render);
+  return {std::move(requests), render};
 }
 
 }  // namespace godwit::server::ai00

@@ -1,9 +1,9 @@
 #include "server/ai00/web.hpp"
 
 #include "base/mapped_file.hpp"
-#include "server/admin/unzip.hpp"
-#include "server/content_types.hpp"
-#include "server/paths.hpp"
+#include "server/ai00/admin/unzip.hpp"
+#include "server/ai00/paths.hpp"
+#include "server/http/content_types.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -38,15 +38,15 @@ http::Response serve_file(const http::Request& request) {
   }
   if (!is_inside(kSite, file) || !fs::is_regular_file(file, ignored))
     throw http::Refusal(404, "there is no such route or file.");
-  return {200, std::string(map_file(file)->read_all().text()), content_type_of(file)};
+  return {200, std::string(map_file(file)->read_all().text()), http::content_type_of(file)};
 }
 
 }  // namespace
 
-bool add_web_ui(http::Router& router, const Settings& settings, const Warn& warn) {
+bool add_web_ui(http::Router& router, const Settings& settings, const Log& warn) {
   const auto unpack = [&](const fs::path& archive, const fs::path& folder) {
     try {
-      admin::unzip(archive, folder, settings.limits.unzip_bytes);
+      unzip(archive, folder, settings.limits.unzip_bytes);
       return true;
     } catch (const Error& error) {
       warn(std::string("Going on without this part of the web UI: ") + error.what());

@@ -11,9 +11,9 @@
 namespace godwit::server::batch {
 namespace {
 
-const openai::Endpoint& find_endpoint(const Field& url) {
+const Endpoint& find_endpoint(const Dialect& dialect, const Field& url) {
   std::string known;
-  for (const openai::Endpoint& endpoint : openai::kEndpoints) {
+  for (const Endpoint& endpoint : dialect.endpoints) {
     if (url.is_string() && url.string() == endpoint.path) return endpoint;
     known += fmt::format("{}{}", known.empty() ? "one of " : ", ", endpoint.path);
   }
@@ -26,8 +26,8 @@ std::string id_in(const Document& line) { return line.root()["custom_id"].string
 
 }  // namespace
 
-Input::Input(std::shared_ptr<const ByteSource> source, int json_depth)
-    : source_(std::move(source)), json_depth_(json_depth + 1) {
+Input::Input(std::shared_ptr<const ByteSource> source, const Dialect& dialect, int json_depth)
+    : source_(std::move(source)), dialect_(dialect), json_depth_(json_depth + 1) {
   const Bytes head = source_->read(0, std::min<std::uint64_t>(source_->size(), 3));
   if (head.text().starts_with("\xFF\xFE") || head.text().starts_with("\xFE\xFF")) {
     const auto text = std::make_shared<std::string>(decode_text_file(source_->read_all().text()));
@@ -66,10 +66,10 @@ void Input::check(std::size_t index, Entry& entry) const {
   }
   line.allow_only({"custom_id", "method", "url", "body"});
   if (const Field method = line["method"]) std::ignore = method.one_of({"POST", "post"});
-  entry.endpoint = &find_endpoint(line["url"]);
+  entry.endpoint = &find_endpoint(dialect_, line["url"]);
   const Field body = line["body"];
   if (!body.is_object()) body.expected("an object");
-  const std::string request = entry.endpoint->path + dump(body.json());
+  const std::string request = entry.endpoint->path + JsonText::of(body.json()).text();
   entry.digest = digest_of(std::as_bytes(std::span(request)));
   entry.document = document;
 }

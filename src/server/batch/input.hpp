@@ -9,8 +9,7 @@
 #include <utility>
 
 #include "base/byte_source.hpp"
-#include "server/http/message.hpp"
-#include "server/openai/call.hpp"
+#include "server/core/call.hpp"
 
 namespace godwit::server::batch {
 
@@ -19,7 +18,7 @@ struct Entry {
   std::optional<std::string> custom_id;
   /// Of the URL and the body, however they are spaced. It tells whether an answer is this one's.
   std::string digest;
-  const openai::Endpoint* endpoint = nullptr;
+  const Endpoint* endpoint = nullptr;
   std::optional<Document> document;    ///< Unless there is a fault.
   std::optional<http::Refusal> fault;  ///< Of the line itself; its body is judged when it is run.
 };
@@ -29,9 +28,10 @@ struct Entry {
 class Input {
  public:
   /// Throws if there is no line at all.
-  Input(std::shared_ptr<const ByteSource> source, int json_depth);
+  Input(std::shared_ptr<const ByteSource> source, const Dialect& dialect, int json_depth);
 
   [[nodiscard]] const std::string& name() const { return source_->name(); }
+  [[nodiscard]] const Dialect& dialect() const { return dialect_; }
   [[nodiscard]] std::size_t size() const { return places_.size(); }
   /// Throws only if the file cannot be read, or no longer has that line.
   [[nodiscard]] Entry entry(std::size_t index) const;
@@ -53,6 +53,7 @@ class Input {
   void check(std::size_t index, Entry& entry) const;
 
   std::shared_ptr<const ByteSource> source_;
+  Dialect dialect_;
   int json_depth_;
   std::deque<Place> places_;
   std::deque<std::pair<std::size_t, std::size_t>> ids_;  ///< Hashes and indices, sorted.

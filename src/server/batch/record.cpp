@@ -2,26 +2,21 @@
 
 #include <nlohmann/json.hpp>
 
-#include "server/openai/envelope.hpp"
+#include "server/core/stamps.hpp"
 
 namespace godwit::server::batch {
 namespace {
 
-using openai::JsonText;
-using openai::object;
-
-JsonText response(int status, std::string body) {
-  return object({{"status_code", status},
-                 {"request_id", openai::new_id("req_")},
-                 {"body", JsonText::raw(std::move(body))}});
+JsonText response(int status, const JsonText& body) {
+  return object({{"status_code", status}, {"request_id", new_id("req_")}, {"body", body}});
 }
 
 std::string record(const Entry& entry, const JsonText& setup, const JsonText& response,
                    const JsonText& error) {
-  return object({{"id", openai::new_id("batch_req_")},
+  return object({{"id", new_id("batch_req_")},
                  {"custom_id", entry.custom_id},
                  {"line", entry.line},
-                 {"digest", openai::text_or_null(entry.digest)},
+                 {"digest", text_or_null(entry.digest)},
                  {"setup", setup},
                  {"response", response},
                  {"error", error}})
@@ -31,16 +26,18 @@ std::string record(const Entry& entry, const JsonText& setup, const JsonText& re
 
 }  // namespace
 
-std::string answer_record(const Entry& entry, const std::string& setup, std::string body) {
-  return record(entry, setup, response(200, std::move(body)), nullptr);
+std::string answer_record(const Entry& entry, const std::string& setup, const JsonText& body) {
+  return record(entry, setup, response(200, body), nullptr);
 }
 
-std::string failure_record(const Entry& entry, const http::Refusal& refusal) {
+std::string failure_record(const Entry& entry, const http::Refusal& refusal,
+                           const Dialect& dialect) {
   const char* kind = refusal.status() >= 500 ? "server_error" : "invalid_request";
-  return record(entry, nullptr,
-                entry.fault ? nullptr : response(refusal.status(), openai::explain(refusal)),
-                object({{"code", refusal.code().empty() ? kind : refusal.code()},
-                        {"message", refusal.what()}}));
+  return record(
+      entry, nullptr,
+      entry.fault ? nullptr : response(refusal.status(), JsonText::raw(dialect.explain(refusal))),
+      object(
+          {{"code", refusal.code().empty() ? kind : refusal.code()}, {"message", refusal.what()}}));
 }
 
 std::optional<Record> read_record(std::string_view line) {

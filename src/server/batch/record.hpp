@@ -11,8 +11,9 @@
 
 namespace godwit::server::batch {
 
-std::string answer_record(const Entry& entry, const std::string& setup, std::string body);
-std::string failure_record(const Entry& entry, const http::Refusal& refusal);
+std::string answer_record(const Entry& entry, const std::string& setup, const JsonText& body);
+std::string failure_record(const Entry& entry, const http::Refusal& refusal,
+                           const Dialect& dialect);
 
 struct Record {
   bool answered = false;

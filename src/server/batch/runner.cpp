@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "server/batch/record.hpp"
-#include "server/call_limits.hpp"
+#include "server/core/call_limits.hpp"
 
 namespace godwit::server::batch {
 namespace {
@@ -39,18 +39,13 @@ class Mailbox {
 
 class Runner {
  public:
-  Runner(Engine& engine, const Limits& limits, const std::string& setup, const Input& input,
+  Runner(const CallContext& context, const std::string& setup, const Input& input,
          const std::function<void(Finished)>& report)
-      : engine_(engine),
-        // Files are written for other services, and the user has chosen the model with a flag.
-        context_{engine.model(), limits, {"*"}},
-        setup_(setup),
-        input_(input),
-        report_(report) {}
+      : context_(context), setup_(setup), input_(input), report_(report) {}
 
   void run(std::span<const std::size_t> entries) {
     // With a second batch waiting, a place that falls free is taken in the same step.
-    const std::size_t most_open = std::max(2 * engine_.stats().max_batch, 64);
+    const std::size_t most_open = std::max(2 * context_.served->stats().max_batch, 64);
     while (!entries.empty() || !open_.empty()) {
       for (; !entries.empty() && requests_ < most_open; entries = entries.subspan(1))
         start(entries.front());
@@ -62,7 +57,7 @@ class Runner {
  private:
   struct Open {
     Entry entry;
-    std::function<std::string(std::vector<Completed>)> render;
+    Call::Render render;
     std::vector<Generation> generations;
     std::vector<Completed> completed;
     std::size_t unfinished = 0;
@@ -74,12 +69,13 @@ class Runner {
     try {
       const Document line = std::exchange(entry.document, std::nullopt).value();
       const Field body(&line.root()["body"].json(), "");
-      openai::Call call = entry.endpoint->read(body, context_);
+      // A file may be written for another service, so `model` can be any name.
+      std::ignore = body["model"].string_or("");
+      Call call = entry.endpoint->read(body, context_);
       if (call.writer) body["stream"].refuse("cannot be true in a batch", "unsupported_value");
       Open open{
           .entry = entry, .render = std::move(call.render), .unfinished = call.requests.size()};
-      open.generations = submit_call(context_.model, call.requests, context_.limits,
-                                     [&](const Request& one) { return engine_.submit(one); });
+      open.generations = submit_call(call.requests, context_);
       for (const Generation& each : open.generations)
         open.completed.push_back({each.prompt_tokens()});
       for (std::size_t i = 0; i < open.unfinished; ++i) mailbox_->post({index, i});
@@ -120,13 +116,13 @@ class Runner {
     }
   }
 
-  static Finished failed(std::size_t index, const Entry& entry, const std::exception& error) {
+  [[nodiscard]] Finished failed(std::size_t index, const Entry& entry,
+                                const std::exception& error) const {
     const auto refusal = http::Refusal::of(error);
-    return {index, entry.line, failure_record(entry, refusal), refusal.what()};
+    return {index, entry.line, failure_record(entry, refusal, input_.dialect()), refusal.what()};
   }
 
-  Engine& engine_;
-  openai::Context context_;
+  const CallContext& context_;
   const std::string& setup_;
   const Input& input_;
   const std::function<void(Finished)>& report_;
@@ -137,9 +133,9 @@ class Runner {
 
 }  // namespace
 
-void run(Engine& engine, const Limits& limits, const std::string& setup, const Input& input,
+void run(const CallContext& context, const std::string& setup, const Input& input,
          std::span<const std::size_t> entries, const std::function<void(Finished)>& report) {
-  Runner(engine, limits, setup, input, report).run(entries);
+  Runner(context, setup, input, report).run(entries);
 }
 
 }  // namespace godwit::server::batch

@@ -7,7 +7,6 @@
 #include <span>
 #include <string>
 
-#include "godwit/engine.hpp"
 #include "server/batch/input.hpp"
 
 namespace godwit::server::batch {
@@ -21,7 +20,7 @@ struct Finished {
 
 /// Runs those entries, keeping the engine's batch full, and reports each on this thread as it ends.
 /// Only a few batches' worth is in memory at a time. If `report` throws, the rest is abandoned.
-void run(Engine& engine, const Limits& limits, const std::string& setup, const Input& input,
+void run(const CallContext& context, const std::string& setup, const Input& input,
          std::span<const std::size_t> entries, const std::function<void(Finished)>& report);
 
 }  // namespace godwit::server::batch

@@ -4,6 +4,7 @@ find_package(OpenSSL REQUIRED)
 godwit_layer(http USES base SOURCES
   connection.cpp
   connection_exchange.cpp
+  content_types.cpp
   message.cpp
   network.cpp
   router.cpp

@@ -147,7 +147,7 @@ void Connection::count_body() {
   read_deadline_ = deadline();
   turn_->held += more;
   const std::uint64_t held = *site_.held_bytes += more;
-  if (held / Limits::kBodiesHeld > site_.options.limits.body_bytes)
+  if (held / ConnectionLimits::kBodiesHeld > site_.options.limits.body_bytes)
     throw Refusal(503, "the server holds too many large requests. Try again later.");
 }
 

@@ -37,7 +37,7 @@ struct Server::Parts {
       : site{std::move(router), std::move(options)},
         lanes(std::clamp(usable_cpu_count() / 4, 1, 4)),
         listener(door, site.options.ip, site.options.port, site.options.tls) {
-    site.workers.emplace(std::clamp(usable_cpu_count() / 2, 4, 8), Limits::kWaitingTasks);
+    site.workers.emplace(std::clamp(usable_cpu_count() / 2, 4, 8), ConnectionLimits::kWaitingTasks);
     for (Lane& lane : lanes) lane.loop->post([&lane] { lane.sweep(); });
     door.post([this] { accept(); });
   }
@@ -66,7 +66,7 @@ struct Server::Parts {
   void hand_over(std::unique_ptr<Socket> socket, Lane& lane) {
     const std::lock_guard lock(site.mutex);
     const int over = site.connections - site.options.limits.connections;
-    if (over >= Limits::kSurplusConnections) return;
+    if (over >= ConnectionLimits::kSurplusConnections) return;
     ++site.connections;
     const auto connection = std::make_shared<Connection>(site, lane.loop, lane.connections,
                                                          std::move(socket), over >= 0);

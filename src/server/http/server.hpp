@@ -11,7 +11,7 @@
 
 namespace godwit::http {
 
-struct Limits {
+struct ConnectionLimits {
   static constexpr int kHeaderBytes = 32 << 10;
   static constexpr int kWaitingTasks = 4096;  ///< For the workers.
   /// The bodies held at one time may take this many times `body_bytes`.
@@ -30,7 +30,7 @@ struct ServerOptions {
   std::string ip = "127.0.0.1";
   int port = 0;  ///< 0 takes a free one.
   std::optional<TlsFiles> tls;
-  Limits limits;
+  ConnectionLimits limits;
   /// Told of each response as it begins. The route is null if none matched, and the error unless
   /// the response is a refusal. It must not wait.
   std::function<void(const Route* route, int status, const Refusal* refusal)> observe;

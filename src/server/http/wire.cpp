@@ -60,7 +60,7 @@ struct RequestParser::Parts {
     }
     if (error == beast::error::header_limit) {
       throw Refusal(431, fmt::format("the URL and headers are over the limit of {} bytes.",
-                                     Limits::kHeaderBytes));
+                                     ConnectionLimits::kHeaderBytes));
     }
     throw Refusal(400, fmt::format("the request is not valid HTTP/1.1: {}.", error.message()));
   }
@@ -68,7 +68,7 @@ struct RequestParser::Parts {
 
 RequestParser::RequestParser(Request& request, std::uint64_t most_body_bytes)
     : parts_(new Parts{request, most_body_bytes}) {
-  parts_->parser.header_limit(Limits::kHeaderBytes);
+  parts_->parser.header_limit(ConnectionLimits::kHeaderBytes);
   parts_->parser.body_limit(most_body_bytes);
 }
 
@@ -82,7 +82,7 @@ std::size_t RequestParser::read(std::string_view bytes) {
   // Beast sets no limit on a chunk's own header, and none on fields that arrive one by one.
   parts_->head_bytes += in_head ? taken : 0;
   if (error == beast::error::need_more) {
-    if ((in_head ? parts_->head_bytes : 0) + bytes.size() - taken <= Limits::kHeaderBytes)
+    if ((in_head ? parts_->head_bytes : 0) + bytes.size() - taken <= ConnectionLimits::kHeaderBytes)
       return taken;
     error = beast::error::header_limit;
   }

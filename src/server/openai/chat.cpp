@@ -1,5 +1,5 @@
-#include "server/openai/call.hpp"
 #include "server/openai/constraints.hpp"
+#include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
 #include "server/openai/messages.hpp"
@@ -30,11 +30,12 @@ class ChatWriter final : public ChunkWriter {
     if (const auto* piece = std::get_if<Piece>(&event)) {
       add_piece(*piece, tools_.at(piece->answer).push(piece->text), out);
     } else if (const auto* started = std::get_if<Started>(&event)) {
-      send(started->answer, R"("delta":{"role":"assistant","content":""})", nullptr, nullptr, out);
+      send(started->answer, {"delta", object({{"role", "assistant"}, {"content", ""}})}, nullptr,
+           nullptr, out);
     } else if (const auto* ended = std::get_if<Ended>(&event)) {
       ToolUse& tools = tools_.at(ended->answer);
       add_piece({.answer = ended->answer}, {.text = tools.finish()}, out);
-      send(ended->answer, R"("delta":{})", nullptr, tools.finish_reason(ended->reason), out);
+      send(ended->answer, {"delta", object({})}, nullptr, tools.finish_reason(ended->reason), out);
     }
   }
 
@@ -47,7 +48,7 @@ class ChatWriter final : public ChunkWriter {
     if (!piece.reasoning.empty()) delta.emplace_back("reasoning_content", piece.reasoning);
     if (calls) delta.emplace_back("tool_calls", tools_[piece.answer].calls(said));
     if (!said.text.empty() || delta.empty()) delta.emplace_back("content", said.text);
-    send(piece.answer, R"("delta":)" + JsonText(delta).text(),
+    send(piece.answer, {"delta", delta},
          scored ? write_log_probs(spelling_, {&*piece.token, 1}) : nullptr, nullptr, out);
   }
 
@@ -68,7 +69,7 @@ JsonText write_choice(std::size_t index, const Answer& answer,
                  {"finish_reason", tools.finish_reason(answer.end->reason)}});
 }
 
-Chat read_conversation(const Field& body, const Context& context) {
+Chat read_conversation(const Field& body, const CallContext& context) {
   Chat chat = read_chat_settings(body, body["reasoning_effort"], context);
   const Field messages = body["messages"];
   chat.messages = read_messages(messages);
@@ -93,7 +94,7 @@ void refuse_unsupported_in_chat(const Field& body) {
 
 }  // namespace
 
-Call read_chat(const Field& body, const Context& context) {
+Call read_chat(const Field& body, const CallContext& context) {
   Request request = read_generation(body, context,
                                     {"messages",
                                      "max_tokens",
@@ -128,7 +129,7 @@ Call read_chat(const Field& body, const Context& context) {
   std::optional<Spelling> spelling;
   if (body["logprobs"].boolean_or(false)) {
     request.log_probs = alternatives;
-    spelling.emplace(context.model);
+    spelling.emplace(context.model());
   } else if (alternatives > 0) {
     top.refuse("needs logprobs to be true", "invalid_value");
   }
@@ -136,16 +137,16 @@ Call read_chat(const Field& body, const Context& context) {
   Call call;
   call.requests.push_back(std::move(request));
   if (const Streaming streaming = read_streaming(body); streaming.on) {
-    call.writer = std::make_unique<ChatWriter>(context.model, streaming.usage, spelling,
+    call.writer = std::make_unique<ChatWriter>(context.model(), streaming.usage, spelling,
                                                std::vector(call.requests.front().n, tools));
     return call;
   }
-  call.render = [envelope = Envelope(kIdPrefix, "chat.completion", context.model), spelling,
+  call.render = [envelope = Envelope(kIdPrefix, "chat.completion", context.model()), spelling,
                  tools](const std::vector<Completed>& completed) {
     Items choices;
     for (const Answer& answer : completed.front().result.answers)
       choices.push_back(write_choice(choices.size(), answer, spelling, tools));
-    return envelope.wrap(choices, total_usage(completed));
+    return envelope.with(choices, total_usage(completed));
   };
   return call;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/openai/json_text.hpp"
+#include "server/core/json_text.hpp"
 #include "server/openai/spelling.hpp"
 #include "text/utf8_stream.hpp"
 

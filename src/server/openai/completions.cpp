@@ -4,10 +4,10 @@
 
 #include <fmt/core.h>
 
-#include "server/call_limits.hpp"
-#include "server/openai/call.hpp"
+#include "server/core/call_limits.hpp"
 #include "server/openai/completion_text.hpp"
 #include "server/openai/constraints.hpp"
+#include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
 
@@ -65,8 +65,7 @@ class CompletionWriter final : public ChunkWriter {
     }
     if (!ended && choice.text.empty()) return;
     const JsonText reason = ended ? name_of(ended->reason) : JsonText();
-    const std::string content = R"("text":)" + json_string(choice.text.take_text());
-    send(index, content, choice.text.take_log_probs(), reason, out);
+    send(index, {"text", choice.text.take_text()}, choice.text.take_log_probs(), reason, out);
   }
 
   Layout layout_;
@@ -102,8 +101,8 @@ Items write_choices(std::vector<Completed>& completed, const Layout& layout) {
   return choices;
 }
 
-void read_best_of(const Field& field, bool streams, const Context& context, Request& request) {
-  const int count = field.integer_or(request.n, request.n, context.limits.answers);
+void read_best_of(const Field& field, bool streams, const CallContext& context, Request& request) {
+  const int count = field.integer_or(request.n, request.n, context.limits().answers);
   if (count == request.n) return;
   if (streams) field.refuse("cannot be streamed, unless it equals n", "invalid_value");
   request.n = count;
@@ -120,14 +119,15 @@ void check_echo(const Field& echo, const std::vector<Request>& requests, const L
         bytes += layout.spelling.bytes(token).size();
     }
   }
-  if (bytes * layout.choices <= Limits::kEchoedBytes) return;
-  echo.refuse(fmt::format("may repeat {} bytes of prompts over all choices", Limits::kEchoedBytes),
-              "invalid_value");
+  if (bytes * layout.choices <= ServerLimits::kEchoedBytes) return;
+  echo.refuse(
+      fmt::format("may repeat {} bytes of prompts over all choices", ServerLimits::kEchoedBytes),
+      "invalid_value");
 }
 
 }  // namespace
 
-Call read_completion(const Field& body, const Context& context) {
+Call read_completion(const Field& body, const CallContext& context) {
   Request request = read_generation(
       body, context,
       {"prompt", "max_tokens", "echo", "logprobs", "best_of", "suffix", "response_format"});
@@ -138,7 +138,7 @@ Call read_completion(const Field& body, const Context& context) {
     request.log_probs = count.integer(0, Request::kMostAlternatives);
 
   Layout layout{
-      Spelling(context.model),
+      Spelling(context.model()),
       {.echo = body["echo"].boolean_or(false), .log_probs = request.log_probs.has_value()},
       static_cast<std::size_t>(request.n)};
   request.score_prompt = layout.options.echo && layout.options.log_probs;
@@ -148,24 +148,24 @@ Call read_completion(const Field& body, const Context& context) {
   Call call;
   const Field prompts = body["prompt"];
   const bool is_null = !prompts && body.has("prompt");  // As at OpenAI, that starts a document.
-  for (Prompt& prompt :
-       is_null ? std::vector<Prompt>(1) : read_prompts(prompts, context.limits.answers, context)) {
+  for (Prompt& prompt : is_null ? std::vector<Prompt>(1)
+                                : read_prompts(prompts, context.limits().answers, context)) {
     const auto* text = std::get_if<std::string>(&prompt);
     layout.is_empty.push_back(text ? text->empty() : std::get<Tokens>(prompt).empty());
     if (text && text->find(Spelling::kEndOfText) != std::string::npos) {
-      refuse_huge_text(context.model, *text, context.limits);
+      refuse_huge_text(context.model(), *text, context.limits());
       prompt = layout.spelling.encode(*text);
     }
     call.requests.emplace_back(request).prompt = std::move(prompt);
   }
   if (layout.options.echo) check_echo(body["echo"], call.requests, layout);
 
-  Envelope envelope("cmpl-", "text_completion", context.model);
+  Envelope envelope("cmpl-", "text_completion", context.model());
   if (streaming.on) {
     call.writer = std::make_unique<CompletionWriter>(envelope, streaming.usage, layout);
   } else {
     call.render = [envelope, layout](std::vector<Completed> completed) {
-      return envelope.wrap(write_choices(completed, layout), total_usage(completed));
+      return envelope.with(write_choices(completed, layout), total_usage(completed));
     };
   }
   return call;

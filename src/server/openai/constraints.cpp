@@ -26,7 +26,7 @@ std::optional<Grammar> read_format(const Field& format) {
   const Field schema = details(format)["schema"];
   if (type == 1 && !schema) return Grammar::json_object();
   if (!schema) schema.expected("a JSON Schema");
-  return Grammar::json_schema(dump(schema.json()));
+  return Grammar::json_schema(JsonText::of(schema.json()).text());
 }
 
 /// Returns the name of the field that gave it, if one did.
@@ -54,9 +54,9 @@ std::vector<Tool> read_tools(const Field& list) {
     refuse_unless(tool["type"], "function");
     const Field function = details(tool);
     const Field parameters = function["parameters"];
-    tools.push_back(
-        {function["name"].string(), function["description"].string_or(""),
-         parameters ? dump(parameters.json()) : R"({"type":"object","properties":{}})"});
+    tools.push_back({function["name"].string(), function["description"].string_or(""),
+                     parameters ? JsonText::of(parameters.json()).text()
+                                : R"({"type":"object","properties":{}})"});
     bytes +=
         tools.back().name.size() + tools.back().description.size() + tools.back().parameters.size();
   }
@@ -110,7 +110,7 @@ void add_to_system_turn(const std::string& text, std::vector<Message>& messages)
 
 }  // namespace
 
-ToolUse read_constraints(const Field& body, const Field& format, const Context& context,
+ToolUse read_constraints(const Field& body, const Field& format, const CallContext& context,
                          Request& request) {
   refuse_given(body["functions"], ". Use tools");
   if (const Field old = body["function_call"];
@@ -135,7 +135,7 @@ ToolUse read_constraints(const Field& body, const Field& format, const Context& 
     source = reply.answer && !reply.must_call ? "" : "tools";
   }
   try {
-    constrain(request, context.model, reply);
+    constrain(request, context.model(), reply);
   } catch (const Error& error) {
     throw http::Refusal(
         400, error.what(), source,

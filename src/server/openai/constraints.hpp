@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/openai/call.hpp"
+#include "server/openai/endpoints.hpp"
 #include "server/openai/tool_use.hpp"
 
 namespace godwit::server::openai {
@@ -10,7 +10,7 @@ namespace godwit::server::openai {
 /// stop strings are set already, and the tools are added to its system turn.
 ///
 /// Each answer's text is to pass through a copy of what it returns.
-ToolUse read_constraints(const Field& body, const Field& format, const Context& context,
+ToolUse read_constraints(const Field& body, const Field& format, const CallContext& context,
                          Request& request);
 
 }  // namespace godwit::server::openai

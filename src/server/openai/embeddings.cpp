@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 #include <openssl/evp.h>
 
-#include "server/openai/call.hpp"
+#include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
 
@@ -55,17 +55,16 @@ void refuse_token_ids(const Field& input) {
 
 }  // namespace
 
-Call read_embedding(const Field& body, const Context& context) {
+Call read_embedding(const Field& body, const CallContext& context) {
   body.allow_only({"model", "input", "encoding_format", "dimensions", "user", "layer", "pooling",
                    "normalize", "state", "model_token_ids"});
-  check_model(body, context);
-  Request request{.max_tokens = 0, .embedding = read_options(body, context.model.info())};
+  Request request{.max_tokens = 0, .embedding = read_options(body, context.model().info())};
   read_state(body, request);
 
   Call call;
   const Field input = body["input"];
   if (!body["model_token_ids"].boolean_or(false)) refuse_token_ids(input);
-  for (Prompt& prompt : read_prompts(input, context.limits.inputs, context)) {
+  for (Prompt& prompt : read_prompts(input, context.limits().inputs, context)) {
     const Field item = input.is_array() ? input.item(call.requests.size()) : input;
     if (item.empty()) item.refuse("is empty, and so has nothing to embed", "invalid_value");
     call.requests.emplace_back(request).prompt = std::move(prompt);
@@ -74,18 +73,18 @@ Call read_embedding(const Field& body, const Context& context) {
   const Field format = body["encoding_format"];
   call.render = [base64 = format && format.one_of({"float", "base64"}) == 1,
                  unit = body["normalize"].boolean_or(true),
-                 name = context.model.name()](std::vector<Completed> completed) {
+                 name = context.model().name()](std::vector<Completed> completed) {
     Items data;
     for (Completed& one : completed) {
       std::vector<float>& vector = one.result.answers.at(0).end->embedding;
       if (unit) normalise(vector);
-      const JsonText values = base64 ? to_base64(vector) : JsonText::raw(json_floats(vector));
+      const JsonText values = base64 ? to_base64(vector) : JsonText::floats(vector);
       data.push_back(
           object({{"object", "embedding"}, {"index", data.size()}, {"embedding", values}}));
     }
     const std::int64_t tokens = total_usage(completed).prompt_tokens;
     const JsonText usage = object({{"prompt_tokens", tokens}, {"total_tokens", tokens}});
-    return object({{"object", "list"}, {"data", data}, {"model", name}, {"usage", usage}}).text();
+    return object({{"object", "list"}, {"data", data}, {"model", name}, {"usage", usage}});
   };
   return call;
 }

@@ -1,17 +1,11 @@
 #include "server/openai/envelope.hpp"
 
-#include <array>
-#include <chrono>
-
-#include <fmt/format.h>
-#include <openssl/rand.h>
-
-#include "base/error.hpp"
-
 namespace godwit::server::openai {
 namespace {
 
-constexpr std::string_view kDone = "data: [DONE]\n\n";
+void append_event(std::string_view data, std::string& out) {
+  out.append("data: ").append(data).append("\n\n");
+}
 
 void add_usage(const Usage& part, Usage& sum) {
   sum.prompt_tokens += part.prompt_tokens;
@@ -22,22 +16,9 @@ void add_usage(const Usage& part, Usage& sum) {
 
 }  // namespace
 
-std::string new_id(std::string_view prefix) {
-  std::array<unsigned char, 16> bytes{};
-  if (RAND_bytes(bytes.data(), bytes.size()) != 1)
-    fail(ErrorCode::Internal, "OpenSSL has no random bytes for an id.");
-  return fmt::format("{}{:02x}", prefix, fmt::join(bytes, ""));
-}
-
-std::int64_t unix_time() {
-  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::seconds(1);
-}
-
 const char* name_of(FinishReason reason) {
   return reason == FinishReason::Length ? "length" : "stop";
 }
-
-JsonText text_or_null(const std::string& text) { return text.empty() ? JsonText() : text; }
 
 Usage total_usage(const std::vector<Completed>& completed) {
   Usage sum;
@@ -55,10 +36,18 @@ std::string explain(const http::Refusal& refusal) {
 }
 
 Envelope::Envelope(std::string_view id_prefix, const char* kind, const Model& model)
-    : head(fmt::format(R"({{"id":"{}","object":"{}","created":{},"model":{},"choices":)",
-                       new_id(id_prefix), kind, unix_time(), json_string(model.name()))) {}
+    : head_{{"id", new_id(id_prefix)},
+            {"object", kind},
+            {"created", unix_time()},
+            {"model", model.name()}} {}
 
-std::string Envelope::wrap(const Items& choices, const Usage& usage) const {
+Members Envelope::with(const Items& choices) const {
+  Members members = head_;
+  members.emplace_back("choices", choices);
+  return members;
+}
+
+Members Envelope::with(const Items& choices, const Usage& usage) const {
   const JsonText counts = object({
       {"prompt_tokens", usage.prompt_tokens},
       {"completion_tokens", usage.generated_tokens},
@@ -66,7 +55,9 @@ std::string Envelope::wrap(const Items& choices, const Usage& usage) const {
       {"prompt_tokens_details", object({{"cached_tokens", usage.cached_tokens}})},
       {"completion_tokens_details", object({{"reasoning_tokens", usage.reasoning_tokens}})},
   });
-  return fmt::format(R"({}{},"usage":{}}})", head, JsonText(choices).text(), counts.text());
+  Members members = with(choices);
+  members.emplace_back("usage", counts);
+  return members;
 }
 
 ChunkWriter::ChunkWriter(Envelope envelope, bool with_usage)
@@ -79,28 +70,28 @@ void ChunkWriter::add(std::size_t request, Event event, std::string& out) {
   timings_ = outcome->timings;
 }
 
-void ChunkWriter::send(std::size_t index, std::string_view content, const JsonText& log_probs,
-                       const JsonText& reason, std::string& out) const {
-  fmt::format_to(std::back_inserter(out),
-                 R"(data: {}[{{"index":{},{},"logprobs":{},"finish_reason":{}}}]{}}})"
-                 "\n\n",
-                 envelope_.head, index, content, log_probs.text(), reason.text(),
-                 with_usage_ ? R"(,"usage":null)" : "");
+void ChunkWriter::send(std::size_t index, const JsonText::Member& content,
+                       const JsonText& log_probs, const JsonText& reason, std::string& out) const {
+  Members chunk = envelope_.with(
+      {object({{"index", index}, content, {"logprobs", log_probs}, {"finish_reason", reason}})});
+  if (with_usage_) chunk.emplace_back("usage", nullptr);
+  append_event(JsonText(chunk).text(), out);
 }
 
 void ChunkWriter::finish(std::string& out) {
   if (with_usage_) {
-    std::string chunk = envelope_.wrap({}, usage_);
-    chunk.pop_back();  // The closing brace.
-    out += fmt::format(R"(data: {},"timings":{{"queued":{},"prompt":{},"generation":{}}}}})"
-                       "\n\n",
-                       chunk, timings_.queued, timings_.prompt, timings_.generation);
+    Members chunk = envelope_.with({}, usage_);
+    chunk.emplace_back("timings", object({{"queued", timings_.queued},
+                                          {"prompt", timings_.prompt},
+                                          {"generation", timings_.generation}}));
+    append_event(JsonText(chunk).text(), out);
   }
-  out += kDone;
+  append_event("[DONE]", out);
 }
 
 void ChunkWriter::fail(const http::Refusal& refusal, std::string& out) {
-  out += fmt::format("data: {}\n\n{}", explain(refusal), kDone);
+  append_event(explain(refusal), out);
+  append_event("[DONE]", out);
 }
 
 }  // namespace godwit::server::openai

@@ -5,30 +5,27 @@
 #include <string_view>
 #include <vector>
 
-#include "server/openai/call.hpp"
-#include "server/openai/json_text.hpp"
+#include "server/core/json_text.hpp"
+#include "server/core/stamps.hpp"
+#include "server/openai/endpoints.hpp"
 
 // What surrounds the choices of a chat or a completion.
 
 namespace godwit::server::openai {
 
-/// It cannot be guessed, since it is all that guards a stored response.
-std::string new_id(std::string_view prefix);
-std::int64_t unix_time();
-
 const char* name_of(FinishReason reason);
-/// Null if it is empty.
-JsonText text_or_null(const std::string& text);
-
 Usage total_usage(const std::vector<Completed>& completed);
 
-struct Envelope {
+/// The members that a response, or every chunk of a stream, has around its choices.
+class Envelope {
+ public:
   Envelope(std::string_view id_prefix, const char* kind, const Model& model);
 
-  [[nodiscard]] std::string wrap(const Items& choices, const Usage& usage) const;
+  [[nodiscard]] Members with(const Items& choices) const;
+  [[nodiscard]] Members with(const Items& choices, const Usage& usage) const;
 
-  /// The JSON from its opening brace up to the value of "choices".
-  std::string head;
+ private:
+  Members head_;
 };
 
 /// Writes a chunk for each choice that a subclass sends, and ends the stream.
@@ -44,8 +41,8 @@ class ChunkWriter : public StreamWriter {
   /// Gets every event but the outcomes.
   virtual void add_to_choice(std::size_t request, const Event& event, std::string& out) = 0;
 
-  /// `content` is the choice's own member, with its key. `reason` is null until the last.
-  void send(std::size_t index, std::string_view content, const JsonText& log_probs,
+  /// `content` is the choice's "delta" or "text". `reason` is null until its last chunk.
+  void send(std::size_t index, const JsonText::Member& content, const JsonText& log_probs,
             const JsonText& reason, std::string& out) const;
 
  private:

@@ -68,30 +68,15 @@ std::vector<std::string> read_stops(const Field& field) {
   return stops;
 }
 
-Prompt read_prompt(const Field& field, const Context& context) {
+Prompt read_prompt(const Field& field, const CallContext& context) {
   if (field.is_string()) return field.string();
   if (!field.is_array()) field.expected("a string or an array of token ids");
-  return field.tokens(context.model.info().vocabulary);
+  return field.tokens(context.model().info().vocabulary);
 }
 
 }  // namespace
 
-void check_model_name(std::string_view name, const Context& context) {
-  const auto matches = [&](const std::string& alias) { return alias == name || alias == "*"; };
-  if (name == context.model.name() || std::ranges::any_of(context.aliases, matches)) return;
-  throw http::Refusal(404,
-                      fmt::format("the model here is {}, not {}. Ask for that or leave `model` "
-                                  "out, or give the server the other name with --alias.",
-                                  quote(context.model.name()), quote(name)),
-                      "model", "model_not_found");
-}
-
-void check_model(const Field& body, const Context& context) {
-  if (const std::string name = body["model"].string_or(""); !name.empty())
-    check_model_name(name, context);
-}
-
-Request read_generation(const Field& body, const Context& context,
+Request read_generation(const Field& body, const CallContext& context,
                         std::initializer_list<std::string_view> others) {
   std::vector<std::string_view> known(others);
   known.insert(known.end(), std::begin(kGenerationFields), std::end(kGenerationFields));
@@ -100,12 +85,11 @@ Request read_generation(const Field& body, const Context& context,
     known.emplace_back(option.name);
   });
   body.allow_only(known);
-  check_model(body, context);
   if (const Field prewarm = body["prompt_cache_options"]["prewarm"]; prewarm.boolean_or(false))
     refuse_given(prewarm, ". To only read the prompt, ask for 0 tokens");
 
-  request.sampling = read_sampling(body, context.model.info().vocabulary);
-  request.n = body["n"].integer_or(1, 1, context.limits.answers);
+  request.sampling = read_sampling(body, context.model().info().vocabulary);
+  request.n = body["n"].integer_or(1, 1, context.limits().answers);
   request.stop = read_stops(body["stop"]);
   request.ignore_end_of_text = body["ignore_eos"].boolean_or(false);
   request.use_cache = body["cache_prompt"].boolean_or(true);
@@ -120,8 +104,8 @@ void read_state(const Field& body, Request& request) {
   if (!id.empty()) request.state = std::move(id);
 }
 
-int read_max_tokens(const Field& field, int otherwise, const Context& context) {
-  const int most = context.limits.max_tokens;
+int read_max_tokens(const Field& field, int otherwise, const CallContext& context) {
+  const int most = context.limits().max_tokens;
   return field.integer_or(std::min(otherwise, most), 0, most);
 }
 
@@ -131,7 +115,7 @@ Streaming read_streaming(const Field& body) {
   return {body["stream"].boolean_or(false), options["include_usage"].boolean_or(false)};
 }
 
-std::vector<Prompt> read_prompts(const Field& field, int most, const Context& context) {
+std::vector<Prompt> read_prompts(const Field& field, int most, const CallContext& context) {
   if (!field.is_array() || field.item(0).is_number()) return {read_prompt(field, context)};
   const std::vector<Field> items = field.items();
   if (items.empty() || std::ssize(items) > most)

@@ -4,22 +4,18 @@
 #include <string_view>
 #include <vector>
 
-#include "server/openai/call.hpp"
+#include "server/openai/endpoints.hpp"
 
 // The fields that several endpoints share.
 
 namespace godwit::server::openai {
 
-/// Refuses with 404 a name that the model does not go by.
-void check_model_name(std::string_view name, const Context& context);
-void check_model(const Field& body, const Context& context);
-
-/// Checks `model`, and reads the sampler, the stop strings, `n` and the state. It refuses any field
+/// Reads the sampler, the stop strings, `n` and the state. It refuses any field
 /// that is neither of these, nor among `others`, nor one that cannot change an answer.
-Request read_generation(const Field& body, const Context& context,
+Request read_generation(const Field& body, const CallContext& context,
                         std::initializer_list<std::string_view> others);
 void read_state(const Field& body, Request& request);
-int read_max_tokens(const Field& field, int otherwise, const Context& context);
+int read_max_tokens(const Field& field, int otherwise, const CallContext& context);
 
 struct Streaming {
   bool on = false;
@@ -29,7 +25,7 @@ struct Streaming {
 Streaming read_streaming(const Field& body);
 
 /// A string, an array of token ids, or an array of at most `most` of either.
-std::vector<Prompt> read_prompts(const Field& field, int most, const Context& context);
+std::vector<Prompt> read_prompts(const Field& field, int most, const CallContext& context);
 
 /// Refuses the field unless it is empty. `why` follows "is not supported".
 void refuse_given(const Field& field, std::string_view why);

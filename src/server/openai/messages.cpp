@@ -31,7 +31,7 @@ Reasoning read_effort(const Field& effort) {
   return kLevels[effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"})];
 }
 
-void read_message(const Field& message, ResultMatcher& history) {
+void read_message(const Field& message, ChatHistoryBuilder& history) {
   if (!message.is_object()) message.expected("an object with a role and content");
   refuse_given(message["function_call"], ". Use tool_calls");
   refuse_given(message["audio"], ": this model reads only text");
@@ -62,7 +62,7 @@ void read_message(const Field& message, ResultMatcher& history) {
   history.add(std::move(result), ids);
 }
 
-void read_item(const Field& item, ResultMatcher& history) {
+void read_item(const Field& item, ChatHistoryBuilder& history) {
   const std::string type = item["type"].string_or("");
   if (type == "function_call") {
     history.add({Role::Assistant, read_call(item)}, {item["call_id"].string_or("")});
@@ -78,13 +78,13 @@ void read_item(const Field& item, ResultMatcher& history) {
 
 std::vector<Message> read_messages(const Field& messages) {
   if (!messages) messages.expected("an array of messages");
-  ResultMatcher history({}, messages);
+  ChatHistoryBuilder history({}, messages);
   for (const Field& message : messages.items()) read_message(message, history);
   return history.finish().messages;
 }
 
-History read_input(const Field& input, History earlier) {
-  ResultMatcher history(std::move(earlier), input);
+ChatHistory read_input(const Field& input, ChatHistory earlier) {
+  ChatHistoryBuilder history(std::move(earlier), input);
   if (input.is_string()) {
     history.add({Role::User, input.string()});
   } else {
@@ -94,7 +94,7 @@ History read_input(const Field& input, History earlier) {
   return history.finish();
 }
 
-Chat read_chat_settings(const Field& body, const Field& effort, const Context& context) {
+Chat read_chat_settings(const Field& body, const Field& effort, const CallContext& context) {
   Chat chat;
   if (const Field name = body["chat_template"]) {
     try {
@@ -105,7 +105,7 @@ Chat read_chat_settings(const Field& body, const Field& effort, const Context& c
   }
   if (effort) chat.reasoning = read_effort(effort);
   if (chat.reasoning != Reasoning::Off &&
-      !chat.format.value_or(context.model.chat_template()).reasons) {
+      !chat.format.value_or(context.model().chat_template()).reasons) {
     effort.refuse("needs a model that reasons, such as RWKV-7 G1. Leave it out, or give \"none\"",
                   "unsupported_value");
   }

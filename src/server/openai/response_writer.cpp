@@ -99,7 +99,7 @@ JsonText ResponseWriter::complete() {
   if (plan_.store != nullptr) {
     plan_.record.body = body.text();
     const ToolUse& tools = plan_.tools;
-    History& history = plan_.record.history;
+    ChatHistory& history = plan_.record.history;
     if (tools.called()) history.open_calls = {tools.id()};
     history.messages.push_back(
         {Role::Assistant,
@@ -109,12 +109,12 @@ JsonText ResponseWriter::complete() {
   return body;
 }
 
-std::string ResponseWriter::whole(std::vector<Completed> completed) {
+JsonText ResponseWriter::whole(std::vector<Completed> completed) {
   plan_.record.state = completed.back().result.answers.front().end->state;
   result_ = std::move(completed.front().result);
   result_.answers.front().text = plan_.tools.take_all(answer().text);
   ended_ = true;
-  return complete().text();
+  return complete();
 }
 
 void ResponseWriter::add(std::size_t request, Event event, std::string& out) {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "server/openai/call.hpp"
-#include "server/openai/json_text.hpp"
-#include "server/openai/response_store.hpp"
+#include "server/core/json_text.hpp"
+#include "server/core/response_store.hpp"
+#include "server/openai/endpoints.hpp"
 #include "server/openai/spelling.hpp"
 #include "server/openai/tool_use.hpp"
 
@@ -28,7 +28,7 @@ class ResponseWriter final : public StreamWriter {
   explicit ResponseWriter(ResponsePlan plan);
 
   /// The body, in place of a stream.
-  std::string whole(std::vector<Completed> completed);
+  JsonText whole(std::vector<Completed> completed);
 
   void add(std::size_t request, Event event, std::string& out) override;
   void finish(std::string& out) override;

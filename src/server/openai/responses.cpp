@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include "base/quote.hpp"
-#include "server/openai/call.hpp"
 #include "server/openai/constraints.hpp"
+#include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
 #include "server/openai/messages.hpp"
@@ -30,7 +30,7 @@ void refuse_unsupported(const Field& body) {
     refuse_unless(reasoning["context"], "auto");
 }
 
-StoredResponse read_previous(const Field& field, const Context& context) {
+StoredResponse read_previous(const Field& field, const CallContext& context) {
   const std::string id = field.string_or("");
   if (id.empty()) return {};
   std::optional<StoredResponse> previous;
@@ -40,7 +40,7 @@ StoredResponse read_previous(const Field& field, const Context& context) {
         fmt::format("{} was not stored, or is no longer. Send the whole conversation", quote(id)),
         "previous_response_not_found");
   }
-  if (previous->identity.lock() != context.identity) previous->state.reset();
+  if (previous->identity.lock() != context.served->states()) previous->state.reset();
   return std::move(*previous);
 }
 
@@ -52,9 +52,9 @@ bool wants_log_probs(const Field& body) {
   return wanted;
 }
 
-Members repeat_settings(const Field& body, const Request& request, const Context& context) {
+Members repeat_settings(const Field& body, const Request& request, const CallContext& context) {
   const auto given = [](const Field& field, const JsonText& otherwise = nullptr) {
-    return field ? JsonText::raw(dump(field.json())) : otherwise;
+    return field ? JsonText::of(field.json()) : otherwise;
   };
   Members metadata;
   const auto labels = body["metadata"].members();
@@ -64,7 +64,7 @@ Members repeat_settings(const Field& body, const Request& request, const Context
   const Field truncation = body["truncation"];
   if (truncation) std::ignore = truncation.one_of({"auto", "disabled"});
   return {
-      {"model", context.model.name()},
+      {"model", context.model().name()},
       {"instructions", text_or_null(body["instructions"].string_or(""))},
       {"previous_response_id", text_or_null(body["previous_response_id"].string_or(""))},
       {"max_output_tokens", given(body["max_output_tokens"])},
@@ -98,7 +98,7 @@ Request keep_history_instead(Request& request) {
 
 }  // namespace
 
-Call read_response(const Field& body, const Context& context) {
+Call read_response(const Field& body, const CallContext& context) {
   Request request = read_generation(body, context,
                                     {"input",
                                      "instructions",
@@ -129,7 +129,7 @@ Call read_response(const Field& body, const Context& context) {
   ResponsePlan plan;
   if (wants_log_probs(body)) {
     request.log_probs = body["top_logprobs"].integer_or(0, 0, Request::kMostAlternatives);
-    plan.spelling.emplace(context.model);
+    plan.spelling.emplace(context.model());
   }
   if (body["store"].boolean_or(true)) plan.store = context.responses;
   request.keep_state = plan.store != nullptr;
@@ -138,7 +138,7 @@ Call read_response(const Field& body, const Context& context) {
   StoredResponse previous = read_previous(body["previous_response_id"], context);
   request.shortcut = previous.state;
   plan.record = {.history = read_input(body["input"], std::move(previous.history)),
-                 .identity = context.identity};
+                 .identity = context.served->states()};
   if (plan.record.history.messages.empty())
     body["input"].refuse("must hold at least one message", "missing_required_parameter");
 
@@ -146,7 +146,7 @@ Call read_response(const Field& body, const Context& context) {
   chat.messages = plan.record.history.messages;
   if (const std::string text = body["instructions"].string_or(""); !text.empty())
     chat.messages.insert(chat.messages.begin(), {Role::System, text});
-  const ChatTemplate format = chat.format.value_or(context.model.chat_template());
+  const ChatTemplate format = chat.format.value_or(context.model().chat_template());
   const bool has_think_block =
       chat.reasoning != Reasoning::Off || (format.reasons && format.empty_think_block);
   request.prompt = std::move(chat);

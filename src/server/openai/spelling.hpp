@@ -8,7 +8,7 @@
 #include "godwit/events.hpp"
 #include "godwit/model.hpp"
 #include "godwit/request.hpp"
-#include "server/openai/json_text.hpp"
+#include "server/core/json_text.hpp"
 #include "text/tokenizer.hpp"
 
 namespace godwit::server::openai {

@@ -47,7 +47,8 @@ JsonText ToolUse::calls(const Piece& piece) const {
 std::string read_call(const Field& function) {
   const Field arguments = function["arguments"];
   // Some clients send back the object that they parsed.
-  const std::string text = arguments.is_object() ? dump(arguments.json()) : arguments.string_or("");
+  const std::string text =
+      arguments.is_object() ? JsonText::of(arguments.json()).text() : arguments.string_or("");
   return grammar::write_call(function["name"].string(), text.empty() ? "{}" : text);
 }
 

@@ -5,7 +5,7 @@
 
 #include "godwit/events.hpp"
 #include "grammar/tool_calls.hpp"
-#include "server/openai/json_text.hpp"
+#include "server/core/json_text.hpp"
 
 namespace godwit::server::openai {
 

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "godwit/model_info.hpp"
+#include "server/core/json_text.hpp"
+
+namespace godwit::server::ai00 {
+
+/// ai00's object for a model's sizes.
+JsonText describe_model(const ModelInfo& info);
+
+/// A folder's regular files by name, as ai00 lists them. Links that lead out of it are left out.
+/// Throws NotFound.
+JsonText list_folder(const std::filesystem::path& folder, bool with_hashes);
+
+/// Lists one folder with hashes, and reads a file again only when its size or time has changed. So
+/// no number of calls makes more work than the first.
+class CachedListing {
+ public:
+  explicit CachedListing(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  JsonText list();
+
+ private:
+  struct Known {
+    std::uintmax_t size = 0;
+    std::filesystem::file_time_type time;
+    std::optional<JsonText> entry;
+  };
+
+  std::filesystem::path folder_;
+  std::mutex mutex_;
+  std::map<std::filesystem::path, Known> known_;
+};
+
+}  // namespace godwit::server::ai00

@@ -1,0 +1,170 @@
+#include "server/ai00/config.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "base/error.hpp"
+#include "base/integer.hpp"
+#include "base/quote.hpp"
+#include "server/ai00/config_schema.hpp"
+#include "server/ai00/paths.hpp"
+#include "server/core/adapters.hpp"
+#include "server/core/model_files.hpp"
+#include "server/core/uuid.hpp"
+
+namespace godwit::server::ai00 {
+namespace {
+namespace fs = std::filesystem;
+
+template <class T>
+void take(const Json& table, const char* key, T& target) {
+  if (table.contains(key)) target = table[key].get<T>();
+}
+
+std::string device_of(const Json& adapter) {
+  if (adapter.is_object()) return adapter_selector(adapter["Manual"]);
+  return adapter == "Auto" ? "auto" : "economical";
+}
+
+Quantisation quantisation_of(const Json& request, const Log& warn) {
+  const int layers = request["quant"];
+  const std::string type = request["quant_type"];
+  if (layers > 0 && type == "None") warn("quant has no effect while quant_type is None.");
+  return {type == "Int8" ? layers : 0, type == "NF4" ? layers : 0, type == "SF4" ? layers : 0};
+}
+
+/// The part of a complete configuration that a load request also has.
+Json load_request_of(const Json& config) {
+  Json request = config["model"];
+  request["model_path"] = config["model"]["name"];
+  request["tokenizer_path"] = config["tokenizer"]["path"];
+  for (const char* key : {"lora", "state", "bnf", "adapter"}) request[key] = config[key];
+  return request;
+}
+
+ListenSettings listen_settings(const Json& table) {
+  if (table["acme"]) {
+    fail(ErrorCode::Unsupported,
+         "listen.acme is true, but Godwit does not obtain certificates. Put a reverse proxy such "
+         "as Caddy or nginx in front of it, or set listen.tls with a certificate of your own.");
+  }
+  ListenSettings listen{table["ip"], table["port"], table["tls"] || table["domain"] != "local"};
+  take(table, "certificate", listen.certificate);
+  take(table, "private_key", listen.private_key);
+  take(table, "api_keys", listen.api_keys);
+  if (std::ranges::any_of(listen.api_keys, &std::string::empty))
+    fail(ErrorCode::InvalidArgument, "listen.api_keys holds an empty key. Remove or fill it.");
+  return listen;
+}
+
+AdminSettings admin_settings(const Json& config) {
+  const Json& listen = config["listen"];
+  AdminSettings admin{.signing_secret = listen["slot"],
+                      .token_seconds = listen["expire_sec"],
+                      .force_pass = listen["force_pass"],
+                      .model_root = config["model"]["path"].get<std::string>()};
+  for (const Json& key : listen["app_keys"])
+    admin.app_keys.push_back({key["app_id"], key["secret_key"]});
+  return admin;
+}
+
+void take_limits(const Json& table, ServerLimits& limits, EngineOptions& engine) {
+  take(table, "body_bytes", limits.http.body_bytes);
+  take(table, "connections", limits.http.connections);
+  take(table, "idle_seconds", limits.http.idle_seconds);
+  take(table, "drain_seconds", limits.http.drain_seconds);
+  take(table, "request_seconds", limits.request_seconds);
+  take(table, "json_depth", limits.json_depth);
+  take(table, "answers", limits.answers);
+  take(table, "inputs", limits.inputs);
+  take(table, "max_tokens", limits.max_tokens);
+  take(table, "prompt_tokens", limits.prompt_tokens);
+  take(table, "states", limits.states);
+  take(table, "response_bytes", limits.response_bytes);
+  take(table, "unzip_bytes", limits.unzip_bytes);
+  take(table, "queue", engine.max_queue);
+  if (table.contains("device_cache_bytes"))
+    take(table, "device_cache_bytes", engine.device_cache_bytes.emplace());
+  if (table.contains("host_cache_bytes"))
+    take(table, "host_cache_bytes", engine.host_cache_bytes.emplace());
+}
+
+Settings settings_of(const Json& config, const Log& warn) {
+  Settings settings{.listen = listen_settings(config["listen"]), .admin = admin_settings(config)};
+  settings.model = model_settings(load_request_of(config), settings.admin.model_root, warn);
+  if (config.contains("limits"))
+    take_limits(config["limits"], settings.limits, settings.model.engine);
+  if (config.contains("web")) take(config["web"], "path", settings.web_archive);
+  return settings;
+}
+
+}  // namespace
+
+StateFile state_file(const Json& state, const fs::path& root) {
+  return {path_in(root, state["path"]), state.value("name", ""), state.value("id", random_uuid()),
+          state["default"]};
+}
+
+std::pair<int, const char*> quant_fields(const Quantisation& quantisation) {
+  if (quantisation.sf4 > 0) return {quantisation.sf4, "SF4"};
+  if (quantisation.nf4 > 0) return {quantisation.nf4, "NF4"};
+  return {quantisation.int8, quantisation.int8 > 0 ? "Int8" : "None"};
+}
+
+ModelSettings model_settings(const Json& request, const fs::path& root, const Log& warn) {
+  ModelSettings model;
+  if (const std::string name = request["model_path"]; !name.empty())
+    model.name = path_in(root, name).string();
+  model.engine.max_batch = request["max_batch"];
+  model.grammar = {request["bnf"]["enable_bytes_cache"], request["bnf"]["start_nonterminal"]};
+
+  ModelOptions& options = model.options;
+  options.device = device_of(request["adapter"]);
+  options.embed_on_cpu = request["embed_device"] == "Cpu";
+  options.token_chunk_size =
+      static_cast<int>(round_up(std::max(request["token_chunk_size"].get<int>(), 1), 32));
+  options.precision = request["precision"] == "Fp32" ? Precision::Fp32 : Precision::Fp16;
+  options.quantisation = quantisation_of(request, warn);
+  for (const Json& lora : request["lora"]) {
+    Lora& added = options.loras.emplace_back(Lora{path_in(root, lora["path"])});
+    if (lora.contains("alpha")) added.blend = LoraBlend::preset(lora["alpha"].get<float>());
+  }
+  // Its LoRAs are in it already, and a configuration that still lists them must not add them twice.
+  if ((!options.loras.empty() || request["quant"] > 0) && is_saved_model(model.name)) {
+    warn(fmt::format("lora and quant are ignored, since {} is a saved model.", model.name));
+    options.loras.clear();
+    options.quantisation = {};
+  }
+
+  take(request, "tokenizer_path", options.tokenizer);
+  // That vocabulary is built in.
+  if (std::error_code ignored;
+      options.tokenizer == kDefaultTokenizerFile && !fs::exists(options.tokenizer, ignored)) {
+    options.tokenizer.clear();
+  }
+
+  std::set<std::string> ids;
+  for (const Json& entry : request["state"]) {
+    const StateFile& state = model.states.emplace_back(state_file(entry, root));
+    if (!state.id.empty() && !ids.insert(canonical_id(state.id)).second) {
+      fail(ErrorCode::InvalidArgument, "two states have the id {}. Give each its own.",
+           quote(state.id));
+    }
+  }
+  return model;
+}
+
+Settings read_config(const fs::path& file, const Log& warn) {
+  const Json given = read_toml(file);
+  const Log warn_of_file = [&](const std::string& text) { warn(file.string() + ": " + text); };
+  try {
+    return settings_of(complete_config(given, warn_of_file), warn_of_file);
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", file.string(), error.what());
+  }
+}
+
+}  // namespace godwit::server::ai00

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+#include "server/core/settings.hpp"
+
+namespace godwit::server::ai00 {
+
+inline constexpr const char* kDefaultConfigFile = "assets/configs/Config.toml";
+
+/// Reads Config.toml. A missing key takes ai00's default, unless that default is unsafe. `warn` is
+/// called for each key that is unknown or has no effect. Throws Error, naming the file and the key.
+Settings read_config(const std::filesystem::path& file, const Log& warn);
+
+}  // namespace godwit::server::ai00

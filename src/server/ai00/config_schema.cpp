@@ -1,0 +1,317 @@
+#include "server/ai00/config_schema.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "base/ascii.hpp"
+#include "base/error.hpp"
+#include "base/quote.hpp"
+#include "graph/device.hpp"
+
+namespace godwit::server::ai00 {
+namespace {
+
+enum class Kind { Flag, Integer, Number, Text, Texts, Word, Adapter, Table, Tables, Anything };
+
+/// A key of a table. Its default is JSON text, and a key that has none may stay absent.
+struct Key {
+  std::string_view name;
+  Kind kind;
+  std::string_view fallback;
+  std::string_view alias;
+  double least = 0;
+  double most = std::numeric_limits<int>::max();
+  std::span<const std::string_view> words;
+  std::span<const Key> members;
+  bool required = false;
+  bool secret = false;
+  std::string_view unused;  ///< Why it has no effect, if it has none.
+};
+
+constexpr double kMostBytes = 0x1p50;
+constexpr double kMostFloat = std::numeric_limits<float>::max();
+constexpr std::string_view kSchemes[] = {"None", "Int8", "NF4", "SF4"};
+constexpr std::string_view kPrecisions[] = {"Fp16", "Fp32"};
+constexpr std::string_view kPlaces[] = {"Cpu", "Gpu"};
+
+constexpr Key kQuant{"quant", Kind::Integer, "0"};
+constexpr Key kQuantType{"quant_type", Kind::Word, R"("None")", {}, 0, 0, kSchemes};
+constexpr Key kPrecision{"precision", Kind::Word, R"("Fp16")", {}, 0, 0, kPrecisions};
+constexpr Key kEmbedDevice{"embed_device", Kind::Word, R"("Cpu")", {}, 0, 0, kPlaces};
+constexpr Key kChunkSize{"token_chunk_size", Kind::Integer, "128", {}, 0, Capacity::kMost};
+constexpr Key kMaxBatch{"max_batch", Kind::Integer, "8", {}, 1, EngineOptions::kMostBatch};
+constexpr Key kAdapter{"adapter", Kind::Adapter, R"("Auto")"};
+
+constexpr Key kModelKeys[] = {
+    {"path", Kind::Text, R"("assets/models")", "model_path"},
+    {"name", Kind::Text, R"("")", "model_name"},
+    kQuant,
+    kQuantType,
+    kPrecision,
+    kChunkSize,
+    kMaxBatch,
+    kEmbedDevice,
+    {.name = "stop", .kind = Kind::Anything, .unused = "each request gives its own stop strings"},
+};
+
+constexpr Key kLoraKeys[] = {
+    {.name = "path", .kind = Kind::Text, .required = true},
+    {"alpha", Kind::Number, {}, {}, -kMostFloat, kMostFloat},
+};
+constexpr Key kLoras{.name = "lora", .kind = Kind::Tables, .fallback = "[]", .members = kLoraKeys};
+
+constexpr Key kStateKeys[] = {
+    {.name = "path", .kind = Kind::Text, .required = true},
+    {"name", Kind::Text},
+    {"id", Kind::Text},
+    {"default", Kind::Flag, "false"},
+};
+constexpr Key kStates{
+    .name = "state", .kind = Kind::Tables, .fallback = "[]", .members = kStateKeys};
+
+constexpr Key kTokenizerKeys[] = {
+    {"path", Kind::Text, R"("assets/tokenizer/rwkv_vocab_v20230424.json")"}};
+
+constexpr Key kGrammarKeys[] = {
+    {"enable_bytes_cache", Kind::Flag, "true"},
+    {"start_nonterminal", Kind::Text, R"("start")"},
+};
+constexpr Key kGrammar{
+    .name = "bnf", .kind = Kind::Table, .fallback = "{}", .members = kGrammarKeys};
+
+constexpr Key kAppKeyKeys[] = {
+    {.name = "app_id", .kind = Kind::Text, .required = true},
+    {.name = "secret_key", .kind = Kind::Text, .required = true, .secret = true},
+};
+
+constexpr Key kListenKeys[] = {
+    {"ip", Kind::Text, R"("127.0.0.1")"},
+    {"port", Kind::Integer, "65530", {}, 0, 65535},
+    {"domain", Kind::Text, R"("local")"},
+    {"tls", Kind::Flag, "false"},
+    {"acme", Kind::Flag, "false"},
+    {"force_pass", Kind::Flag, "false"},
+    {"expire_sec", Kind::Integer, "86400", {}, 1, std::numeric_limits<std::uint32_t>::max()},
+    {.name = "slot", .kind = Kind::Text, .fallback = R"("")", .secret = true},
+    {.name = "app_keys",
+     .kind = Kind::Tables,
+     .fallback = "[]",
+     .members = kAppKeyKeys,
+     .secret = true},
+    {.name = "api_keys", .kind = Kind::Texts, .secret = true},
+    {"certificate", Kind::Text},
+    {"private_key", Kind::Text},
+};
+
+constexpr Key kWebKeys[] = {{"path", Kind::Text, R"("assets/www/index.zip")"}};
+
+constexpr std::string_view kNoEmbedder = "/api/oai/embeds answers from the RWKV model";
+constexpr Key kEmbedKeys[] = {
+    {.name = "model", .kind = Kind::Anything, .unused = kNoEmbedder},
+    {.name = "name", .kind = Kind::Anything, .unused = kNoEmbedder},
+    {.name = "endpoint", .kind = Kind::Text, .unused = kNoEmbedder},
+    {.name = "home", .kind = Kind::Text, .unused = kNoEmbedder},
+    {.name = "lib", .kind = Kind::Text, .unused = kNoEmbedder},
+};
+
+constexpr Key limit(std::string_view name, double most = std::numeric_limits<int>::max()) {
+  return {name, Kind::Integer, {}, {}, 1, most};
+}
+constexpr Key seconds(std::string_view name) { return {name, Kind::Number, {}, {}, 0.001, 1e9}; }
+
+constexpr Key kLimitKeys[] = {
+    limit("body_bytes", kMostBytes),
+    limit("connections"),
+    seconds("idle_seconds"),
+    seconds("drain_seconds"),
+    seconds("request_seconds"),
+    limit("json_depth", 1024),
+    limit("answers"),
+    limit("inputs"),
+    limit("max_tokens"),
+    limit("prompt_tokens"),
+    limit("queue"),
+    limit("states"),
+    limit("unzip_bytes", kMostBytes),
+    {"response_bytes", Kind::Integer, {}, {}, 0, kMostBytes},
+    {"device_cache_bytes", Kind::Integer, {}, {}, 0, kMostBytes},
+    {"host_cache_bytes", Kind::Integer, {}, {}, 0, kMostBytes},
+};
+
+constexpr Key kConfigKeys[] = {
+    {.name = "model", .kind = Kind::Table, .fallback = "{}", .members = kModelKeys},
+    kLoras,
+    kStates,
+    {.name = "tokenizer", .kind = Kind::Table, .fallback = "{}", .members = kTokenizerKeys},
+    kGrammar,
+    kAdapter,
+    {.name = "listen", .kind = Kind::Table, .fallback = "{}", .members = kListenKeys},
+    {.name = "web", .kind = Kind::Table, .members = kWebKeys},
+    {.name = "embed", .kind = Kind::Table, .members = kEmbedKeys},
+    {.name = "limits", .kind = Kind::Table, .members = kLimitKeys},
+};
+
+constexpr Key kLoadKeys[] = {
+    {.name = "model_path", .kind = Kind::Text, .required = true},
+    kLoras,
+    kStates,
+    kQuant,
+    kQuantType,
+    kPrecision,
+    kChunkSize,
+    kMaxBatch,
+    kEmbedDevice,
+    {"tokenizer_path", Kind::Text, R"("")"},
+    {"initial_state", Kind::Text, R"("")"},
+    {"chat_template", Kind::Text, R"("")"},
+    kGrammar,
+    kAdapter,
+};
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t change = diagonal + (c == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({change, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string suggestion(const std::string& name, std::span<const Key> keys) {
+  const std::string lower = lower_case(name.substr(0, 64));
+  const auto distance = [&](const Key& key) { return edit_distance(lower, key.name); };
+  const Key& nearest = *std::ranges::min_element(keys, {}, distance);
+  if (distance(nearest) > std::max<std::size_t>(2, nearest.name.size() / 3)) return "";
+  return fmt::format(" Did you mean {}?", nearest.name);
+}
+
+[[noreturn]] void refuse(const std::string& path, std::string_view wanted, const Json& value,
+                         bool secret = false) {
+  std::string found = value.is_object() ? "a table" : value.is_array() ? "a list" : "a date";
+  if (value.is_primitive() && !value.is_binary()) {
+    found = secret                    ? fmt::format("a {}", value.type_name())
+            : value.is_string()       ? quote(value.get<std::string>())
+            : value.is_number_float() ? fmt::to_string(value.get<double>())
+                                      : value.dump();
+  }
+  fail(ErrorCode::InvalidArgument, "{} must be {}, but it is {}.", path, wanted, found);
+}
+
+Json checked_number(const Key& key, const Json& value, const std::string& path) {
+  const bool whole = key.kind == Kind::Integer;
+  const double number = value.is_number() ? value.get<double>() : NAN;
+  if (number >= key.least && number <= key.most && (!whole || number == std::floor(number)))
+    return whole ? Json(static_cast<std::int64_t>(number)) : Json(number);
+  refuse(path, fmt::format("a {}number from {} to {}", whole ? "whole " : "", key.least, key.most),
+         value);
+}
+
+/// "Auto", "Economical" or {"Manual": N}. TOML writes the first two as tables too.
+Json checked_adapter(const Json& value, const std::string& path) {
+  if (value.is_object() && value.empty()) return "Auto";
+  const bool table = value.is_object() && value.size() == 1;
+  const std::string word = lower_case(table               ? value.begin().key()
+                                      : value.is_string() ? value.get<std::string>()
+                                                          : "");
+  if (word == "auto") return "Auto";
+  if (word == "economical") return "Economical";
+  if (table && word == "manual")
+    return {{"Manual", checked_number({.kind = Kind::Integer}, value.front(), path + ".Manual")}};
+  refuse(path, "exactly one of Auto, Economical and Manual = N", table ? Json(word) : value);
+}
+
+Json complete(std::span<const Key> keys, const Json& given, const std::string& path,
+              const Log& warn);
+
+Json checked(const Key& key, const Json& value, const std::string& path, const Log& warn) {
+  const auto require = [&](bool holds, std::string_view wanted) {
+    if (!holds) refuse(path, wanted, value, key.secret);
+  };
+  switch (key.kind) {
+    case Kind::Flag: require(value.is_boolean(), "true or false"); break;
+    case Kind::Text: require(value.is_string(), "a string"); break;
+    case Kind::Integer:
+    case Kind::Number: return checked_number(key, value, path);
+    case Kind::Adapter: return checked_adapter(value, path);
+    case Kind::Word: {
+      const std::string text = lower_case(value.is_string() ? value.get<std::string>() : "");
+      const auto word = std::ranges::find(key.words, text, lower_case);
+      require(word != key.words.end(), fmt::format("one of {}", fmt::join(key.words, ", ")));
+      return *word;
+    }
+    case Kind::Table:
+      require(value.is_object(), "a table");
+      return complete(key.members, value, path + ".", warn);
+    case Kind::Texts:
+    case Kind::Tables: {
+      Key item = key;
+      item.kind = key.kind == Kind::Texts ? Kind::Text : Kind::Table;
+      if (!value.is_array()) return Json::array({checked(item, value, path, warn)});
+      Json items = Json::array();
+      for (const Json& each : value)
+        items.push_back(checked(item, each, fmt::format("{}[{}]", path, items.size()), warn));
+      return items;
+    }
+    case Kind::Anything: break;
+  }
+  return value;
+}
+
+Json complete(std::span<const Key> keys, const Json& given, const std::string& path,
+              const Log& warn) {
+  for (const auto& member : given.items()) {
+    const std::string& name = member.key();
+    if (std::ranges::none_of(keys, [&](const Key& key) {
+          return name == key.name || (!key.alias.empty() && name == key.alias);
+        })) {
+      warn(fmt::format("the key {} is unknown, and is ignored.{}", quote(path + name),
+                       suggestion(name, keys)));
+    }
+  }
+  const auto find = [&](std::string_view name) -> const Json* {
+    const auto found = given.find(std::string(name));
+    return name.empty() || found == given.end() || found->is_null() ? nullptr : &*found;
+  };
+  Json table = Json::object();
+  for (const Key& key : keys) {
+    const std::string name(key.name);
+    const Json* value = find(key.name);
+    if (const Json* aliased = find(key.alias); aliased && std::exchange(value, aliased)) {
+      fail(ErrorCode::InvalidArgument, "{0}{1} and {0}{2} are one key. Give only one of them.",
+           path, name, key.alias);
+    }
+    if (value) {
+      table[name] = checked(key, *value, path + name, warn);
+      if (!key.unused.empty()) warn(fmt::format("{}{} has no effect: {}.", path, name, key.unused));
+    } else if (key.required) {
+      fail(ErrorCode::InvalidArgument, "{}{} is missing.", path, name);
+    } else if (!key.fallback.empty()) {
+      table[name] = checked(key, Json::parse(key.fallback), path + name, warn);
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+Json complete_config(const Json& given, const Log& warn) {
+  return complete(kConfigKeys, given, "", warn);
+}
+
+Json complete_load_request(const Json& given, const Log& warn) {
+  return complete(kLoadKeys, given, "", warn);
+}
+
+Json complete_state(const Json& given, const Log& warn) {
+  return complete(kStateKeys, given, "", warn);
+}
+
+}  // namespace godwit::server::ai00

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+
+#include "server/core/json.hpp"
+#include "server/core/settings.hpp"
+
+// Config.toml as JSON, which is how the admin routes show it and take it. A "complete" table has
+// been checked, has each key under its first name, has its defaults filled in, and has no unknown
+// key.
+
+namespace godwit::server::ai00 {
+
+/// Throws BadFormat with the line and column.
+Json read_toml(const std::filesystem::path& file);
+std::string toml_text(const Json& table);
+
+/// Throws InvalidArgument, naming the key. No message holds the value of a secret.
+Json complete_config(const Json& given, const Log& warn);
+/// The same for the body of /admin/models/load.
+Json complete_load_request(const Json& given, const Log& warn);
+/// The same for one [[state]].
+Json complete_state(const Json& given, const Log& warn);
+
+/// From a complete load request, whose files are taken from `root`. Throws PathRefused.
+ModelSettings model_settings(const Json& request, const std::filesystem::path& root,
+                             const Log& warn);
+StateFile state_file(const Json& state, const std::filesystem::path& root);
+/// `quant` and `quant_type`. Flags can mix schemes, which those cannot say: this is the first
+/// layer's.
+std::pair<int, const char*> quant_fields(const Quantisation& quantisation);
+
+inline constexpr const char* kDefaultTokenizerFile = "assets/tokenizer/rwkv_vocab_v20230424.json";
+
+}  // namespace godwit::server::ai00

@@ -1,0 +1,107 @@
+#include "server/ai00/endpoints.hpp"
+
+#include <fmt/format.h>
+
+#include "server/ai00/paths.hpp"
+#include "server/ai00/states.hpp"
+
+namespace godwit::server::ai00 {
+namespace {
+
+constexpr std::size_t kMostIdBytes = 256;
+
+ModelState inline_state(const Model& model, const Field& field) {
+  ForeignState state;
+  for (const Field& size : field["shape"].items()) state.shape.push_back(size.integer());
+  state.values = field["data"].floats();
+  return import_state(model, state);
+}
+
+ModelState file_state(const Field& path, const CallContext& context) {
+  if (const auto& refusal = context.caller.admin_refusal) {
+    throw http::Refusal(
+        403, fmt::format("only an administrator may name a state file: {}", refusal->what()));
+  }
+  return read_state_file(context.model(),
+                         path_in(context.settings.admin.model_root, path.string()));
+}
+
+std::optional<ModelState> requested_state(const Field& field, const CallContext& context) {
+  StateTable& table = *context.served->states();
+  if (!field || field.is_string()) return table.find(field.string_or(""));
+  if (!field.is_object() || !(field["data"] || field["path"]))
+    field.expected("an id, {name, id, data, shape} or {name, id, path}");
+  const std::string id = field["id"].string_or("");
+  if (id.size() > kMostIdBytes) field["id"].expected("a UUID");
+  ModelState state =
+      field["data"] ? inline_state(context.model(), field) : file_state(field["path"], context);
+  if (!table.register_state({id, "", state}))
+    throw http::Refusal(403, "state.id is that of a configured state. Choose another.");
+  return state;
+}
+
+std::string_view status_name(int status) {
+  switch (status) {
+    case 400: return "Bad Request";
+    case 401: return "Unauthorized";
+    case 403: return "Forbidden";
+    case 404: return "Not Found";
+    case 405: return "Method Not Allowed";
+    case 408: return "Request Timeout";
+    case 409: return "Conflict";
+    case 413: return "Payload Too Large";
+    case 429: return "Too Many Requests";
+    case 503: return "Service Unavailable";
+    case 504: return "Gateway Timeout";
+    default: return status < 500 ? "Client Error" : "Internal Server Error";
+  }
+}
+
+}  // namespace
+
+Request request_for(MarkedText prompt, const Field& body, const CallContext& context) {
+  Request request;
+  if (prompt.text.empty()) {
+    request.prompt = Tokens{0};
+  } else {
+    request.prompt = std::move(prompt);
+  }
+  try {
+    if (const auto state = requested_state(body["state"], context)) request.state = *state;
+  } catch (const Error& error) {
+    throw http::Refusal(400, fmt::format("state is refused: {}", error.what()), "state");
+  }
+  return request;
+}
+
+JsonText model_json(const CallContext& context) {
+  const std::string& name = context.served->settings().name;
+  return name.empty() ? context.model().name() : name;
+}
+
+std::string joined(const Field& list) {
+  std::string text;
+  for (const Field& item : list.list()) text += item.string();
+  return text;
+}
+
+JsonText usage_json(const Outcome& outcome, bool empty_prompt) {
+  constexpr std::int64_t kNanos = 1'000'000'000;
+  const std::int64_t prompt = empty_prompt ? 0 : outcome.usage.prompt_tokens;
+  const std::int64_t completion = outcome.usage.generated_tokens;
+  const auto nanos = static_cast<std::int64_t>(outcome.timings.generation * kNanos);
+  return object({{"prompt", prompt},
+                 {"completion", completion},
+                 {"total", prompt + completion},
+                 {"duration", object({{"secs", nanos / kNanos}, {"nanos", nanos % kNanos}})}});
+}
+
+std::string explain(const http::Refusal& refusal) {
+  const JsonText error = object({{"code", refusal.status()},
+                                 {"name", status_name(refusal.status())},
+                                 {"brief", refusal.what()},
+                                 {"cause", refusal.what()}});
+  return object({{"error", error}}).text();
+}
+
+}  // namespace godwit::server::ai00

@@ -1,0 +1,69 @@
+#include "server/ai00/paths.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "base/quote.hpp"
+
+namespace godwit::server::ai00 {
+namespace {
+namespace fs = std::filesystem;
+
+/// The components that say something.
+std::vector<fs::path> parts_of(const fs::path& path) {
+  std::vector<fs::path> parts(path.begin(), path.end());
+  std::erase_if(parts, [](const fs::path& part) { return part.empty() || part == "."; });
+  return parts;
+}
+
+bool begins_with(const std::vector<fs::path>& path, const std::vector<fs::path>& start) {
+  return std::ranges::mismatch(start, path).in1 == start.end();
+}
+
+/// Empty if that cannot be told.
+fs::path real_path(const fs::path& path) {
+  // The system would read such a name only up to the zero byte.
+  if (path.native().find('\0') != fs::path::string_type::npos) return {};
+  std::error_code error;
+  const fs::path whole = fs::absolute(path, error);
+  // What follows a missing folder is only tidied, so "missing/../link" takes a second pass.
+  const fs::path tidy = error ? fs::path() : fs::weakly_canonical(whole, error);
+  const fs::path real = error ? fs::path() : fs::weakly_canonical(tidy, error);
+  return error ? fs::path() : real;
+}
+
+}  // namespace
+
+bool is_inside(const fs::path& root, const fs::path& path) {
+  const fs::path real_root = real_path(root);
+  return !real_root.empty() && begins_with(parts_of(real_path(path)), parts_of(real_root));
+}
+
+fs::path path_in(const fs::path& root, const std::string& name) {
+  const std::vector<fs::path> root_parts = parts_of(root);
+  const std::vector<fs::path> parts = parts_of(name);
+  const bool rooted = !root_parts.empty() && begins_with(parts, root_parts);
+  if (std::find(parts.begin() + (rooted ? std::ssize(root_parts) : 0), parts.end(), "..") !=
+      parts.end()) {
+    throw PathRefused(fmt::format("the path {} may not contain \"..\". Name a file in {}.",
+                                  quote(name), root.string()));
+  }
+  const fs::path folder = root.empty() ? "." : root;
+  fs::path path = rooted ? fs::path(name) : folder / name;
+  require_inside({&folder, 1}, path);
+  return path;
+}
+
+void require_inside(std::span<const fs::path> roots, const fs::path& path) {
+  std::vector<std::string> names;
+  for (const fs::path& root : roots) {
+    if (is_inside(root, path)) return;
+    names.push_back(root.string());
+  }
+  throw PathRefused(fmt::format("the path {}, with any links followed, is not inside {}.",
+                                quote(path.string()), fmt::join(names, " or ")));
+}
+
+}  // namespace godwit::server::ai00

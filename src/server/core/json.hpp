@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace godwit::server {
+
+using Json = nlohmann::ordered_json;
+
+/// A place in a Document, which must outlive it. There may be nothing there, and null counts as
+/// nothing. Reading it as what it is not throws an http::Refusal with 400 that names it.
+class Field {
+ public:
+  static constexpr int kMostInt = std::numeric_limits<int>::max();
+  static constexpr float kMostFloat = std::numeric_limits<float>::max();
+
+  Field(const Json* value, std::string path);
+
+  explicit operator bool() const { return value_ != nullptr; }
+  [[nodiscard]] bool is_string() const;
+  [[nodiscard]] bool is_number() const;
+  [[nodiscard]] bool is_array() const;
+  [[nodiscard]] bool is_object() const;
+  /// Whether it is nothing, "", [] or {}.
+  [[nodiscard]] bool empty() const;
+
+  /// A member of this object; nothing if this is nothing.
+  [[nodiscard]] Field operator[](std::string_view key) const;
+  /// The member of either name. Both at once are refused.
+  [[nodiscard]] Field either(std::string_view key, std::string_view alias) const;
+  /// An item of this array; nothing if there is no such item, or no array.
+  [[nodiscard]] Field item(std::size_t index) const;
+  /// Unlike operator[], this counts a null.
+  [[nodiscard]] bool has(std::string_view key) const;
+  /// Refuses a member of any other name, unless it is null.
+  void allow_only(std::span<const std::string_view> keys) const;
+  void allow_only(std::initializer_list<std::string_view> keys) const;
+
+  // These refuse nothing, as a field that is required.
+  [[nodiscard]] const std::string& string() const;
+  [[nodiscard]] bool boolean() const;
+  /// 3.0 counts as an integer.
+  [[nodiscard]] int integer(int least = 0, int most = kMostInt) const;
+  [[nodiscard]] float number(float least = -kMostFloat, float most = kMostFloat) const;
+  /// Any integer of 64 bits, signed or not.
+  [[nodiscard]] std::uint64_t bits() const;
+  /// Which of these words it is.
+  [[nodiscard]] std::size_t one_of(std::initializer_list<std::string_view> words) const;
+  [[nodiscard]] std::vector<float> floats() const;
+  [[nodiscard]] std::vector<std::int32_t> tokens(int vocabulary) const;
+  [[nodiscard]] const Json& json() const;
+
+  [[nodiscard]] std::string string_or(std::string_view otherwise) const;
+  [[nodiscard]] bool boolean_or(bool otherwise) const;
+  [[nodiscard]] int integer_or(int otherwise, int least = 0, int most = kMostInt) const;
+  [[nodiscard]] float number_or(float otherwise, float least = -kMostFloat,
+                                float most = kMostFloat) const;
+
+  // These take nothing as having no parts.
+  [[nodiscard]] std::vector<Field> items() const;
+  /// As items(), but what is not an array counts as its one item.
+  [[nodiscard]] std::vector<Field> list() const;
+  [[nodiscard]] std::vector<std::pair<std::string, Field>> members() const;
+  /// An object whose keys are token ids, and whose numbers are at most `most` from 0.
+  [[nodiscard]] std::map<std::int32_t, float> token_numbers(int vocabulary, float most) const;
+
+  /// The message is the field's name followed by `complaint`, such as "must be positive".
+  [[noreturn]] void refuse(std::string_view complaint, std::string code = {}) const;
+  /// Says what it must be, and what it is.
+  [[noreturn]] void expected(std::string_view what) const;
+
+ private:
+  const Json* value_;
+  std::string path_;
+};
+
+/// A parsed JSON object.
+class Document {
+ public:
+  // In memory, a value takes many times the bytes of its text.
+  static constexpr std::size_t kMostValues = 1 << 25;
+  static constexpr std::size_t kMostParts = 1 << 20;  ///< Keys, strings, arrays and objects.
+
+  /// Throws an http::Refusal with 400 if it is malformed, nested too deeply or repeats a key.
+  /// The message calls it `name`.
+  Document(std::string_view text, std::int64_t most_depth, std::string_view name = "the body");
+
+  [[nodiscard]] Field root() const;
+
+ private:
+  std::shared_ptr<const Json> value_;
+};
+
+}  // namespace godwit::server

@@ -1,0 +1,150 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "base/quote.hpp"
+#include "server/core/json.hpp"
+#include "server/http/message.hpp"
+#include "text/unicode.hpp"
+
+namespace godwit::server {
+namespace {
+
+/// The library's destructor allocates a list of all that is inside, and so ends the process if
+/// memory has run out. After this, it has nothing to list. The depth is within a Builder's limit.
+void take_apart(Json& value) noexcept {
+  if (auto* items = value.get_ptr<Json::array_t*>()) {
+    for (Json& item : *items) take_apart(item);
+    items->clear();
+  } else if (auto* members = value.get_ptr<Json::object_t*>()) {
+    for (auto& member : *members) take_apart(member.second);
+    members->clear();
+  }
+}
+
+/// Builds a value within limits. The library's own builder has none, and takes quadratic time over
+/// the members of an object that keeps their order.
+class Builder final : public nlohmann::json_sax<Json> {
+ public:
+  Builder(std::int64_t most_depth, std::string_view name) : most_depth_(most_depth), name_(name) {}
+  ~Builder() override {
+    take_apart(root_);
+    take_apart(latest_);
+    for (Level& level : levels_) std::ranges::for_each(level.values, take_apart);
+  }
+
+  [[noreturn]] void refuse(std::string_view complaint) const {
+    throw http::Refusal(400, fmt::format("{} {}", name_, complaint), {}, "invalid_json");
+  }
+
+  std::shared_ptr<const Json> take() {
+    return {new Json(std::move(root_)), [](Json* value) {
+              take_apart(*value);
+              delete value;
+            }};
+  }
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override { return add(value); }
+  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return open(); }
+  bool start_array(std::size_t /*size*/) override { return open(); }
+
+  bool string(string_t& value) override {
+    count_part();
+    return add(std::move(value));
+  }
+
+  bool key(string_t& name) override {
+    count_part();
+    levels_.back().keys.push_back(std::move(name));
+    return true;
+  }
+
+  bool end_array() override { return close(std::move(levels_.back().values)); }
+
+  bool end_object() override {
+    Level& level = levels_.back();
+    std::vector<std::string_view> sorted(level.keys.begin(), level.keys.end());
+    std::ranges::sort(sorted);
+    if (const auto twice = std::ranges::adjacent_find(sorted); twice != sorted.end())
+      refuse(fmt::format("has the key {} twice in one object.", quote(*twice)));
+    Json::object_t object;
+    object.reserve(level.keys.size());
+    for (std::size_t i = 0; i < level.keys.size(); ++i)
+      object.emplace_back(std::move(level.keys[i]), std::move(level.values[i]));
+    return close(std::move(object));
+  }
+
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) override {
+    // Leaves out the library's error number, and its quotation, which may be of any length.
+    constexpr std::size_t kMostShown = 200;
+    std::string_view reason = error.what();
+    reason.remove_prefix(reason.find(' ') + 1);
+    reason = reason.substr(0, std::min(reason.find("; last read"), kMostShown));
+    refuse(fmt::format("is not valid JSON: {}.", reason));
+  }
+
+ private:
+  struct Level {
+    std::vector<std::string> keys;
+    Json::array_t values;
+  };
+
+  void count_part() {
+    if (++parts_ > Document::kMostParts)
+      refuse(fmt::format("has more than {} strings, arrays and objects.", Document::kMostParts));
+  }
+
+  bool open() {
+    count_part();
+    if (std::ssize(levels_) >= most_depth_)
+      refuse(fmt::format("is nested more than {} deep (--max-json-depth).", most_depth_));
+    levels_.emplace_back();
+    return true;
+  }
+
+  bool close(Json whole) {
+    levels_.pop_back();
+    return add(std::move(whole));
+  }
+
+  bool add(Json value) {
+    latest_ = std::move(value);
+    if (++values_ > Document::kMostValues)
+      refuse(fmt::format("has more than {} values.", Document::kMostValues));
+    (levels_.empty() ? root_ : levels_.back().values.emplace_back()) = std::move(latest_);
+    return true;
+  }
+
+  std::int64_t most_depth_;
+  std::string_view name_;
+  std::size_t parts_ = 0, values_ = 0;
+  std::vector<Level> levels_;
+  Json root_;
+  Json latest_;  ///< On its way into its container.
+};
+
+}  // namespace
+
+Document::Document(std::string_view text, std::int64_t most_depth, std::string_view name) {
+  Builder builder(most_depth, name);
+  if (text.empty()) builder.refuse("is empty. Send a JSON object.");
+  // Windows PowerShell saves files as UTF-16.
+  const bool utf16 = text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");
+  const std::string decoded = utf16 ? decode_text_file(text) : "";
+  Json::sax_parse(utf16 ? decoded : text, &builder);
+  value_ = builder.take();
+  if (!value_->is_object())
+    builder.refuse(
+        fmt::format("must be a JSON object, but is of the type {}.", value_->type_name()));
+}
+
+Field Document::root() const { return {value_.get(), ""}; }
+
+}  // namespace godwit::server

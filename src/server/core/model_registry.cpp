@@ -1,0 +1,273 @@
+#include "server/core/model_registry.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "api/loading.hpp"
+#include "api/model_parts.hpp"
+#include "base/error.hpp"
+#include "base/host_memory.hpp"
+#include "base/mapped_file.hpp"
+#include "base/quote.hpp"
+#include "formats/tensor_file.hpp"
+#include "model/fit.hpp"
+#include "server/core/adapters.hpp"
+#include "server/core/model_origin.hpp"
+#include "server/http/message.hpp"
+
+namespace godwit::server {
+namespace {
+
+constexpr const char* kLoading = "the model is still loading. Try again shortly.";
+constexpr std::chrono::milliseconds kPollTime(5);
+
+/// An engine sizes itself by the memory that is free when it starts, and then holds it. So while
+/// two models are loaded, they run on engines that take little.
+EngineOptions modest(EngineOptions engine) {
+  constexpr int kBatch = 16;
+  if (engine.max_batch == 0) engine.max_batch = kBatch;
+  engine.device_cache_bytes = 0;
+  return engine;
+}
+
+/// Whether the new model could fit once the old one is gone. If not, that is not worth trying.
+bool may_fit_instead(const ModelSettings& settings, const ServedModel& old) {
+  if (settings.make) return true;
+  ModelOptions options = settings.options;
+  options.device = resolve_adapter(options.device);
+  const std::shared_ptr<Device> device = choose_device(options);
+  if (device->info().id != old.model().device().id) return false;
+  const Definition next = define_model(open_source(settings.name, options).checkpoint,
+                                       {options.precision, options.quantisation});
+  const double share = std::min(1.0, static_cast<double>(options.gpu_layers) / next.info.layers);
+  const auto weights = memory_need(next.program, {}, *device).weights;
+  return share * static_cast<double>(weights) <= static_cast<double>(device->info().memory);
+}
+
+bool holds_a_state(const std::filesystem::path& file) {
+  return std::ranges::any_of(open_tensor_file(map_file(file)).tensors, [](const auto& tensor) {
+    return tensor.first.find("state") != std::string::npos;
+  });
+}
+
+void add_states(StateTable& table, const ModelSettings& settings, const Model& model,
+                const Log& log) {
+  bool has_default = !settings.options.state.empty();  // The flag overrides the file.
+  for (const StateFile& file : settings.states) {
+    if (!holds_a_state(file.path)) {
+      log(fmt::format("Skipping {}, which has no time_state tensors.", file.path.string()));
+      continue;
+    }
+    table.configure({file.id, file.label(), model.load_state(file.path)},
+                    file.is_default && !has_default);
+    has_default |= file.is_default;
+  }
+  if (const State& own = model.parts().model.initial_state; !own.empty())
+    table.configure({"", "internal", model.make_state(own)}, false);
+}
+
+}  // namespace
+
+struct ModelRegistry::Loaded {
+  ModelSettings settings;
+  std::shared_ptr<const ModelOrigin> origin;
+  Model model;
+  std::shared_ptr<StateTable> states;
+};
+
+ModelRegistry::ModelRegistry(const Settings& settings, Log log)
+    : settings_(settings), log_(std::move(log)), thread_([this] { work(); }) {}
+
+ModelRegistry::~ModelRegistry() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  thread_.join();
+}
+
+std::shared_ptr<ServedModel> ModelRegistry::find(std::string_view name) const {
+  const std::lock_guard lock(mutex_);
+  if (!served_) fail(ErrorCode::Busy, "{}", absence_);
+  const auto matches = [&](const std::string& alias) { return alias == name || alias == "*"; };
+  if (name.empty() || name == served_->model().name() || name == served_->settings().name ||
+      std::ranges::any_of(settings_.aliases, matches)) {
+    return served_;
+  }
+  throw http::Refusal(404,
+                      fmt::format("the model here is {}, not {}. Ask for that or leave `model` "
+                                  "out, or give the server the other name with --alias.",
+                                  quote(served_->model().name()), quote(name)),
+                      "model", "model_not_found");
+}
+
+std::shared_ptr<ServedModel> ModelRegistry::peek() const {
+  const std::lock_guard lock(mutex_);
+  return served_;
+}
+
+void ModelRegistry::load(ModelSettings settings, Done done) {
+  explain_absence(kLoading);
+  enqueue(
+      [this, settings = std::move(settings)] {
+        try {
+          explain_absence(kLoading);
+          change_to(settings);
+        } catch (const std::exception& error) {
+          log_(fmt::format("Cannot load the model: {}", error.what()));
+          // The cause names files of this machine, which anonymous clients are not shown.
+          explain_absence("the model failed to load. The server's log says why.");
+          throw;
+        }
+      },
+      std::move(done));
+}
+
+void ModelRegistry::unload(Done done) {
+  enqueue(
+      [this] {
+        explain_absence("no model is loaded. Load one through /admin/models/load.");
+        publish(nullptr);
+        drain();
+      },
+      std::move(done));
+}
+
+void ModelRegistry::enqueue(std::function<void()> change, Done done) {
+  const std::lock_guard lock(mutex_);
+  changes_.emplace_back([change = std::move(change), done = std::move(done)] {
+    std::exception_ptr failure;
+    try {
+      change();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    if (done) done(failure);
+  });
+  changed_.notify_all();
+}
+
+void ModelRegistry::work() {
+  while (true) {
+    free_drained();
+    std::unique_lock lock(mutex_);
+    const auto has_news = [this] { return stopping_ || !changes_.empty(); };
+    if (retired_.empty()) changed_.wait(lock, has_news);
+    if (!changed_.wait_for(lock, kPollTime, has_news)) continue;
+    if (stopping_) return;
+    const std::function<void()> change = std::move(changes_.front());
+    changes_.pop_front();
+    lock.unlock();
+    change();
+  }
+}
+
+ModelRegistry::Loaded ModelRegistry::read(const ModelSettings& settings) {
+  ModelOptions options = settings.options;
+  options.device = resolve_adapter(options.device);
+  options.notify = log_;
+  options.download_progress = options.load_progress = [this](std::uint64_t, std::uint64_t) {
+    const std::lock_guard lock(mutex_);
+    if (stopping_) fail(ErrorCode::Busy, "the server is stopping.");
+  };
+  std::shared_ptr<const ModelOrigin> origin;
+  const auto open = [&] {
+    std::shared_ptr<Device> device = choose_device(options);
+    origin = std::make_shared<const ModelOrigin>(settings.name, options);
+    return origin->load(std::move(device));
+  };
+  const Model model = settings.make ? settings.make() : open();
+  auto states = std::make_shared<StateTable>(settings_.limits.states);
+  add_states(*states, settings, model, log_);
+  return {settings, origin, model, std::move(states)};
+}
+
+void ModelRegistry::change_to(const ModelSettings& settings) {
+  if (!peek()) return serve(read(settings), settings.engine);
+  const std::optional<Error> shortage = try_beside(settings);
+  if (!shortage) return;
+  if (!may_fit_instead(settings, *peek())) throw Error(*shortage);
+
+  const ModelSettings old = peek()->settings();
+  const std::shared_ptr<StateTable> old_states = peek()->states();
+  try {
+    try_resizing(modest(old.engine));
+    drain();
+    if (!try_beside(settings)) return;
+    log_("The two models do not fit in memory together, so the old one goes first.");
+    publish(nullptr);
+    drain();
+    serve(read(settings), settings.engine);
+  } catch (...) {
+    if (peek()) {
+      try_resizing(old.engine);
+    } else {
+      Loaded again = read(old);
+      again.states = old_states;
+      serve(again, old.engine);
+    }
+    throw;
+  }
+}
+
+std::optional<Error> ModelRegistry::try_beside(const ModelSettings& settings) {
+  try {
+    serve(read(settings), modest(settings.engine));
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::OutOfMemory) throw;
+    return error;
+  }
+  try_resizing(settings.engine);
+  return std::nullopt;
+}
+
+void ModelRegistry::try_resizing(const EngineOptions& engine) {
+  try {
+    std::shared_ptr<ServedModel> now = peek();
+    auto next = std::make_shared<ServedModel>(now->settings(), now->origin(), now->model(),
+                                              now->states(), engine);
+    now.reset();
+    publish(std::move(next));
+  } catch (const Error& error) {
+    log_(fmt::format("Keeping the present batch and cache sizes: {}", error.what()));
+  }
+}
+
+void ModelRegistry::serve(const Loaded& loaded, const EngineOptions& engine) {
+  publish(std::make_shared<ServedModel>(loaded.settings, loaded.origin, loaded.model, loaded.states,
+                                        engine));
+  drain();
+  const Model& model = loaded.model;
+  log_(fmt::format("Serving {} (RWKV-{}) on {} ({}){}.", model.name(), model.info().version,
+                   model.device().name, model.device().id,
+                   model.parts().model.host ? ", with the embedding table on the CPU" : ""));
+}
+
+void ModelRegistry::publish(std::shared_ptr<ServedModel> next) {
+  const std::lock_guard lock(mutex_);
+  if (auto old = std::exchange(served_, std::move(next))) retired_.push_back(std::move(old));
+}
+
+void ModelRegistry::drain() {
+  for (free_drained(); !retired_.empty(); free_drained()) {
+    std::unique_lock lock(mutex_);
+    if (changed_.wait_for(lock, kPollTime, [this] { return stopping_; })) return;
+  }
+}
+
+void ModelRegistry::free_drained() {
+  // glibc keeps what a thread has freed for that thread, and the next engine has new ones.
+  if (std::erase_if(retired_, [](const auto& model) { return model.use_count() == 1; }) > 0)
+    release_unused_memory();
+}
+
+void ModelRegistry::explain_absence(std::string reason) {
+  const std::lock_guard lock(mutex_);
+  absence_ = std::move(reason);
+}
+
+}  // namespace godwit::server

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string_view>
+#include <utility>
+
+#include "server/core/admin_gate.hpp"
+#include "server/core/call.hpp"
+#include "server/core/metrics.hpp"
+#include "server/core/model_registry.hpp"
+#include "server/core/response_store.hpp"
+#include "server/http/router.hpp"
+
+namespace godwit::server {
+
+/// What the routes of every dialect share. It must outlive the router.
+struct Services {
+  Services(Settings given, Log sink) : settings(std::move(given)), log(std::move(sink)) {}
+
+  /// The guard of inference routes. It answers 401 unless the request has one of the API keys.
+  [[nodiscard]] http::Route::Guard api_key_guard() const {
+    return
+        [this](const http::Request& request) { match_api_key(settings.listen.api_keys, request); };
+  }
+
+  /// Identifies the caller and looks up the model. Throws as ModelRegistry::find() does.
+  [[nodiscard]] CallContext context(const http::Request& request, std::string_view model = {}) {
+    return {settings,
+            models.find(model),
+            &responses,
+            {match_api_key(settings.listen.api_keys, request), admin_gate.refusal(request)}};
+  }
+
+  const Settings settings;
+  const Log log;
+  const AdminGate admin_gate{settings.admin, log};
+  Metrics metrics;
+  ResponseStore responses{settings.limits.response_bytes};
+  ModelRegistry models{settings, log};
+};
+
+}  // namespace godwit::server

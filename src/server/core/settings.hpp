@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "godwit/engine.hpp"
+#include "godwit/model.hpp"
+#include "server/core/limits.hpp"
+
+namespace godwit::server {
+
+/// A tuned or saved state that requests can name by its id.
+struct StateFile {
+  std::filesystem::path path;
+  std::string name;  ///< Empty takes the file's name.
+  std::string id;    ///< Empty draws a UUID.
+  bool is_default = false;
+
+  [[nodiscard]] std::string label() const { return name.empty() ? path.filename().string() : name; }
+};
+
+struct GrammarSettings {
+  bool enable_bytes_cache = true;
+  std::string start_nonterminal = "start";
+};
+
+/// What to serve.
+struct ModelSettings {
+  std::string name;  ///< As Model takes it; empty for the default model.
+  ModelOptions options;
+  EngineOptions engine;
+  std::vector<StateFile> states;
+  GrammarSettings grammar;
+  /// If set, it gives the model in place of `name` and `options`.
+  std::function<Model()> make;
+};
+
+struct ListenSettings {
+  std::string ip = "127.0.0.1";
+  int port = 65530;  ///< 0 takes any that is free.
+  bool tls = false;
+  std::filesystem::path certificate = "assets/certs/cert.pem";
+  std::filesystem::path private_key = "assets/certs/key.pem";
+  std::vector<std::string> api_keys;  ///< With any, inference routes need one of them.
+};
+
+struct AppKey {
+  std::string id;
+  std::string secret;
+};
+
+struct AdminSettings {
+  std::string signing_secret;    ///< Empty draws one, so that tokens end with the process.
+  std::vector<AppKey> app_keys;  ///< What can be exchanged for a token.
+  std::int64_t token_seconds = 86400;
+  bool force_pass = false;  ///< Callers on this machine need no token.
+  std::filesystem::path model_root = "assets/models";
+};
+
+struct Settings {
+  ModelSettings model;
+  /// The flags that gave parts of `model`, as in "--precision". They outlast a change of model.
+  std::set<std::string> flags;
+  ListenSettings listen;
+  AdminSettings admin;
+  ServerLimits limits;
+  std::vector<std::string> aliases;   ///< Other names of the model under /v1; "*" is any.
+  std::filesystem::path web_archive;  ///< A zipped web UI; empty for none.
+};
+
+/// Writes one line to the server's log. Any thread may call it.
+using Log = std::function<void(const std::string&)>;
+
+}  // namespace godwit::server
