@@ -13,6 +13,8 @@
 
 namespace godwit {
 
+class StateRegistry;
+
 /// A further tier of the prefix cache, which other processes share. See docs/scaling.md.
 struct SharedCacheOptions {
   /// A folder, or redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]. Empty for none.
@@ -68,6 +70,8 @@ struct EngineStats {
 class GODWIT_API Engine {
  public:
   explicit Engine(const Model& model, const EngineOptions& options = {});
+  /// For Godwit's server, whose named states outlive an engine that is replaced by a resized one.
+  Engine(const Model& model, const EngineOptions& options, std::shared_ptr<StateRegistry> states);
   Engine(Engine&& other) noexcept;
   Engine& operator=(Engine&& other) noexcept;
   /// Cancels what is still running.

@@ -26,6 +26,9 @@ struct MarkedText {
 /// An empty one is read as the end-of-text token, unless it resumes a state that an answer left.
 using Prompt = std::variant<std::string, Tokens, MarkedText, Chat>;
 
+/// An initial state: the engine's default, the id of a state added to the engine, or a state.
+using StateChoice = std::variant<std::monostate, std::string, ModelState>;
+
 /// A vector for the prompt, from the residual stream as one layer leaves it.
 struct EmbeddingOptions {
   enum class Pooling { Last, Mean };
@@ -60,8 +63,7 @@ struct Request {
   std::vector<std::variant<std::string, Tokens>> candidates;
   std::optional<EmbeddingOptions> embedding;
 
-  /// The initial state: the engine's default, one that it has by id, or this one.
-  std::variant<std::monostate, std::string, ModelState> state;
+  StateChoice state;
   /// A state that may cover the start of this prompt. If it does, that part needs no prefill; if
   /// not, it is ignored. The answer is the same, provided the state was made with these settings.
   std::optional<ModelState> shortcut;

@@ -1,10 +1,7 @@
 #include "godwit/engine.hpp"
 
-#include <map>
-
 #include "api/model_parts.hpp"
-#include "base/error.hpp"
-#include "base/quote.hpp"
+#include "api/state_registry.hpp"
 #include "engine/embedder.hpp"
 
 namespace godwit {
@@ -18,41 +15,30 @@ LanguageModel language_of(const Model& model) {
 }  // namespace
 
 struct Engine::Parts {
-  Parts(const Model& served, const EngineOptions& options)
+  Parts(const Model& served, const EngineOptions& options, std::shared_ptr<StateRegistry> registry)
       : model(served),
         scheduler(language_of(model),
                   size_engine(model.parts().model, options, model.parts().chunk_size),
                   options.shared_cache),
-        embedder(language_of(model), options, scheduler.stats().chunk_size) {}
+        embedder(language_of(model), options, scheduler.stats().chunk_size),
+        states(std::move(registry)) {}
 
   void check(const ModelState& state) const {
     check_belongs(state, model.parts().model.definition.program, model.parts().fingerprint);
   }
 
-  std::optional<ModelState> initial_state(const Request& request) {
-    if (const auto* state = std::get_if<ModelState>(&request.state)) return *state;
-    const std::lock_guard lock(mutex);
-    const auto* id = std::get_if<std::string>(&request.state);
-    if (id == nullptr) return default_state;
-    const auto found = states.find(*id);
-    if (found == states.end()) {
-      fail(ErrorCode::NotFound, "there is no state with the id {}. Add it first, or name none.",
-           quote(*id));
-    }
-    return found->second;
-  }
-
   const Model model;
   Scheduler scheduler;
   Embedder embedder;
-
-  std::mutex mutex;
-  std::map<std::string, ModelState> states;
-  std::optional<ModelState> default_state;
+  const std::shared_ptr<StateRegistry> states;
 };
 
 Engine::Engine(const Model& model, const EngineOptions& options)
-    : parts_(std::make_unique<Parts>(model, options)) {}
+    : Engine(model, options, std::make_shared<StateRegistry>()) {}
+
+Engine::Engine(const Model& model, const EngineOptions& options,
+               std::shared_ptr<StateRegistry> states)
+    : parts_(std::make_unique<Parts>(model, options, std::move(states))) {}
 
 Engine::Engine(Engine&& other) noexcept = default;
 Engine& Engine::operator=(Engine&& other) noexcept = default;
@@ -61,8 +47,8 @@ Engine::~Engine() = default;
 const Model& Engine::model() const { return parts_->model; }
 
 Generation Engine::submit(const Request& request) {
-  PreparedRequest prepared =
-      prepare_request(request, parts_->scheduler.language(), parts_->initial_state(request));
+  PreparedRequest prepared = prepare_request(request, parts_->scheduler.language(),
+                                             parts_->states->resolve(request.state));
   return prepared.embedding ? parts_->embedder.submit(std::move(prepared))
                             : parts_->scheduler.submit(std::move(prepared));
 }
@@ -75,19 +61,14 @@ Result Engine::run(const Request& request) {
 
 void Engine::add_state(const std::string& id, const ModelState& state) {
   parts_->check(state);
-  const std::lock_guard lock(parts_->mutex);
-  parts_->states.insert_or_assign(id, state);
+  parts_->states->pin({id, "", state});
 }
 
-bool Engine::remove_state(const std::string& id) {
-  const std::lock_guard lock(parts_->mutex);
-  return parts_->states.erase(id) > 0;
-}
+bool Engine::remove_state(const std::string& id) { return parts_->states->remove(id); }
 
 void Engine::set_default_state(const std::optional<ModelState>& state) {
   if (state) parts_->check(*state);
-  const std::lock_guard lock(parts_->mutex);
-  parts_->default_state = state;
+  parts_->states->set_default(state ? StateChoice(*state) : StateChoice());
 }
 
 EngineStats Engine::stats() const {

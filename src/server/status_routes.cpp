@@ -10,7 +10,7 @@ JsonText describe(const ServedModel& served) {
   const ModelInfo& info = model.info();
   const DeviceInfo& device = model.device();
   Items states;
-  for (const NamedState& state : served.states()->configured())
+  for (const NamedState& state : served.states()->pinned())
     states.push_back(object({{"id", state.id}, {"name", state.name}}));
   return object({{"id", model.name()},
                  {"version", info.version},

@@ -123,7 +123,7 @@ TEST_F(Registry, ModelsThatDoNotFitTogetherTakeTurns) {
 
 TEST_F(Registry, D19TheOldModelComesBackIfItMadeRoomInVain) {
   load(demo("a")).get();
-  const std::shared_ptr<StateTable> states = models.find()->states();
+  const std::shared_ptr<StateRegistry> states = models.find()->states();
   const auto damaged = [&] {
     need_all_memory();
     fail(ErrorCode::BadFormat, "damaged");
@@ -173,19 +173,20 @@ TEST(EmbedDevice, MovesTheTableAndKeepsTheAnswers) {
   EXPECT_GE(bytes_on_gpu("Gpu") - bytes_on_gpu("Cpu"), 2 * info.vocabulary * info.width);
 }
 
-TEST(StateTable, D20KeepsTheLatestUsedOfTheClientsStates) {
+TEST(StateRegistry, D20KeepsTheLatestUsedOfTheClientsStates) {
   const Model model("demo", {.device = "cpu", .threads = 1});
   const ModelState state = model.make_state(blank_state(model.parts().model.definition.program));
-  StateTable table(2);
-  table.configure({"6A9C60A40F4C40B1A31F987F73E20315", "own", state}, false);
-  EXPECT_FALSE(table.find(std::string(kNilUuid)));
-  EXPECT_FALSE(table.register_state({"{6a9c60a4-0f4c-40b1-a31f-987f73e20315}", "", state}));
-  for (const char* id : {"a", "b"}) EXPECT_TRUE(table.register_state({id, "", state}));
-  EXPECT_TRUE(table.find("a"));
-  EXPECT_TRUE(table.register_state({"c", "", state}));
-  EXPECT_TRUE(table.find("a"));
-  EXPECT_TRUE(fails_with([&] { return table.find("b"); }, ErrorCode::NotFound, {"\"b\""}));
-  EXPECT_TRUE(table.find("6a9c60a4-0f4c-40b1-a31f-987f73e20315"));
+  StateRegistry states(2);
+  const std::string own = "6a9c60a4-0f4c-40b1-a31f-987f73e20315";
+  configure_state(states, {"6A9C60A40F4C40B1A31F987F73E20315", "own", state}, false);
+  EXPECT_FALSE(states.resolve(state_by_id(kNilUuid)));
+  EXPECT_FALSE(states.add_evictable({own, "", state}));
+  for (const char* id : {"a", "b"}) EXPECT_TRUE(states.add_evictable({id, "", state}));
+  EXPECT_TRUE(states.resolve("a"));
+  EXPECT_TRUE(states.add_evictable({"c", "", state}));
+  EXPECT_TRUE(states.resolve("a"));
+  EXPECT_TRUE(fails_with([&] { return states.resolve("b"); }, ErrorCode::NotFound, {"\"b\""}));
+  EXPECT_TRUE(states.resolve(state_by_id("{" + own + "}")));
 }
 
 }  // namespace

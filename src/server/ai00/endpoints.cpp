@@ -27,15 +27,17 @@ ModelState file_state(const Field& path, const CallContext& context) {
 }
 
 std::optional<ModelState> requested_state(const Field& field, const CallContext& context) {
-  StateTable& table = *context.served->states();
-  if (!field || field.is_string()) return table.find(field.string_or(""));
+  StateRegistry& states = *context.served->states();
+  if (!field || field.is_string()) return states.resolve(state_by_id(field.string_or("")));
   if (!field.is_object() || !(field["data"] || field["path"]))
     field.expected("an id, {name, id, data, shape} or {name, id, path}");
   const std::string id = field["id"].string_or("");
   if (id.size() > kMostIdBytes) field["id"].expected("a UUID");
   ModelState state =
       field["data"] ? inline_state(context.model(), field) : file_state(field["path"], context);
-  if (!table.register_state({id, "", state}))
+  const StateChoice named = state_by_id(id);
+  const auto* key = std::get_if<std::string>(&named);
+  if (key != nullptr && !states.add_evictable({*key, "", state}))
     throw http::Refusal(403, "state.id is that of a configured state. Choose another.");
   return state;
 }

@@ -68,7 +68,7 @@ JsonText reload_of(const ServedModel& served) {
 
 JsonText model_info_json(const ServedModel& served) {
   Items states;
-  for (const NamedState& state : served.states()->configured())
+  for (const NamedState& state : served.states()->pinned())
     states.push_back(object({{"id", state.id}, {"name", state.name}}));
   return object({{"reload", reload_of(served)},
                  {"model", describe_model(served.model().info())},

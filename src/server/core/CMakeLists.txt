@@ -17,7 +17,6 @@ godwit_layer(server_core USES api http SOURCES
   response_store.cpp
   served_model.cpp
   stamps.cpp
-  state_table.cpp
   streaming.cpp
   uuid.cpp)
 target_link_libraries(godwit_server_core

@@ -53,7 +53,7 @@ bool holds_a_state(const std::filesystem::path& file) {
   });
 }
 
-void add_states(StateTable& table, const ModelSettings& settings, const Model& model,
+void add_states(StateRegistry& states, const ModelSettings& settings, const Model& model,
                 const Log& log) {
   bool has_default = !settings.options.state.empty();  // The flag overrides the file.
   for (const StateFile& file : settings.states) {
@@ -61,12 +61,12 @@ void add_states(StateTable& table, const ModelSettings& settings, const Model& m
       log(fmt::format("Skipping {}, which has no time_state tensors.", file.path.string()));
       continue;
     }
-    table.configure({file.id, file.label(), model.load_state(file.path)},
+    configure_state(states, {file.id, file.label(), model.load_state(file.path)},
                     file.is_default && !has_default);
     has_default |= file.is_default;
   }
   if (const State& own = model.parts().model.initial_state; !own.empty())
-    table.configure({"", "internal", model.make_state(own)}, false);
+    configure_state(states, {"", "internal", model.make_state(own)}, false);
 }
 
 }  // namespace
@@ -75,7 +75,7 @@ struct ModelRegistry::Loaded {
   ModelSettings settings;
   std::shared_ptr<const ModelOrigin> origin;
   Model model;
-  std::shared_ptr<StateTable> states;
+  std::shared_ptr<StateRegistry> states;
 };
 
 ModelRegistry::ModelRegistry(const Settings& settings, Log log)
@@ -181,7 +181,11 @@ ModelRegistry::Loaded ModelRegistry::read(const ModelSettings& settings) {
     return origin->load(std::move(device));
   };
   const Model model = settings.make ? settings.make() : open();
-  auto states = std::make_shared<StateTable>(settings_.limits.states);
+  const int most = settings_.limits.states;
+  auto states = std::make_shared<StateRegistry>(
+      most, fmt::format("Name one that /api/models/info lists, or send the state again: the server "
+                        "keeps the {} latest, until the model changes.",
+                        most));
   add_states(*states, settings, model, log_);
   return {settings, origin, model, std::move(states)};
 }
@@ -193,7 +197,7 @@ void ModelRegistry::change_to(const ModelSettings& settings) {
   if (!may_fit_instead(settings, *peek())) throw Error(*shortage);
 
   const ModelSettings old = peek()->settings();
-  const std::shared_ptr<StateTable> old_states = peek()->states();
+  const std::shared_ptr<StateRegistry> old_states = peek()->states();
   try {
     try_resizing(modest(old.engine));
     drain();

@@ -2,24 +2,31 @@
 
 #include <utility>
 
+#include "server/core/uuid.hpp"
+
 namespace godwit::server {
 
 ServedModel::ServedModel(ModelSettings settings, std::shared_ptr<const ModelOrigin> origin,
-                         const Model& model, std::shared_ptr<StateTable> states,
+                         const Model& model, std::shared_ptr<StateRegistry> states,
                          const EngineOptions& engine)
     : settings_(std::move(settings)),
       origin_(std::move(origin)),
       states_(std::move(states)),
-      engine_(model, engine) {}
+      engine_(model, engine, states_) {}
 
-Generation ServedModel::submit(Request request) {
-  if (!std::holds_alternative<ModelState>(request.state)) {
-    const std::string* id = std::get_if<std::string>(&request.state);
-    const std::optional<ModelState> state = states_->find(id ? *id : "");
-    request.state = std::monostate();
-    if (state) request.state = *state;
-  }
-  return engine_.submit(request);
+StateChoice state_by_id(std::string_view id) {
+  std::string key = canonical_id(id);
+  if (key.empty() || key == kNilUuid) return {};
+  return key;
+}
+
+void configure_state(StateRegistry& states, NamedState state, bool is_default) {
+  const StateChoice given = state_by_id(state.id);
+  const std::string id =
+      std::holds_alternative<std::string>(given) ? std::get<std::string>(given) : random_uuid();
+  state.id = id;
+  states.pin(std::move(state));
+  if (is_default) states.set_default(id);
 }
 
 }  // namespace godwit::server

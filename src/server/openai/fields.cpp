@@ -99,9 +99,9 @@ Request read_generation(const Field& body, const CallContext& context,
 
 void read_state(const Field& body, Request& request) {
   constexpr std::size_t kMostBytes = 1024;  // Each input of the call gets a copy.
-  std::string id = body["state"].string_or("");
+  const std::string id = body["state"].string_or("");
   if (id.size() > kMostBytes) body["state"].expected("the id of a state");
-  if (!id.empty()) request.state = std::move(id);
+  request.state = state_by_id(id);
 }
 
 int read_max_tokens(const Field& field, int otherwise, const CallContext& context) {

@@ -61,7 +61,7 @@ void check_target(const fs::path& target, const ModelOrigin& origin) {
 void save(const ModelRegistry& models, const fs::path& target) {
   std::shared_ptr<ServedModel> served = models.find();
   const std::shared_ptr<const ModelOrigin> origin = served->origin();
-  const std::optional<ModelState> default_state = served->states()->find("");
+  const std::optional<ModelState> default_state = served->states()->resolve({});
   served.reset();
   if (!origin) throw http::Refusal(409, "this model was made in memory, and has no files.");
   check_target(target, *origin);
@@ -104,8 +104,9 @@ void add_model_routes(http::Router& router, Services& services) {
     const StateFile file = with_paths([&] { return state_file(entry, settings.admin.model_root); });
     const std::shared_ptr<ServedModel> served = models.find();
     carry_out([&] {
-      served->states()->configure({file.id, file.label(), served->model().load_state(file.path)},
-                                  file.is_default);
+      configure_state(*served->states(),
+                      {file.id, file.label(), served->model().load_state(file.path)},
+                      file.is_default);
     });
     return {.content_type = "text/plain"};
   };
