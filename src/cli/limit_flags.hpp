@@ -5,9 +5,8 @@
 
 namespace godwit::cli {
 
-/// Those on what one body may ask for, in a batch too.
-void add_call_limit_flags(Command command, server::ServerLimits& limits);
-/// Those and all the others.
-void add_server_limit_flags(Command command, server::ServerLimits& limits);
+enum class LimitsFor { Server, Batch };
+
+void add_limit_flags(Command command, server::ServerLimits& limits, LimitsFor use);
 
 }  // namespace godwit::cli

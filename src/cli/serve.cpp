@@ -128,7 +128,7 @@ void add_serve(Command program) {
   command.toggle("--until-eof", flags->until_eof,
                  "Stop when standard input ends, as a pipe does with the process that holds it");
   add_template_flag(command, flags->model);
-  add_server_limit_flags(command, flags->settings.limits);
+  add_limit_flags(command, flags->settings.limits, LimitsFor::Server);
 }
 
 }  // namespace godwit::cli

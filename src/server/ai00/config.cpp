@@ -72,19 +72,8 @@ AdminSettings admin_settings(const Json& config) {
 }
 
 void take_limits(const Json& table, ServerLimits& limits, EngineOptions& engine) {
-  take(table, "body_bytes", limits.http.body_bytes);
-  take(table, "connections", limits.http.connections);
-  take(table, "idle_seconds", limits.http.idle_seconds);
-  take(table, "drain_seconds", limits.http.drain_seconds);
-  take(table, "request_seconds", limits.request_seconds);
-  take(table, "json_depth", limits.json_depth);
-  take(table, "answers", limits.answers);
-  take(table, "inputs", limits.inputs);
-  take(table, "max_tokens", limits.max_tokens);
-  take(table, "prompt_tokens", limits.prompt_tokens);
-  take(table, "states", limits.states);
-  take(table, "response_bytes", limits.response_bytes);
-  take(table, "unzip_bytes", limits.unzip_bytes);
+  for_each_limit(limits,
+                 [&](const LimitOption& option, auto& field) { take(table, option.key, field); });
   take(table, "queue", engine.max_queue);
   if (table.contains("device_cache_bytes"))
     take(table, "device_cache_bytes", engine.device_cache_bytes.emplace());

@@ -1,6 +1,7 @@
 #include "server/ai00/config_schema.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -32,7 +33,6 @@ struct Key {
   std::string_view unused;  ///< Why it has no effect, if it has none.
 };
 
-constexpr double kMostBytes = 0x1p50;
 constexpr double kMostFloat = std::numeric_limits<float>::max();
 constexpr std::string_view kSchemes[] = {"None", "Int8", "NF4", "SF4"};
 constexpr std::string_view kPrecisions[] = {"Fp16", "Fp32"};
@@ -118,29 +118,19 @@ constexpr Key kEmbedKeys[] = {
     {.name = "lib", .kind = Kind::Text, .unused = kNoEmbedder},
 };
 
-constexpr Key limit(std::string_view name, double most = std::numeric_limits<int>::max()) {
-  return {name, Kind::Integer, {}, {}, 1, most};
-}
-constexpr Key seconds(std::string_view name) { return {name, Kind::Number, {}, {}, 0.001, 1e9}; }
-
-constexpr Key kLimitKeys[] = {
-    limit("body_bytes", kMostBytes),
-    limit("connections"),
-    seconds("idle_seconds"),
-    seconds("drain_seconds"),
-    seconds("request_seconds"),
-    limit("json_depth", 1024),
-    limit("answers"),
-    limit("inputs"),
-    limit("max_tokens"),
-    limit("prompt_tokens"),
-    limit("queue"),
-    limit("states"),
-    limit("unzip_bytes", kMostBytes),
-    {"response_bytes", Kind::Integer, {}, {}, 0, kMostBytes},
-    {"device_cache_bytes", Kind::Integer, {}, {}, 0, kMostBytes},
-    {"host_cache_bytes", Kind::Integer, {}, {}, 0, kMostBytes},
-};
+constexpr auto kLimitKeys = [] {
+  std::array<Key, 16> keys{{{"queue", Kind::Integer, {}, {}, 1},
+                            {"device_cache_bytes", Kind::Integer, {}, {}, 0, kMostLimitBytes},
+                            {"host_cache_bytes", Kind::Integer, {}, {}, 0, kMostLimitBytes}}};
+  std::size_t count = 3;
+  ServerLimits limits;
+  for_each_limit(limits, [&]<class T>(const LimitOption& option, const T& /*field*/) {
+    const Kind kind = std::is_integral_v<T> ? Kind::Integer : Kind::Number;
+    keys.at(count++) = {option.key, kind, {}, {}, option.least, option.most};
+  });
+  return keys;
+}();
+static_assert(!kLimitKeys.back().name.empty(), "The array must have one element for each limit.");
 
 constexpr Key kConfigKeys[] = {
     {.name = "model", .kind = Kind::Table, .fallback = "{}", .members = kModelKeys},
