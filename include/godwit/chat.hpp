@@ -11,9 +11,33 @@ namespace godwit {
 
 enum class Role { System, User, Assistant, Tool };
 
+/// A function that the model may call.
+struct Tool {
+  std::string name;  ///< 1 to 64 letters, digits, underscores, hyphens and dots.
+  std::string description;
+  std::string parameters = R"({"type":"object","properties":{}})";  ///< A JSON Schema on one line.
+};
+
+struct ToolCall {
+  std::string name;
+  std::string arguments;  ///< A JSON object.
+
+  bool operator==(const ToolCall&) const = default;
+};
+
+enum class ToolChoice {
+  Auto,      ///< The reply is text or a call.
+  None,      ///< The tools are left out of the prompt.
+  Required,  ///< The reply is a call.
+};
+
+/// A tool's result is a message with the role Tool. Results must be in the order of their calls.
 struct Message {
   Role role = Role::User;
   std::string content;
+  /// The calls that an assistant's message made.
+  std::vector<ToolCall>
+      tool_calls{};  // NOLINT(*-redundant-member-init): {role, text} must not warn.
 
   bool operator==(const Message&) const = default;
 };
@@ -58,6 +82,16 @@ struct Chat {
   std::optional<ChatTemplate> format;  ///< Unset takes the model's.
   Reasoning reasoning = Reasoning::Off;
   Ending ending = Ending::Reply;
+
+  /// The prompt lists these, and a grammar holds each call to its tool's parameters.
+  std::vector<Tool> tools;
+  ToolChoice tool_choice = ToolChoice::Auto;
+  /// If not empty, only the tools with these names can be called. The prompt still lists them all.
+  std::vector<std::string> allowed_tools;
+
+  [[nodiscard]] bool offers_tools() const {
+    return !tools.empty() && tool_choice != ToolChoice::None;
+  }
 };
 
 }  // namespace godwit

@@ -28,14 +28,15 @@ class GODWIT_API Constraint {
     virtual std::shared_ptr<const TokenMask> allowed() = 0;
     /// Takes a sampled token that has not ended the answer. Returns true if it completes it.
     virtual bool accept(std::int32_t token) = 0;
-    /// Once this is true, no stop string ends the answer.
-    [[nodiscard]] virtual bool must_finish() const { return false; }
   };
 
   virtual ~Constraint() = default;
 
   /// May be called from several threads at once.
   [[nodiscard]] virtual std::unique_ptr<Cursor> start() const = 0;
+  /// Whether it restricts only tool calls, and leaves the reply's text free. If not, the reply may
+  /// be JSON too, so only JSON in a code fence is read as a call.
+  [[nodiscard]] virtual bool allows_free_text() const { return false; }
 };
 
 }  // namespace godwit

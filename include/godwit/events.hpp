@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "godwit/chat.hpp"
 #include "godwit/error.hpp"
 #include "godwit/export.h"
 #include "godwit/model_state.hpp"
@@ -45,7 +46,7 @@ struct Scored {
   std::vector<ScoredToken> tokens;
 };
 
-/// Both strings are valid UTF-8, and may be empty while bytes are held back.
+/// The strings are valid UTF-8, and may be empty while bytes are held back.
 struct Piece {
   int answer = 0;
   std::string text;
@@ -53,6 +54,8 @@ struct Piece {
   /// Unset in a last piece, which gives up what was held back. The end-of-text token and the
   /// tokens of a stop string have pieces, without their text.
   std::optional<ScoredToken> token;
+  /// A name comes whole and begins a call. The call's arguments come in parts, from that piece on.
+  ToolCall tool_call;
 };
 
 struct Ended {
@@ -61,6 +64,7 @@ struct Ended {
   std::optional<std::string> stop;           ///< The stop string that ended it.
   std::optional<ModelState> state;
   std::vector<float> embedding;
+  bool called_tool = false;  ///< Whether it ends with a tool call whose arguments are complete.
 };
 
 struct Usage {
@@ -94,6 +98,7 @@ struct Answer {
   std::vector<ScoredToken> tokens;
   std::vector<ScoredToken> scored;
   std::optional<Ended> end;  ///< Unset if the request was cancelled or failed before.
+  std::vector<ToolCall> tool_calls;
 };
 
 /// A request's events, joined. After a cancel or an error, it holds all that came before.

@@ -29,7 +29,8 @@ struct Grammar {
 };
 
 /// Holds the request's answers to the grammar. Set its prompt first: in a chat with a model that
-/// reasons, the grammar begins after the reasoning.
+/// reasons, the grammar begins after the reasoning. In a chat with tools, the reply is either a
+/// call or an answer, and the grammar must be a JSON Schema.
 ///
 /// Throws InvalidArgument with the place and the cause of a fault, and Unsupported for a keyword of
 /// a schema that would not be enforced.

@@ -70,8 +70,9 @@ constexpr std::array<std::string_view, 4> kRoles{"system", "user", "assistant", 
 
 std::string write_note(const Conversation::Data& data) {
   Json note{{"conversation", kVersion}, {"opening", data.opening}};
-  for (const auto& [role, content] : data.messages)
-    note["messages"].push_back({{"role", kRoles[static_cast<int>(role)]}, {"content", content}});
+  for (const Message& message : data.messages)
+    note["messages"].push_back(
+        {{"role", kRoles[static_cast<int>(message.role)]}, {"content", message.content}});
   return note.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

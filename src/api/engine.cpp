@@ -1,5 +1,6 @@
 #include "godwit/engine.hpp"
 
+#include "api/grammars.hpp"
 #include "api/model_parts.hpp"
 #include "api/state_registry.hpp"
 #include "engine/embedder.hpp"
@@ -10,6 +11,12 @@ namespace {
 LanguageModel language_of(const Model& model) {
   const Model::Parts& parts = model.parts();
   return {parts.model, parts.tokenizer, parts.fingerprint, parts.chat_template};
+}
+
+bool needs_tool_grammar(const Request& request) {
+  const auto* chat = std::get_if<Chat>(&request.prompt);
+  const bool generates = request.max_tokens > 0 && request.candidates.empty() && !request.embedding;
+  return generates && !request.constraint && chat != nullptr && chat->offers_tools();
 }
 
 }  // namespace
@@ -47,6 +54,11 @@ Engine::~Engine() = default;
 const Model& Engine::model() const { return parts_->model; }
 
 Generation Engine::submit(const Request& request) {
+  if (needs_tool_grammar(request)) {
+    Request constrained = request;
+    constrain_reply(constrained, parts_->model, std::nullopt);
+    return submit(constrained);
+  }
   PreparedRequest prepared = prepare_request(request, parts_->scheduler.language(),
                                              parts_->states->resolve(request.state));
   return prepared.embedding ? parts_->embedder.submit(std::move(prepared))

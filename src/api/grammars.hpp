@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
+
 #include "godwit/grammar.hpp"
-#include "grammar/reply_grammar.hpp"
 
 namespace godwit {
 
-/// As the public constrain(), for a reply that may call tools. Its lead is set from the prompt.
-void constrain(Request& request, const Model& model, grammar::ReplyGrammar reply);
+/// As constrain(), but without `answer` the reply's text is free, and only the chat's tool calls
+/// are constrained. Engine::submit() does this for a chat that has tools and no constraint.
+void constrain_reply(Request& request, const Model& model, std::optional<Grammar> answer);
 
 }  // namespace godwit

@@ -12,6 +12,8 @@ void join(Answer& answer, Scored scored) { answer.scored = std::move(scored.toke
 void join(Answer& answer, Piece piece) {
   answer.text += piece.text;
   answer.reasoning += piece.reasoning;
+  if (!piece.tool_call.name.empty()) answer.tool_calls.push_back({piece.tool_call.name});
+  if (!answer.tool_calls.empty()) answer.tool_calls.back().arguments += piece.tool_call.arguments;
   if (piece.token) answer.tokens.push_back(std::move(*piece.token));
 }
 

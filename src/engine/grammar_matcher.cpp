@@ -19,7 +19,6 @@ void step(GrammarMatcher& matcher) {
     matcher.cursor = matcher.constraint->start();
   }
   if (matcher.complete) return;
-  matcher.must_finish = matcher.cursor->must_finish();
   matcher.mask = matcher.cursor->allowed();
   if (matcher.mask && std::ranges::all_of(*matcher.mask, [](auto word) { return word == 0; })) {
     fail(ErrorCode::InvalidArgument,

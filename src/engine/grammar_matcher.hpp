@@ -26,7 +26,6 @@ struct GrammarMatcher {
 
   std::shared_ptr<const TokenMask> mask;
   bool complete = false;
-  bool must_finish = false;
   std::exception_ptr failure;
 
   std::atomic<bool> busy = false;

@@ -117,6 +117,10 @@ void set_prompt(PreparedRequest& prepared, const Request& request, const Languag
   auto rules = std::make_shared<ReplyRules>(rendered.opening, rendered.turn_ends, request.stop);
   rules->trim_end = request.trim || free_reply;
   rules->trim_start = request.trim || (free_reply && chat->ending != Chat::Ending::Continue);
+  if (chat != nullptr && chat->offers_tools() && request.constraint) {
+    rules->trim_start = true;
+    rules->calls.emplace(!request.constraint->allows_free_text());
+  }
   prepared.rules = std::move(rules);
 
   prepared.prompt_usage = std::ssize(prepared.prompt);

@@ -136,10 +136,9 @@ void Sequence::take_token(ScoredToken token, float share) {
     return finish_text(FinishReason::Stop);
   }
 
-  if (matcher_ && matcher_->must_finish) reply_.ignore_stops();
   ReplyStream::Text text = reply_.push(language_.tokenizer->piece(id));
-  group_->channel->push(
-      Piece{answer_, std::move(text.answer), std::move(text.reasoning), std::move(token)});
+  group_->channel->push(Piece{answer_, std::move(text.answer), std::move(text.reasoning),
+                              std::move(token), std::move(text.call)});
   if (reply_.stop() != nullptr) return finish_text(FinishReason::Stop);
   if (matcher_) {
     matched_ = false;
@@ -170,8 +169,9 @@ void Sequence::poll() {
 
 void Sequence::finish_text(FinishReason reason) {
   ReplyStream::Text rest = reply_.finish();
-  if (!rest.answer.empty() || !rest.reasoning.empty())
-    group_->channel->push(Piece{answer_, std::move(rest.answer), std::move(rest.reasoning)});
+  if (!rest.answer.empty() || !rest.reasoning.empty() || rest.call != ToolCall{})
+    group_->channel->push(Piece{
+        answer_, std::move(rest.answer), std::move(rest.reasoning), {}, std::move(rest.call)});
   reason_ = reason;
   phase_ = Phase::Finishing;
   request().keep_state ? keep_text_only() : end();
@@ -204,7 +204,7 @@ std::vector<float> Sequence::embedding() const {
 }
 
 void Sequence::end(State state) {
-  Ended ended{answer_, reason_};
+  Ended ended{.answer = answer_, .reason = reason_, .called_tool = reply_.called_tool()};
   if (reply_.stop() != nullptr) ended.stop = *reply_.stop();
   if (request().embedding) ended.embedding = embedding();
   check_finite(ended.embedding);

@@ -25,7 +25,6 @@ godwit_layer(grammar USES base text SOURCES
   spelling.cpp
   symbol_set.cpp
   token_index.cpp
-  tool_calls.cpp
   unicode_sets.cpp)
 # The text layer has found PCRE2 and utf8proc.
 target_link_libraries(godwit_grammar PRIVATE

@@ -20,11 +20,13 @@ class CompiledGrammar : public Constraint, public std::enable_shared_from_this<C
     bool eager = false;
     bool cache_masks = true;
     std::size_t cache_bytes = kGrammarCacheBytes;
+    bool free_text = false;
   };
 
   CompiledGrammar(Network network, std::shared_ptr<const TokenIndex> index, Options options);
 
   [[nodiscard]] std::unique_ptr<Cursor> start() const override;
+  [[nodiscard]] bool allows_free_text() const override { return options_.free_text; }
 
   [[nodiscard]] std::size_t memory() const { return network_->memory() + cached_bytes_; }
 

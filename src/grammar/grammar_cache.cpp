@@ -36,7 +36,8 @@ std::shared_ptr<const CompiledGrammar> GrammarCache::get(
   const bool cannot_end = !tokenizer->end_of_text() && !reply.allows_free_text();
   const CompiledGrammar::Options options{
       .eager = cannot_end || (reply.answer && reply.answer->kind == Grammar::Kind::Kbnf),
-      .cache_masks = !reply.answer || reply.answer->cache};
+      .cache_masks = !reply.answer || reply.answer->cache,
+      .free_text = reply.allows_free_text()};
   const auto compile = [&] {
     Network network = compile_reply(reply);
     return std::make_shared<CompiledGrammar>(std::move(network), index_of(tokenizer), options);

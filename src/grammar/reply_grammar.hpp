@@ -5,7 +5,7 @@
 
 #include "godwit/grammar.hpp"
 #include "grammar/network.hpp"
-#include "grammar/tool_calls.hpp"
+#include "text/tool_calls.hpp"
 
 namespace godwit::grammar {
 
@@ -30,7 +30,7 @@ struct ReplyGrammar {
   [[nodiscard]] bool is_padded() const {
     return lead != Lead::None && (!answer || answer->kind == Grammar::Kind::JsonSchema);
   }
-  /// CallReader's argument.
+  /// Whether a call must be in a code fence, to tell it from a JSON answer.
   [[nodiscard]] bool needs_fence() const { return !allows_free_text(); }
 };
 

@@ -26,6 +26,7 @@ godwit_layer(text USES base SOURCES
   stop_set.cpp
   template_choice.cpp
   tokenizer.cpp
+  tool_calls.cpp
   unicode.cpp
   utf8_stream.cpp
   vocabulary.cpp

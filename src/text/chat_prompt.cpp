@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "text/message_text.hpp"
+#include "text/tool_calls.hpp"
 
 namespace godwit {
 namespace {
@@ -24,7 +25,10 @@ std::string turn(const std::string& speaker, std::string_view text) {
 }
 
 std::string turn(const Message& message, const ChatTemplate& format) {
-  const std::string text = without_crlf(message.content);
+  std::string text = message.content;
+  for (const ToolCall& call : message.tool_calls)
+    text += (text.empty() ? "" : "\n") + write_call(call.name, call.arguments);
+  text = without_crlf(text);
   const auto from_outside = [&] { return without_tool_results(single_paragraph(text)); };
   switch (message.role) {
     case Role::System: return turn(format.system, single_paragraph(text));
@@ -44,6 +48,17 @@ std::string_view effort_hint(Reasoning reasoning) {
   return reasoning == Reasoning::High ? " (think a lot)" : "";
 }
 
+std::vector<Message> with_tool_list(const Chat& chat) {
+  std::vector<Message> messages = chat.messages;
+  const std::string list = describe_tools(chat.tools, chat.tool_choice == ToolChoice::Required);
+  if (messages.front().role == Role::System) {
+    messages.front().content += "\n" + list;
+  } else {
+    messages.insert(messages.begin(), {Role::System, list});
+  }
+  return messages;
+}
+
 void check(const Chat& chat, const ChatTemplate& format) {
   if (chat.messages.empty())
     fail(ErrorCode::InvalidArgument, "the chat has no messages. Give at least one.");
@@ -51,6 +66,11 @@ void check(const Chat& chat, const ChatTemplate& format) {
     fail(ErrorCode::InvalidArgument,
          "only the assistant's message can be continued, but the last one is another's");
   }
+  if (chat.tool_choice == ToolChoice::Required && chat.tools.empty())
+    fail(ErrorCode::InvalidArgument,
+         "a tool call is required, but the chat has no tools. Give one.");
+  if (chat.offers_tools() && chat.ending == Chat::Ending::Continue)
+    fail(ErrorCode::InvalidArgument, "tools cannot be called in a message that is continued");
   if (chat.reasoning != Reasoning::Off && !format.reasons) {
     fail(ErrorCode::InvalidArgument,
          "reasoning was asked for, but this chat template has none. Turn it off, or use a G1 model "
@@ -68,9 +88,12 @@ ChatPrompt render_chat(const Chat& chat, const ChatTemplate& format) {
   check(chat, format);
   ChatPrompt prompt;
   const auto mark = [&] { prompt.boundaries.push_back(prompt.text.size()); };
-  for (const Message& message : chat.messages) {
+  const std::vector<Message> listed =
+      chat.offers_tools() ? with_tool_list(chat) : std::vector<Message>();
+  const std::vector<Message>& messages = chat.offers_tools() ? listed : chat.messages;
+  for (const Message& message : messages) {
     prompt.text += turn(message, format);
-    const bool last = &message == &chat.messages.back();
+    const bool last = &message == &messages.back();
     if (last && chat.ending == Chat::Ending::Continue) break;
     // The next prompt will have this message without the hint.
     const bool hinted =

@@ -19,7 +19,7 @@ struct ChatPrompt {
   std::vector<std::string> turn_ends;  ///< What the model writes when its reply is over.
 };
 
-/// Throws InvalidArgument for no messages, or an ending or reasoning that does not fit.
+/// Throws InvalidArgument for no messages, or an ending, reasoning or tools that do not fit.
 ChatPrompt render_chat(const Chat& chat, const ChatTemplate& format);
 
 }  // namespace godwit

@@ -1,5 +1,6 @@
 #include "text/reply_stream.hpp"
 
+#include <tuple>
 #include <utility>
 
 #include "text/unicode.hpp"
@@ -38,7 +39,8 @@ ReplyStream::ReplyStream(std::shared_ptr<const ReplyRules> rules)
       in_tag_(rules_->opening != Opening::Plain),
       after_tag_(in_tag_),
       reasoning_(rules_->opening == Opening::OpeningTag),
-      answer_(rules_->trim_start, rules_->trim_end) {}
+      answer_(rules_->trim_start, rules_->trim_end),
+      calls_(rules_->calls) {}
 
 void ReplyStream::release(std::size_t kept, Text& text) {
   const std::string_view bytes(held_.data(), held_.size() - kept);
@@ -71,12 +73,27 @@ void ReplyStream::take(char byte, Text& text) {
   }
 }
 
+void ReplyStream::extract_call(Text& text) {
+  CallReader::Piece piece = calls_->push(text.answer);
+  text.answer = std::move(piece.text);
+  text.call = {std::move(piece.name), std::move(piece.arguments)};
+}
+
 ReplyStream::Text ReplyStream::push(std::string_view bytes) {
   Text text;
   for (const char byte : bytes) {
     if (stop_ == nullptr) take(byte, text);
   }
   release(stops().undecided(position_), text);
+  if (!calls_ || reasoning_) return text;
+  extract_call(text);
+  // Stop strings are meant for text, and must not cut a call. Its opening may be among the bytes
+  // that are held back as the possible start of a stop string.
+  if (!ignores_stops_) {
+    CallReader ahead = *calls_;
+    std::ignore = ahead.push(trim_start(held_));
+    ignores_stops_ = ahead.in_call();
+  }
   return text;
 }
 
@@ -85,6 +102,10 @@ ReplyStream::Text ReplyStream::finish() {
   release(0, text);
   text.reasoning += thoughts_.finish();
   text.answer += answer_.finish();
+  if (calls_) {
+    extract_call(text);
+    text.answer += calls_->finish().text;
+  }
   return text;
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "text/stop_set.hpp"
+#include "text/tool_calls.hpp"
 #include "text/utf8_stream.hpp"
 
 namespace godwit {
@@ -28,16 +30,19 @@ struct ReplyRules {
   StopSet in_answer;
   bool trim_start = false;
   bool trim_end = false;
+  std::optional<CallReader>
+      calls;  ///< Set if the answer may be a tool call. Each answer copies it.
 };
 
-/// Makes a reply's text of its tokens' bytes: it finds the stop string, parts the reasoning from
-/// the answer, trims them, and gives valid UTF-8. The pieces, joined, do not depend on how the
-/// bytes were split.
+/// Turns the bytes of a reply's tokens into valid UTF-8 text. It finds the stop string, separates
+/// reasoning, answer and tool call, and trims them. The joined pieces do not depend on how the
+/// bytes were split, except that stop strings are ignored from the token after a tool call opens.
 class ReplyStream {
  public:
   struct Text {
     std::string answer;
     std::string reasoning;
+    ToolCall call;  ///< As Piece::tool_call.
   };
 
   explicit ReplyStream(std::shared_ptr<const ReplyRules> rules);
@@ -47,14 +52,12 @@ class ReplyStream {
   /// What was held back.
   [[nodiscard]] Text finish();
 
-  /// From here on, nothing is a stop string.
-  void ignore_stops() { ignores_stops_ = true; }
-
   /// The stop string that was met, or null.
   [[nodiscard]] const std::string* stop() const { return stop_; }
   /// The number of bytes pushed, up to any stop string.
   [[nodiscard]] std::size_t length() const { return length_; }
   [[nodiscard]] bool reasoning() const { return reasoning_; }
+  [[nodiscard]] bool called_tool() const { return calls_ && calls_->complete(); }
 
  private:
   /// Makes text of the bytes of the reasoning, or of the answer.
@@ -80,6 +83,8 @@ class ReplyStream {
   void take(char byte, Text& text);
   /// Passes on all but the last `kept` of the held bytes.
   void release(std::size_t kept, Text& text);
+  /// Moves the part of `text.answer` that is a tool call to `text.call`.
+  void extract_call(Text& text);
 
   std::shared_ptr<const ReplyRules> rules_;
   bool in_tag_;     ///< The prompt's tag still lacks its ">".
@@ -88,6 +93,7 @@ class ReplyStream {
   bool ignores_stops_ = false;
   Part thoughts_{true, true};
   Part answer_;
+  std::optional<CallReader> calls_;
   StopSet::Position position_ = 0;
   std::string held_;
   std::size_t length_ = 0;

@@ -28,6 +28,30 @@ ModelState state_after(Engine& engine, Request request) {
   return *engine.run(request).answers[0].end->state;
 }
 
+TEST(Engine, AChatCallsAnAllowedToolWithArgumentsThatFitItsSchema) {
+  const std::string schema =
+      R"({"type":"object","properties":{"on":{"const":true}},"required":["on"],"additionalProperties":false})";
+  Chat chat{.messages = {{Role::User, "Lights?"}},
+            .tools = {{"other"}, {"light", "Switches it", schema}},
+            .tool_choice = ToolChoice::Required,
+            .allowed_tools = {"light"}};
+  Engine engine(demo());
+  Answer answer = engine.run(greedy(chat, 200)).answers[0];
+  EXPECT_EQ(answer.text, "");
+  EXPECT_TRUE(answer.end->called_tool);
+  ASSERT_EQ(answer.tool_calls.size(), 1);
+  std::erase_if(answer.tool_calls[0].arguments, [](char c) { return c <= ' '; });
+  EXPECT_EQ(answer.tool_calls[0], (ToolCall{"light", R"({"on":true})"}));
+  EXPECT_FALSE(engine.run(greedy(chat, 12)).answers[0].end->called_tool);
+
+  chat.allowed_tools = {"absent"};
+  EXPECT_TRUE(
+      fails_with([&] { return engine.run(greedy(chat)); }, ErrorCode::InvalidArgument, {"absent"}));
+  chat.tools.clear();
+  EXPECT_TRUE(fails_with([&] { return engine.run(greedy(chat)); }, ErrorCode::InvalidArgument,
+                         {"no tools"}));
+}
+
 TEST(Engine, GreedyTextIsWhatTheLogitsSay) {
   Session session(demo());
   Tokens next = demo().tokenize("A rainbow is");

@@ -25,6 +25,20 @@ TEST(ChatPrompt, WorldPartsTurnsByABlankLineAndLeavesNoneWithin) {
   EXPECT_EQ(prompt.turn_ends, std::vector<std::string>{"\n\n"});
 }
 
+TEST(ChatPrompt, ListsToolsInTheSystemTurnAndWritesEarlierCalls) {
+  Chat chat{.messages = {{User, "a"}, {Assistant, "", {{"f", "{}"}}}, {Tool, "5"}},
+            .tools = {{"f", "", "{}"}}};
+  const std::string turns =
+      "User: a\n\nAssistant: ```json\n{\"name\": \"f\", \"arguments\": {}}\n```\n\n"
+      "User: Function output:\n5\n\nAssistant:";
+  EXPECT_EQ(render_chat(chat, {}).text,
+            "System: Tools:\n[{\"name\":\"f\",\"parameters\":{}}]\n"
+            "Return only a JSON function call, or answer if none is needed.\n\n" +
+                turns);
+  chat.tool_choice = ToolChoice::None;
+  EXPECT_EQ(render_chat(chat, {}).text, turns);
+}
+
 TEST(ChatPrompt, RavenHasItsOwnSpeakers) {
   EXPECT_EQ(render_chat({{{User, "a"}}}, ChatTemplate::named("Raven")).text, "Bob: a\n\nAlice:");
 }

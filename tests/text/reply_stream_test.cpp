@@ -69,6 +69,24 @@ TEST(ReplyStream, PartsReasoningFromTheAnswer) {
   EXPECT_EQ(stream(rules, {">One\n\nUser: Two</think>Three"}).stop, "\n\nUser:");
 }
 
+TEST(ReplyStream, ExtractsAToolCallThatNoStopStringCuts) {
+  // The second stop string holds back the call's opening.
+  ReplyRules rules = chat_rules(Opening::Plain, {"1", R"({"name": "add)"});
+  rules.calls.emplace(false);
+  ReplyStream reply(std::make_shared<ReplyRules>(rules));
+  ToolCall call;
+  for (const char* token : {R"( {"name")", R"(: "add", )", R"("arguments": {"a": 1)", "}}"}) {
+    EXPECT_FALSE(reply.called_tool());
+    const ReplyStream::Text text = reply.push(token);
+    EXPECT_EQ(text.answer, "");
+    call.name += text.call.name;
+    call.arguments += text.call.arguments;
+  }
+  EXPECT_EQ(call, (ToolCall{"add", R"({"a": 1})"}));
+  EXPECT_TRUE(reply.called_tool());
+  EXPECT_EQ(stream(rules, {"{a", "1}"}).answer, "{a");
+}
+
 TEST(ReplyStream, DropsTheEndOfThePromptsTag) {
   EXPECT_EQ(stream(chat_rules(Opening::ClosingTag), {">\n", "> a"}).answer, "> a");
   EXPECT_EQ(stream(chat_rules(Opening::ClosingTag), {"a>"}).answer, "a>");

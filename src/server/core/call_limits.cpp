@@ -52,7 +52,10 @@ void refuse_huge_request(const Model& model, const Request& request, const Serve
     TokenCount{model, limits}(*tokens);
   } else {
     std::string all;
-    for (const Message& message : std::get<Chat>(request.prompt).messages) all += message.content;
+    for (const Message& message : std::get<Chat>(request.prompt).messages) {
+      all += message.content;
+      for (const ToolCall& call : message.tool_calls) all += call.name + call.arguments;
+    }
     refuse_huge_text(model, all, limits);
   }
   TokenCount candidates(model, limits, "the choices together");

@@ -5,8 +5,11 @@ namespace {
 
 std::uint64_t text_size(const StoredResponse& response) {
   std::uint64_t size = sizeof response + response.body.size();
-  for (const Message& message : response.history.messages)
+  for (const Message& message : response.history.messages) {
     size += sizeof message + message.content.size();
+    for (const ToolCall& call : message.tool_calls)
+      size += sizeof call + call.name.size() + call.arguments.size();
+  }
   for (const std::string& id : response.history.open_calls) size += sizeof id + id.size();
   return size;
 }

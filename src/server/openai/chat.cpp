@@ -17,56 +17,67 @@ JsonText write_log_probs(const std::optional<Spelling>& spelling,
   return object({{"content", spelling->describe(tokens)}, {"refusal", nullptr}});
 }
 
+const char* finish_reason(const Ended& end) {
+  return end.called_tool ? "tool_calls" : name_of(end.reason);
+}
+
+/// A whole call, or a part of one. Only the part with the name has an id.
+Members write_tool_call(const ToolCall& call) {
+  if (call.name.empty()) return {{"function", object({{"arguments", call.arguments}})}};
+  return {{"id", new_id("call_")},
+          {"type", "function"},
+          {"function", object({{"name", call.name}, {"arguments", call.arguments}})}};
+}
+
 class ChatWriter final : public ChunkWriter {
  public:
-  ChatWriter(const Model& model, bool with_usage, std::optional<Spelling> spelling,
-             std::vector<ToolUse> tools)
+  ChatWriter(const Model& model, bool with_usage, std::optional<Spelling> spelling)
       : ChunkWriter({kIdPrefix, "chat.completion.chunk", model}, with_usage),
-        spelling_(std::move(spelling)),
-        tools_(std::move(tools)) {}
+        spelling_(std::move(spelling)) {}
 
  private:
   void add_to_choice(std::size_t /*request*/, const Event& event, std::string& out) override {
     if (const auto* piece = std::get_if<Piece>(&event)) {
-      add_piece(*piece, tools_.at(piece->answer).push(piece->text), out);
+      add_piece(*piece, out);
     } else if (const auto* started = std::get_if<Started>(&event)) {
       send(started->answer, {"delta", object({{"role", "assistant"}, {"content", ""}})}, nullptr,
            nullptr, out);
     } else if (const auto* ended = std::get_if<Ended>(&event)) {
-      ToolUse& tools = tools_.at(ended->answer);
-      add_piece({.answer = ended->answer}, {.text = tools.finish()}, out);
-      send(ended->answer, {"delta", object({})}, nullptr, tools.finish_reason(ended->reason), out);
+      send(ended->answer, {"delta", object({})}, nullptr, finish_reason(*ended), out);
     }
   }
 
-  /// `said` is what the piece's text came to.
-  void add_piece(const Piece& piece, const ToolUse::Piece& said, std::string& out) const {
+  void add_piece(const Piece& piece, std::string& out) const {
     const bool scored = spelling_ && piece.token;
-    const bool calls = !said.name.empty() || !said.arguments.empty();
-    if (said.text.empty() && piece.reasoning.empty() && !calls && !scored) return;
     Members delta;
     if (!piece.reasoning.empty()) delta.emplace_back("reasoning_content", piece.reasoning);
-    if (calls) delta.emplace_back("tool_calls", tools_[piece.answer].calls(said));
-    if (!said.text.empty() || delta.empty()) delta.emplace_back("content", said.text);
+    if (piece.tool_call != ToolCall{}) {
+      Members call = write_tool_call(piece.tool_call);
+      call.emplace(call.begin(), "index", 0);
+      delta.emplace_back("tool_calls", array({call}));
+    }
+    if (!piece.text.empty() || (scored && delta.empty())) delta.emplace_back("content", piece.text);
+    if (delta.empty()) return;
     send(piece.answer, {"delta", delta},
          scored ? write_log_probs(spelling_, {&*piece.token, 1}) : nullptr, nullptr, out);
   }
 
   std::optional<Spelling> spelling_;
-  std::vector<ToolUse> tools_;  ///< For each answer.
 };
 
 JsonText write_choice(std::size_t index, const Answer& answer,
-                      const std::optional<Spelling>& spelling, ToolUse tools) {
-  const std::string text = tools.take_all(answer.text);
-  Members message{
-      {"role", "assistant"}, {"content", tools.called() ? JsonText() : text}, {"refusal", nullptr}};
-  if (tools.called()) message.emplace_back("tool_calls", tools.calls());
+                      const std::optional<Spelling>& spelling) {
+  Items calls;
+  for (const ToolCall& call : answer.tool_calls) calls.emplace_back(write_tool_call(call));
+  Members message{{"role", "assistant"},
+                  {"content", calls.empty() ? answer.text : JsonText()},
+                  {"refusal", nullptr}};
+  if (!calls.empty()) message.emplace_back("tool_calls", calls);
   if (!answer.reasoning.empty()) message.emplace_back("reasoning_content", answer.reasoning);
   return object({{"index", index},
                  {"message", message},
                  {"logprobs", write_log_probs(spelling, answer.tokens)},
-                 {"finish_reason", tools.finish_reason(answer.end->reason)}});
+                 {"finish_reason", finish_reason(*answer.end)}});
 }
 
 Chat read_conversation(const Field& body, const CallContext& context) {
@@ -118,7 +129,7 @@ Call read_chat(const Field& body, const CallContext& context) {
                                      "continue_final_message"});
   refuse_unsupported_in_chat(body);
   request.prompt = read_conversation(body, context);
-  const ToolUse tools = read_constraints(body, body["response_format"], context, request);
+  read_constraints(body, body["response_format"], context, request);
   // Some clients send both, for servers that know only one.
   request.max_tokens =
       std::min(read_max_tokens(body["max_completion_tokens"], Field::kMostInt, context),
@@ -137,15 +148,14 @@ Call read_chat(const Field& body, const CallContext& context) {
   Call call;
   call.requests.push_back(std::move(request));
   if (const Streaming streaming = read_streaming(body); streaming.on) {
-    call.writer = std::make_unique<ChatWriter>(context.model(), streaming.usage, spelling,
-                                               std::vector(call.requests.front().n, tools));
+    call.writer = std::make_unique<ChatWriter>(context.model(), streaming.usage, spelling);
     return call;
   }
-  call.render = [envelope = Envelope(kIdPrefix, "chat.completion", context.model()), spelling,
-                 tools](const std::vector<Completed>& completed) {
+  call.render = [envelope = Envelope(kIdPrefix, "chat.completion", context.model()),
+                 spelling](const std::vector<Completed>& completed) {
     Items choices;
     for (const Answer& answer : completed.front().result.answers)
-      choices.push_back(write_choice(choices.size(), answer, spelling, tools));
+      choices.push_back(write_choice(choices.size(), answer, spelling));
     return envelope.with(choices, total_usage(completed));
   };
   return call;

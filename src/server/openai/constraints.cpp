@@ -1,15 +1,17 @@
 #include "server/openai/constraints.hpp"
 
 #include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
 
 #include "api/grammars.hpp"
 #include "base/quote.hpp"
+#include "grammar/limits.hpp"
 #include "server/openai/fields.hpp"
 
 namespace godwit::server::openai {
 namespace {
-
-using grammar::Tool;
 
 constexpr std::size_t kMostTools = 1024;
 
@@ -54,11 +56,10 @@ std::vector<Tool> read_tools(const Field& list) {
     refuse_unless(tool["type"], "function");
     const Field function = details(tool);
     const Field parameters = function["parameters"];
-    tools.push_back({function["name"].string(), function["description"].string_or(""),
-                     parameters ? JsonText::of(parameters.json()).text()
-                                : R"({"type":"object","properties":{}})"});
-    bytes +=
-        tools.back().name.size() + tools.back().description.size() + tools.back().parameters.size();
+    Tool& added =
+        tools.emplace_back(Tool{function["name"].string(), function["description"].string_or("")});
+    if (parameters) added.parameters = JsonText::of(parameters.json()).text();
+    bytes += added.name.size() + added.description.size() + added.parameters.size();
   }
   if (bytes > grammar::kMostSourceBytes) {
     list.refuse(fmt::format("has {} bytes, and the limit is {}", bytes, grammar::kMostSourceBytes),
@@ -77,71 +78,66 @@ const Tool& find_tool(const Field& reference, const std::vector<Tool>& tools) {
   return *tool;
 }
 
-void read_choice(const Field& choice, const std::vector<Tool>& tools,
-                 grammar::ReplyGrammar& reply) {
-  if (choice.empty() || choice.is_string()) {
-    const std::size_t mode = choice.empty() ? 1 : choice.one_of({"none", "auto", "required"});
-    if (mode > 0) reply.tools = tools;
-    reply.must_call = mode == 2;
+void read_choice(const Field& choice, Chat& chat) {
+  using enum ToolChoice;
+  bool has_tool = !chat.tools.empty();
+  if (choice.empty()) return;
+  if (choice.is_string()) {
+    chat.tool_choice =
+        std::array{None, Auto, Required}[choice.one_of({"none", "auto", "required"})];
   } else if (choice["type"].string() == "allowed_tools") {
     const Field allowed = details(choice);
     for (const Field& each : allowed["tools"].items()) {
-      const Tool& tool = find_tool(each, tools);
-      if (std::ranges::find(reply.tools, tool.name, &Tool::name) != reply.tools.end())
+      const std::string& name = find_tool(each, chat.tools).name;
+      if (std::ranges::count(chat.allowed_tools, name) > 0)
         each.refuse("names a tool a second time", "invalid_value");
-      reply.tools.push_back(tool);
+      chat.allowed_tools.push_back(name);
     }
-    reply.must_call = allowed["mode"].one_of({"auto", "required"}) == 1;
+    has_tool = !chat.allowed_tools.empty();
+    chat.tool_choice =
+        std::array{has_tool ? Auto : None, Required}[allowed["mode"].one_of({"auto", "required"})];
   } else {
-    reply.tools = {find_tool(choice, tools)};
-    reply.must_call = true;
+    chat.allowed_tools = {find_tool(choice, chat.tools).name};
+    chat.tool_choice = Required;
   }
-  if (reply.must_call && reply.tools.empty())
+  if (chat.tool_choice == Required && !has_tool)
     choice.refuse("asks for a call, but there is no tool", "invalid_value");
-}
-
-void add_to_system_turn(const std::string& text, std::vector<Message>& messages) {
-  if (messages.front().role == Role::System) {
-    messages.front().content += "\n" + text;
-  } else {
-    messages.insert(messages.begin(), {Role::System, text});
-  }
 }
 
 }  // namespace
 
-ToolUse read_constraints(const Field& body, const Field& format, const CallContext& context,
-                         Request& request) {
+void read_constraints(const Field& body, const Field& format, const CallContext& context,
+                      Request& request) {
   refuse_given(body["functions"], ". Use tools");
   if (const Field old = body["function_call"];
       !old.is_string() || (old.string() != "none" && old.string() != "auto"))
     refuse_given(old, ". Use tool_choice");
 
-  grammar::ReplyGrammar reply;
-  std::string source = read_answer(body, format, reply.answer);
-  const std::vector<Tool> tools = read_tools(body["tools"]);
-  read_choice(body["tool_choice"], tools, reply);
-  if (!reply.answer && reply.tools.empty()) return {};
-
-  if (!reply.tools.empty()) {
-    Chat& chat = std::get<Chat>(request.prompt);
-    if (reply.answer && reply.answer->kind != Grammar::Kind::JsonSchema)
-      body[source].refuse("cannot be given together with tools", "invalid_value");
-    if (chat.ending != Chat::Ending::Reply)
-      body["tools"].refuse("cannot be called in a message that is continued", "invalid_value");
-    add_to_system_turn(grammar::describe_tools(tools, reply.must_call), chat.messages);
-    if (reply.must_call) request.stop.clear();
-    // With both an answer and tools, the message says which is at fault.
-    source = reply.answer && !reply.must_call ? "" : "tools";
+  std::optional<Grammar> answer;
+  std::string source = read_answer(body, format, answer);
+  auto* chat = std::get_if<Chat>(&request.prompt);
+  if (chat != nullptr) {
+    chat->tools = read_tools(body["tools"]);
+    read_choice(body["tool_choice"], *chat);
   }
+  if (chat != nullptr && chat->offers_tools()) {
+    if (answer && answer->kind != Grammar::Kind::JsonSchema)
+      body[source].refuse("cannot be given together with tools", "invalid_value");
+    if (chat->ending != Chat::Ending::Reply)
+      body["tools"].refuse("cannot be called in a message that is continued", "invalid_value");
+    // With both a schema and tools, only the error's message can say which is at fault.
+    source = answer && chat->tool_choice != ToolChoice::Required ? "" : "tools";
+  } else if (!answer) {
+    return;
+  }
+  // The engine would compile the tools itself, but its error would not name the field.
   try {
-    constrain(request, context.model(), reply);
+    constrain_reply(request, context.model(), std::move(answer));
   } catch (const Error& error) {
     throw http::Refusal(
         400, error.what(), source,
         error.code() == ErrorCode::Unsupported ? "unsupported_value" : "invalid_value");
   }
-  return reply.tools.empty() ? ToolUse() : ToolUse(reply.needs_fence());
 }
 
 }  // namespace godwit::server::openai

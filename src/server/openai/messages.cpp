@@ -4,7 +4,6 @@
 
 #include "base/quote.hpp"
 #include "server/openai/fields.hpp"
-#include "server/openai/tool_use.hpp"
 
 namespace godwit::server::openai {
 namespace {
@@ -29,6 +28,14 @@ Reasoning read_effort(const Field& effort) {
   using enum Reasoning;
   constexpr Reasoning kLevels[] = {Off, Low, Low, On, High, High, High};
   return kLevels[effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"})];
+}
+
+ToolCall read_tool_call(const Field& function) {
+  const Field arguments = function["arguments"];
+  // Some clients send back the object that they parsed.
+  const std::string text =
+      arguments.is_object() ? JsonText::of(arguments.json()).text() : arguments.string_or("");
+  return {function["name"].string(), text.empty() ? "{}" : text};
 }
 
 void read_message(const Field& message, ChatHistoryBuilder& history) {
@@ -57,7 +64,7 @@ void read_message(const Field& message, ChatHistoryBuilder& history) {
   for (const Field& call : calls.items()) {
     ids.push_back(call["id"].string_or(""));
     refuse_unless(call["type"], "function");
-    result.content += (result.content.empty() ? "" : "\n") + read_call(call["function"]);
+    result.tool_calls.push_back(read_tool_call(call["function"]));
   }
   history.add(std::move(result), ids);
 }
@@ -65,7 +72,7 @@ void read_message(const Field& message, ChatHistoryBuilder& history) {
 void read_item(const Field& item, ChatHistoryBuilder& history) {
   const std::string type = item["type"].string_or("");
   if (type == "function_call") {
-    history.add({Role::Assistant, read_call(item)}, {item["call_id"].string_or("")});
+    history.add({Role::Assistant, "", {read_tool_call(item)}}, {item["call_id"].string_or("")});
   } else if (type == "function_call_output") {
     history.add_result(read_content(item["output"]), item["call_id"]);
   } else if (type != "reasoning") {

@@ -25,7 +25,7 @@ ResponseWriter::ResponseWriter(ResponsePlan plan)
       id_(new_id("resp_")),
       reasoning_id_(new_id("rs_")),
       message_id_(new_id("msg_")),
-      call_id_(new_id("fc_")),
+      call_item_id_(new_id("fc_")),
       created_(unix_time()) {
   result_.answers.resize(1);
 }
@@ -48,16 +48,16 @@ JsonText ResponseWriter::part(Item kind, bool done) const {
 }
 
 JsonText ResponseWriter::item(Item kind, bool done) const {
-  const ToolUse& tools = plan_.tools;
   if (kind == Item::Call) {
-    return object({{"id", call_id_},
+    const ToolCall& call = answer().tool_calls.back();
+    return object({{"id", call_item_id_},
                    {"type", "function_call"},
-                   {"call_id", tools.id()},
-                   {"name", tools.name()},
-                   {"arguments", done ? tools.arguments() : ""},
-                   {"status", !done              ? "in_progress"
-                              : tools.complete() ? "completed"
-                                                 : "incomplete"}});
+                   {"call_id", tool_call_id_},
+                   {"name", call.name},
+                   {"arguments", done ? call.arguments : ""},
+                   {"status", !done                       ? "in_progress"
+                              : answer().end->called_tool ? "completed"
+                                                          : "incomplete"}});
   }
   const JsonText content = done ? array({part(kind, true)}) : array({});
   if (kind == Item::Reasoning) {
@@ -98,12 +98,9 @@ JsonText ResponseWriter::complete() {
   JsonText body = response(is_cut_short() ? "incomplete" : "completed");
   if (plan_.store != nullptr) {
     plan_.record.body = body.text();
-    const ToolUse& tools = plan_.tools;
     ChatHistory& history = plan_.record.history;
-    if (tools.called()) history.open_calls = {tools.id()};
-    history.messages.push_back(
-        {Role::Assistant,
-         tools.called() ? grammar::write_call(tools.name(), tools.arguments()) : answer().text});
+    if (last_item() == Item::Call) history.open_calls = {tool_call_id_};
+    history.messages.push_back({Role::Assistant, answer().text, answer().tool_calls});
     plan_.store->add(id_, std::move(plan_.record));
   }
   return body;
@@ -112,7 +109,6 @@ JsonText ResponseWriter::complete() {
 JsonText ResponseWriter::whole(std::vector<Completed> completed) {
   plan_.record.state = completed.back().result.answers.front().end->state;
   result_ = std::move(completed.front().result);
-  result_.answers.front().text = plan_.tools.take_all(answer().text);
   ended_ = true;
   return complete();
 }
@@ -125,19 +121,8 @@ void ResponseWriter::add(std::size_t request, Event event, std::string& out) {
     for (const char* type : {"response.created", "response.in_progress"})
       send(type, {{"response", response("in_progress")}}, out);
   }
-  auto* piece = std::get_if<Piece>(&event);
-  const ToolUse::Piece said = piece ? plan_.tools.push(piece->text) : ToolUse::Piece();
-  if (piece) piece->text = said.text;
   result_.add(event);
-  if (piece) add_piece(*piece, out);
-  add_call(said, out);
-}
-
-void ResponseWriter::add_call(const ToolUse::Piece& piece, std::string& out) {
-  if (!piece.name.empty()) move_to(Item::Call, out);
-  if (piece.arguments.empty()) return;
-  send("response.function_call_arguments.delta",
-       {{"item_id", call_id_}, {"output_index", output_index_}, {"delta", piece.arguments}}, out);
+  if (const auto* piece = std::get_if<Piece>(&event)) add_piece(*piece, out);
 }
 
 void ResponseWriter::add_piece(const Piece& piece, std::string& out) {
@@ -146,6 +131,13 @@ void ResponseWriter::add_piece(const Piece& piece, std::string& out) {
     send_in_part("response.reasoning_text.delta", {{"delta", piece.reasoning}}, out);
   }
   if (!piece.text.empty()) add_text(piece.text, out);
+  if (!piece.tool_call.name.empty()) move_to(Item::Call, out);
+  if (piece.tool_call.arguments.empty()) return;
+  send("response.function_call_arguments.delta",
+       {{"item_id", call_item_id_},
+        {"output_index", output_index_},
+        {"delta", piece.tool_call.arguments}},
+       out);
 }
 
 void ResponseWriter::add_text(const std::string& text, std::string& out) {
@@ -165,10 +157,10 @@ void ResponseWriter::move_to(Item kind, std::string& out) {
   }
   if (open_ == Item::Call) {
     send("response.function_call_arguments.done",
-         {{"item_id", call_id_},
+         {{"item_id", call_item_id_},
           {"output_index", output_index_},
-          {"name", plan_.tools.name()},
-          {"arguments", plan_.tools.arguments()}},
+          {"name", answer().tool_calls.back().name},
+          {"arguments", answer().tool_calls.back().arguments}},
          out);
   } else if (open_ != Item::None) {
     send_in_part("response.content_part.done", {{"part", part(open_, true)}}, out);
@@ -186,9 +178,6 @@ void ResponseWriter::move_to(Item kind, std::string& out) {
 }
 
 void ResponseWriter::finish(std::string& out) {
-  const Piece held{.text = plan_.tools.finish()};
-  result_.add(held);
-  add_piece(held, out);
   // The tokens that ended the reply have no text.
   if (plan_.spelling && last_item() == Item::Message && sent_tokens_ < answer().tokens.size())
     add_text("", out);

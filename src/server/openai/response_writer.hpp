@@ -6,9 +6,9 @@
 
 #include "server/core/json_text.hpp"
 #include "server/core/response_store.hpp"
+#include "server/core/stamps.hpp"
 #include "server/openai/endpoints.hpp"
 #include "server/openai/spelling.hpp"
-#include "server/openai/tool_use.hpp"
 
 namespace godwit::server::openai {
 
@@ -18,7 +18,6 @@ struct ResponsePlan {
   std::optional<Spelling> spelling;  ///< Set if log-probabilities are wanted.
   ResponseStore* store = nullptr;    ///< Null if it is not to be stored.
   StoredResponse record;             ///< With the messages that it answers.
-  ToolUse tools;
 };
 
 /// Builds a response from the first request, and stores it once it is complete, with the state of
@@ -39,7 +38,9 @@ class ResponseWriter final : public StreamWriter {
   enum class Item { None, Reasoning, Message, Call };
 
   [[nodiscard]] const Answer& answer() const { return result_.answers.front(); }
-  [[nodiscard]] Item last_item() const { return plan_.tools.called() ? Item::Call : Item::Message; }
+  [[nodiscard]] Item last_item() const {
+    return answer().tool_calls.empty() ? Item::Message : Item::Call;
+  }
   [[nodiscard]] bool is_cut_short() const;
   [[nodiscard]] JsonText log_probs(std::span<const ScoredToken> tokens) const;
   /// These two are empty unless `done`.
@@ -51,7 +52,6 @@ class ResponseWriter final : public StreamWriter {
   void add_piece(const Piece& piece, std::string& out);
   /// With the log-probabilities that have not been sent.
   void add_text(const std::string& text, std::string& out);
-  void add_call(const ToolUse::Piece& piece, std::string& out);
   /// Closes the open item unless it is that one, and opens that one.
   void move_to(Item kind, std::string& out);
   void send(const std::string& type, Members members, std::string& out);
@@ -59,7 +59,8 @@ class ResponseWriter final : public StreamWriter {
   void send_in_part(const std::string& type, Members members, std::string& out);
 
   ResponsePlan plan_;
-  std::string id_, reasoning_id_, message_id_, call_id_;
+  std::string id_, reasoning_id_, message_id_, call_item_id_;
+  std::string tool_call_id_ = new_id("call_");  ///< The id that the tool's result refers to.
   std::int64_t created_;
   Result result_;
   bool ended_ = false;

@@ -150,7 +150,7 @@ Call read_response(const Field& body, const CallContext& context) {
   const bool has_think_block =
       chat.reasoning != Reasoning::Off || (format.reasons && format.empty_think_block);
   request.prompt = std::move(chat);
-  plan.tools = read_constraints(body, body["text"]["format"], context, request);
+  read_constraints(body, body["text"]["format"], context, request);
 
   Call call;
   call.requests.push_back(std::move(request));

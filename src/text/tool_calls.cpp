@@ -1,13 +1,11 @@
-#include "grammar/tool_calls.hpp"
+#include "text/tool_calls.hpp"
 
 #include <algorithm>
 #include <utility>
 
 #include <fmt/core.h>
 
-#include "grammar/scanner.hpp"
-
-namespace godwit::grammar {
+namespace godwit {
 namespace {
 
 std::string json_string(std::string_view text) {
@@ -83,7 +81,7 @@ void CallReader::take_opening(char byte, Piece& piece) {
   }
   held_ += byte;
   if (expected_[0] == ' ') {
-    if (kSpaceBytes.find(byte) != std::string_view::npos) return;
+    if (std::string_view(" \t\n\v\f\r").find(byte) != std::string_view::npos) return;
     expected_.remove_prefix(1);
   }
   if (expected_[0] != byte) {
@@ -108,4 +106,4 @@ void CallReader::take_arguments(char byte, Piece& piece) {
   }
 }
 
-}  // namespace godwit::grammar
+}  // namespace godwit

@@ -4,29 +4,25 @@
 #include <string>
 #include <string_view>
 
-// RWKV's way of calling functions: the system turn lists them, and the reply is a JSON object with
-// a name and arguments, in a code fence.
+#include "godwit/chat.hpp"
 
-namespace godwit::grammar {
+// RWKV's format for function calling: the system turn lists the tools, and a call is a JSON object
+// with a name and arguments, in a code fence.
 
-struct Tool {
-  std::string name;
-  std::string description;
-  std::string parameters;  ///< A JSON Schema on one line.
-};
+namespace godwit {
 
 /// The fence that opens a call, and the first member's key.
 inline constexpr std::string_view kCallFence = "```json";
 inline constexpr std::string_view kCallKey = "\"name\"";
 
-/// For the system turn.
+/// The list of tools, for the system turn.
 std::string describe_tools(std::span<const Tool> tools, bool must_call);
 
-/// An earlier call, as the assistant's turn holds it.
+/// An earlier call, for the assistant's turn.
 std::string write_call(std::string_view name, std::string_view arguments);
 
-/// Parts a reply that a grammar with tools has let through into text, or a name and arguments. The
-/// pieces, joined, do not depend on how the reply was split.
+/// Parses a streamed reply as either text or a tool call. It relies on the grammar to keep a call
+/// well formed. The joined pieces do not depend on how the reply was split.
 class CallReader {
  public:
   struct Piece {
@@ -35,10 +31,10 @@ class CallReader {
     std::string arguments;
   };
 
-  /// Where the other answer is JSON, only the fence tells a call from it.
+  /// With `needs_fence`, JSON outside a code fence is text.
   explicit CallReader(bool needs_fence) : needs_fence_(needs_fence) {}
 
-  /// The reply has no white space at its start.
+  /// The reply must not start with white space.
   [[nodiscard]] Piece push(std::string_view reply);
   /// What was held back, as text.
   [[nodiscard]] Piece finish();
@@ -63,4 +59,4 @@ class CallReader {
   bool escaped_ = false;
 };
 
-}  // namespace godwit::grammar
+}  // namespace godwit
