@@ -39,9 +39,9 @@ double now() {
 }
 
 /// One request on a connection of its own, which the server closes after the response.
-class Call {
+class HttpRequest {
  public:
-  Call(int port, const char* method_and_path, const std::string& body)
+  HttpRequest(int port, const char* method_and_path, const std::string& body)
       : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
     const sockaddr_in address{.sin_family = AF_INET,
                               .sin_port = htons(static_cast<std::uint16_t>(port)),
@@ -53,9 +53,9 @@ class Call {
         send(socket_, request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request))
       fail(ErrorCode::Network, "cannot call port {}: {}.", port, std::strerror(errno));
   }
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
-  ~Call() { close(socket_); }
+  HttpRequest(const HttpRequest&) = delete;
+  HttpRequest& operator=(const HttpRequest&) = delete;
+  ~HttpRequest() { close(socket_); }
 
   [[nodiscard]] int descriptor() const { return socket_; }
 
@@ -75,7 +75,7 @@ class Call {
 };
 
 bool is_healthy(int port) {
-  Call call(port, "GET /health", "");
+  HttpRequest call(port, "GET /health", "");
   while (call.receive()) continue;
   return call.input.starts_with("HTTP/1.1 200");
 }
@@ -105,7 +105,7 @@ struct Stream {
     call.input.erase(0, start);
   }
 
-  Call call;
+  HttpRequest call;
   std::vector<double> arrivals;  ///< Of the events with text. A part of a character has none.
   int counted = 0;               ///< By the server's usage.
   bool done = false;

@@ -17,7 +17,7 @@ def _settle(futures: list[asyncio.Future[None]]) -> None:
             future.set_result(None)
 
 
-class Courier:
+class CoroutineWaker:
     """Wakes coroutines, from one thread that lives while any of them waits."""
 
     def __init__(self) -> None:
@@ -57,4 +57,4 @@ class Courier:
                     loop.call_soon_threadsafe(_settle, futures)
 
 
-COURIER = Courier()
+WAKER = CoroutineWaker()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._waiting import COURIER, PATIENCE
+from ._waiting import PATIENCE, WAKER
 from .errors import BusyError, Error
 from .results import Completion, Piece, Usage
 from .state import State
@@ -72,7 +72,7 @@ class Stream:
     async def __anext__(self) -> Piece:
         try:
             while (piece := self._poll()) is None and self._end is None:
-                await COURIER.wait(self._generation)
+                await WAKER.wait(self._generation)
         except BaseException:
             self.cancel()
             raise

@@ -71,7 +71,8 @@ class Tally {
   Clock::time_point next_ = start_ + interval_;
 };
 
-/// It leaves out the device and the precision, so that another machine can finish a run.
+/// A digest of what decides the answers. It omits the device and the precision, so that another
+/// machine can finish a run.
 std::string setup_of(const Model& model) {
   const Model::Parts& parts = model.parts();
   std::string text =
@@ -82,8 +83,8 @@ std::string setup_of(const Model& model) {
   return digest_of(std::as_bytes(std::span(text)));
 }
 
-/// What version 1 of the results may have as the setup of this run. It knew nothing of matrices,
-/// and guessed from the file's name whether the template reasons.
+/// The setups that version 1 of the output format could have recorded for this run. It did not hash
+/// the matrices, and guessed from the file's name whether the template reasons.
 std::set<std::string> version_1_setups(const Model& model, const ModelFlags& flags) {
   std::string adapters;
   const auto add = [&](const fs::path& file) {

@@ -30,7 +30,7 @@ struct ServeFlags {
 void apply_config(Command command, ServeFlags& flags) {
   flags.settings = server::ai00::read_config(flags.config, note);
   server::ModelSettings& model = flags.settings.model;
-  // Each of these kinds replaces the file's as a whole. A saved model has both in it already.
+  // A flag replaces the file's whole list. A saved model already has its LoRAs and quantisation.
   const bool saved = server::is_saved_model(flags.model.name);
   if (saved || command.given("--lora")) model.options.loras.clear();
   if (command.given("--api-key")) flags.settings.listen.api_keys.clear();

@@ -14,7 +14,7 @@
 namespace godwit::server {
 namespace {
 
-/// As many as were asked for, if the process may open enough files.
+/// The number of connections wanted, or as many as the limit on open files allows.
 int possible_connections(int wanted, const Log& log) {
   constexpr std::int64_t kOtherFiles = 128 + http::ConnectionLimits::kSurplusConnections;
   const std::int64_t room = raise_open_file_limit(wanted + kOtherFiles) - kOtherFiles;

@@ -8,11 +8,11 @@
 
 namespace godwit::server {
 
-/// All the routes, and the model behind them.
+/// The HTTP server: every dialect on one core.
 class Server {
  public:
-  /// Listens, and throws if it cannot. The model then loads in the background, and `loaded` is told
-  /// how that went. Any thread may call `log`.
+  /// Starts listening, or throws. The model then loads in the background, and `loaded` is called
+  /// with the result. Any thread may call `log`.
   Server(Settings settings, const Log& log, ModelRegistry::Done loaded = {});
   /// Cuts off whatever still runs.
   ~Server();

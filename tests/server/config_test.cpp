@@ -36,7 +36,7 @@ class Config : public testing::Test {
   std::vector<std::string> warnings;
 };
 
-TEST_F(Config, D21AnEmptyFileHasAi00sDefaultsWhereTheyAreSafe) {
+TEST_F(Config, AnEmptyFileHasAi00sDefaultsWhereTheyAreSafe) {
   const Settings settings = read("");
   EXPECT_EQ(settings.model.engine.max_batch, 8);
   EXPECT_EQ(settings.model.options.token_chunk_size, 128);
@@ -131,7 +131,7 @@ TEST_F(Config, EveryKeyReachesTheSettings) {
   EXPECT_THAT(warnings, ElementsAre());
 }
 
-TEST_F(Config, D14KeysThatDoNothingAreNamed) {
+TEST_F(Config, KeysThatDoNothingAreNamed) {
   read(R"(
     model = { max_bacth = 2, stop = ["\n\n"], quant = 4 }
     embed.name = { MultilingualE5Small = {} }
@@ -145,7 +145,7 @@ TEST_F(Config, D14KeysThatDoNothingAreNamed) {
           HasSubstr("quant has no effect"), HasSubstr("embed.name has no effect")));
 }
 
-TEST_F(Config, D13BadValuesAreRefusedByName) {
+TEST_F(Config, BadValuesAreRefusedByName) {
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {"model.max_batch = 0", "model.max_batch must be a whole number from 1 to 1024"},
            {"model.quant = 1.5", "model.quant must be a whole number"},
@@ -184,7 +184,7 @@ TEST_F(Config, NoMessageShowsASecret) {
   }
 }
 
-TEST(ForcePass, D21DoesNotHoldForAnotherMachineThatClaimsALoopbackHost) {
+TEST(ForcePass, DoesNotHoldForAnotherMachineThatClaimsALoopbackHost) {
   const AdminGate gate({.force_pass = true}, {});
   http::Request request{.method = "POST", .headers = {{"host", "localhost"}}};
   EXPECT_TRUE(gate.refusal(request));
@@ -201,7 +201,7 @@ TEST(Paths, OneFileHasSeveralNames) {
   EXPECT_EQ(path_in("assets/models", whole.string()), whole);
 }
 
-TEST(Paths, D24NothingLeadsOutOfTheRoot) {
+TEST(Paths, NothingLeadsOutOfTheRoot) {
   const test::TemporaryFolder folder;
   const fs::path root = folder / "models";
   fs::create_directory(root);

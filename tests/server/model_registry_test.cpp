@@ -46,7 +46,7 @@ class Registry : public testing::Test {
   ModelRegistry models{server_settings, [this](const std::string& text) { log += text + "\n"; }};
 };
 
-TEST_F(Registry, D19SaysAtOnceThatItIsLoading) {
+TEST_F(Registry, SaysAtOnceThatItIsLoading) {
   std::promise<void> go;
   auto loaded = load(demo("a", [&] { go.get_future().wait(); }));
   EXPECT_TRUE(fails_with([&] { return models.find(); }, ErrorCode::Busy, {"still loading"}));
@@ -55,7 +55,7 @@ TEST_F(Registry, D19SaysAtOnceThatItIsLoading) {
   EXPECT_EQ(served(), "a");
 }
 
-TEST_F(Registry, D12LogsAFailedLoad) {
+TEST_F(Registry, LogsAFailedLoad) {
   EXPECT_THROW(load({.name = "./absent.st"}).get(), Error);
   EXPECT_THAT(log, HasSubstr("Cannot load the model: ./absent.st does not exist"));
   EXPECT_TRUE(fails_with([&] { return models.find(); }, ErrorCode::Busy, {"failed to load"}));
@@ -121,7 +121,7 @@ TEST_F(Registry, ModelsThatDoNotFitTogetherTakeTurns) {
   EXPECT_EQ(served(), "b");
 }
 
-TEST_F(Registry, D19TheOldModelComesBackIfItMadeRoomInVain) {
+TEST_F(Registry, TheOldModelComesBackIfItMadeRoomInVain) {
   load(demo("a")).get();
   const std::shared_ptr<StateRegistry> states = models.find()->states();
   const auto damaged = [&] {
@@ -173,7 +173,7 @@ TEST(EmbedDevice, MovesTheTableAndKeepsTheAnswers) {
   EXPECT_GE(bytes_on_gpu("Gpu") - bytes_on_gpu("Cpu"), 2 * info.vocabulary * info.width);
 }
 
-TEST(StateRegistry, D20KeepsTheLatestUsedOfTheClientsStates) {
+TEST(StateRegistry, KeepsTheLatestUsedOfTheClientsStates) {
   const Model model("demo", {.device = "cpu", .threads = 1});
   const ModelState state = model.make_state(blank_state(model.parts().model.definition.program));
   StateRegistry states(2);

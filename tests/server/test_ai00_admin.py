@@ -67,7 +67,7 @@ def test_every_admin_route_is_guarded(api):
 
 
 @pytest.mark.parametrize("slot", ["", "slot = 'ai00s'", "slot = 'permisionkey'"])
-def test_d21_published_secrets_neither_get_nor_sign_a_token(ai00, slot):
+def test_published_secrets_neither_get_nor_sign_a_token(ai00, slot):
     secrets = ["ai00_is_good", "JUSTSECRET_KEY", ""]
     keys = "".join(f"[[listen.app_keys]]\napp_id = 'a'\nsecret_key = '{s}'\n" for s in secrets)
     client = ai00(f"{DEMO}[listen]\n{slot}\n{keys}")
@@ -79,7 +79,7 @@ def test_d21_published_secrets_neither_get_nor_sign_a_token(ai00, slot):
         assert status(client, bearer(token(secret))) == 403
 
 
-def test_d21_force_pass_holds_only_for_direct_local_calls(ai00):
+def test_force_pass_holds_only_for_direct_local_calls(ai00):
     client = ai00(DEMO + LOCAL_ADMIN + SECRETS)
     for host in ("localhost", "127.0.0.1:1", "[::1]:65530"):
         assert status(client, {"Host": host}) == 200
@@ -96,7 +96,7 @@ def test_d21_force_pass_holds_only_for_direct_local_calls(ai00):
         assert status(client, {name: value} | bearer(token(SLOT))) == 200
 
 
-def test_d22_pages_of_other_origins_are_no_administrators(ai00):
+def test_pages_of_other_origins_are_no_administrators(ai00):
     client = ai00(DEMO + LOCAL_ADMIN + SECRETS)
     for headers in [
         {"Origin": "https://example.org"},
@@ -121,7 +121,7 @@ def test_d22_pages_of_other_origins_are_no_administrators(ai00):
     client.call(UNLOAD, headers={"User-Agent": "Mozilla/5.0", "Sec-Fetch-Site": "same-origin"}).ok()
 
 
-def test_d22_keys_guard_inference_and_no_token_rides_in_the_url(ai00):
+def test_keys_guard_inference_and_no_token_rides_in_the_url(ai00):
     client = ai00(f"{DEMO}[listen]\napi_keys = ['{KEY}']\n{SECRETS}")
     client.complete().refusal(401)
     client.call("/api/models/list").refusal(401)
@@ -130,7 +130,7 @@ def test_d22_keys_guard_inference_and_no_token_rides_in_the_url(ai00):
     assert status(client, query="?admin_token=" + token(SLOT)) == 401
 
 
-def test_d26_a_listing_hashes_as_ai00_does_and_anonymously_only_once(ai00, site):
+def test_a_listing_hashes_as_ai00_does_and_anonymously_only_once(ai00, site):
     models = site / "assets/models"
     large = random.Random(1).randbytes(10_000_019)
     (models / "large").write_bytes(large)
@@ -162,7 +162,7 @@ def test_d26_a_listing_hashes_as_ai00_does_and_anonymously_only_once(ai00, site)
     assert listing("/api/models/list") == fresh
 
 
-def test_d24_file_routes_stay_inside_their_roots(ai00, site):
+def test_file_routes_stay_inside_their_roots(ai00, site):
     (site / "outside.toml").write_text("")
     (site / "assets/www/link").symlink_to(site)
     client = ai00(DEMO + LOCAL_ADMIN)
@@ -179,7 +179,7 @@ def test_d24_file_routes_stay_inside_their_roots(ai00, site):
     assert (reply.status, reply.text) == (404, "NOT_FOUND")
 
 
-def test_d24_secrets_are_withheld_and_survive_a_save(ai00, site):
+def test_secrets_are_withheld_and_survive_a_save(ai00, site):
     more = f"api_keys = ['{KEY}']\n[limits]\nstates = 3\n"
     client = ai00(DEMO + TUNED + LOCAL_ADMIN + SECRETS + more)
     (site / CONFIG).chmod(0o600)
@@ -211,7 +211,7 @@ def test_d24_secrets_are_withheld_and_survive_a_save(ai00, site):
     assert "withheld" in save(config, "assets/configs/new.toml").refusal(400)
 
 
-def test_d25_unzip_replaces_a_folder_only_with_a_whole_safe_archive(ai00, site):
+def test_unzip_replaces_a_folder_only_with_a_whole_safe_archive(ai00, site):
     client = ai00(DEMO + LOCAL_ADMIN + "[limits]\nunzip_bytes = 1000")
     archive, output = site / "assets/www/a.zip", site / "assets/unzip/out"
     (output / "old").write_text("old")

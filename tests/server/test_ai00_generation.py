@@ -1,4 +1,4 @@
-"""Chat and completions in ai00's dialect. D1 to D26 number the defects of ai00_server 0.6.2."""
+"""Chat and completions in ai00's dialect."""
 
 import select
 
@@ -111,34 +111,34 @@ def test_the_typical_sampler_takes_the_most_typical_token(api):
     assert text() != api.text(prompt="The ")
 
 
-def test_d1_an_answer_cut_by_length_keeps_all_its_text(api):
+def test_an_answer_cut_by_length_keeps_all_its_text(api):
     assert api.text(max_tokens=1) == " "
     assert api.text(max_tokens=6, stop="machinery") == " a mac"
 
 
-def test_d2_a_stop_string_is_found_after_a_false_start(api):
+def test_a_stop_string_is_found_after_a_false_start(api):
     assert api.text(stop=["", "ly"]) == ANSWER.removesuffix("ly.")
 
 
-def test_d3_the_end_of_text_gives_up_a_held_line_feed(api):
+def test_the_end_of_text_gives_up_a_held_line_feed(api):
     sampler = GREEDY["sampler"] | {"presence_penalty": 500}
     reply = api.complete(sampler=sampler, bias={"10": 400, "0": 200}).ok()
     assert reply["choices"] == [{"text": "\n", "index": 0, "finish_reason": "stop"}]
 
 
-def test_d4_a_bad_byte_does_not_silence_the_stream(api):
+def test_a_bad_byte_does_not_silence_the_stream(api):
     chunks = api.complete(bias={"255": 1000}, max_tokens=3, stream=True).chunks()
     assert contents(chunks) == ["\ufffd"] * 3
 
 
-def test_d5_a_prompt_whose_first_token_was_a_stop_can_be_repeated(api):
+def test_a_prompt_whose_first_token_was_a_stop_can_be_repeated(api):
     prompt = PROMPT + " a machine for perform"
     assert api.text(prompt=prompt, stop="i") == ""
     for _ in range(5):
         assert api.text(prompt=prompt, sampler=None, top_p=0.9, max_tokens=1) == "i"
 
 
-def test_d6_a_grammar_holds_from_the_first_token_and_a_bad_one_is_refused(api):
+def test_a_grammar_holds_from_the_first_token_and_a_bad_one_is_refused(api):
     grammar = "start ::= 'yes' | 'no';"
     for path, body in (("/api/oai/completions", {"prompt": PROMPT}), (CHAT, QUESTION)):
         body = body | {"bnf_schema": grammar, "bias": {"0": 1000, "120": 1000}}
@@ -157,13 +157,13 @@ def test_stop_strings_and_the_token_limit_still_cut_a_grammars_text(api):
 
 
 @pytest.mark.parametrize("cache", ["true", "false"])
-def test_d14_the_configuration_names_the_first_rule(ai00, cache):
+def test_the_configuration_names_the_first_rule(ai00, cache):
     api = ai00(DEMO + f"[bnf]\nstart_nonterminal = 'root'\nenable_bytes_cache = {cache}\n")
     assert api.text(bnf_schema="start ::= 'a'; root ::= 'b' start;") == "ba"
     assert "root" in api.complete(bnf_schema="start ::= 'a';").refusal(400)
 
 
-def test_d9_a_chat_streams_the_text_of_its_whole_response(api):
+def test_a_chat_streams_the_text_of_its_whole_response(api):
     for fields in ({}, {"bias": {"32": 1000}}, {"stop": "machine"}):
         body = QUESTION | GREEDY | fields
         whole = api.call(CHAT, body).ok()["choices"][0]["message"]["content"]
@@ -190,7 +190,7 @@ def test_d9_a_chat_streams_the_text_of_its_whole_response(api):
     ],
 )
 @pytest.mark.parametrize("stream", [False, True])
-def test_d10_d13_bad_values_are_refused_by_name(api, fields, name, stream):
+def test_bad_values_are_refused_by_name(api, fields, name, stream):
     assert name in api.call(CHAT, QUESTION | {"stream": stream} | fields).refusal(400)
 
 
@@ -211,7 +211,7 @@ def test_the_conventions_of_http(api):
     assert reply.headers["Access-Control-Allow-Origin"] == "*"
 
 
-def test_d10_d20_a_stream_that_runs_out_of_time_says_so(ai00):
+def test_a_stream_that_runs_out_of_time_says_so(ai00):
     client = ai00(DEMO + "[limits]\nrequest_seconds = 1\nmax_tokens = 10_000_000")
     reply = client.complete(**ENDLESS | {"max_tokens": 10_000_000, "stream": True})
     # A slow machine may not have begun the stream by then.
@@ -219,7 +219,7 @@ def test_d10_d20_a_stream_that_runs_out_of_time_says_so(ai00):
     assert "limit of 1 s" in error
 
 
-def test_d16_a_long_prompt_holds_up_nobody_and_ends_with_its_client(ai00):
+def test_a_long_prompt_holds_up_nobody_and_ends_with_its_client(ai00):
     client = ai00(DEMO)
     long = client.send("/api/oai/completions", {"prompt": "word " * 200_000})
     client.server.wait_for_metric("running_answers", 1)
@@ -230,7 +230,7 @@ def test_d16_a_long_prompt_holds_up_nobody_and_ends_with_its_client(ai00):
     assert client.server.metric("read_tokens_total") < 1_000_000
 
 
-def test_d17_the_queue_is_bounded_and_first_come(ai00):
+def test_the_queue_is_bounded_and_first_come(ai00):
     client = ai00(DEMO + "max_batch = 1\n[limits]\nqueue = 2\nmax_tokens = 10_000_000")
     endless = ENDLESS | {"max_tokens": 10_000_000, "stream": True}
     running, response = client.start_stream(**endless)
@@ -252,7 +252,7 @@ def test_d17_the_queue_is_bounded_and_first_come(ai00):
     client.receive(waiting[1]).ok()
 
 
-def test_d20_the_cache_keeps_to_its_bytes(ai00):
+def test_the_cache_keeps_to_its_bytes(ai00):
     budget = 1_000_000  # Three of the demo model's states.
     client = ai00(f"{DEMO}[limits]\nhost_cache_bytes = {budget}")
     for letter in "abcdefgh":

@@ -22,7 +22,7 @@ from serving import wait_until
 LOAD, UNLOAD, SAVE = (f"/admin/models/{name}" for name in ("load", "unload", "save"))
 
 
-def test_d14_d21_a_file_like_ai00s_sample_works_unchanged(ai00, site):
+def test_a_file_like_ai00s_sample_works_unchanged(ai00, site):
     models = site / "assets/models"
     (models / "demo.pth").rename(models / "RWKV-x070-World-0.1B.st")
     write_zip(site / "assets/www/index.zip", {"index.html": "hello"})
@@ -45,7 +45,7 @@ def test_flags_override_the_file(ai00):
     assert reload | expected | {"max_batch": 3, "model_path": "assets/models/demo.pth"} == reload
 
 
-def test_d26_an_ipv6_address_binds_nothing_else(ai00):
+def test_an_ipv6_address_binds_nothing_else(ai00):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
@@ -55,7 +55,7 @@ def test_d26_an_ipv6_address_binds_nothing_else(ai00):
         assert client.text() == ANSWER
 
 
-def test_d12_d19_without_a_model_nothing_hangs(ai00):
+def test_without_a_model_nothing_hangs(ai00):
     client = ai00("[model]\nname = 'absent.st'\n" + LOCAL_ADMIN, ready=False)
     wait_until(lambda: "failed to load" in client.complete().refusal(503))
     assert "assets/models/absent.st does not exist" in client.server.log()
@@ -90,7 +90,7 @@ def test_a_load_takes_its_own_defaults_and_what_info_gives(ai00):
     assert client.info() == first
 
 
-def test_d13_d19_d24_a_refused_or_failed_load_leaves_the_old_model(ai00, site):
+def test_a_refused_or_failed_load_leaves_the_old_model(ai00, site):
     models = site / "assets/models"
     shutil.copy(models / "demo.pth", site)
     (models / "link.pth").symlink_to(site / "demo.pth")
@@ -136,7 +136,7 @@ def test_a_swap_under_load_loses_no_request(ai00):
             asker.result()
 
 
-def test_d10_an_unload_lets_a_running_stream_finish(ai00):
+def test_an_unload_lets_a_running_stream_finish(ai00):
     client = ai00(DEMO + LOCAL_ADMIN)
     connection, response = client.start_stream(max_tokens=1000)
     unloading = client.send(UNLOAD)
@@ -160,7 +160,7 @@ def test_a_state_is_added_without_a_reload(ai00):
     assert not near(client.state(), blank)
 
 
-def test_d25_a_save_replaces_nothing_but_an_unused_saved_model(ai00, site):
+def test_a_save_replaces_nothing_but_an_unused_saved_model(ai00, site):
     models = site / "assets/models"
     client = ai00(DEMO + "quant = 4\nquant_type = 'Int8'\n" + LOCAL_ADMIN)
     expected = client.state()

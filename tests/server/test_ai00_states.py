@@ -27,7 +27,7 @@ def tuned_inline():
     return {"name": "t", "id": OTHER_ID, "data": rows.ravel().tolist(), "shape": [256, 66, 4, 1]}
 
 
-def test_d12_d18_a_state_is_counted_and_can_be_sent_back(api):
+def test_a_state_is_counted_and_can_be_sent_back(api):
     reply = api.call("/api/oai/states", {"input": ["A comp", "uter"]}).ok()
     assert reply["usage"]["prompt"] == reply["usage"]["total"] == 10
     (item,) = reply["data"]
@@ -80,7 +80,7 @@ def test_a_models_own_state_is_listed(ai00):
     assert near(client.state(), client.state(state=entry["id"]))
 
 
-def test_d11_d15_a_bad_state_is_refused_and_harms_nobody(api):
+def test_a_bad_state_is_refused_and_harms_nobody(api):
     unknown = "11111111-2222-4333-8444-555555555555"
     assert unknown in api.complete(state=unknown).refusal(400)
     good = tuned_inline()
@@ -92,7 +92,7 @@ def test_d11_d15_a_bad_state_is_refused_and_harms_nobody(api):
     assert api.text() == ANSWER
 
 
-def test_d23_anonymous_clients_open_no_file_and_replace_no_configured_state(api):
+def test_anonymous_clients_open_no_file_and_replace_no_configured_state(api):
     before = api.state(state=TUNED_ID)
     causes = {
         api.complete(state={"name": "", "id": OTHER_ID, "path": path}).refusal(403)
@@ -104,7 +104,7 @@ def test_d23_anonymous_clients_open_no_file_and_replace_no_configured_state(api)
     assert near(api.state(state=TUNED_ID), before)
 
 
-def test_d11_an_administrator_names_state_files(ai00, site):
+def test_an_administrator_names_state_files(ai00, site):
     data = np.array(tuned_inline()["data"], "<f4").tobytes()
     (site / "assets/models/a.cbor").write_bytes(
         b"\xa4\x64name\x61a\x62id\x50" + bytes(16) + b"\x67default\xf4\x64data"
@@ -121,7 +121,7 @@ def test_d11_an_administrator_names_state_files(ai00, site):
         client.complete(state={"name": "", "id": OTHER_ID, "path": path}).refusal(400)
 
 
-def test_d20_registered_states_are_bounded(ai00):
+def test_registered_states_are_bounded(ai00):
     client = ai00(DEMO + "[limits]\nstates = 1")
     for name in "ab":
         client.state(state=tuned_inline() | {"id": name})
@@ -129,12 +129,12 @@ def test_d20_registered_states_are_bounded(ai00):
     client.complete(state="a").refusal(400)
 
 
-def test_d8_the_chunk_size_does_not_change_the_state(ai00, api):
+def test_the_chunk_size_does_not_change_the_state(ai00, api):
     text = (PROMPT + ANSWER) * 10
     assert near(ai00(DEMO + "token_chunk_size = 256").state(text), api.state(text))
 
 
-def test_d7_choices_are_scored_alone_by_ai00s_formula(api):
+def test_choices_are_scored_alone_by_ai00s_formula(api):
     def surprise(prefix, choice):
         body = {"model": "demo", "prompt": [*prefix, *choice.encode()], "echo": True}
         reply = api.call("/v1/completions", body | {"logprobs": 0, "max_tokens": 0}).ok()

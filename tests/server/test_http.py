@@ -158,7 +158,7 @@ def test_tls(serve_demo, make_certificate):
     server.wait_for_metric("hang_ups_total", 1)
 
 
-def test_d21_the_key_that_ai00_publishes_is_warned_of(ai00, site, make_certificate):
+def test_the_key_that_ai00_publishes_is_warned_of(ai00, site, make_certificate):
     (site / "assets/certs").mkdir()
     for made, name in zip(make_certificate("server"), ("cert.pem", "key.pem"), strict=True):
         (site / "assets/certs" / name).write_bytes(made.read_bytes())

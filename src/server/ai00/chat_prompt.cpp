@@ -28,7 +28,7 @@ Role role_of(const std::string& word, const Field& field) {
 
 std::string& name_of(Role role, Names& names) { return names[static_cast<std::size_t>(role)]; }
 
-/// Appends to texts, up to a length.
+/// Builds strings, and refuses any that grows beyond `most_bytes`.
 struct Writer {
   std::size_t most_bytes;
 
@@ -53,7 +53,7 @@ struct Writer {
   }
 };
 
-/// What opens a turn: the separator, and a record up to its content.
+/// The strings that open a turn: the separator, then a record up to its {content}.
 StopSet turn_openings(const Names& records, const std::string& separator) {
   std::vector<std::string> openings;
   for (const std::string& record : records) {
@@ -65,8 +65,8 @@ StopSet turn_openings(const Names& records, const std::string& separator) {
   return StopSet(std::move(openings));
 }
 
-/// A template need not part its turns by a blank line. This puts quotes around the start of each
-/// record that the text holds after a separator.
+/// Keeps a message from forging a turn, by quoting each turn opening in it. Removing blank lines is
+/// not enough, since a template can have any separator.
 std::string without_openings(std::string_view text, const StopSet& openings,
                              std::size_t separator_bytes) {
   std::string quoted;
@@ -108,7 +108,7 @@ Conversation read_conversation(const Field& body, std::size_t most_bytes) {
   Names records;
   for (std::size_t role = 0; role < names.size(); ++role) {
     records[role] = writer.fill(record, "{role}", names[role]);
-    // A name can be made of slots, which cost their time even where they are filled with nothing.
+    // A name can itself consist of {content} slots, which take time even if the content is empty.
     if (records[role].size() > 2 * kMostFormBytes) {
       form["record"].refuse(
           fmt::format("may have at most {} bytes with a name filled in", 2 * kMostFormBytes));

@@ -9,11 +9,11 @@ namespace godwit::server::ai00 {
 
 struct Conversation {
   MarkedText prompt;
-  std::string replies;  ///< The assistant's earlier words, which penalties start from.
+  std::string replies;  ///< The assistant's earlier replies, which seed the penalties.
 };
 
-/// Writes out a body's `messages`, by its `names` and `template`. Since a template can repeat its
-/// parts without end, a prompt of more than `most_bytes` is refused.
+/// Renders a body's `messages` with its `names` and `template`. A template can multiply the size of
+/// its input, so a prompt of more than `most_bytes` is refused.
 Conversation read_conversation(const Field& body, std::size_t most_bytes);
 
 }  // namespace godwit::server::ai00

@@ -22,12 +22,12 @@ double surprise_of(const Answer& answer) {
   return sum;
 }
 
-/// `done` has the request that follows the input, and for calibration one that follows nothing.
+/// `done` has the result after the input and, if calibrating, the result after an empty prompt.
 float score_of(const std::vector<Completed>& done, std::size_t candidate) {
   const Answer& answer = done.front().result.answers[candidate];
   const auto tokens = static_cast<double>(answer.scored.size());
   double score = surprise_of(answer) / tokens;
-  // ai00 divides this term by one more.
+  // ai00 divides this term by the number of tokens plus one.
   if (done.size() > 1) score -= surprise_of(done.back().result.answers[candidate]) / (tokens + 1);
   return static_cast<float>(score);
 }

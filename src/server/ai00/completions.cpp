@@ -10,7 +10,7 @@
 namespace godwit::server::ai00 {
 namespace {
 
-/// What the responses of the two routes differ in.
+/// How the responses of chat and completions differ.
 struct Form {
   std::string_view object;
   bool is_chat = false;

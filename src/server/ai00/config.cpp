@@ -121,7 +121,8 @@ ModelSettings model_settings(const Json& request, const fs::path& root, const Lo
     Lora& added = options.loras.emplace_back(Lora{path_in(root, lora["path"])});
     if (lora.contains("alpha")) added.blend = LoraBlend::preset(lora["alpha"].get<float>());
   }
-  // Its LoRAs are in it already, and a configuration that still lists them must not add them twice.
+  // A saved model has its LoRAs merged, so a configuration that still lists them must not apply
+  // them again.
   if ((!options.loras.empty() || request["quant"] > 0) && is_saved_model(model.name)) {
     warn(fmt::format("lora and quant are ignored, since {} is a saved model.", model.name));
     options.loras.clear();
@@ -129,7 +130,7 @@ ModelSettings model_settings(const Json& request, const fs::path& root, const Lo
   }
 
   take(request, "tokenizer_path", options.tokenizer);
-  // That vocabulary is built in.
+  // The default vocabulary is built in, so its file need not exist.
   if (std::error_code ignored;
       options.tokenizer == kDefaultTokenizerFile && !fs::exists(options.tokenizer, ignored)) {
     options.tokenizer.clear();

@@ -18,7 +18,7 @@ namespace {
 
 enum class Kind { Flag, Integer, Number, Text, Texts, Word, Adapter, Table, Tables, Anything };
 
-/// A key of a table. Its default is JSON text, and a key that has none may stay absent.
+/// A key of a table. `fallback` is its default as JSON text; a key without one may stay absent.
 struct Key {
   std::string_view name;
   Kind kind;

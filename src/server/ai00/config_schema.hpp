@@ -5,9 +5,8 @@
 #include "server/core/json.hpp"
 #include "server/core/settings.hpp"
 
-// Config.toml as JSON, which is how the admin routes show it and take it. A "complete" table has
-// been checked, has each key under its first name, has its defaults filled in, and has no unknown
-// key.
+// Config.toml as JSON, the form in which the admin routes show and accept it. A "complete" table
+// has been validated: aliases are resolved, defaults are filled in and unknown keys are dropped.
 
 namespace godwit::server::ai00 {
 
@@ -22,12 +21,12 @@ Json complete_load_request(const Json& given, const Log& warn);
 /// The same for one [[state]].
 Json complete_state(const Json& given, const Log& warn);
 
-/// From a complete load request, whose files are taken from `root`. Throws PathRefused.
+/// Reads a complete load request. Its paths are relative to `root`. Throws PathRefused.
 ModelSettings model_settings(const Json& request, const std::filesystem::path& root,
                              const Log& warn);
 StateFile state_file(const Json& state, const std::filesystem::path& root);
-/// `quant` and `quant_type`. Flags can mix schemes, which those cannot say: this is the first
-/// layer's.
+/// The values of `quant` and `quant_type`. Flags can mix schemes and these keys cannot, so this
+/// gives the first layer's scheme.
 std::pair<int, const char*> quant_fields(const Quantisation& quantisation);
 
 inline constexpr const char* kDefaultTokenizerFile = "assets/tokenizer/rwkv_vocab_v20230424.json";

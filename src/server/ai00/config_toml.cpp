@@ -72,7 +72,7 @@ void convert(const Json& value, const Take& take) {
   if (value.is_number_float()) take(value.get<double>());
 }
 
-/// The parser's description quotes what it met, which could be part of a secret.
+/// The parser's error message quotes the input, which could be part of a secret.
 bool may_hold_secret(const std::string& text, const toml::source_position& at) {
   std::istringstream lines(text);
   std::string line;

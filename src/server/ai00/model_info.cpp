@@ -57,7 +57,7 @@ JsonText reload_of(const ServedModel& served) {
                  {"bnf", object({{"enable_bytes_cache", settings.grammar.enable_bytes_cache},
                                  {"start_nonterminal", settings.grammar.start_nonterminal}})},
                  {"adapter", adapter_of(served)}};
-  // ai00 has neither, so its clients meet them only where they are in use.
+  // ai00 has neither field, so they are sent only when set.
   if (!options.state.empty()) reload.emplace_back("initial_state", options.state.string());
   if (options.chat_template)
     reload.emplace_back("chat_template", template_name(*options.chat_template));

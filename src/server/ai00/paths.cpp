@@ -11,7 +11,7 @@ namespace godwit::server::ai00 {
 namespace {
 namespace fs = std::filesystem;
 
-/// The components that say something.
+/// The components, without empty ones and ".".
 std::vector<fs::path> parts_of(const fs::path& path) {
   std::vector<fs::path> parts(path.begin(), path.end());
   std::erase_if(parts, [](const fs::path& part) { return part.empty() || part == "."; });
@@ -22,13 +22,14 @@ bool begins_with(const std::vector<fs::path>& path, const std::vector<fs::path>&
   return std::ranges::mismatch(start, path).in1 == start.end();
 }
 
-/// Empty if that cannot be told.
+/// Resolves every link. Empty on failure.
 fs::path real_path(const fs::path& path) {
   // The system would read such a name only up to the zero byte.
   if (path.native().find('\0') != fs::path::string_type::npos) return {};
   std::error_code error;
   const fs::path whole = fs::absolute(path, error);
-  // What follows a missing folder is only tidied, so "missing/../link" takes a second pass.
+  // weakly_canonical() follows no link after a missing folder, so "missing/../link" needs two
+  // passes.
   const fs::path tidy = error ? fs::path() : fs::weakly_canonical(whole, error);
   const fs::path real = error ? fs::path() : fs::weakly_canonical(tidy, error);
   return error ? fs::path() : real;

@@ -17,9 +17,9 @@ class PathRefused : public Error {
 /// Whether `path`, with every link followed, is `root` or lies below it. Neither need exist.
 bool is_inside(const std::filesystem::path& root, const std::filesystem::path& path);
 
-/// ai00's rule for the files of a model: a name that is absolute or begins with the root stands as
-/// it is, and any other is taken from the root. Throws PathRefused for "..", and for a result that
-/// is not inside the root.
+/// ai00's rule for model paths: a path that is absolute or begins with the root is used as it is,
+/// and any other is relative to the root. Throws PathRefused for "..", or if the result is outside
+/// the root.
 std::filesystem::path path_in(const std::filesystem::path& root, const std::string& name);
 
 /// Throws PathRefused unless `path` is inside one of the roots.

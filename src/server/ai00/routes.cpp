@@ -17,7 +17,8 @@ constexpr Endpoint kEndpoints[] = {
     {"chooses", read_chooses},       {"states", read_states},
     {"embeds", read_embeds},         {"embeddings", read_embeddings}};
 
-/// ai00 encodes each event twice. With no model, a comment keeps the stream open.
+/// As in ai00, each event is a JSON string that holds JSON. With no model, a comment keeps the
+/// stream open.
 void send_model_state(const http::ExchangePtr& exchange, const ModelRegistry& models) {
   if (exchange->draining()) return exchange->end("");
   const std::shared_ptr<ServedModel> served = models.peek();

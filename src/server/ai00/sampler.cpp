@@ -21,13 +21,13 @@ Sampling read_truncation(const Field& fields, Kind kind) {
                     .top_k = fields["top_k"].integer_or(128, 1),
                     .temperature_last = true};
   if (sampling.temperature == 0 && kind == Kind::Typical) {
-    sampling.temperature = 1;  // It is the most typical token that ai00 takes, not the likeliest.
+    sampling.temperature = 1;  // ai00 takes the most typical token, not the likeliest.
     sampling.top_k = 1;
   }
   if (kind == Kind::Nucleus) {
     sampling.top_p = std::clamp(fields["top_p"].number_or(0.5F, 0), kLeastPositive, 1.0F);
   } else {
-    // At 1, top_k would go back to counting by probability.
+    // At typical_p = 1, top_k would rank by probability instead of typicality.
     sampling.typical_p =
         std::clamp(fields["tau"].number_or(0.5F, 0), kLeastPositive, std::nextafter(1.0F, 0.0F));
   }

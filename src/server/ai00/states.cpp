@@ -16,8 +16,8 @@ std::vector<std::int64_t> shape_of(const ModelInfo& info) {
   return {info.width, info.head_size + 2, info.layers, 1};
 }
 
-/// Both layouts put a layer's matrices between its two shift rows, and each is [a, b, value]. This
-/// swaps a and b, the first of which has `outer` entries.
+/// In both layouts, a layer's matrices lie between its two token-shift rows, indexed [a, b, value].
+/// This transposes a and b; a has `outer` entries.
 std::vector<float> swap_axes(const ModelInfo& info, std::span<const float> values, int outer) {
   std::vector<float> swapped(values.begin(), values.end());
   const std::size_t size = info.head_size;

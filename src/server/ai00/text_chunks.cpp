@@ -10,7 +10,7 @@ namespace {
 
 using Marks = std::initializer_list<std::string_view>;
 
-/// Where the last of the marks ends, counting only those that end by `limit` but for white space.
+/// The end of the last mark that ends by `limit`, ignoring its trailing white space.
 std::size_t last_boundary(std::string_view text, std::size_t limit, Marks marks) {
   std::size_t best = 0;
   for (const std::string_view mark : marks) {
@@ -26,7 +26,7 @@ std::size_t chunk_end(std::string_view text, std::size_t most_bytes,
   const auto fits_to = [&](std::size_t end) { return fits(trim_end(text.substr(0, end))); };
   if (text.size() <= most_bytes && fits_to(text.size())) return text.size();
 
-  std::vector<std::size_t> ends;  // Of characters.
+  std::vector<std::size_t> ends;  // Where each character ends.
   for (std::size_t end = 1; end <= text.size() && (end <= most_bytes || ends.empty()); ++end) {
     if (end == text.size() || (text[end] & 0xC0) != 0x80) ends.push_back(end);
   }

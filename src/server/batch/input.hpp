@@ -16,15 +16,15 @@ namespace godwit::server::batch {
 struct Entry {
   std::int64_t line = 0;
   std::optional<std::string> custom_id;
-  /// Of the URL and the body, however they are spaced. It tells whether an answer is this one's.
+  /// A digest of the URL and the body that ignores white space. It matches a result to its request.
   std::string digest;
   const Endpoint* endpoint = nullptr;
-  std::optional<Document> document;    ///< Unless there is a fault.
-  std::optional<http::Refusal> fault;  ///< Of the line itself; its body is judged when it is run.
+  std::optional<Document> document;    ///< Set unless there is a fault.
+  std::optional<http::Refusal> fault;  ///< An error in the line. Its body is checked when it runs.
 };
 
-/// A file of requests in OpenAI's batch format. A bad line spoils no other. Only an index is kept,
-/// and a line is read again when it is wanted.
+/// A file of requests in OpenAI's batch format. A bad line does not affect the others. Only an
+/// index is kept in memory, and each line is read again when needed.
 class Input {
  public:
   /// Throws if there is no line at all.
@@ -47,7 +47,7 @@ class Input {
     std::size_t hash = 0;
   };
 
-  /// `owner` is known to have that id.
+  /// The entry `owner` is known to have the id, and is not parsed again.
   [[nodiscard]] std::optional<std::size_t> find(const std::string& id, std::size_t owner) const;
   [[nodiscard]] Document parse(std::size_t index) const;
   void check(std::size_t index, Entry& entry) const;

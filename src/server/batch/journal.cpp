@@ -16,7 +16,7 @@ Journal::Journal(std::filesystem::path path, const Input& input)
   std::error_code ignored;
   // A link such as /dev/stdout would go on naming the file that tidy() replaces.
   if (std::filesystem::is_symlink(path_, ignored)) path_ = std::filesystem::weakly_canonical(path_);
-  // The lock would create it, and a model that fails to load should leave nothing behind.
+  // Locking would create the file, and a model that fails to load should leave nothing behind.
   if (!std::filesystem::exists(path_, ignored)) return;
   lock();
   read_earlier();
@@ -33,7 +33,7 @@ void Journal::read_earlier() {
     fail(ErrorCode::InvalidArgument, "{} cannot be resumed: its line {} {}. Name another output.",
          path_.string(), line, complaint);
   };
-  std::optional<std::int64_t> torn;  // Only the last line may be.
+  std::optional<std::int64_t> torn;  // Only the last line may be cut short.
   visit_lines(*map_file(path_), [&](const Line& line) {
     const std::optional<Record> record = read_record(line.text);
     if (torn || (!record && !is_torn_record(line.text)))
@@ -104,7 +104,7 @@ void Journal::tidy() {
     offset = std::exchange(written, written + line.size());
   }
   tidied.commit();
-  lock();  // The name is another file's now.
+  lock();  // The path now names a new file.
 }
 
 }  // namespace godwit::server::batch

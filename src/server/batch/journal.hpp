@@ -15,16 +15,16 @@
 
 namespace godwit::server::batch {
 
-/// A batch's output file. Each record is appended as its request ends, so that a crash loses only
-/// what was running, and the file is all that it takes to resume.
+/// A batch's output file. Each record is appended when its request ends, so a crash loses only the
+/// running requests, and the file alone is enough to resume.
 class Journal {
  public:
-  /// Finds the answers of an earlier run. It refuses a file that holds anything else than records
-  /// of this input, or that another run is writing, and leaves that as it is. `input` outlives it.
+  /// Reads the results of an earlier run. Throws, leaving the file alone, if it holds anything but
+  /// records of this input or another run is writing it. `input` must outlive the journal.
   Journal(std::filesystem::path path, const Input& input);
 
-  /// Refuses a file that has answers of any other setup than these. Then it drops the earlier
-  /// failures, which are to be tried again, and any record that a crash cut short.
+  /// Throws if the file has results from a setup that is not in `setups`. Otherwise drops earlier
+  /// failures, so that they are retried, and any record that a crash cut short.
   void begin(const std::set<std::string>& setups);
 
   [[nodiscard]] bool has(std::size_t entry) const { return places_[entry].length > 0; }

@@ -14,8 +14,8 @@ struct Line {
   std::string_view text;  ///< Without its ending. It lasts until the visit returns.
 };
 
-/// Visits those that are not blank, from byte `start` on, and reads only a block or a line at a
-/// time. A line ends with LF, CR LF or CR, none of which a JSON string holds.
+/// Visits the lines that are not blank, from byte `start` on, holding only a block or a line in
+/// memory. A line ends with LF, CR LF or CR, none of which can occur in a JSON string.
 void visit_lines(const ByteSource& source, const std::function<void(const Line&)>& visit,
                  std::uint64_t start = 0, std::uint64_t block = 1 << 16);
 

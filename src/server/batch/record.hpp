@@ -6,8 +6,8 @@
 
 #include "server/batch/input.hpp"
 
-// The lines of a batch's output. They have OpenAI's shape, and also the number and the digest of
-// the request's line, and `setup`, a digest of what answered it.
+// The lines of a batch's output. They have OpenAI's fields, the line number and digest of the
+// request, and `setup`, a digest of the model and settings that answered.
 
 namespace godwit::server::batch {
 
@@ -21,9 +21,9 @@ struct Record {
   std::string custom_id, digest, setup;
 };
 
-/// Nothing if it is no whole record.
+/// Unset if the line is not a complete record.
 std::optional<Record> read_record(std::string_view line);
-/// Whether it could be what a crash left of a record.
+/// Whether the line could be a record that a crash cut short.
 bool is_torn_record(std::string_view line);
 
 }  // namespace godwit::server::batch

@@ -12,20 +12,20 @@ namespace godwit::server::batch {
 namespace {
 
 /// One of the requests of an entry.
-struct Address {
+struct RequestIndex {
   std::size_t entry = 0, request = 0;
 };
 
-/// The engine's threads say here which requests have events.
-class Mailbox {
+/// The requests that have events, as posted by the engine's threads.
+class ReadyQueue {
  public:
-  void post(Address address) {
+  void post(RequestIndex ready) {
     const std::scoped_lock lock(mutex_);
-    ready_.push_back(address);
+    ready_.push_back(ready);
     posted_.notify_one();
   }
 
-  std::vector<Address> wait() {
+  std::vector<RequestIndex> wait() {
     std::unique_lock lock(mutex_);
     posted_.wait(lock, [&] { return !ready_.empty(); });
     return std::exchange(ready_, {});
@@ -34,7 +34,7 @@ class Mailbox {
  private:
   std::mutex mutex_;
   std::condition_variable posted_;
-  std::vector<Address> ready_;
+  std::vector<RequestIndex> ready_;
 };
 
 class Runner {
@@ -44,13 +44,13 @@ class Runner {
       : context_(context), setup_(setup), input_(input), report_(report) {}
 
   void run(std::span<const std::size_t> entries) {
-    // With a second batch waiting, a place that falls free is taken in the same step.
+    // With a second batch queued, a slot that becomes free is filled in the same step.
     const std::size_t most_open = std::max(2 * context_.served->stats().max_batch, 64);
     while (!entries.empty() || !open_.empty()) {
       for (; !entries.empty() && requests_ < most_open; entries = entries.subspan(1))
         start(entries.front());
       if (open_.empty()) continue;
-      for (const Address& address : mailbox_->wait()) take_events(address);
+      for (const RequestIndex& ready : ready_queue_->wait()) take_events(ready);
     }
   }
 
@@ -78,7 +78,7 @@ class Runner {
       open.generations = submit_call(call.requests, context_);
       for (const Generation& each : open.generations)
         open.completed.push_back({each.prompt_tokens()});
-      for (std::size_t i = 0; i < open.unfinished; ++i) mailbox_->post({index, i});
+      for (std::size_t i = 0; i < open.unfinished; ++i) ready_queue_->post({index, i});
       requests_ += open.unfinished;
       open_.emplace(index, std::move(open));
     } catch (const std::exception& error) {
@@ -86,21 +86,21 @@ class Runner {
     }
   }
 
-  void take_events(Address address) {
-    const auto found = open_.find(address.entry);
+  void take_events(RequestIndex ready) {
+    const auto found = open_.find(ready.entry);
     if (found == open_.end()) return;  // Another of its requests has failed.
     Open& open = found->second;
-    Generation& generation = open.generations[address.request];
-    Result& result = open.completed[address.request].result;
+    Generation& generation = open.generations[ready.request];
+    Result& result = open.completed[ready.request].result;
     for (bool ended = false; !ended;) {
       std::optional<Event> event = generation.poll();
       if (!event)
-        return generation.when_ready([mailbox = mailbox_, address] { mailbox->post(address); });
+        return generation.when_ready([queue = ready_queue_, ready] { queue->post(ready); });
       ended = std::holds_alternative<Outcome>(*event);
       result.add(std::move(*event));
     }
     if (--open.unfinished > 0 && !result.outcome.error) return;
-    Finished finished = conclude(address.entry, open, result);
+    Finished finished = conclude(ready.entry, open, result);
     requests_ -= open.generations.size();
     open_.erase(found);
     report_(std::move(finished));
@@ -126,9 +126,9 @@ class Runner {
   const std::string& setup_;
   const Input& input_;
   const std::function<void(Finished)>& report_;
-  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+  std::shared_ptr<ReadyQueue> ready_queue_ = std::make_shared<ReadyQueue>();
   std::map<std::size_t, Open> open_;
-  std::size_t requests_ = 0;  ///< Of all open entries.
+  std::size_t requests_ = 0;  ///< The requests of all open entries.
 };
 
 }  // namespace

@@ -18,8 +18,9 @@ struct Finished {
   std::optional<std::string> failure;  ///< The cause, if there is no answer.
 };
 
-/// Runs those entries, keeping the engine's batch full, and reports each on this thread as it ends.
-/// Only a few batches' worth is in memory at a time. If `report` throws, the rest is abandoned.
+/// Runs these entries, keeping the engine's batch full, and reports each on the calling thread when
+/// it ends. Only a few batches of requests are in memory at once. If `report` throws, the rest are
+/// abandoned.
 void run(const CallContext& context, const std::string& setup, const Input& input,
          std::span<const std::size_t> entries, const std::function<void(Finished)>& report);
 

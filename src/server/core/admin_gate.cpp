@@ -14,14 +14,14 @@
 namespace godwit::server {
 namespace {
 
-/// From ai00's source, its sample file and its manuals.
+/// The sample secrets in ai00's source, configuration and manuals.
 bool is_published(std::string_view secret) {
   constexpr std::array<std::string_view, 5> kKnown{"ai00s", "permisionkey", "ai00_is_good",
                                                    "JUSTSECRET_KEY", kWithheld};
   return std::ranges::find(kKnown, secret) != kKnown.end();
 }
 
-/// A name that resolves to this machine proves nothing, as any site can make its own do so.
+/// A name that resolves to this machine proves nothing, because of DNS rebinding.
 bool is_loopback_host(std::string_view host) {
   const std::size_t colon = host.rfind(':');
   if (colon != std::string_view::npos && !host.ends_with(']')) host = host.substr(0, colon);
@@ -51,7 +51,7 @@ bool is_own_url(std::string_view url, const http::Request& request) {
          lower_case(request.header("host").value_or(""));
 }
 
-/// An old browser's GET for an image or a script may say nothing of the page that caused it.
+/// An old browser's GET for an image or a script may have no header that names the page behind it.
 bool may_be_from_a_hidden_page(const http::Request& request) {
   return request.method == "GET" &&
          request.header("user-agent").value_or("").starts_with("Mozilla/") &&

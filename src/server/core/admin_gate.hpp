@@ -12,13 +12,13 @@ namespace godwit::server {
 /// What config/load shows in place of a secret.
 inline constexpr const char* kWithheld = "<withheld>";
 
-/// What a caller needs for the admin routes: nothing, a token, or a server that is set up for them.
+/// Whether the admin routes are open to a caller, need a token, or are not set up.
 enum class AdminAccess { Open, Token, Closed };
 
 /// Decides who is an administrator.
 class AdminGate {
  public:
-  /// Drops each secret that is empty or that ai00 has published, and tells `warn`.
+  /// Drops, with a warning, each secret that is empty or that ai00 has published as a sample.
   AdminGate(AdminSettings settings, const Log& warn);
 
   /// A token, if this is an app's id and secret.

@@ -12,8 +12,8 @@ namespace {
 
 using http::Refusal;
 
-/// Counts the tokens of a prompt or of candidates, and stops as soon as they are too many. It may
-/// count too few, but never too many.
+/// Counts the tokens of a prompt or of candidates, and throws as soon as the limit is exceeded. The
+/// count is a lower bound.
 class TokenCount {
  public:
   TokenCount(const Model& model, const ServerLimits& limits, const char* subject = "a prompt")
@@ -42,7 +42,7 @@ class TokenCount {
   const char* subject_;
 };
 
-/// The engine counts exactly, but only once it has tokenised everything.
+/// An early check: the engine counts exactly, but only after tokenising everything.
 void refuse_huge_request(const Model& model, const Request& request, const ServerLimits& limits) {
   if (const auto* text = std::get_if<std::string>(&request.prompt)) {
     refuse_huge_text(model, *text, limits);
@@ -105,7 +105,7 @@ Generation submit_one(ServedModel& served, const Request& request, std::size_t i
 }  // namespace
 
 void refuse_huge_text(const Model& model, std::string_view text, const ServerLimits& limits) {
-  // A shorter one is not worth tokenising twice.
+  // A shorter text is not worth tokenising twice.
   if (std::ssize(text) > std::int64_t{4} * limits.prompt_tokens) TokenCount{model, limits}(text);
 }
 

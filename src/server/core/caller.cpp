@@ -8,7 +8,7 @@
 namespace godwit::server {
 
 bool same_secret(std::string_view a, std::string_view b) {
-  // Digests have one length, so that does not show either.
+  // Comparing digests also hides the length of the secret.
   const auto digest = [](std::string_view text) {
     std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
     SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), bytes.data());

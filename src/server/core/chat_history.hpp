@@ -11,28 +11,32 @@ namespace godwit::server {
 
 struct ChatHistory {
   std::vector<Message> messages;
-  std::vector<std::string> open_calls;  ///< The ids of the latest calls, if none has a result yet.
+  std::vector<std::string>
+      open_calls;  ///< The ids of the latest tool calls, until they get results.
 };
 
-/// Collects a conversation, and puts the results of tools in the order of their calls: a prompt has
-/// no ids, so only its place tells the model which call a result answers.
+/// Builds a conversation, and sorts tool results into the order of their calls. A prompt has no
+/// call ids, so only its position tells the model which call a result answers.
+///
+/// A result must answer one of the assistant's latest consecutive calls. Either each of those calls
+/// gets one result, or none does.
 ///
 /// A result answers one of the calls that the assistant last made in a row. Those get one result
 /// each, or none at all.
 class ChatHistoryBuilder {
  public:
-  /// Refusals of missing results name `list`, the field that the messages come from.
+  /// `list` is the field with the messages; the error for a missing result names it.
   ChatHistoryBuilder(ChatHistory earlier, Field list);
 
-  /// Anything but a result. A call that has no id has an empty one.
+  /// Adds a message that is not a tool result. A call without an id has an empty string.
   void add(Message message, const std::vector<std::string>& call_ids = {});
-  /// Without an id, it answers the first call that no other result names.
+  /// A result without an id answers the first call that no other result names.
   void add_result(std::string text, const Field& id);
   [[nodiscard]] ChatHistory finish();
 
  private:
   struct Result {
-    std::size_t place;  ///< Among the messages.
+    std::size_t place;  ///< Its index among the messages.
     std::size_t call;   ///< Its index in `open_calls`, or kUnnamed.
   };
 

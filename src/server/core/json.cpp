@@ -27,7 +27,7 @@ bool is_integer(const Json& value, int least, int most) {
   return is_within(value, least, most) && std::trunc(value.get<double>()) == value.get<double>();
 }
 
-/// `none` is the bound that is not worth mentioning.
+/// A bound equal to `none` is only the limit of the type, and is not shown.
 template <class T>
 std::string describe_range(std::string_view kind, T least, T most, T none) {
   if (most != none) return fmt::format("{} from {} to {}", kind, least, most);
@@ -96,7 +96,7 @@ int Field::integer(int least, int most) const {
 }
 
 float Field::number(float least, float most) const {
-  // The bounds apply to the rounded value, as they were rounded themselves.
+  // The bounds are floats, so they are compared with the value rounded to a float.
   const bool fits = value_ != nullptr && is_within(*value_, -kMostFloat, kMostFloat);
   if (!fits || value_->get<float>() < least || value_->get<float>() > most)
     expected(describe_range("a number", least, most, kMostFloat));

@@ -17,8 +17,8 @@ namespace godwit::server {
 
 using Json = nlohmann::ordered_json;
 
-/// A place in a Document, which must outlive it. There may be nothing there, and null counts as
-/// nothing. Reading it as what it is not throws an http::Refusal with 400 that names it.
+/// A field of a Document, which must outlive it. The field may be absent, and null counts as
+/// absent. Reading it as the wrong type throws an http::Refusal with 400 that names the field.
 class Field {
  public:
   static constexpr int kMostInt = std::numeric_limits<int>::max();
@@ -31,22 +31,22 @@ class Field {
   [[nodiscard]] bool is_number() const;
   [[nodiscard]] bool is_array() const;
   [[nodiscard]] bool is_object() const;
-  /// Whether it is nothing, "", [] or {}.
+  /// Whether it is absent, "", [] or {}.
   [[nodiscard]] bool empty() const;
 
-  /// A member of this object; nothing if this is nothing.
+  /// A member of this object; absent if this field is absent.
   [[nodiscard]] Field operator[](std::string_view key) const;
-  /// The member of either name. Both at once are refused.
+  /// The member with either name. Giving both is refused.
   [[nodiscard]] Field either(std::string_view key, std::string_view alias) const;
-  /// An item of this array; nothing if there is no such item, or no array.
+  /// An item of this array; absent if the index is out of range or this is not an array.
   [[nodiscard]] Field item(std::size_t index) const;
-  /// Unlike operator[], this counts a null.
+  /// Unlike operator[], this treats a null member as present.
   [[nodiscard]] bool has(std::string_view key) const;
   /// Refuses a member of any other name, unless it is null.
   void allow_only(std::span<const std::string_view> keys) const;
   void allow_only(std::initializer_list<std::string_view> keys) const;
 
-  // These refuse nothing, as a field that is required.
+  // These are for required fields: they refuse an absent one.
   [[nodiscard]] const std::string& string() const;
   [[nodiscard]] bool boolean() const;
   /// 3.0 counts as an integer.
@@ -54,7 +54,7 @@ class Field {
   [[nodiscard]] float number(float least = -kMostFloat, float most = kMostFloat) const;
   /// Any integer of 64 bits, signed or not.
   [[nodiscard]] std::uint64_t bits() const;
-  /// Which of these words it is.
+  /// The index of its value in `words`.
   [[nodiscard]] std::size_t one_of(std::initializer_list<std::string_view> words) const;
   [[nodiscard]] std::vector<float> floats() const;
   [[nodiscard]] std::vector<std::int32_t> tokens(int vocabulary) const;
@@ -66,17 +66,17 @@ class Field {
   [[nodiscard]] float number_or(float otherwise, float least = -kMostFloat,
                                 float most = kMostFloat) const;
 
-  // These take nothing as having no parts.
+  // These treat an absent field as empty.
   [[nodiscard]] std::vector<Field> items() const;
-  /// As items(), but what is not an array counts as its one item.
+  /// As items(), but a value that is not an array is a list of one.
   [[nodiscard]] std::vector<Field> list() const;
   [[nodiscard]] std::vector<std::pair<std::string, Field>> members() const;
-  /// An object whose keys are token ids, and whose numbers are at most `most` from 0.
+  /// An object from token ids to numbers between -`most` and `most`.
   [[nodiscard]] std::map<std::int32_t, float> token_numbers(int vocabulary, float most) const;
 
   /// The message is the field's name followed by `complaint`, such as "must be positive".
   [[noreturn]] void refuse(std::string_view complaint, std::string code = {}) const;
-  /// Says what it must be, and what it is.
+  /// Refuses the field, saying what was expected and what came.
   [[noreturn]] void expected(std::string_view what) const;
 
  private:
@@ -91,8 +91,8 @@ class Document {
   static constexpr std::size_t kMostValues = 1 << 25;
   static constexpr std::size_t kMostParts = 1 << 20;  ///< Keys, strings, arrays and objects.
 
-  /// Throws an http::Refusal with 400 if it is malformed, nested too deeply or repeats a key.
-  /// The message calls it `name`.
+  /// Throws an http::Refusal with 400 if the text is malformed, is nested too deeply or repeats a
+  /// key. Error messages refer to the text as `name`.
   Document(std::string_view text, std::int64_t most_depth, std::string_view name = "the body");
 
   [[nodiscard]] Field root() const;

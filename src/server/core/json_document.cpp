@@ -11,8 +11,8 @@
 namespace godwit::server {
 namespace {
 
-/// The library's destructor allocates a list of all that is inside, and so ends the process if
-/// memory has run out. After this, it has nothing to list. The depth is within a Builder's limit.
+/// Empties a value without allocating. nlohmann's destructor allocates a stack of the children,
+/// which would end the process when memory has run out. Builder's depth limit bounds the recursion.
 void take_apart(Json& value) noexcept {
   if (auto* items = value.get_ptr<Json::array_t*>()) {
     for (Json& item : *items) take_apart(item);
@@ -23,8 +23,8 @@ void take_apart(Json& value) noexcept {
   }
 }
 
-/// Builds a value within limits. The library's own builder has none, and takes quadratic time over
-/// the members of an object that keeps their order.
+/// Builds a value within limits on size and depth. nlohmann's own builder has no limits, and takes
+/// quadratic time in the number of members of an ordered object.
 class Builder final : public nlohmann::json_sax<Json> {
  public:
   Builder(std::int64_t most_depth, std::string_view name) : most_depth_(most_depth), name_(name) {}
@@ -82,7 +82,7 @@ class Builder final : public nlohmann::json_sax<Json> {
 
   bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
                    const Json::exception& error) override {
-    // Leaves out the library's error number, and its quotation, which may be of any length.
+    // Drop the library's error number, and its quotation of the input, which can be of any length.
     constexpr std::size_t kMostShown = 200;
     std::string_view reason = error.what();
     reason.remove_prefix(reason.find(' ') + 1);
@@ -127,7 +127,7 @@ class Builder final : public nlohmann::json_sax<Json> {
   std::size_t parts_ = 0, values_ = 0;
   std::vector<Level> levels_;
   Json root_;
-  Json latest_;  ///< On its way into its container.
+  Json latest_;  ///< A value that is being moved into its container.
 };
 
 }  // namespace

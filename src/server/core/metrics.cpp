@@ -98,9 +98,9 @@ void Metrics::count_outcome(const Outcome& outcome) {
 
 void Metrics::count_hang_up() { parts_->hang_ups.Increment(); }
 
-void Metrics::time_first_token(double seconds) { parts_->first_token.Observe(seconds); }
+void Metrics::observe_ttft(double seconds) { parts_->first_token.Observe(seconds); }
 
-void Metrics::time_next_token(double seconds) { parts_->next_token.Observe(seconds); }
+void Metrics::observe_inter_token_latency(double seconds) { parts_->next_token.Observe(seconds); }
 
 std::string Metrics::report(const std::optional<EngineStats>& engine) const {
   std::vector<MetricFamily> families = parts_->registry.Collect();

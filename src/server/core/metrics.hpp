@@ -8,7 +8,7 @@
 
 namespace godwit::server {
 
-/// What /metrics reports. Any thread may call it. Times are in seconds.
+/// The Prometheus metrics at /metrics. Thread-safe. Times are in seconds.
 class Metrics {
  public:
   Metrics();
@@ -17,8 +17,8 @@ class Metrics {
   void count_response(const std::string& route, int status);
   void count_outcome(const Outcome& outcome);
   void count_hang_up();
-  void time_first_token(double seconds);
-  void time_next_token(double seconds);
+  void observe_ttft(double seconds);  ///< Time to first token.
+  void observe_inter_token_latency(double seconds);
 
   /// In Prometheus's text format. `engine` is unset while no model is loaded.
   [[nodiscard]] std::string report(const std::optional<EngineStats>& engine) const;

@@ -11,7 +11,7 @@ namespace {
 template <class Read>
 auto from_index(const std::filesystem::path& file, const Read& read)
     -> std::optional<std::invoke_result_t<Read, const TensorFile&>> {
-  // Looking into a pipe would use it up.
+  // Reading from a pipe would consume its data.
   if (std::error_code ignored; !is_regular_file(file, ignored)) return std::nullopt;
   try {
     return read(open_tensor_file(map_file(file)));

@@ -5,14 +5,14 @@
 
 #include "godwit/model_info.hpp"
 
-// What a file is, told from its index alone. None of these throws for one that is missing or bad.
+// These read only the index of a file, and do not throw if it is missing or damaged.
 
 namespace godwit::server {
 
 /// Whether it is a model in Godwit's own format.
 bool is_saved_model(const std::filesystem::path& file);
 
-/// Unset for what is no model.
+/// Unset if the file is not a model.
 std::optional<ModelInfo> peek_at_model(const std::filesystem::path& file);
 
 }  // namespace godwit::server

@@ -9,7 +9,7 @@ namespace godwit::server {
 
 ModelOrigin::ModelOrigin(const std::string& name, ModelOptions options)
     : source_(open_source(name, options)), options_(std::move(options)) {
-  // From here on the source carries its tokenizer, and no path is asked for it again.
+  // Read the tokenizer into memory, so that its path is never opened again.
   const ModelInfo info = define_model(source_.checkpoint).info;
   if (const auto file = tokenizer_file(source_, info, options_.tokenizer))
     source_.carried_tokenizer = memory_source(file->name(), file->read_all());

@@ -9,14 +9,14 @@
 
 namespace godwit::server {
 
-/// A model's files as they were opened, so that a save holds what was loaded whatever has since
-/// happened to their paths.
+/// A model's open files. Holding them lets a save write what was loaded, even if the paths have
+/// since been replaced.
 class ModelOrigin {
  public:
   ModelOrigin(const std::string& name, ModelOptions options);
 
   [[nodiscard]] Model load(std::shared_ptr<Device> device) const;
-  /// `state` replaces the one that the model starts from. Throws if a file was changed in place.
+  /// `state` replaces the model's initial state. Throws if a file was modified in place.
   void save(const std::filesystem::path& path, const std::optional<ModelState>& state) const;
 
   [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return source_.files; }

@@ -24,16 +24,16 @@ namespace {
 constexpr const char* kLoading = "the model is still loading. Try again shortly.";
 constexpr std::chrono::milliseconds kPollTime(5);
 
-/// An engine sizes itself by the memory that is free when it starts, and then holds it. So while
-/// two models are loaded, they run on engines that take little.
-EngineOptions modest(EngineOptions engine) {
+/// An engine sizes itself from the memory that is free when it starts, and keeps that memory. So
+/// while two models are loaded, their engines get a small batch and no device cache.
+EngineOptions minimal_engine(EngineOptions engine) {
   constexpr int kBatch = 16;
   if (engine.max_batch == 0) engine.max_batch = kBatch;
   engine.device_cache_bytes = 0;
   return engine;
 }
 
-/// Whether the new model could fit once the old one is gone. If not, that is not worth trying.
+/// Whether the new model could fit once the old model is unloaded.
 bool may_fit_instead(const ModelSettings& settings, const ServedModel& old) {
   if (settings.make) return true;
   ModelOptions options = settings.options;
@@ -155,9 +155,9 @@ void ModelRegistry::work() {
   while (true) {
     free_drained();
     std::unique_lock lock(mutex_);
-    const auto has_news = [this] { return stopping_ || !changes_.empty(); };
-    if (retired_.empty()) changed_.wait(lock, has_news);
-    if (!changed_.wait_for(lock, kPollTime, has_news)) continue;
+    const auto has_work = [this] { return stopping_ || !changes_.empty(); };
+    if (retired_.empty()) changed_.wait(lock, has_work);
+    if (!changed_.wait_for(lock, kPollTime, has_work)) continue;
     if (stopping_) return;
     const std::function<void()> change = std::move(changes_.front());
     changes_.pop_front();
@@ -199,7 +199,7 @@ void ModelRegistry::change_to(const ModelSettings& settings) {
   const ModelSettings old = peek()->settings();
   const std::shared_ptr<StateRegistry> old_states = peek()->states();
   try {
-    try_resizing(modest(old.engine));
+    try_resizing(minimal_engine(old.engine));
     drain();
     if (!try_beside(settings)) return;
     log_("The two models do not fit in memory together, so the old one goes first.");
@@ -220,7 +220,7 @@ void ModelRegistry::change_to(const ModelSettings& settings) {
 
 std::optional<Error> ModelRegistry::try_beside(const ModelSettings& settings) {
   try {
-    serve(read(settings), modest(settings.engine));
+    serve(read(settings), minimal_engine(settings.engine));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
     return error;
@@ -264,7 +264,7 @@ void ModelRegistry::drain() {
 }
 
 void ModelRegistry::free_drained() {
-  // glibc keeps what a thread has freed for that thread, and the next engine has new ones.
+  // glibc keeps freed memory in per-thread arenas, which the next engine's threads would not reuse.
   if (std::erase_if(retired_, [](const auto& model) { return model.use_count() == 1; }) > 0)
     release_unused_memory();
 }

@@ -20,14 +20,14 @@ namespace godwit::server {
 /// order on the registry's own thread.
 class ModelRegistry {
  public:
-  /// Called on the host's thread, with null for success. It must not throw.
+  /// Called on the registry's thread, with null for success. It must not throw.
   using Done = std::function<void(std::exception_ptr)>;
 
   /// `settings` must outlive the registry. `log` receives the progress and failures of loads.
   ModelRegistry(const Settings& settings, Log log);
   ModelRegistry(const ModelRegistry&) = delete;
   ModelRegistry& operator=(const ModelRegistry&) = delete;
-  /// Abandons a load in progress. Changes that have not begun are dropped, and never called back.
+  /// Abandons a load in progress. Queued changes are dropped without calling their `done`.
   ~ModelRegistry();
 
   /// The model with this name or alias, or the default model for an empty name. Throws Busy, with
@@ -38,9 +38,9 @@ class ModelRegistry {
   /// The default model, or null while none is loaded.
   [[nodiscard]] std::shared_ptr<ServedModel> peek() const;
 
-  /// The old model serves until the new one is ready, and goes on if the load fails. Only if the
-  /// two do not fit in memory together is there a time with none. `done` follows the last request
-  /// of the old model.
+  /// The old model serves until the new one is ready, and stays if the load fails. There is a gap
+  /// in service only if the two do not fit in memory together. `done` is called after the last
+  /// request on the old model has ended.
   void load(ModelSettings settings, Done done = {});
   void unload(Done done = {});
 
@@ -51,16 +51,16 @@ class ModelRegistry {
   struct Loaded;
   [[nodiscard]] Loaded read(const ModelSettings& settings);
   void change_to(const ModelSettings& settings);
-  /// Returns the failure if memory ran out.
+  /// Loads the new model while the old one serves. Returns the error if memory ran out.
   std::optional<Error> try_beside(const ModelSettings& settings);
   void try_resizing(const EngineOptions& engine);
   void serve(const Loaded& loaded, const EngineOptions& engine);
-  /// What `next` replaces is retired: it takes no new request.
+  /// Serves `next`. The model that it replaces is retired, and takes no new requests.
   void publish(std::shared_ptr<ServedModel> next);
   /// Returns once the last request of every retired model has ended.
   void drain();
-  /// Frees the retired models that have no request. Done here, an engine's slow end stays off the
-  /// threads that serve requests.
+  /// Frees retired models that have no requests left. Destroying an engine is slow, so it happens
+  /// here and not on a thread that serves requests.
   void free_drained();
   void explain_absence(std::string reason);
 
@@ -72,7 +72,7 @@ class ModelRegistry {
   std::string absence_ = "no model is loaded";  ///< Why `served_` is null.
   std::deque<std::function<void()>> changes_;
   bool stopping_ = false;
-  std::vector<std::shared_ptr<ServedModel>> retired_;  ///< The host's thread alone uses these.
+  std::vector<std::shared_ptr<ServedModel>> retired_;  ///< Used only by the registry's thread.
   std::thread thread_;
 };
 

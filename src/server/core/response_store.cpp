@@ -21,7 +21,7 @@ std::uint64_t state_size(const ModelState& state) {
 }  // namespace
 
 void ResponseStore::add(const std::string& id, StoredResponse response) {
-  // What can never fit must not push out everything else.
+  // An entry that can never fit must not evict all the others.
   if (text_size(response) > half_) return;
   if (response.state && state_size(*response.state) > half_) response.state.reset();
 

@@ -15,12 +15,15 @@ namespace godwit::server {
 
 struct StoredResponse {
   std::string body;
-  ChatHistory history;  ///< The conversation with this reply, but no instructions.
+  ChatHistory history;  ///< The conversation including this reply, without `instructions`.
   std::optional<ModelState> state;
-  std::weak_ptr<const void> identity;  ///< Of the model that left the state.
+  std::weak_ptr<const void> identity;  ///< Identifies the loaded model that made the state.
 };
 
-/// What previous_response_id refers to. Any thread may call it.
+/// The responses that previous_response_id can name. Thread-safe.
+///
+/// Half of the budget is for states and half for text, each evicted least recently used first. A
+/// response whose state was evicted still works: its text is prefilled again.
 ///
 /// Half of the budget is for states and half for text, and in each the one used longest ago goes
 /// first. A response that has lost its state still works, by having its text read again.
@@ -28,19 +31,19 @@ class ResponseStore {
  public:
   explicit ResponseStore(std::uint64_t most_bytes) : half_(most_bytes / 2) {}
 
-  /// `id` is new.
+  /// `id` must not be in the store.
   void add(const std::string& id, StoredResponse response);
   std::optional<StoredResponse> find(const std::string& id);
-  /// Returns whether there was one.
+  /// Returns whether the id was known.
   bool remove(const std::string& id);
 
  private:
-  /// Ids, the one used longest ago first.
+  /// Ids, the least recently used first.
   using Order = std::list<std::string>;
 
   struct Entry {
     StoredResponse response;
-    Order::iterator text_place, state_place;  ///< The second is valid while it has a state.
+    Order::iterator text_place, state_place;  ///< `state_place` is valid only with a state.
   };
 
   void drop_state(Entry& entry);

@@ -10,7 +10,7 @@ namespace godwit::server {
 
 class ModelOrigin;
 
-/// A model in service. Any thread may call it.
+/// A loaded model with its engine and its named states. Thread-safe.
 class ServedModel {
  public:
   ServedModel(ModelSettings settings, std::shared_ptr<const ModelOrigin> origin, const Model& model,

@@ -16,8 +16,8 @@ namespace godwit::server {
 /// A tuned or saved state that requests can name by its id.
 struct StateFile {
   std::filesystem::path path;
-  std::string name;  ///< Empty takes the file's name.
-  std::string id;    ///< Empty draws a UUID.
+  std::string name;  ///< If empty, the file's name.
+  std::string id;    ///< If empty, a random UUID.
   bool is_default = false;
 
   [[nodiscard]] std::string label() const { return name.empty() ? path.filename().string() : name; }
@@ -30,22 +30,22 @@ struct GrammarSettings {
 
 /// What to serve.
 struct ModelSettings {
-  std::string name;  ///< As Model takes it; empty for the default model.
+  std::string name;  ///< A name or path; empty for the default model.
   ModelOptions options;
   EngineOptions engine;
   std::vector<StateFile> states;
   GrammarSettings grammar;
-  /// If set, it gives the model in place of `name` and `options`.
+  /// If set, it makes the model, and `name` and `options` are not used.
   std::function<Model()> make;
 };
 
 struct ListenSettings {
   std::string ip = "127.0.0.1";
-  int port = 65530;  ///< 0 takes any that is free.
+  int port = 65530;  ///< 0 picks a free port.
   bool tls = false;
   std::filesystem::path certificate = "assets/certs/cert.pem";
   std::filesystem::path private_key = "assets/certs/key.pem";
-  std::vector<std::string> api_keys;  ///< With any, inference routes need one of them.
+  std::vector<std::string> api_keys;  ///< If not empty, inference routes need a key.
 };
 
 struct AppKey {
@@ -54,8 +54,8 @@ struct AppKey {
 };
 
 struct AdminSettings {
-  std::string signing_secret;    ///< Empty draws one, so that tokens end with the process.
-  std::vector<AppKey> app_keys;  ///< What can be exchanged for a token.
+  std::string signing_secret;    ///< If empty, it is random, and tokens expire with the process.
+  std::vector<AppKey> app_keys;  ///< Credentials that are exchanged for tokens.
   std::int64_t token_seconds = 86400;
   bool force_pass = false;  ///< Callers on this machine need no token.
   std::filesystem::path model_root = "assets/models";
@@ -63,7 +63,7 @@ struct AdminSettings {
 
 struct Settings {
   ModelSettings model;
-  /// The flags that gave parts of `model`, as in "--precision". They outlast a change of model.
+  /// The flags, such as "--precision", that set parts of `model`. They also apply to later loads.
   std::set<std::string> flags;
   ListenSettings listen;
   AdminSettings admin;

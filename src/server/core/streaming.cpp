@@ -20,7 +20,7 @@ using http::Refusal;
 struct RunningRequest {
   Generation generation;
   Clock::time_point submitted;
-  std::vector<Clock::time_point> last_tokens;  ///< Of each answer; zero until its first.
+  std::vector<Clock::time_point> last_tokens;  ///< For each answer; zero before its first token.
 };
 
 std::vector<RunningRequest> submit(const std::vector<Request>& requests,
@@ -34,7 +34,7 @@ std::vector<RunningRequest> submit(const std::vector<Request>& requests,
   return running;
 }
 
-/// Writes nothing, and responds when it has everything.
+/// Collects the events of a call that is not streamed, and responds when all have come.
 class WholeResponseWriter final : public StreamWriter {
  public:
   WholeResponseWriter(http::ExchangePtr exchange, Call::Render render)
@@ -62,7 +62,12 @@ class WholeResponseWriter final : public StreamWriter {
   std::shared_ptr<std::vector<Completed>> completed_ = std::make_shared<std::vector<Completed>>();
 };
 
-/// One call in progress, on its connection's thread. The exchange's hang-up task owns it.
+/// Carries the events of one call to its response, on the connection's thread. The exchange's
+/// hang-up task owns it.
+///
+/// Backpressure: it takes events only while no write is in progress. A slow reader therefore fills
+/// the event buffers of its own requests, which pauses them, and a busy thread sends more tokens
+/// per write.
 ///
 /// It takes events only while no write is in progress. A slow reader therefore fills its requests'
 /// own buffers, which pauses them, and a busy thread sends more tokens with each write.
@@ -146,7 +151,7 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
         return;
       }
     }
-    // The engine's thread must never be the last owner of this.
+    // Weak pointers, because the engine's thread must never be the last owner of the streamer.
     request.generation.when_ready(
         [index, streamer = weak_from_this(), weak = std::weak_ptr(exchange_)] {
           const http::ExchangePtr exchange = weak.lock();
@@ -170,9 +175,9 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
   void time_token(RunningRequest& request, int answer, Clock::time_point now) {
     const Clock::time_point last = std::exchange(request.last_tokens.at(answer), now);
     if (last == Clock::time_point{}) {
-      metrics_.time_first_token(std::chrono::duration<double>(now - request.submitted).count());
+      metrics_.observe_ttft(std::chrono::duration<double>(now - request.submitted).count());
     } else {
-      metrics_.time_next_token(std::chrono::duration<double>(now - last).count());
+      metrics_.observe_inter_token_latency(std::chrono::duration<double>(now - last).count());
     }
   }
 
@@ -191,13 +196,13 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
   }
 
   http::ExchangePtr exchange_;
-  std::shared_ptr<ServedModel> served_;  ///< Null once all is over.
+  std::shared_ptr<ServedModel> served_;  ///< Null once the call has ended.
   std::vector<RunningRequest> running_;
   std::unique_ptr<StreamWriter> writer_;
   bool streams_;
   Metrics& metrics_;
   std::size_t unfinished_;
-  std::deque<std::size_t> ready_;  ///< The running that may have events.
+  std::deque<std::size_t> ready_;  ///< Indexes of requests that may have events.
   bool writing_ = false;
   bool begun_ = false;
 };

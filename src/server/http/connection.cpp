@@ -199,7 +199,7 @@ void Connection::end(std::string_view part) { send_part(part, true); }
 
 void Connection::send_part(std::string_view part, bool last) {
   if (!std::exchange(streaming_, true)) {
-    // The second keeps nginx from holding events back.
+    // X-Accel-Buffering keeps nginx from buffering the events.
     Response head{.content_type = "text/event-stream",
                   .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}};
     prepare(head, nullptr);

@@ -25,7 +25,7 @@ struct Site {
   ServerOptions options;
   std::optional<Workers> workers;
   std::atomic<bool> draining = false;
-  /// Of the bodies in memory, which may outlive the server.
+  /// The bytes of all bodies in memory. A body may outlive the server.
   std::shared_ptr<std::atomic<std::uint64_t>> held_bytes =
       std::make_shared<std::atomic<std::uint64_t>>(0);
 
@@ -34,7 +34,7 @@ struct Site {
   int connections = 0;  ///< Under the mutex.
 };
 
-/// One request of a connection, from its first byte until all who answer it have let go.
+/// One request on a connection, from its first byte until every handler has released it.
 struct Turn {
   explicit Turn(std::shared_ptr<std::atomic<std::uint64_t>> total) : all_held(std::move(total)) {}
   ~Turn() { *all_held -= held; }
@@ -52,7 +52,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
  public:
   using Set = std::unordered_set<std::shared_ptr<Connection>>;
 
-  /// One that is `surplus` is over the limit, and gets one quick answer.
+  /// A `surplus` connection is over the limit, and gets only one quick answer.
   Connection(Site& site, std::shared_ptr<Loop> loop, Set& set, std::unique_ptr<Socket> socket,
              bool surplus);
 
@@ -62,7 +62,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void drain();
   void close();
 
-  /// Whether the calls below, which are those of Exchange, would apply to this turn.
+  /// Whether this turn is still being served. The calls below implement Exchange for it.
   [[nodiscard]] bool serves(const Turn& turn) const;
   void respond(Response response);
   void refuse(const Refusal& refusal);
@@ -71,7 +71,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void after(std::chrono::milliseconds delay, Task task);
   void offload(Task task);
   void on_hang_up(Task task) { hang_up_ = std::move(task); }
-  /// Nobody is left to answer.
+  /// Called when every handler has released the turn.
   void abandon();
 
  private:
@@ -128,7 +128,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   std::string output_, in_flight_;
   std::size_t flown_ = 0;
-  std::vector<Task> sent_;  ///< For when both are empty.
+  std::vector<Task> sent_;  ///< Tasks to run once both buffers are empty.
   Clock::time_point write_deadline_ = kNever;
 };
 

@@ -38,7 +38,7 @@ class ConnectionExchange final : public Exchange {
  public:
   explicit ConnectionExchange(LinkPtr link) : link_(std::move(link)) {}
 
-  // Later even on the loop's thread, so that it follows what other threads have sent.
+  // Posted even from the loop's own thread, to keep its order with calls from other threads.
   ~ConnectionExchange() override {
     act_later(link_, [](Connection& to) { to.abandon(); });
   }

@@ -11,9 +11,12 @@
 
 namespace godwit::http {
 
-/// One request and the means to answer it, now or later. Any thread may call it, also once the
-/// client or the server has gone, when calls do nothing. Dropping it unanswered gives a 500, or
-/// ends its stream.
+/// One request and its response. Any thread may call it; calls do nothing once the client or the
+/// server has gone. Dropping it unanswered sends a 500, or ends its stream.
+///
+/// Tasks run on the connection's thread, which serves many connections and must not block. Pending
+/// tasks are dropped when the exchange ends. An exception from a handler or a task goes to
+/// refuse().
 ///
 /// Tasks run on the connection's thread, which serves many others and must not be kept waiting.
 /// Those still pending are dropped when the exchange is over. An exception from a handler or a task
@@ -39,7 +42,7 @@ class Exchange {
   virtual void post(Task task) = 0;
   /// Replaces any earlier timer.
   virtual void after(std::chrono::milliseconds delay, Task task) = 0;
-  /// Runs on a worker, where it may take its time. With all workers' queues full, it gives a 503.
+  /// Runs a task on a worker thread, where it may block. Responds with 503 if the queue is full.
   virtual void offload(Task task) = 0;
 
   /// Runs if the connection is lost before the response is complete, or has been already.

@@ -21,7 +21,7 @@ struct Request {
   bool from_loopback = false;
   bool is_head = false;
 
-  /// The first of that name, which is given in lower case.
+  /// The first header with that name, which must be in lower case.
   [[nodiscard]] std::optional<std::string_view> header(std::string_view name) const;
   [[nodiscard]] std::optional<std::string_view> parameter(std::string_view name) const;
   /// What follows "Bearer" in that header.
@@ -48,13 +48,13 @@ class Refusal : public std::runtime_error {
         field_(std::move(field)),
         code_(std::move(code)) {}
 
-  /// Itself if it is one. An Error gets the status of its code, and anything else 500.
+  /// A Refusal is copied. An Error gets the status for its code, and any other exception 500.
   static Refusal of(const std::exception& error);
 
   [[nodiscard]] int status() const { return status_; }
   /// The part of the body that is at fault, such as "messages[0].role". May be empty.
   [[nodiscard]] const std::string& field() const { return field_; }
-  /// A word for programs, such as "model_not_found". May be empty.
+  /// A machine-readable code, such as "model_not_found". May be empty.
   [[nodiscard]] const std::string& code() const { return code_; }
 
  private:

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-// Sockets, TLS and timers: the little of Asio that the server needs, without its compile time.
+// Sockets, TLS and timers: a thin wrapper around Asio, so that only one file pays its compile time.
 
 namespace godwit::http {
 
@@ -41,7 +41,7 @@ class Timer {
   explicit Timer(Loop& loop);
   ~Timer();
 
-  /// In place of any earlier task.
+  /// Replaces any earlier task.
   void start(std::chrono::milliseconds delay, Task task);
   void cancel();
 
@@ -100,7 +100,7 @@ class StopSignal {
   StopSignal();
   ~StopSignal();
 
-  /// Until one of them has come, or raise() was called.
+  /// Blocks until either signal arrives or raise() is called.
   void wait();
   /// From any thread.
   void raise();

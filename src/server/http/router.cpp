@@ -59,7 +59,7 @@ const Route& Router::find(const Request& request) const {
   const std::vector<const Route*> routes = routes_of(request.path);
   const auto found = std::ranges::find(routes, request.method, &Route::method);
   if (found != routes.end()) return **found;
-  // A route for every path says nothing of whether this one exists.
+  // A catch-all route does not show that this path exists.
   if (routes.empty() || routes.front()->path == "/*") refuse_path(request);
   throw Refusal(405, fmt::format("{} takes {}, not {}.", quote(request.path), methods_of(routes),
                                  quote(request.method)));

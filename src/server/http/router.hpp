@@ -19,9 +19,9 @@ struct Route {
   Handler handler;   ///< Runs on a worker, unless `quick`.
   /// Throws to refuse. It runs on the connection's thread, before the body is read.
   Guard guard;
-  bool cross_origin = true;  ///< Whether browsers are told that any page may call it.
+  bool cross_origin = true;  ///< Whether CORS headers allow every origin.
   bool quick = false;        ///< The handler never waits, and runs on the connection's thread.
-  /// Anyone may call it, so its body may have only 64 KiB. That holds for every GET too.
+  /// For routes that need no credentials: limits the body to 64 KiB, as for every GET.
   bool small_body = false;
 };
 
@@ -33,19 +33,19 @@ class Router {
   using Explainer = std::function<std::string(const Refusal&)>;
 
   void add(Route route);
-  /// Sets what writes the JSON body of a refusal, for paths that begin so. The longest is taken.
+  /// Sets the writer of error bodies for paths with this prefix. The longest prefix wins.
   void explain(std::string prefix, Explainer explainer);
 
   /// Throws a Refusal with 404 or 405.
   [[nodiscard]] const Route& find(const Request& request) const;
-  /// The answer to OPTIONS, which browsers send before a call from another origin.
+  /// The response to a CORS preflight request.
   [[nodiscard]] Response preflight(const Request& request) const;
   [[nodiscard]] Response refuse(const Request& request, const Refusal& refusal) const;
   /// Whether pages of other origins may read the response to this request.
   [[nodiscard]] bool is_cross_origin(const Request& request) const;
 
  private:
-  /// Those that share the best match for the path.
+  /// The routes, of any method, that match the path best.
   [[nodiscard]] std::vector<const Route*> routes_of(const std::string& path) const;
 
   std::vector<Route> routes_;

@@ -23,7 +23,7 @@ struct Lane {
       action(*connection);
   }
 
-  /// One timer for all deadlines costs less than moving a connection's own at every token.
+  /// One timer for all deadlines is cheaper than resetting a connection's timer at every token.
   void sweep() {
     each([now = Clock::now()](Connection& connection) { connection.check_deadlines(now); });
     sweeper.start(250ms, [this] { sweep(); });

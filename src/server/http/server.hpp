@@ -13,17 +13,19 @@ namespace godwit::http {
 
 struct ConnectionLimits {
   static constexpr int kHeaderBytes = 32 << 10;
-  static constexpr int kWaitingTasks = 4096;  ///< For the workers.
+  static constexpr int kWaitingTasks = 4096;  ///< The length of the queue for worker threads.
   /// The bodies held at one time may take this many times `body_bytes`.
   static constexpr int kBodiesHeld = 4;
-  /// So many beyond `connections` are told so, or served by a quick route. Any more are closed.
+  /// This many connections beyond `connections` get a refusal, or an answer from a quick route. Any
+  /// more are closed at once.
   static constexpr int kSurplusConnections = 256;
 
   std::uint64_t body_bytes = 256 << 20;  ///< Enough for the largest model's state as JSON.
   int connections = 4096;
-  /// For a request's head to arrive, for each 64 KiB of its body, and for a reader to take more.
+  /// The time allowed for a request's head, for each 64 KiB of its body, and for a client to read
+  /// more.
   double idle_seconds = 60;
-  double drain_seconds = 30;  ///< After which a shutdown cuts off what is still running.
+  double drain_seconds = 30;  ///< After this, a shutdown cuts off running requests.
 };
 
 struct ServerOptions {
@@ -31,8 +33,8 @@ struct ServerOptions {
   int port = 0;  ///< 0 takes a free one.
   std::optional<TlsFiles> tls;
   ConnectionLimits limits;
-  /// Told of each response as it begins. The route is null if none matched, and the error unless
-  /// the response is a refusal. It must not wait.
+  /// Called as each response begins; it must not block. `route` is null if none matched, and
+  /// `refusal` is null unless the response is an error.
   std::function<void(const Route* route, int status, const Refusal* refusal)> observe;
 };
 

@@ -45,7 +45,8 @@ struct RequestParser::Parts {
   }
 
   void check_encodings() const {
-    // Taken as having no body, such a request's body would be read as the next request.
+    // If such a request were treated as having no body, its body would be parsed as the next
+    // request.
     if (request.header("transfer-encoding") && !parser.chunked())
       throw Refusal(400, "the only Transfer-Encoding that is understood is chunked.");
     if (lower_case(request.header("content-encoding").value_or("identity")) != "identity")

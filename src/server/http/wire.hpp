@@ -8,7 +8,7 @@
 
 #include "server/http/message.hpp"
 
-// HTTP/1.1 as bytes, with no socket in sight.
+// Parsing and serialising HTTP/1.1, independent of sockets.
 
 namespace godwit::http {
 
@@ -25,8 +25,8 @@ class RequestParser {
   RequestParser(Request& request, std::uint64_t most_body_bytes);
   ~RequestParser();
 
-  /// Returns how many of the bytes it took; the rest must be given again. It stops after the head.
-  /// Throws a Refusal, by when the request has as much of its head as could be read.
+  /// Returns how many bytes it consumed; pass the rest again. It pauses after the head. If it
+  /// throws a Refusal, the request holds as much of the head as was parsed.
   std::size_t read(std::string_view bytes);
 
   [[nodiscard]] bool has_head() const;

@@ -11,8 +11,8 @@
 
 namespace godwit::http {
 
-/// Threads for work that would hold up a connection's thread, first come first served. If slow
-/// tasks hold them all, more are started, up to a limit, so that quick ones get past.
+/// A first-in, first-out thread pool for work that would block a connection's thread. If slow tasks
+/// occupy every thread, it starts more, up to a limit, so that quick tasks are not held up.
 class Workers {
  public:
   Workers(int threads, std::size_t most_waiting);

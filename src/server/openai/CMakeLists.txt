@@ -10,5 +10,5 @@ godwit_layer(openai USES server_core SOURCES
   response_writer.cpp
   responses.cpp
   routes.cpp
-  spelling.cpp)
+  token_format.cpp)
 target_link_libraries(godwit_openai PRIVATE OpenSSL::Crypto)

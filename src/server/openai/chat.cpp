@@ -3,18 +3,18 @@
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
 #include "server/openai/messages.hpp"
-#include "server/openai/spelling.hpp"
+#include "server/openai/token_format.hpp"
 
 namespace godwit::server::openai {
 namespace {
 
 constexpr std::string_view kIdPrefix = "chatcmpl-";
 
-/// `spelling` is unset if no log-probabilities were asked for.
-JsonText write_log_probs(const std::optional<Spelling>& spelling,
+/// `token_format` is unset if no log-probabilities were asked for.
+JsonText write_log_probs(const std::optional<TokenFormat>& token_format,
                          std::span<const ScoredToken> tokens) {
-  if (!spelling) return nullptr;
-  return object({{"content", spelling->describe(tokens)}, {"refusal", nullptr}});
+  if (!token_format) return nullptr;
+  return object({{"content", token_format->describe(tokens)}, {"refusal", nullptr}});
 }
 
 const char* finish_reason(const Ended& end) {
@@ -31,9 +31,9 @@ Members write_tool_call(const ToolCall& call) {
 
 class ChatWriter final : public ChunkWriter {
  public:
-  ChatWriter(const Model& model, bool with_usage, std::optional<Spelling> spelling)
+  ChatWriter(const Model& model, bool with_usage, std::optional<TokenFormat> token_format)
       : ChunkWriter({kIdPrefix, "chat.completion.chunk", model}, with_usage),
-        spelling_(std::move(spelling)) {}
+        token_format_(std::move(token_format)) {}
 
  private:
   void add_to_choice(std::size_t /*request*/, const Event& event, std::string& out) override {
@@ -48,7 +48,7 @@ class ChatWriter final : public ChunkWriter {
   }
 
   void add_piece(const Piece& piece, std::string& out) const {
-    const bool scored = spelling_ && piece.token;
+    const bool scored = token_format_ && piece.token;
     Members delta;
     if (!piece.reasoning.empty()) delta.emplace_back("reasoning_content", piece.reasoning);
     if (piece.tool_call != ToolCall{}) {
@@ -59,14 +59,14 @@ class ChatWriter final : public ChunkWriter {
     if (!piece.text.empty() || (scored && delta.empty())) delta.emplace_back("content", piece.text);
     if (delta.empty()) return;
     send(piece.answer, {"delta", delta},
-         scored ? write_log_probs(spelling_, {&*piece.token, 1}) : nullptr, nullptr, out);
+         scored ? write_log_probs(token_format_, {&*piece.token, 1}) : nullptr, nullptr, out);
   }
 
-  std::optional<Spelling> spelling_;
+  std::optional<TokenFormat> token_format_;
 };
 
 JsonText write_choice(std::size_t index, const Answer& answer,
-                      const std::optional<Spelling>& spelling) {
+                      const std::optional<TokenFormat>& token_format) {
   Items calls;
   for (const ToolCall& call : answer.tool_calls) calls.emplace_back(write_tool_call(call));
   Members message{{"role", "assistant"},
@@ -76,7 +76,7 @@ JsonText write_choice(std::size_t index, const Answer& answer,
   if (!answer.reasoning.empty()) message.emplace_back("reasoning_content", answer.reasoning);
   return object({{"index", index},
                  {"message", message},
-                 {"logprobs", write_log_probs(spelling, answer.tokens)},
+                 {"logprobs", write_log_probs(token_format, answer.tokens)},
                  {"finish_reason", finish_reason(*answer.end)}});
 }
 
@@ -137,10 +137,10 @@ Call read_chat(const Field& body, const CallContext& context) {
 
   const Field top = body["top_logprobs"];
   const int alternatives = top.integer_or(0, 0, Request::kMostAlternatives);
-  std::optional<Spelling> spelling;
+  std::optional<TokenFormat> token_format;
   if (body["logprobs"].boolean_or(false)) {
     request.log_probs = alternatives;
-    spelling.emplace(context.model());
+    token_format.emplace(context.model());
   } else if (alternatives > 0) {
     top.refuse("needs logprobs to be true", "invalid_value");
   }
@@ -148,14 +148,14 @@ Call read_chat(const Field& body, const CallContext& context) {
   Call call;
   call.requests.push_back(std::move(request));
   if (const Streaming streaming = read_streaming(body); streaming.on) {
-    call.writer = std::make_unique<ChatWriter>(context.model(), streaming.usage, spelling);
+    call.writer = std::make_unique<ChatWriter>(context.model(), streaming.usage, token_format);
     return call;
   }
   call.render = [envelope = Envelope(kIdPrefix, "chat.completion", context.model()),
-                 spelling](const std::vector<Completed>& completed) {
+                 token_format](const std::vector<Completed>& completed) {
     Items choices;
     for (const Answer& answer : completed.front().result.answers)
-      choices.push_back(write_choice(choices.size(), answer, spelling));
+      choices.push_back(write_choice(choices.size(), answer, token_format));
     return envelope.with(choices, total_usage(completed));
   };
   return call;

@@ -5,16 +5,16 @@
 
 namespace godwit::server::openai {
 
-CompletionText::CompletionText(Spelling spelling, Options options)
-    : spelling_(std::move(spelling)), options_(options) {}
+CompletionText::CompletionText(TokenFormat token_format, Options options)
+    : token_format_(std::move(token_format)), options_(options) {}
 
 void CompletionText::add_prompt(std::span<const TokenId> prompt,
                                 std::span<const ScoredToken> scored) {
-  if (options_.echo) text_ += spelling_.decode(prompt);
+  if (options_.echo) text_ += token_format_.decode(prompt);
   if (!options_.log_probs) return;
   for (std::size_t i = 0; i < prompt.size(); ++i) {
     if (options_.echo) add_token(prompt[i], i > 0 && i <= scored.size() ? &scored[i - 1] : nullptr);
-    advance(spelling_.bytes(prompt[i]));
+    advance(token_format_.bytes(prompt[i]));
   }
 }
 
@@ -23,26 +23,26 @@ void CompletionText::add_answer(std::string_view text, std::span<const ScoredTok
   if (!options_.log_probs) return;
   for (const ScoredToken& token : tokens) {
     add_token(token.token, &token);
-    if (!spelling_.ends_text(token.token)) advance(spelling_.bytes(token.token));
+    if (!token_format_.ends_text(token.token)) advance(token_format_.bytes(token.token));
   }
 }
 
 void CompletionText::add_token(TokenId token, const ScoredToken* score) {
-  names_.emplace_back(spelling_.name(token));
+  names_.emplace_back(token_format_.name(token));
   offsets_.emplace_back(offset_);
   log_probs_.push_back(score != nullptr ? JsonText(score->log_prob) : nullptr);
   if (score == nullptr) {
     alternatives_.emplace_back();
     return;
   }
-  // The token itself is always among them.
+  // OpenAI always lists the sampled token among the alternatives.
   std::vector<Alternative> top = score->alternatives;
   const auto own = std::ranges::find(top, token, &Alternative::token);
   (own == top.end() ? top.emplace_back() : *own) = {token, score->log_prob};
   std::vector<std::string> names(top.size());
   Members members;
   for (std::size_t i = 0; i < top.size(); ++i)
-    members.emplace_back(names[i] = spelling_.name(top[i].token), top[i].log_prob);
+    members.emplace_back(names[i] = token_format_.name(top[i].token), top[i].log_prob);
   alternatives_.emplace_back(members);
 }
 

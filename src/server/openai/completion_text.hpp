@@ -6,12 +6,12 @@
 #include <string_view>
 
 #include "server/core/json_text.hpp"
-#include "server/openai/spelling.hpp"
+#include "server/openai/token_format.hpp"
 #include "text/utf8_stream.hpp"
 
 namespace godwit::server::openai {
 
-/// Gathers one completion's text and log-probabilities, to be taken whole or chunk by chunk.
+/// Accumulates one completion's text and log-probabilities, to be taken whole or chunk by chunk.
 class CompletionText {
  public:
   struct Options {
@@ -19,14 +19,15 @@ class CompletionText {
     bool log_probs = false;
   };
 
-  CompletionText(Spelling spelling, Options options);
+  CompletionText(TokenFormat token_format, Options options);
 
-  /// First. `scored` has the prompt's tokens from the second on, if they are echoed with scores.
+  /// Call this first. `scored` has the prompt's tokens from the second on, if their scores are
+  /// echoed.
   void add_prompt(std::span<const TokenId> prompt, std::span<const ScoredToken> scored);
   void add_answer(std::string_view text, std::span<const ScoredToken> tokens);
 
   [[nodiscard]] bool empty() const { return text_.empty() && names_.empty(); }
-  // These give what was added since their last call.
+  // These return what was added since they were last called.
   std::string take_text();
   JsonText take_log_probs();
 
@@ -35,7 +36,7 @@ class CompletionText {
   void add_token(TokenId token, const ScoredToken* score);
   void advance(std::string_view bytes);
 
-  Spelling spelling_;
+  TokenFormat token_format_;
   Options options_;
   std::string text_;
   Items names_, log_probs_, alternatives_, offsets_;

@@ -17,11 +17,11 @@ namespace {
 constexpr int kDefaultTokens = 16;
 
 /// How a call's answers become its choices.
-struct Layout {
-  Spelling spelling;
+struct ChoiceLayout {
+  TokenFormat token_format;
   CompletionText::Options options;
   std::size_t choices = 1;  ///< For each prompt.
-  /// For each prompt. The model reads an empty one as a token, which is not to be shown.
+  /// For each prompt. An empty prompt is prefilled as one token, which must not be echoed.
   std::vector<bool> is_empty;
 
   [[nodiscard]] std::span<const TokenId> shown(std::size_t request, const Tokens& prompt) const {
@@ -31,12 +31,12 @@ struct Layout {
 
 class CompletionWriter final : public ChunkWriter {
  public:
-  CompletionWriter(Envelope envelope, bool with_usage, Layout layout)
+  CompletionWriter(Envelope envelope, bool with_usage, ChoiceLayout layout)
       : ChunkWriter(std::move(envelope), with_usage), layout_(std::move(layout)) {}
 
   void begin(std::vector<Tokens> prompts) override {
     prompts_ = std::move(prompts);
-    choices_.resize(prompts_.size() * layout_.choices, {{layout_.spelling, layout_.options}});
+    choices_.resize(prompts_.size() * layout_.choices, {{layout_.token_format, layout_.options}});
   }
 
  private:
@@ -68,7 +68,7 @@ class CompletionWriter final : public ChunkWriter {
     send(index, {"text", choice.text.take_text()}, choice.text.take_log_probs(), reason, out);
   }
 
-  Layout layout_;
+  ChoiceLayout layout_;
   std::vector<Tokens> prompts_;
   std::vector<Choice> choices_;
 };
@@ -80,7 +80,7 @@ double mean_log_prob(const Answer& answer) {
   return sum / static_cast<double>(answer.tokens.size());
 }
 
-Items write_choices(std::vector<Completed>& completed, const Layout& layout) {
+Items write_choices(std::vector<Completed>& completed, const ChoiceLayout& layout) {
   Items choices;
   for (std::size_t request = 0; request < completed.size(); ++request) {
     std::vector<Answer>& answers = completed[request].result.answers;
@@ -89,7 +89,7 @@ Items write_choices(std::vector<Completed>& completed, const Layout& layout) {
       answers.resize(layout.choices);
     }
     for (const Answer& answer : answers) {
-      CompletionText text(layout.spelling, layout.options);
+      CompletionText text(layout.token_format, layout.options);
       text.add_prompt(layout.shown(request, completed[request].prompt), answer.scored);
       text.add_answer(answer.text, answer.tokens);
       choices.push_back(object({{"index", choices.size()},
@@ -109,14 +109,15 @@ void read_best_of(const Field& field, bool streams, const CallContext& context, 
   request.log_probs = request.log_probs.value_or(0);
 }
 
-void check_echo(const Field& echo, const std::vector<Request>& requests, const Layout& layout) {
+void check_echo(const Field& echo, const std::vector<Request>& requests,
+                const ChoiceLayout& layout) {
   std::size_t bytes = 0;
   for (const Request& request : requests) {
     if (const auto* text = std::get_if<std::string>(&request.prompt)) {
       bytes += text->size();
     } else {
       for (const TokenId token : std::get<Tokens>(request.prompt))
-        bytes += layout.spelling.bytes(token).size();
+        bytes += layout.token_format.bytes(token).size();
     }
   }
   if (bytes * layout.choices <= ServerLimits::kEchoedBytes) return;
@@ -137,8 +138,8 @@ Call read_completion(const Field& body, const CallContext& context) {
   if (const Field count = body["logprobs"])
     request.log_probs = count.integer(0, Request::kMostAlternatives);
 
-  Layout layout{
-      Spelling(context.model()),
+  ChoiceLayout layout{
+      TokenFormat(context.model()),
       {.echo = body["echo"].boolean_or(false), .log_probs = request.log_probs.has_value()},
       static_cast<std::size_t>(request.n)};
   request.score_prompt = layout.options.echo && layout.options.log_probs;
@@ -152,9 +153,9 @@ Call read_completion(const Field& body, const CallContext& context) {
                                 : read_prompts(prompts, context.limits().answers, context)) {
     const auto* text = std::get_if<std::string>(&prompt);
     layout.is_empty.push_back(text ? text->empty() : std::get<Tokens>(prompt).empty());
-    if (text && text->find(Spelling::kEndOfText) != std::string::npos) {
+    if (text && text->find(TokenFormat::kEndOfText) != std::string::npos) {
       refuse_huge_text(context.model(), *text, context.limits());
-      prompt = layout.spelling.encode(*text);
+      prompt = layout.token_format.encode(*text);
     }
     call.requests.emplace_back(request).prompt = std::move(prompt);
   }

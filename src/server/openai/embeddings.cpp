@@ -41,7 +41,7 @@ EmbeddingOptions read_options(const Field& body, const ModelInfo& info) {
   return options;
 }
 
-/// Ids of another vocabulary cannot be told from the model's, and would embed another text.
+/// Token ids of another vocabulary look like the model's own, and would embed the wrong text.
 void refuse_token_ids(const Field& input) {
   if (!input.is_array()) return;
   const auto has_ids = [](const Field& item) { return item.is_number() || item.is_array(); };

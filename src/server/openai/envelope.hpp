@@ -49,7 +49,7 @@ class ChunkWriter : public StreamWriter {
   Envelope envelope_;
   bool with_usage_;
   Usage usage_;
-  Timings timings_;  ///< Of the request that ended last.
+  Timings timings_;  ///< The timings of the request that ended last.
 };
 
 }  // namespace godwit::server::openai

@@ -10,8 +10,8 @@
 
 namespace godwit::server::openai {
 
-/// Reads the sampler, the stop strings, `n` and the state. It refuses any field
-/// that is neither of these, nor among `others`, nor one that cannot change an answer.
+/// Reads the sampling options, the stop strings, `n` and the state. Any other field is refused,
+/// unless it is in `others` or is known not to change the answer.
 Request read_generation(const Field& body, const CallContext& context,
                         std::initializer_list<std::string_view> others);
 void read_state(const Field& body, Request& request);

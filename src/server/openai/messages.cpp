@@ -42,8 +42,8 @@ void read_message(const Field& message, ChatHistoryBuilder& history) {
   if (!message.is_object()) message.expected("an object with a role and content");
   refuse_given(message["function_call"], ". Use tool_calls");
   refuse_given(message["audio"], ": this model reads only text");
-  // Those after `refusal` come with a reply that is sent back as it was received. The models are
-  // trained on histories without their reasoning.
+  // The fields after `refusal` appear when a client sends a reply back unchanged. They are ignored,
+  // as the models are trained on histories without reasoning.
   message.allow_only({"role", "content", "name", "audio", "tool_calls", "tool_call_id", "refusal",
                       "annotations", "reasoning_content", "reasoning", "parsed", "type", "id",
                       "status", "phase", "provider_specific_fields", "thinking_blocks",

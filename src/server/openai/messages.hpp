@@ -13,7 +13,7 @@ std::vector<Message> read_messages(const Field& messages);
 /// Adds a response's `input`: a string, or a list of messages, tool calls and their results.
 ChatHistory read_input(const Field& input, ChatHistory earlier);
 
-/// A chat with no messages yet, from `effort` and from our own fields of the body.
+/// A chat without messages, from the reasoning effort and `chat_template`.
 Chat read_chat_settings(const Field& body, const Field& effort, const CallContext& context);
 
 }  // namespace godwit::server::openai

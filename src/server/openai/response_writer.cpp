@@ -35,7 +35,7 @@ bool ResponseWriter::is_cut_short() const {
 }
 
 JsonText ResponseWriter::log_probs(std::span<const ScoredToken> tokens) const {
-  return plan_.spelling ? plan_.spelling->describe(tokens) : array({});
+  return plan_.token_format ? plan_.token_format->describe(tokens) : array({});
 }
 
 JsonText ResponseWriter::part(Item kind, bool done) const {
@@ -179,7 +179,7 @@ void ResponseWriter::move_to(Item kind, std::string& out) {
 
 void ResponseWriter::finish(std::string& out) {
   // The tokens that ended the reply have no text.
-  if (plan_.spelling && last_item() == Item::Message && sent_tokens_ < answer().tokens.size())
+  if (plan_.token_format && last_item() == Item::Message && sent_tokens_ < answer().tokens.size())
     add_text("", out);
   ended_ = true;
   move_to(last_item(), out);

@@ -8,20 +8,20 @@
 #include "server/core/response_store.hpp"
 #include "server/core/stamps.hpp"
 #include "server/openai/endpoints.hpp"
-#include "server/openai/spelling.hpp"
+#include "server/openai/token_format.hpp"
 
 namespace godwit::server::openai {
 
 /// What a response needs besides its answer.
 struct ResponsePlan {
-  Members settings;                  ///< Those of the body that the response repeats.
-  std::optional<Spelling> spelling;  ///< Set if log-probabilities are wanted.
-  ResponseStore* store = nullptr;    ///< Null if it is not to be stored.
-  StoredResponse record;             ///< With the messages that it answers.
+  Members settings;                         ///< The request's fields that the response repeats.
+  std::optional<TokenFormat> token_format;  ///< Set if log-probabilities are wanted.
+  ResponseStore* store = nullptr;           ///< Null if it is not to be stored.
+  StoredResponse record;                    ///< With the messages that it answers.
 };
 
-/// Builds a response from the first request, and stores it once it is complete, with the state of
-/// whichever request keeps one.
+/// Builds a response from the first request of a call. When it is complete, it is stored with the
+/// state of whichever request keeps one.
 class ResponseWriter final : public StreamWriter {
  public:
   explicit ResponseWriter(ResponsePlan plan);
@@ -43,19 +43,19 @@ class ResponseWriter final : public StreamWriter {
   }
   [[nodiscard]] bool is_cut_short() const;
   [[nodiscard]] JsonText log_probs(std::span<const ScoredToken> tokens) const;
-  /// These two are empty unless `done`.
+  /// The content of these two is empty unless `done`.
   [[nodiscard]] JsonText part(Item kind, bool done) const;
   [[nodiscard]] JsonText item(Item kind, bool done) const;
   [[nodiscard]] JsonText response(const char* status, const JsonText& error = nullptr) const;
   JsonText complete();
 
   void add_piece(const Piece& piece, std::string& out);
-  /// With the log-probabilities that have not been sent.
+  /// Sends text, with the log-probabilities that have not been sent yet.
   void add_text(const std::string& text, std::string& out);
-  /// Closes the open item unless it is that one, and opens that one.
+  /// Opens an output item of this kind, closing the current one, unless it is already open.
   void move_to(Item kind, std::string& out);
   void send(const std::string& type, Members members, std::string& out);
-  /// For an event about the open item's text.
+  /// Sends an event about the open item's text.
   void send_in_part(const std::string& type, Members members, std::string& out);
 
   ResponsePlan plan_;

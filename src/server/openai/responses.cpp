@@ -44,7 +44,7 @@ StoredResponse read_previous(const Field& field, const CallContext& context) {
   return std::move(*previous);
 }
 
-/// The other things that can be included belong to tools and to hidden reasoning, and never arise.
+/// The other values of `include` concern hosted tools and hidden reasoning, which never occur here.
 bool wants_log_probs(const Field& body) {
   bool wanted = body["top_logprobs"].integer_or(0) > 0;
   for (const Field& name : body["include"].items())
@@ -83,8 +83,9 @@ Members repeat_settings(const Field& body, const Request& request, const CallCon
   };
 }
 
-/// The next prompt holds a reply without its reasoning, and a call in one spelling, so the state
-/// after such a reply would be of no use. This gives a request for the state before it.
+/// Returns a request for the state before the reply. The next prompt will have the reply without
+/// its reasoning, and a tool call in canonical form, so the state after the reply would not match
+/// it.
 Request keep_history_instead(Request& request) {
   Chat history = std::get<Chat>(request.prompt);
   history.ending = Chat::Ending::History;
@@ -129,7 +130,7 @@ Call read_response(const Field& body, const CallContext& context) {
   ResponsePlan plan;
   if (wants_log_probs(body)) {
     request.log_probs = body["top_logprobs"].integer_or(0, 0, Request::kMostAlternatives);
-    plan.spelling.emplace(context.model());
+    plan.token_format.emplace(context.model());
   }
   if (body["store"].boolean_or(true)) plan.store = context.responses;
   request.keep_state = plan.store != nullptr;

@@ -8,7 +8,7 @@
 #include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
-#include "server/openai/spelling.hpp"
+#include "server/openai/token_format.hpp"
 
 namespace godwit::server::openai {
 namespace {
@@ -60,7 +60,7 @@ JsonText tokenize(const http::Request& request, Services& services) {
   body.allow_only({"model", "prompt", "content", "add_special_tokens"});
   const std::string& text = body.either("prompt", "content").string();
   refuse_huge_text(context.model(), text, context.limits());
-  const Tokens tokens = Spelling(context.model()).encode(text);
+  const Tokens tokens = TokenFormat(context.model()).encode(text);
   if (std::ssize(tokens) > context.limits().prompt_tokens) {
     body["prompt"].refuse(
         fmt::format("has {} tokens, and at most {} (--max-prompt-tokens) are taken", tokens.size(),
@@ -83,13 +83,13 @@ JsonText detokenize(const http::Request& request, Services& services) {
         fmt::format("has more than {} ids (--max-prompt-tokens)", context.limits().prompt_tokens),
         "context_length_exceeded");
   }
-  return object({{"prompt", Spelling(context.model()).decode_documents(tokens)}});
+  return object({{"prompt", TokenFormat(context.model()).decode_documents(tokens)}});
 }
 
 JsonText describe_tokenizer(const http::Request& request, Services& services) {
   const CallContext context = services.context(request);
-  const bool has_end = Spelling(context.model()).has_end_of_text();
-  return object({{"eos_token", has_end ? JsonText(Spelling::kEndOfText) : nullptr},
+  const bool has_end = TokenFormat(context.model()).has_end_of_text();
+  return object({{"eos_token", has_end ? JsonText(TokenFormat::kEndOfText) : nullptr},
                  {"bos_token", nullptr},
                  {"vocab_size", context.model().info().vocabulary}});
 }

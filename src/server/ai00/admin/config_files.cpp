@@ -83,7 +83,7 @@ Json load_config(const std::filesystem::path& file) {
 }
 
 void save_config(const std::filesystem::path& file, Json config) {
-  complete_config(config, ignore);  // From here on, its tables are known to be tables.
+  complete_config(config, ignore);  // Validates it, so the code below can trust its shape.
   const Json old = read_toml(file);
   keep_what_is_left_out(old, config);
   config = complete_config(config, ignore);

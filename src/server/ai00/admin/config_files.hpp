@@ -9,8 +9,8 @@ namespace godwit::server::ai00 {
 /// A Config.toml as JSON, with its defaults filled in and kWithheld in place of its secrets.
 Json load_config(const std::filesystem::path& file);
 
-/// Rewrites an existing file, whole or not at all. Secrets that `config` withholds or leaves out
-/// stay as the file has them, and so do the keys that ai00's clients do not know.
+/// Replaces an existing file atomically. Secrets that `config` withholds or omits keep the file's
+/// values, and so do the keys that ai00's clients do not know.
 void save_config(const std::filesystem::path& file, Json config);
 
 }  // namespace godwit::server::ai00

@@ -15,7 +15,7 @@ namespace godwit::server::ai00 {
 namespace {
 namespace fs = std::filesystem;
 
-/// ai00's hash: of a large file, it takes ten pieces. Empty for a file that cannot be read.
+/// ai00's SHA-256, which covers only ten samples of a large file. Empty if the file cannot be read.
 std::string sampled_hash(const fs::path& path) try {
   constexpr std::uint64_t kPieces = 10;
   constexpr std::uint64_t kPieceBytes = 1'000'000;

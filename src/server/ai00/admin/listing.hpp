@@ -18,8 +18,8 @@ JsonText describe_model(const ModelInfo& info);
 /// Throws NotFound.
 JsonText list_folder(const std::filesystem::path& folder, bool with_hashes);
 
-/// Lists one folder with hashes, and reads a file again only when its size or time has changed. So
-/// no number of calls makes more work than the first.
+/// Lists one folder with hashes. A file is hashed again only when its size or time changes, so
+/// repeated calls cannot load the server.
 class CachedListing {
  public:
   explicit CachedListing(std::filesystem::path folder) : folder_(std::move(folder)) {}

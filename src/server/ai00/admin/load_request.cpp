@@ -11,7 +11,7 @@ namespace godwit::server::ai00 {
 namespace {
 namespace fs = std::filesystem;
 
-/// Takes the flags that the request does not override, and names them in the log.
+/// Applies the server's flags that the request does not override, and logs which they are.
 void keep_flags(const Settings& settings, const Field& body, ModelSettings& model,
                 const Log& warn) {
   const ModelOptions& flags = settings.model.options;

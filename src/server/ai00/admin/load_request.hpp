@@ -5,8 +5,8 @@
 
 namespace godwit::server::ai00 {
 
-/// What the body of /admin/models/load asks for. A field that it leaves out takes the value of the
-/// server's flag, or with no such flag, ai00's default. Throws PathRefused.
+/// Reads the body of /admin/models/load. A missing field takes the value of the server's flag, or
+/// else ai00's default. Throws PathRefused.
 ModelSettings read_load_request(const Settings& settings, const Field& body, const Log& warn);
 
 }  // namespace godwit::server::ai00

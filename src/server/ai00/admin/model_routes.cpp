@@ -57,7 +57,7 @@ void check_target(const fs::path& target, const ModelOrigin& origin) {
                   in_use ? "belongs to the loaded model" : "is not a model that Godwit saved"));
 }
 
-/// The weights are made again from their files, which does not disturb the device.
+/// The weights are rebuilt from their files, so the device is not involved.
 void save(const ModelRegistry& models, const fs::path& target) {
   std::shared_ptr<ServedModel> served = models.find();
   const std::shared_ptr<const ModelOrigin> origin = served->origin();

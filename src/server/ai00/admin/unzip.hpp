@@ -5,9 +5,8 @@
 
 namespace godwit::server::ai00 {
 
-/// Replaces `folder` with the archive's content, and only once all of that has been unpacked beside
-/// it. Throws BadFormat for an archive that is damaged, has more than `most_bytes`, or has a link
-/// or a name that leads outside.
+/// Unpacks the archive beside `folder`, and then replaces `folder` with it. Throws BadFormat if the
+/// archive is damaged, exceeds `most_bytes`, or has a link or a path that leads outside.
 void unzip(const std::filesystem::path& archive, const std::filesystem::path& folder,
            std::uint64_t most_bytes);
 

@@ -1,4 +1,4 @@
-#include "server/openai/spelling.hpp"
+#include "server/openai/token_format.hpp"
 
 #include <algorithm>
 
@@ -9,9 +9,9 @@
 
 namespace godwit::server::openai {
 
-Spelling::Spelling(const Model& model) : tokenizer_(model.parts().tokenizer) {}
+TokenFormat::TokenFormat(const Model& model) : tokenizer_(model.parts().tokenizer) {}
 
-Tokens Spelling::encode(std::string_view text) const {
+Tokens TokenFormat::encode(std::string_view text) const {
   Tokens tokens;
   while (true) {
     const std::size_t mark = has_end_of_text() ? text.find(kEndOfText) : std::string_view::npos;
@@ -23,18 +23,18 @@ Tokens Spelling::encode(std::string_view text) const {
   }
 }
 
-std::string_view Spelling::bytes(TokenId token) const {
+std::string_view TokenFormat::bytes(TokenId token) const {
   return ends_text(token) ? kEndOfText : tokenizer_->piece(token);
 }
 
-std::string Spelling::decode(std::span<const TokenId> tokens) const {
+std::string TokenFormat::decode(std::span<const TokenId> tokens) const {
   Utf8Stream stream;
   std::string text;
   for (const TokenId token : tokens) text += stream.push(bytes(token));
   return text + stream.finish();
 }
 
-std::string Spelling::decode_documents(std::span<const TokenId> tokens) const {
+std::string TokenFormat::decode_documents(std::span<const TokenId> tokens) const {
   std::string text;
   while (true) {
     const auto end = std::ranges::find(tokens, tokenizer_->end_of_text().value_or(-1));
@@ -48,7 +48,7 @@ std::string Spelling::decode_documents(std::span<const TokenId> tokens) const {
   return text + stream.finish();
 }
 
-std::string Spelling::name(TokenId token) const {
+std::string TokenFormat::name(TokenId token) const {
   const std::string_view piece = bytes(token);
   if (piece.empty()) return fmt::format("token_id:{}", token);
   if (decode({&token, 1}) == piece) return std::string(piece);
@@ -57,7 +57,7 @@ std::string Spelling::name(TokenId token) const {
   return name;
 }
 
-JsonText Spelling::describe(std::span<const ScoredToken> tokens) const {
+JsonText TokenFormat::describe(std::span<const ScoredToken> tokens) const {
   const auto describe_one = [this](TokenId token, float log_prob) {
     Items values;
     for (const char byte : bytes(token)) values.emplace_back(static_cast<unsigned char>(byte));

@@ -13,24 +13,25 @@
 
 namespace godwit::server::openai {
 
-/// Tokens as OpenAI's clients write them. It does not keep the model's weights alive.
-class Spelling {
+/// Converts tokens to and from the text that OpenAI's clients use. It does not keep the model's
+/// weights alive.
+class TokenFormat {
  public:
   static constexpr std::string_view kEndOfText = "<|endoftext|>";
 
-  explicit Spelling(const Model& model);
+  explicit TokenFormat(const Model& model);
 
   [[nodiscard]] bool has_end_of_text() const { return tokenizer_->end_of_text().has_value(); }
   [[nodiscard]] bool ends_text(TokenId token) const { return tokenizer_->end_of_text() == token; }
 
-  // In these three, kEndOfText stands for that token.
+  // In these three, kEndOfText stands for the end-of-text token.
   [[nodiscard]] Tokens encode(std::string_view text) const;
   [[nodiscard]] std::string_view bytes(TokenId token) const;
   [[nodiscard]] std::string decode(std::span<const TokenId> tokens) const;
   /// As decode(), less any space that the tokenizer adds to a document.
   [[nodiscard]] std::string decode_documents(std::span<const TokenId> tokens) const;
 
-  /// Its text, or as in "bytes:\xe9\xbe" if it is not whole characters.
+  /// The token's text, or a form such as "bytes:\xe9\xbe" if it is not whole characters.
   [[nodiscard]] std::string name(TokenId token) const;
   /// The log-probabilities of a chat or a response.
   [[nodiscard]] JsonText describe(std::span<const ScoredToken> tokens) const;
