@@ -11,11 +11,25 @@ namespace {
 
 bool needs_no_escape(char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; }
 
-std::string object_text(std::span<const JsonText::Member> members) {
-  std::string text = "{";
+void append_string(std::string_view value, std::string& text) {
+  if (std::ranges::all_of(value, needs_no_escape)) {
+    text.append(1, '"').append(value).push_back('"');
+  } else {
+    text += JsonText::of(value).text();
+  }
+}
+
+/// `start` is an object without its closing brace.
+std::string object_text(std::span<const JsonText::Member> members, std::string_view start = "{") {
+  std::size_t size = start.size() + 1;
+  for (const auto& [key, value] : members) size += key.size() + value.text().size() + 4;
+  std::string text;
+  text.reserve(size);
+  text += start;
   for (const auto& [key, value] : members) {
     if (text.size() > 1) text += ',';
-    text.append(JsonText(key).text()).append(":").append(value.text());
+    append_string(key, text);
+    text.append(":").append(value.text());
   }
   text += '}';
   return text;
@@ -30,9 +44,7 @@ std::string array_text(std::span<const JsonText> items) {
 
 }  // namespace
 
-JsonText::JsonText(std::string_view text)
-    : text_(std::ranges::all_of(text, needs_no_escape) ? fmt::format("\"{}\"", text)
-                                                       : of(text).text()) {}
+JsonText::JsonText(std::string_view text) { append_string(text, text_); }
 JsonText::JsonText(float value) : text_(std::isfinite(value) ? fmt::format("{}", value) : "null") {}
 JsonText::JsonText(double value)
     : text_(std::isfinite(value) ? fmt::format("{}", value) : "null") {}
@@ -58,6 +70,10 @@ JsonText JsonText::raw(std::string text) {
   JsonText value;
   value.text_ = std::move(text);
   return value;
+}
+
+JsonText JsonText::with(std::initializer_list<Member> members) const {
+  return raw(object_text(members, {text_.data(), text_.size() - 1}));
 }
 
 JsonText object(std::initializer_list<JsonText::Member> members) {

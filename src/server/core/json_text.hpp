@@ -43,6 +43,9 @@ class JsonText {
   /// `text` must be valid JSON.
   static JsonText raw(std::string text);
 
+  /// This object with further members, so that a stream serialises what never changes only once.
+  [[nodiscard]] JsonText with(std::initializer_list<Member> members) const;
+
   [[nodiscard]] const std::string& text() const& { return text_; }
   [[nodiscard]] std::string text() && { return std::move(text_); }
 

@@ -32,7 +32,7 @@ Members write_tool_call(const ToolCall& call) {
 class ChatWriter final : public ChunkWriter {
  public:
   ChatWriter(const Model& model, bool with_usage, std::optional<TokenFormat> token_format)
-      : ChunkWriter({kIdPrefix, "chat.completion.chunk", model}, with_usage),
+      : ChunkWriter(envelope_of(kIdPrefix, "chat.completion.chunk", model), with_usage),
         token_format_(std::move(token_format)) {}
 
  private:
@@ -151,12 +151,12 @@ Call read_chat(const Field& body, const CallContext& context) {
     call.writer = std::make_unique<ChatWriter>(context.model(), streaming.usage, token_format);
     return call;
   }
-  call.render = [envelope = Envelope(kIdPrefix, "chat.completion", context.model()),
+  call.render = [envelope = envelope_of(kIdPrefix, "chat.completion", context.model()),
                  token_format](const std::vector<Completed>& completed) {
     Items choices;
     for (const Answer& answer : completed.front().result.answers)
       choices.push_back(write_choice(choices.size(), answer, token_format));
-    return envelope.with(choices, total_usage(completed));
+    return wrap(envelope, choices, total_usage(completed));
   };
   return call;
 }

@@ -31,7 +31,7 @@ struct ChoiceLayout {
 
 class CompletionWriter final : public ChunkWriter {
  public:
-  CompletionWriter(Envelope envelope, bool with_usage, ChoiceLayout layout)
+  CompletionWriter(JsonText envelope, bool with_usage, ChoiceLayout layout)
       : ChunkWriter(std::move(envelope), with_usage), layout_(std::move(layout)) {}
 
   void begin(std::vector<Tokens> prompts) override {
@@ -161,12 +161,12 @@ Call read_completion(const Field& body, const CallContext& context) {
   }
   if (layout.options.echo) check_echo(body["echo"], call.requests, layout);
 
-  Envelope envelope("cmpl-", "text_completion", context.model());
+  const JsonText envelope = envelope_of("cmpl-", "text_completion", context.model());
   if (streaming.on) {
     call.writer = std::make_unique<CompletionWriter>(envelope, streaming.usage, layout);
   } else {
     call.render = [envelope, layout](std::vector<Completed> completed) {
-      return envelope.with(write_choices(completed, layout), total_usage(completed));
+      return wrap(envelope, write_choices(completed, layout), total_usage(completed));
     };
   }
   return call;

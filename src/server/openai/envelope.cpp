@@ -35,19 +35,14 @@ std::string explain(const http::Refusal& refusal) {
   return object({{"error", error}}).text();
 }
 
-Envelope::Envelope(std::string_view id_prefix, const char* kind, const Model& model)
-    : head_{{"id", new_id(id_prefix)},
-            {"object", kind},
-            {"created", unix_time()},
-            {"model", model.name()}} {}
-
-Members Envelope::with(const Items& choices) const {
-  Members members = head_;
-  members.emplace_back("choices", choices);
-  return members;
+JsonText envelope_of(std::string_view id_prefix, const char* kind, const Model& model) {
+  return object({{"id", new_id(id_prefix)},
+                 {"object", kind},
+                 {"created", unix_time()},
+                 {"model", model.name()}});
 }
 
-Members Envelope::with(const Items& choices, const Usage& usage) const {
+JsonText wrap(const JsonText& envelope, const Items& choices, const Usage& usage) {
   const JsonText counts = object({
       {"prompt_tokens", usage.prompt_tokens},
       {"completion_tokens", usage.generated_tokens},
@@ -55,12 +50,10 @@ Members Envelope::with(const Items& choices, const Usage& usage) const {
       {"prompt_tokens_details", object({{"cached_tokens", usage.cached_tokens}})},
       {"completion_tokens_details", object({{"reasoning_tokens", usage.reasoning_tokens}})},
   });
-  Members members = with(choices);
-  members.emplace_back("usage", counts);
-  return members;
+  return envelope.with({{"choices", choices}, {"usage", counts}});
 }
 
-ChunkWriter::ChunkWriter(Envelope envelope, bool with_usage)
+ChunkWriter::ChunkWriter(JsonText envelope, bool with_usage)
     : envelope_(std::move(envelope)), with_usage_(with_usage) {}
 
 void ChunkWriter::add(std::size_t request, Event event, std::string& out) {
@@ -72,19 +65,21 @@ void ChunkWriter::add(std::size_t request, Event event, std::string& out) {
 
 void ChunkWriter::send(std::size_t index, const JsonText::Member& content,
                        const JsonText& log_probs, const JsonText& reason, std::string& out) const {
-  Members chunk = envelope_.with(
-      {object({{"index", index}, content, {"logprobs", log_probs}, {"finish_reason", reason}})});
-  if (with_usage_) chunk.emplace_back("usage", nullptr);
-  append_event(JsonText(chunk).text(), out);
+  const JsonText::Member choices{
+      "choices",
+      array({object(
+          {{"index", index}, content, {"logprobs", log_probs}, {"finish_reason", reason}})})};
+  const JsonText chunk =
+      with_usage_ ? envelope_.with({choices, {"usage", nullptr}}) : envelope_.with({choices});
+  append_event(chunk.text(), out);
 }
 
 void ChunkWriter::finish(std::string& out) {
   if (with_usage_) {
-    Members chunk = envelope_.with({}, usage_);
-    chunk.emplace_back("timings", object({{"queued", timings_.queued},
-                                          {"prompt", timings_.prompt},
-                                          {"generation", timings_.generation}}));
-    append_event(JsonText(chunk).text(), out);
+    const JsonText timings = object({{"queued", timings_.queued},
+                                     {"prompt", timings_.prompt},
+                                     {"generation", timings_.generation}});
+    append_event(wrap(envelope_, {}, usage_).with({{"timings", timings}}).text(), out);
   }
   append_event("[DONE]", out);
 }

@@ -16,22 +16,14 @@ namespace godwit::server::openai {
 const char* name_of(FinishReason reason);
 Usage total_usage(const std::vector<Completed>& completed);
 
-/// The members that a response, or every chunk of a stream, has around its choices.
-class Envelope {
- public:
-  Envelope(std::string_view id_prefix, const char* kind, const Model& model);
-
-  [[nodiscard]] Members with(const Items& choices) const;
-  [[nodiscard]] Members with(const Items& choices, const Usage& usage) const;
-
- private:
-  Members head_;
-};
+/// The members that come before the choices, in a response or in every chunk of a stream.
+JsonText envelope_of(std::string_view id_prefix, const char* kind, const Model& model);
+JsonText wrap(const JsonText& envelope, const Items& choices, const Usage& usage);
 
 /// Writes a chunk for each choice that a subclass sends, and ends the stream.
 class ChunkWriter : public StreamWriter {
  public:
-  ChunkWriter(Envelope envelope, bool with_usage);
+  ChunkWriter(JsonText envelope, bool with_usage);
 
   void add(std::size_t request, Event event, std::string& out) final;
   void finish(std::string& out) final;
@@ -46,7 +38,7 @@ class ChunkWriter : public StreamWriter {
             const JsonText& reason, std::string& out) const;
 
  private:
-  Envelope envelope_;
+  JsonText envelope_;
   bool with_usage_;
   Usage usage_;
   Timings timings_;  ///< The timings of the request that ended last.
