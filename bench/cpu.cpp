@@ -30,7 +30,7 @@ namespace {
 
 volatile float sink = 0;
 
-/// Four streams at once, which is quicker than one.
+/// Reads four streams at once, which is quicker than one.
 [[gnu::target("avx2")]] void read_all(const std::byte* data, std::size_t size) {
   __m256 seen[4] = {};
   for (std::size_t offset = 0; offset < size / 4; offset += sizeof(__m256)) {
@@ -58,14 +58,14 @@ constexpr int kChains = 12;
   sink = total[0];
 }
 
-/// MatMuls of 16 bits summed into 32, as the kernels do. AVX2 does those of 8 bits no faster.
+/// 16-bit products summed into 32 bits, as in the kernels. AVX2 is no faster with 8-bit products.
 [[gnu::target("avx2")]] void multiply_integers(int rounds) {
   __m256i x = _mm256_set1_epi16(3);
   __m256i sums[kChains] = {};
   for (int round = 0; round < rounds; ++round) {
 #pragma GCC unroll kChains
     for (__m256i& sum : sums) {
-      asm volatile("" : "+x"(x));  // Or one product would serve for all.
+      asm volatile("" : "+x"(x));  // Stops the compiler from reusing one product.
       sum = _mm256_add_epi32(sum, _mm256_madd_epi16(x, x));
       asm volatile("" : "+x"(sum));
     }
@@ -85,7 +85,7 @@ double rate(ThreadPool& pool, const Work& work) {
   return calls / elapsed.count();
 }
 
-/// Memory far larger than any cache, and threads to read it.
+/// A buffer far larger than any cache, and the threads that read it.
 class Reader {
  public:
   explicit Reader(int threads)
@@ -121,7 +121,7 @@ void print_ceilings(int threads) {
              floats * kRounds * kChains * 16, integers * kRounds * kChains * 32);
 }
 
-/// What a token really costs: only the active share of the sparse matrices counts.
+/// The bytes and operations per token. Only the active share of the sparse matrices counts.
 struct Cost {
   double decode_bytes = 0;
   double decode_operations = 0;
@@ -155,8 +155,8 @@ void print_costs(const ModelShape& shape) {
       plain.prompt_operations);
 }
 
-/// The bandwidth drifts within seconds, so it is measured in turn with decoding. Each figure is the
-/// median of the rounds.
+/// Memory bandwidth drifts within seconds, so it is measured alternately with decode. Each figure
+/// is the median over the rounds.
 void print_reading(const ModelShape& shape) {
   constexpr int kRounds = 15;
   const auto median = [](std::vector<double> values) {

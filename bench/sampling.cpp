@@ -1,4 +1,5 @@
-// Times what follows a step's logits, as the time that it adds to a step which only copies them.
+// Times sampling and log-probability queries, as the time they add to a step that only copies
+// logits.
 //
 //   bench_sampling [DEVICE [BATCH...]]
 
@@ -67,7 +68,7 @@ double time_steps(Executor& executor, int batch, const Readout& readout) {
   return rounds[rounds.size() / 2] / kSteps;
 }
 
-Readout draws_of(const Sampling& sampling, int batch) {
+Readout samples_of(const Sampling& sampling, int batch) {
   Readout readout;
   for (int slot = 0; slot < batch; ++slot)
     TokenSampler(sampling, 1, slot).add_sample(readout, slot, slot);
@@ -77,20 +78,21 @@ Readout draws_of(const Sampling& sampling, int batch) {
 void run(Device& device, int batch) {
   Penalties penalties{0.3F, 0.3F};
   for (TokenId token = 0; token < 256; ++token) penalties.history.push_back(token * 251);
-  Readout probed = draws_of({.temperature = 0}, batch);
-  for (int slot = 0; slot < batch; ++slot) probed.queries.push_back({slot, 0, slot, 5});
+  Readout queried = samples_of({.temperature = 0}, batch);
+  for (int slot = 0; slot < batch; ++slot) queried.queries.push_back({slot, 0, slot, 5});
   const std::vector<std::pair<std::string, Readout>> cases{
-      {"greedy", draws_of({.temperature = 0}, batch)},
-      {"temperature", draws_of({.temperature = 0.8F}, batch)},
-      {"top-p", draws_of({.top_p = 0.9F}, batch)},
+      {"greedy", samples_of({.temperature = 0}, batch)},
+      {"temperature", samples_of({.temperature = 0.8F}, batch)},
+      {"top-p", samples_of({.top_p = 0.9F}, batch)},
       {"top-k, top-p, 256 penalties",
-       draws_of({.penalties = penalties, .temperature = 0.8F, .top_k = 40, .top_p = 0.9F}, batch)},
+       samples_of({.penalties = penalties, .temperature = 0.8F, .top_k = 40, .top_p = 0.9F},
+                  batch)},
       {"ai00's nucleus",
-       draws_of({.penalties = penalties, .top_k = 128, .top_p = 0.5F, .temperature_last = true},
-                batch)},
-      {"typical", draws_of({.typical_p = 0.5F}, batch)},
-      {"mirostat", draws_of({.mirostat = Mirostat{}}, batch)},
-      {"greedy, 5 alternatives", probed}};
+       samples_of({.penalties = penalties, .top_k = 128, .top_p = 0.5F, .temperature_last = true},
+                  batch)},
+      {"typical", samples_of({.typical_p = 0.5F}, batch)},
+      {"mirostat", samples_of({.mirostat = Mirostat{}}, batch)},
+      {"greedy, 5 alternatives", queried}};
 
   const std::shared_ptr<Executor> executor = bind_table(device, batch);
   const double bare = time_steps(*executor, batch, {});

@@ -1,5 +1,5 @@
-// Where a step's time goes on webgpu:0. Each kind of dispatch is timed on its own, going round the
-// layers, with the barrier that comes before it in a step.
+// Profiles a step on webgpu:0. Each kind of dispatch is timed on its own, cycling through the
+// layers, with the barrier that precedes it in a real step.
 //
 //   bench_webgpu SHAPE LAYERS fp16|int8|nf4 CELL...
 

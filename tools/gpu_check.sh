@@ -53,7 +53,7 @@ sanitize() {
   for tool in memcheck racecheck; do
     local run="compute-sanitizer --tool $tool --error-exitcode 1 --print-limit 5"
     lines+=("$run '$bundle/test_model' --gtest_brief=1 --gtest_filter='*ReadAndWrite*/cuda:*ChangingABuffer*/cuda'")
-    lines+=("$run '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Sampling*/cuda:*Packed*/cuda'")
+    lines+=("$run '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Sampling*/cuda:*.*Quantised*/cuda'")
     lines+=("$run '$bundle/test_cuda' --gtest_brief=1 --gtest_filter='*EveryKernel*/cuda'")
   done
   lines+=("${run/racecheck/memcheck} '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Operations*/cuda'")

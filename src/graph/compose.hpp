@@ -13,6 +13,14 @@ struct Composition {
   std::function<void(HookPoint)> reach;
 };
 
+/// Every back end runs these as primitives, because a fused kernel would be no faster.
+template <class Op>
+constexpr bool kComposed = std::is_same_v<Op, FeedForward> || std::is_same_v<Op, Head>;
+
+inline bool has_kernel(const Operation& operation) {
+  return std::visit([]<class Op>(const Op&) { return !kComposed<Op>; }, operation);
+}
+
 /// Emits the primitives that define an operation, adding the buffers that they need.
 void expand(Program& program, const Operation& operation, const Composition& composition);
 

@@ -1,6 +1,6 @@
 godwit_test(backend
-  SOURCES plain_sampler.cpp rig.cpp cpu_test.cpp job_test.cpp operations_test.cpp packed_test.cpp
-    sampling_test.cpp
+  SOURCES plain_sampler.cpp rig.cpp cpu_test.cpp operations_test.cpp quantised_test.cpp
+    sampling_test.cpp step_job_test.cpp
   USES test_models)
 
 if(GODWIT_HAS_WEBGPU)

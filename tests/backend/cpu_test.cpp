@@ -1,4 +1,4 @@
-// What the CPU's products promise beyond the operations' suite.
+// What the CPU's matmuls guarantee beyond operations_test.cpp.
 
 #include <algorithm>
 #include <cmath>
@@ -12,20 +12,21 @@
 namespace godwit::test {
 namespace {
 
-class CpuProducts : public OnEveryDevice {};
-INSTANTIATE_TEST_SUITE_P(On, CpuProducts, testing::Values(CPU_INSTRUCTION_SETS),
+class CpuMatMuls : public OnEveryDevice {};
+INSTANTIATE_TEST_SUITE_P(On, CpuMatMuls, testing::Values(CPU_INSTRUCTION_SETS),
                          [](const auto& instance) { return instance.param; });
 
-/// A product whose input may be rounded. Its weights depend on the arguments alone.
-struct OneProduct {
-  OneProduct(const std::shared_ptr<Device>& device, WeightUse use, Encoding encoding, int inputs,
-             int outputs)
+/// A matmul whose input may be rounded. Its weights depend on the arguments alone.
+struct OneMatMul {
+  OneMatMul(const std::shared_ptr<Device>& device, WeightUse use, Encoding encoding, int inputs,
+            int outputs)
       : rig(device, inputs), out(rig.buffer(outputs)) {
     const int rows = use == WeightUse::SparseMatrix ? inputs : outputs;
     weights = rig.noise(inputs * outputs);
-    const WeightId matrix = is_quantised(encoding)
-                                ? rig.packed(use, rows, inputs + outputs - rows, encoding, weights)
-                                : rig.weight(use, rows, weights, encoding);
+    const WeightId matrix =
+        is_quantised(encoding)
+            ? rig.quantised(use, rows, inputs + outputs - rows, encoding, weights)
+            : rig.weight(use, rows, weights, encoding);
     const BufferId in = rig.buffer(inputs, Encoding::F16);
     rig.emit(Map{.a = rig.input(), .out = in});
     rig.emit(MatMul{in, matrix, out});
@@ -36,9 +37,9 @@ struct OneProduct {
   Values weights;
 };
 
-TEST_P(CpuProducts, AreBitIdenticalForAnyRowsAndThreads) {
+TEST_P(CpuMatMuls, AreBitIdenticalForAnyRowsAndThreads) {
   using enum Encoding;
-  constexpr int kInputs = 1792;  // The sparse product cuts these in two.
+  constexpr int kInputs = 1792;  // The sparse matmul cuts these in two.
   constexpr int kRows = 139;
   Values x = Rig(device(), 1).noise(kRows * kInputs);
   for (float& value : x) value = std::max(value - 0.3F, 0.0F);
@@ -46,8 +47,8 @@ TEST_P(CpuProducts, AreBitIdenticalForAnyRowsAndThreads) {
     for (const Encoding encoding : {F16, Int8, NF4, Q4_K, Q6_K}) {
       if (use == WeightUse::SparseMatrix && encoding > SF4) continue;
       const auto run = [&](int threads, int chunk_size) {
-        OneProduct product(cpu::open({threads, GetParam()}), use, encoding, kInputs, 270);
-        return product.rig.run(product.out, x, chunk_size);
+        OneMatMul matmul(cpu::open({threads, GetParam()}), use, encoding, kInputs, 270);
+        return matmul.rig.run(matmul.out, x, chunk_size);
       };
       const Values alone = run(1, 1);
       for (const auto& [threads, chunk_size] : {std::pair(2, 7), {3, 26}, {2, kRows}}) {
@@ -58,33 +59,33 @@ TEST_P(CpuProducts, AreBitIdenticalForAnyRowsAndThreads) {
   }
 }
 
-TEST_P(CpuProducts, RoundInputsOfAnyMagnitudeAlike) {
+TEST_P(CpuMatMuls, KeepRelativePrecisionAtAnyInputMagnitude) {
   constexpr int kInputs = 2 * kStrip;
   constexpr int kOutputs = 40;
   for (const Encoding encoding : {Encoding::Int8, Encoding::NF4, Encoding::Q4_1}) {
     for (const float scale : {0.0F, 1e-20F, 1.0F, 1e25F}) {
-      OneProduct product(device(), WeightUse::Matrix, encoding, kInputs, kOutputs);
-      // One strip has the largest inputs that there can be, and so the largest sums.
-      Values x = product.rig.noise(kInputs);
+      OneMatMul matmul(device(), WeightUse::Matrix, encoding, kInputs, kOutputs);
+      // One strip has inputs of the largest magnitude throughout, which gives the largest sums.
+      Values x = matmul.rig.noise(kInputs);
       std::fill_n(x.begin(), kStrip, -1.0F);
       for (float& value : x) value *= scale;
       Values expected(kOutputs);
       for (int i = 0; i < kInputs * kOutputs; ++i)
-        expected[i / kInputs] += product.weights[i] * x[i % kInputs];
-      EXPECT_TRUE(all_near(product.rig.run(product.out, x), expected, 3e-4 * scale))
+        expected[i / kInputs] += matmul.weights[i] * x[i % kInputs];
+      EXPECT_TRUE(all_near(matmul.rig.run(matmul.out, x), expected, 3e-4 * scale))
           << name_of(encoding) << " at " << scale;
     }
   }
 }
 
-TEST_P(CpuProducts, AnInputThatIsNotFiniteSpoilsItsRowAlone) {
+TEST_P(CpuMatMuls, AnInputThatIsNotFiniteSpoilsItsRowAlone) {
   constexpr int kInputs = 40;
   constexpr int kOutputs = 20;
   for (const bool nan : {false, true}) {
     Rig rig(device(), kInputs);
     Values weights;
     const WeightId matrix =
-        rig.packed(WeightUse::Matrix, kOutputs, kInputs, Encoding::Int8, weights);
+        rig.quantised(WeightUse::Matrix, kOutputs, kInputs, Encoding::Int8, weights);
     const BufferId in = rig.buffer(kInputs, Encoding::F16);
     const BufferId out = rig.buffer(kOutputs);
     // The runtime refuses such inputs, so one is made by overflow. Times zero, it is NaN.

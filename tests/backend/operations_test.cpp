@@ -117,7 +117,7 @@ TEST_P(Operations, ShiftCarriesARowFromStepToStep) {
   }
 }
 
-struct ProductCase {
+struct MatMulCase {
   int rows, inputs, outputs;
   WeightUse use;
   Encoding encoding;
@@ -125,18 +125,19 @@ struct ProductCase {
 };
 
 /// tanh(W x) + W x, through both kinds of epilogue.
-void check_product(const std::shared_ptr<Device>& device, const ProductCase& c) {
+void check_matmul(const std::shared_ptr<Device>& device, const MatMulCase& c) {
   const bool sparse = c.use == WeightUse::SparseMatrix;
   Rig rig(device, c.inputs);
   Values x = rig.noise(c.rows * c.inputs);
-  // The first row is full, the second empty, and the others have about one input in eight.
+  // The first row is dense, the second all zeros, and the others about one-eighth dense.
   for (int i = c.inputs; sparse && i < c.rows * c.inputs; ++i)
     x[i] = i >= 2 * c.inputs && x[i] > 0.75F ? x[i] : 0;
   const int rows = sparse ? c.inputs : c.outputs;
   Values w = rig.noise(c.inputs * c.outputs);
-  const WeightId matrix = is_quantised(c.encoding)
-                              ? rig.packed(c.use, rows, c.inputs + c.outputs - rows, c.encoding, w)
-                              : rig.weight(c.use, rows, w, c.encoding);
+  const WeightId matrix =
+      is_quantised(c.encoding)
+          ? rig.quantised(c.use, rows, c.inputs + c.outputs - rows, c.encoding, w)
+          : rig.weight(c.use, rows, w, c.encoding);
   const BufferId in = rig.buffer(c.inputs, c.in);
   const BufferId out = rig.buffer(c.outputs);
   rig.emit(Map{.a = rig.input(), .out = in});
@@ -149,7 +150,7 @@ void check_product(const std::shared_ptr<Device>& device, const ProductCase& c) 
       sum += double{x[row * c.inputs + i]} * w[sparse ? i * c.outputs + o : o * c.inputs + i];
     return std::tanh(sum) + sum;
   });
-  // Beside fp16 inputs, a back end may round the unpacked weights to fp16 as well.
+  // Beside fp16 inputs, a back end may round the dequantised weights to fp16 as well.
   double rounding =
       is_quantised(c.encoding) && c.in == Encoding::F16 ? 0x1p-10 * std::sqrt(c.inputs) : 0;
   const std::string& features = device->info().features;
@@ -162,49 +163,49 @@ void check_product(const std::shared_ptr<Device>& device, const ProductCase& c) 
                      name_of(c.encoding), name_of(c.in));
 }
 
-TEST_P(Operations, ProductsOfEveryTileAndLayout) {
+TEST_P(Operations, MatMulsAgreeForEveryTileSizeAndLayout) {
   for (const WeightUse use : {WeightUse::Matrix, WeightUse::SparseMatrix}) {
     for (const Encoding encoding : {Encoding::F16, Encoding::F32}) {
       for (const int rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 33, 140}) {
-        check_product(device(), {rows, 1, 1, use, encoding});
-        check_product(device(), {rows, 45, 83, use, encoding});
-        check_product(device(), {rows, 288, 150, use, encoding});
+        check_matmul(device(), {rows, 1, 1, use, encoding});
+        check_matmul(device(), {rows, 45, 83, use, encoding});
+        check_matmul(device(), {rows, 288, 150, use, encoding});
       }
-      for (const int rows : {1, 3, 20}) check_product(device(), {rows, 9000, 70, use, encoding});
-      check_product(device(), {130, 500, 403, use, encoding});
+      for (const int rows : {1, 3, 20}) check_matmul(device(), {rows, 9000, 70, use, encoding});
+      check_matmul(device(), {130, 500, 403, use, encoding});
     }
   }
 }
 
-TEST_P(Operations, ProductsReadEveryPackedEncoding) {
+TEST_P(Operations, MatMulsReadEveryQuantisedEncoding) {
   for (auto encoding = Encoding::Int8; encoding <= Encoding::Q6_K;
        encoding = static_cast<Encoding>(static_cast<int>(encoding) + 1)) {
     for (const WeightUse use : {WeightUse::Matrix, WeightUse::SparseMatrix}) {
       if (use == WeightUse::SparseMatrix && encoding > Encoding::SF4) continue;
       for (const int rows : {1, 2, 4, 7, 12, 20, 131}) {
-        check_product(device(), {rows, 45, 83, use, encoding, Encoding::F16});
-        check_product(device(), {rows, rows > 100 ? 256 : 1280, 70, use, encoding, Encoding::F16});
+        check_matmul(device(), {rows, 45, 83, use, encoding, Encoding::F16});
+        check_matmul(device(), {rows, rows > 100 ? 256 : 1280, 70, use, encoding, Encoding::F16});
       }
       for (const int rows : {1, 11})
-        check_product(device(), {rows, 512, 150, use, encoding, Encoding::F32});
+        check_matmul(device(), {rows, 512, 150, use, encoding, Encoding::F32});
     }
   }
 }
 
-TEST_P(Operations, EmbedReadsAPackedTable) {
+TEST_P(Operations, EmbedReadsAQuantisedTable) {
   constexpr int kWidth = 512;
   for (const Encoding encoding :
        {Encoding::Int8, Encoding::Q5_1, Encoding::Q2_K, Encoding::Q4_K, Encoding::Q6_K}) {
     Rig rig(device(), kWidth);
     Values table;
-    rig.emit(Embed{rig.packed(WeightUse::Table, 3, kWidth, encoding, table), rig.input()});
+    rig.emit(Embed{rig.quantised(WeightUse::Table, 3, kWidth, encoding, table), rig.input()});
     Runtime runtime(rig.finish(rig.input()), {});
 
     EXPECT_TRUE(all_near(run_all(runtime, {{{0, {0, 1, 2}, Outputs::Full}}}).front(), table, 1e-6));
   }
 }
 
-TEST_P(Operations, AGroupHoldsAnyNumberOfProducts) {
+TEST_P(Operations, AGroupHoldsAnyNumberOfMatMuls) {
   constexpr int kWidth = 40;
   Rig rig(device(), kWidth);
   const Values x = rig.noise(kWidth);

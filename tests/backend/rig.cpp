@@ -28,23 +28,23 @@ WeightId Rig::weight(WeightUse use, int rows, const Values& values, Encoding enc
                                                : std::as_bytes(std::span(values)));
 }
 
-WeightId Rig::packed(WeightUse use, int rows, int columns, Encoding encoding, Values& values) {
-  const QuantLayout& packing = quant_layout_of(encoding);
+WeightId Rig::quantised(WeightUse use, int rows, int columns, Encoding encoding, Values& values) {
+  const QuantLayout& quant = quant_layout_of(encoding);
   const std::int64_t stride = row_bytes(encoding, columns);
   std::vector<std::byte> bytes(rows * stride);
   for (std::byte& byte : bytes) byte = static_cast<std::byte>(random_.next());
-  const float unit = packing.group > 0 ? 1.0F / 128 : 1;
-  const float level = packing.book != nullptr ? 128 : static_cast<float>(1 << packing.bits);
+  const float unit = quant.group > 0 ? 1.0F / 128 : 1;
+  const float level = quant.book != nullptr ? 128 : static_cast<float>(1 << quant.bits);
   values.resize(std::int64_t{rows} * columns);
   for (std::int64_t row = 0; row < rows; ++row) {
     QuantisedRowWriter writer(encoding, columns, &bytes[row * stride]);
-    for (int block = 0; block < ceil_div(columns, packing.block); ++block) {
+    for (int block = 0; block < ceil_div(columns, quant.block); ++block) {
       const Values pair = noise(2);
       writer.set_block(block, to_half(pair[0] * unit / level), to_half(pair[1] * unit / 2));
     }
     decode_row(encoding, &bytes[row * stride], std::span(values).subspan(row * columns, columns));
   }
-  return store({"packed", use, rows, columns, encoding}, bytes);
+  return store({"quantised", use, rows, columns, encoding}, bytes);
 }
 
 WeightId Rig::store(const WeightSpec& spec, std::span<const std::byte> rows) {

@@ -18,7 +18,7 @@ constexpr float kBanned = -INFINITY;
 const float kBelowOne = std::nextafter(1.0F, 0.0F);
 
 /// One token from the same logits for each sampler.
-StepResult draw(Device& device, const Values& logits, const std::vector<Sampler>& samplers) {
+StepResult sample(Device& device, const Values& logits, const std::vector<Sampler>& samplers) {
   Readout readout;
   for (const Sampler& sampler : samplers) {
     const int row = supply(readout, logits);
@@ -36,20 +36,20 @@ Values bell_shaped(int size, float spread = 6) {
   return logits;
 }
 
-/// Each draw is a kept token, lies where its number falls among them, and reports its share.
-void expect_plain_draws(Device& device, const Values& logits, Sampler sampler) {
-  constexpr int kDraws = 12;
+/// Checks each sample's token against the reference CDF, and its reported probability.
+void expect_reference_samples(Device& device, const Values& logits, Sampler sampler) {
+  constexpr int kSamples = 12;
   std::vector<Sampler> samplers;
-  for (int n = 0; n < kDraws; ++n) {
-    sampler.uniform = std::min(static_cast<float>(n) / (kDraws - 1), kBelowOne);
+  for (int n = 0; n < kSamples; ++n) {
+    sampler.uniform = std::min(static_cast<float>(n) / (kSamples - 1), kBelowOne);
     samplers.push_back(sampler);
   }
-  const StepResult output = draw(device, logits, samplers);
+  const StepResult output = sample(device, logits, samplers);
   const std::vector<double> p = plain_shares(logits, sampler);
   // Among tens of thousands kept, rounding may move the cut by a token.
   const bool crowded = std::ranges::count_if(p, [](double share) { return share > 0; }) > 10000;
   const double slack = crowded ? 1e-4 : 1e-5;
-  for (int n = 0; n < kDraws; ++n) {
+  for (int n = 0; n < kSamples; ++n) {
     const double share = p.at(output.tokens[n]);
     const double before = std::accumulate(p.begin(), p.begin() + output.tokens[n], 0.0);
     ASSERT_GT(share, 0);
@@ -81,29 +81,29 @@ const std::vector<Sampler>& every_kind() {
   return samplers;
 }
 
-TEST_P(Sampling, EveryKindOfDrawAgreesWithSorting) {
-  // The last two are as flat as the logits of random weights, and end within a warp's share.
+TEST_P(Sampling, EverySamplerAgreesWithASortingReference) {
+  // The last two are as flat as the logits of random weights, and end inside a warp's span.
   for (const auto& [size, spread] :
        {std::pair{5, 6.0F}, {1001, 6.0F}, {65536, 6.0F}, {50277, 1.0F}}) {
     const Values logits = bell_shaped(size, spread);
     for (std::size_t kind = 0; kind < every_kind().size(); ++kind) {
       SCOPED_TRACE(fmt::format("{} tokens, sampler {}", size, kind));
-      expect_plain_draws(*device(), logits, every_kind()[kind]);
+      expect_reference_samples(*device(), logits, every_kind()[kind]);
     }
   }
 }
 
 TEST_P(Sampling, TiesGoToTheLowestIds) {
-  EXPECT_EQ(
-      draw(*device(), {0, 2, 0, 2, 2}, {{1, 1, 1, 0.9F}, {1, 1, 2, 0.9F}, {1, 0, 0, 0.9F}}).tokens,
-      (std::vector{1, 3, 1}));
+  EXPECT_EQ(sample(*device(), {0, 2, 0, 2, 2}, {{1, 1, 1, 0.9F}, {1, 1, 2, 0.9F}, {1, 0, 0, 0.9F}})
+                .tokens,
+            (std::vector{1, 3, 1}));
   Values steps = bell_shaped(20001, 1);
   for (float& logit : steps) logit = std::round(logit);
   for (const Values& logits : {Values(20001, 3), steps}) {
     for (const Sampler& sampler : std::vector<Sampler>{
              {1, 1, 7}, {1, 0.333F, 900}, {1, 1, 5000}, {1, 0.3333F, 5000}, {1, 0.0123F}}) {
       SCOPED_TRACE(fmt::format("{} {}", sampler.top_p, sampler.top_k));
-      expect_plain_draws(*device(), logits, sampler);
+      expect_reference_samples(*device(), logits, sampler);
     }
   }
 }
@@ -112,10 +112,10 @@ TEST_P(Sampling, GreedyTakesTheFirstOfEquals) {
   Values logits = bell_shaped(9003);
   logits[9002] = logits[4100] = 0;
   logits[4099] = -0.0F;
-  EXPECT_EQ(draw(*device(), logits, {{}}).tokens, std::vector{4099});
-  EXPECT_EQ(draw(*device(), logits, std::vector<Sampler>(150)).tokens, std::vector(150, 4099));
+  EXPECT_EQ(sample(*device(), logits, {{}}).tokens, std::vector{4099});
+  EXPECT_EQ(sample(*device(), logits, std::vector<Sampler>(150)).tokens, std::vector(150, 4099));
   logits[9002] = 0.5F;
-  const StepResult output = draw(*device(), logits, {{}, {1e-44F, 1, 0, 0.5F}});
+  const StepResult output = sample(*device(), logits, {{}, {1e-44F, 1, 0, 0.5F}});
   EXPECT_EQ(output.tokens, (std::vector{9002, 9002}));
   EXPECT_EQ(output.shares, (Values{1, 1}));
 }
@@ -125,23 +125,23 @@ TEST_P(Sampling, MinusInfinityBansATokenAndARowThatIsNotFiniteGivesNone) {
   few[17] = 1;
   few[4000] = 0.5F;
   few[4999] = -0.7F;
-  for (const Sampler& sampler : every_kind()) expect_plain_draws(*device(), few, sampler);
+  for (const Sampler& sampler : every_kind()) expect_reference_samples(*device(), few, sampler);
 
   for (const Values& logits : {Values{0, INFINITY, 0}, Values{1, 0, NAN}, Values(3, kBanned)}) {
-    EXPECT_EQ(draw(*device(), logits, {{}}).tokens, std::vector{kNoToken});
-    EXPECT_EQ(draw(*device(), logits, every_kind()).tokens,
+    EXPECT_EQ(sample(*device(), logits, {{}}).tokens, std::vector{kNoToken});
+    EXPECT_EQ(sample(*device(), logits, every_kind()).tokens,
               std::vector(every_kind().size(), kNoToken));
   }
 }
 
-TEST_P(Sampling, AdjustmentsAndMasksChangeOnlyTheirOwnDraw) {
+TEST_P(Sampling, AdjustmentsAndMasksChangeOnlyTheirOwnSample) {
   constexpr int kSize = 40003;
-  constexpr int kDraws = 9;
+  constexpr int kSamples = 9;
   const Values logits = bell_shaped(kSize, 2);
   Random random(1);
   Readout readout;
   Readout ready;
-  for (int n = 0; n < kDraws; ++n) {
+  for (int n = 0; n < kSamples; ++n) {
     Sampler sampler = n % 4 == 0 ? Sampler{} : every_kind()[n];
     sampler.uniform = random.uniform();
     Values adjusted = logits;
@@ -164,7 +164,7 @@ TEST_P(Sampling, AdjustmentsAndMasksChangeOnlyTheirOwnDraw) {
     readout.samples.push_back(next);
     ready.samples.push_back({supply(ready, adjusted), n, sampler});
   }
-  SuppliedRows rows(*device(), kSize, kDraws);
+  SuppliedRows rows(*device(), kSize, kSamples);
   const StepResult expected = rows.read(ready);
   const StepResult output = rows.read(readout);
   EXPECT_EQ(output.tokens, expected.tokens);
@@ -182,12 +182,12 @@ TEST_P(Sampling, ABiasCannotReviveAMaskedToken) {
   EXPECT_EQ(SuppliedRows(*device(), 3, 3).read(readout).tokens, (std::vector{1, 2, kNoToken}));
 }
 
-TEST_P(Sampling, ADrawDoesNotDependOnItsNeighbours) {
+TEST_P(Sampling, ASampleDoesNotDependOnItsBatch) {
   constexpr int kSize = 3001;
-  constexpr int kDraws = 300;
+  constexpr int kSamples = 300;
   Random random(2);
   Readout all;
-  for (int n = 0; n < kDraws; ++n) {
+  for (int n = 0; n < kSamples; ++n) {
     Sampler sampler = n % 7 == 0 ? Sampler{} : every_kind()[random.next() % every_kind().size()];
     sampler.uniform = random.uniform();
     Values logits = bell_shaped(kSize + n, 1 + static_cast<float>(n % 5));
@@ -196,9 +196,9 @@ TEST_P(Sampling, ADrawDoesNotDependOnItsNeighbours) {
     all.adjustments.push_back({n, 5});
     all.samples.push_back({supply(all, logits), n, sampler, n, n % 2});
   }
-  SuppliedRows rows(*device(), kSize, kDraws);
+  SuppliedRows rows(*device(), kSize, kSamples);
   const StepResult together = rows.read(all);
-  for (int n = 0; n < kDraws; ++n) {
+  for (int n = 0; n < kSamples; ++n) {
     Readout one{
         .samples = {all.samples[n]}, .adjustments = all.adjustments, .supplied = {all.supplied[n]}};
     one.samples[0].output = 0;
@@ -208,7 +208,7 @@ TEST_P(Sampling, ADrawDoesNotDependOnItsNeighbours) {
   }
 }
 
-TEST_P(Sampling, ProbesGiveLogProbabilitiesAndTheLikeliestTokens) {
+TEST_P(Sampling, QueriesGiveLogProbabilitiesAndTheTopTokens) {
   Values banning(3000, kBanned);
   banning[2000] = 1;
   for (const Values& logits :
@@ -237,7 +237,7 @@ TEST_P(Sampling, ProbesGiveLogProbabilitiesAndTheLikeliestTokens) {
   }
 }
 
-TEST_P(Sampling, AProbeOfARowThatIsNotFiniteIsNan) {
+TEST_P(Sampling, AQueryOfARowThatIsNotFiniteIsNan) {
   Readout readout{.samples = {{}}, .queries = {{.token = 1, .alternatives = 2}, {.sample = 0}}};
   supply(readout, {0, 1, NAN});
   const StepResult output = SuppliedRows(*device(), 3, 1).read(readout);

@@ -50,7 +50,7 @@ TEST_P(WebGpu, AnFp16StateFollowsTheReference) {
   }
 }
 
-TEST_P(WebGpu, AnFp16StateDecaysByLessThanItsLastPlace) {
+TEST_P(WebGpu, AnFp16StateKeepsDecaysBelowOneUlp) {
   constexpr int kTokens = 400;
   constexpr int kWidth = 32;
   constexpr float kDecay = 0.9999F;

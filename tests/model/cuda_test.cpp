@@ -24,7 +24,7 @@ INSTANTIATE_TEST_SUITE_P(On, Cuda, testing::Values("cuda", "cuda_120", "cuda_80"
 using reference::Version;
 using Logits = std::vector<std::vector<float>>;
 
-/// Two layers of a released size, with what the CPU back end makes of a few texts.
+/// Two layers of a released size, with the CPU back end's logits for a few texts.
 class WideModel {
  public:
   static constexpr int kLength = 70;
@@ -46,7 +46,8 @@ class WideModel {
         {.threads = usable_cpu_count(), .quantisation = quantisation_, .state_precision = state});
   }
 
-  /// Advances each slot by so many tokens in one step and then by one, twice over.
+  /// Prefills each slot with lengths[slot] tokens and then decodes one, and repeats that to check
+  /// determinism.
   void check(const LoadedModel& model, const std::vector<int>& lengths) const {
     const int slots = static_cast<int>(lengths.size());
     const int rows = std::reduce(lengths.begin(), lengths.end());
@@ -73,7 +74,7 @@ class WideModel {
   }
 
  private:
-  static constexpr int kTexts = 7;  // No tile has a multiple of that many rows.
+  static constexpr int kTexts = 7;  // Divides no tile's row count.
   static constexpr int kVocabulary = 1000;
 
   static Checkpoint make(std::string_view name) {
@@ -167,8 +168,8 @@ TEST_P(Cuda, AnFp16StateComesBackFromTheHostAsItLeft) {
   EXPECT_EQ(run_all(runtime, {{{1, {5, 6}}}}), run_all(runtime, {{{0, {5, 6}}}}));
 }
 
-// Rounding to the nearest would leave the state as it is, since a token takes 1 part in 13,000.
-TEST_P(Cuda, AnFp16StateDecaysByLessThanItsLastPlace) {
+// Rounding to nearest would leave the state unchanged, since a token decays it by 1 part in 13,000.
+TEST_P(Cuda, AnFp16StateKeepsDecaysBelowOneUlp) {
   constexpr int kTokens = 1000;
   constexpr double kDecayBias = -9;
   reference::Sizes sizes = kSmallSizes;

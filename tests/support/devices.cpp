@@ -24,7 +24,7 @@ std::shared_ptr<Device> shared_webgpu(bool tuned) {
   static auto* const devices = new std::map<bool, std::shared_ptr<Device>>;
   std::shared_ptr<Device>& device = (*devices)[tuned];
   if (!device)
-    device = open_webgpu(tuned ? webgpu::Options{} : webgpu::Options{{}, webgpu::Limits{}});
+    device = open_webgpu(tuned ? webgpu::Options{} : webgpu::Options{{}, webgpu::AdapterLimits{}});
   return device;
 }
 

@@ -8,6 +8,6 @@ godwit_layer(cpu USES graph SOURCES
   kernels_neon.cpp
   kernels_portable.cpp
   layout.cpp
-  products.cpp
+  matmul.cpp
   sampler.cpp
   weight.cpp)

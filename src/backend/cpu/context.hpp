@@ -18,13 +18,13 @@ struct Context {
   HostArena arena;
 };
 
-/// Zeroed Rows with their memory.
+/// Owns the zero-initialised memory of some Rows.
 class Buffer {
  public:
   Buffer() = default;
   Buffer(int rows, int width);
 
-  /// Makes room, if there is too little, and then loses what the rows held.
+  /// Grows if necessary, which discards the contents.
   void reserve(int rows, int width) {
     if (rows > capacity_ || width > width_)
       *this = Buffer(std::max(rows, capacity_), std::max(width, width_));

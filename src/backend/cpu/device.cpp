@@ -26,10 +26,10 @@ class CpuDevice final : public Device {
   }
 
   [[nodiscard]] std::uint64_t footprint(const WeightSpec& spec) const override {
-    return PackedWeight::footprint(spec, context_->kernels);
+    return CpuWeight::footprint(spec, context_->kernels);
   }
   std::shared_ptr<Weight> allocate(const WeightSpec& spec) override {
-    return std::make_shared<PackedWeight>(context_, spec);
+    return std::make_shared<CpuWeight>(context_, spec);
   }
 
   std::shared_ptr<Executor> bind(const Program& program, Weights weights,

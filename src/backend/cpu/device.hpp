@@ -10,7 +10,7 @@ namespace godwit::cpu {
 
 struct Options {
   int threads = 0;              ///< 0 uses every processor that the process may.
-  std::string instruction_set;  ///< Empty takes the best one.
+  std::string instruction_set;  ///< Empty selects the best available.
 };
 
 /// The instruction sets that this processor runs and Godwit has kernels for, the best first.

@@ -44,37 +44,37 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
       return {forward_.logits()[index], vocabulary_};
     };
     StepResult output;
-    draw(readout, row, output);
-    probe(readout, row, output);
+    sample(readout, row, output);
+    query_log_probs(readout, row, output);
     score(readout, row, output);
     return output;
   }
 
  private:
-  void draw(const Readout& readout, const auto& row, StepResult& output) {
+  void sample(const Readout& readout, const auto& row, StepResult& output) {
     output.tokens.resize(readout.samples.size());
     output.shares.resize(readout.samples.size());
     context_->pool.run(std::ssize(readout.samples), [&](std::int64_t i, int thread) {
-      const SampleRequest& draw = readout.samples[i];
+      const SampleRequest& request = readout.samples[i];
       RowSampler& sampler = samplers_[thread];
-      const Drawn drawn =
-          sampler.draw(sampler.adjust(row(draw.output), readout, draw), draw.sampler);
-      slots_.sampled(draw.slot) = output.tokens[i] = drawn.token;
-      output.shares[i] = drawn.share;
+      const Sampled sampled =
+          sampler.sample(sampler.adjust(row(request.output), readout, request), request.sampler);
+      slots_.sampled(request.slot) = output.tokens[i] = sampled.token;
+      output.shares[i] = sampled.share;
     });
   }
 
-  void probe(const Readout& readout, const auto& row, StepResult& output) {
+  void query_log_probs(const Readout& readout, const auto& row, StepResult& output) {
     std::vector<std::size_t> starts{0};
-    for (const LogProbQuery& probe : readout.queries)
-      starts.push_back(starts.back() + probe.alternatives);
+    for (const LogProbQuery& query : readout.queries)
+      starts.push_back(starts.back() + query.alternatives);
     output.log_probs.resize(readout.queries.size());
     output.alternatives.resize(starts.back());
     context_->pool.run(std::ssize(readout.queries), [&](std::int64_t i, int thread) {
-      const LogProbQuery& probe = readout.queries[i];
-      output.log_probs[i] = samplers_[thread].probe(
-          row(probe.output), probe.sample < 0 ? probe.token : output.tokens[probe.sample],
-          std::span(output.alternatives).subspan(starts[i], probe.alternatives));
+      const LogProbQuery& query = readout.queries[i];
+      output.log_probs[i] = samplers_[thread].query_log_probs(
+          row(query.output), query.sample < 0 ? query.token : output.tokens[query.sample],
+          std::span(output.alternatives).subspan(starts[i], query.alternatives));
     });
   }
 
@@ -98,9 +98,9 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
   std::vector<RowSampler> samplers_;
 };
 
-class CpuJob final : public StepJob {
+class CpuStepJob final : public StepJob {
  public:
-  explicit CpuJob(std::shared_ptr<CpuExecutor> executor) : executor_(std::move(executor)) {}
+  explicit CpuStepJob(std::shared_ptr<CpuExecutor> executor) : executor_(std::move(executor)) {}
 
   void load(const Step& step) override { step_ = step; }
   void submit() override { executor_->forward(step_); }
@@ -117,7 +117,7 @@ class CpuJob final : public StepJob {
 };
 
 std::unique_ptr<StepJob> CpuExecutor::dispatch(const StepInfo& /*info*/) {
-  return std::make_unique<CpuJob>(shared_from_this());
+  return std::make_unique<CpuStepJob>(shared_from_this());
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace godwit::cpu {
 
-/// Its jobs do their work in submit() and finish(), on the caller's thread and the pool's.
+/// Its jobs are synchronous: submit() and finish() work on the calling thread and the pool.
 std::shared_ptr<Executor> make_executor(std::shared_ptr<Context> context, const Program& program,
                                         Weights weights, const Capacity& capacity);
 

@@ -7,17 +7,6 @@
 #include "graph/compose.hpp"
 
 namespace godwit::cpu {
-namespace {
-
-/// These lose nothing in their composed form.
-template <class Op>
-constexpr bool kComposed = std::is_same_v<Op, FeedForward> || std::is_same_v<Op, Head>;
-
-bool has_kernel(const Operation& operation) {
-  return std::visit([]<class Op>(const Op&) { return !kComposed<Op>; }, operation);
-}
-
-}  // namespace
 
 Forward::Forward(Context& context, const Program& program, Weights weights, Slots& slots,
                  const Capacity& capacity)
@@ -26,7 +15,7 @@ Forward::Forward(Context& context, const Program& program, Weights weights, Slot
       program_(compose(program, has_kernel)),
       weights_(std::move(weights)),
       slots_(slots),
-      multiplier_(context) {
+      matmul_runner_(context) {
   int widest = 0;
   for (const BufferSpec& spec : program_.buffers) {
     buffers_.emplace_back(capacity.rows(spec.rows), spec.width);
@@ -40,7 +29,7 @@ Forward::Forward(Context& context, const Program& program, Weights weights, Slot
 
 void Forward::run(const Step& step) {
   step_ = &step;
-  // Rows of logits are large, so there are only as many as a step has asked for.
+  // Rows of logits are large, so output buffers grow on demand.
   const int outputs = step.info().output_rows;
   for (std::size_t i = 0; i < buffers_.size(); ++i) {
     const BufferSpec& spec = program_.buffers[i];
@@ -55,8 +44,8 @@ void Forward::run(const Step& step) {
   }
 }
 
-const PackedWeight& Forward::weight(WeightId id) const {
-  return static_cast<const PackedWeight&>(*weights_[id.index]);
+const CpuWeight& Forward::weight(WeightId id) const {
+  return static_cast<const CpuWeight&>(*weights_[id.index]);
 }
 
 const float* Forward::vector(WeightId id, int from) const {
@@ -88,7 +77,7 @@ template <class Body>
 void Forward::for_heads(StateId state, const Body& body) {
   const int size = program_[state].head_size;
   const int heads = program_[state].width / size;
-  // Backwards, so that the prompts, which come last and take longest, start first.
+  // Reversed, so that the prefill runs, which come last and take longest, start first.
   const std::int64_t tasks = std::ssize(step_->runs) * heads;
   context_.pool.run(tasks, [&](std::int64_t task, int thread) {
     const int first = step_->runs[(tasks - 1 - task) / heads];
@@ -170,16 +159,16 @@ void Forward::apply(const Map& op) {
   });
 }
 
-void Forward::multiply(std::span<const MatMul> products) {
-  products_.clear();
-  for (const MatMul& op : products) {
-    products_.push_back({.in = rows(op.in),
-                         .rows = row_count(op.in),
-                         .narrow = program_[op.in].encoding != Encoding::F32,
-                         .matrix = &weight(op.matrix),
-                         .out = {rows(op.out), op.activation, op.accumulate}});
+void Forward::multiply(std::span<const MatMul> matmuls) {
+  matmuls_.clear();
+  for (const MatMul& op : matmuls) {
+    matmuls_.push_back({.in = rows(op.in),
+                        .rows = row_count(op.in),
+                        .narrow = program_[op.in].encoding != Encoding::F32,
+                        .matrix = &weight(op.matrix),
+                        .out = {rows(op.out), op.activation, op.accumulate}});
   }
-  multiplier_.run(products_);
+  matmul_runner_.run(matmuls_);
 }
 
 void Forward::apply(const Scan4& op) {

@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "backend/cpu/products.hpp"
+#include "backend/cpu/matmul.hpp"
 #include "backend/cpu/slots.hpp"
 
 namespace godwit::cpu {
 
-/// Runs a program's operations. Every buffer is F32; a product may round a copy of its input.
+/// Runs a program's operations. Every buffer is F32; a matmul may round a copy of its input.
 class Forward {
  public:
   Forward(Context& context, const Program& program, Weights weights, Slots& slots,
@@ -33,12 +33,11 @@ class Forward {
   void apply(const NormShiftMix& op);
   void apply(const MatMuls& op) { multiply(op.matmuls); }
   void apply(const Wkv7& op);
-  void multiply(std::span<const MatMul> products);
+  void multiply(std::span<const MatMul> matmuls);
 
   /// Calls `body(first, end, thread)` for blocks of a buffer's rows, in parallel.
   template <class Body>
   void for_row_blocks(BufferId buffer, const Body& body);
-  /// Calls `body(row)` for each of a buffer's rows, in parallel.
   template <class Body>
   void for_rows(BufferId buffer, const Body& body);
   /// Calls `body(first row, first channel, the head's state, thread)` for each run and head.
@@ -48,7 +47,7 @@ class Forward {
   [[nodiscard]] Rows rows(BufferId id) const { return id ? buffers_[id.index].rows() : Rows{}; }
   [[nodiscard]] int row_count(BufferId id) const { return step_->count(program_[id].rows); }
   [[nodiscard]] int width(BufferId id) const { return program_[id].width; }
-  [[nodiscard]] const PackedWeight& weight(WeightId id) const;
+  [[nodiscard]] const CpuWeight& weight(WeightId id) const;
   [[nodiscard]] const float* vector(WeightId id, int from = 0) const;
   [[nodiscard]] NormVectors vectors(const Norm& norm, int from = 0) const;
 
@@ -60,8 +59,8 @@ class Forward {
   std::vector<Buffer> buffers_;
   std::vector<Buffer> scratch_;  ///< One for each thread.
   Buffer constants_;             ///< A row for each operand of a Map.
-  Multiplier multiplier_;
-  std::vector<BoundProduct> products_;
+  MatMulRunner matmul_runner_;
+  std::vector<BoundMatMul> matmuls_;
   const Step* step_ = nullptr;
 };
 

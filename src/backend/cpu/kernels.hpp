@@ -6,10 +6,10 @@
 
 #include "backend/cpu/layout.hpp"
 
-// The inner loops, once for each instruction set. Every one of them computes a row's result with
-// the same operations in the same order whichever rows it is given with, so results are
-// bit-identical for any batching, chunking and number of threads. Only the sets that round to bf16
-// differ, since they do so for many rows alone.
+// The inner loops, compiled once per instruction set. A row's result always comes from the same
+// operations in the same order, whichever rows share its batch, so results are bit-identical for
+// any batching, chunking and thread count. The bf16 sets are the exception: they round only in
+// GEMMs of many rows.
 
 namespace godwit::cpu {
 
@@ -26,13 +26,13 @@ struct Rows {
   }
 };
 
-/// Where the sums of a product go.
-struct Output {
+/// A matmul's destination, and whether its sums are activated or accumulated there.
+struct Epilogue {
   Rows rows;
   Activation activation = Activation::None;
   bool accumulate = false;
 
-  [[nodiscard]] Output from(std::ptrdiff_t row, std::ptrdiff_t column = 0) const {
+  [[nodiscard]] Epilogue from(std::ptrdiff_t row, std::ptrdiff_t column = 0) const {
     return {rows.from(row, column), activation, accumulate};
   }
 };
@@ -43,7 +43,7 @@ inline constexpr int kMostDenseRows = 256;
 inline constexpr int kMostSparseRows = 128;
 inline constexpr int kMostSparseOutputs = 4096;
 
-/// A thread's own memory for products.
+/// Per-thread scratch memory for matmuls.
 struct alignas(kCacheLine) Workspace {
   static constexpr int kSums = 32 << 10;
 
@@ -52,7 +52,7 @@ struct alignas(kCacheLine) Workspace {
   std::byte converted[kMostPanels * kPanel * kPiece * 2];
 };
 
-/// A product's inputs in the form that its kernel reads, and in that order: [piece][row].
+/// A matmul's input, converted to its kernel's format and laid out [piece][row].
 struct Staged {
   /// A kernel may read this many rows past the end, and ignore them.
   static constexpr int kSlackRows = 32;
@@ -61,14 +61,14 @@ struct Staged {
   std::ptrdiff_t piece_stride = 0;
 };
 
-/// Some rows of a MatMul against some consecutive panels.
+/// One task of a dense matmul: a range of rows times a range of panels.
 struct DenseBlock {
   const DenseMatrix* matrix = nullptr;
   int first_panel = 0;
   int panels = 0;
   Staged in;
   int rows = 0;
-  Output out;  ///< From the matrix's first output.
+  Epilogue out;  ///< Column 0 is the matrix's first output.
 };
 
 struct DenseKernel {
@@ -80,7 +80,6 @@ struct DenseKernel {
   void (*multiply)(const DenseBlock& block, Workspace& workspace);
 };
 
-/// A non-zero input.
 struct Active {
   std::int32_t index;
   float value;
@@ -88,24 +87,23 @@ struct Active {
 
 /// The sparse kernel takes this many inputs at a time.
 inline constexpr int kActiveGroup = 8;
-/// They are looked for among this many at a time.
+/// Inputs are scanned for non-zeros in runs of this many.
 inline constexpr int kActiveRun = 64;
 
-/// A row's non-zero inputs, in order. Zeros fill the last group, and one more that is prefetched.
+/// A row's non-zero inputs, in order. Zeros pad the last group, and one more for prefetching.
 struct ActiveList {
   const Active* begin;
   const Active* end;
 };
 
-/// Some rows of a MatMul against whole spans of a SparseMatrix, with at most Workspace::kSums
-/// sums.
+/// One task of a sparse matmul: some rows times whole spans, with at most Workspace::kSums sums.
 struct SparseBlock {
   const SparseMatrix* matrix = nullptr;
   int first_span = 0;
   int spans = 0;
   const ActiveList* in = nullptr;
   int rows = 0;
-  Output out;  ///< From the matrix's first output.
+  Epilogue out;  ///< Column 0 is the matrix's first output.
 };
 
 struct NormVectors {
@@ -153,16 +151,16 @@ inline constexpr int kWkvScratchRows = 6;
 struct Kernels {
   std::string_view name;
   int lanes;
-  /// What may be counted on to stay in a core's level-2 cache.
+  /// The working set that can be expected to stay in a core's L2 cache.
   std::ptrdiff_t cache_bytes;
 
-  /// The kernel for a product. Inputs that are `narrow` need only be kept as well as fp16 would.
+  /// Selects a dense matmul's kernel. `narrow` inputs may be rounded to the precision of fp16.
   const DenseKernel& (*dense)(const DenseMatrix& matrix, int rows, bool narrow);
-  /// `first` is a multiple of kActiveRun. `out` has room for all the inputs and two groups.
+  /// `first` is a multiple of kActiveRun. `out` has room for all the inputs plus two groups.
   ActiveList (*list_active)(const float* in, int first, int end, Active* out);
   void (*sparse)(const SparseBlock& block, Workspace& workspace);
-  /// Writes sums to the first row of `out`.
-  void (*finish)(const float* sums, int size, const Output& out);
+  /// Applies the epilogue to one row of sums.
+  void (*finish)(const float* sums, int size, const Epilogue& out);
   void (*map)(Map::Function function, Activation activation, const float* a, const float* b,
               const float* c, float* out, int size);
   float (*sum)(const float* in, int size);

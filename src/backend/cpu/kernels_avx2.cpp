@@ -87,8 +87,8 @@ inline Codes move_to_top(Codes a, int byte) {
 }
 inline Vec to_floats(Codes a) { return _mm256_cvtepi32_ps(raw(a)); }
 
-// MatMuls of 16 bits are no slower here than those of 8, which would saturate. A quad's levels
-// part most cheaply into (0, 2) and (1, 3), so its inputs are stored in that order.
+// The 16-bit multiply-add is no slower here than the 8-bit one, which would saturate. A quad's
+// levels split most cheaply into pairs (0, 2) and (1, 3), so its inputs are stored in that order.
 using Dot = Codes;
 
 struct Levels {
@@ -98,16 +98,16 @@ struct Levels {
 
 inline Levels widen(Codes a) { return {a & 0x00FF00FFU, codes_of(_mm256_srli_epi16(raw(a), 8))}; }
 inline Dot start_dot(std::int32_t correction) { return codes_of(_mm256_set1_epi32(correction)); }
-inline Dot add_products(Dot sum, Codes levels, std::int32_t pair) {
+inline Dot add_pair_dot(Dot sum, Codes levels, std::int32_t pair) {
   sum += codes_of(_mm256_madd_epi16(raw(levels), _mm256_set1_epi32(pair)));
-  asm("" : "+x"(sum));  // Or the compiler regroups the additions, and runs out of registers.
+  asm("" : "+x"(sum));  // Stops the compiler from reassociating and spilling.
   return sum;
 }
 inline Dot add_first_half(Dot sum, const Levels& levels, const std::int32_t* quad) {
-  return add_products(sum, levels.even, quad[0]);
+  return add_pair_dot(sum, levels.even, quad[0]);
 }
 inline Dot add_second_half(Dot sum, const Levels& levels, const std::int32_t* quad) {
-  return add_products(sum, levels.odd, quad[1]);
+  return add_pair_dot(sum, levels.odd, quad[1]);
 }
 inline void store_quads(std::int32_t* to, Vec a, Vec b) {
   const __m256i packed = _mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b));

@@ -2,7 +2,7 @@
 
 #if defined(__x86_64__) && defined(__GNUC__)
 
-// GCC 12 takes the lanes that its own intrinsics leave undefined for mistakes.
+// GCC 12 warns about the lanes that its own intrinsics leave undefined.
 #pragma GCC diagnostic ignored "-Wuninitialized"
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
@@ -79,7 +79,7 @@ inline Codes move_to_top(Codes a, int byte) {
 }
 inline Vec to_floats(Codes a) { return _mm512_cvtepi32_ps(raw(a)); }
 
-// A quad is taken as (0, 2) and (1, 3), as with AVX2.
+// A quad is split into pairs (0, 2) and (1, 3), as with AVX2.
 using Dot = Codes;
 
 struct Levels {
@@ -89,16 +89,16 @@ struct Levels {
 
 inline Levels widen(Codes a) { return {a & 0x00FF00FFU, codes_of(_mm512_srli_epi16(raw(a), 8))}; }
 inline Dot start_dot(std::int32_t correction) { return codes_of(_mm512_set1_epi32(correction)); }
-inline Dot add_products(Dot sum, Codes levels, std::int32_t pair) {
+inline Dot add_pair_dot(Dot sum, Codes levels, std::int32_t pair) {
   // With the intrinsic, GCC 12 copies every sum to another register and back.
   asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(levels), "v"(_mm512_set1_epi32(pair)));
   return sum;
 }
 inline Dot add_first_half(Dot sum, const Levels& levels, const std::int32_t* quad) {
-  return add_products(sum, levels.even, quad[0]);
+  return add_pair_dot(sum, levels.even, quad[0]);
 }
 inline Dot add_second_half(Dot sum, const Levels& levels, const std::int32_t* quad) {
-  return add_products(sum, levels.odd, quad[1]);
+  return add_pair_dot(sum, levels.odd, quad[1]);
 }
 inline void store_quads(std::int32_t* to, Vec a, Vec b) {
   const __m512i packed = _mm512_packs_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b));

@@ -71,8 +71,8 @@ inline Codes move_to_top(Codes a, int byte) {
 }
 inline Vec to_floats(Codes a) { return vcvtq_f32_s32(vreinterpretq_s32_u32(a)); }
 
-// Dot products take signed bytes, so an input is 256 * high + low, and a quad is a word of each.
-// The levels lose their bias, and need no correction.
+// SDOT takes signed bytes, so an input is split as 256 * high + low, and a quad is one word of high
+// bytes and one of low. The levels' bias is removed on load, so no correction is needed.
 struct Dot {
   int32x4_t high;
   int32x4_t low;

@@ -11,14 +11,14 @@ namespace {
 
 using Word = std::uint32_t;
 
-/// Copies items that follow one another to the places of one output in a panel.
+/// Scatters consecutive items to one output's lane of a panel.
 template <class Item>
 void interleave(const std::byte* from, std::ptrdiff_t count, std::byte* to, int lane) {
   for (std::ptrdiff_t i = 0; i < count; ++i)
     std::memcpy(to + (i * kPanel + lane) * sizeof(Item), from + i * sizeof(Item), sizeof(Item));
 }
 
-/// Moves the four codes at the bottom of `stream` into a byte each.
+/// Spreads the four lowest codes of `stream` over the bytes of a word.
 Word spread(std::uint64_t stream, int bits) {
   const Word mask = (1U << bits) - 1;
   Word quad = 0;
@@ -26,7 +26,7 @@ Word spread(std::uint64_t stream, int bits) {
   return quad;
 }
 
-/// Turns a strip of a packed row's codes into planes, which are kBits words too.
+/// Converts strips of a quantised row's codes to bit planes, which also take kBits words a strip.
 template <int kBits>
 void write_planes(const std::byte* from, std::ptrdiff_t strips, std::byte* to, int lane) {
   constexpr int kLow = std::bit_floor(unsigned{kBits});
@@ -62,11 +62,11 @@ void write_codes(int bits, const std::byte* from, std::ptrdiff_t strips, std::by
   }
 }
 
-CodeBook levels_of(const QuantLayout& packing, int bias) {
+CodeBook levels_of(const QuantLayout& quant, int bias) {
   CodeBook levels{};
   for (int code = 0; code < std::ssize(levels); ++code) {
     levels[code] = static_cast<std::int8_t>(
-        bias + (packing.book != nullptr ? (*packing.book)[code] : code - packing.zero));
+        bias + (quant.book != nullptr ? (*quant.book)[code] : code - quant.zero));
   }
   return levels;
 }
@@ -86,8 +86,8 @@ PieceLayout::PieceLayout(Encoding encoding, int inputs)
 
 DenseMatrix::DenseMatrix(const WeightSpec& spec)
     : encoding(spec.encoding),
-      packing(quant_layout_of(encoding)),
-      levels(levels_of(packing, kLevelBias)),
+      quant(quant_layout_of(encoding)),
+      levels(levels_of(quant, kLevelBias)),
       inputs(spec.columns),
       panels(ceil_div(spec.rows, kPanel)),
       pieces(ceil_div(inputs, kPiece)),
@@ -101,8 +101,8 @@ void DenseMatrix::write(int output, const std::byte* row) const {
   if (encoding == Encoding::F32) return interleave<float>(row, inputs, to, lane);
   if (encoding == Encoding::F16) return interleave<Half>(row, inputs, to, lane);
 
-  const QuantisedSections all(packing, inputs);
-  const QuantisedSections step(packing, kPiece);
+  const QuantisedSections all(quant, inputs);
+  const QuantisedSections step(quant, kPiece);
   for (int index = 0; index < pieces; ++index, to += whole.bytes) {
     const PieceLayout& own = piece(index);
     const std::byte* halves = row + index * (step.offsets - step.scales);
@@ -114,7 +114,7 @@ void DenseMatrix::write(int output, const std::byte* row) const {
                             to + own.factors, lane);
     interleave<std::int8_t>(bytes + all.offset_factors, (own.codes - own.offset_factors) / kPanel,
                             to + own.offset_factors, lane);
-    write_codes(packing.bits, row + index * step.scales, own.strips, to + own.codes, lane);
+    write_codes(quant.bits, row + index * step.scales, own.strips, to + own.codes, lane);
   }
 }
 
@@ -128,7 +128,7 @@ SparseMatrix::SparseMatrix(const WeightSpec& spec, int vector_lanes)
       span_bytes(is_quantised(encoding) ? span * quant_layout_of(encoding).bits / 8
                                         : row_bytes(encoding, span)),
       scales(ceil_div(outputs, span) * span_bytes),
-      // With an odd number of lines, the same columns of many rows spread over all of a cache.
+      // An odd number of cache lines spreads the same column of many rows over all cache sets.
       pitch((ceil_div(row_bytes(encoding, round_up(outputs, span)), kCacheLine) | 1) * kCacheLine) {
 }
 

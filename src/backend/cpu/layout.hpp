@@ -4,7 +4,7 @@
 
 #include "graph/program.hpp"
 
-// How matrices lie in memory. Whatever pads them is zero.
+// The memory layouts of matrices. All padding is zero.
 
 namespace godwit::cpu {
 
@@ -13,22 +13,24 @@ inline constexpr int kPanel = 16;
 inline constexpr int kPiece = 256;
 inline constexpr int kCacheLine = 64;
 
-/// Codes are stored so that a shift and a mask leave those of four inputs, a quad, in a word's
-/// bytes. Byte j of a plane of w bits holds input j of 8 / w quads, the first lowest.
+/// A quad is four consecutive inputs. Codes are stored in bit planes, so that a shift and a mask
+/// leave a quad's codes in the bytes of a word: byte j of a w-bit plane's word holds input j of 8 /
+/// w quads, the first quad in the lowest bits.
 inline constexpr int kQuad = 4;
 inline constexpr int kQuads = kStrip / kQuad;
-/// A Matrix's levels are unsigned bytes: this much more than their value.
+/// A Matrix's levels are stored as unsigned bytes with this bias.
 inline constexpr int kLevelBias = 128;
 
-/// One piece of a panel. Plain weights are [input][kPanel]. Packed ones have the sections of a
-/// packed row, each [item][kPanel], with the codes last so that the piece is read in order. A strip
-/// of codes is a plane of their lowest 2, 4 or 8 bits, then a plane of the rest.
+/// One piece of a panel. Unquantised weights are [input][kPanel]. Quantised weights keep the
+/// sections of a quantised row, each as [item][kPanel], with the codes last so that the piece is
+/// read in order. A strip of codes is a plane of their lowest 2, 4 or 8 bits, then a plane of the
+/// rest.
 struct PieceLayout {
   PieceLayout(Encoding encoding, int inputs);
 
   int strips;
   std::ptrdiff_t bytes;
-  // Where the sections start. The scales are first.
+  // Byte offsets of the sections. The scales are at 0.
   std::ptrdiff_t offsets = 0;
   std::ptrdiff_t factors = 0;
   std::ptrdiff_t offset_factors = 0;
@@ -46,8 +48,8 @@ struct DenseMatrix {
   void write(int output, const std::byte* row) const;
 
   Encoding encoding;
-  QuantLayout packing;
-  CodeBook levels{};  ///< Of 4-bit codes.
+  QuantLayout quant;
+  CodeBook levels{};  ///< The level of each 4-bit code.
   int inputs;
   int panels;
   int pieces;
@@ -60,24 +62,24 @@ struct DenseMatrix {
 /// The sparse kernel keeps this many vectors of sums, a span of outputs, in registers.
 inline constexpr int kSpanVectors = 8;
 
-/// One row for each input, so that an input's weights are one run of memory. A packed row has
-/// signed levels or codes and then its scales. Within a span, a word holds those of one lane: its
-/// "input" v, as a Matrix would store it, is that lane of vector v.
+/// One row per input, so that an input's weights are contiguous. A quantised row holds signed 8-bit
+/// levels or 4-bit codes, and then its scales. Within a span, each 32-bit word serves one SIMD
+/// lane: what would be input v in a Matrix's bit plane is that lane of vector v.
 struct SparseMatrix {
   SparseMatrix(const WeightSpec& spec, int vector_lanes);
 
-  /// With room for a vector of scales to be loaded at the very end.
+  /// Includes padding, so that a vector load of the last scales stays in bounds.
   [[nodiscard]] std::ptrdiff_t bytes() const { return inputs * pitch + kCacheLine; }
   void write(int input, const std::byte* row) const;
 
   Encoding encoding;
-  CodeBook levels{};  ///< Of 4-bit codes.
+  CodeBook levels{};  ///< The level of each 4-bit code.
   int inputs;
   int outputs;
   int lanes;
   int span;
   std::ptrdiff_t span_bytes;  ///< Without its scales.
-  std::ptrdiff_t scales;      ///< Where they start in a row.
+  std::ptrdiff_t scales;      ///< Their byte offset in a row.
   std::ptrdiff_t pitch;
   std::byte* data = nullptr;
 };

@@ -27,8 +27,7 @@ float inverse(float temperature) {
   return std::min(1 / temperature, std::numeric_limits<float>::max());
 }
 
-/// Calls `visit(index)` for each of the few bins that equal `bin`. The library's search for a byte
-/// is many times quicker than a loop.
+/// Calls `visit(index)` for the few bins that equal `bin`. memchr is far quicker than a loop.
 void for_matches(std::span<const std::uint16_t> bins, std::uint16_t bin, const auto& visit) {
   const std::string_view bytes(reinterpret_cast<const char*>(bins.data()), bins.size_bytes());
   const auto low = static_cast<char>(bin);
@@ -57,16 +56,16 @@ void softmax(const Kernels& kernels, std::span<const float> logits, float* out) 
 }
 
 std::span<const float> RowSampler::adjust(std::span<const float> logits, const Readout& readout,
-                                          const SampleRequest& draw) {
-  if (draw.adjustments == 0 && draw.mask < 0) return logits;
+                                          const SampleRequest& request) {
+  if (request.adjustments == 0 && request.mask < 0) return logits;
   adjusted_.assign(logits.begin(), logits.end());
   for (const auto& [token, amount] :
-       std::span(readout.adjustments).subspan(draw.first_adjustment, draw.adjustments)) {
+       std::span(readout.adjustments).subspan(request.first_adjustment, request.adjustments)) {
     adjusted_[token] += amount;
   }
-  if (draw.mask < 0) return adjusted_;
+  if (request.mask < 0) return adjusted_;
 
-  const TokenMask& mask = *readout.masks[draw.mask];
+  const TokenMask& mask = *readout.masks[request.mask];
   adjusted_.resize(round_up(logits.size(), 32));
   for (std::size_t word = 0; word < adjusted_.size() / 32; ++word) {
     float* values = &adjusted_[word * 32];
@@ -157,7 +156,7 @@ RowSampler::Rank RowSampler::select(const Amount& amount, const Enough& enough) 
     if (boundary_.empty()) return {kInfinity, size};
   }
 
-  // Halve the range that holds the last candidate needed; all before it are kept.
+  // Quickselect: halve the range that holds the last candidate needed. All before it are kept.
   auto begin = boundary_.begin();
   for (auto end = boundary_.end(); end - begin > 1;) {
     const auto middle = begin + (end - begin) / 2;
@@ -189,21 +188,21 @@ RowSampler::Rank RowSampler::first_beyond(float distance) const {
 void RowSampler::drop_after(Rank last) {
   const auto size = static_cast<int>(logits_.size());
   for (int i = 0; i < size; ++i) {
-    // Distances order as their bits do, and integers let this loop be vectorised.
+    // Non-negative floats order as their bits do, and integers let this loop vectorise.
     const int limit = std::bit_cast<int>(last.distance) + static_cast<int>(i <= last.index);
     const int kept = -static_cast<int>(std::bit_cast<int>(distances_[i]) < limit);
     weights_[i] = std::bit_cast<float>(std::bit_cast<int>(weights_[i]) & kept);
   }
 }
 
-Drawn RowSampler::pick(float uniform) {
+Sampled RowSampler::pick(float uniform) {
   const double total = sum_weights();
-  // The same additions again reach the total, which is above the target.
+  // This repeats the additions that gave the total, which exceeds the target, so it ends.
   const double target = uniform * total;
   double sum = 0;
   int block = 0;
   while (sum + block_values_[block] <= target) sum += block_values_[block++];
-  // Within the block they round differently, so its last token takes what is left over.
+  // Sums round differently within the block, so its last token takes any remainder.
   int chosen = 0;
   const int end = std::min(static_cast<int>(logits_.size()), (block + 1) * kBlock);
   for (int i = block * kBlock; i < end && sum <= target; ++i) {
@@ -213,7 +212,7 @@ Drawn RowSampler::pick(float uniform) {
   return {id(chosen), static_cast<float>(weights_[chosen] / total)};
 }
 
-Drawn RowSampler::draw(std::span<const float> logits, const Sampler& settings) {
+Sampled RowSampler::sample(std::span<const float> logits, const Sampler& settings) {
   const Sampler sampler = settings.simplified();
   const float peak = start(logits);
   if (!std::isfinite(peak)) return {};
@@ -232,7 +231,7 @@ Drawn RowSampler::draw(std::span<const float> logits, const Sampler& settings) {
 
   double total = !listed || (by_mass && sampler.temperature_last) ? weigh(peak, scale) : 0;
   if (listed) {
-    // A mask may leave fewer tokens than that, and the banned ones need not be ranked.
+    // A mask may leave fewer than top_k tokens, and the banned ones need no ranking.
     if (sampler.top_k <= std::ssize(block_peaks_))
       shortlist(std::max(bound_for(sampler.top_k), std::numeric_limits<float>::lowest()));
     weigh(peak, scale);
@@ -275,8 +274,8 @@ Drawn RowSampler::draw(std::span<const float> logits, const Sampler& settings) {
   return pick(sampler.uniform);
 }
 
-float RowSampler::probe(std::span<const float> logits, TokenId token,
-                        std::span<Alternative> likeliest) {
+float RowSampler::query_log_probs(std::span<const float> logits, TokenId token,
+                                  std::span<Alternative> likeliest) {
   constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
   const float peak = start(logits);
   if (!std::isfinite(peak)) {

@@ -12,22 +12,23 @@ namespace godwit::cpu {
 
 void softmax(const Kernels& kernels, std::span<const float> logits, float* out);
 
-struct Drawn {
+struct Sampled {
   TokenId token = kNoToken;
   float share = 0;
 };
 
-/// Reads rows of logits in linear time. One thread's working memory.
+/// Samples from rows of logits in linear time. It holds one thread's scratch memory.
 class RowSampler {
  public:
   explicit RowSampler(const Kernels& kernels) : kernels_(&kernels) {}
 
-  /// The row with a draw's mask and adjustments. It lasts until the next such call.
+  /// Applies a request's mask and adjustments to a copy of the row, valid until the next call.
   std::span<const float> adjust(std::span<const float> logits, const Readout& readout,
-                                const SampleRequest& draw);
-  Drawn draw(std::span<const float> logits, const Sampler& settings);
+                                const SampleRequest& request);
+  Sampled sample(std::span<const float> logits, const Sampler& settings);
   /// Returns the token's log-probability, and fills in the likeliest tokens.
-  float probe(std::span<const float> logits, TokenId token, std::span<Alternative> likeliest);
+  float query_log_probs(std::span<const float> logits, TokenId token,
+                        std::span<Alternative> likeliest);
 
  private:
   /// A candidate's place in the sampler's order.
@@ -42,24 +43,24 @@ class RowSampler {
   float start(std::span<const float> logits);
   /// A logit that at least `count` tokens reach, and not many more.
   float bound_for(int count);
-  /// Leaves as candidates the tokens that reach a logit.
+  /// Keeps as candidates only the tokens whose logit is at least `bound`.
   void shortlist(float bound);
   [[nodiscard]] TokenId id(int index) const { return ids_.empty() ? index : ids_[index]; }
 
   /// Sets the candidates' weights, and returns their sum.
   double weigh(float peak, float scale);
   double sum_weights();
-  /// How far the candidates lie below the peak, on average under their weights.
+  /// The candidates' mean distance below the peak, weighted by their probability.
   [[nodiscard]] float mean_depth(float peak, double total) const;
   /// Sets the distances from a centre that lies `depth` below the peak.
   void measure_from(float peak, float depth);
-  /// The first candidate at which the sum of `amount(index)` in order satisfies `enough`.
+  /// The first candidate, in rank order, at which the running sum of `amount(index)` is `enough`.
   template <class Amount, class Enough>
   Rank select(const Amount& amount, const Enough& enough);
   Rank nth(int count);
   [[nodiscard]] Rank first_beyond(float distance) const;
   void drop_after(Rank last);
-  Drawn pick(float uniform);
+  Sampled pick(float uniform);
 
   const Kernels* kernels_;
   std::vector<float> adjusted_;

@@ -1,11 +1,11 @@
-// Part of kernels_avx512.cpp: dense products of many rows, with inputs and weights rounded to bf16.
+// Part of kernels_avx512.cpp: GEMMs with inputs and weights rounded to bf16.
 
 // NOLINTBEGIN(bugprone-macro-parentheses): these are attributes.
 #define GODWIT_BF16 __attribute__((target(GODWIT_AVX512 ",avx512bf16")))
 #define GODWIT_AMX __attribute__((target(GODWIT_AVX512 ",amx-tile,amx-bf16")))
 // NOLINTEND(bugprone-macro-parentheses)
 
-/// With fewer rows, memory sets the pace, and converting the weights gains nothing.
+/// With fewer rows the matmul is memory-bound, and converting the weights gains nothing.
 inline constexpr int kLeastBfloatRows = 16;
 inline constexpr std::ptrdiff_t kBfloatRowBytes = kPiece * sizeof(BFloat16) + kCacheLine;
 /// A converted piece is [pair of inputs][kPanel][2], so a pair takes one line.
@@ -39,7 +39,7 @@ inline void convert(const Piece<kTilePanels>& piece, Workspace& workspace) {
   for (int n = 0; n < kTilePanels; ++n) {
     std::byte* out = workspace.converted + n * kBfloatPieceBytes;
     if (is_quantised(piece.matrix->encoding)) {
-      widen_to_floats(piece, n, workspace.widened);
+      dequantise_piece(piece, n, workspace.widened);
       pair_up(workspace.widened, piece.layout->strips, out);
     } else {
       pair_up(reinterpret_cast<const Half*>(piece.panels[n]), piece.layout->strips, out);
@@ -82,7 +82,7 @@ inline void multiply_bfloats(const DenseBlock& block, Workspace& workspace) {
   });
 }
 
-/// Every register is 16 rows of 64 bytes.
+/// The AMX tile configuration: every tile register is 16 rows of 64 bytes.
 struct alignas(64) TileShapes {
   std::uint8_t palette = 1;
   std::uint8_t reserved[15] = {};
@@ -92,8 +92,7 @@ struct alignas(64) TileShapes {
 
 inline constexpr int kAmxRows = 32;
 
-/// kAmxRows rows against two panels at a time: four registers of sums, two of inputs, two of
-/// weights.
+/// kAmxRows rows times two panels at once, in four tiles of sums, two of inputs, two of weights.
 GODWIT_AMX inline void amx_tile(Piece<kTilePanels>& piece, const std::byte* weights,
                                 int prefetches) {
   constexpr std::ptrdiff_t kWidth = Piece<kTilePanels>::kWidth;
@@ -133,7 +132,7 @@ GODWIT_AMX inline void claim_tiles() {
   _tile_loadconfig(&kShapes);
 }
 
-/// Spares the system saving them whenever it switches threads.
+/// Saves the OS from storing the tile registers at every context switch.
 GODWIT_AMX inline void release_tiles() { _tile_release(); }
 
 inline void multiply_with_amx(const DenseBlock& block, Workspace& workspace) {
@@ -153,14 +152,14 @@ inline void multiply_with_amx(const DenseBlock& block, Workspace& workspace) {
 inline constexpr DenseKernel kBfloats{kBfloatRowBytes, kFloatRows, stage_bfloats, multiply_bfloats};
 inline constexpr DenseKernel kAmx{kBfloatRowBytes, kAmxRows, stage_bfloats, multiply_with_amx};
 
-/// Packed weights stay with the integer kernel, which is as quick and more exact.
+/// Quantised weights stay with the integer kernel, which is as quick and more exact.
 inline const DenseKernel& bfloats_for_halves(const DenseMatrix& matrix, int rows, bool narrow) {
   const bool pays = narrow && rows >= kLeastBfloatRows && matrix.encoding == Encoding::F16;
   return pays ? kBfloats : integers_or_floats(matrix, rows, narrow);
 }
 
 inline const DenseKernel& amx_for_many_rows(const DenseMatrix& matrix, int rows, bool narrow) {
-  // The integer kernel is ahead for longer than that of floats.
+  // AMX needs more rows to beat the integer kernel than to beat the float kernel.
   const int least = is_quantised(matrix.encoding) ? 2 * kLeastBfloatRows : kLeastBfloatRows;
   const bool pays = narrow && rows >= least && matrix.encoding != Encoding::F32;
   return pays ? kAmx : integers_or_floats(matrix, rows, narrow);

@@ -1,5 +1,5 @@
-// Part of simd_kernels.hpp: dense products in fp32. Each output is one chain of multiply-adds over
-// the inputs in order, whatever the tile.
+// Part of simd_kernels.hpp: GEMV and GEMM in fp32. Each output is one chain of multiply-adds over
+// the inputs in order, whatever the tile size.
 
 inline constexpr int kFloatRows = 6;
 /// The extra line keeps the rows of a tile out of each other's cache sets.
@@ -62,12 +62,12 @@ void multiply_floats_as(const DenseBlock& block, Workspace& workspace) {
       if constexpr (std::is_same_v<T, float>) {
         if (!is_quantised(block.matrix->encoding)) continue;
         float* widened = workspace.widened + std::ptrdiff_t{n} * kPanel * kPiece;
-        widen_to_floats(piece, n, widened);
+        dequantise_piece(piece, n, widened);
         weights[n] = widened;
       }
     }
     piece.pace(ceil_div(block.rows, kMostRows), kStrip / kInputsInLine<T>);
-    // Widening reads a piece all at once, so the next one must be there whole.
+    // Dequantising reads a piece all at once, so prefetch a whole piece ahead.
     if (is_quantised(block.matrix->encoding)) piece.ahead = piece.layout->bytes;
     for_tiles<kMostRows>(block.rows, [&](auto rows) { float_tile<rows()>(piece, weights); });
   });

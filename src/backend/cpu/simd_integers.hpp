@@ -1,22 +1,22 @@
-// Dense products of 4-bit and 8-bit weights in integers. Each strip of inputs is rounded to 16 bits
-// with a scale of its own, which loses less than rounding to fp16 would. A strip's sum is exact,
-// and the strips are added in order, whatever the tile.
+// GEMV and GEMM with 4-bit and 8-bit weights, in integers. Each strip of inputs is quantised to 16
+// bits with its own scale, which loses less than rounding to fp16. A strip's sum is exact, and
+// strips are added in order, whatever the tile size.
 //
-// It follows simd_kernels.hpp, where an instruction set has also defined:
+// It is included after simd_kernels.hpp, and the instruction set must also define:
 //
-//   kIntegerRows, the rows of a tile; highest(a), the largest lane
-//   store_quads(to, a, b): two vectors of whole numbers, as two words for each quad
-//   Levels; widen(codes), which makes them of a quad of biased levels in each lane
-//   Dot, a sum in each lane; start_dot(what corrects for the bias); to_floats(dot)
-//   add_first_half, add_second_half(dot, levels, quad): together, they add a quad's products
+//   kIntegerRows: the rows of a tile; highest(a): the largest lane
+//   store_quads(to, a, b): stores two vectors of whole numbers, as two words per quad
+//   Levels; widen(codes): converts a quad of biased levels in each lane to Levels
+//   Dot: a sum in each lane; start_dot(bias correction); to_floats(dot)
+//   add_first_half, add_second_half(dot, levels, quad): together, they add a quad's dot product
 
 struct RoundedStrip {
-  /// Parts into two signed bytes, for processors that multiply those.
+  /// The largest value that splits into two signed bytes, as NEON needs.
   static constexpr float kLargest = 127 * 256 + 127;
 
   std::int32_t quads[kQuads][2];
   float scale;
-  std::int32_t correction;  ///< -kLevelBias times their sum.
+  std::int32_t correction;  ///< -kLevelBias times the inputs' sum.
 };
 
 inline constexpr std::ptrdiff_t kStrips = kPiece / kStrip;
@@ -36,7 +36,7 @@ inline void round_strip(const float* in, RoundedStrip& out) {
     store_quads(out.quads[i / kQuad], a, b);
     sums = sums + (a + b);
   }
-  // An input that is not finite leaves NaN in the sum, and must spoil the product too.
+  // An input that is not finite leaves NaN in the sum, which must reach the output.
   const float all = total(sums);
   out.scale = std::isnan(all) ? all : scale;
   out.correction = std::isnan(all) ? 0 : -kLevelBias * static_cast<std::int32_t>(all);
@@ -56,9 +56,9 @@ inline void stage_integers(const float* in, int size, Staged row) {
   }
 }
 
-/// Levels straight from the matrix.
+/// Decodes levels from the matrix as they are needed.
 template <int kBits, int kPanels>
-struct Unpacking {
+struct DirectLevels {
   /// One for each line of a strip's codes, and one for its scales.
   static constexpr int kPrefetches = kBits + 1;
 
@@ -69,9 +69,9 @@ struct Unpacking {
   }
 };
 
-/// Levels that many tiles share.
+/// Levels decoded once into scratch memory, for many tiles.
 template <int kPanels>
-struct Unpacked {
+struct StoredLevels {
   static constexpr int kPrefetches = 2;
   /// With fewer, storing the levels gains nothing.
   static constexpr int kLeastTiles = 5;
@@ -83,7 +83,7 @@ struct Unpacked {
   }
 };
 
-/// Scales straight from the matrix, where they have no factors.
+/// Reads scales from the matrix, for encodings without per-group factors.
 template <int kPanels>
 struct PlainScales {
   std::array<const std::byte*, kPanels> panels;
@@ -97,7 +97,7 @@ struct PlainScales {
 template <int kRows, int kPanels, class Source, class Scales>
 void integer_tile(Piece<kPanels>& shared, const Source source, const Scales& scales) {
   constexpr int kVectors = kPanels * kPerPanel;
-  // The further panels of a single row are there for memory's sake, and take turns.
+  // A GEMV's extra panels only add memory streams, so they are computed one after another.
   constexpr int kTogether = std::min(kPanels, kTilePanels) * kPerPanel;
   constexpr int kSteps = kVectors / kTogether * kQuads;
   Piece<kPanels> piece = shared;  // A copy can live in registers.
@@ -144,10 +144,10 @@ void integer_tile(Piece<kPanels>& shared, const Source source, const Scales& sca
   shared.advance(kRows, kIntegerRowBytes);
 }
 
-/// Each strip's offset counts once for each of its inputs.
+/// Adds each strip's offset times the sum of its inputs.
 template <int kPanels>
 void add_offsets(Piece<kPanels> piece, int rows) {
-  const auto offsets = Multipliers<kPanels>::offsets(piece);
+  const auto offsets = GroupCoefficients<kPanels>::offsets(piece);
   for (int row = 0; row < rows; ++row, piece.advance(1, kIntegerRowBytes)) {
     const auto* in = reinterpret_cast<const RoundedStrip*>(piece.in);
     for (int strip = 0; strip < piece.layout->strips; ++strip) {
@@ -164,19 +164,19 @@ void add_offsets(Piece<kPanels> piece, int rows) {
 template <int kMostRows, int kPanels, int kBits>
 void multiply_integers_as(const DenseBlock& block, Workspace& workspace) {
   for_pieces<kPanels>(block, workspace, [&](Piece<kPanels>& piece) {
-    if (block.matrix->packing.offsets) add_offsets(piece, block.rows);
-    const Unpacking<kBits, kPanels> direct{LevelReader<kBits, kPanels>(piece)};
+    if (block.matrix->quant.offsets) add_offsets(piece, block.rows);
+    const DirectLevels<kBits, kPanels> direct{LevelReader<kBits, kPanels>(piece)};
     int rows = block.rows;
     piece.pace(ceil_div(rows, kMostRows), direct.kPrefetches);
     if constexpr (kMostRows == 1) {
-      // The scales come first in a piece, and would take half of the lead from its 4-bit codes.
+      // A piece starts with its scales, which would halve the prefetch distance for 4-bit codes.
       if constexpr (kBits == 4) piece.ahead += 2 * piece.layout->codes;
-      if (block.matrix->packing.group == 0)
+      if (block.matrix->quant.group == 0)
         return integer_tile<1>(piece, direct, PlainScales<kPanels>{piece.panels});
     }
-    const auto scales = Multipliers<kPanels>::scales(piece);
+    const auto scales = GroupCoefficients<kPanels>::scales(piece);
     if constexpr (kMostRows > 1) {
-      const Unpacked<kPanels> stored{reinterpret_cast<Levels*>(workspace.converted)};
+      const StoredLevels<kPanels> stored{reinterpret_cast<Levels*>(workspace.converted)};
       if (rows >= stored.kLeastTiles * kMostRows) {
         for (int strip = 0; strip < piece.layout->strips; ++strip) {
 #pragma GCC unroll 8
@@ -195,7 +195,7 @@ void multiply_integers_as(const DenseBlock& block, Workspace& workspace) {
 }
 
 inline void multiply_integers(const DenseBlock& block, Workspace& workspace) {
-  const bool bytes = block.matrix->packing.bits == 8;
+  const bool bytes = block.matrix->quant.bits == 8;
   if (block.rows == 1) {
     return bytes ? multiply_integers_as<1, kStreams, 8>(block, workspace)
                  : multiply_integers_as<1, kStreams, 4>(block, workspace);
@@ -208,5 +208,5 @@ inline constexpr DenseKernel kIntegers{kIntegerRowBytes, kIntegerRows, stage_int
                                        multiply_integers};
 
 inline const DenseKernel& integers_or_floats(const DenseMatrix& matrix, int /*rows*/, bool narrow) {
-  return narrow && (matrix.packing.bits == 4 || matrix.packing.bits == 8) ? kIntegers : kFloats;
+  return narrow && (matrix.quant.bits == 4 || matrix.quant.bits == 8) ? kIntegers : kFloats;
 }

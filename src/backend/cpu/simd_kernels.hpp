@@ -18,7 +18,7 @@
 #include "backend/cpu/simd_math.hpp"
 #include "backend/cpu/simd_rows.hpp"
 #include "backend/cpu/simd_panels.hpp"
-#include "backend/cpu/simd_packed.hpp"
+#include "backend/cpu/simd_dequantise.hpp"
 #include "backend/cpu/simd_floats.hpp"
 #include "backend/cpu/simd_sparse.hpp"
 #include "backend/cpu/simd_wkv.hpp"

@@ -1,6 +1,6 @@
 // Part of simd_kernels.hpp: loops over any length, and functions of vectors.
 
-/// A whole vector of some arrays.
+/// Accesses a full vector at one offset in any array.
 struct Whole {
   int offset;
 
@@ -9,7 +9,7 @@ struct Whole {
   [[nodiscard]] static Vec only(Vec value) { return value; }
 };
 
-/// What is left of some arrays after their whole vectors.
+/// Accesses the partial vector at the end of any array.
 struct Tail {
   int offset;
   int count;

@@ -1,5 +1,5 @@
-// Part of simd_kernels.hpp: the walk over a Matrix that all dense kernels share. A piece of some
-// panels stays in the level-1 cache while the rows pass over it, a tile of them at a time.
+// Part of simd_kernels.hpp: the loop nest that all dense kernels share. A piece of a few panels
+// stays in the L1 cache while tiles of rows are multiplied by it.
 
 inline constexpr int kPerPanel = kPanel / kLanes;
 
@@ -9,7 +9,7 @@ inline void prefetch([[maybe_unused]] const void* address) {
 #endif
 }
 
-inline void finish(const float* sums, int size, const Output& out) {
+inline void finish(const float* sums, int size, const Epilogue& out) {
   float* to = out.rows.data;
   for (int i = 0; i < size; i += kLanes) {
     const Vec value = load(sums + i);
@@ -17,7 +17,7 @@ inline void finish(const float* sums, int size, const Output& out) {
   }
 }
 
-/// The same piece of kPanels panels, with the next row to be multiplied by it.
+/// The same piece of kPanels panels, and a cursor over the rows to multiply by it.
 template <int kPanels>
 struct Piece {
   static constexpr std::ptrdiff_t kWidth = std::ptrdiff_t{kPanels} * kPanel;
@@ -30,12 +30,12 @@ struct Piece {
   std::ptrdiff_t ahead = 0;
   std::ptrdiff_t step = 0;
 
-  /// Spreads the reading of what comes next evenly over some tiles, which each call prefetch_next()
-  /// `calls` times a strip, so that memory is never idle while they compute.
+  /// Spreads the prefetching of the next piece evenly over `tiles` tiles, each of which calls
+  /// prefetch_next() `calls` times a strip, so that memory stays busy while they compute.
   void pace(int tiles, int calls) {
-    constexpr std::ptrdiff_t kLead = 512;  // Covers memory's latency.
+    constexpr std::ptrdiff_t kDistance = 512;  // Covers DRAM latency.
     // The first of several tiles reads the whole piece.
-    ahead = kLead + (tiles > 1 ? layout->bytes : 0);
+    ahead = kDistance + (tiles > 1 ? layout->bytes : 0);
     step = ceil_div(static_cast<int>(layout->bytes), tiles * calls * layout->strips);
   }
   void prefetch_next() {
@@ -49,8 +49,8 @@ struct Piece {
   }
 };
 
-/// Calls `add(piece)` to add each piece's products to its sums. The panels that go together lie far
-/// apart, so that each is part of a long stream from memory.
+/// Calls `add(piece)` to accumulate each piece into its sums. Panels that are processed together
+/// lie far apart, so that each belongs to its own long stream from memory.
 template <int kPanels, class Add>
 inline void for_pieces(const DenseBlock& block, Workspace& workspace, const Add& add) {
   constexpr std::ptrdiff_t kWidth = Piece<kPanels>::kWidth;
@@ -58,7 +58,7 @@ inline void for_pieces(const DenseBlock& block, Workspace& workspace, const Add&
   const DenseMatrix& matrix = *block.matrix;
   const int apart = ceil_div(block.panels, kPanels);
   const int end = block.first_panel + block.panels;
-  // Nothing has sent for the starts of the streams. All at once, they cost one wait for memory.
+  // Prefetch the start of every stream at once, so that their cache misses overlap.
   constexpr std::ptrdiff_t kStart = 1024;
   for (std::ptrdiff_t at = 0; at < kStart; at += kCacheLine) {
     for (std::ptrdiff_t panel = block.first_panel; panel < end; panel += apart)
@@ -72,12 +72,12 @@ inline void for_pieces(const DenseBlock& block, Workspace& workspace, const Add&
                            .in = block.in.data + index * block.in.piece_stride,
                            .sums = workspace.sums};
       for (int n = 0; n < kPanels; ++n) {
-        // A place with no panel left repeats the first, and its sums are dropped.
+        // Past the last panel, the first is repeated and its sums are dropped.
         const int panel = first + n * apart < end ? first + n * apart : first;
         piece.panels[n] = matrix.data + panel * matrix.panel_bytes + index * matrix.whole.bytes;
       }
       if (index + 1 == matrix.pieces) {
-        // The outputs lie a line here and a line there, which the processor would not foresee.
+        // The outputs are scattered cache lines, which the hardware prefetcher would miss.
         for (std::ptrdiff_t panel = first; panel < end; panel += apart) {
           for (int row = 0; row < block.rows; ++row) prefetch(block.out.rows[row] + panel * kPanel);
         }
@@ -101,8 +101,8 @@ inline void with_count(int count, const Body& body) {
   body(std::integral_constant<int, kMost>{});
 }
 
-/// Calls `tile(rows)` for tiles of even sizes: 8 rows go as 4 + 4 rather than 6 + 2, since a tile
-/// of 2 would leave the multipliers idle.
+/// Calls `tile(rows)` for tiles of balanced sizes: 8 rows go as 4 + 4 rather than 6 + 2, since a
+/// tile of 2 would leave the FMA units idle.
 template <int kMost, class Tile>
 inline void for_tiles(int rows, const Tile& tile) {
   for (int tiles = ceil_div(rows, kMost); tiles > 0; --tiles) {

@@ -1,5 +1,5 @@
-// Part of simd_kernels.hpp: products that skip the inputs that are zero. Each output is one chain
-// of multiply-adds over the others in order, whatever the block.
+// Part of simd_kernels.hpp: matmuls that skip zero inputs. Each output is one chain of
+// multiply-adds over the non-zero inputs in order, whatever the block.
 
 inline constexpr std::ptrdiff_t kSpan = std::ptrdiff_t{kSpanVectors} * kLanes;
 
@@ -19,10 +19,10 @@ inline ActiveList list_active(const float* in, int first, int end, Active* out) 
   return {out, next};
 }
 
-/// Adds a group of inputs to a row's sums. Weights of 16 and 32 bits are plain.
+/// Adds a group of inputs to a row's sums. kBits of 16 and 32 mean unquantised weights.
 template <int kBits>
 void add_group(const SparseBlock& block, const Active* group, int count, float* all_sums) {
-  constexpr bool kPacked = kBits <= 8;
+  constexpr bool kQuantised = kBits <= 8;
   constexpr std::ptrdiff_t kSpanBytes = kSpan * kBits / 8;
   constexpr int kSpanStrips = kSpan / kStrip;
   using Plain = std::conditional_t<kBits == 16, Half, float>;
@@ -32,9 +32,9 @@ void add_group(const SparseBlock& block, const Active* group, int count, float* 
 
   const std::byte* rows[2 * kActiveGroup];  // This group's, then the next one's.
   for (int n = 0; n < 2 * kActiveGroup; ++n) rows[n] = matrix.data + group[n].index * matrix.pitch;
-  float gains[kActiveGroup][kPacked ? kMostSparseOutputs / kStrip : 1];
+  float gains[kActiveGroup][kQuantised ? kMostSparseOutputs / kStrip : 1];
   for (int n = 0; n < kActiveGroup; ++n) {
-    if constexpr (kPacked) {
+    if constexpr (kQuantised) {
       std::ptrdiff_t at =
           matrix.scales + std::ptrdiff_t{sizeof(Half)} * block.first_span * kSpanStrips;
       for (int strip = 0; strip < spans * kSpanStrips;
@@ -59,7 +59,7 @@ void add_group(const SparseBlock& block, const Active* group, int count, float* 
         prefetch(rows[kActiveGroup + n] + at + line);
 #pragma GCC unroll 8
       for (std::ptrdiff_t v = 0; v < kSpanVectors; ++v) {
-        if constexpr (kPacked) {
+        if constexpr (kQuantised) {
           Codes levels = read_plane<kBits>(rows[n] + at, sizeof(Codes), v / kQuad);
           if constexpr (kBits == 4) levels = look_up(table, levels);
           sums[v] = multiply_add(
@@ -76,7 +76,7 @@ void add_group(const SparseBlock& block, const Active* group, int count, float* 
   }
 }
 
-/// The rows advance through the inputs together, so that they find each other's weights cached.
+/// The rows advance through the inputs together, so that they share weights through the cache.
 inline void sparse(const SparseBlock& block, Workspace& workspace) {
   const SparseMatrix& matrix = *block.matrix;
   auto* add = add_group<4>;

@@ -29,8 +29,7 @@ inline void scan4(const Scan4Token& token, int size) {
 template <int kVectors>
 struct Wide {};
 
-/// Calls `body(Wide<n>, at)` for each group of n vectors of a head's columns, which starts with
-/// `at`.
+/// Calls `body(Wide<n>, at)` for each group of n vectors of a head's columns, starting at `at`.
 template <int kWide = 4, class Body>
 inline void for_columns(int size, const Body& body) {
   int column = 0;
@@ -79,7 +78,7 @@ inline void remove_columns(Wide<kVectors> /*wide*/, const float* removal, const 
   for (std::ptrdiff_t v = 0; v < kVectors; ++v) at.put(out + v * kLanes, removed[v]);
 }
 
-/// `token.out` comes with what is removed.
+/// On entry, `token.out` holds removal^T S.
 template <int kVectors, class At>
 inline void update_columns(Wide<kVectors> /*wide*/, const Scan7Token token, float* state, int size,
                            const At at) {
@@ -102,7 +101,7 @@ inline void update_columns(Wide<kVectors> /*wide*/, const Scan7Token token, floa
 }
 
 inline void scan7(const Scan7Token& token, float* state, int head_size) {
-  // Whole rows of the usual head: enough sums to hide their latency, and memory read in order.
+  // Covers whole rows of a 64-wide head: enough sums to hide FMA latency, and sequential reads.
   for_columns<std::min(8, 64 / kLanes)>(head_size, [&](auto wide, auto at) {
     remove_columns(wide, token.removal, state, token.out, head_size, at);
   });
@@ -143,7 +142,7 @@ inline void wkv7(const WkvRun& run) {
     const Vec scale = activate(Activation::InverseLength, splat(total(squares)));
     for_vectors(size, [&](auto at) { at.put(removal, at(removal) * scale); });
 
-    // A head's share of a row is too short for the processor to foresee the next.
+    // A head's slice of a row is too short for the hardware prefetcher.
     if (t + 1 < run.length) {
       for (const Rows& rows : {run.receptance, run.key, run.value, run.decay, run.rate,
                                run.value_mix, run.first_value, run.gate, run.out}) {

@@ -10,8 +10,7 @@
 
 namespace godwit::cpu {
 
-/// Every slot's state, each in the host layout, and its last sampled token. The system gives
-/// memory only to those that are written.
+/// Every slot's state, in the host layout, and last sampled token. Pages are committed lazily.
 class Slots {
  public:
   Slots(const Program& program, int count)
@@ -36,7 +35,7 @@ class Slots {
 
   /// Whether a slot is known to be all zeros.
   [[nodiscard]] bool blank(int slot) const { return blank_[slot]; }
-  /// Comes before any write to a slot's state.
+  /// Must be called before any write to a slot's state.
   void touch(int slot) { blank_[slot] = false; }
   void clear(int slot) {
     if (!blank_[slot]) std::ranges::fill(whole(slot), 0.0F);

@@ -6,7 +6,7 @@ namespace godwit::cpu {
 
 static_assert(Weight::kRowBlock % kPanel == 0);
 
-PackedWeight::PackedWeight(std::shared_ptr<Context> context, WeightSpec spec)
+CpuWeight::CpuWeight(std::shared_ptr<Context> context, WeightSpec spec)
     : context_(std::move(context)),
       spec_(std::move(spec)),
       memory_(context_->arena.allocate(footprint(spec_, context_->kernels))) {
@@ -15,16 +15,16 @@ PackedWeight::PackedWeight(std::shared_ptr<Context> context, WeightSpec spec)
     sparse_.emplace(spec_, context_->kernels.lanes).data = memory_.get();
 }
 
-std::int64_t PackedWeight::footprint(const WeightSpec& spec, const Kernels& kernels) {
+std::int64_t CpuWeight::footprint(const WeightSpec& spec, const Kernels& kernels) {
   if (spec.use == WeightUse::Matrix) return DenseMatrix(spec).bytes();
   if (spec.use == WeightUse::SparseMatrix) return SparseMatrix(spec, kernels.lanes).bytes();
   return spec.bytes();
 }
 
-void PackedWeight::write(int first_row, std::span<const std::byte> rows) {
+void CpuWeight::write(int first_row, std::span<const std::byte> rows) {
   const std::int64_t stride = row_bytes(spec_.encoding, spec_.columns);
   const auto count = static_cast<int>(std::ssize(rows) / stride);
-  // One stretch for each thread, so that they do not wait for the same page fault.
+  // One contiguous range per thread, so that threads do not wait for the same page fault.
   const int stretch = round_up(ceil_div(count, context_->pool.size()), kPanel);
   context_->pool.run(ceil_div(count, stretch), [&](std::int64_t task, int) {
     const int begin = static_cast<int>(task) * stretch;
@@ -41,7 +41,7 @@ void PackedWeight::write(int first_row, std::span<const std::byte> rows) {
   });
 }
 
-void PackedWeight::read_row(int row, float* out) const {
+void CpuWeight::read_row(int row, float* out) const {
   decode_row(spec_.encoding, memory_.get() + row * row_bytes(spec_.encoding, spec_.columns),
              std::span(out, spec_.columns));
 }

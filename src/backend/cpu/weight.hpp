@@ -8,9 +8,9 @@
 namespace godwit::cpu {
 
 /// Vectors and tables are plain rows; matrices are as layout.hpp says.
-class PackedWeight final : public Weight {
+class CpuWeight final : public Weight {
  public:
-  PackedWeight(std::shared_ptr<Context> context, WeightSpec spec);
+  CpuWeight(std::shared_ptr<Context> context, WeightSpec spec);
 
   static std::int64_t footprint(const WeightSpec& spec, const Kernels& kernels);
 
@@ -19,7 +19,7 @@ class PackedWeight final : public Weight {
   [[nodiscard]] const float* vector() const {
     return reinterpret_cast<const float*>(memory_.get());
   }
-  /// Widens one row of a table.
+  /// Decodes one row of a table to floats.
   void read_row(int row, float* out) const;
   [[nodiscard]] const std::optional<DenseMatrix>& dense() const { return dense_; }
   [[nodiscard]] const std::optional<SparseMatrix>& sparse() const { return sparse_; }

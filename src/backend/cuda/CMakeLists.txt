@@ -7,38 +7,38 @@ godwit_layer(cuda USES graph SOURCES
   blas.cpp
   device.cpp
   executor.cpp
-  hopper_products.cpp
+  hopper_matmul.cpp
   host_call.cpp
-  job.cpp
-  lookahead.cpp
   lowering.cpp
-  packed_products.cpp
-  products.cpp
+  matmul.cpp
+  prefetch_planner.cpp
+  quantised_matmul.cpp
   readout.cpp
   recorder.cpp
   resources.cpp
   slots.cpp
+  step_job.cpp
   weight.cpp
   kernels/chunks_prepare.cu
   kernels/chunks_scan.cu
-  kernels/dense.cu
+  kernels/dequantise.cu
+  kernels/gemv.cu
   kernels/heads.cu
-  kernels/hopper/boxes.cpp
+  kernels/hopper/tensor_map.cpp
   kernels/launch.cpp
   kernels/mix.cu
-  kernels/packed_by_input.cu
-  kernels/packed_by_output.cu
+  kernels/quantised_gemv_by_input.cu
+  kernels/quantised_gemv_by_output.cu
   kernels/rows.cu
   kernels/sample.cu
   kernels/scans.cu
   kernels/sparse.cu
-  kernels/unpack.cu
   kernels/wkv7.cu)
 
 # These take sm_90's own instructions, whichever architectures the rest is built for.
-add_library(godwit_hopper OBJECT kernels/hopper/gathered.cu kernels/hopper/large.cu
-  kernels/hopper/packed.cu kernels/hopper/row_by_input.cu kernels/hopper/row_by_output.cu
-  kernels/hopper/tiled.cu)
+add_library(godwit_hopper OBJECT kernels/hopper/gather_gemv.cu kernels/hopper/gemv_by_input.cu
+  kernels/hopper/gemv_by_output.cu kernels/hopper/persistent_gemm.cu
+  kernels/hopper/quantised_gemm.cu kernels/hopper/split_k_gemm.cu)
 set_target_properties(godwit_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
 target_compile_options(godwit_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
 target_link_libraries(godwit_hopper PRIVATE godwit_graph)

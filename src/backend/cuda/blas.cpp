@@ -15,8 +15,8 @@ namespace {
 struct Library {
   decltype(&cublasLtCreate) create;
   decltype(&cublasLtDestroy) destroy;
-  decltype(&cublasLtMatmulDescInit_internal) init_product;
-  decltype(&cublasLtMatmulDescSetAttribute) set_product;
+  decltype(&cublasLtMatmulDescInit_internal) init_matmul;
+  decltype(&cublasLtMatmulDescSetAttribute) set_matmul;
   decltype(&cublasLtMatrixLayoutInit_internal) init_layout;
   decltype(&cublasLtMatmulPreferenceInit_internal) init_preference;
   decltype(&cublasLtMatmulPreferenceSetAttribute) set_preference;
@@ -31,8 +31,8 @@ std::optional<Library> load_library() {
   Library lt{};
   const bool whole = shared && shared->bind(lt.create, "cublasLtCreate") &&
                      shared->bind(lt.destroy, "cublasLtDestroy") &&
-                     shared->bind(lt.init_product, "cublasLtMatmulDescInit_internal") &&
-                     shared->bind(lt.set_product, "cublasLtMatmulDescSetAttribute") &&
+                     shared->bind(lt.init_matmul, "cublasLtMatmulDescInit_internal") &&
+                     shared->bind(lt.set_matmul, "cublasLtMatmulDescSetAttribute") &&
                      shared->bind(lt.init_layout, "cublasLtMatrixLayoutInit_internal") &&
                      shared->bind(lt.init_preference, "cublasLtMatmulPreferenceInit_internal") &&
                      shared->bind(lt.set_preference, "cublasLtMatmulPreferenceSetAttribute") &&
@@ -56,7 +56,7 @@ void check(cublasStatus_t status) {
        static_cast<int>(status));
 }
 
-/// The library is column-major, so it sees rows as the columns of their transpose.
+/// cuBLASLt is column-major, so it sees a row-major matrix as its transpose.
 cublasLtMatrixLayoutOpaque_t layout(const Rows& rows, int width, int count) {
   cublasLtMatrixLayoutOpaque_t result;
   check(library()->init_layout(&result, sizeof result, rows.half ? CUDA_R_16F : CUDA_R_32F, width,
@@ -75,21 +75,21 @@ std::unique_ptr<Blas> Blas::open() {
 
 Blas::~Blas() { library()->destroy(handle_); }
 
-void Blas::multiply(cudaStream_t stream, void* workspace, int rows, const ProductArgs& product,
+void Blas::multiply(cudaStream_t stream, void* workspace, int rows, const MatMulArgs& matmul,
                     bool by_input) const {
   const Library& lt = *library();
-  // The zero padding of the inputs joins in, which keeps their count aligned.
-  const int inputs = product.in.stride;
-  const int outputs = product.out.width;
-  auto matrix = by_input ? layout(product.matrix.rows, outputs, inputs)
-                         : layout(product.matrix.rows, inputs, outputs);
-  auto in = layout(product.in, inputs, rows);
-  auto out = layout(product.out, outputs, rows);
+  // K includes the inputs' zero padding, which keeps it aligned.
+  const int inputs = matmul.in.stride;
+  const int outputs = matmul.out.width;
+  auto matrix = by_input ? layout(matmul.matrix.rows, outputs, inputs)
+                         : layout(matmul.matrix.rows, inputs, outputs);
+  auto in = layout(matmul.in, inputs, rows);
+  auto out = layout(matmul.out, outputs, rows);
 
   cublasLtMatmulDescOpaque_t description;
   const cublasOperation_t transpose = by_input ? CUBLAS_OP_N : CUBLAS_OP_T;
-  check(lt.init_product(&description, sizeof description, CUBLAS_COMPUTE_32F, CUDA_R_32F));
-  check(lt.set_product(&description, CUBLASLT_MATMUL_DESC_TRANSA, &transpose, sizeof transpose));
+  check(lt.init_matmul(&description, sizeof description, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+  check(lt.set_matmul(&description, CUBLASLT_MATMUL_DESC_TRANSA, &transpose, sizeof transpose));
 
   cublasLtMatmulPreferenceOpaque_t preference;
   const std::uint32_t reduction = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
@@ -106,9 +106,9 @@ void Blas::multiply(cudaStream_t stream, void* workspace, int rows, const Produc
   if (found == 0) check(CUBLAS_STATUS_NOT_SUPPORTED);
 
   const float one = 1;
-  const float keep = product.accumulate ? 1 : 0;
-  check(lt.multiply(handle_, &description, &one, product.matrix.rows.data, &matrix, product.in.data,
-                    &in, &keep, product.out.data, &out, product.out.data, &out, &choice.algo,
+  const float keep = matmul.accumulate ? 1 : 0;
+  check(lt.multiply(handle_, &description, &one, matmul.matrix.rows.data, &matrix, matmul.in.data,
+                    &in, &keep, matmul.out.data, &out, matmul.out.data, &out, &choice.algo,
                     workspace, kWorkspaceBytes, stream));
 }
 

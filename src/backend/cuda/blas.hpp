@@ -23,7 +23,7 @@ class Blas {
   ~Blas();
 
   /// Leaves the activation to the caller. `by_input` says that the matrix has a row per input.
-  void multiply(cudaStream_t stream, void* workspace, int rows, const ProductArgs& product,
+  void multiply(cudaStream_t stream, void* workspace, int rows, const MatMulArgs& matmul,
                 bool by_input) const;
 
  private:

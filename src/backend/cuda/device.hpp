@@ -6,14 +6,14 @@
 
 namespace godwit::cuda {
 
-/// These run what a lesser machine would.
+/// For tests: these select the code paths of older or other GPUs.
 struct Options {
-  bool blas = true;                ///< cuBLASLt for products of many rows.
+  bool blas = true;                ///< Use cuBLASLt for GEMMs.
   int newest_architecture = 1000;  ///< 80 leaves out the kernels and launches that need sm_90.
-  bool hopper = true;  ///< The kernels for sm_90 alone, which sm_100 and sm_120 lack too.
+  bool hopper = true;              ///< Use the sm_90a kernels, which sm_100 and sm_120 cannot run.
 };
 
-/// Adds the GPUs that can run the kernels, or else why there are none.
+/// Lists the GPUs that can run the kernels, or the reason why there are none.
 void enumerate(DeviceList& list);
 
 /// `ordinal` is the N of a listed "cuda:N".

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "backend/cuda/job.hpp"
 #include "backend/cuda/lowering.hpp"
-#include "backend/cuda/packed_products.hpp"
+#include "backend/cuda/quantised_matmul.hpp"
+#include "backend/cuda/step_job.hpp"
 
 namespace godwit::cuda {
 
@@ -21,7 +21,7 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
       capture_stream_(context_->make_stream()) {
   if (context_->blas() != nullptr)
     blas_workspace_ = context_->allocate_zeroed(Blas::kWorkspaceBytes);
-  unpacking_ = context_->allocate_zeroed(unpacking_bytes(program_));
+  dequant_scratch_ = context_->allocate_zeroed(dequant_scratch_bytes(program_));
   for (const BufferSpec& spec : program_.buffers) {
     buffers_.push_back(
         std::make_shared<Buffer>(*context_, capacity.rows(spec.rows), spec.width, spec.encoding));
@@ -31,15 +31,14 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
 CudaExecutor::~CudaExecutor() { cudaStreamSynchronize(stream()); }
 
 std::unique_ptr<StepJob> CudaExecutor::dispatch(const StepInfo& info) {
-  return make_job(shared_from_this(), info);
+  return make_step_job(shared_from_this(), info);
 }
 
 CudaExecutor::Captured CudaExecutor::capture(const StepInfo& info, StepView step,
                                              const std::function<void(Queue)>& prologue) {
   const std::lock_guard lock(capturing_);
   context_->activate();
-  // Rows of logits are large, so there are only as many as have been asked for. Jobs made earlier
-  // keep their smaller buffers.
+  // Rows of logits are large, so these grow on demand. Earlier jobs keep their smaller buffers.
   for (std::size_t i = 0; i < buffers_.size(); ++i) {
     const BufferSpec& spec = program_.buffers[i];
     if (spec.rows == RowSet::Outputs && buffers_[i]->capacity() < info.output_rows) {
@@ -51,7 +50,7 @@ CudaExecutor::Captured CudaExecutor::capture(const StepInfo& info, StepView step
   const Bindings bindings{*context_,   program_,
                           weights_,    buffers_,
                           slots_,      blas_workspace_.get(),
-                          slot_count_, {unpacking_.get(), unpacking_bytes(program_)}};
+                          slot_count_, {dequant_scratch_.get(), dequant_scratch_bytes(program_)}};
   Captured captured{.buffers = buffers_};
   for (std::span<const Operation> rest = program_.operations;;) {
     const auto call = std::ranges::find_if(

@@ -7,7 +7,7 @@
 
 namespace godwit::cuda {
 
-/// Runs jobs and the calls on slots in one stream.
+/// Runs jobs and slot operations in order on one stream.
 class CudaExecutor final : public Executor, public std::enable_shared_from_this<CudaExecutor> {
  public:
   CudaExecutor(std::shared_ptr<const Context> context, const Program& program, Weights weights,
@@ -22,7 +22,7 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   LaterState read_later(int slot, std::size_t size) override;
   void copy(int from, int to) override;
 
-  // For its jobs.
+  // Used by its jobs.
 
   [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] const Program& program() const { return program_; }
@@ -31,7 +31,7 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
   [[nodiscard]] cudaStream_t return_stream() const { return return_stream_.get(); }
 
-  /// The forward pass is one graph, unless calls to the host cut it into several.
+  /// The forward pass is one CUDA graph, unless HostCalls cut it into several.
   struct Captured {
     struct Stage {
       GraphExec graph;
@@ -39,7 +39,7 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
     };
 
     std::vector<Stage> stages;
-    Buffers buffers;  ///< Those that the graphs were captured with.
+    Buffers buffers;  ///< Keeps alive the buffers that the graphs use.
   };
   /// The first graph starts with what `prologue` launches.
   Captured capture(const StepInfo& info, StepView step, const std::function<void(Queue)>& prologue);
@@ -56,7 +56,7 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   Slots slots_;
   ReadoutMemory readout_memory_;
   DeviceMemory blas_workspace_;
-  DeviceMemory unpacking_;
+  DeviceMemory dequant_scratch_;
 
   std::mutex capturing_;
   Stream capture_stream_;

@@ -5,7 +5,7 @@
 namespace godwit::cuda {
 namespace {
 
-/// The real rows of a buffer on the host, padding and all, as floats.
+/// A host copy of a buffer's live rows, as floats, including each row's padding.
 class HostCopy {
  public:
   HostCopy(const Rows& rows, std::vector<int> slots, cudaStream_t stream)

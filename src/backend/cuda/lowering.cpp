@@ -2,22 +2,20 @@
 
 #include <algorithm>
 
-#include "graph/compose.hpp"
-
 namespace godwit::cuda {
 namespace {
 
-/// Whether an operation does more with a buffer than to fill it with a product or give it to Wkv7.
+/// Whether an operation uses a buffer other than to overwrite it by a matmul or feed Wkv7.
 bool touches(const Operation& operation, BufferId id) {
-  const auto in_product = [id](const MatMul& op) {
+  const auto in_matmul = [id](const MatMul& op) {
     return op.in == id || (op.accumulate && op.out == id);
   };
   return std::visit(
       [&]<class Op>(const Op& op) {
         if constexpr (std::is_same_v<Op, MatMul>) {
-          return in_product(op);
+          return in_matmul(op);
         } else if constexpr (std::is_same_v<Op, MatMuls>) {
-          return std::ranges::any_of(op.matmuls, in_product);
+          return std::ranges::any_of(op.matmuls, in_matmul);
         } else if constexpr (std::is_same_v<Op, HostCall>) {
           return std::ranges::count(op.buffers, id) > 0;
         } else if constexpr (std::is_same_v<Op, Map>) {
@@ -33,7 +31,7 @@ bool touches(const Operation& operation, BufferId id) {
       operation);
 }
 
-/// Halves the traffic of Wkv7's inputs, unless a hook looks at them.
+/// Makes Wkv7's inputs fp16, which halves their traffic, unless a hook uses them.
 void narrow_inputs(Program& program, std::span<const Wkv7> uses) {
   std::vector<BufferId> inputs;
   for (const Wkv7& op : uses) {
@@ -60,7 +58,7 @@ void prepare_wkv(Program& program, const Context& context) {
   if (context.architecture() < 80 || program[uses.front().out].encoding != Encoding::F16) return;
   program.buffer(
       {kWkvPrepared, width / kFusedHeadSize * kPreparedHalves, RowSet::Tokens, Encoding::F16});
-  // That adds a quarter to the logits' error, so it goes with the choice of an fp16 state.
+  // Narrow inputs add a quarter to the logits' error, so they come only with an fp16 state.
   if (program[uses.front().state].encoding == Encoding::F16) narrow_inputs(program, uses);
 }
 
@@ -73,14 +71,14 @@ Program lower(const Program& program, const Context& context) {
     if (const auto* op = std::get_if<NormShiftMix>(&operation))
       return op->mixes.size() <= NormShiftMixArgs::kMostMixes &&
              program[op->in].width <= NormShiftMixArgs::kMostWidth;
-    return std::visit([]<class Op>(const Op&) { return !kComposed<Op>; }, operation);
+    return has_kernel(operation);
   });
   prepare_wkv(lowered, context);
   return lowered;
 }
 
 bool can_overlap(const Program& program, const Context& context) {
-  // Kernels read their state before they wait, which would miss what a hook writes there.
+  // Kernels read their state before pdl_wait(), and would miss what a hook writes there.
   const auto writes_state = [](const Operation& op) {
     return std::holds_alternative<WriteState>(op);
   };

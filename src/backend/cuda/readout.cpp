@@ -3,8 +3,8 @@
 namespace godwit::cuda {
 namespace {
 
-/// Cuts arrays from a block, or without one, only adds up their bytes.
-struct Cutter {
+/// Carves arrays out of a block. Without a block, it only measures them.
+struct Suballocator {
   std::byte* block = nullptr;
   std::size_t bytes = 0;
 
@@ -24,17 +24,17 @@ std::vector<T> copy_of(std::span<T> array) {
 
 ReadoutMemory::ReadoutMemory(const Context& owner, int vocabulary, int slots)
     : context(owner),
-      adjusted(owner, std::min(slots, kMostDrawBlocks), std::max(vocabulary, 1), Encoding::F32),
-      tallies(owner.allocate_zeroed(kMostGreedyDraws * sizeof(GreedyTally))) {}
+      adjusted(owner, std::min(slots, kMostSampleBlocks), std::max(vocabulary, 1), Encoding::F32),
+      tallies(owner.allocate_zeroed(kMostGreedySamples * sizeof(GreedyTally))) {}
 
-Reader::Inputs Reader::lay_out(const Readout& readout) {
+ReadoutRunner::Inputs ReadoutRunner::lay_out(const Readout& readout) {
   const Rows& shape = memory_.adjusted.rows();
   const std::size_t score_rows = readout.scores == Scores::None ? 0 : readout.score_rows.size();
   std::size_t alternatives = 0;
-  for (const LogProbQuery& probe : readout.queries) alternatives += probe.alternatives;
+  for (const LogProbQuery& query : readout.queries) alternatives += query.alternatives;
 
   Inputs inputs;
-  const auto cut_all = [&](Cutter cut) {
+  const auto cut_all = [&](Suballocator cut) {
     cut(inputs.samples, readout.samples.size());
     cut(inputs.adjustments, readout.adjustments.size());
     cut(inputs.masks, readout.masks.size() * (shape.stride / 32));
@@ -59,18 +59,19 @@ Reader::Inputs Reader::lay_out(const Readout& readout) {
   return inputs;
 }
 
-void Reader::start_draws(Queue queue, const Readout& readout, const LogitRows& rows,
-                         const Inputs& inputs, TokenId* sampled) {
-  bool greedy = readout.samples.size() <= kMostGreedyDraws;
-  std::ranges::transform(readout.samples, inputs.samples.begin(), [&](SampleRequest draw) {
-    draw.sampler = draw.sampler.simplified();
-    greedy = greedy && draw.sampler.temperature == 0 && draw.adjustments == 0 && draw.mask < 0;
-    return draw;
+void ReadoutRunner::start_samples(Queue queue, const Readout& readout, const LogitRows& rows,
+                                  const Inputs& inputs, TokenId* sampled) {
+  bool greedy = readout.samples.size() <= kMostGreedySamples;
+  std::ranges::transform(readout.samples, inputs.samples.begin(), [&](SampleRequest request) {
+    request.sampler = request.sampler.simplified();
+    greedy =
+        greedy && request.sampler.temperature == 0 && request.adjustments == 0 && request.mask < 0;
+    return request;
   });
-  const DrawResults results{tokens_.data(), shares_.data(), sampled};
+  const SampleResults results{tokens_.data(), shares_.data(), sampled};
   if (greedy) {
-    return draw_greedily(queue, rows, readout.samples,
-                         reinterpret_cast<GreedyTally*>(memory_.tallies.get()), results);
+    return sample_greedily(queue, rows, readout.samples,
+                           reinterpret_cast<GreedyTally*>(memory_.tallies.get()), results);
   }
 
   std::ranges::copy(readout.adjustments, inputs.adjustments.begin());
@@ -81,13 +82,13 @@ void Reader::start_draws(Queue queue, const Readout& readout, const LogitRows& r
     next = std::fill_n(std::copy_n(mask->data(), given, next), words - given, 0);
   }
   const auto count = static_cast<int>(readout.samples.size());
-  draw(queue, rows,
-       {inputs.samples.data(), count, inputs.adjustments.data(), inputs.masks.data(),
-        memory_.adjusted.rows(), std::min(count, memory_.adjusted.capacity()), results});
+  sample(queue, rows,
+         {inputs.samples.data(), count, inputs.adjustments.data(), inputs.masks.data(),
+          memory_.adjusted.rows(), std::min(count, memory_.adjusted.capacity()), results});
 }
 
-void Reader::start(cudaStream_t stream, const Readout& readout, const Rows& logits, int outputs,
-                   TokenId* sampled) {
+void ReadoutRunner::start(cudaStream_t stream, const Readout& readout, const Rows& logits,
+                          int outputs, TokenId* sampled) {
   const Inputs inputs = lay_out(readout);
   const Rows& shape = memory_.adjusted.rows();
   const LogitRows rows{logits, outputs, {device_rows(), shape.stride, shape.width}, shape.width};
@@ -101,16 +102,16 @@ void Reader::start(cudaStream_t stream, const Readout& readout, const Rows& logi
           "upload logits");
   }
 
-  start_draws(queue, readout, rows, inputs, sampled);
+  start_samples(queue, readout, rows, inputs, sampled);
 
   std::int32_t alternatives = 0;
   for (std::size_t i = 0; i < readout.queries.size(); ++i) {
     inputs.queries[i] = {readout.queries[i], alternatives};
     alternatives += readout.queries[i].alternatives;
   }
-  probe(queue, rows,
-        {inputs.queries.data(), static_cast<int>(inputs.queries.size()), tokens_.data(),
-         log_probs_.data(), alternatives_.data()});
+  query_log_probs(queue, rows,
+                  {inputs.queries.data(), static_cast<int>(inputs.queries.size()), tokens_.data(),
+                   log_probs_.data(), alternatives_.data()});
 
   if (!has_scores()) return;
   std::ranges::copy(readout.score_rows, inputs.score_rows.begin());
@@ -120,20 +121,20 @@ void Reader::start(cudaStream_t stream, const Readout& readout, const Rows& logi
   device_scores_ = scores;
 }
 
-void Reader::fetch_scores(cudaStream_t stream) const {
+void ReadoutRunner::fetch_scores(cudaStream_t stream) const {
   check(cudaMemcpyAsync(scores_.data(), device_scores_, scores_.size_bytes(),
                         cudaMemcpyDeviceToHost, stream),
         "read logits");
 }
 
-StepResult Reader::take() {
+StepResult ReadoutRunner::take() {
   StepResult output{copy_of(tokens_), copy_of(shares_), copy_of(log_probs_), copy_of(alternatives_),
                     copy_of(scores_)};
   release();
   return output;
 }
 
-void Reader::release() {
+void ReadoutRunner::release() {
   memory_.pinned.take_back(pinned_);
   memory_.device.take_back(device_);
 }

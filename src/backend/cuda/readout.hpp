@@ -10,8 +10,7 @@
 
 namespace godwit::cuda {
 
-/// Blocks of memory that are lent again and again. Freeing one would wait for the device, so they
-/// are kept, in sizes that are powers of two. Thread-safe.
+/// A thread-safe pool of power-of-two blocks. They are kept, as cudaFree synchronises the device.
 template <class Memory>
 class BlockPool {
  public:
@@ -56,22 +55,22 @@ struct ReadoutMemory {
   BlockPool<DeviceMemory> device;
 };
 
-/// Carries out one Readout at a time. Kernels read its lists and write their results in pinned
-/// memory, so only whole rows need a transfer.
-class Reader {
+/// Runs one Readout at a time. Kernels read its lists from pinned memory and write their results
+/// there, so only whole rows of logits need a transfer.
+class ReadoutRunner {
  public:
-  explicit Reader(ReadoutMemory& memory) : memory_(memory) {}
-  Reader(const Reader&) = delete;
-  Reader& operator=(const Reader&) = delete;
-  ~Reader() { release(); }
+  explicit ReadoutRunner(ReadoutMemory& memory) : memory_(memory) {}
+  ReadoutRunner(const ReadoutRunner&) = delete;
+  ReadoutRunner& operator=(const ReadoutRunner&) = delete;
+  ~ReadoutRunner() { release(); }
 
-  /// After the stream has done this, the logits may change.
+  /// Enqueues the readout. Later work on the stream may overwrite the logits.
   void start(cudaStream_t stream, const Readout& readout, const Rows& logits, int outputs,
              TokenId* sampled);
   [[nodiscard]] bool has_scores() const { return !scores_.empty(); }
   void fetch_scores(cudaStream_t stream) const;
 
-  // These are for when the device has finished, and do not call it.
+  // Call these only after the device has finished. They make no CUDA calls.
   StepResult take();
   void release();
 
@@ -81,15 +80,15 @@ class Reader {
     std::span<SampleRequest> samples;
     std::span<Adjustment> adjustments;
     std::span<std::uint32_t> masks;
-    std::span<PlacedProbe> queries;
+    std::span<PlacedQuery> queries;
     std::span<std::int32_t> score_rows;
     std::span<float> supplied;
   };
 
   /// Borrows the blocks, and cuts them into arrays.
   Inputs lay_out(const Readout& readout);
-  void start_draws(Queue queue, const Readout& readout, const LogitRows& rows, const Inputs& inputs,
-                   TokenId* sampled);
+  void start_samples(Queue queue, const Readout& readout, const LogitRows& rows,
+                     const Inputs& inputs, TokenId* sampled);
   [[nodiscard]] float* device_rows() const {
     return reinterpret_cast<float*>(device_.memory.get());
   }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "backend/cuda/hopper_products.hpp"
+#include "backend/cuda/hopper_matmul.hpp"
 #include "backend/cuda/lowering.hpp"
-#include "backend/cuda/packed_products.hpp"
-#include "backend/cuda/products.hpp"
+#include "backend/cuda/matmul.hpp"
+#include "backend/cuda/quantised_matmul.hpp"
 
 namespace godwit::cuda {
 namespace {
@@ -13,18 +13,18 @@ namespace {
 class Recorder : Bindings {
  public:
   Recorder(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step,
-           Lookahead& lookahead)
-      : Bindings(bindings), queue_(queue), info_(info), step_(step), lookahead_(lookahead) {}
+           PrefetchPlanner& prefetcher)
+      : Bindings(bindings), queue_(queue), info_(info), step_(step), prefetcher_(prefetcher) {}
 
-  /// Tells the lookahead of the matrices that an operation will read.
+  /// Registers the matrices that an operation will read with the prefetch planner.
   void announce(const Operation& operation) const {
     if (const auto* op = std::get_if<MatMul>(&operation)) announce(*op);
     if (const auto* op = std::get_if<MatMuls>(&operation)) {
-      for (const MatMul& product : op->matmuls) announce(product);
+      for (const MatMul& matmul : op->matmuls) announce(matmul);
     }
   }
 
-  /// Launches the first operation, and those after it that share its kernel. Gives their number.
+  /// Launches the first operation and any that fuse with it. Returns how many it launched.
   [[nodiscard]] std::size_t record(std::span<const Operation> operations) const {
     if (std::holds_alternative<Map>(operations.front())) return record_maps(operations);
     std::visit(*this, operations.front());
@@ -70,7 +70,7 @@ class Recorder : Bindings {
                          rows(op.out),         vector(op.bonus),
                          slots.part(op.state), program[op.state].head_size};
     if (args.head_size == kFusedHeadSize && !args.out.half) {
-      scan6_by_head(queue_, step_, info_.decode_rows, prompt_runs(), args);
+      scan6_by_head(queue_, step_, info_.decode_rows, prefill_runs(), args);
     } else {
       scan6(queue_, step_, runs(), args);
     }
@@ -123,7 +123,7 @@ class Recorder : Bindings {
     wkv7_decode(queue_, step_, info_.decode_rows, args);
     if (info_.prefill_rows == 0) return;
     (args.prepared.data != nullptr ? wkv7_chunks : wkv7_serial)(queue_, step_, info_.token_rows(),
-                                                                prompt_runs(), args);
+                                                                prefill_runs(), args);
   }
 
  private:
@@ -132,7 +132,7 @@ class Recorder : Bindings {
     const bool gathered = spec.use == WeightUse::SparseMatrix &&
                           hopper_gathers(count(op.in), spec.rows, spec.columns);
     if (spec.encoding == Encoding::F16 && count(op.in) > 0 && !gathered)
-      lookahead_.append(matrix(op.matrix).rows, spec.rows);
+      prefetcher_.append(matrix(op.matrix).rows, spec.rows);
   }
 
   [[nodiscard]] std::size_t record_maps(std::span<const Operation> operations) const {
@@ -150,22 +150,22 @@ class Recorder : Bindings {
     return maps.size();
   }
 
-  void multiply(std::span<const MatMul> products) const {
-    const BufferId first = products.front().in;
-    std::vector<ProductArgs> by_output;
-    std::vector<ProductArgs> by_input;
-    std::vector<ProductArgs> packed;
-    for (const MatMul& op : products) {
+  void multiply(std::span<const MatMul> matmuls) const {
+    const BufferId first = matmuls.front().in;
+    std::vector<MatMulArgs> by_output;
+    std::vector<MatMulArgs> by_input;
+    std::vector<MatMulArgs> quantised;
+    for (const MatMul& op : matmuls) {
       const WeightSpec& spec = program[op.matrix];
       auto& plain = spec.use == WeightUse::SparseMatrix ? by_input : by_output;
-      (is_quantised(spec.encoding) ? packed : plain)
+      (is_quantised(spec.encoding) ? quantised : plain)
           .push_back({rows(op.in), matrix(op.matrix), rows(op.out), op.activation, op.accumulate});
     }
-    const ProductSite site{context,          queue_,  blas_workspace, count(first),
-                           live_rows(first), width(), lookahead_};
-    packed_products(site, unpacking, packed, by_output);
-    plain_products(site, by_output, false);
-    plain_products(site, by_input, true);
+    const MatMulEnv env{context,          queue_,  blas_workspace, count(first),
+                        live_rows(first), width(), prefetcher_};
+    quantised_matmuls(env, dequant_scratch, quantised, by_output);
+    unquantised_matmuls(env, by_output, false);
+    unquantised_matmuls(env, by_input, true);
   }
 
   [[nodiscard]] Rows named(std::string_view name) const {
@@ -173,14 +173,14 @@ class Recorder : Bindings {
     return found == program.buffers.end() ? Rows{}
                                           : buffers[found - program.buffers.begin()]->rows();
   }
-  /// The shorter side of the largest matrix.
+  /// The model's width: the shorter side of the largest matrix.
   [[nodiscard]] int width() const {
     const WeightSpec& largest = *std::ranges::max_element(
         program.weights, {},
         [](const WeightSpec& spec) { return std::int64_t{spec.rows} * spec.columns; });
     return std::min(largest.rows, largest.columns);
   }
-  [[nodiscard]] int prompt_runs() const { return std::min(info_.prefill_rows / 2, slot_count); }
+  [[nodiscard]] int prefill_runs() const { return std::min(info_.prefill_rows / 2, slot_count); }
   [[nodiscard]] int runs() const {
     return std::min(slot_count, info_.decode_rows + info_.prefill_rows / 2);
   }
@@ -213,20 +213,20 @@ class Recorder : Bindings {
   Queue queue_;
   StepInfo info_;
   StepView step_;
-  Lookahead& lookahead_;
+  PrefetchPlanner& prefetcher_;
 };
 
 }  // namespace
 
 void record_forward(const Bindings& bindings, Queue queue, const StepInfo& info, StepView step,
                     std::span<const Operation> operations) {
-  Lookahead lookahead;
+  PrefetchPlanner prefetcher;
   for (const Operation& operation : operations)
-    Recorder(bindings, queue, info, step, lookahead).announce(operation);
-  // Kernels read the step before they wait, so it must be there when the first one starts.
+    Recorder(bindings, queue, info, step, prefetcher).announce(operation);
+  // Kernels read the step before pdl_wait(), so the first launch does not use PDL.
   for (Queue next{queue.stream}; !operations.empty(); next = queue)
     operations =
-        operations.subspan(Recorder(bindings, next, info, step, lookahead).record(operations));
+        operations.subspan(Recorder(bindings, next, info, step, prefetcher).record(operations));
 }
 
 }  // namespace godwit::cuda

@@ -19,7 +19,7 @@ struct Bindings {
   const Slots& slots;
   void* blas_workspace;
   int slot_count;
-  std::span<std::byte> unpacking;
+  std::span<std::byte> dequant_scratch;
 };
 
 /// Launches operations for a class of steps. A HostCall among them is left to the caller.

@@ -27,7 +27,7 @@ Context::Context(int ordinal, const Options& options) : ordinal_(ordinal) {
   int major = 0;
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal),
         "describe a GPU");
-  check(cudaDeviceGetAttribute(&processors_, cudaDevAttrMultiProcessorCount, ordinal),
+  check(cudaDeviceGetAttribute(&sm_count_, cudaDevAttrMultiProcessorCount, ordinal),
         "describe a GPU");
   hopper_ = options.hopper && major == 9 && architecture_ == 90;
   setup_stream_ = make_stream();

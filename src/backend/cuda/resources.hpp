@@ -34,7 +34,7 @@ class Context {
  public:
   Context(int ordinal, const Options& options);
 
-  /// Makes this the calling thread's GPU. Every way into the back end starts with it.
+  /// Makes this the calling thread's GPU. Every entry point of the back end calls it first.
   void activate() const;
 
   [[nodiscard]] Stream make_stream() const;
@@ -42,19 +42,19 @@ class Context {
   [[nodiscard]] DeviceMemory allocate_zeroed(std::size_t bytes) const;
   [[nodiscard]] PinnedMemory allocate_pinned(std::size_t bytes) const;
 
-  /// For transfers that are ordered against no step.
+  /// For transfers that need no ordering with steps.
   [[nodiscard]] cudaStream_t setup_stream() const { return setup_stream_.get(); }
   /// Null without cuBLASLt.
   [[nodiscard]] const Blas* blas() const { return blas_.get(); }
-  /// The newest whose instructions the kernels may use, as in 80.
+  /// The newest architecture that the kernels may use, such as 80.
   [[nodiscard]] int architecture() const { return architecture_; }
-  /// Whether the kernels for sm_90 alone can run.
+  /// Whether the sm_90a kernels can run.
   [[nodiscard]] bool is_hopper() const { return hopper_; }
-  [[nodiscard]] int processors() const { return processors_; }
+  [[nodiscard]] int sm_count() const { return sm_count_; }
 
  private:
   int ordinal_;
-  int processors_ = 0;
+  int sm_count_ = 0;
   int architecture_ = 0;
   bool hopper_ = false;
   Stream setup_stream_;

@@ -34,7 +34,7 @@ std::shared_ptr<Slots::Staging> Slots::take_staging(std::size_t floats) {
     return stagings_.emplace_back(std::make_shared<Staging>(
         Staging{context_.allocate_pinned(floats * sizeof(float)), context_.make_event()}));
   }
-  std::atomic_thread_fence(std::memory_order_acquire);  // Its last holder has done reading it.
+  std::atomic_thread_fence(std::memory_order_acquire);  // Follows the last holder's reads.
   std::rotate(free, free + 1, stagings_.end());
   stagings_.back()->wait();
   return stagings_.back();

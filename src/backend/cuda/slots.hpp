@@ -10,8 +10,8 @@ namespace godwit::cuda {
 
 /// Every slot's state, one slot after another, and its last sampled token.
 ///
-/// Copies to and from host slots run on a stream of their own. So do other copies and clears of a
-/// slot that such a transfer still involves, lest they hold up the steps behind them.
+/// Copies to and from host slots run on a separate stream. So do other copies and clears of a slot
+/// with such a transfer pending, so that they do not delay later steps.
 class Slots {
  public:
   /// The calls below take effect in the order of `stream`.
@@ -30,7 +30,7 @@ class Slots {
   }
   [[nodiscard]] TokenId* sampled() const { return reinterpret_cast<TokenId*>(sampled_.get()); }
 
-  /// Comes before work in the stream that touches a slot.
+  /// Must be called before enqueueing work that touches a slot.
   void await(int slot);
 
   void clear(int slot);
@@ -44,7 +44,7 @@ class Slots {
     Event done;
     bool pending = false;
   };
-  /// A state as the host has it.
+  /// A pinned buffer for a state in the host's layout.
   struct Staging {
     PinnedMemory memory;
     Event moved;
@@ -54,11 +54,11 @@ class Slots {
   };
 
   [[nodiscard]] std::byte* start(int slot) const { return states_.get() + slot * slot_bytes_; }
-  /// One that nobody else holds, once the device has done with it.
+  /// Returns a staging buffer that nobody holds, after waiting for the device to finish with it.
   std::shared_ptr<Staging> take_staging(std::size_t floats);
-  /// Starts to move a state between staging memory and a slot, turning it on the way.
+  /// Starts a copy between a staging buffer and a slot, transposing each head.
   void stage(Staging& staging, int slot, bool into_state);
-  /// Where a slot of either kind is. A host slot gets its memory here.
+  /// The address of a device or host slot. A host slot is allocated on first use.
   void* address(int slot);
   /// Whether a slot is on the host, or a transfer may still involve it.
   bool aside(int slot);
@@ -74,12 +74,12 @@ class Slots {
   DeviceMemory states_;
   DeviceMemory sampled_;
 
-  std::vector<Transfer> transfers_;  ///< The latest of each slot on the device.
+  std::vector<Transfer> transfers_;  ///< Each device slot's latest transfer.
   std::vector<PinnedMemory> host_states_;
   Stream transfer_stream_;
   Event reached_;
 
-  /// The one taken longest ago is first. They are kept, since freeing one waits for the device.
+  /// Least recently used first. They are kept, since freeing one synchronises the device.
   std::vector<std::shared_ptr<Staging>> stagings_;
 };
 

@@ -8,30 +8,28 @@ namespace {
 
 static_assert(kPadding == kStrip);
 
-PackedFormat format_of(const WeightSpec& spec, int pitch) {
-  const QuantLayout& packing = quant_layout_of(spec.encoding);
-  const QuantisedSections sections(packing, spec.columns);
-  PackedFormat format{
-      .bits = packing.bits,
-      .pitch = pitch,
-      .by_input = spec.use == WeightUse::SparseMatrix,
-      .zero = packing.zero,
-      .block_shift = std::countr_zero<unsigned>(packing.block),
-      .group_shift = packing.group > 0 ? std::countr_zero<unsigned>(packing.group) : 0,
-      .scales = static_cast<int>(sections.scales),
-      .offsets = packing.offsets ? static_cast<int>(sections.offsets) : 0,
-      .factors = static_cast<int>(sections.factors),
-      .offset_factors = static_cast<int>(sections.offset_factors)};
+QuantFormat format_of(const WeightSpec& spec, int pitch) {
+  const QuantLayout& quant = quant_layout_of(spec.encoding);
+  const QuantisedSections sections(quant, spec.columns);
+  QuantFormat format{.bits = quant.bits,
+                     .pitch = pitch,
+                     .by_input = spec.use == WeightUse::SparseMatrix,
+                     .zero = quant.zero,
+                     .block_shift = std::countr_zero<unsigned>(quant.block),
+                     .group_shift = quant.group > 0 ? std::countr_zero<unsigned>(quant.group) : 0,
+                     .scales = static_cast<int>(sections.scales),
+                     .offsets = quant.offsets ? static_cast<int>(sections.offsets) : 0,
+                     .factors = static_cast<int>(sections.factors),
+                     .offset_factors = static_cast<int>(sections.offset_factors)};
   for (int code = 0; code < 16; ++code) {
-    const int level = packing.book != nullptr ? (*packing.book)[code] : code - packing.zero;
+    const int level = quant.book != nullptr ? (*quant.book)[code] : code - quant.zero;
     format.levels[code / 4] |= static_cast<unsigned>(std::abs(level)) << (code % 4 * 8);
   }
   return format;
 }
 
-/// Rows are copied to shared memory as they lie, where an odd number of sectors spreads them over
-/// the banks.
-std::size_t packed_pitch(std::size_t row_size) { return (ceil_div(row_size, 32) | 1) * 32; }
+/// Rows keep this pitch in shared memory, where an odd number of sectors avoids bank conflicts.
+std::size_t quantised_pitch(std::size_t row_size) { return (ceil_div(row_size, 32) | 1) * 32; }
 
 int stored_rows(const WeightSpec& spec) {
   if (spec.use == WeightUse::Vector) return 1;
@@ -51,7 +49,7 @@ DeviceWeight::DeviceWeight(std::shared_ptr<const Context> context, const WeightS
     : context_(std::move(context)),
       row_size_(row_bytes(spec.encoding, spec.columns)),
       pitch_(is_quantised(spec.encoding)
-                 ? packed_pitch(row_size_)
+                 ? quantised_pitch(row_size_)
                  : row_bytes(spec.encoding, round_up(spec.columns, kPadding))),
       memory_(context_->allocate_zeroed(pitch_ * stored_rows(spec))),
       matrix_{{memory_.get(), round_up(spec.columns, kPadding), spec.columns,

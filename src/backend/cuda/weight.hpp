@@ -5,7 +5,7 @@
 
 namespace godwit::cuda {
 
-/// Zeroed, padded Rows with their memory.
+/// Owns the zero-initialised memory of some padded Rows.
 class Buffer {
  public:
   Buffer(const Context& context, int count, int width, Encoding encoding);
@@ -19,7 +19,7 @@ class Buffer {
   DeviceMemory memory_;
 };
 
-/// Every weight is padded rows in its own encoding, so our kernels and cuBLASLt read the same ones.
+/// Stores padded rows in their own encoding, so the kernels and cuBLASLt share one copy.
 class DeviceWeight final : public Weight {
  public:
   DeviceWeight(std::shared_ptr<const Context> context, const WeightSpec& spec);

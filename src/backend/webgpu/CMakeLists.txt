@@ -12,17 +12,17 @@ add_custom_command(OUTPUT ${shader_table}
   VERBATIM)
 
 godwit_layer(webgpu USES graph SOURCES
-  call.cpp
   context.cpp
   device.cpp
   executor.cpp
-  job.cpp
+  kernel_call.cpp
+  matmul.cpp
   memory.cpp
-  products.cpp
   readout.cpp
   recorder.cpp
   shader_text.cpp
   slots.cpp
+  step_job.cpp
   weight.cpp
   ${shader_table})
 

@@ -14,9 +14,9 @@ class Context {
 
   [[nodiscard]] Gpu& gpu() const { return *gpu_; }
   [[nodiscard]] const Features& features() const { return adapter_.features; }
-  [[nodiscard]] const Limits& limits() const { return adapter_.limits; }
+  [[nodiscard]] const AdapterLimits& limits() const { return adapter_.limits; }
   [[nodiscard]] DeviceKind kind() const { return adapter_.kind; }
-  /// There, compiling a kernel takes far longer than running it.
+  /// On a software GPU, compiling a kernel takes far longer than running it.
   [[nodiscard]] bool is_software() const { return kind() == DeviceKind::SoftwareGpu; }
 
   Arena& vectors() { return vectors_; }
@@ -27,7 +27,7 @@ class Context {
   /// Replaces a buffer that is smaller than `bytes`, and says whether it did.
   bool grow(Range& buffer, std::uint64_t bytes, std::string_view what) const;
 
-  /// As Gpu::write, but it waits rather than let the copies on the host pile up.
+  /// As Gpu::write, but with back-pressure, so that host copies do not pile up.
   void upload(const Range& to, std::vector<std::byte> bytes);
 
   /// The pipeline of this key, which `make` compiles the first time.

@@ -8,13 +8,13 @@
 
 namespace godwit::webgpu {
 
-/// These run what a lesser adapter would.
+/// For tests: these select the code paths of less capable adapters.
 struct Options {
-  Features features{.f16 = true, .subgroups = true};  ///< Used where they are offered.
-  std::optional<Limits> limits;                       ///< Instead of the adapter's.
+  Features features{.f16 = true, .subgroups = true};  ///< Used only if the adapter has them.
+  std::optional<AdapterLimits> limits;                ///< Instead of the adapter's.
 };
 
-/// Adds the adapters, or else why there are none.
+/// Lists the adapters, or the reason why there are none.
 void enumerate(DeviceList& list);
 
 /// `index` is the N of a listed "webgpu:N".

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/webgpu/job.hpp"
+#include "backend/webgpu/step_job.hpp"
 
 namespace godwit::webgpu {
 namespace {
@@ -23,7 +23,7 @@ WebGpuExecutor::WebGpuExecutor(std::shared_ptr<Context> context, const Program& 
       program_(lower(program)),
       weights_(std::move(weights)),
       slots_(*context_, program_, capacity),
-      reader_(*context_, program_.vocabulary_size(), slots_.sampled()),
+      readout_runner_(*context_, program_.vocabulary_size(), slots_.sampled()),
       step_(gpu().allocate(sizeof(StepCounts) + capacity.token_rows() * sizeof(StepEntry))),
       largest_{capacity.token_rows(), kRowsAtOnce, capacity.slots},
       buffers_(program_.buffers.size()) {
@@ -55,7 +55,7 @@ void WebGpuExecutor::allocate(std::initializer_list<RowSet> sets, const StepShap
 }
 
 std::unique_ptr<StepJob> WebGpuExecutor::dispatch(const StepInfo& info) {
-  return make_job(shared_from_this(), recording(info));
+  return make_step_job(shared_from_this(), recording(info));
 }
 
 std::shared_ptr<const Recording> WebGpuExecutor::recording(const StepInfo& info) {
@@ -64,8 +64,7 @@ std::shared_ptr<const Recording> WebGpuExecutor::recording(const StepInfo& info)
                         std::min(largest_.runs, info.decode_rows + info.prefill_rows / 2)};
   if (auto known = recordings_[shape].lock()) return known;
 
-  // Rows of logits are large, so there are only as many as have been asked for. Recordings made
-  // earlier keep their smaller buffers.
+  // Rows of logits are large, so these grow on demand. Earlier recordings keep smaller buffers.
   if (shape.outputs > largest_.outputs) {
     allocate({RowSet::Outputs}, shape);
     largest_.outputs = shape.outputs;
@@ -73,7 +72,7 @@ std::shared_ptr<const Recording> WebGpuExecutor::recording(const StepInfo& info)
 
   auto made = std::make_shared<Recording>(buffers_);
   const Bindings bindings{*context_, program_, weights_, buffers_, slots_, step_, scratch_, shape};
-  std::vector<Call> calls;
+  std::vector<KernelCall> calls;
   const auto close_stage = [&](const HostCall* then) {
     made->stages.push_back({prepare(*context_, std::exchange(calls, {})), then});
     made->stages.back().commands->recurring = true;

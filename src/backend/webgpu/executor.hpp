@@ -32,10 +32,10 @@ class WebGpuExecutor final : public Executor, public std::enable_shared_from_thi
 
   [[nodiscard]] Gpu& gpu() const { return context_->gpu(); }
   [[nodiscard]] const Program& program() const { return program_; }
-  Reader& reader() { return reader_; }
+  ReadoutRunner& readout_runner() { return readout_runner_; }
 
   std::shared_ptr<const Recording> recording(const StepInfo& info);
-  /// Makes it the step that kernels see from here on.
+  /// Uploads the step that later dispatches will see.
   void describe(const Step& step);
 
  private:
@@ -46,7 +46,7 @@ class WebGpuExecutor final : public Executor, public std::enable_shared_from_thi
   Program program_;
   Weights weights_;
   Slots slots_;
-  Reader reader_;
+  ReadoutRunner readout_runner_;
   Range step_;
 
   std::mutex recording_;

@@ -13,8 +13,7 @@
 
 #include "godwit/device.hpp"
 
-// All that the back end asks of WebGPU. A platform implements this header and nothing else:
-// native/ does so with wgpu-native.
+// All that the back end asks of WebGPU. native/ implements it with wgpu-native.
 
 namespace godwit::webgpu {
 
@@ -24,7 +23,7 @@ struct Features {
 };
 
 /// The defaults are those that every WebGPU device has.
-struct Limits {
+struct AdapterLimits {
   std::uint64_t binding_bytes = 128 << 20;
   int storage_buffers = 8;
   int threads = 256;
@@ -37,7 +36,7 @@ struct Adapter {
   DeviceKind kind = DeviceKind::IntegratedGpu;
   std::uint64_t memory = 0;
   Features features;
-  Limits limits;
+  AdapterLimits limits;
 };
 
 // Defined by the platform. They may outlive their Gpu.
@@ -68,7 +67,7 @@ struct Dispatch {
 
 struct Commands {
   std::vector<Dispatch> dispatches;
-  /// They will run again, so the platform may encode them ahead of time, into `next`.
+  /// Set if they will run again, so that the platform may encode them ahead of time, into `next`.
   bool recurring = false;
   std::shared_ptr<Encoded> next;
 };
@@ -82,7 +81,7 @@ struct Copy {
 /// An open adapter. It is thread-safe, and once it has failed, every call throws that error.
 class Gpu {
  public:
-  /// Gets bytes that last for the call, or an error. It may be called on any thread.
+  /// Gets an error, or bytes that are valid during the call. It may be called on any thread.
   using Receiver = std::function<void(std::span<const std::byte>, std::exception_ptr)>;
 
   virtual ~Gpu() = default;
@@ -91,7 +90,7 @@ class Gpu {
   /// The directives with which a shader starts if it uses these features.
   [[nodiscard]] virtual std::string prelude(Features used) const = 0;
 
-  /// A whole buffer of zeros, fit for every use. Throws OutOfMemory.
+  /// A new zeroed buffer with every usage flag. Throws OutOfMemory.
   virtual Range allocate(std::uint64_t bytes) = 0;
   /// The entry point is `main`, and the bindings are those of group 0, in order.
   virtual std::shared_ptr<Pipeline> compile(std::string_view name, const std::string& wgsl,
@@ -99,21 +98,21 @@ class Gpu {
   virtual std::shared_ptr<BindGroup> bind(const Pipeline& pipeline,
                                           std::span<const Range> ranges) = 0;
 
-  // These take effect in the order of the calls, and need not wait for that.
+  // These take effect in call order, and may return before they do.
   virtual void write(const Range& to, std::vector<std::byte> bytes) = 0;
   virtual void copy(std::vector<Copy> copies) = 0;
   virtual void run(std::shared_ptr<Commands> commands) = 0;
-  /// Delivers the ranges end to end. With none, it still tells when all before it is done.
+  /// Delivers the ranges, concatenated. With no ranges, it signals that all earlier work is done.
   virtual void read(std::vector<Range> ranges, Receiver receiver) = 0;
 
-  /// Returns once `done`, which only a Receiver can change.
+  /// Blocks until `done()`, which only a Receiver may make true.
   virtual void wait(const std::function<bool()>& done) = 0;
 };
 
 /// Throws NotFound, with the cause and a remedy, if there is none.
 std::vector<Adapter> find_adapters();
 
-/// Opens one of those, with all its features and limits.
+/// Opens an adapter of find_adapters(), with all its features and limits.
 std::shared_ptr<Gpu> open_adapter(int index);
 
 }  // namespace godwit::webgpu

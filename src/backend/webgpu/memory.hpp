@@ -8,7 +8,7 @@
 
 namespace godwit::webgpu {
 
-/// Every place and stride is a multiple of this, the size of a quad of floats.
+/// Every offset and stride is a multiple of this, the size of a vec4f.
 inline constexpr std::uint64_t kQuadBytes = 16;
 
 /// Rows of values within a buffer, which kernels bind as a whole.
@@ -22,11 +22,11 @@ struct Rows {
   }
 };
 
-/// Rows of floats are padded with zeros to this stride, and products read the padding.
+/// Rows of floats are padded with zeros to this stride, and matmuls read the padding.
 std::uint64_t stride_of(int width);
 
-/// Cuts small allocations of zeros out of blocks, so that a kernel reaches many through one
-/// binding. A block is freed with the last allocation in it.
+/// Suballocates small zeroed buffers from blocks, so that a kernel reaches many through one
+/// binding. A block is freed with its last allocation.
 class Arena {
  public:
   /// While the blocks stay in use, each is twice as large as the last.
@@ -35,7 +35,7 @@ class Arena {
         first_block_(std::min(first_block, largest_block)),
         largest_block_(largest_block) {}
 
-  /// One that is large for a block gets a buffer of its own.
+  /// An allocation that is large relative to a block gets its own buffer.
   Rows allocate(std::uint64_t rows, std::uint64_t stride);
 
  private:
@@ -48,12 +48,12 @@ class Arena {
   std::uint64_t used_ = 0;
 };
 
-/// Bytes on their way from the device.
+/// An asynchronous read-back.
 class Download {
  public:
   Download(Gpu& gpu, std::vector<Range> ranges);
 
-  /// Waits for them.
+  /// Blocks until the bytes have arrived.
   [[nodiscard]] std::span<const std::byte> bytes() const;
 
  private:

@@ -11,7 +11,7 @@ namespace {
 
 constexpr float kLargest = std::numeric_limits<float>::max();
 
-/// As in shaders/logits.wgsl. Places are in words.
+/// Matches Command in shaders/logits.wgsl. Offsets are in words.
 struct Command {
   std::uint32_t supplied = 0, start = 0, result = 0;
   std::uint32_t slot = 0, greedy = 0, typical = 0, temperature_last = 0, top_k = 0;
@@ -35,8 +35,8 @@ void set_sampler(Command& command, const Sampler& given, int vocabulary) {
   command.number = sampler.uniform;
 }
 
-/// A Readout as the kernels take it: where the queries and scores start among the commands, the
-/// commands, and then the words that those point to.
+/// Serialises a Readout for the kernels: the indices of the first query and the first score, the
+/// commands, and then the data that the commands point to.
 class Packer {
  public:
   Packer(const Readout& readout, const Rows& logits, int outputs, int vocabulary)
@@ -54,8 +54,8 @@ class Packer {
     masks_ = words.size();
     for (const auto& mask : readout.masks) append(std::as_bytes(std::span(*mask)), mask_words());
 
-    for (const SampleRequest& draw : readout.samples) add_draw(draw);
-    for (const LogProbQuery& probe : readout.queries) add_probe(probe);
+    for (const SampleRequest& request : readout.samples) add_sample(request);
+    for (const LogProbQuery& query : readout.queries) add_query(query);
     for (std::size_t n = 0; n < scores; ++n) add(on_row(readout.score_rows[n]), vocabulary);
     layout.samples = readout.samples.size();
     layout.scores = scores * vocabulary;
@@ -73,7 +73,7 @@ class Packer {
 
   [[nodiscard]] std::size_t mask_words() const { return ceil_div(vocabulary_, 32); }
 
-  /// Cut or filled with zeros to `count` words.
+  /// Truncates or zero-pads to `count` words.
   void append(std::span<const std::byte> bytes, std::size_t count) {
     words.resize(words.size() + count);
     std::copy_n(bytes.begin(), std::min(bytes.size(), 4 * count),
@@ -95,26 +95,26 @@ class Packer {
     std::memcpy(&words[kHeader + commands_++ * kCommandWords], &command, sizeof command);
   }
 
-  void add_draw(const SampleRequest& draw) {
-    Command command = on_row(draw.output);
-    set_sampler(command, draw.sampler, vocabulary_);
+  void add_sample(const SampleRequest& request) {
+    Command command = on_row(request.output);
+    set_sampler(command, request.sampler, vocabulary_);
     all_greedy = all_greedy && command.greedy != 0;
-    command.slot = draw.slot;
-    command.adjustments = adjustments_ + std::size_t{2} * draw.first_adjustment;
-    command.adjustment_count = draw.adjustments;
-    command.mask = draw.mask < 0 ? 0 : masks_ + draw.mask * mask_words();
+    command.slot = request.slot;
+    command.adjustments = adjustments_ + std::size_t{2} * request.first_adjustment;
+    command.adjustment_count = request.adjustments;
+    command.mask = request.mask < 0 ? 0 : masks_ + request.mask * mask_words();
     command.scratch = scratch_words;
-    if (draw.mask >= 0 || draw.adjustments > 0) scratch_words += vocabulary_;
+    if (request.mask >= 0 || request.adjustments > 0) scratch_words += vocabulary_;
     add(command, 2);
   }
 
-  void add_probe(const LogProbQuery& probe) {
-    Command command = on_row(probe.output);
-    command.token = probe.token;
-    command.token_result = 2 * probe.sample;
-    command.alternatives = probe.alternatives;
-    layout.alternatives.push_back(probe.alternatives);
-    add(command, 1 + 2 * probe.alternatives);
+  void add_query(const LogProbQuery& query) {
+    Command command = on_row(query.output);
+    command.token = query.token;
+    command.token_result = 2 * query.sample;
+    command.alternatives = query.alternatives;
+    layout.alternatives.push_back(query.alternatives);
+    add(command, 1 + 2 * query.alternatives);
   }
 
   const Rows& logits_;
@@ -150,21 +150,22 @@ StepResult ResultLayout::unpack(std::span<const std::byte> results) const {
   return output;
 }
 
-Reader::Reader(Context& context, int vocabulary, Rows sampled)
+ReadoutRunner::ReadoutRunner(Context& context, int vocabulary, Rows sampled)
     : context_(context), vocabulary_(vocabulary), sampled_(std::move(sampled)) {}
 
-Dispatch Reader::dispatch(Kernel kernel, const Rows& logits, std::size_t count) {
+Dispatch ReadoutRunner::dispatch(Kernel kernel, const Rows& logits, std::size_t count) {
   const Range& rows = logits.buffer.buffer ? logits.buffer : inputs_;
   Dispatch& kept = dispatches_[{kernel, rows.buffer}];
   if (!kept.pipeline) {
-    const bool samples = kernel == Kernel::Greedy || kernel == Kernel::SampleRequest;
-    // A row has one workgroup, which waits for memory unless it has many threads.
+    const bool samples = kernel == Kernel::Greedy || kernel == Kernel::Sample;
+    // A row has one workgroup, which needs many threads to hide memory latency.
     const int threads =
         context_.kind() == DeviceKind::DiscreteGpu && context_.limits().workgroup_bytes >= 32768
             ? std::min(context_.limits().threads, 1024)
             : 64;
-    Call call(samples ? "draw" : (kernel == Kernel::LogProbQuery ? "probe" : "score"), threads);
-    call.define("SAMPLES", static_cast<int>(kernel == Kernel::SampleRequest))
+    KernelCall call(samples ? "sample" : (kernel == Kernel::LogProb ? "log_prob" : "score"),
+                    threads);
+    call.define("SAMPLES", static_cast<int>(kernel == Kernel::Sample))
         .define("SOFTMAX", static_cast<int>(kernel == Kernel::Probabilities))
         .set("vocabulary", vocabulary_)
         .binds("commands", inputs_, "Commands")
@@ -179,7 +180,8 @@ Dispatch Reader::dispatch(Kernel kernel, const Rows& logits, std::size_t count) 
   return kept;
 }
 
-Reader::Started Reader::start(const Readout& readout, const Rows& logits, int outputs) {
+ReadoutRunner::Started ReadoutRunner::start(const Readout& readout, const Rows& logits,
+                                            int outputs) {
   Packer packed(readout, logits, outputs, vocabulary_);
   if (packed.result_words == 0) return {};
   const auto grow = [&](Range& buffer, std::uint64_t words) {
@@ -193,8 +195,8 @@ Reader::Started Reader::start(const Readout& readout, const Rows& logits, int ou
   const auto add = [&](Kernel kernel, std::size_t count) {
     if (count > 0) commands->dispatches.push_back(dispatch(kernel, logits, count));
   };
-  add(packed.all_greedy ? Kernel::Greedy : Kernel::SampleRequest, readout.samples.size());
-  add(Kernel::LogProbQuery, readout.queries.size());
+  add(packed.all_greedy ? Kernel::Greedy : Kernel::Sample, readout.samples.size());
+  add(Kernel::LogProb, readout.queries.size());
   add(readout.scores == Scores::Logits ? Kernel::Logits : Kernel::Probabilities,
       packed.layout.scores / vocabulary_);
   context_.gpu().write(inputs_, bytes_of(packed.words));

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "backend/webgpu/call.hpp"
+#include "backend/webgpu/kernel_call.hpp"
 #include "graph/device.hpp"
 
 namespace godwit::webgpu {
@@ -10,16 +10,16 @@ namespace godwit::webgpu {
 /// Where a Readout's results lie: the samples, then the queries, then the scores, all in words.
 struct ResultLayout {
   std::size_t samples = 0;
-  std::vector<int> alternatives;  ///< Of each probe.
+  std::vector<int> alternatives;  ///< Of each query.
   std::size_t scores = 0;
 
   [[nodiscard]] StepResult unpack(std::span<const std::byte> results) const;
 };
 
 /// Carries out the Readouts of an executor's jobs. They run in order, so they share its buffers.
-class Reader {
+class ReadoutRunner {
  public:
-  Reader(Context& context, int vocabulary, Rows sampled);
+  ReadoutRunner(Context& context, int vocabulary, Rows sampled);
 
   struct Started {
     std::vector<Range> results;
@@ -30,7 +30,7 @@ class Reader {
   Started start(const Readout& readout, const Rows& logits, int outputs);
 
  private:
-  enum class Kernel { Greedy, SampleRequest, LogProbQuery, Logits, Probabilities };
+  enum class Kernel { Greedy, Sample, LogProb, Logits, Probabilities };
 
   Dispatch dispatch(Kernel kernel, const Rows& logits, std::size_t count);
 
@@ -40,7 +40,7 @@ class Reader {
   Range inputs_;
   Range scratch_;
   Range results_;
-  /// They are kept until a buffer is replaced.
+  /// Cached until a buffer is replaced.
   std::map<std::pair<Kernel, std::shared_ptr<Buffer>>, Dispatch> dispatches_;
 };
 

@@ -21,7 +21,7 @@ struct StepShape {
 /// Kernels may read a buffer's rows up to a multiple of this.
 inline constexpr int kRowsAtOnce = 4;
 
-/// Where a program's names lead on the device, for one class of steps.
+/// Resolves a program's ids to device memory, for one class of steps.
 struct Bindings {
   Context& context;
   const Program& program;
@@ -29,7 +29,7 @@ struct Bindings {
   std::span<const Rows> buffers;
   const Slots& slots;
   const Range& step;
-  Range& scratch;  ///< For use within an operation. It grows as need be.
+  Range& scratch;  ///< Scratch for one operation. It grows on demand.
   StepShape shape;
 
   const Rows& operator[](BufferId id) const { return buffers[id.index]; }
@@ -39,13 +39,13 @@ struct Bindings {
   [[nodiscard]] int rows(BufferId id) const { return shape.rows(program[id].rows); }
 
   /// Starts a call that sees the step, with the RowSet of a buffer as `p.row_set`.
-  [[nodiscard]] Call call(std::string_view kernel, int threads, BufferId like) const;
+  [[nodiscard]] KernelCall call(std::string_view kernel, int threads, BufferId like) const;
 };
 
 /// Composes the operations that have no kernel here.
 Program lower(const Program& program);
 
 /// Appends the calls of a lowered operation that is no HostCall.
-void record(const Bindings& bindings, const Operation& operation, std::vector<Call>& calls);
+void record(const Bindings& bindings, const Operation& operation, std::vector<KernelCall>& calls);
 
 }  // namespace godwit::webgpu

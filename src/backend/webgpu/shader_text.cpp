@@ -20,7 +20,7 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return parts;
 }
 
-/// With `value` for each $name.
+/// Replaces each $name with `value`.
 std::vector<std::string> substituted(Lines lines, const std::string& name,
                                      const std::string& value) {
   const std::string mark = "$" + name;

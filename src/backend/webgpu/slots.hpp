@@ -7,10 +7,10 @@ namespace godwit::webgpu {
 
 /// Every slot's state and last sampled token.
 ///
-/// A slot's image is its parts end to end, and then its token. A matrix lies there as quads of
-/// four keys, indexed [head, quad, value], so that neighbouring threads read neighbouring quads.
-/// The slots that join steps are cut into banks, each holding the same stretch of all their images
-/// and fitting one binding. Any other slot is a whole image, made when it is first written.
+/// A slot's image is its state parts end to end, and then its token. A matrix is stored as quads of
+/// four keys, indexed [head, quad, value], so that reads coalesce. The slots that join steps are
+/// stored in banks: each fits one binding, and holds the same byte range of all their images. Any
+/// other slot is one whole image, allocated when it is first written.
 class Slots {
  public:
   Slots(Context& context, const Program& program, const Capacity& capacity);
@@ -24,7 +24,6 @@ class Slots {
   void read(int slot, std::span<float> state);
   void copy(int from, int to);
 
-  /// The quads of a part.
   static std::int64_t quads_of(const StateSpec& spec);
 
  private:
@@ -34,7 +33,7 @@ class Slots {
     Rows rows;
   };
 
-  /// A slot's stretch for each bank. The last is its token.
+  /// A slot's range in each bank. The last holds its token.
   std::vector<Range> stretches(int slot);
   std::vector<Range> state_stretches(int slot);
   [[nodiscard]] std::vector<Range> stretches_of(const Range& image) const;

@@ -7,7 +7,7 @@
 namespace godwit::webgpu {
 namespace {
 
-/// Pieces start at multiples of this many outputs, where blocks of every encoding do.
+/// Pieces start at multiples of this many outputs, which is a block boundary in every encoding.
 constexpr int kCut = 256;
 /// Kernels take at least four outputs for each workgroup, of which there may be 65535.
 constexpr int kMostOutputs = 1 << 17;
@@ -86,10 +86,10 @@ MatrixLayout::MatrixLayout(Encoding encoding, const Piece& piece)
   offset_factors = sections[4];
 }
 
-void bind_weights(Call& call, Encoding encoding, std::span<const Range> buffers) {
-  const QuantLayout& packing = quant_layout_of(encoding);
+void bind_weights(KernelCall& call, Encoding encoding, std::span<const Range> buffers) {
+  const QuantLayout& quant = quant_layout_of(encoding);
   const Element element =
-      !is_quantised(encoding) ? kWordQuad : (packing.bits == 8 ? kWordPair : kWord);
+      !is_quantised(encoding) ? kWordQuad : (quant.bits == 8 ? kWordPair : kWord);
   for (std::size_t n = 0; n < buffers.size(); ++n)
     call.binds(fmt::format("weights{}", n), buffers[n], fmt::format("array<{}>", element.type));
   call.define("BUFFERS", static_cast<int>(buffers.size()));
@@ -97,19 +97,19 @@ void bind_weights(Call& call, Encoding encoding, std::span<const Range> buffers)
     call.define("HALVES", static_cast<int>(encoding == Encoding::F16));
     return;
   }
-  call.define("BITS", packing.bits)
-      .define("BYTES", static_cast<int>(packing.bits == 8))
-      .define("NIBBLES", static_cast<int>(packing.bits == 4))
-      .define("ZERO", packing.zero)
-      .define("BLOCK", packing.block)
-      .define("GROUP", packing.group)
-      .define("OFFSETS", static_cast<int>(packing.offsets));
-  if (packing.book == nullptr) return;
-  const std::vector<float> levels(packing.book->begin(), packing.book->end());
+  call.define("BITS", quant.bits)
+      .define("BYTES", static_cast<int>(quant.bits == 8))
+      .define("NIBBLES", static_cast<int>(quant.bits == 4))
+      .define("ZERO", quant.zero)
+      .define("BLOCK", quant.block)
+      .define("GROUP", quant.group)
+      .define("OFFSETS", static_cast<int>(quant.offsets));
+  if (quant.book == nullptr) return;
+  const std::vector<float> levels(quant.book->begin(), quant.book->end());
   call.define("BOOK", 1).set_block("book", "array<vec4f, 4>", std::as_bytes(std::span(levels)));
 }
 
-void bind_piece(Call& call, Encoding encoding, const Piece& piece) {
+void bind_piece(KernelCall& call, Encoding encoding, const Piece& piece) {
   bind_weights(call, encoding, {&piece.stored.buffer, 1});
   const MatrixLayout layout(encoding, piece);
   call.set_block("matrix", "Matrix", std::as_bytes(std::span(&layout, 1)));

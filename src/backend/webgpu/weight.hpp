@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/webgpu/call.hpp"
+#include "backend/webgpu/kernel_call.hpp"
 #include "graph/device.hpp"
 
 namespace godwit::webgpu {
@@ -8,8 +8,7 @@ namespace godwit::webgpu {
 /// The bytes from one row of a weight to the next.
 std::uint64_t pitch_of(Encoding encoding, int columns);
 
-/// A part of a weight that one binding reaches: some of a product's outputs, or of a table's
-/// tokens.
+/// A part of a weight that fits one binding: a range of a matmul's outputs, or of a table's tokens.
 struct Piece {
   Rows stored;
   int first_row = 0;
@@ -18,7 +17,7 @@ struct Piece {
   int columns = 0;
 };
 
-/// Rows as they are given, but padded with zeros.
+/// Stores rows in their own encoding, padded with zeros.
 class DeviceWeight final : public Weight {
  public:
   DeviceWeight(std::shared_ptr<Context> context, WeightSpec spec);
@@ -47,8 +46,8 @@ struct MatrixLayout {
 };
 
 /// Gives a call what shaders/matrix.wgsl needs to read this encoding from these buffers.
-void bind_weights(Call& call, Encoding encoding, std::span<const Range> buffers);
+void bind_weights(KernelCall& call, Encoding encoding, std::span<const Range> buffers);
 /// The same for one piece, which becomes `p.matrix`.
-void bind_piece(Call& call, Encoding encoding, const Piece& piece);
+void bind_piece(KernelCall& call, Encoding encoding, const Piece& piece);
 
 }  // namespace godwit::webgpu

@@ -3,23 +3,23 @@
 #include "backend/cuda/kernels/mma.cuh"
 #include "backend/cuda/kernels/wkv7.cuh"
 
-// RWKV-7's recurrence on the tensor cores, in chunks of 16 tokens.
+// RWKV-7's prefill on the tensor cores, in chunks of 16 tokens.
 //
 // Let P[t] be the product of a chunk's decays up to token t. With a row for each token, let
 //
 //   A = removal · P[t - 1]    R = receptance · P[t]    B = erase / P[t]    K = key / P[t]
 //
-// Let below() keep what lies under the diagonal, and upto() the diagonal too. What the tokens
-// remove from a state S[value, key] is then T A Sᵀ + M V, where
+// Let below() keep the strict lower triangle, and upto() the diagonal too. What the tokens remove
+// from a state S[value, key] is then T A Sᵀ + M V, where
 //
 //   T = (1 - below(A Bᵀ))⁻¹    M = T below(A Kᵀ)
 //
-// No state is needed for that, so one kernel works out for all chunks at once
+// T and M do not depend on the state, so the prepare kernel computes for all chunks in parallel
 //
 //   Removal = T A                   Read = R + upto(R Bᵀ) T A    C = upto(R Kᵀ) + upto(R Bᵀ) M
 //   Erase = B · P[16]               Key = (K + Mᵀ B) · P[16]
 //
-// and another walks through them, with the state summed in fp32:
+// and the scan kernel takes the chunks in order, accumulating the state in fp32:
 //
 //   Y = Read Sᵀ + C V               S ← S · P[16] + (S Removalᵀ) Erase + Vᵀ Key
 //
@@ -30,7 +30,7 @@ namespace godwit::cuda {
 
 constexpr int kChunk = kBlockSide;
 constexpr int kPiece = HalfTile::kPiece;
-constexpr int kTeam = kChunk * kHead / kPiece;  // The threads that have one piece of a tile each.
+constexpr int kTeam = kChunk * kHead / kPiece;  // Threads per tile, at 16 bytes each.
 
 enum Factor { kRemovalFactor, kReadFactor, kEraseFactor, kKeyFactor, kValueFactor, kFactors };
 
@@ -39,7 +39,7 @@ struct alignas(16) Couplings {
   float bonus;
 };
 
-/// What the first kernel leaves for one head of one token. P[16] goes to the first scratch buffer,
+/// The prepare kernel's output for one head of one token. P[16] goes to the first scratch buffer,
 /// in the chunk's first row.
 struct alignas(32) PreparedToken {
   __half factors[kFactors][kHead];
@@ -53,7 +53,6 @@ struct alignas(32) PreparedToken {
 
 static_assert(sizeof(PreparedToken) == kPreparedHalves * sizeof(__half));
 
-/// A thread's place in a tile.
 struct Place {
   int token = threadIdx.x % kTeam / (kHead / kPiece);
   int column = threadIdx.x % (kHead / kPiece) * kPiece;

@@ -4,10 +4,10 @@ namespace godwit::cuda {
 namespace {
 
 using Piece = Floats<kPiece>;
-/// The padding spreads a block's rows over the banks.
+/// The padding avoids bank conflicts.
 using Square = float[kChunk][kChunk + 8];
 
-/// The masked products of A or R with B or K. Then solve() puts T, Mᵀ, upto(R Bᵀ) T and C there.
+/// A Bᵀ, A Kᵀ, R Bᵀ and R Kᵀ, masked. solve() replaces them with T, Mᵀ, upto(R Bᵀ) T and C.
 enum SquareName { kAB, kAK, kRB, kRK, kSquares };
 
 struct Workspace {
@@ -17,7 +17,7 @@ struct Workspace {
   float terms[3][kChunk][kHead + 8];  ///< T A, upto(R Bᵀ) T A and Mᵀ B
 };
 
-/// Turns the logarithms of the tokens' decays into P, for one key. Gives P[16].
+/// Turns the tokens' log-decays into P, for one key. Returns P[16].
 __device__ float accumulate_decays(float (&decays)[kChunk + 1][kHead], int key) {
   float logs[kChunk + 1] = {};
 #pragma unroll
@@ -27,7 +27,7 @@ __device__ float accumulate_decays(float (&decays)[kChunk + 1][kHead], int key) 
   return expf(logs[kChunk]);
 }
 
-/// Each warp makes one square.
+/// Each warp computes one of the four squares.
 __device__ void couple_tokens(Workspace& space) {
   const int square = threadIdx.x / kWarp;
   const bool reads = square >= kRB;
@@ -44,7 +44,7 @@ __device__ void couple_tokens(Workspace& space) {
   }
 }
 
-/// For a warp, by forward substitution: half of its lanes have a column of T, and half one of M.
+/// Forward substitution in one warp: 16 lanes each solve a column of T, and 16 a column of M.
 __device__ void solve(Square (&squares)[kSquares]) {
   const int column = threadIdx.x % kChunk;
   const bool keys = threadIdx.x % kWarp >= kChunk;
@@ -67,8 +67,8 @@ __device__ void solve(Square (&squares)[kSquares]) {
   }
 }
 
-/// Each warp makes 16 columns of square · tile. The square goes in as two halves, which keeps
-/// nearly all of its bits.
+/// Each warp computes 16 columns of square · tile. The square is split into an fp16 value and an
+/// fp16 remainder, which keeps nearly all of its precision.
 __device__ void multiply(const Square& square, HalfTile& tile, float (&out)[kChunk][kHead + 8]) {
   const int warp = threadIdx.x / kWarp;
   FloatBlock whole, rest, sums{};
@@ -101,7 +101,7 @@ __device__ void prepare_chunk(const Wkv7Args& args, int first_row, int tokens, W
   const int row = first_row + min(token, tokens - 1);
   PreparedToken& prepared = PreparedToken::of(args, row);
 
-  Gates<kPiece> gates = open_gates<In>(args, GateWeights<kPiece>(args, channel), row, channel);
+  Gates<kPiece> gates = compute_gates<In>(args, GateWeights<kPiece>(args, channel), row, channel);
   if (real) store(prepared.factors[kValueFactor] + column, gates.value);
   if (real && column == 0) prepared.couplings.bonus = gates.bonus;
   store(&space.decays[token + 1][column], real ? gates.log_decay : Piece{});
@@ -117,7 +117,7 @@ __device__ void prepare_chunk(const Wkv7Args& args, int first_row, int tokens, W
   const Piece start = decays(0), end = decays(kChunk);
   Piece erase;
   for (int i = 0; i < kPiece; ++i) {
-    // Without B, a token past the end has no effect on the others.
+    // Zeroing B keeps a padding token from affecting the others.
     const float inverse = real ? __fdividef(1, after[i]) : 0;
     gates.removal[i] *= before[i];
     gates.receptance[i] *= after[i];
@@ -133,7 +133,7 @@ __device__ void prepare_chunk(const Wkv7Args& args, int first_row, int tokens, W
   __syncthreads();
   couple_tokens(space);
   __syncthreads();
-  // Neighbouring blocks take different warps, and so different schedulers.
+  // Neighbouring blocks solve on different warps, and so on different warp schedulers.
   if (threadIdx.x / kWarp == (blockIdx.x + blockIdx.y) % 4) solve(space.squares);
   __syncthreads();
   multiply(space.squares[kAB], space.tiles[0], space.terms[0]);
@@ -157,18 +157,18 @@ __device__ void prepare_chunk(const Wkv7Args& args, int first_row, int tokens, W
     store(prepared.couplings.values + column, load<kPiece>(&space.squares[kRK][token][column]));
 }
 
-/// A block takes, for one head, the chunks that start within 16 rows: mostly one.
+/// For one head, a block takes the chunks that start within its 16 rows, usually just one.
 template <class In>
 __global__ void __launch_bounds__(kTeam, 5)
     prepare_kernel(StepView step, int rows, const __grid_constant__ Wkv7Args args) {
   __shared__ Workspace space;
 
-  release_next();
+  pdl_launch_dependents();
   const int lane = threadIdx.x % kWarp;
   const int row = blockIdx.y * kChunk + lane;
   const StepRow token = lane < kChunk && row < rows ? step.rows[row] : StepRow{};
   unsigned starts = __ballot_sync(kAllLanes, token.length > 1 && token.position % kChunk == 0);
-  await_previous();
+  pdl_wait();
   for (; starts != 0; starts &= starts - 1) {
     const int start = __ffs(static_cast<int>(starts)) - 1;
     const int left = __shfl_sync(kAllLanes, token.length - token.position, start);

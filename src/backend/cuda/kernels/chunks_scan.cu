@@ -50,7 +50,7 @@ __device__ void start_loading(const Wkv7Args& args, int first_row, int end, Chun
   }
 }
 
-/// The 16 values of a head that one warp carries through the chunks.
+/// The state of 16 of a head's values, which one warp keeps in registers across the chunks.
 class StateRows {
  public:
   __device__ void read(const StatePart& state, int slot) {
@@ -66,11 +66,11 @@ class StateRows {
     }
   }
 
-  /// Every product is transposed, so that one's sums are the next one's left factor as they lie.
+  /// Every MMA is transposed, so that its accumulator has the layout of the next one's A operand.
   template <class In>
   __device__ void advance(Chunk<In>& chunk, Reads& reads) {
     constexpr int kBlocks = HalfTile::kBlocks;
-    // All loads come first, in the order of their use, so that none waits for a product.
+    // All loads are issued first, in order of use, so that none waits for an MMA.
     HalfBlock removal[kBlocks], receptance[kBlocks], key[kBlocks], erase[kBlocks];
     for (int n = 0; n < kBlocks; ++n) removal[n] = chunk.factors[kRemovalFactor].block(n);
     const HalfBlock values = chunk.factors[kValueFactor].transposed_block(warp());
@@ -116,27 +116,28 @@ class StateRows {
   FloatBlock blocks_[HalfTile::kBlocks];
 };
 
-/// A block for each head; those along y share out the prompt runs. While one team of threads scans
-/// a chunk, a second finishes the output of the one before, and a third loads those to come.
+/// blockIdx.x is the head, and blocks along y divide the prefill runs. Warps are specialised: while
+/// one team scans a chunk, a second runs the previous chunk's epilogue, and a third loads later
+/// chunks.
 template <class In>
 __global__ void __launch_bounds__(3 * kTeam, 1)
     scan_kernel(StepView step, const __grid_constant__ Wkv7Args args) {
-  enum Role { kScanning, kClosing, kLoading };
+  enum Role { kScanning, kFinishing, kLoading };
   constexpr int kAhead = kStages - 2;
-  // Those GPUs lack the instructions, and the shared memory.
+  // Older GPUs lack the instructions and the shared memory.
   if (kArchitecture < 80) return __trap();
   auto& memory = dynamic_shared<ScanMemory<In>, sizeof(ScanMemory<In>)>();
 
-  release_next();
+  pdl_launch_dependents();
   const int role = threadIdx.x / kTeam;
   const auto [token, column] = Place();
   const int channel = blockIdx.x * kHead + column;
-  const Closing<kPiece> closing(args.norm, channel);
+  const WkvEpilogue<kPiece> epilogue(args.norm, channel);
   const StepCounts counts = *step.counts;
-  if (counts.decode_rows + static_cast<int>(blockIdx.y) >= counts.runs) await_previous();
+  if (counts.decode_rows + static_cast<int>(blockIdx.y) >= counts.runs) pdl_wait();
 
   for (int index = counts.decode_rows + blockIdx.y; index < counts.runs; index += gridDim.y) {
-    const PromptRun run(step, index);
+    const PrefillRun run(step, index);
     const int chunks = (run.end - run.first + kChunk - 1) / kChunk;
     const auto request = [&](int n) {
       if (n < chunks)
@@ -145,7 +146,7 @@ __global__ void __launch_bounds__(3 * kTeam, 1)
     };
     StateRows state;
     if (role == kScanning) state.read(args.state, run.slot);
-    await_previous();
+    pdl_wait();
     for (int n = 0; role == kLoading && n < kAhead; ++n) request(n);
 
     for (int n = 0; n <= chunks; ++n) {
@@ -158,7 +159,7 @@ __global__ void __launch_bounds__(3 * kTeam, 1)
         request(n + kAhead);
       } else if (n > 0) {
         Chunk<In>& chunk = memory.chunks[(n - 1) % kStages];
-        const Floats<kPiece> out = closing(
+        const Floats<kPiece> out = epilogue(
             load<kPiece>(&memory.reads[(n - 1) % 2][token][column]), chunk.couplings[token].bonus,
             load<kPiece>(chunk.factors[kValueFactor].at(token, column)),
             load<kPiece>(&chunk.gate[token][column]));

@@ -14,7 +14,7 @@ namespace godwit::cuda {
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
-/// What device code is being compiled for, as in 80.
+/// The architecture that device code is being compiled for, such as 80.
 #ifdef __CUDA_ARCH__
 constexpr int kArchitecture = __CUDA_ARCH__ / 10;
 #else
@@ -34,30 +34,30 @@ void launch(Queue queue, void (*kernel)(Params...), dim3 grid, int threads,
   launch(queue, kernel, {.grid = grid, .threads = dim3(threads), .cached = true}, args...);
 }
 
-/// Lets the kernel after this one start. It may do so before this one's inputs are there, so that
-/// several kernels wait in line, each with its weights loading.
-__device__ inline void release_next() {
+/// Programmatic dependent launch (PDL): lets the next kernel start. Calling this before pdl_wait()
+/// lets several kernels queue up, each loading its weights.
+__device__ inline void pdl_launch_dependents() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-/// Waits for all kernels before this one. Until then a block may only read weights, the step, and
-/// its operation's own state, and it must not return: that keeps overlapped kernels in order.
-__device__ inline void await_previous() {
+/// Waits for all earlier kernels. Before this call a block may read only weights, the step and its
+/// operation's own state, and it must not return, or overlapped kernels could finish out of order.
+__device__ inline void pdl_wait() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-/// For a kernel that wants nothing more than the next one in line behind it.
-__device__ inline void await_inputs() {
-  await_previous();
-  release_next();
+/// For kernels that let only one successor start early.
+__device__ inline void pdl_wait_and_launch() {
+  pdl_wait();
+  pdl_launch_dependents();
 }
 
 /// No launch of the kernel may ask for more than kMostBytes. tools/check_kernels.py reads that from
-/// the name of an unused register, and holds it against each GPU's limit.
+/// the name of an unused register, and checks it against each GPU's limit.
 template <class T, int kMostBytes>
 __device__ inline T& dynamic_shared() {
 #ifdef GODWIT_CHECK_KERNELS
@@ -71,7 +71,7 @@ __device__ inline unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
-/// Starts filling 16 bytes of shared memory with `bytes` from `from` and zeros, from sm_80 on.
+/// cp.async (sm_80 on): fills 16 bytes of shared memory with `bytes` from `from`, then zeros.
 __device__ inline void copy_async(void* to, const void* from, int bytes) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
@@ -80,7 +80,7 @@ __device__ inline void copy_async(void* to, const void* from, int bytes) {
 #endif
 }
 
-/// Starts to bring whole pieces of 16 bytes into the L2 cache, from sm_90 on.
+/// Prefetches a multiple of 16 bytes into L2. Does nothing before sm_90.
 __device__ inline void prefetch(const void* from, unsigned bytes) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
@@ -95,7 +95,7 @@ __device__ inline To bit_cast(const From& from) {
   return to;
 }
 
-/// 16 bytes of weights, which a step reads once and so should not evict inputs from the L1 cache.
+/// Loads 16 bytes of weights, bypassing L1: they are read once, and would evict inputs.
 __device__ inline uint4 stream_load(const void* from) {
   uint4 value;
   asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
@@ -153,7 +153,7 @@ __device__ inline Halves<kSize> narrow(const Floats<kSize>& values) {
   return halves;
 }
 
-/// What moves so many halves as one access.
+/// The integer type that moves kSize halves in one access.
 template <int kSize>
 using HalfBits =
     std::conditional_t<kSize == 8, uint4, std::conditional_t<kSize == 4, uint2, unsigned>>;
@@ -215,13 +215,13 @@ __device__ inline float activate(Activation activation, float x) {
   return x;
 }
 
-__device__ inline void finish_output(const ProductArgs& product, int row, int column, float sum) {
-  if (column >= product.out.width) return;
-  put(product.out, row, column,
-      product.accumulate ? get(product.out, row, column) + sum : activate(product.activation, sum));
+__device__ inline void finish_output(const MatMulArgs& matmul, int row, int column, float sum) {
+  if (column >= matmul.out.width) return;
+  put(matmul.out, row, column,
+      matmul.accumulate ? get(matmul.out, row, column) + sum : activate(matmul.activation, sum));
 }
 
-/// The sum over each aligned group of kLanes lanes, in all of them.
+/// All-reduces a sum over each aligned group of kLanes lanes.
 template <int kLanes = kWarp, class T>
 __device__ inline T warp_sum(T value) {
 #pragma unroll
@@ -231,7 +231,7 @@ __device__ inline T warp_sum(T value) {
   return value;
 }
 
-/// Lane-wise sums over the block, in every thread.
+/// All-reduces each element's sum over the block.
 template <int kSize>
 __device__ inline Floats<kSize> block_sum(Floats<kSize> values) {
   __shared__ Floats<kSize> partial[kWarp];

@@ -2,27 +2,27 @@
 
 #include "backend/cuda/kernels/heads.cuh"
 
-// Prompts token by token, and the decoding rows of RWKV-5 and RWKV-6. Their decays can be as near 0
-// as they like, so the chunks of RWKV-7 would leave the range of fp16.
+// Token-by-token prefill, and decode for RWKV-5 and RWKV-6. Their decays can be arbitrarily close
+// to 0, so RWKV-7's chunked form would overflow fp16.
 
 namespace godwit::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-constexpr int kScanValues = 32;  // A head's values are independent, so two blocks share them.
+constexpr int kScanValues = 32;  // Values are independent, so two blocks split a head.
 
-/// The state stays in registers. Tokens come in tiles, the next loading while this one is scanned.
-/// Blocks along y share out the prompt runs.
+/// The state stays in registers. Tokens are loaded in tiles, the next while the current one is
+/// scanned. Blocks along y divide the prefill runs.
 template <int kVectors>
 __global__ void __launch_bounds__(kThreads)
-    prompt_kernel(StepView step, const __grid_constant__ HeadRows<kVectors> rows) {
+    prefill_kernel(StepView step, const __grid_constant__ HeadRows<kVectors> rows) {
   constexpr int kTile = 16;
   constexpr int kKeys = 8;
   constexpr int kLanes = kHead / kKeys;
   __shared__ KeyVectors<kVectors> vectors[kTile];
   __shared__ alignas(16) float values[kTile][kScanValues];
 
-  await_inputs();
+  pdl_wait_and_launch();
   const int block_channel = blockIdx.x * kScanValues;
   const int lane = threadIdx.x % kLanes;
   const int team = threadIdx.x / kLanes;  // It loads one token of a tile, and scans two values.
@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kThreads)
   static_assert(kThreads / kLanes == kTile && kTile * 2 == kScanValues);
 
   for (int n = step.counts->decode_rows + blockIdx.y; n < step.counts->runs; n += gridDim.y) {
-    const PromptRun run(step, n);
+    const PrefillRun run(step, n);
     Floats<kKeys> state[2];
 #pragma unroll
     for (int i = 0; i < 2 * kKeys; ++i)
@@ -81,12 +81,12 @@ __global__ void __launch_bounds__(kThreads)
   __shared__ KeyVectors<kVectors6> vectors;
   __shared__ Floats<kHead> values;
 
-  release_next();
+  pdl_launch_dependents();
   const int row = blockIdx.y;
   const StepRow token = step.rows[row];
-  if (token.length != 1) return await_previous();
+  if (token.length != 1) return pdl_wait();
   HeadState<State, kThreads> state(step, rows.state, token.slot);
-  await_previous();
+  pdl_wait();
   if (const int own = threadIdx.x; own < kHead) {
     const int channel = blockIdx.x * kHead + own;
     for (int v = 0; v < kVectors6; ++v) vectors.of[v][own] = *at<float>(rows.keys[v], row, channel);
@@ -99,17 +99,17 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 template <int kVectors>
-void scan_prompts(Queue queue, StepView step, int runs, const HeadRows<kVectors>& rows) {
+void scan_prefill(Queue queue, StepView step, int runs, const HeadRows<kVectors>& rows) {
   const int columns = rows.out.width / kScanValues;
-  // Enough blocks to fill a GPU if there are many runs, and few enough to cost nothing if not.
-  // Started early, a few long blocks would crowd onto whichever multiprocessors fall idle first.
-  launch({queue.stream}, prompt_kernel<kVectors>,
+  // Enough blocks to fill a GPU if there are many runs, and few enough to cost nothing if not. No
+  // PDL: launched early, a few long blocks would crowd onto the first SMs to fall idle.
+  launch({queue.stream}, prefill_kernel<kVectors>,
          dim3(columns, std::min(runs, ceil_div(1024, columns))), kThreads, step, rows);
 }
 
-template void scan_prompts(Queue, StepView, int, const HeadRows<kVectors7>&);
+template void scan_prefill(Queue, StepView, int, const HeadRows<kVectors7>&);
 
-void scan6_by_head(Queue queue, StepView step, int decode_rows, int prompt_runs,
+void scan6_by_head(Queue queue, StepView step, int decode_rows, int prefill_runs,
                    const Scan6Args& args) {
   const HeadRows<kVectors6> rows{
       {args.receptance, args.decay, args.key, {.data = const_cast<float*>(args.bonus)}},
@@ -118,7 +118,7 @@ void scan6_by_head(Queue queue, StepView step, int decode_rows, int prompt_runs,
       args.state};
   launch(queue, args.state.half ? decode_kernel<__half> : decode_kernel<float>,
          {.grid = dim3(args.out.width / kHead, decode_rows), .threads = kThreads}, step, rows);
-  scan_prompts(queue, step, prompt_runs, rows);
+  scan_prefill(queue, step, prefill_runs, rows);
 }
 
 }  // namespace godwit::cuda

@@ -2,7 +2,7 @@
 
 #include "backend/cuda/kernels/state.cuh"
 
-// One token's step on a head's matrix, in floats, for the head size that has kernels of its own.
+// One token's update of a head's state matrix, in fp32, for kFusedHeadSize.
 
 namespace godwit::cuda {
 
@@ -13,7 +13,7 @@ enum KeyVector { kReceptance, kDecay, kKey, kBonus, kRemoval = kBonus, kErase };
 constexpr int kVectors6 = kBonus + 1;
 constexpr int kVectors7 = kErase + 1;
 
-/// Whole, or a thread's share of them.
+/// A token's key vectors: whole, or one thread's slice.
 template <int kVectors, int kSize = kHead>
 struct KeyVectors {
   Floats<kSize> of[kVectors];
@@ -26,8 +26,8 @@ struct KeyVectors {
   }
 };
 
-/// Advances by a token one value's keys, of which neighbouring threads together hold all. Gives
-/// what the receptance reads.
+/// Advances one value's row of the state by a token, and returns its output. The row's keys are
+/// spread over neighbouring lanes.
 template <int kSize>
 __device__ float advance(Floats<kSize>& state, const KeyVectors<kVectors6, kSize>& token,
                          float value) {
@@ -55,7 +55,7 @@ __device__ float advance(Floats<kSize>& state, const KeyVectors<kVectors7, kSize
   return warp_sum<kHead / kSize>(read);
 }
 
-/// A head's matrix in the registers of a block, which touches it once each way.
+/// A head's state matrix in a block's registers, read once and written once.
 template <class State, int kThreads>
 class HeadState {
  public:
@@ -65,16 +65,16 @@ class HeadState {
 #pragma unroll
     for (int n = 0; n < kTurns; ++n) pieces_[n] = Piece::load(kept_ + n * kTeams * kHead);
     if (threadIdx.x != kThreads - 1) return;
-    // The blocks that fit on the GPU have too few loads in flight to keep its memory busy.
+    // Resident blocks alone keep too few loads in flight, so prefetch a later row's state.
     constexpr unsigned kMatrixBytes = kHead * kHead * sizeof(State);
-    constexpr unsigned kLeadBytes = 4 << 20;
-    const unsigned later = blockIdx.y + kLeadBytes / kMatrixBytes / gridDim.x + 1;
+    constexpr unsigned kPrefetchDistance = 4 << 20;
+    const unsigned later = blockIdx.y + kPrefetchDistance / kMatrixBytes / gridDim.x + 1;
     if (later >= gridDim.y) return;
     if (const StepRow token = step.rows[later]; token.length == 1)
       prefetch(matrix_of(part, token.slot), kMatrixBytes);
   }
 
-  /// Advances it by a token and stores it. The arrays have a float for each value.
+  /// Advances the state by a token and stores it. The arrays have a float for each value.
   template <int kVectors>
   __device__ void finish(const KeyVectors<kVectors>& token, const float* values, float* reads) {
     const auto share = token.template share<Piece::kSize>(threadIdx.x % kLanes * Piece::kSize);
@@ -102,9 +102,9 @@ class HeadState {
   Piece pieces_[kTurns];
 };
 
-/// The rows of one sequence's prompt.
-struct PromptRun {
-  __device__ PromptRun(const StepView& step, int run)
+/// The rows of one sequence's prefill.
+struct PrefillRun {
+  __device__ PrefillRun(const StepView& step, int run)
       : first(step.runs[run]), end(first + step.rows[first].length), slot(step.rows[first].slot) {}
 
   int first, end, slot;
@@ -118,8 +118,8 @@ struct HeadRows {
   StatePart state;
 };
 
-/// Walks through the prompt rows, in at most `runs` runs.
+/// Scans the prefill rows, which form at most `runs` runs.
 template <int kVectors>
-void scan_prompts(Queue queue, StepView step, int runs, const HeadRows<kVectors>& rows);
+void scan_prefill(Queue queue, StepView step, int runs, const HeadRows<kVectors>& rows);
 
 }  // namespace godwit::cuda

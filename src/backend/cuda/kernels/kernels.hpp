@@ -10,17 +10,17 @@
 #include "graph/operations.hpp"
 #include "graph/step.hpp"
 
-// The kernels' launchers. Each is sized for a class of steps and finds the real rows in device
-// memory, so a captured launch serves the whole class. None sums with floating-point atomics, so
-// results repeat from run to run.
+// The kernels' launchers. Each is sized for a class of steps and reads the live row count from
+// device memory, so one captured launch serves the whole class. No sum depends on the order of
+// floating-point atomics, so results are deterministic.
 
 namespace godwit::cuda {
 
-/// Rows of buffers, weights and states are padded with zeros to a multiple of this many elements,
-/// and matrices have a multiple of this many rows. Nothing but zeros is ever written there.
+/// Rows of buffers, weights and states are zero-padded to a multiple of this many elements, and
+/// matrices to a multiple of this many rows. The padding always stays zero.
 inline constexpr int kPadding = 32;
 
-/// The head size of every released model, which has kernels of its own.
+/// The head size of every released model. It has fused kernels.
 inline constexpr int kFusedHeadSize = 64;
 
 /// Rows of floats or halves in device memory.
@@ -32,8 +32,8 @@ struct Rows {
 };
 
 /// A QuantLayout as the kernels read it. Rows keep the layout of QuantisedSections.
-struct PackedFormat {
-  int bits = 0;           ///< 0 if the matrix is not packed.
+struct QuantFormat {
+  int bits = 0;           ///< 0 if the matrix is not quantised.
   int pitch = 0;          ///< The bytes from row to row: a multiple of 32, padded with zeros.
   bool by_input = false;  ///< Whether it has a row for each input, not for each output.
   int zero = 0;
@@ -43,13 +43,13 @@ struct PackedFormat {
   int offsets = 0;  ///< 0 without offsets.
   int factors = 0;
   int offset_factors = 0;
-  unsigned levels[4] = {};  ///< Of 4-bit codes: a byte for each level's magnitude.
+  unsigned levels[4] = {};  ///< The magnitude of each 4-bit code's level, a byte each.
 };
 
-/// Of a packed one's `rows`, the stride counts values, and the type means nothing.
+/// If it is quantised, `rows.stride` counts values and `rows.half` is unused.
 struct Matrix {
   Rows rows;
-  PackedFormat format;
+  QuantFormat format;
 };
 
 struct StepCounts {
@@ -67,8 +67,7 @@ struct StepView {
   const std::int32_t* outputs = nullptr;
 };
 
-/// One part of every slot's state. A head's matrix is stored [value][key], so that the sums over
-/// keys run along memory.
+/// One part of every slot's state. A head is stored [value][key], so sums over keys are contiguous.
 struct StatePart {
   std::byte* first = nullptr;
   std::int64_t slot_bytes = 0;
@@ -81,7 +80,7 @@ struct NormVectors {
   float epsilon = 0;
 };
 
-/// Where kernels go.
+/// The stream that kernels are launched on.
 struct Queue {
   cudaStream_t stream = nullptr;
   bool overlap = false;  ///< Whether to use programmatic dependent launch.
@@ -92,9 +91,9 @@ int compiled_architecture();
 
 // rows.cu
 
-/// Copies from pinned memory; `bytes` is a multiple of 16. Quicker to start than a copy engine.
+/// Copies a multiple of 16 bytes from pinned memory. A kernel starts sooner than cudaMemcpyAsync.
 void import_step(Queue queue, const void* from, void* to, int bytes);
-/// Leaves alone the rows that come as embeddings.
+/// Skips the rows that the step supplies as embeddings.
 void embed(Queue queue, StepView step, int rows, const Matrix& table, const TokenId* sampled,
            Rows out);
 void select_outputs(Queue queue, StepView step, int rows, Rows in, Rows out);
@@ -102,7 +101,7 @@ void normalize(Queue queue, int rows, Rows in, NormVectors norm, int group, Rows
 void group_sum(Queue queue, int rows, Rows in, int group, Rows out);
 void shift(Queue queue, StepView step, int rows, Rows in, StatePart state, Rows out);
 
-/// Rows (with the stride 0, a vector), or without data, a constant.
+/// Rows, a vector (stride 0), or a constant (no data).
 struct MapOperand {
   Rows rows;
   float constant = 0;
@@ -115,7 +114,7 @@ struct MapArgs {
   Rows out;
 };
 
-/// One after another, in few launches. They are all of one width.
+/// Applies maps of the same width in order, fused into few launches.
 void map(Queue queue, int rows, std::span<const MapArgs> maps);
 
 // mix.cu
@@ -134,10 +133,10 @@ struct NormShiftMixArgs {
 
 void norm_shift_mix(Queue queue, StepView step, const StepInfo& info, const NormShiftMixArgs& args);
 
-// dense.cu, sparse.cu
+// gemv.cu, sparse.cu
 
-/// `in` has the type of `matrix`, unless that is packed.
-struct ProductArgs {
+/// `in` has the type of `matrix`, unless the matrix is quantised.
+struct MatMulArgs {
   Rows in;
   Matrix matrix;
   Rows out;
@@ -150,11 +149,10 @@ inline constexpr int kDenseHalfRows = 32;
 inline constexpr int kDenseFloatRows = 8;
 inline constexpr int kSparseRows = 8;
 
-/// Independent products with a row of each matrix per output.
-void dense_products(Queue queue, int rows, std::span<const ProductArgs> products);
-/// A product with a row of the matrix per input, reading only those that some live row needs.
-void sparse_product(Queue queue, int rows, const std::int32_t* live_rows,
-                    const ProductArgs& product);
+/// Independent matmuls whose matrices have a row per output.
+void dense_gemv(Queue queue, int rows, std::span<const MatMulArgs> matmuls);
+/// For a matrix with a row per input. Reads only the rows whose input is non-zero in some live row.
+void sparse_gemv(Queue queue, int rows, const std::int32_t* live_rows, const MatMulArgs& matmul);
 
 // scans.cu. The inputs are floats, and `runs` is the most that a step of the class has.
 
@@ -182,10 +180,10 @@ void scan6(Queue queue, StepView step, int runs, const Scan6Args& args);
 void scan7(Queue queue, StepView step, int runs, const Scan7Args& args);
 
 /// In heads.cu, for kFusedHeadSize and an output of floats.
-void scan6_by_head(Queue queue, StepView step, int decode_rows, int prompt_runs,
+void scan6_by_head(Queue queue, StepView step, int decode_rows, int prefill_runs,
                    const Scan6Args& args);
 
-/// Between a state part and floats that hold it in the host's layout.
+/// A copy between a state part and floats in the host's layout.
 struct StateCopy {
   StatePart state;
   int size = 0;
@@ -200,7 +198,7 @@ void copy_state(cudaStream_t stream, const StateCopy& copy, int slot, float* val
 
 // wkv7.cu, chunks_scan.cu
 
-/// What wkv7_chunks() keeps of each head of each row.
+/// The halves of scratch memory that wkv7_chunks() needs per head and row.
 inline constexpr int kPreparedHalves = 352;
 
 /// The rows from `receptance` to `first_value` are all of one type.
@@ -209,13 +207,13 @@ struct Wkv7Args {
   const float *decay_bias, *rate_bias, *value_bias, *removal_scale, *key_rate, *bonus;
   NormVectors norm;
   StatePart state;
-  /// For prompt rows: floats, a float for each head, and halves for wkv7_chunks().
+  /// Scratch for prefill: two rows of floats, a float per head, and halves for wkv7_chunks().
   Rows scratch[2], bonuses, prepared;
 };
 
 void wkv7_decode(Queue queue, StepView step, int rows, const Wkv7Args& args);
-/// These take the prompt rows among `rows`, in at most `runs` runs. The first takes floats, and
-/// overwrites them. The second gives halves, from sm_80 on.
+/// Prefill, over the at most `runs` prefill runs among `rows`. wkv7_serial takes fp32 inputs and
+/// overwrites them. wkv7_chunks writes fp16 and needs sm_80.
 void wkv7_serial(Queue queue, StepView step, int rows, int runs, const Wkv7Args& args);
 void wkv7_chunks(Queue queue, StepView step, int rows, int runs, const Wkv7Args& args);
 

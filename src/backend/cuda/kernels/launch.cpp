@@ -7,7 +7,7 @@
 namespace godwit::cuda {
 namespace {
 
-void share_out_cache(const void* kernel, const LaunchShape& shape) {
+void set_carveout(const void* kernel, const LaunchShape& shape) {
   constexpr const char* kAction = "give a kernel its shared memory";
   cudaFuncAttributes now{};
   check(cudaFuncGetAttributes(&now, kernel), kAction);
@@ -17,7 +17,7 @@ void share_out_cache(const void* kernel, const LaunchShape& shape) {
           kAction);
   }
   if (shape.shared <= now.maxDynamicSharedSizeBytes) return;
-  // All there is, since another thread may be about to launch the same kernel with more.
+  // Opt in to the maximum, since another thread may be about to launch this kernel with more.
   int device = 0;
   int most = 0;
   check(cudaGetDevice(&device), kAction);
@@ -31,7 +31,7 @@ void share_out_cache(const void* kernel, const LaunchShape& shape) {
 
 void start_kernel(Queue queue, const void* kernel, const LaunchShape& shape, void** arguments) {
   if (shape.grid.x == 0 || shape.grid.y == 0) return;
-  share_out_cache(kernel, shape);
+  set_carveout(kernel, shape);
   std::array<cudaLaunchAttribute, 2> attributes{};
   unsigned count = 0;
   if (queue.overlap) {

@@ -9,9 +9,9 @@ struct LaunchShape {
   dim3 threads;
   int shared = 0;   ///< The bytes of dynamic_shared().
   int cluster = 1;  ///< Blocks along x.
-  /// Whether to keep a large L1 cache, which also bounds the loads in flight. Otherwise nearly all
-  /// of it becomes shared memory, so that the kernel can run beside the products. The same for
-  /// every launch of a kernel.
+  /// Whether to keep a large L1 cache, whose size also bounds the loads in flight. Otherwise the
+  /// carve-out goes to shared memory, so that the kernel can be resident beside the matmuls. It
+  /// must be the same for every launch of a kernel.
   bool cached = false;
 };
 

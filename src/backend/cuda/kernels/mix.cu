@@ -1,10 +1,10 @@
 #include "backend/cuda/kernels/state.cuh"
 
-// The layer norm, token shift and mixes that open each half of a layer. A block has kRows whole
-// rows in its registers, and the row before them.
+// The fused layer norm, token shift and mixes that open each half of a layer. A block holds kRows
+// whole rows in registers, and the row before them.
 //
-// The block with a run's first row also normalises the run's last, which becomes the state. So the
-// thread that reads a part of the state is the one that replaces it.
+// The block with a run's first row also normalises the run's last row, which becomes the state. So
+// the thread that reads a part of the state is the one that replaces it, and there is no race.
 
 namespace godwit::cuda {
 namespace {
@@ -16,7 +16,7 @@ using Share = Floats<kShare>;
 
 class Normaliser {
  public:
-  /// Threads past the end of the row load its last columns, and count for nothing.
+  /// Threads past the end of the row load its last columns, and contribute nothing.
   __device__ explicit Normaliser(const NormShiftMixArgs& args)
       : in_(args.in),
         column_(min(threadIdx.x * kShare, in_.stride - kShare)),
@@ -29,13 +29,13 @@ class Normaliser {
   [[nodiscard]] __device__ int column() const { return column_; }
   [[nodiscard]] __device__ bool has_columns() const { return count_ > 0; }
 
-  /// For the whole block.
+  /// Called by the whole block.
   template <int kCount>
   __device__ void operator()(const int (&rows)[kCount], Share (&values)[kCount]) const {
     Floats<2 * kCount> sums{};
 #pragma unroll
     for (int n = 0; n < kCount; ++n) {
-      // Without a pivot near the mean, the variance could cancel out.
+      // Subtract a pivot near the mean, or the one-pass variance could cancel.
       const Quad first = load<4>(at<float>(in_, rows[n]));
       const float pivot = (first[0] + first[1] + first[2] + first[3]) / 4;
       values[n] = load<kShare>(at<float>(in_, rows[n], column_));
@@ -62,11 +62,11 @@ class Normaliser {
   float epsilon_, per_column_;
 };
 
-/// With kBefore 0, every run must be one row.
+/// kBefore is 0 for decode only, where every run is one row.
 template <int kRows, int kBefore>
 __global__ void __launch_bounds__(kMostThreads)
     mix_kernel(StepView step, int row_count, const __grid_constant__ NormShiftMixArgs args) {
-  release_next();
+  pdl_launch_dependents();
   const Normaliser normalise(args);
   const int column = normalise.column();
   const int first_row = blockIdx.x * kRows;
@@ -82,14 +82,14 @@ __global__ void __launch_bounds__(kMostThreads)
     if (tokens[n].length > 0 && tokens[n].position == 0)
       previous[n] = load<kShare>(at(args.state, tokens[n].slot) + column);
   }
-  // A few rows wait for every load, and many for free registers.
+  // Few rows are latency-bound, so load every vector early. Many rows are short of registers.
   constexpr int kEarly = kRows == 1 ? kMostMixes : 1;
   Share amounts[kMostMixes];
 #pragma unroll
   for (int m = 0; m < kEarly; ++m) {
     if (m < args.mixes) amounts[m] = load<kShare>(args.amounts[m] + column);
   }
-  await_previous();
+  pdl_wait();
 
   Share current[kBefore + kRows];
   normalise(rows, current);
@@ -130,9 +130,9 @@ __global__ void __launch_bounds__(kMostThreads)
 void norm_shift_mix(Queue queue, StepView step, const StepInfo& info,
                     const NormShiftMixArgs& args) {
   const int rows = info.token_rows();
-  const bool prompts = info.prefill_rows > 0;
+  const bool prefill = info.prefill_rows > 0;
   bool many = rows * args.in.width > 1 << 20;
-  const auto kernel = prompts ? (many ? mix_kernel<4, 1> : mix_kernel<1, 1>)
+  const auto kernel = prefill ? (many ? mix_kernel<4, 1> : mix_kernel<1, 1>)
                               : (many ? mix_kernel<4, 0> : mix_kernel<1, 0>);
   launch(queue, kernel,
          {.grid = dim3(ceil_div(rows, many ? 4 : 1)),

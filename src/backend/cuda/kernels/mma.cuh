@@ -2,14 +2,14 @@
 
 #include "backend/cuda/kernels/common.cuh"
 
-// Blocks of 16 × 16 that a warp multiplies on the tensor cores, from sm_80 on. In every block, lane
-// 4g + c has the columns 2c, 2c + 1, 2c + 8 and 2c + 9 of the rows g and g + 8.
+// 16 × 16 fragments for mma.sync, from sm_80 on. In every fragment, lane 4g + c has the columns 2c,
+// 2c + 1, 2c + 8 and 2c + 9 of the rows g and g + 8.
 
 namespace godwit::cuda {
 
 constexpr int kBlockSide = 16;
 
-/// Of halves, by quarters: upper left, lower left, upper right, lower right.
+/// An fp16 fragment, by 8 × 8 quarters: upper left, lower left, upper right, lower right.
 using HalfBlock = uint4;
 
 struct FloatBlock {
@@ -53,8 +53,7 @@ __device__ inline HalfBlock load_block(const __half* own_piece) {
   return block;
 }
 
-/// Four blocks side by side in shared memory. Each row's pieces of 16 bytes are shuffled, so that
-/// a column of them meets no bank twice.
+/// Four fragments side by side in shared memory, XOR-swizzled by 16 bytes against bank conflicts.
 struct alignas(128) HalfTile {
   static constexpr int kBlocks = 4;
   static constexpr int kPiece = 8;

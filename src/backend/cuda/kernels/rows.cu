@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backend/cuda/kernels/packed.cuh"
+#include "backend/cuda/kernels/dequantise.cuh"
 #include "backend/cuda/kernels/state.cuh"
 
 // Element-wise work and norms. Unless said otherwise, blockIdx.x is the row.
@@ -15,13 +15,13 @@ dim3 quad_grid(int rows, int width) { return dim3(rows, ceil_div(width, 4 * kThr
 __device__ int quad_column() { return static_cast<int>(blockIdx.y * blockDim.x + threadIdx.x) * 4; }
 
 __global__ void import_kernel(const uint4* from, uint4* to, int count) {
-  await_inputs();
+  pdl_wait_and_launch();
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < count) to[i] = from[i];
 }
 
 __global__ void embed_kernel(StepView step, const Matrix table, const TokenId* sampled, Rows out) {
-  await_inputs();
+  pdl_wait_and_launch();
   const StepRow row = step.rows[blockIdx.x];
   const int column = quad_column() * (kRun / 4);
   if (row.length == 0 || row.token == StepRow::kEmbedded || column >= out.width) return;
@@ -30,14 +30,14 @@ __global__ void embed_kernel(StepView step, const Matrix table, const TokenId* s
 }
 
 __global__ void select_kernel(StepView step, Rows in, Rows out) {
-  await_inputs();
+  pdl_wait_and_launch();
   const int row = blockIdx.x;
   const int column = quad_column();
   if (row >= step.counts->outputs || column >= out.width) return;
   store(out, row, column, load<4>(in, step.outputs[row], column));
 }
 
-/// The threads along x share a group: a warp beside others, or a whole block.
+/// The threads along x reduce one group: either one warp of several, or the whole block.
 struct GroupTeam {
   int size;
   int first = (blockIdx.y * blockDim.y + threadIdx.y) * size;
@@ -65,13 +65,13 @@ struct GroupTeam {
 };
 
 __global__ void normalize_kernel(Rows in, NormVectors norm, int group, Rows out) {
-  release_next();
+  pdl_launch_dependents();
   const GroupTeam team{group};
   if (blockIdx.x == 0 && blockIdx.y == 0 && threadIdx.x + threadIdx.y == 0) {
     for (const float* vector : {norm.weight, norm.bias})
       prefetch(vector, in.stride * sizeof(float));
   }
-  await_previous();
+  pdl_wait();
   if (team.first >= in.width) return;
   const auto x = [&](int i) { return get(in, blockIdx.x, i); };
   const float mean = team.sum(x) / group;
@@ -83,7 +83,7 @@ __global__ void normalize_kernel(Rows in, NormVectors norm, int group, Rows out)
 }
 
 __global__ void group_sum_kernel(Rows in, int group, Rows out) {
-  await_inputs();
+  pdl_wait_and_launch();
   const GroupTeam team{group};
   if (team.first >= in.width) return;
   const float sum = team.sum([&](int i) { return get(in, blockIdx.x, i); });
@@ -91,7 +91,7 @@ __global__ void group_sum_kernel(Rows in, int group, Rows out) {
 }
 
 __global__ void shift_kernel(StepView step, Rows in, StatePart state, Rows out) {
-  await_inputs();
+  pdl_wait_and_launch();
   const int row = blockIdx.x;
   const StepRow token = step.rows[row];
   const int column = quad_column();
@@ -116,7 +116,7 @@ struct MapChain {
 
 /// A thread has the same elements in every map, so it sees what the earlier ones wrote.
 __global__ void map_kernel(const __grid_constant__ MapChain chain) {
-  await_inputs();
+  pdl_wait_and_launch();
   const int row = blockIdx.x;
   const int column = quad_column();
   if (column >= chain.maps[0].out.width) return;

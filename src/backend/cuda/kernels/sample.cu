@@ -3,7 +3,7 @@
 #include "backend/cuda/kernels/sample.hpp"
 #include "backend/cuda/kernels/select.cuh"
 
-// Draws, queries and scores. But for greedy samples, a block takes a whole row.
+// Sampling, log-probability queries and scores. Except when greedy, a block takes a whole row.
 
 namespace godwit::cuda {
 namespace {
@@ -14,7 +14,7 @@ __device__ Tokens row_of(const LogitRows& rows, int row) {
           rows.width};
 }
 
-/// Copies a value from pinned memory to every thread, with one trip over the bus.
+/// Broadcasts a value from pinned memory to every thread, with one read over PCIe.
 template <class T>
 __device__ T fetch_once(const T* from) {
   __shared__ unsigned words[sizeof(T) / sizeof(unsigned)];
@@ -27,7 +27,7 @@ __device__ T fetch_once(const T* from) {
   return value;
 }
 
-/// The first of the largest logits. NaN counts as +infinity.
+/// The argmax, with ties going to the lowest id. NaN counts as +infinity.
 struct Best {
   float logit = -INFINITY;
   int id = 0;
@@ -38,7 +38,7 @@ struct Best {
   }
   [[nodiscard]] __device__ TokenId token() const { return isfinite(logit) ? id : kNoToken; }
 
-  /// As a number that is larger for the better one.
+  /// An integer key that is larger for the better candidate.
   [[nodiscard]] __device__ Key packed() const {
     const unsigned bits = __float_as_uint(logit + 0.0F);  // Makes -0 equal to 0.
     return Key{bits >> 31 != 0 ? ~bits : bits | 1U << 31} << 32 | ~static_cast<unsigned>(id);
@@ -55,7 +55,7 @@ __device__ Best find_best(const Tokens& row) {
   return Best::unpacked(block_max(best.packed()));
 }
 
-/// Probabilities at a temperature, up to a factor.
+/// Unnormalised probabilities at a temperature.
 struct Weights {
   float peak;
   float scale;
@@ -102,7 +102,7 @@ struct Kept {
   }
 };
 
-/// How far below the peak the logit is whose surprise is the entropy.
+/// The distance below the peak of the logit whose surprise equals the entropy.
 __device__ float mean_depth(const Tokens& row, Weights weights, float total) {
   float below = 0;
   row.for_each(
@@ -159,7 +159,7 @@ __device__ void pick(const Kept& kept, Weights weights, float uniform, const Cho
     return kept.has(index, logit) ? masses(logit) : 0;
   };
 
-  // The target falls in one warp's span, which the whole block then shares.
+  // Find the warp whose span holds the target, and then search that span with the whole block.
   unsigned own = 0;
   tokens.for_each([&](int index, float logit) { own += mass(index, logit); });
   const Prefix spans = block_prefix(own);
@@ -185,19 +185,21 @@ __device__ void pick(const Kept& kept, Weights weights, float uniform, const Cho
   }
 }
 
-__device__ Tokens adjusted(const Tokens& row, const SampleRequest& draw, const DrawArgs& args) {
-  if (draw.adjustments == 0 && draw.mask < 0) return row;
+__device__ Tokens adjusted(const Tokens& row, const SampleRequest& request,
+                           const SampleArgs& args) {
+  if (request.adjustments == 0 && request.mask < 0) return row;
   float* copy = at<float>(args.scratch, blockIdx.x);
-  const Adjustment* adjustments = args.adjustments + draw.first_adjustment;
-  // Fetched early, so that the copy hides the bus.
-  Adjustment adjustment = threadIdx.x < draw.adjustments ? adjustments[threadIdx.x] : Adjustment{};
+  const Adjustment* adjustments = args.adjustments + request.first_adjustment;
+  // Fetched early, so that copying the row hides the PCIe latency.
+  Adjustment adjustment =
+      threadIdx.x < request.adjustments ? adjustments[threadIdx.x] : Adjustment{};
 
   // A warp takes 32 words of the mask, and their 1,024 logits.
   const int lane = threadIdx.x % kWarp;
   const int words = args.scratch.stride / 32;
   for (int first = threadIdx.x - lane; first < words; first += kRowThreads) {
-    const unsigned word = draw.mask >= 0 && first + lane < words
-                              ? args.masks[std::int64_t{draw.mask} * words + first + lane]
+    const unsigned word = request.mask >= 0 && first + lane < words
+                              ? args.masks[std::int64_t{request.mask} * words + first + lane]
                               : ~0U;
     Quad quads[8];
 #pragma unroll
@@ -214,7 +216,7 @@ __device__ Tokens adjusted(const Tokens& row, const SampleRequest& draw, const D
     }
   }
   __syncthreads();
-  for (int n = threadIdx.x; n < draw.adjustments; n += kRowThreads) {
+  for (int n = threadIdx.x; n < request.adjustments; n += kRowThreads) {
     if (n >= kRowThreads) adjustment = adjustments[n];
     if (copy[adjustment.token] != -INFINITY) copy[adjustment.token] += adjustment.amount;
   }
@@ -222,21 +224,22 @@ __device__ Tokens adjusted(const Tokens& row, const SampleRequest& draw, const D
   return {copy, row.size};
 }
 
-__device__ void record(const DrawResults& results, int draw, int slot, TokenId token, float share) {
-  results.sampled[slot] = results.tokens[draw] = token;
-  results.shares[draw] = token == kNoToken ? 0 : share;
+__device__ void record(const SampleResults& results, int request, int slot, TokenId token,
+                       float share) {
+  results.sampled[slot] = results.tokens[request] = token;
+  results.shares[request] = token == kNoToken ? 0 : share;
 }
 
 __global__ void __launch_bounds__(kRowThreads)
-    draw_kernel(const LogitRows logits, const DrawArgs args) {
-  await_inputs();
+    sample_kernel(const LogitRows logits, const SampleArgs args) {
+  pdl_wait_and_launch();
   for (int n = blockIdx.x; n < args.count; n += gridDim.x) {
-    const SampleRequest draw = fetch_once(args.samples + n);
-    const Sampler& sampler = draw.sampler;
+    const SampleRequest request = fetch_once(args.samples + n);
+    const Sampler& sampler = request.sampler;
     const auto choose = [&](TokenId token, float share) {
-      record(args.results, n, draw.slot, token, share);
+      record(args.results, n, request.slot, token, share);
     };
-    const Tokens row = adjusted(row_of(logits, draw.output), draw, args);
+    const Tokens row = adjusted(row_of(logits, request.output), request, args);
     const Best best = find_best(row);
     if (sampler.temperature == 0 || best.token() == kNoToken) {
       if (threadIdx.x == 0) choose(best.token(), 1);
@@ -255,17 +258,17 @@ __global__ void __launch_bounds__(kRowThreads)
 constexpr int kGreedyThreads = 256;
 constexpr int kGreedyQuads = 4;
 
-/// As an argument, these reach the device sooner than from pinned memory.
-struct GreedyDraws {
-  int rows[kMostGreedyDraws];
-  int slots[kMostGreedyDraws];
+/// Passed as a kernel argument, which is quicker than reading pinned memory.
+struct GreedySamples {
+  int rows[kMostGreedySamples];
+  int slots[kMostGreedySamples];
 };
 
-/// Blocks share a row, and the last to finish gives the token.
+/// Several blocks share a row, and the last to finish writes the token.
 __global__ void __launch_bounds__(kGreedyThreads)
-    greedy_kernel(const LogitRows logits, const __grid_constant__ GreedyDraws samples,
-                  GreedyTally* tallies, DrawResults results) {
-  await_inputs();
+    greedy_kernel(const LogitRows logits, const __grid_constant__ GreedySamples samples,
+                  GreedyTally* tallies, SampleResults results) {
+  pdl_wait_and_launch();
   const Tokens row = row_of(logits, samples.rows[blockIdx.y]);
   const int first = (blockIdx.x * kGreedyQuads * kGreedyThreads + threadIdx.x) * 4;
   Quad quads[kGreedyQuads];
@@ -293,31 +296,31 @@ __global__ void __launch_bounds__(kGreedyThreads)
 }
 
 __global__ void __launch_bounds__(kRowThreads)
-    probe_kernel(const LogitRows logits, const ProbeArgs args) {
-  await_inputs();
-  const PlacedProbe placed = fetch_once(args.queries + blockIdx.x);
-  const LogProbQuery& probe = placed.probe;
+    log_prob_kernel(const LogitRows logits, const QueryArgs args) {
+  pdl_wait_and_launch();
+  const PlacedQuery placed = fetch_once(args.queries + blockIdx.x);
+  const LogProbQuery& query = placed.query;
   const TokenId token =
-      probe.sample >= 0 && threadIdx.x == 0 ? args.tokens[probe.sample] : probe.token;
+      query.sample >= 0 && threadIdx.x == 0 ? args.tokens[query.sample] : query.token;
   Alternative* alternatives = args.alternatives + placed.first_alternative;
   const int own = threadIdx.x;
 
-  const Tokens row = row_of(logits, probe.output);
+  const Tokens row = row_of(logits, query.output);
   const Best best = find_best(row);
   if (best.token() == kNoToken) {
     if (own == 0) args.log_probs[blockIdx.x] = NAN;
-    if (own < probe.alternatives) alternatives[own] = {own, NAN};
+    if (own < query.alternatives) alternatives[own] = {own, NAN};
     return;
   }
   const float log_total = logf(total_weight(row, {best.logit, 1}));
   const auto log_prob = [&](float logit) { return logit - best.logit - log_total; };
   if (own == 0) args.log_probs[blockIdx.x] = token == kNoToken ? NAN : log_prob(row.logits[token]);
-  if (probe.alternatives == 0) return;
+  if (query.alternatives == 0) return;
 
   Tokens list = row;
   Order order{best.logit, 0, Order::kAll};
   narrow(list, order, Counting{},
-         [&](unsigned) { return static_cast<unsigned>(probe.alternatives); });
+         [&](unsigned) { return static_cast<unsigned>(query.alternatives); });
   if (own >= list.size || !order.keeps(own, list.logits[own])) return;
   const Key key = order.key(own, list.logits[own]);
   int place = 0;
@@ -328,7 +331,7 @@ __global__ void __launch_bounds__(kRowThreads)
 
 __global__ void __launch_bounds__(kRowThreads)
     score_kernel(const LogitRows logits, const std::int32_t* rows, bool softmax, float* out) {
-  await_inputs();
+  pdl_wait_and_launch();
   const Tokens row = row_of(logits, fetch_once(rows + blockIdx.x));
   out += std::int64_t{blockIdx.x} * row.size;
   float peak = 0;
@@ -347,9 +350,9 @@ __global__ void __launch_bounds__(kRowThreads)
 
 }  // namespace
 
-void draw_greedily(Queue queue, const LogitRows& logits, std::span<const SampleRequest> samples,
-                   GreedyTally* tallies, DrawResults results) {
-  GreedyDraws list{};
+void sample_greedily(Queue queue, const LogitRows& logits, std::span<const SampleRequest> samples,
+                     GreedyTally* tallies, SampleResults results) {
+  GreedySamples list{};
   for (std::size_t i = 0; i < samples.size(); ++i) {
     list.rows[i] = samples[i].output;
     list.slots[i] = samples[i].slot;
@@ -358,12 +361,12 @@ void draw_greedily(Queue queue, const LogitRows& logits, std::span<const SampleR
   launch(queue, greedy_kernel, grid, kGreedyThreads, logits, list, tallies, results);
 }
 
-void draw(Queue queue, const LogitRows& logits, const DrawArgs& args) {
-  launch(queue, draw_kernel, args.blocks, kRowThreads, logits, args);
+void sample(Queue queue, const LogitRows& logits, const SampleArgs& args) {
+  launch(queue, sample_kernel, args.blocks, kRowThreads, logits, args);
 }
 
-void probe(Queue queue, const LogitRows& logits, const ProbeArgs& args) {
-  launch(queue, probe_kernel, args.count, kRowThreads, logits, args);
+void query_log_probs(Queue queue, const LogitRows& logits, const QueryArgs& args) {
+  launch(queue, log_prob_kernel, args.count, kRowThreads, logits, args);
 }
 
 void score(Queue queue, const LogitRows& logits, const std::int32_t* rows, int count, Scores scores,

@@ -4,8 +4,8 @@
 #include "godwit/events.hpp"
 #include "graph/sampling.hpp"
 
-// The launchers of what follows from logits. None changes them. Every array but the logits and the
-// scratch may be in pinned memory.
+// The launchers of sampling, log-probability queries and scores. None changes the logits. Every
+// array except the logits and the scratch may be in pinned memory.
 
 namespace godwit::cuda {
 
@@ -17,15 +17,14 @@ struct LogitRows {
   int width = 0;
 };
 
-/// Where the results of samples go.
-struct DrawResults {
+struct SampleResults {
   TokenId* tokens = nullptr;
   float* shares = nullptr;
   TokenId* sampled = nullptr;  ///< By slot.
 };
 
-/// The most samples that draw_greedily() takes.
-inline constexpr int kMostGreedyDraws = 64;
+/// The most samples that sample_greedily() takes.
+inline constexpr int kMostGreedySamples = 64;
 
 /// What the blocks that share a row have found so far. Zero between launches.
 struct GreedyTally {
@@ -33,40 +32,39 @@ struct GreedyTally {
   unsigned arrived;
 };
 
-/// For few samples of the likeliest token, with no adjustment or mask. `samples` are read on the
-/// host.
-void draw_greedily(Queue queue, const LogitRows& logits, std::span<const SampleRequest> samples,
-                   GreedyTally* tallies, DrawResults results);
+/// The fast path for a few greedy samples with no adjustment or mask. The host reads `samples`.
+void sample_greedily(Queue queue, const LogitRows& logits, std::span<const SampleRequest> samples,
+                     GreedyTally* tallies, SampleResults results);
 
-/// The most rows that draw() works on at once.
-inline constexpr int kMostDrawBlocks = 128;
+/// The most rows that sample() works on at once.
+inline constexpr int kMostSampleBlocks = 128;
 
-struct DrawArgs {
+struct SampleArgs {
   const SampleRequest* samples = nullptr;  ///< With simplified samplers.
   int count = 0;
   const Adjustment* adjustments = nullptr;
   const std::uint32_t* masks = nullptr;  ///< Each with a bit for every column of `scratch`.
   Rows scratch;                          ///< For adjusted rows: one for each block.
   int blocks = 0;
-  DrawResults results;
+  SampleResults results;
 };
 
-void draw(Queue queue, const LogitRows& logits, const DrawArgs& args);
+void sample(Queue queue, const LogitRows& logits, const SampleArgs& args);
 
-struct PlacedProbe {
-  LogProbQuery probe;
+struct PlacedQuery {
+  LogProbQuery query;
   std::int32_t first_alternative = 0;
 };
 
-struct ProbeArgs {
-  const PlacedProbe* queries = nullptr;
+struct QueryArgs {
+  const PlacedQuery* queries = nullptr;
   int count = 0;
-  const TokenId* tokens = nullptr;  ///< Of the samples.
+  const TokenId* tokens = nullptr;  ///< The samples' results.
   float* log_probs = nullptr;
   Alternative* alternatives = nullptr;
 };
 
-void probe(Queue queue, const LogitRows& logits, const ProbeArgs& args);
+void query_log_probs(Queue queue, const LogitRows& logits, const QueryArgs& args);
 
 /// Gathers `count` rows, or their softmax, into `out`, which is unpadded.
 void score(Queue queue, const LogitRows& logits, const std::int32_t* rows, int count, Scores scores,

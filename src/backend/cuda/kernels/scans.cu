@@ -13,7 +13,7 @@ struct RunRows {
   int slot = 0;
 };
 
-/// Empty for padding.
+/// The run of this block, which is empty in a padding block.
 __device__ RunRows own_run(const StepView& step) {
   if (static_cast<int>(blockIdx.x) >= step.counts->runs) return {};
   const int first = step.runs[blockIdx.x];
@@ -24,7 +24,7 @@ __device__ int own_index() { return blockIdx.y * blockDim.x + threadIdx.x; }
 dim3 grid_for(int runs, int threads) { return dim3(runs, ceil_div(threads, kThreads)); }
 
 __global__ void scan4_kernel(StepView step, const Scan4Args args) {
-  await_inputs();
+  pdl_wait_and_launch();
   const RunRows run = own_run(step);
   const int channel = own_index();
   if (run.end == 0 || channel >= args.out.width) return;
@@ -73,7 +73,7 @@ constexpr int kScan6Lanes = 16;
 __global__ void scan6_kernel(StepView step, const Scan6Args args) {
   constexpr int kKeys = 4;
   constexpr int kAhead = 4;
-  await_inputs();
+  pdl_wait_and_launch();
   const RunRows run = own_run(step);
   if (run.end == 0) return;
   const int size = args.head_size;
@@ -134,7 +134,7 @@ __global__ void scan6_kernel(StepView step, const Scan6Args args) {
 
 /// A thread for each value, with the state in memory.
 __global__ void scan7_kernel(StepView step, const Scan7Args args) {
-  await_inputs();
+  pdl_wait_and_launch();
   const RunRows run = own_run(step);
   const int channel = own_index();
   if (channel >= args.out.width) return;
@@ -157,7 +157,7 @@ __global__ void scan7_kernel(StepView step, const Scan7Args args) {
   }
 }
 
-/// Moves the thread's own value of a state part, which `shown` has in the host's layout.
+/// Copies this thread's element of a state part to or from `shown`, which has the host's layout.
 __device__ void copy_value(const StateCopy& copy, int slot, float* shown) {
   const int i = own_index();
   if (i >= copy.size) return;
@@ -172,7 +172,7 @@ __device__ void copy_value(const StateCopy& copy, int slot, float* shown) {
 }
 
 __global__ void copy_states_kernel(StepView step, StateCopy copy, Rows rows) {
-  await_inputs();
+  pdl_wait_and_launch();
   const RunRows run = own_run(step);
   if (run.end > 0) copy_value(copy, run.slot, at<float>(rows, blockIdx.x));
 }

@@ -5,8 +5,8 @@
 
 #include "backend/cuda/kernels/common.cuh"
 
-// How a block finds the first tokens of an order without sorting them: by histograms, whose sums
-// are integers and so do not depend on timing.
+// Top-k and top-p without sorting: a radix select within one block. Its histograms hold integers,
+// so the result does not depend on the order of the atomics.
 
 namespace godwit::cuda {
 
@@ -19,7 +19,7 @@ struct Tokens {
   const int* ids = nullptr;
 
   [[nodiscard]] __device__ int id(int index) const { return ids != nullptr ? ids[index] : index; }
-  /// Each warp takes this many in a row.
+  /// The number of consecutive tokens that each warp takes.
   [[nodiscard]] __device__ int span() const {
     constexpr int kTurn = 4 * kWarp;
     return (size + 4 * kRowThreads - 1) / (4 * kRowThreads) * kTurn;
@@ -83,10 +83,10 @@ __device__ inline Prefix block_prefix(unsigned value) {
           warp_sum(warp_totals[lane])};
 }
 
-/// A token's place in an order: its rank, and below that its index.
+/// A token's sort key: its rank in the high bits, and its index in the low bits.
 using Key = unsigned long long;
 
-/// Tokens in order of their logits' distance from a centre, and how many of them are kept.
+/// Orders tokens by their logit's distance from a centre. Those with keys up to `last` are kept.
 struct Order {
   static constexpr int kDigitBits = 11;
   static constexpr int kRankBits = 29;
@@ -97,11 +97,11 @@ struct Order {
   static constexpr Key kAllFinite = (Key{kLastRank} << kIndexBits) - 1;
 
   float peak;
-  float depth;  ///< Of the centre, below the peak.
+  float depth;  ///< The centre's distance below the peak.
   Key last;
 
-  /// The bits of the distance, whose exponent is held to 6 bits. That leaves the first digit 32
-  /// bins for each doubling, and so even a flat row few collisions.
+  /// The bits of the distance, with the exponent clamped to 6 bits. The first radix digit then has
+  /// 32 bins per doubling, so even a flat row has few collisions.
   [[nodiscard]] __device__ unsigned rank(float logit) const {
     const unsigned least = __float_as_uint(0x1p-32F);
     return min(max(__float_as_uint(fabsf(peak - logit - depth)), least) - least, kLastRank);
@@ -114,8 +114,8 @@ struct Order {
   }
 };
 
-/// Replaces a row by the list of its kept tokens, which must be at most kRowThreads. It changes
-/// their indexes, so it leaves the order keeping all.
+/// Replaces a row by the list of its kept tokens, at most kRowThreads of them. That renumbers them,
+/// so the order is reset to keep all.
 __device__ inline void shortlist(Tokens& tokens, Order& order) {
   __shared__ alignas(16) int ids[kRowThreads];
   __shared__ alignas(16) float logits[kRowThreads];
@@ -149,12 +149,11 @@ __device__ inline void shortlist(Tokens& tokens, Order& order) {
   order.last = Order::kAll;
 }
 
-/// Gives every token the amount 1.
 struct Counting {
   __device__ unsigned operator()(float /*logit*/) const { return 1; }
 };
 
-/// The sums of one digit's bins, and what the block has chosen of them.
+/// The histogram of one radix digit, and the bin that the block selected.
 struct Histogram {
   static constexpr int kBins = 1 << Order::kDigitBits;
 
@@ -175,9 +174,9 @@ __device__ inline Histogram& shared_histogram() {
   return histogram;
 }
 
-/// Keeps the fewest tokens whose `amount(logit)` adds up to `goal(the total of those kept so far)`.
-/// Each pass fixes one digit of the last key. As soon as few enough tokens are left, they become a
-/// list, and further passes cost next to nothing.
+/// Keeps the fewest tokens whose `amount(logit)` adds up to `goal(total of the tokens kept so
+/// far)`. Each pass fixes one radix digit of the last key. Once few enough tokens remain they are
+/// compacted into a list, and later passes are almost free.
 template <class Amount, class Goal>
 __device__ void narrow(Tokens& tokens, Order& order, const Amount& amount, const Goal& goal) {
   constexpr bool kCounting = std::is_same_v<Amount, Counting>;
@@ -234,7 +233,7 @@ __device__ void narrow(Tokens& tokens, Order& order, const Amount& amount, const
     const bool settled = choice.count == 1 || (kCounting && count_before + choice.count == wanted);
     if (tokens.ids == nullptr && count_before + choice.count <= kRowThreads) {
       shortlist(tokens, order);
-      if (shift < Order::kIndexBits) {  // The digits of the index mean something else now.
+      if (shift < Order::kIndexBits) {  // The indices were renumbered, so restart.
         first = amount_before = count_before = 0;
         shift = kTop + kBits;
       } else {

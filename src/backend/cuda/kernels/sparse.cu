@@ -1,8 +1,8 @@
 #include "backend/cuda/kernels/common.cuh"
 
-// The product with inputs that are mostly zero. A block owns 64 bytes of
-// every row of the matrix, so no sum crosses blocks. Each warp lists the inputs of a stretch that
-// any row needs, and then gathers their weights. blockIdx.y counts passes over the rows.
+// GEMV for a few rows of mostly zeros. A block owns 64 bytes of every row of the matrix, so no sum
+// crosses blocks. Each warp lists the inputs in its stretch that are non-zero in any row, and then
+// gathers their weights. blockIdx.y counts passes over the rows.
 
 namespace godwit::cuda {
 namespace {
@@ -39,7 +39,7 @@ constexpr int warps_for(int rows) { return rows <= 2 ? 32 : 16; }
 
 template <class T, class Weights, int kRows, int kWarps>
 __global__ void __launch_bounds__(kWarps* kWarp)
-    sparse_kernel(const std::int32_t* live_rows, const ProductArgs product) {
+    sparse_gemv_kernel(const std::int32_t* live_rows, const MatMulArgs matmul) {
   constexpr int kSize = Weights::kSize;
   constexpr int kColumns = kParts * kSize;
   constexpr int kLaneInputs = Chunk<T>::kSize;
@@ -49,13 +49,13 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   __shared__ std::uint8_t lists[kWarps][kStretch];
   __shared__ float partial[kWarps][kRows][kColumns];
 
-  await_inputs();
+  pdl_wait_and_launch();
   const int first_row = blockIdx.y * kRows;
   const int rows = min(kRows, *live_rows - first_row);
   const int warp = threadIdx.x / kWarp;
   const int lane = threadIdx.x % kWarp;
-  const int inputs = product.in.stride;
-  const T* in = at<T>(product.in, first_row);
+  const int inputs = matmul.in.stride;
+  const T* in = at<T>(matmul.in, first_row);
   const int first_column = blockIdx.x * kColumns + lane % kParts * kSize;
 
   float sums[kRows][kSize] = {};
@@ -85,12 +85,12 @@ __global__ void __launch_bounds__(kWarps* kWarp)
 #pragma unroll
       for (int n = 0; n < kInFlight; ++n) {
         input[n] = next + n * kAtOnce < count ? first + lists[warp][next + n * kAtOnce] : -1;
-        if (input[n] >= 0) loaded[n].load(product.matrix, input[n], first_column);
+        if (input[n] >= 0) loaded[n].load(matmul.matrix, input[n], first_column);
       }
 #pragma unroll
       for (int n = 0; n < kInFlight; ++n) {
         if (input[n] < 0) continue;
-        const auto w = loaded[n].values(product.matrix);
+        const auto w = loaded[n].values(matmul.matrix);
 #pragma unroll
         for (int row = 0; row < kRows; ++row) {
           const float x = row < rows ? static_cast<float>(in[row * inputs + input[n]]) : 0;
@@ -118,27 +118,25 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   if (row >= rows) return;
   float sum = 0;
   for (int w = 0; w < kWarps; ++w) sum += partial[w][row][column];
-  finish_output(product, first_row + row, blockIdx.x * kColumns + column, sum);
+  finish_output(matmul, first_row + row, blockIdx.x * kColumns + column, sum);
 }
 
 template <class T, class Weights, int kRows = 1>
-void launch_sparse(Queue queue, int rows, const std::int32_t* live_rows,
-                   const ProductArgs& product) {
+void launch_sparse(Queue queue, int rows, const std::int32_t* live_rows, const MatMulArgs& matmul) {
   if constexpr (kRows < kSparseRows) {
-    if (rows > kRows) return launch_sparse<T, Weights, 2 * kRows>(queue, rows, live_rows, product);
+    if (rows > kRows) return launch_sparse<T, Weights, 2 * kRows>(queue, rows, live_rows, matmul);
   }
-  const dim3 grid(ceil_div(product.out.width, kParts * Weights::kSize), ceil_div(rows, kRows));
-  launch(queue, sparse_kernel<T, Weights, kRows, warps_for(kRows)>, grid, warps_for(kRows) * kWarp,
-         live_rows, product);
+  const dim3 grid(ceil_div(matmul.out.width, kParts * Weights::kSize), ceil_div(rows, kRows));
+  launch(queue, sparse_gemv_kernel<T, Weights, kRows, warps_for(kRows)>, grid,
+         warps_for(kRows) * kWarp, live_rows, matmul);
 }
 
 }  // namespace
 
-void sparse_product(Queue queue, int rows, const std::int32_t* live_rows,
-                    const ProductArgs& product) {
-  auto* run = product.in.half ? launch_sparse<__half, PlainWeights<__half>>
-                              : launch_sparse<float, PlainWeights<float>>;
-  run(queue, rows, live_rows, product);
+void sparse_gemv(Queue queue, int rows, const std::int32_t* live_rows, const MatMulArgs& matmul) {
+  auto* run = matmul.in.half ? launch_sparse<__half, PlainWeights<__half>>
+                             : launch_sparse<float, PlainWeights<float>>;
+  run(queue, rows, live_rows, matmul);
 }
 
 }  // namespace godwit::cuda

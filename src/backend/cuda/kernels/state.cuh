@@ -6,21 +6,21 @@
 
 namespace godwit::cuda {
 
-/// Rounds to fp16 up or down by chance, so that the error is zero on average. Rounding to the
-/// nearest would undo any decay of less than half a last place, token after token. The chance is a
-/// hash of some value that the token gave, so runs repeat.
+/// Stochastic rounding to fp16, which is unbiased. Rounding to nearest would undo any decay of less
+/// than half an ulp, token after token. The noise is a hash of a value computed from the token, so
+/// results are deterministic.
 class Dither {
  public:
-  /// Rounds to the nearest after all.
+  /// Adds no noise, and so rounds to nearest.
   Dither() = default;
   __device__ explicit Dither(float seed) {
     unsigned hash = __float_as_uint(seed) * 0x9E3779B1U;
     hash = (hash ^ hash >> 15) * 0x85EBCA6BU;
-    // Less than half a last place of 1, either way.
+    // Less than half an ulp of 1, in either direction.
     noise_ = (__uint_as_float(0x3F800000U | hash >> 9) - 1.5F) * 0x1.FFp-11F;
   }
 
-  /// What to round to the nearest in the value's place.
+  /// The value plus noise, to be rounded to nearest.
   __device__ float operator()(float value) const {
     return fmaf(__uint_as_float(__float_as_uint(value) & 0x7F800000U), noise_, value);
   }
@@ -47,8 +47,8 @@ __device__ inline void put(const StatePart& state, int slot, int index, float va
   }
 }
 
-/// The 16 bytes of a state that a thread moves at once. A step touches them once, so they should
-/// not take the place of its rows in the caches.
+/// The 16 bytes of a state that a thread moves at once. A step touches them once, so streaming
+/// accesses keep them from evicting activations.
 template <class T>
 struct StatePiece {
   static constexpr int kSize = sizeof(uint4) / sizeof(T);

@@ -1,7 +1,7 @@
 #include "backend/cuda/kernels/wkv7.cuh"
 
-// RWKV-7's recurrence, token by token. A decoding row takes one kernel, which touches its state
-// once. Prompt rows take three, so that only the scan itself is serial in the tokens.
+// RWKV-7's recurrence, token by token. Decode is one fused kernel, which reads and writes the state
+// once. Prefill is three kernels, so that only the scan is serial in the tokens.
 
 namespace godwit::cuda {
 namespace {
@@ -10,7 +10,7 @@ __device__ Pair decay_of(const Gates<2>& gates) {
   return {expf(gates.log_decay[0]), expf(gates.log_decay[1])};
 }
 
-/// A block for each head of each row. Its first warp opens and closes the gates.
+/// A block for each head of each row. Its first warp computes the gates and the epilogue.
 template <class In, class State, int kThreads>
 __global__ void __launch_bounds__(kThreads, kThreads > 64 ? 4 : 1)
     decode_kernel(StepView step, const __grid_constant__ Wkv7Args args) {
@@ -18,22 +18,22 @@ __global__ void __launch_bounds__(kThreads, kThreads > 64 ? 4 : 1)
   __shared__ Floats<kHead> values;
   __shared__ Floats<kHead> reads;
 
-  release_next();
+  pdl_launch_dependents();
   const int row = blockIdx.y;
   const StepRow token = step.rows[row];
-  if (token.length != 1) return await_previous();
+  if (token.length != 1) return pdl_wait();
   HeadState<State, kThreads> state(step, args.state, token.slot);
 
   const int own = threadIdx.x % kWarp * 2;
   const int channel = blockIdx.x * kHead + own;
-  const Closing<2> closing(args.norm, channel);
+  const WkvEpilogue<2> epilogue(args.norm, channel);
   Pair gate;
   float bonus;
   if (threadIdx.x < kWarp) {
     const GateWeights<2> weights(args, channel);
-    await_previous();
+    pdl_wait();
     gate = load<2>(at<In>(args.gate, row, channel));
-    const Gates<2> gates = open_gates<In>(args, weights, row, channel);
+    const Gates<2> gates = compute_gates<In>(args, weights, row, channel);
     bonus = gates.bonus;
     store(vectors.of[kReceptance].lane + own, gates.receptance);
     store(vectors.of[kDecay].lane + own, decay_of(gates));
@@ -47,13 +47,13 @@ __global__ void __launch_bounds__(kThreads, kThreads > 64 ? 4 : 1)
   __syncthreads();
   if (threadIdx.x >= kWarp) return;
   store(args.out, row, channel,
-        closing(load<2>(reads.lane + own), bonus, load<2>(values.lane + own), gate));
+        epilogue(load<2>(reads.lane + own), bonus, load<2>(values.lane + own), gate));
 }
 
 template <class In, class State>
 void launch_decode(Queue queue, StepView step, int rows, const Wkv7Args& args) {
   const dim3 grid(args.out.width / kHead, rows);
-  // Many threads finish a head soonest, and few keep the most heads in flight.
+  // Large blocks have the lowest latency, and small blocks keep the most heads in flight.
   bool many = grid.x * grid.y > 384;
   launch(queue, many ? decode_kernel<In, State, 64> : decode_kernel<In, State, 256>,
          {.grid = grid, .threads = many ? 64U : 256U}, step, args);
@@ -61,20 +61,19 @@ void launch_decode(Queue queue, StepView step, int rows, const Wkv7Args& args) {
 
 constexpr int kGateThreads = 256;
 
-/// The channels of a thread in the kernels that have a warp for each head of each prompt row, or
-/// -1.
-__device__ int prompt_channel(const StepView& step, const Wkv7Args& args) {
+/// A thread's first channel, or -1 if it has none, in kernels with a warp per head and prefill row.
+__device__ int prefill_channel(const StepView& step, const Wkv7Args& args) {
   const int channel = (blockIdx.y * kGateThreads + threadIdx.x) * 2;
   return step.rows[blockIdx.x].length > 1 && channel < args.out.width ? channel : -1;
 }
 
-/// The gates take the place of their inputs, with `erase` in that of the rate.
-__global__ void __launch_bounds__(kGateThreads) open_kernel(StepView step, const Wkv7Args args) {
-  await_inputs();
+/// The gates overwrite their inputs; `erase` overwrites the rate.
+__global__ void __launch_bounds__(kGateThreads) gates_kernel(StepView step, const Wkv7Args args) {
+  pdl_wait_and_launch();
   const int row = blockIdx.x;
-  const int channel = prompt_channel(step, args);
+  const int channel = prefill_channel(step, args);
   if (channel < 0) return;
-  const Gates<2> gates = open_gates<float>(args, GateWeights<2>(args, channel), row, channel);
+  const Gates<2> gates = compute_gates<float>(args, GateWeights<2>(args, channel), row, channel);
   store(at<float>(args.decay, row, channel), decay_of(gates));
   store(at<float>(args.key, row, channel), gates.key);
   store(at<float>(args.value, row, channel), gates.value);
@@ -83,16 +82,17 @@ __global__ void __launch_bounds__(kGateThreads) open_kernel(StepView step, const
   if (channel % kHead == 0) *at<float>(args.bonuses, row, channel / kHead) = gates.bonus;
 }
 
-__global__ void __launch_bounds__(kGateThreads) close_kernel(StepView step, const Wkv7Args args) {
-  await_inputs();
+__global__ void __launch_bounds__(kGateThreads)
+    epilogue_kernel(StepView step, const Wkv7Args args) {
+  pdl_wait_and_launch();
   const int row = blockIdx.x;
-  const int channel = prompt_channel(step, args);
+  const int channel = prefill_channel(step, args);
   if (channel < 0) return;
   const auto pair = [&](const Rows& rows) { return load<2>(at<float>(rows, row, channel)); };
-  const Closing<2> closing(args.norm, channel);
+  const WkvEpilogue<2> epilogue(args.norm, channel);
   store(args.out, row, channel,
-        closing(pair(args.scratch[1]), *at<float>(args.bonuses, row, channel / kHead),
-                pair(args.value), pair(args.gate)));
+        epilogue(pair(args.scratch[1]), *at<float>(args.bonuses, row, channel / kHead),
+                 pair(args.value), pair(args.gate)));
 }
 
 }  // namespace
@@ -109,13 +109,13 @@ void wkv7_decode(Queue queue, StepView step, int rows, const Wkv7Args& args) {
 
 void wkv7_serial(Queue queue, StepView step, int rows, int runs, const Wkv7Args& args) {
   const dim3 heads(rows, ceil_div(args.out.width, 2 * kGateThreads));
-  launch(queue, open_kernel, heads, kGateThreads, step, args);
-  scan_prompts<kVectors7>(queue, step, runs,
+  launch(queue, gates_kernel, heads, kGateThreads, step, args);
+  scan_prefill<kVectors7>(queue, step, runs,
                           {{args.receptance, args.decay, args.key, args.scratch[0], args.rate},
                            args.value,
                            args.scratch[1],
                            args.state});
-  launch(queue, close_kernel, heads, kGateThreads, step, args);
+  launch(queue, epilogue_kernel, heads, kGateThreads, step, args);
 }
 
 }  // namespace godwit::cuda

@@ -2,9 +2,9 @@
 
 #include "backend/cuda/kernels/heads.cuh"
 
-// What comes before and after RWKV-7's recurrence, for one token. A thread has kSize consecutive
-// channels, and the neighbouring lanes that make up a head work together. `In` is the type of the
-// rows that the products wrote.
+// The gates before RWKV-7's recurrence and the epilogue after it, for one token. A thread has kSize
+// consecutive channels, and neighbouring lanes make up a head. `In` is the type of the matmuls'
+// outputs.
 
 namespace godwit::cuda {
 
@@ -26,18 +26,18 @@ struct GateWeights {
 template <int kSize>
 struct Gates {
   Floats<kSize> receptance, log_decay, key, value, removal, erase;
-  float bonus;  ///< How much of the value passes by the state.
+  float bonus;  ///< The share of the value that bypasses the state.
 };
 
 template <class In, int kSize>
-__device__ Gates<kSize> open_gates(const Wkv7Args& args, const GateWeights<kSize>& weights, int row,
-                                   int channel) {
+__device__ Gates<kSize> compute_gates(const Wkv7Args& args, const GateWeights<kSize>& weights,
+                                      int row, int channel) {
   constexpr int kLanes = kHead / kSize;
   const auto input = [&](const Rows& rows) { return load<kSize>(at<In>(rows, row, channel)); };
   const bool first_layer = args.value_mix.data == nullptr;
   Gates<kSize> gates{input(args.receptance), input(args.decay), input(args.key), input(args.value)};
   const Floats<kSize> rate = input(args.rate);
-  // Loaded in any layer, so that no branch holds them back until the others have come.
+  // Loaded even in the first layer, since a branch would serialise these loads behind the others.
   const Floats<kSize> amount = input(first_layer ? args.rate : args.value_mix);
   In* first_value = at<In>(args.first_value, row, channel);
   const Floats<kSize> first = load<kSize>(first_value);
@@ -65,9 +65,9 @@ __device__ Gates<kSize> open_gates(const Wkv7Args& args, const GateWeights<kSize
 
 /// The group norm, the bonus and the output gate.
 template <int kSize>
-class Closing {
+class WkvEpilogue {
  public:
-  __device__ Closing(const NormVectors& norm, int channel)
+  __device__ WkvEpilogue(const NormVectors& norm, int channel)
       : weight_(load<kSize>(norm.weight + channel)),
         bias_(load<kSize>(norm.bias + channel)),
         epsilon_(norm.epsilon) {}

@@ -17,7 +17,7 @@ const char* backend_name(WGPUBackendType type) {
   return type == WGPUBackendType_D3D12 ? "Dx12" : "Vulkan";
 }
 
-Limits limits_of(const WGPULimits& limits) {
+AdapterLimits limits_of(const WGPULimits& limits) {
   const auto bounded = [](std::uint32_t value) {
     return static_cast<int>(std::min(value, 1U << 20));
   };

@@ -18,7 +18,7 @@ class NativeGpu final : public Gpu {
  public:
   explicit NativeGpu(NativeAdapter adapter)
       : adapter_(std::move(adapter)),
-        session_(std::make_shared<Session>(adapter_)),
+        session_(std::make_shared<NativeSession>(adapter_)),
         queue_(std::make_shared<Queue>(session_)),
         thread_([queue = queue_] { queue->work(); }) {}
 
@@ -32,7 +32,7 @@ class NativeGpu final : public Gpu {
     return adapter_.memory().available;
   }
 
-  // wgpu has subgroups without their directive, and refuses it.
+  // wgpu enables subgroups implicitly, and rejects the directive.
   [[nodiscard]] std::string prelude(Features used) const override {
     return used.f16 ? "enable f16;\n" : "";
   }
@@ -105,7 +105,7 @@ class NativeGpu final : public Gpu {
   }
 
   NativeAdapter adapter_;
-  std::shared_ptr<Session> session_;
+  std::shared_ptr<NativeSession> session_;
   std::shared_ptr<Queue> queue_;
   std::thread thread_;
 };

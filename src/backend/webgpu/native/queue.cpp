@@ -64,8 +64,8 @@ bool Queue::await_work() {
     posted_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
     return !tasks_.empty();
   }
-  // A poll that waits would hold a lock which submitting needs. Short naps add a sixty-fourth to
-  // the time of a step that nothing overlaps.
+  // A blocking poll would hold a lock that submission needs, so sleep briefly instead. That adds a
+  // sixty-fourth to the time of a step that nothing overlaps.
   const Clock::duration nap =
       std::clamp<Clock::duration>((Clock::now() - last_event_) / 64, 10us, 2ms);
   if (tasks_.empty()) posted_.wait_for(lock, nap);
@@ -81,7 +81,7 @@ std::optional<Queue::Task> Queue::take_task() {
 }
 
 void Queue::perform(Write& write) {
-  submit();  // A write comes before all of the next submission.
+  submit();  // The write would otherwise overtake encoded work.
   wgpu().QueueWriteBuffer(session_->queue(), handle_of(write.to), write.to.offset,
                           write.bytes.data(), write.bytes.size());
   session_->check("upload data");
@@ -116,7 +116,7 @@ void Queue::perform(Read& read) {
     copies.push_back({range, reading.staging.part(offset, range.bytes)});
     offset += range.bytes;
   }
-  // A buffer is mapped as soon as the last submission that uses it is done.
+  // An empty read still needs a copy: mapping waits only for submissions that use the buffer.
   if (offset == 0) copies = {{{}, reading.staging.part(0, 4)}};
   perform(copies);
 }
@@ -145,7 +145,7 @@ std::shared_ptr<Encoded> Queue::encode(const Commands& commands) {
   });
 }
 
-// While a step runs, the next one like it is recorded.
+// Encodes the next step of a class while the current one runs.
 void Queue::encode_ahead() {
   for (; !readings_.empty() && !spent_.empty(); spent_.pop_front()) {
     const std::shared_ptr<Commands> commands = spent_.front().lock();

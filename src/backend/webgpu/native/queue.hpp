@@ -11,9 +11,8 @@
 
 namespace godwit::webgpu {
 
-/// Encodes, submits and reads back on a thread of its own. Encoding a step takes about a
-/// millisecond, which the thread that decides the steps is spared, and wgpu finishes a read-back
-/// only while somebody polls it.
+/// Encodes, submits and reads back on its own thread. That spares the scheduling thread about a
+/// millisecond of encoding per step, and wgpu completes a read-back only while it is polled.
 class Queue {
  public:
   struct Write {
@@ -26,7 +25,7 @@ class Queue {
   };
   using Task = std::variant<Write, std::vector<Copy>, std::shared_ptr<Commands>, Read>;
 
-  explicit Queue(std::shared_ptr<Session> session) : session_(std::move(session)) {}
+  explicit Queue(std::shared_ptr<NativeSession> session) : session_(std::move(session)) {}
 
   void post(Task task);
   void wait(const std::function<bool()>& done);
@@ -44,7 +43,7 @@ class Queue {
     std::optional<WGPUMapAsyncStatus> status;
   };
 
-  /// False if there will be none.
+  /// Returns false once stopped and idle.
   bool await_work();
   std::optional<Task> take_task();
 
@@ -64,7 +63,7 @@ class Queue {
   void guard(const std::function<void()>& call);
   void announce();
 
-  std::shared_ptr<Session> session_;
+  std::shared_ptr<NativeSession> session_;
 
   std::mutex mutex_;
   std::condition_variable posted_;
@@ -72,7 +71,7 @@ class Queue {
   std::deque<Task> tasks_;
   bool stopping_ = false;
 
-  // The thread's own.
+  // Used only by the worker thread.
   std::vector<std::shared_ptr<Encoded>> encoded_;
   std::deque<std::weak_ptr<Commands>> spent_;
   std::list<Reading> readings_;

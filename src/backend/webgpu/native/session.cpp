@@ -13,7 +13,7 @@ struct Report {
   std::string message;
 };
 
-// wgpu reports an error within the call that caused it. Its error scopes would mix up threads.
+// wgpu reports an error during the call that caused it. Error scopes would mix up threads.
 thread_local std::optional<Report> reported;
 
 void on_error(const WGPUDevice* /*device*/, WGPUErrorType type, WGPUStringView message,
@@ -23,7 +23,7 @@ void on_error(const WGPUDevice* /*device*/, WGPUErrorType type, WGPUStringView m
 
 void on_loss(const WGPUDevice* /*device*/, WGPUDeviceLostReason /*reason*/,
              WGPUStringView /*message*/, void* session, void* /*unused*/) {
-  static_cast<Session*>(session)->end_as_lost();
+  static_cast<NativeSession*>(session)->end_as_lost();
 }
 
 void on_device(WGPURequestDeviceStatus /*status*/, WGPUDevice device, WGPUStringView message,
@@ -34,7 +34,7 @@ void on_device(WGPURequestDeviceStatus /*status*/, WGPUDevice device, WGPUString
 
 }  // namespace
 
-Session::Session(const NativeAdapter& adapter) : name_(adapter.description.name) {
+NativeSession::NativeSession(const NativeAdapter& adapter) : name_(adapter.description.name) {
   const WGPUDeviceDescriptor descriptor{
       .requiredFeatureCount = adapter.features.size(),
       .requiredFeatures = adapter.features.data(),
@@ -44,7 +44,7 @@ Session::Session(const NativeAdapter& adapter) : name_(adapter.description.name)
                                  .userdata1 = this},
       .uncapturedErrorCallbackInfo = {.callback = on_error}};
   std::string refusal;
-  // wgpu-native answers before it returns.
+  // wgpu-native calls back before it returns.
   wgpu().AdapterRequestDevice(adapter.handle.get(), &descriptor,
                               {nullptr, WGPUCallbackMode_AllowSpontaneous, on_device,
                                static_cast<void*>(&device_), &refusal});
@@ -60,15 +60,15 @@ Session::Session(const NativeAdapter& adapter) : name_(adapter.description.name)
   queue_ = wgpu().DeviceGetQueue(device_);
 }
 
-Session::~Session() {
+NativeSession::~NativeSession() {
   if (ended()) return;
   wgpu().QueueRelease(queue_);
   wgpu().DeviceRelease(device_);
 }
 
-void Session::check(std::string_view action) {
+void NativeSession::check(std::string_view action) {
   const std::optional<Report> report = std::exchange(reported, std::nullopt);
-  // wgpu-native passes both of these off as validation errors.
+  // wgpu-native reports both a lost device and exhausted memory as validation errors.
   const auto says = [&](std::string_view words) {
     return report && report->message.find(words) != std::string::npos;
   };
@@ -84,13 +84,13 @@ void Session::check(std::string_view action) {
   fail(ErrorCode::Device, "{} failed to {}: {}", name_, action, report->message);
 }
 
-void Session::end(std::exception_ptr error) {
+void NativeSession::end(std::exception_ptr error) {
   const std::lock_guard lock(mutex_);
   if (!error_) error_ = std::move(error);
   ended_ = true;
 }
 
-void Session::end_as_lost() {
+void NativeSession::end_as_lost() {
   end(std::make_exception_ptr(Error(
       ErrorCode::Device,
       fmt::format("the device {} was lost: its driver was reset, or ran out of memory. Start the "
@@ -98,12 +98,12 @@ void Session::end_as_lost() {
                   name_))));
 }
 
-std::exception_ptr Session::error() const {
+std::exception_ptr NativeSession::error() const {
   const std::lock_guard lock(mutex_);
   return error_;
 }
 
-Range make_buffer(const std::shared_ptr<Session>& session, std::uint64_t bytes,
+Range make_buffer(const std::shared_ptr<NativeSession>& session, std::uint64_t bytes,
                   WGPUBufferUsage usage) {
   const std::string action = "allocate " + format_bytes(bytes);
   session->check(action);

@@ -9,21 +9,20 @@
 namespace godwit::webgpu {
 
 /// A wgpu device, and what has gone wrong with it.
-class Session {
+class NativeSession {
  public:
-  explicit Session(const NativeAdapter& adapter);
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
-  ~Session();
+  explicit NativeSession(const NativeAdapter& adapter);
+  NativeSession(const NativeSession&) = delete;
+  NativeSession& operator=(const NativeSession&) = delete;
+  ~NativeSession();
 
   [[nodiscard]] WGPUDevice device() const { return device_; }
   [[nodiscard]] WGPUQueue queue() const { return queue_; }
 
-  /// Throws the error of this thread's last calls, if any, or that which ended the session.
+  /// Throws the error of this thread's latest calls, if any, or the error that ended the session.
   void check(std::string_view action);
 
-  /// Ends the session. The first error stays. wgpu may be in any state by then, so from here on
-  /// nothing is released.
+  /// Ends the session, keeping the first error. wgpu may be corrupt, so nothing more is released.
   void end(std::exception_ptr error);
   void end_as_lost();
   [[nodiscard]] bool ended() const { return ended_; }
@@ -38,12 +37,11 @@ class Session {
   WGPUQueue queue_ = nullptr;
 };
 
-/// Owns a wgpu object.
 template <class Handle>
 class Owned {
  public:
   /// Takes what a call returned, and throws if that call failed.
-  Owned(const std::shared_ptr<Session>& session, Handle handle, void (*release)(Handle),
+  Owned(const std::shared_ptr<NativeSession>& session, Handle handle, void (*release)(Handle),
         std::string_view action)
       : handle_(handle, {session, release}) {
     session->check(action);
@@ -53,7 +51,7 @@ class Owned {
 
  private:
   struct Release {
-    std::shared_ptr<Session> session;
+    std::shared_ptr<NativeSession> session;
     void (*release)(Handle);
 
     void operator()(Handle handle) const {
@@ -82,7 +80,7 @@ struct Encoded {
 };
 
 /// Throws OutOfMemory.
-Range make_buffer(const std::shared_ptr<Session>& session, std::uint64_t bytes,
+Range make_buffer(const std::shared_ptr<NativeSession>& session, std::uint64_t bytes,
                   WGPUBufferUsage usage);
 
 }  // namespace godwit::webgpu

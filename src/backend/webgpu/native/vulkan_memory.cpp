@@ -9,7 +9,7 @@
 namespace godwit::webgpu {
 namespace {
 
-// The little of Vulkan 1.1's binary interface that this takes, to spare the build its headers.
+// The few Vulkan 1.1 structures needed here, declared so that the build needs no Vulkan headers.
 struct ApplicationInfo {
   int type = 0;
   const void* next = nullptr;

@@ -8,12 +8,12 @@ const EXP = 5u;
 const DECAY = 6u;
 const INVERSE_LENGTH = 7u;
 
-// WGSL lets exp() lose two units in the last place for each unit of its argument. This one takes
-// out the power of two first, and sums the Taylor series of the rest.
+// WGSL allows exp() an error of two ulps per unit of its argument. This version factors out the
+// power of two, and sums the Taylor series of the rest.
 fn exact_exp(x: vec4f) -> vec4f {
   let bounded = clamp(x, vec4f(-87), vec4f(88));
   let power = round(bounded * 1.442695041);
-  // ln 2 comes in two parts. The min() changes nothing, but keeps compilers from adding them up.
+  // ln 2 is split in two. The min() is a no-op that keeps compilers from merging the parts.
   let rough = min(fma(power, vec4f(-0.693359375), bounded), vec4f(1));
   let rest = fma(power, vec4f(2.12194440e-4), rough);
   var series = fma(rest, vec4f(1.0 / 5040), vec4f(1.0 / 720));

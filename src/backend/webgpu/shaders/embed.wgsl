@@ -6,7 +6,7 @@ const SAMPLED = -1;
 const EMBEDDED = -2;
 
 fn run(group: vec3u) {
-  prepare_unpacking();
+  load_code_book();
   let row = group.y;
   let chunk = column_of(group);
   if row >= step.counts[TOKENS] || chunk >= p.matrix.chunks { return; }
@@ -17,6 +17,6 @@ fn run(group: vec3u) {
   if index >= p.matrix.rows { return; }
   let fetched = fetch0(p.matrix, index, chunk);
 #repeat half 2
-  set_result(row, 2 * chunk + $half, trim(unpack(fetched, $half), 2 * chunk + $half, p.width));
+  set_result(row, 2 * chunk + $half, trim(dequantise(fetched, $half), 2 * chunk + $half, p.width));
 #end
 }

@@ -1,7 +1,7 @@
-// What the recurrences on matrices share. A workgroup walks one head of one run, from
+// What the recurrences with matrix states share. A workgroup scans one head of one run, from
 // p.first_position up to p.end_position. Thread `n` keeps the state's column for value `n` in
-// registers, and tells the others of key `n`: for STAGED tokens at a time, so that it waits for
-// memory and for them once in so many.
+// registers, and publishes key `n` in workgroup memory. It stages STAGED tokens at a time, to
+// amortise memory latency and barriers.
 
 #include state
 
@@ -21,7 +21,7 @@ struct Walk {
   live: bool,  // Threads past the head's size only take part in barriers.
 }
 
-// The first row and the end, with none between if there is nothing to do.
+// The range of rows to scan, which is empty if there is nothing to do.
 fn rows_of(group: vec3u) -> vec2u {
   let start = step.entries[group.y].run_start;
   let length = select(0, step.entries[start].length, group.y < step.counts[RUNS]);
@@ -40,8 +40,8 @@ fn load_column(walk: Walk) {
 #end
 }
 
-// Rounding to the nearest would undo any decay of less than half a last place, token after token.
-// So it goes up or down by a hash of what the token read, which is fair and still repeats.
+// Stochastic rounding: rounding to nearest would undo any decay of less than half an ulp, token
+// after token. The noise is a hash of the token's output, so it is unbiased and deterministic.
 fn store_column(walk: Walk) {
   if !walk.live { return; }
   let stirred = bitcast<u32>(last_read) * 0x2C1B3C6Du;

@@ -1,4 +1,4 @@
-// As MatrixLayout. Places are in bytes.
+// Matches MatrixLayout. Offsets are in bytes.
 struct Matrix {
   start: u32,
   pitch: u32,

@@ -28,18 +28,18 @@ struct Command {
 }
 
 struct Commands {
-  first_probe: u32,
+  first_query: u32,
   first_score: u32,
   list: array<Command>,
 }
 
-// Drivers may assume that floats are finite, so those that are not are told by their bits.
+// Drivers may assume that floats are finite, so infinities and NaN are detected by their bits.
 const INFINITY = 0x7F800000u;
 const SIGN = 0x80000000u;
 const NOT_A_NUMBER = 0x7FC00000u;
 const LARGEST = 3.4e38;
 
-// Not for decisions about barriers: browsers take a private variable to vary between threads.
+// Must not decide control flow around barriers: browsers treat private variables as non-uniform.
 var<private> command: Command;
 var<workgroup> extreme: atomic<u32>;
 var<workgroup> announced: u32;
@@ -56,7 +56,7 @@ fn given_bits(i: u32) -> u32 {
   return logits[command.start + i];
 }
 
-// Orders as the floats do, with every NaN on top, and both zeros alike.
+// An integer that orders as the float does, with NaN above all and -0 equal to 0.
 fn order_of(bits: u32) -> u32 {
   let magnitude = min(bits & ~SIGN, NOT_A_NUMBER);
   return select(SIGN + magnitude, SIGN - magnitude, bits >= SIGN && magnitude <= INFINITY);

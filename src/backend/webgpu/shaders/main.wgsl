@@ -1,5 +1,5 @@
-// Comes before every kernel, which defines run(). Browsers take a whole struct to vary between
-// threads if one member does, so the workgroup's place is passed on its own.
+// Precedes every kernel, which defines run(). Browsers treat a whole struct as non-uniform if one
+// member is, so the workgroup id is passed separately.
 //
 // Kernels clear their own workgroup memory, since some drivers fail to.
 
@@ -42,7 +42,7 @@ const RUNS = 2u;
 // The element of a row that a thread works on, in kernels that give each thread one.
 fn column_of(group: vec3u) -> u32 { return group.x * THREADS + t.index; }
 
-// Rows are padded with zeros, which products read, so a quad past the width must stay zero.
+// Rows are padded with zeros, which matmuls read, so a quad past the width must stay zero.
 fn trim(value: vec4f, quad: u32, width: u32) -> vec4f {
   return select(vec4f(), value, quad * 4 + vec4u(0, 1, 2, 3) < vec4u(width));
 }

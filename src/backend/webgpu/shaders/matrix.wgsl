@@ -1,5 +1,5 @@
 // Reads matrices in chunks of eight values of a row: fetch0 from the buffer `weights0`, and so on.
-// Fetching is apart from unpacking, so that a kernel can have many loads in flight.
+// Fetching is separate from dequantising, so that a kernel can have many loads in flight.
 
 #include layout
 
@@ -59,13 +59,13 @@ fn fetch$b(m: Matrix, row: u32, chunk: u32) -> Chunk {
 }
 #end
 
-fn unpack(chunk: Chunk, half: u32) -> vec4f {
+fn dequantise(chunk: Chunk, half: u32) -> vec4f {
   let word = select(chunk.codes.x, chunk.codes.y, half == 1);
   let codes = (vec4u(word) >> (vec4u(0, 1, 2, 3) * BITS)) & vec4u((1u << BITS) - 1);
 #if BOOK
   let level = vec4f(levels[codes.x], levels[codes.y], levels[codes.z], levels[codes.w]);
 #else
-  // As the low bits of 2^23, which is quicker than a conversion.
+  // Placing a code in the mantissa of 2^23 is quicker than a conversion.
   let level = bitcast<vec4f>(codes | vec4u(0x4B000000)) - f32(0x800000 + ZERO);
 #end
 #if OFFSETS
@@ -84,7 +84,7 @@ fn fetch$b(m: Matrix, row: u32, chunk: u32) -> Chunk {
 }
 #end
 
-fn unpack(chunk: Chunk, half: u32) -> vec4f {
+fn dequantise(chunk: Chunk, half: u32) -> vec4f {
   let words = select(chunk.xy, chunk.zw, half == 1);
   return vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
 }
@@ -98,12 +98,12 @@ fn fetch$b(m: Matrix, row: u32, chunk: u32) -> Chunk {
 }
 #end
 
-fn unpack(chunk: Chunk, half: u32) -> vec4f { return select(chunk[0], chunk[1], half == 1); }
+fn dequantise(chunk: Chunk, half: u32) -> vec4f { return select(chunk[0], chunk[1], half == 1); }
 #end
 #end
 
-// The whole workgroup calls this before it unpacks anything.
-fn prepare_unpacking() {
+// The whole workgroup calls this before it dequantises anything.
+fn load_code_book() {
 #if BOOK
   if t.index < 16 { levels[t.index] = p.book[t.index / 4][t.index % 4]; }
   workgroupBarrier();

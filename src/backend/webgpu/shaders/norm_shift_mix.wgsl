@@ -1,6 +1,6 @@
-// Each of a row's PARTS workgroups measures the whole row, and writes one quad for each thread.
-// It also normalises a second row: the one before, or in a run's first row, the run's last, which
-// becomes the state.
+// Each of a row's PARTS workgroups computes the whole row's mean and variance, and writes one quad
+// per thread. It also normalises a second row: the previous one or, in a run's first row, the
+// run's last, which becomes the state.
 
 #include sum
 
@@ -11,7 +11,7 @@ fn run(group: vec3u) {
   let other = select(row - 1, row + entry.length - 1, entry.position == 0);
   let last_quad = (p.width - 1) / 4;
 
-  // These come from far away, so they are asked for before the sums.
+  // These loads are issued before the reductions, which hide their latency.
   let quad = min(column_of(group), last_quad);
   let pair = mat2x4f(source(row, quad), source(other, quad));
   let carried = state(entry.slot, quad);

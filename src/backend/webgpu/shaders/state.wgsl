@@ -9,7 +9,7 @@ fn load_state(slot: u32, quad: u32) -> vec4f {
 #end
 }
 
-// In fp16, `nudge` 8192ths of a last place are added before the rest is cut off.
+// In fp16, `nudge` / 8192 of an ulp is added before truncation.
 fn store_state(slot: u32, quad: u32, value: vec4f, nudge: u32) {
 #if HALF_STATE
   let rounded = bitcast<vec4f>((bitcast<vec4u>(value) + nudge) & vec4u(~0x1FFFu));

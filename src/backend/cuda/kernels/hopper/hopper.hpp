@@ -2,11 +2,11 @@
 
 #include "backend/cuda/kernels/kernels.hpp"
 
-// MatMuls of fp16 rows and matrices for sm_90 alone: later GPUs lack its matrix instructions.
+// Matmuls of fp16 rows and matrices, for sm_90 only: later GPUs lack wgmma.
 
 namespace godwit::cuda::hopper {
 
-inline constexpr int kMostProducts = 8;
+inline constexpr int kMostMatMuls = 8;
 
 inline bool has_activation(Activation activation) {
   using enum Activation;
@@ -14,9 +14,9 @@ inline bool has_activation(Activation activation) {
          activation == Tanh || activation == Silu;
 }
 
-/// Weights of later kernels. A kernel sends for them as it ends, so that the memory has work until
-/// the next one's own loads set out.
-struct Foresight {
+/// Weights of later kernels. A kernel prefetches them into L2 as it ends, so that the memory stays
+/// busy until the next kernel issues its own loads.
+struct PrefetchList {
   static constexpr int kMost = 12;
 
   struct Stretch {
@@ -27,35 +27,35 @@ struct Foresight {
   Stretch stretches[kMost];
 };
 
-/// Independent products for one launch: no more than kMostProducts.
-struct ProductBatch {
-  std::span<const ProductArgs> products;
+/// Independent matmuls for one launch: no more than kMostMatMuls.
+struct MatMulGroup {
+  std::span<const MatMulArgs> matmuls;
   int rows = 0;
   bool by_input = false;  ///< Whether the matrices have a row for each input.
 };
 
-/// How tiled_products() cuts its work into blocks.
+/// How split_k_gemm() divides its work among blocks.
 struct Tiling {
   static constexpr int kMostBytes = 220 << 10;
 
   int outputs;  ///< 64 or 128
   int rows;     ///< A power of 2 from 8 to 128.
-  int splits;   ///< The blocks that share a tile's inputs: 8 at most.
-  int depth;    ///< The inputs of a stage, in 64s: up to 4 if all products have whole 64s, else 1.
-  int bytes;    ///< The most shared memory that a block fills ahead.
-  int window;   ///< The stages that a block has on their way while earlier kernels still run.
+  int splits;   ///< Split-K: the blocks that share a tile, at most 8.
+  int depth;    ///< A stage's K in 64s: up to 4 if every K is a multiple of 64, else 1.
+  int bytes;    ///< The most shared memory for a block's pipeline.
+  int window;   ///< The most stages in flight while earlier kernels still run.
 };
 
-void tiled_products(Queue queue, const ProductBatch& work, const Tiling& tiling,
-                    const Foresight& next);
+void split_k_gemm(Queue queue, const MatMulGroup& work, const Tiling& tiling,
+                  const PrefetchList& next);
 
-/// With tiles of 128 rows and 128, 192 or 256 outputs. The outputs' widths are multiples of 8.
-void large_products(Queue queue, const ProductBatch& work, int tile_outputs, int processors);
+/// Tiles are 128 rows by 128, 192 or 256 outputs. Output widths must be multiples of 8.
+void persistent_gemm(Queue queue, const MatMulGroup& work, int tile_outputs, int sm_count);
 
 inline constexpr int kGatheredRows = 8;
 
-/// A product with a row of the matrix per input, reading only those that some live row needs.
-void gathered_product(Queue queue, int rows, const std::int32_t* live_rows,
-                      const ProductArgs& product, int splits, const Foresight& next);
+/// For a matrix with a row per input. Reads only the rows whose input is non-zero in some live row.
+void gather_gemv(Queue queue, int rows, const std::int32_t* live_rows, const MatMulArgs& matmul,
+                 int splits, const PrefetchList& next);
 
 }  // namespace godwit::cuda::hopper

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "backend/cuda/kernels/common.cuh"
-#include "backend/cuda/kernels/hopper/boxes.hpp"
+#include "backend/cuda/kernels/hopper/tensor_map.hpp"
 
-// The copy engine, its barriers, and the matrix instructions of a warp group.
+// Wrappers of the PTX for TMA, mbarriers and wgmma.
 
 namespace godwit::cuda::hopper {
 
@@ -11,15 +11,15 @@ constexpr int kWarpGroup = 4 * kWarp;
 constexpr int kSquareBytes = kLineHalves * kLineBytes;
 constexpr int kBoxAlignment = 1024;
 
-/// In shared memory. A phase ends when all have arrived and all promised bytes have come.
-class Barrier {
+/// An mbarrier in shared memory. A phase completes when all arrivals and all expected bytes are in.
+class MBarrier {
  public:
   __device__ void init(int arrivals) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address()), "r"(arrivals)
                  : "memory");
   }
-  /// Shows the barriers that this thread has made to the copy engine.
-  __device__ static void publish() {
+  /// Makes the barriers that this thread initialised visible to TMA and the cluster.
+  __device__ static void fence_init() {
     asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::
                      : "memory");
   }
@@ -27,7 +27,7 @@ class Barrier {
   __device__ void arrive() {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
   }
-  /// At this barrier's twin in a block of the cluster.
+  /// Arrives at the same barrier in another block of the cluster.
   __device__ void arrive_in(int block) {
     asm volatile(
         "{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %0, %1; "
@@ -35,12 +35,12 @@ class Barrier {
         "r"(block)
         : "memory");
   }
-  __device__ void arrive_and_promise(int bytes) {
+  __device__ void arrive_expect_tx(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
                  "r"(bytes)
                  : "memory");
   }
-  __device__ bool has_ended(int parity) {
+  __device__ bool test_wait(int parity) {
     int ended = 0;
     asm volatile(
         "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; "
@@ -67,7 +67,7 @@ class Barrier {
   std::uint64_t word_;
 };
 
-/// A place in a ring of stages, each of which has barriers.
+/// A position in a pipeline's ring of stages, with the phase parity of its barriers.
 struct Cursor {
   int stage = 0;
   int parity = 0;
@@ -79,23 +79,23 @@ struct Cursor {
   }
 };
 
-/// The start of the dynamic shared memory, which must have kBoxAlignment bytes to spare.
+/// Dynamic shared memory, aligned for TMA. The launch must add kBoxAlignment spare bytes.
 template <int kMostBytes>
-__device__ inline std::byte* box_memory() {
+__device__ inline std::byte* tma_shared() {
   std::byte* memory = &dynamic_shared<std::byte, kMostBytes>();
   return memory + -shared_address(memory) % kBoxAlignment;
 }
 
-/// Which lines the L2 cache gives up first.
+/// L2 cache eviction hints.
 enum class Eviction : std::uint64_t { Normal = 0x1000000000000000, First = 0x12F0000000000000 };
 
-__device__ inline void prefetch_map(const CUtensorMap& map) {
+__device__ inline void prefetch_tensor_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-/// What lies outside the tensor comes as zeros.
-__device__ inline void load_box(unsigned to, const CUtensorMap& map, int column, int row,
-                                Barrier& barrier, Eviction eviction) {
+/// Loads one box. Elements outside the tensor read as zeros.
+__device__ inline void tma_load(unsigned to, const CUtensorMap& map, int column, int row,
+                                MBarrier& barrier, Eviction eviction) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
       "[%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
@@ -104,9 +104,9 @@ __device__ inline void load_box(unsigned to, const CUtensorMap& map, int column,
       : "memory");
 }
 
-/// Boxes that lie side by side, of a map from deep_map_of().
-__device__ inline void load_boxes(unsigned to, const CUtensorMap& map, int column, int row,
-                                  Barrier& barrier, Eviction eviction) {
+/// Loads adjacent boxes, with a map from tensor_map_3d_of().
+__device__ inline void tma_load_3d(unsigned to, const CUtensorMap& map, int column, int row,
+                                   MBarrier& barrier, Eviction eviction) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
       "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
@@ -115,9 +115,9 @@ __device__ inline void load_boxes(unsigned to, const CUtensorMap& map, int colum
       : "memory");
 }
 
-/// To the same place in both blocks of a cluster, each of which is told by its own barrier.
-__device__ inline void load_box_for_pair(unsigned to, const CUtensorMap& map, int column, int row,
-                                         Barrier& barrier) {
+/// Loads a box to the same address in both blocks of a cluster, and signals each block's barrier.
+__device__ inline void tma_load_multicast(unsigned to, const CUtensorMap& map, int column, int row,
+                                          MBarrier& barrier) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
       ".multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
@@ -125,13 +125,13 @@ __device__ inline void load_box_for_pair(unsigned to, const CUtensorMap& map, in
       : "memory");
 }
 
-/// Shows what this thread wrote in shared memory to the copy engine and the matrix instructions.
-__device__ inline void publish_shared() {
+/// Makes this thread's writes to shared memory visible to TMA and wgmma.
+__device__ inline void fence_proxy_async() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-/// Starts to write a box, or to add it to what is there. What lies outside the tensor is dropped.
-__device__ inline void store_box(unsigned from, const CUtensorMap& map, int column, int row,
+/// Starts to store a box, or to add it to the destination. Elements outside the tensor are dropped.
+__device__ inline void tma_store(unsigned from, const CUtensorMap& map, int column, int row,
                                  bool add) {
   if (add) {
     asm volatile(
@@ -148,34 +148,35 @@ __device__ inline void store_box(unsigned from, const CUtensorMap& map, int colu
   asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
 
-/// Waits until no more than kPending of this thread's stores still need their boxes.
+/// Waits until at most kPending of this thread's TMA stores are still reading shared memory.
 template <int kPending>
-__device__ inline void await_stores() {
+__device__ inline void tma_store_wait() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
 }
 
-constexpr int kDepth = 16;  ///< The inputs of a matrix instruction.
+constexpr int kWgmmaK = 16;  ///< The K of one wgmma.
 
-/// Names some inputs of a stage to the matrix instructions. A stage has a line for each row or
-/// output, or `by_input`, square boxes that have a line for each input.
-__device__ inline std::uint64_t describe(unsigned stage, int first_input, bool by_input = false) {
+/// The shared-memory descriptor of a stage, from `first_input` on. A stage has a line per row or
+/// output (K-major) or, if `by_input`, square boxes with a line per input (MN-major).
+__device__ inline std::uint64_t wgmma_descriptor(unsigned stage, int first_input,
+                                                 bool by_input = false) {
   constexpr std::uint64_t kEightLines = kBoxAlignment >> 4;
   constexpr unsigned kNextBox = kSquareBytes >> 4;
-  constexpr std::uint64_t kShuffled = std::uint64_t{1} << 62;
+  constexpr std::uint64_t kSwizzle128 = std::uint64_t{1} << 62;
   const unsigned offset = first_input * (by_input ? kLineBytes : sizeof(__half));
-  return kShuffled | kEightLines << 32 |
+  return kSwizzle128 | kEightLines << 32 |
          ((kNextBox << 16 | (stage & 0x3FFFF) >> 4) + (offset >> 4));
 }
 
-__device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-__device__ inline void end_products() {
+__device__ inline void wgmma_commit() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-/// Waits until no more than kPending batches are running.
+/// Waits until at most kPending committed groups are running.
 template <int kPending>
-__device__ inline void await_products() {
+__device__ inline void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
@@ -186,7 +187,7 @@ __device__ inline void pin(float (&sums)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
-// The instruction takes each sum as an operand of its own.
+// wgmma takes each accumulator as a separate operand.
 // clang-format off
 #define GODWIT_NAMES_4 "%0, %1, %2, %3"
 #define GODWIT_NAMES_8 GODWIT_NAMES_4 \
@@ -211,7 +212,7 @@ __device__ inline void pin(float (&sums)[kCount]) {
 #define GODWIT_SUMS_64(i) GODWIT_SUMS_32(i), GODWIT_SUMS_32(i + 32)
 #define GODWIT_SUMS_96(i) GODWIT_SUMS_64(i), GODWIT_SUMS_32(i + 64)
 #define GODWIT_SUMS_128(i) GODWIT_SUMS_64(i), GODWIT_SUMS_64(i + 64)
-#define GODWIT_PRODUCT(side, count, operands, transposed)                            \
+#define GODWIT_WGMMA_SS(side, count, operands, transposed)                            \
   if constexpr (kSide == side)                                                       \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #side "k16.f32.f16.f16 {"       \
                  GODWIT_NAMES_##count "}, " operands ", 1, 1, 1, " transposed ";"    \
@@ -219,18 +220,17 @@ __device__ inline void pin(float (&sums)[kCount]) {
                  : "l"(left), "l"(right), "n"(int{kLeftByInput}), "n"(int{kRightByInput}))
 // clang-format on
 
-/// Starts sums += left · rightᵀ, for 64 lines on the left and kSide on the right. Lane 4g + c of
-/// warp w has in sums[4n + i] the lines 16w + g + i / 2 * 8 and 8n + 2c + i % 2.
+/// Starts sums += left · rightᵀ, with M = 64 and N = kSide. In lane 4g + c of warp w, sums[4n + i]
+/// is the element (16w + g + i / 2 * 8, 8n + 2c + i % 2).
 template <int kSide, bool kLeftByInput, bool kRightByInput>
-__device__ inline void start_product(float (&sums)[kSide / 2], std::uint64_t left,
-                                     std::uint64_t right) {
-  GODWIT_PRODUCT(8, 4, "%4, %5", "%6, %7");
-  GODWIT_PRODUCT(16, 8, "%8, %9", "%10, %11");
-  GODWIT_PRODUCT(32, 16, "%16, %17", "%18, %19");
-  GODWIT_PRODUCT(64, 32, "%32, %33", "%34, %35");
-  GODWIT_PRODUCT(128, 64, "%64, %65", "%66, %67");
-  GODWIT_PRODUCT(192, 96, "%96, %97", "%98, %99");
-  GODWIT_PRODUCT(256, 128, "%128, %129", "%130, %131");
+__device__ inline void wgmma(float (&sums)[kSide / 2], std::uint64_t left, std::uint64_t right) {
+  GODWIT_WGMMA_SS(8, 4, "%4, %5", "%6, %7");
+  GODWIT_WGMMA_SS(16, 8, "%8, %9", "%10, %11");
+  GODWIT_WGMMA_SS(32, 16, "%16, %17", "%18, %19");
+  GODWIT_WGMMA_SS(64, 32, "%32, %33", "%34, %35");
+  GODWIT_WGMMA_SS(128, 64, "%64, %65", "%66, %67");
+  GODWIT_WGMMA_SS(192, 96, "%96, %97", "%98, %99");
+  GODWIT_WGMMA_SS(256, 128, "%128, %129", "%130, %131");
 }
 
 }  // namespace godwit::cuda::hopper

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backend/webgpu/executor.hpp"
+
+namespace godwit::webgpu {
+
+std::unique_ptr<StepJob> make_step_job(std::shared_ptr<WebGpuExecutor> executor,
+                                       std::shared_ptr<const Recording> recording);
+
+}  // namespace godwit::webgpu
