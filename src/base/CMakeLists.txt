@@ -1,3 +1,5 @@
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS url)
+find_package(FastFloat REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
@@ -17,9 +19,10 @@ godwit_layer(base SOURCES
   progress.cpp
   quiet_drivers.cpp
   quote.cpp
-  real.cpp
   shared_library.cpp
   system.cpp
   tensor_view.cpp
-  thread_pool.cpp)
-target_link_libraries(godwit_base PUBLIC fmt::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+  thread_pool.cpp
+  url.cpp)
+target_link_libraries(godwit_base
+  PUBLIC FastFloat::fast_float fmt::fmt Threads::Threads PRIVATE Boost::url ${CMAKE_DL_LIBS})

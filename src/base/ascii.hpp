@@ -32,21 +32,4 @@ inline std::optional<int> parse_within(std::string_view text, int least, int mos
   return value;
 }
 
-/// A part of a URL, in which a plus sign stands for `plus`. Nothing if a % lacks its two digits.
-inline std::optional<std::string> percent_decoded(std::string_view text, char plus = '+') {
-  std::string decoded;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '%') {
-      decoded += text[i] == '+' ? plus : text[i];
-      continue;
-    }
-    const std::string_view digits = text.substr(i + 1, 2);
-    const std::optional<int> byte = parse_within(digits, 0, 255, 16);
-    if (!byte || digits.size() < 2 || digits[0] == '-') return std::nullopt;
-    decoded += static_cast<char>(*byte);
-    i += 2;
-  }
-  return decoded;
-}
-
 }  // namespace godwit

@@ -23,6 +23,23 @@ class MemorySource final : public ByteSource {
   Bytes bytes_;
 };
 
+class SuffixSource final : public ByteSource {
+ public:
+  SuffixSource(std::shared_ptr<const ByteSource> whole, std::uint64_t start)
+      : whole_(std::move(whole)), start_(std::min(start, whole_->size())) {}
+
+  [[nodiscard]] const std::string& name() const override { return whole_->name(); }
+  [[nodiscard]] std::uint64_t size() const override { return whole_->size() - start_; }
+
+ private:
+  [[nodiscard]] Bytes read_within(std::uint64_t offset, std::uint64_t length) const override {
+    return whole_->read(start_ + offset, length);
+  }
+
+  std::shared_ptr<const ByteSource> whole_;
+  std::uint64_t start_;
+};
+
 }  // namespace
 
 void ByteSource::check_range(std::uint64_t offset, std::uint64_t length) const {
@@ -50,6 +67,11 @@ void ByteSource::copy_within(std::uint64_t offset, std::span<std::byte> out) con
 
 std::shared_ptr<const ByteSource> memory_source(std::string name, Bytes bytes) {
   return std::make_shared<MemorySource>(std::move(name), std::move(bytes));
+}
+
+std::shared_ptr<const ByteSource> suffix_source(std::shared_ptr<const ByteSource> source,
+                                                std::uint64_t offset) {
+  return std::make_shared<SuffixSource>(std::move(source), offset);
 }
 
 }  // namespace godwit

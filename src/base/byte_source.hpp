@@ -50,4 +50,8 @@ class ByteSource {
 /// A source over bytes in memory; reading copies nothing.
 std::shared_ptr<const ByteSource> memory_source(std::string name, Bytes bytes);
 
+/// `source` without its first `offset` bytes.
+std::shared_ptr<const ByteSource> suffix_source(std::shared_ptr<const ByteSource> source,
+                                                std::uint64_t offset);
+
 }  // namespace godwit

@@ -1,11 +1,19 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string_view>
 
+#include <fast_float/fast_float.h>
+
 namespace godwit {
 
-/// The finite number that all of `text` spells, whatever the locale.
-std::optional<double> parse_real(std::string_view text);
+/// The whole text as a finite number, whatever the locale.
+inline std::optional<double> parse_real(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = fast_float::from_chars(text.data(), text.data() + text.size(), value);
+  const bool valid = error == std::errc() && end == text.data() + text.size();
+  return valid && std::isfinite(value) ? std::optional(value) : std::nullopt;
+}
 
 }  // namespace godwit

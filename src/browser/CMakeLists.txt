@@ -12,7 +12,7 @@ list(TRANSFORM folders REPLACE "(.+)" "${src}/\\1/*.cpp")
 file(GLOB portable CONFIGURE_DEPENDS ${folders})
 list(FILTER portable EXCLUDE REGEX
   "/(absent|crc32|unicode_library|zip_archive|peft_config|gguf_writer|export_[a-z_]*|lora[a-z_]*|random_checkpoint|pipelined_runtime)\\.cpp$")
-foreach(name atomic_file byte_source encoding host_memory progress quote real tensor_view thread_pool)
+foreach(name atomic_file byte_source encoding host_memory progress quote tensor_view thread_pool)
   list(APPEND portable ${src}/base/${name}.cpp)
 endforeach()
 foreach(name model_state prefix_cache prepared_request sampling_options snapshot_plan token_sampler)
@@ -39,10 +39,11 @@ godwit_embed(godwit_browser world_vocabulary ${vocabulary})
 # These work from their headers alone. Links to them keep the host's C library off the search path.
 set(headers ${PROJECT_BINARY_DIR}/headers)
 file(MAKE_DIRECTORY ${headers})
-foreach(header fmt/format.h nlohmann/json.hpp xxhash.h)
+foreach(header fast_float/fast_float.h fmt/format.h nlohmann/json.hpp rapidjson/encodedstream.h
+               utf8/unchecked.h xxhash.h)
   string(REGEX REPLACE "/.*" "" name ${header})
   find_path(GODWIT_INCLUDE_${name} ${header} PATHS /usr/include /usr/local/include REQUIRED
-    NO_CMAKE_FIND_ROOT_PATH)
+    PATH_SUFFIXES utf8cpp NO_CMAKE_FIND_ROOT_PATH)
   file(CREATE_LINK ${GODWIT_INCLUDE_${name}}/${name} ${headers}/${name} SYMBOLIC)
 endforeach()
 target_include_directories(godwit_browser SYSTEM PRIVATE ${headers})

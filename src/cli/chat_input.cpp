@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/system.hpp"
 #include "cli/console.hpp"
+#include "text/text_file.hpp"
 #include "text/unicode.hpp"
 
 namespace godwit::cli {
@@ -32,7 +33,8 @@ std::optional<std::string> ChatInput::read_line(const char* prompt) {
          "standard input has a zero byte, as UTF-16 and binary files do. Give UTF-8 text.");
   }
   if (line.ends_with('\r')) line.pop_back();
-  return std::exchange(at_start_, false) ? decode_text_file(line) : line;
+  if (!std::exchange(at_start_, false)) return line;
+  return read_text(*memory_source("standard input", {std::as_bytes(std::span(line)), nullptr}));
 }
 
 std::optional<ChatInput::Entry> ChatInput::read_entry() {

@@ -99,8 +99,8 @@ void eval(const EvalFlags& flags) {
   const auto tokenizer = choose_tokenizer(source, definition.info, flags.model.tokenizer);
 
   const Passages passages =
-      first_passages(lambada ? lambada_passages(*file, tokenizer, flags.prefix_token)
-                             : text_passages(*file, tokenizer, flags.prefix_token, flags.context),
+      first_passages(lambada ? lambada_passages(file, tokenizer, flags.prefix_token)
+                             : text_passages(file, tokenizer, flags.prefix_token, flags.context),
                      flags.limit);
   const PassageCounts counts = count_passages(passages, *tokenizer);
   if (counts.passages == 0) {

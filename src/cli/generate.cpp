@@ -6,7 +6,7 @@
 #include "cli/outputs.hpp"
 #include "cli/sampling_flags.hpp"
 #include "godwit/engine.hpp"
-#include "text/unicode.hpp"
+#include "text/text_file.hpp"
 #include "text/utf8_stream.hpp"
 
 namespace godwit::cli {
@@ -31,7 +31,7 @@ void echo(const std::string& prompt) {
 }
 
 std::string read_prompt(const std::string& file) {
-  std::string text = decode_text_file(open_input(file)->read_all().text());
+  std::string text = read_text(*open_input(file));
   if (text.find('\r') != std::string::npos) {
     note(
         "The prompt has carriage returns, which the model reads too. Save it with Unix line ends, "

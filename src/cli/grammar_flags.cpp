@@ -1,7 +1,7 @@
 #include "cli/grammar_flags.hpp"
 
 #include "cli/console.hpp"
-#include "text/unicode.hpp"
+#include "text/text_file.hpp"
 
 namespace godwit::cli {
 namespace {
@@ -11,7 +11,7 @@ std::string text_or_file(const std::string& given, char mark) {
   std::error_code ignored;
   if (given.find(mark) != std::string::npos && !std::filesystem::exists(given, ignored))
     return given;
-  return decode_text_file(open_input(given)->read_all().text());
+  return read_text(*open_input(given));
 }
 
 }  // namespace

@@ -1,13 +1,13 @@
 #include "cli/json_file.hpp"
 
 #include "base/error.hpp"
-#include "text/unicode.hpp"
+#include "text/text_file.hpp"
 
 namespace godwit::cli {
 
 nlohmann::json read_json(const ByteSource& source, const char* remedy) {
   try {
-    return nlohmann::json::parse(decode_text_file(source.read_all().text()));
+    return nlohmann::json::parse(read_text(source));
   } catch (const nlohmann::json::exception& error) {
     // Past the library's own error number, and short of its quotation, which can be any length.
     const std::string_view what = error.what();

@@ -9,36 +9,36 @@
 
 #include "base/error.hpp"
 #include "base/quote.hpp"
-#include "text/unicode.hpp"
+#include "text/text_file.hpp"
 
 namespace godwit {
 namespace {
 
-/// What is left of a text file, as UTF-8.
-class Unread {
+/// The rest of a text file, as UTF-8. Only a window of it is in memory. A piece that is taken stays
+/// valid until the next is.
+class TextReader {
  public:
-  explicit Unread(const ByteSource& source) : bytes_(source.read_all()), rest_(bytes_.text()) {
-    // Only UTF-16 needs a copy.
-    if (rest_.starts_with("\xFF\xFE") || rest_.starts_with("\xFE\xFF")) {
-      const std::string text = decode_text_file(rest_);
-      bytes_ = Bytes::own(std::vector(text.begin(), text.end()));
-      rest_ = bytes_.text();
-    }
-    if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
-  }
+  explicit TextReader(std::shared_ptr<const ByteSource> source)
+      : source_(as_utf8(std::move(source))) {}
 
-  [[nodiscard]] bool empty() const { return rest_.empty(); }
-  [[nodiscard]] std::size_t offset() const { return bytes_.span.size() - rest_.size(); }
+  [[nodiscard]] bool empty() const { return offset_ == source_->size(); }
+  [[nodiscard]] std::uint64_t offset() const { return offset_; }
 
   std::string_view take_line() {
-    const std::size_t end = std::min(rest_.find_first_of("\r\n"), rest_.size() - 1);
-    return take(end + (rest_.substr(end).starts_with("\r\n") ? 2 : 1));
+    for (std::size_t wanted = 1;; wanted = 2 * rest_.size()) {
+      fill(wanted);
+      const std::size_t end = std::min(rest_.find_first_of("\r\n"), rest_.size() - 1);
+      // At the window's last byte, the line or its CR LF may go on.
+      if (end + 1 < rest_.size() || offset_ + rest_.size() == source_->size())
+        return take(end + (rest_.substr(end).starts_with("\r\n") ? 2 : 1));
+    }
   }
 
   /// Ends where cutting changes no token, if there is such a place: no token of World or GPT-NeoX
   /// has a space between two letters, or a letter after a line break.
   std::string_view take_block() {
     constexpr std::size_t kLongest = 1 << 16;
+    fill(kLongest + 2);
     if (rest_.size() <= kLongest + 1) return take(rest_.size());
     const auto letter = [&](std::size_t at) {
       const int lower = rest_[at] | 0x20;
@@ -54,12 +54,24 @@ class Unread {
   }
 
  private:
+  /// Makes the window hold `length` bytes or more, or all that are left.
+  void fill(std::size_t length) {
+    constexpr std::size_t kWindow = 1 << 20;
+    const std::uint64_t left = source_->size() - offset_;
+    if (rest_.size() >= std::min<std::uint64_t>(length, left)) return;
+    window_ = source_->read(offset_, std::min<std::uint64_t>(std::max(length, kWindow), left));
+    rest_ = window_.text();
+  }
+
   std::string_view take(std::size_t length) {
+    offset_ += length;
     return std::exchange(rest_, rest_.substr(length)).substr(0, length);
   }
 
-  Bytes bytes_;
-  std::string_view rest_;
+  std::shared_ptr<const ByteSource> source_;
+  std::uint64_t offset_ = 0;
+  Bytes window_;
+  std::string_view rest_;  ///< The part of the window from `offset_` on.
 };
 
 Passage parse_lambada_line(std::string_view line, const Tokenizer& tokenizer, TokenId prefix) {
@@ -89,18 +101,18 @@ Passage parse_lambada_line(std::string_view line, const Tokenizer& tokenizer, To
 
 }  // namespace
 
-Passages text_passages(const ByteSource& text, std::shared_ptr<const Tokenizer> tokenizer,
-                       TokenId prefix, int length) {
+Passages text_passages(const std::shared_ptr<const ByteSource>& text,
+                       std::shared_ptr<const Tokenizer> tokenizer, TokenId prefix, int length) {
   if (length < 1) {
     fail(ErrorCode::InvalidArgument, "a passage needs 1 token or more, not {}", length);
   }
   return
-      [unread = Unread(text), name = text.name(), tokenizer = std::move(tokenizer), prefix, length,
-       begun = false, pending = std::deque<TokenId>()]() mutable -> std::optional<Passage> {
-        while (std::ssize(pending) < length && !unread.empty()) {
-          const std::size_t offset = unread.offset();
+      [reader = TextReader(text), name = text->name(), tokenizer = std::move(tokenizer), prefix,
+       length, begun = false, pending = std::deque<TokenId>()]() mutable -> std::optional<Passage> {
+        while (std::ssize(pending) < length && !reader.empty()) {
+          const std::uint64_t offset = reader.offset();
           try {
-            const std::string_view block = unread.take_block();
+            const std::string_view block = reader.take_block();
             const std::vector<TokenId> tokens = std::exchange(begun, true)
                                                     ? tokenizer->encode_continuation(block)
                                                     : tokenizer->encode(block);
@@ -118,12 +130,12 @@ Passages text_passages(const ByteSource& text, std::shared_ptr<const Tokenizer> 
       };
 }
 
-Passages lambada_passages(const ByteSource& lines, std::shared_ptr<const Tokenizer> tokenizer,
-                          TokenId prefix) {
-  return [unread = Unread(lines), name = lines.name(), tokenizer = std::move(tokenizer), prefix,
-          number = std::int64_t{0}]() mutable -> std::optional<Passage> {
-    while (!unread.empty()) {
-      const std::string_view line = unread.take_line();
+Passages lambada_passages(const std::shared_ptr<const ByteSource>& lines,
+                          std::shared_ptr<const Tokenizer> tokenizer, TokenId prefix) {
+  return [reader = TextReader(lines), name = lines->name(), tokenizer = std::move(tokenizer),
+          prefix, number = std::int64_t{0}]() mutable -> std::optional<Passage> {
+    while (!reader.empty()) {
+      const std::string_view line = reader.take_line();
       ++number;
       if (line.find_first_not_of(" \t\r\n") == std::string_view::npos) continue;
       try {

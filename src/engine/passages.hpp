@@ -22,13 +22,13 @@ struct Passage {
 using Passages = std::function<std::optional<Passage>()>;
 
 /// Cuts a text into passages of `length` tokens, and a shorter last one, with `prefix` before each.
-Passages text_passages(const ByteSource& text, std::shared_ptr<const Tokenizer> tokenizer,
-                       TokenId prefix, int length);
+Passages text_passages(const std::shared_ptr<const ByteSource>& text,
+                       std::shared_ptr<const Tokenizer> tokenizer, TokenId prefix, int length);
 
 /// One passage for each line of {"text": ...}, whose last space and word are to be predicted. Blank
 /// lines are skipped, and reaching a bad one throws BadFormat with its number.
-Passages lambada_passages(const ByteSource& lines, std::shared_ptr<const Tokenizer> tokenizer,
-                          TokenId prefix);
+Passages lambada_passages(const std::shared_ptr<const ByteSource>& lines,
+                          std::shared_ptr<const Tokenizer> tokenizer, TokenId prefix);
 
 Passages first_passages(Passages passages, std::int64_t count);
 

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/quote.hpp"
+#include "base/url.hpp"
 #include "grammar/json_formats.hpp"
 #include "grammar/regex.hpp"
 #include "grammar/schema_text.hpp"
@@ -74,19 +75,6 @@ Constant constant_of(const Json& value, Budget& budget) {
   // Each level repeats the identities of all below it, and that of 1e308 has 309 digits.
   budget.spend(4 + constant.identity.size() / 2);
   return constant;
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    unsigned byte = 0;
-    const char* digits = text.data() + at + 1;
-    const bool encoded = text[at] == '%' && at + 2 < text.size() &&
-                         std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    decoded += encoded ? static_cast<char>(byte) : text[at];
-    if (encoded) at += 2;
-  }
-  return decoded;
 }
 
 class SchemaReader {
@@ -193,7 +181,8 @@ class SchemaReader {
                                   quote(target)));
     }
     // Each step of a pointer searches an object, and each escape moves the rest of the step.
-    const std::string pointer = percent_decoded(target.substr(1));
+    // Generators often leave a % in a name unescaped.
+    const std::string pointer = percent_decode(target.substr(1)).value_or(target.substr(1));
     const auto marks = std::ranges::count_if(pointer, [](char c) { return c == '/' || c == '~'; });
     budget_.spend(kMostMembers / 10 * std::max<std::size_t>(marks / 2, 1));
     try {

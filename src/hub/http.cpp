@@ -10,6 +10,7 @@
 #include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
+#include "base/url.hpp"
 
 namespace godwit {
 namespace {
@@ -18,12 +19,9 @@ using Clock = std::chrono::steady_clock;
 constexpr std::size_t kErrorBodyLimit = 1000;
 
 /// The host and port, without the credentials or signature that a URL may carry.
-std::string_view host_of(std::string_view url) {
-  if (const std::size_t scheme = url.find("://"); scheme != std::string_view::npos) {
-    url.remove_prefix(scheme + 3);
-  }
-  url = url.substr(0, url.find_first_of("/?"));
-  return url.substr(url.rfind('@') + 1);
+std::string host_of(std::string_view url) {
+  const std::optional<Url> parts = parse_url(url.substr(0, url.find('?')));
+  return parts ? parts->authority : "the hub";
 }
 
 std::string_view trim(std::string_view text) {
@@ -131,7 +129,7 @@ class Transfer {
 
   [[nodiscard]] bool succeeded() const { return status() == 200 || status() == 206; }
 
-  [[nodiscard]] std::string_view host() const {
+  [[nodiscard]] std::string host() const {
     const char* url = nullptr;
     curl_easy_getinfo(curl_.get(), CURLINFO_EFFECTIVE_URL, &url);
     return host_of(url != nullptr ? std::string_view(url) : config_.endpoint);

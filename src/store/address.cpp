@@ -2,6 +2,7 @@
 
 #include "base/ascii.hpp"
 #include "base/error.hpp"
+#include "base/url.hpp"
 
 namespace godwit::store {
 namespace {
@@ -20,7 +21,7 @@ int number(std::string_view text, int least, int most, std::string_view otherwis
 }
 
 std::string unescaped(std::string_view text) {
-  std::optional<std::string> plain = percent_decoded(text);
+  std::optional<std::string> plain = percent_decode(text);
   if (!plain) refuse("a % must come before two hexadecimal digits");
   return std::move(*plain);
 }
@@ -33,6 +34,7 @@ bool is_meant_for_a_server(std::string_view text) {
 ServerAddress parse_server(std::string_view text) {
   constexpr auto kNowhere = std::string_view::npos;
   ServerAddress address;
+  // The login is split off first, since people paste passwords with a raw /, ? or # in them.
   if (const std::size_t at = text.rfind('@'); at != kNowhere) {
     const std::string_view login = text.substr(0, at);
     const std::size_t colon = login.find(':');
@@ -40,18 +42,13 @@ ServerAddress parse_server(std::string_view text) {
     address.password = unescaped(login.substr(colon + 1));
     text.remove_prefix(at + 1);
   }
-  if (const std::size_t slash = text.find('/'); slash != kNowhere) {
-    if (slash + 1 < text.size())
-      address.database = number(text.substr(slash + 1), 0, 1 << 20, "no database is so named");
-    text = text.substr(0, slash);
-  }
-  if (const std::size_t colon = text.rfind(':'); colon != kNowhere && !text.ends_with(']')) {
-    address.port = number(text.substr(colon + 1), 1, 65535, "a port is from 1 to 65535");
-    text = text.substr(0, colon);
-  }
-  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
-  if (text.empty()) refuse("it has no host");
-  address.host = text;
+  const std::optional<Url> url = parse_url(fmt::format("redis://{}", text));
+  if (!url || url->has_query_or_fragment) refuse("its host, port or database is malformed");
+  if (url->host.empty()) refuse("it has no host");
+  address.host = url->host;
+  if (!url->port.empty()) address.port = number(url->port, 1, 65535, "a port is from 1 to 65535");
+  if (url->path.size() > 1)
+    address.database = number(url->path.substr(1), 0, 1 << 20, "no database is so named");
   return address;
 }
 

@@ -30,7 +30,4 @@ std::size_t valid_utf8_length(std::string_view text);
 std::string_view trim_start(std::string_view text);
 std::string_view trim_end(std::string_view text);
 
-/// A text file's content without its byte order mark, converted to UTF-8 if the mark is UTF-16's.
-std::string decode_text_file(std::string_view bytes);
-
 }  // namespace godwit

@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/quote.hpp"
-#include "text/unicode.hpp"
+#include "text/text_file.hpp"
 #include "text/vocabulary_file.hpp"
 
 namespace godwit {
@@ -65,7 +65,7 @@ std::string read_vocabulary_file(const ByteSource& source) {
     fail(ErrorCode::BadFormat, "{} has {} bytes, too many for a vocabulary. {}", source.name(),
          source.size(), kRemedy);
   }
-  std::string text = decode_text_file(source.read_all().text());
+  std::string text = read_text(source);
   if (text.starts_with("version https://git-lfs")) {
     fail(ErrorCode::BadFormat,
          "{} is a Git LFS pointer, not a vocabulary. Run `git lfs pull` in its repository.",
