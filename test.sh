@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds everything, and runs every test. It builds where run.sh does,
-# so neither compiles what the other already has.
+# so neither compiles what the other already has. Its last line counts the results.
+#
+#   ./test.sh [--build-only]
 set -euo pipefail
 
 # shellcheck source=tools/setup.sh
@@ -29,19 +31,26 @@ if [[ $python ]] && "$python" -c 'import nanobind' 2>/dev/null; then
   module=(-DGODWIT_PYTHON=ON "-DPython_EXECUTABLE=$python")
 fi
 prepare all -DGODWIT_TESTS=ON "${module[@]}"
+[[ ${1:-} != --build-only ]] || exit 0
 
 cd "$root"
+reports=$build/reports
+rm -rf "$reports"
+mkdir "$reports"
 status=0
-ctest --preset release --parallel "$(nproc 2>/dev/null || echo 2)" || status=1
+ctest --preset release --parallel "$(nproc 2>/dev/null || echo 2)" \
+  --output-junit "$reports/ctest.xml" || status=1
 if [[ $python ]]; then
-  GODWIT_BINARY=$build/godwit "$python" -m pytest || status=1
+  GODWIT_BINARY=$build/godwit "$python" -m pytest --junit-xml="$reports/pytest.xml" || status=1
   # Again on WebGPU, as much as a software GPU has time for.
   if [[ $("$build/godwit" devices 2>/dev/null) == *webgpu:0* ]]; then
     GODWIT_TEST_DEVICE=webgpu GODWIT_BINARY=$build/godwit "$python" -m pytest \
+      --junit-xml="$reports/webgpu.xml" \
       tests/server/test_{completions,embeddings}.py -k 'sixteen or scores or several or embeddings' || status=1
   fi
 else
   say "the Python tests need packages: python3 -m pip install -r tests/requirements.txt"
   status=1
 fi
+say "$(python3 tools/test_summary.py "$reports"/*.xml)"
 exit "$status"

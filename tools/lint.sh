@@ -2,7 +2,10 @@
 # Checks the format and style of every C++, CUDA, Python, JavaScript and shell file. It installs
 # the tools.
 #
-#   tools/lint.sh [BUILD]    BUILD is a finished build with tests; ./test.sh leaves one in build/
+#   tools/lint.sh [sources] [tidy]
+#
+# `sources` needs no build. `tidy` runs clang-tidy on the build that ./test.sh leaves in build/.
+# With no argument it runs both.
 set -euo pipefail
 
 # shellcheck source=tools/setup.sh
@@ -14,7 +17,6 @@ mypy=2.5.0
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/godwit
 venv=$cache/ruff-$ruff-mypy-$mypy
 
-compiled=$(realpath -m -- "${1:-$build}")
 cd "$root"
 
 install_packages clang-19 clang-format-19 clang-tidy-19 eslint git node-typescript \
@@ -43,27 +45,40 @@ check() {
   "$@" || failed+=("$name")
 }
 
-select_files '*.c' '*.cpp' '*.cu' '*.cuh' '*.h' '*.hpp'
-check clang-format clang-format-19 --dry-run --Werror "${files[@]}"
+check_sources() {
+  select_files '*.c' '*.cpp' '*.cu' '*.cuh' '*.h' '*.hpp'
+  check clang-format clang-format-19 --dry-run --Werror "${files[@]}"
 
-select_files '*.sh' .ci/run
-check shellcheck shellcheck --external-sources "${files[@]}"
+  select_files '*.sh' .ci/run
+  check shellcheck shellcheck --external-sources "${files[@]}"
 
-check "ruff check" "$venv/bin/ruff" check
-check "ruff format" "$venv/bin/ruff" format --check
+  check "ruff check" "$venv/bin/ruff" check
+  check "ruff format" "$venv/bin/ruff" format --check
 
-# A folder at a time, because scripts in different folders may have the same name.
-select_files '*.py' ':!tests'
-while IFS= read -r folder; do
-  check "mypy $folder" "$venv/bin/mypy" "$folder"/*.py
-done < <(dirname -- "${files[@]}" | sort -u)
+  # A folder at a time, because scripts in different folders may have the same name.
+  select_files '*.py' ':!tests'
+  while IFS= read -r folder; do
+    check "mypy $folder" "$venv/bin/mypy" "$folder"/*.py
+  done < <(dirname -- "${files[@]}" | sort -u)
 
-# A Node.js that is not Debian's does not look for modules where Debian keeps them.
-check eslint env NODE_PATH=/usr/share/nodejs eslint --format unix web
-check tsc tsc --project web
+  # A Node.js that is not Debian's does not look for modules where Debian keeps them.
+  check eslint env NODE_PATH=/usr/share/nodejs eslint --format unix web
+  check tsc tsc --project web
+}
 
-select_files '*.cpp'
-check clang-tidy python3 tools/tidy.py --build "$compiled" --cache "$cache/tidy" "${files[@]}"
+check_tidy() {
+  select_files '*.cpp'
+  check clang-tidy python3 tools/tidy.py --build "$build" --cache "$cache/tidy" "${files[@]}"
+}
+
+(($# > 0)) || set -- sources tidy
+for part; do
+  case $part in
+    sources) check_sources ;;
+    tidy) check_tidy ;;
+    *) check "no part is named $part" false ;;
+  esac
+done
 
 if ((${#failed[@]} > 0)); then
   say "lint failed:$(printf ' [%s]' "${failed[@]}")"

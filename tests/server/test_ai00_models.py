@@ -49,7 +49,7 @@ def test_an_ipv6_address_binds_nothing_else(ai00):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
-        pytest.skip("needs IPv6")
+        pytest.skip("this machine has no IPv6")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         client = ai00(DEMO, "-i", "::1", port=taken.getsockname()[1])
         assert client.text() == ANSWER

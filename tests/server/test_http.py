@@ -122,7 +122,7 @@ def test_ipv6_leaves_ipv4_alone(serve_demo):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
-        pytest.skip("needs IPv6")
+        pytest.skip("this machine has no IPv6")
     server = serve_demo("--ip", "::1")
     assert server.get("/health").status == 200
     socket.create_server(("127.0.0.1", server.port)).close()  # It would fail if that were taken.

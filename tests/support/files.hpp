@@ -37,6 +37,5 @@ class TemporaryFolder {
 
 }  // namespace godwit::test
 
-#define REQUIRE_FIXTURES()              \
-  if (!::godwit::test::have_fixtures()) \
-  GTEST_SKIP() << "needs the fixtures in " << ::godwit::test::fixture_path("")
+#define REQUIRE_FIXTURES() \
+  if (!::godwit::test::have_fixtures()) GTEST_SKIP() << "the reference fixtures are absent"
