@@ -17,10 +17,10 @@ log=$(mktemp)
 server=$!
 trap 'kill "$server" 2>/dev/null && wait "$server"; cat "$log" >&2; rm "$log"' EXIT
 
-until grep -q '^Serving ' "$log"; do
+until grep -q '] Serving ' "$log"; do
   kill -0 "$server"
   sleep 0.1
 done
-port=$(sed -n 's/^Listening on .*://p' "$log")
+port=$(sed -n 's/.*] Listening on .*://p' "$log")
 "$client" "$port" "$streams" 8 >/dev/null
 "$client" "$port" "$streams" "$tokens"

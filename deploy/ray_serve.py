@@ -8,6 +8,7 @@ any replica can go on with any conversation. docs/scaling.md has the rest.
 
 import asyncio
 import logging
+import os
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
@@ -37,13 +38,14 @@ class Replica:
         # The pipe closes however this process ends, so no server outlives its replica.
         self.server = await asyncio.create_subprocess_exec(
             *(command, "serve", "--port", "0", "--until-eof", *threads, *flags),
+            env=os.environ | {"SPDLOG_LEVEL": "info"},  # The address is read from the log.
             stdin=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
         )
         self.name = serve.get_replica_context().replica_id.unique_id
         self.remarks: list[str] = []
         address = await self.follow_log(until=r"Listening on (\S+)")
-        serving = await self.follow_log(until="^(Serving )|^Cannot load the model")
+        serving = await self.follow_log(until=r"\] (Serving )|\] Cannot load the model")
         if not address or not serving or not serving[1]:
             self.server.stdin.close()  # type: ignore[union-attr]
             raise RuntimeError("godwit serve did not start:\n" + "\n".join(self.remarks))

@@ -18,7 +18,7 @@ packages=(
   libpcre2-dev libtomlplusplus-dev libutf8proc-dev libxxhash-dev libzip-dev nlohmann-json3-dev
   'libcurl4-openssl-dev|libcurl4-gnutls-dev' 'libboost1.81-dev|libboost1.83-dev' prometheus-cpp-dev
   libdeflate-dev libedit-dev libhiredis-dev libjs-marked libvulkan1 zlib1g-dev
-  'libboost-url1.81-dev|libboost-url1.83-dev' libcpp-jwt-dev libfast-float-dev libspdlog-dev
+  'libboost-url1.81-dev|libboost-url1.83-dev' libfast-float-dev libjwt-dev libspdlog-dev
   libutfcpp-dev rapidjson-dev
 )
 # The Vulkan drivers of AMD's and Intel's GPUs. They are large, so a machine without a GPU is spared.

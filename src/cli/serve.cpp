@@ -1,12 +1,15 @@
 #include <algorithm>
 #include <atomic>
 
+#include <spdlog/cfg/env.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
 #include "base/input_watch.hpp"
 #include "base/system.hpp"
 #include "cli/commands.hpp"
-#include "cli/console.hpp"
 #include "cli/limit_flags.hpp"
 #include "cli/model_flags.hpp"
 #include "model/random_checkpoint.hpp"
@@ -28,7 +31,8 @@ struct ServeFlags {
 
 /// Reads the file, and then the flags again, so that those which were given override it.
 void apply_config(Command command, ServeFlags& flags) {
-  flags.settings = server::ai00::read_config(flags.config, note);
+  flags.settings =
+      server::ai00::read_config(flags.config, [](const std::string& text) { spdlog::warn(text); });
   server::ModelSettings& model = flags.settings.model;
   // A flag replaces the file's whole list. A saved model already has its LoRAs and quantisation.
   const bool saved = server::is_saved_model(flags.model.name);
@@ -46,7 +50,7 @@ server::Settings settings_of(Command command, ServeFlags& flags) {
   if (flags.config.empty() && flags.model.name.empty() && flags.shape.empty() &&
       std::filesystem::exists(server::ai00::kDefaultConfigFile)) {
     flags.config = server::ai00::kDefaultConfigFile;
-    note("Reading " + flags.config.string());
+    spdlog::info("Reading {}", flags.config.string());
   }
   if (!flags.config.empty()) apply_config(command, flags);
   if (flags.model.device == "ask") flags.model.device = choose_device(flags.model)->info().id;
@@ -71,6 +75,9 @@ server::Settings settings_of(Command command, ServeFlags& flags) {
 }
 
 void serve(Command command, ServeFlags& flags) {
+  spdlog::set_default_logger(spdlog::stderr_color_mt("godwit"));
+  spdlog::set_pattern("[%Y-%m-%d %H:%M:%S.%e] [%^%l%$] %v");
+  spdlog::cfg::load_env_levels();
   server::Settings settings = settings_of(command, flags);
   http::StopSignal stop;
   if (flags.until_eof) terminate_at_end_of_input();
@@ -81,10 +88,10 @@ void serve(Command command, ServeFlags& flags) {
     failed = true;
     stop.raise();
   };
-  server::Server server(std::move(settings), note, loaded);
+  server::Server server(std::move(settings), loaded);
   stop.wait();
   if (failed) fail(ErrorCode::NotFound, "there is no model to serve.");
-  note("Finishing the running requests. A second signal stops at once.");
+  spdlog::info("Finishing the running requests. A second signal stops at once.");
   server.drain();
 }
 

@@ -1,13 +1,16 @@
 #include "server/server.hpp"
 
-#include <fmt/core.h>
+#include <array>
+
+#include <spdlog/spdlog.h>
 
 #include "base/system.hpp"
 #include "server/ai00/routes.hpp"
+#include "server/ai00/schemas.hpp"
 #include "server/ai00/web.hpp"
 #include "server/http/server.hpp"
 #include "server/openai/routes.hpp"
-#include "server/openapi.hpp"
+#include "server/openai/schemas.hpp"
 #include "server/page.hpp"
 #include "server/status_routes.hpp"
 
@@ -15,29 +18,28 @@ namespace godwit::server {
 namespace {
 
 /// The number of connections wanted, or as many as the limit on open files allows.
-int possible_connections(int wanted, const Log& log) {
+int possible_connections(int wanted) {
   constexpr std::int64_t kOtherFiles = 128 + http::ConnectionLimits::kSurplusConnections;
   const std::int64_t room = raise_open_file_limit(wanted + kOtherFiles) - kOtherFiles;
   if (room >= wanted) return wanted;
   const int possible = static_cast<int>(std::max<std::int64_t>(room, 1));
-  log(fmt::format("The limit on open files allows {} connections, not {}. Raise it with ulimit -n.",
-                  possible, wanted));
+  spdlog::warn("The limit on open files allows {} connections, not {}. Raise it with ulimit -n.",
+               possible, wanted);
   return possible;
 }
 
 }  // namespace
 
 struct Server::Parts {
-  Parts(Settings settings, const Log& log)
-      : services(std::move(settings), log), http(routes(), options()) {}
+  explicit Parts(Settings settings) : services(std::move(settings)), http(routes(), options()) {}
 
   http::Router routes() {
     http::Router router;
     add_status_routes(router, services);
     openai::add_routes(router, services);
     ai00::add_routes(router, services);
-    if (!ai00::add_web_ui(router, services.settings, services.log)) add_page(router);
-    add_openapi_routes(router);
+    if (!ai00::add_web_ui(router, services.settings)) add_page(router);
+    schema::add_openapi_routes(router, std::array{openai::describe_api(), ai00::describe_api()});
     return router;
   }
 
@@ -47,12 +49,12 @@ struct Server::Parts {
     http::ServerOptions result{
         .ip = listen.ip, .port = listen.port, .limits = settings.limits.http};
     if (listen.tls) result.tls = {listen.certificate, listen.private_key};
-    result.limits.connections = possible_connections(result.limits.connections, services.log);
+    result.limits.connections = possible_connections(result.limits.connections);
     result.observe = [this](const http::Route* route, int status, const http::Refusal* refusal) {
       const std::string name = route != nullptr ? route->path : "other";
       services.metrics.count_response(name, status);
       if (refusal != nullptr && status == 500)
-        services.log(fmt::format("A request to {} failed: {}", name, refusal->what()));
+        spdlog::error("A request to {} failed: {}", name, refusal->what());
     };
     return result;
   }
@@ -61,20 +63,21 @@ struct Server::Parts {
   http::Server http;  ///< Last, so that it stops before what it uses.
 };
 
-Server::Server(Settings settings, const Log& log, ModelRegistry::Done loaded)
-    : parts_(std::make_unique<Parts>(std::move(settings), log)) {
+Server::Server(Settings settings, ModelRegistry::Done loaded)
+    : parts_(std::make_unique<Parts>(std::move(settings))) {
   const std::string url = parts_->http.url();
-  log("Listening on " + url);
+  spdlog::info("Listening on {}", url);
   const bool is_local =
       url.find("//127.") != std::string::npos || url.find("[::1]") != std::string::npos;
   if (!is_local && parts_->services.settings.listen.api_keys.empty())
-    log("Anyone who can reach this address can use the model. Add --api-key to prevent that.");
+    spdlog::warn(
+        "Anyone who can reach this address can use the model. Add --api-key to prevent that.");
   if (const ListenSettings& listen = parts_->services.settings.listen;
       listen.tls && listen.private_key == ListenSettings().private_key) {
-    log(
-        fmt::format("The private key is {}. ai00 comes with a published one of that name, which "
-                    "protects nothing. Name your own with listen.private_key.",
-                    listen.private_key.string()));
+    spdlog::warn(
+        "The private key is {}. ai00 comes with a published one of that name, which "
+        "protects nothing. Name your own with listen.private_key.",
+        listen.private_key.string());
   }
   parts_->services.models.load(parts_->services.settings.model, std::move(loaded));
 }

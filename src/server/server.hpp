@@ -13,7 +13,7 @@ class Server {
  public:
   /// Starts listening, or throws. The model then loads in the background, and `loaded` is called
   /// with the result. Any thread may call `log`.
-  Server(Settings settings, const Log& log, ModelRegistry::Done loaded = {});
+  explicit Server(Settings settings, ModelRegistry::Done loaded = {});
   /// Cuts off whatever still runs.
   ~Server();
 

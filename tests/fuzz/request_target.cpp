@@ -109,8 +109,7 @@ struct Service {
 
   Services services{
       {.model = {.engine = {.max_batch = 4, .host_cache_bytes = 64 << 10}, .make = tiny_model},
-       .limits = {.answers = 4, .inputs = 8, .max_tokens = 6, .prompt_tokens = 1024, .states = 2}},
-      [](const std::string&) {}};
+       .limits = {.answers = 4, .inputs = 8, .max_tokens = 6, .prompt_tokens = 1024, .states = 2}}};
   http::Router router;
 };
 

@@ -185,7 +185,7 @@ TEST_F(Config, NoMessageShowsASecret) {
 }
 
 TEST(ForcePass, DoesNotHoldForAnotherMachineThatClaimsALoopbackHost) {
-  const AdminGate gate({.force_pass = true}, {});
+  const AdminGate gate({.force_pass = true});
   http::Request request{.method = "POST", .headers = {{"host", "localhost"}}};
   EXPECT_TRUE(gate.refusal(request));
   request.from_loopback = true;

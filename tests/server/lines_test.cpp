@@ -11,7 +11,7 @@ namespace {
 
 TEST(BatchLines, AreTheSameWhereverABlockEnds) {
   using Found = std::vector<std::tuple<std::int64_t, std::uint64_t, std::string>>;
-  const Found expected{{1, 1, "a"}, {3, 6, "longer"}, {5, 15, "c"}, {6, 18, "last"}};
+  const Found expected{{1, 0, "#a"}, {3, 6, "longer"}, {5, 15, "c"}, {6, 18, "last"}};
   for (const std::string ending : {"", "\n", "\r", "\r\n", "\n \n"}) {
     const auto source = test::source_of("#a\r\n\r\nlonger\r \nc\r\nlast" + ending);
     for (std::uint64_t block = 1; block <= source->size(); ++block) {
@@ -19,7 +19,7 @@ TEST(BatchLines, AreTheSameWhereverABlockEnds) {
       const auto keep = [&](const Line& line) {
         found.emplace_back(line.number, line.offset, line.text);
       };
-      visit_lines(*source, keep, 1, block);
+      visit_lines(*source, keep, block);
       EXPECT_EQ(found, expected) << "in blocks of " << block;
     }
   }

@@ -15,7 +15,6 @@
 namespace godwit::server {
 namespace {
 using test::fails_with;
-using testing::HasSubstr;
 
 ModelSettings demo(std::string name, std::function<void()> before = [] {}) {
   return {.name = std::move(name), .make = [before = std::move(before)] {
@@ -41,9 +40,8 @@ class Registry : public testing::Test {
     if (models.peek()) fail(ErrorCode::OutOfMemory, "full");
   }
 
-  std::string log;
   Settings server_settings;
-  ModelRegistry models{server_settings, [this](const std::string& text) { log += text + "\n"; }};
+  ModelRegistry models{server_settings};
 };
 
 TEST_F(Registry, SaysAtOnceThatItIsLoading) {
@@ -55,9 +53,9 @@ TEST_F(Registry, SaysAtOnceThatItIsLoading) {
   EXPECT_EQ(served(), "a");
 }
 
-TEST_F(Registry, LogsAFailedLoad) {
-  EXPECT_THROW(load({.name = "./absent.st"}).get(), Error);
-  EXPECT_THAT(log, HasSubstr("Cannot load the model: ./absent.st does not exist"));
+TEST_F(Registry, ReportsAFailedLoad) {
+  EXPECT_TRUE(fails_with([&] { load({.name = "./absent.st"}).get(); }, ErrorCode::NotFound,
+                         {"./absent.st does not exist"}));
   EXPECT_TRUE(fails_with([&] { return models.find(); }, ErrorCode::Busy, {"failed to load"}));
 }
 

@@ -18,6 +18,17 @@ SECRETS = f"slot = '{SLOT}'\napp_keys = [{{ app_id = 'app', secret_key = '{SECRE
 UNLOAD = "/admin/models/unload"
 
 
+# The headers are {}, {"alg":1}, [] and {"alg":"RS256"}.
+MALFORMED = [
+    "..",
+    "x",
+    "e30.e30.x",
+    "eyJhbGciOjF9.e30.x",
+    "W10.e30.x",
+    "eyJhbGciOiJSUzI1NiJ9.e30.x",
+]
+
+
 def token(secret, lifetime=600, algorithm="HS256"):
     def encode(data):
         return base64.urlsafe_b64encode(data).rstrip(b"=")
@@ -52,7 +63,7 @@ def test_an_app_key_is_exchanged_for_a_token(ai00):
         assert status(client, bearer(good)) == 200
     assert status(client, {"Proxy-Authorization": "Bearer " + given}) == 200
     unsigned = given[: given.rfind(".") + 1]
-    for bad in (token("x"), token(SLOT, -5), token(SLOT, algorithm="none"), unsigned, "..", "x"):
+    for bad in (token("x"), token(SLOT, -5), token(SLOT, algorithm="none"), unsigned, *MALFORMED):
         assert status(client, bearer(bad)) == 403
     for secret in (SLOT, SECRET, given):
         assert secret not in client.server.log()

@@ -1,6 +1,7 @@
 """Starting and stopping."""
 
 import http.client
+import re
 import shutil
 import signal
 
@@ -60,6 +61,15 @@ def test_failed_load_ends_a_server_that_could_get_no_other(godwit):
 def test_the_demo_never_stands_in_for_the_default_model(godwit):
     log = godwit("serve", "-p", 0, status=1).stderr
     assert b"-m demo" in log and b"Serving" not in log
+
+
+def test_log_lines_have_a_time_and_a_level(godwit):
+    def log(**env):
+        return godwit("serve", "-p", 0, "-m", "./absent.st", status=1, env=env).stderr.decode()
+
+    time = r"^\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3}\]"
+    assert re.search(time + r" \[info\] Listening on ", log(), re.MULTILINE)
+    assert re.match(time + r" \[error\] Cannot load .*absent.st", log(SPDLOG_LEVEL="warn"))
 
 
 def test_without_a_model_all_answer_503(serve, tmp_path):

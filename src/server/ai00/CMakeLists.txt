@@ -19,6 +19,7 @@ godwit_layer(ai00 USES server_core SOURCES
   paths.cpp
   routes.cpp
   sampler.cpp
+  schemas.cpp
   state_cbor.cpp
   states.cpp
   text_chunks.cpp
@@ -29,6 +30,6 @@ target_link_libraries(godwit_ai00
 target_include_directories(godwit_ai00 SYSTEM PRIVATE ${LIBZIP_INCLUDE_DIR})
 # Templates are most of these files' compile time, and they need no speed.
 set_source_files_properties(config.cpp config_schema.cpp config_toml.cpp model_info.cpp
-  admin/config_files.cpp admin/file_routes.cpp admin/load_request.cpp admin/model_routes.cpp
-  PROPERTIES
+  schemas.cpp admin/config_files.cpp admin/file_routes.cpp admin/load_request.cpp
+  admin/model_routes.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)

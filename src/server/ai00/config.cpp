@@ -29,7 +29,7 @@ std::string device_of(const Json& adapter) {
   return adapter == "Auto" ? "auto" : "economical";
 }
 
-Quantisation quantisation_of(const Json& request, const Log& warn) {
+Quantisation quantisation_of(const Json& request, const Warn& warn) {
   const int layers = request["quant"];
   const std::string type = request["quant_type"];
   if (layers > 0 && type == "None") warn("quant has no effect while quant_type is None.");
@@ -81,7 +81,7 @@ void take_limits(const Json& table, ServerLimits& limits, EngineOptions& engine)
     take(table, "host_cache_bytes", engine.host_cache_bytes.emplace());
 }
 
-Settings settings_of(const Json& config, const Log& warn) {
+Settings settings_of(const Json& config, const Warn& warn) {
   Settings settings{.listen = listen_settings(config["listen"]), .admin = admin_settings(config)};
   settings.model = model_settings(load_request_of(config), settings.admin.model_root, warn);
   if (config.contains("limits"))
@@ -103,7 +103,7 @@ std::pair<int, const char*> quant_fields(const Quantisation& quantisation) {
   return {quantisation.int8, quantisation.int8 > 0 ? "Int8" : "None"};
 }
 
-ModelSettings model_settings(const Json& request, const fs::path& root, const Log& warn) {
+ModelSettings model_settings(const Json& request, const fs::path& root, const Warn& warn) {
   ModelSettings model;
   if (const std::string name = request["model_path"]; !name.empty())
     model.name = path_in(root, name).string();
@@ -147,9 +147,9 @@ ModelSettings model_settings(const Json& request, const fs::path& root, const Lo
   return model;
 }
 
-Settings read_config(const fs::path& file, const Log& warn) {
+Settings read_config(const fs::path& file, const Warn& warn) {
   const Json given = read_toml(file);
-  const Log warn_of_file = [&](const std::string& text) { warn(file.string() + ": " + text); };
+  const Warn warn_of_file = [&](const std::string& text) { warn(file.string() + ": " + text); };
   try {
     return settings_of(complete_config(given, warn_of_file), warn_of_file);
   } catch (const Error& error) {

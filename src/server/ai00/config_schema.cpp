@@ -162,6 +162,35 @@ constexpr Key kLoadKeys[] = {
     kAdapter,
 };
 
+schema::Schema table_schema(std::span<const Key> keys);
+
+schema::Schema value_schema(const Key& key) {
+  switch (key.kind) {
+    case Kind::Flag: return schema::boolean();
+    case Kind::Integer: return schema::integer().least(key.least).most(key.most);
+    case Kind::Number: return schema::number();
+    case Kind::Text: return schema::string();
+    case Kind::Texts: return schema::array(schema::string());
+    case Kind::Word: return schema::one_of({key.words.begin(), key.words.end()});
+    case Kind::Adapter:
+      return schema::any_of({schema::one_of({"Auto", "Economical"}),
+                             schema::object({{"Manual", schema::integer().least(0)}})});
+    case Kind::Table: return table_schema(key.members);
+    case Kind::Tables: return schema::array(table_schema(key.members));
+    default: return schema::anything();
+  }
+}
+
+schema::Schema table_schema(std::span<const Key> keys) {
+  schema::Fields fields;
+  for (const Key& key : keys) {
+    schema::Schema value = value_schema(key);
+    if (!key.fallback.empty()) value = value.by_default(Json::parse(key.fallback));
+    fields.emplace_back(key.name, key.required ? value.required() : value);
+  }
+  return schema::request(fields);
+}
+
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -219,9 +248,9 @@ Json checked_adapter(const Json& value, const std::string& path) {
 }
 
 Json complete(std::span<const Key> keys, const Json& given, const std::string& path,
-              const Log& warn);
+              const Warn& warn);
 
-Json checked(const Key& key, const Json& value, const std::string& path, const Log& warn) {
+Json checked(const Key& key, const Json& value, const std::string& path, const Warn& warn) {
   const auto require = [&](bool holds, std::string_view wanted) {
     if (!holds) refuse(path, wanted, value, key.secret);
   };
@@ -256,7 +285,7 @@ Json checked(const Key& key, const Json& value, const std::string& path, const L
 }
 
 Json complete(std::span<const Key> keys, const Json& given, const std::string& path,
-              const Log& warn) {
+              const Warn& warn) {
   for (const auto& member : given.items()) {
     const std::string& name = member.key();
     if (std::ranges::none_of(keys, [&](const Key& key) {
@@ -292,15 +321,18 @@ Json complete(std::span<const Key> keys, const Json& given, const std::string& p
 
 }  // namespace
 
-Json complete_config(const Json& given, const Log& warn) {
+schema::Schema load_request_schema() { return table_schema(kLoadKeys).named("Ai00Load"); }
+schema::Schema state_file_schema() { return table_schema(kStateKeys); }
+
+Json complete_config(const Json& given, const Warn& warn) {
   return complete(kConfigKeys, given, "", warn);
 }
 
-Json complete_load_request(const Json& given, const Log& warn) {
+Json complete_load_request(const Json& given, const Warn& warn) {
   return complete(kLoadKeys, given, "", warn);
 }
 
-Json complete_state(const Json& given, const Log& warn) {
+Json complete_state(const Json& given, const Warn& warn) {
   return complete(kStateKeys, given, "", warn);
 }
 

@@ -10,7 +10,7 @@
 #include "base/error.hpp"
 #include "base/mapped_file.hpp"
 #include "server/ai00/config_schema.hpp"
-#include "text/unicode.hpp"
+#include "text/text_file.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -94,7 +94,7 @@ Json read_toml(const std::filesystem::path& file) {
     fail(ErrorCode::BadFormat, "{} has {} bytes, but a configuration may have at most {}.",
          file.string(), source->size(), kMostFileBytes);
   }
-  const std::string text = decode_text_file(source->read_all().text());
+  const std::string text = read_text(*source);
   if (std::ranges::count(text, '.') > kMostDots) {
     fail(ErrorCode::BadFormat, "{} may be nested too deeply: it has more than {} dots.",
          file.string(), kMostDots);

@@ -1,6 +1,9 @@
 #include "server/ai00/web.hpp"
 
+#include <spdlog/spdlog.h>
+
 #include "base/mapped_file.hpp"
+#include "base/url.hpp"
 #include "server/ai00/admin/unzip.hpp"
 #include "server/ai00/paths.hpp"
 #include "server/http/content_types.hpp"
@@ -12,19 +15,6 @@ namespace fs = std::filesystem;
 constexpr const char* kSite = "assets/temp";
 constexpr const char* kPlugins = "assets/www/plugins";
 
-std::string percent_encoded(const std::string& name) {
-  constexpr std::string_view kHex = "0123456789ABCDEF";
-  std::string text;
-  for (const unsigned char c : name) {
-    if (std::isalnum(c) != 0) {
-      text += static_cast<char>(c);
-    } else {
-      text += {'%', kHex[c / 16], kHex[c % 16]};
-    }
-  }
-  return text;
-}
-
 http::Response serve_file(const http::Request& request) {
   std::error_code ignored;
   fs::path file = kSite / fs::path(request.path).relative_path();
@@ -32,7 +22,7 @@ http::Response serve_file(const http::Request& request) {
     // A page's relative links need the slash.
     if (file.has_filename()) {
       return {
-          301, "", "text/plain", {{"Location", percent_encoded(file.filename().string()) + "/"}}};
+          301, "", "text/plain", {{"Location", percent_encode(file.filename().string()) + "/"}}};
     }
     file /= "index.html";
   }
@@ -43,13 +33,13 @@ http::Response serve_file(const http::Request& request) {
 
 }  // namespace
 
-bool add_web_ui(http::Router& router, const Settings& settings, const Log& warn) {
+bool add_web_ui(http::Router& router, const Settings& settings) {
   const auto unpack = [&](const fs::path& archive, const fs::path& folder) {
     try {
       unzip(archive, folder, settings.limits.unzip_bytes);
       return true;
     } catch (const Error& error) {
-      warn(std::string("Going on without this part of the web UI: ") + error.what());
+      spdlog::warn("Going on without this part of the web UI: {}", error.what());
       return false;
     }
   };

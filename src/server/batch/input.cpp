@@ -6,7 +6,7 @@
 #include "base/quote.hpp"
 #include "formats/own_file.hpp"
 #include "server/batch/lines.hpp"
-#include "text/unicode.hpp"
+#include "text/text_file.hpp"
 
 namespace godwit::server::batch {
 namespace {
@@ -27,12 +27,7 @@ std::string id_in(const Document& line) { return line.root()["custom_id"].string
 }  // namespace
 
 Input::Input(std::shared_ptr<const ByteSource> source, const Dialect& dialect, int json_depth)
-    : source_(std::move(source)), dialect_(dialect), json_depth_(json_depth + 1) {
-  const Bytes head = source_->read(0, std::min<std::uint64_t>(source_->size(), 3));
-  if (head.text().starts_with("\xFF\xFE") || head.text().starts_with("\xFE\xFF")) {
-    const auto text = std::make_shared<std::string>(decode_text_file(source_->read_all().text()));
-    source_ = memory_source(name(), {std::as_bytes(std::span(*text)), text});
-  }
+    : source_(as_utf8(std::move(source))), dialect_(dialect), json_depth_(json_depth + 1) {
   const auto index = [&](const Line& line) {
     places_.push_back({line.number, line.offset, line.text.size(), hash_of(line.text)});
     try {
@@ -40,7 +35,7 @@ Input::Input(std::shared_ptr<const ByteSource> source, const Dialect& dialect, i
     } catch (const http::Refusal&) {  // NOLINT(bugprone-empty-catch): entry() reports it.
     }
   };
-  visit_lines(*source_, index, head.text() == "\xEF\xBB\xBF" ? 3 : 0);
+  visit_lines(*source_, index);
   if (places_.empty()) fail(ErrorCode::InvalidArgument, "{} holds no request.", name());
   std::ranges::sort(ids_);
 }

@@ -7,8 +7,9 @@
 namespace godwit::server::batch {
 
 void visit_lines(const ByteSource& source, const std::function<void(const Line&)>& visit,
-                 std::uint64_t start, std::uint64_t block) {
+                 std::uint64_t block) {
   std::int64_t number = 1;
+  std::uint64_t start = 0;
   for (std::uint64_t wanted = block; start < source.size();) {
     const Bytes bytes = source.read(start, std::min(wanted, source.size() - start));
     const bool is_last = start + bytes.span.size() == source.size();

@@ -14,9 +14,9 @@ struct Line {
   std::string_view text;  ///< Without its ending. It lasts until the visit returns.
 };
 
-/// Visits the lines that are not blank, from byte `start` on, holding only a block or a line in
+/// Visits the lines that are not blank, holding only a block or a line in
 /// memory. A line ends with LF, CR LF or CR, none of which can occur in a JSON string.
 void visit_lines(const ByteSource& source, const std::function<void(const Line&)>& visit,
-                 std::uint64_t start = 0, std::uint64_t block = 1 << 16);
+                 std::uint64_t block = 1 << 16);
 
 }  // namespace godwit::server::batch

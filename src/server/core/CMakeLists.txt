@@ -1,4 +1,7 @@
 find_package(prometheus-cpp REQUIRED)
+find_package(spdlog REQUIRED)
+find_path(LIBJWT_INCLUDE_DIR jwt.h REQUIRED)
+find_library(LIBJWT_LIBRARY jwt REQUIRED)
 
 godwit_layer(server_core USES api http SOURCES
   adapters.cpp
@@ -14,14 +17,17 @@ godwit_layer(server_core USES api http SOURCES
   model_files.cpp
   model_origin.cpp
   model_registry.cpp
+  openapi.cpp
   response_store.cpp
+  schema.cpp
   served_model.cpp
   stamps.cpp
   streaming.cpp
   uuid.cpp)
 target_link_libraries(godwit_server_core
-  PUBLIC nlohmann_json::nlohmann_json
-  PRIVATE OpenSSL::Crypto prometheus-cpp::core)
-# Templates are most of this file's compile time, and it needs no speed.
-set_source_files_properties(admin_tokens.cpp PROPERTIES
+  PUBLIC nlohmann_json::nlohmann_json spdlog::spdlog
+  PRIVATE Boost::headers OpenSSL::Crypto prometheus-cpp::core ${LIBJWT_LIBRARY})
+target_include_directories(godwit_server_core SYSTEM PRIVATE ${LIBJWT_INCLUDE_DIR})
+# Templates are most of these files' compile time, and they need no speed.
+set_source_files_properties(openapi.cpp schema.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)

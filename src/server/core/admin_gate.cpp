@@ -4,9 +4,11 @@
 #include <array>
 
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include "base/ascii.hpp"
 #include "base/quote.hpp"
+#include "base/url.hpp"
 #include "server/core/admin_tokens.hpp"
 #include "server/core/caller.hpp"
 #include "server/core/stamps.hpp"
@@ -22,12 +24,12 @@ bool is_published(std::string_view secret) {
 }
 
 /// A name that resolves to this machine proves nothing, because of DNS rebinding.
-bool is_loopback_host(std::string_view host) {
-  const std::size_t colon = host.rfind(':');
-  if (colon != std::string_view::npos && !host.ends_with(']')) host = host.substr(0, colon);
-  return lower_case(host) == "localhost" || host == "[::1]" ||
-         (host.starts_with("127.") &&
-          host.find_first_not_of("0123456789.") == std::string_view::npos);
+bool is_loopback_host(std::string_view authority) {
+  const std::optional<Url> url = parse_url(fmt::format("http://{}", authority));
+  if (!url || url->authority != authority) return false;
+  const std::string host = lower_case(url->host);
+  return host == "localhost" || host == "::1" ||
+         (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
 }
 
 bool is_forwarded(const http::Request& request) {
@@ -43,12 +45,9 @@ bool is_local(const http::Request& request) {
 }
 
 /// Whether a URL, or an origin, has the host and port that the request was sent to.
-bool is_own_url(std::string_view url, const http::Request& request) {
-  const std::size_t scheme = url.find("://");
-  if (scheme == std::string_view::npos) return false;
-  url.remove_prefix(scheme + 3);
-  return lower_case(url.substr(0, url.find('/'))) ==
-         lower_case(request.header("host").value_or(""));
+bool is_own_url(std::string_view text, const http::Request& request) {
+  const std::optional<Url> url = parse_url(text.substr(0, text.find('?')));
+  return url && lower_case(url->authority) == lower_case(request.header("host").value_or(""));
 }
 
 /// An old browser's GET for an image or a script may have no header that names the page behind it.
@@ -61,19 +60,18 @@ bool may_be_from_a_hidden_page(const http::Request& request) {
 
 }  // namespace
 
-AdminGate::AdminGate(AdminSettings settings, const Log& warn) : settings_(std::move(settings)) {
+AdminGate::AdminGate(AdminSettings settings) : settings_(std::move(settings)) {
   std::string& secret = settings_.signing_secret;
   if (is_published(secret)) {
-    warn(
+    spdlog::warn(
         "listen.slot is a published sample, so tokens are signed with a random secret and end "
         "with this process. Set one of your own to keep them.");
   }
   if (secret.empty() || is_published(secret)) secret = random_secret();
-  std::erase_if(settings_.app_keys, [&](const AppKey& key) {
+  std::erase_if(settings_.app_keys, [](const AppKey& key) {
     if (!key.secret.empty() && !is_published(key.secret)) return false;
-    warn(fmt::format(
-        "the app {} gets no token, since its secret_key is empty or a published sample.",
-        quote(key.id)));
+    spdlog::warn("the app {} gets no token, since its secret_key is empty or a published sample.",
+                 quote(key.id));
     return true;
   });
 }

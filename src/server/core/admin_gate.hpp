@@ -19,7 +19,7 @@ enum class AdminAccess { Open, Token, Closed };
 class AdminGate {
  public:
   /// Drops, with a warning, each secret that is empty or that ai00 has published as a sample.
-  AdminGate(AdminSettings settings, const Log& warn);
+  explicit AdminGate(AdminSettings settings);
 
   /// A token, if this is an app's id and secret.
   [[nodiscard]] std::optional<std::string> exchange(const std::string& app_id,

@@ -6,7 +6,7 @@
 #include "base/quote.hpp"
 #include "server/core/json.hpp"
 #include "server/http/message.hpp"
-#include "text/unicode.hpp"
+#include "text/text_file.hpp"
 
 namespace godwit::server {
 namespace {
@@ -136,9 +136,9 @@ Document::Document(std::string_view text, std::int64_t most_depth, std::string_v
   Builder builder(most_depth, name);
   if (text.empty()) builder.refuse("is empty. Send a JSON object.");
   // Windows PowerShell saves files as UTF-16.
-  const bool utf16 = text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");
-  const std::string decoded = utf16 ? decode_text_file(text) : "";
-  Json::sax_parse(utf16 ? decoded : text, &builder);
+  const Bytes given{std::as_bytes(std::span(text)), nullptr};
+  const Bytes decoded = as_utf8(memory_source(std::string(name), given))->read_all();
+  Json::sax_parse(decoded.text(), &builder);
   value_ = builder.take();
   if (!value_->is_object())
     builder.refuse(

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include "api/loading.hpp"
 #include "api/model_parts.hpp"
@@ -53,12 +54,11 @@ bool holds_a_state(const std::filesystem::path& file) {
   });
 }
 
-void add_states(StateRegistry& states, const ModelSettings& settings, const Model& model,
-                const Log& log) {
+void add_states(StateRegistry& states, const ModelSettings& settings, const Model& model) {
   bool has_default = !settings.options.state.empty();  // The flag overrides the file.
   for (const StateFile& file : settings.states) {
     if (!holds_a_state(file.path)) {
-      log(fmt::format("Skipping {}, which has no time_state tensors.", file.path.string()));
+      spdlog::warn("Skipping {}, which has no time_state tensors.", file.path.string());
       continue;
     }
     configure_state(states, {file.id, file.label(), model.load_state(file.path)},
@@ -78,8 +78,8 @@ struct ModelRegistry::Loaded {
   std::shared_ptr<StateRegistry> states;
 };
 
-ModelRegistry::ModelRegistry(const Settings& settings, Log log)
-    : settings_(settings), log_(std::move(log)), thread_([this] { work(); }) {}
+ModelRegistry::ModelRegistry(const Settings& settings)
+    : settings_(settings), thread_([this] { work(); }) {}
 
 ModelRegistry::~ModelRegistry() {
   {
@@ -118,7 +118,7 @@ void ModelRegistry::load(ModelSettings settings, Done done) {
           explain_absence(kLoading);
           change_to(settings);
         } catch (const std::exception& error) {
-          log_(fmt::format("Cannot load the model: {}", error.what()));
+          spdlog::error("Cannot load the model: {}", error.what());
           // The cause names files of this machine, which anonymous clients are not shown.
           explain_absence("the model failed to load. The server's log says why.");
           throw;
@@ -169,7 +169,7 @@ void ModelRegistry::work() {
 ModelRegistry::Loaded ModelRegistry::read(const ModelSettings& settings) {
   ModelOptions options = settings.options;
   options.device = resolve_adapter(options.device);
-  options.notify = log_;
+  options.notify = [](const std::string& text) { spdlog::info(text); };
   options.download_progress = options.load_progress = [this](std::uint64_t, std::uint64_t) {
     const std::lock_guard lock(mutex_);
     if (stopping_) fail(ErrorCode::Busy, "the server is stopping.");
@@ -186,7 +186,7 @@ ModelRegistry::Loaded ModelRegistry::read(const ModelSettings& settings) {
       most, fmt::format("Name one that /api/models/info lists, or send the state again: the server "
                         "keeps the {} latest, until the model changes.",
                         most));
-  add_states(*states, settings, model, log_);
+  add_states(*states, settings, model);
   return {settings, origin, model, std::move(states)};
 }
 
@@ -202,7 +202,7 @@ void ModelRegistry::change_to(const ModelSettings& settings) {
     try_resizing(minimal_engine(old.engine));
     drain();
     if (!try_beside(settings)) return;
-    log_("The two models do not fit in memory together, so the old one goes first.");
+    spdlog::warn("The two models do not fit in memory together, so the old one goes first.");
     publish(nullptr);
     drain();
     serve(read(settings), settings.engine);
@@ -237,7 +237,7 @@ void ModelRegistry::try_resizing(const EngineOptions& engine) {
     now.reset();
     publish(std::move(next));
   } catch (const Error& error) {
-    log_(fmt::format("Keeping the present batch and cache sizes: {}", error.what()));
+    spdlog::warn("Keeping the present batch and cache sizes: {}", error.what());
   }
 }
 
@@ -246,9 +246,9 @@ void ModelRegistry::serve(const Loaded& loaded, const EngineOptions& engine) {
                                         engine));
   drain();
   const Model& model = loaded.model;
-  log_(fmt::format("Serving {} (RWKV-{}) on {} ({}){}.", model.name(), model.info().version,
-                   model.device().name, model.device().id,
-                   model.parts().model.host ? ", with the embedding table on the CPU" : ""));
+  spdlog::info("Serving {} (RWKV-{}) on {} ({}){}.", model.name(), model.info().version,
+               model.device().name, model.device().id,
+               model.parts().model.host ? ", with the embedding table on the CPU" : "");
 }
 
 void ModelRegistry::publish(std::shared_ptr<ServedModel> next) {

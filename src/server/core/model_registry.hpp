@@ -24,7 +24,7 @@ class ModelRegistry {
   using Done = std::function<void(std::exception_ptr)>;
 
   /// `settings` must outlive the registry. `log` receives the progress and failures of loads.
-  ModelRegistry(const Settings& settings, Log log);
+  explicit ModelRegistry(const Settings& settings);
   ModelRegistry(const ModelRegistry&) = delete;
   ModelRegistry& operator=(const ModelRegistry&) = delete;
   /// Abandons a load in progress. Queued changes are dropped without calling their `done`.
@@ -65,7 +65,6 @@ class ModelRegistry {
   void explain_absence(std::string reason);
 
   const Settings& settings_;
-  Log log_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::shared_ptr<ServedModel> served_;

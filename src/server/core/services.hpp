@@ -14,7 +14,7 @@ namespace godwit::server {
 
 /// What the routes of every dialect share. It must outlive the router.
 struct Services {
-  Services(Settings given, Log sink) : settings(std::move(given)), log(std::move(sink)) {}
+  explicit Services(Settings given) : settings(std::move(given)) {}
 
   /// The guard of inference routes. It answers 401 unless the request has one of the API keys.
   [[nodiscard]] http::Route::Guard api_key_guard() const {
@@ -31,11 +31,10 @@ struct Services {
   }
 
   const Settings settings;
-  const Log log;
-  const AdminGate admin_gate{settings.admin, log};
+  const AdminGate admin_gate{settings.admin};
   Metrics metrics;
   ResponseStore responses{settings.limits.response_bytes};
-  ModelRegistry models{settings, log};
+  ModelRegistry models{settings};
 };
 
 }  // namespace godwit::server

@@ -72,7 +72,4 @@ struct Settings {
   std::filesystem::path web_archive;  ///< A zipped web UI; empty for none.
 };
 
-/// Writes one line to the server's log. Any thread may call it.
-using Log = std::function<void(const std::string&)>;
-
 }  // namespace godwit::server

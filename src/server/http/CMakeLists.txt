@@ -1,4 +1,3 @@
-find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(OpenSSL REQUIRED)
 
 godwit_layer(http USES base SOURCES

@@ -4,6 +4,7 @@
 #include <new>
 
 #include "base/ascii.hpp"
+#include "base/url.hpp"
 #include "godwit/error.hpp"
 
 namespace godwit::http {
@@ -22,9 +23,8 @@ std::string_view take_until(std::string_view& text, char mark) {
   return part;
 }
 
-/// `plus` is what a plus sign stands for.
-std::string percent_decode(std::string_view text, char plus) {
-  std::optional<std::string> decoded = percent_decoded(text, plus);
+std::string decode_target_part(std::string_view text, Plus plus) {
+  std::optional<std::string> decoded = percent_decode(text, plus);
   if (!decoded || decoded->find('\0') != std::string::npos)
     throw Refusal(400, "a % in the URL must be followed by two hexadecimal digits, and not 00.");
   return std::move(*decoded);
@@ -61,17 +61,17 @@ std::optional<std::string_view> Request::bearer(std::string_view name) const {
 }
 
 void Request::set_target(std::string_view target) {
+  // Clients leave characters such as | and [ unescaped, which a strict URL parser would refuse.
+  const std::string_view resource = take_until(target, '?');
   // A proxy may send the whole URL.
-  if (const std::size_t scheme = target.find("://");
-      !target.starts_with('/') && scheme != std::string_view::npos) {
-    const std::size_t slash = target.find('/', scheme + 3);
-    target = slash == std::string_view::npos ? "/" : target.substr(slash);
-  }
-  path = percent_decode(take_until(target, '?'), '+');
+  const std::optional<Url> absolute =
+      resource.starts_with('/') ? std::nullopt : parse_url(resource);
+  path = decode_target_part(resource, Plus::Literal);
+  if (absolute) path = absolute->path.empty() ? "/" : absolute->path;
   while (!target.empty()) {
     std::string_view pair = take_until(target, '&');
-    std::string name = percent_decode(take_until(pair, '='), ' ');
-    query.emplace_back(std::move(name), percent_decode(pair, ' '));
+    std::string name = decode_target_part(take_until(pair, '='), Plus::Space);
+    query.emplace_back(std::move(name), decode_target_part(pair, Plus::Space));
   }
 }
 

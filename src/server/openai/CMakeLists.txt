@@ -10,5 +10,9 @@ godwit_layer(openai USES server_core SOURCES
   response_writer.cpp
   responses.cpp
   routes.cpp
+  schemas.cpp
   token_format.cpp)
 target_link_libraries(godwit_openai PRIVATE OpenSSL::Crypto)
+# Templates are most of this file's compile time, and it needs no speed.
+set_source_files_properties(schemas.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)

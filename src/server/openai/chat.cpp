@@ -3,6 +3,7 @@
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
 #include "server/openai/messages.hpp"
+#include "server/openai/schemas.hpp"
 #include "server/openai/token_format.hpp"
 
 namespace godwit::server::openai {
@@ -106,27 +107,8 @@ void refuse_unsupported_in_chat(const Field& body) {
 }  // namespace
 
 Call read_chat(const Field& body, const CallContext& context) {
-  Request request = read_generation(body, context,
-                                    {"messages",
-                                     "max_tokens",
-                                     "max_completion_tokens",
-                                     "logprobs",
-                                     "top_logprobs",
-                                     "reasoning_effort",
-                                     "response_format",
-                                     "tools",
-                                     "tool_choice",
-                                     "parallel_tool_calls",
-                                     "functions",
-                                     "function_call",
-                                     "modalities",
-                                     "verbosity",
-                                     "audio",
-                                     "moderation",
-                                     "web_search_options",
-                                     "prediction",
-                                     "chat_template",
-                                     "continue_final_message"});
+  body.allow_only(chat_schema().field_names());
+  Request request = read_generation(body, context);
   refuse_unsupported_in_chat(body);
   request.prompt = read_conversation(body, context);
   read_constraints(body, body["response_format"], context, request);

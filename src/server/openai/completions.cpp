@@ -10,6 +10,7 @@
 #include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
+#include "server/openai/schemas.hpp"
 
 namespace godwit::server::openai {
 namespace {
@@ -129,9 +130,8 @@ void check_echo(const Field& echo, const std::vector<Request>& requests,
 }  // namespace
 
 Call read_completion(const Field& body, const CallContext& context) {
-  Request request = read_generation(
-      body, context,
-      {"prompt", "max_tokens", "echo", "logprobs", "best_of", "suffix", "response_format"});
+  body.allow_only(completion_schema().field_names());
+  Request request = read_generation(body, context);
   refuse_given(body["suffix"], ": RWKV models write only after their prompt");
   read_constraints(body, body["response_format"], context, request);
   request.max_tokens = read_max_tokens(body["max_tokens"], kDefaultTokens, context);

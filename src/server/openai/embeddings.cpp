@@ -8,6 +8,7 @@
 #include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
+#include "server/openai/schemas.hpp"
 
 namespace godwit::server::openai {
 namespace {
@@ -56,8 +57,7 @@ void refuse_token_ids(const Field& input) {
 }  // namespace
 
 Call read_embedding(const Field& body, const CallContext& context) {
-  body.allow_only({"model", "input", "encoding_format", "dimensions", "user", "layer", "pooling",
-                   "normalize", "state", "model_token_ids"});
+  body.allow_only(embedding_schema().field_names());
   Request request{.max_tokens = 0, .embedding = read_options(body, context.model().info())};
   read_state(body, request);
 

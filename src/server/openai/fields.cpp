@@ -10,14 +10,6 @@
 namespace godwit::server::openai {
 namespace {
 
-constexpr std::string_view kGenerationFields[] = {
-    "model", "stream", "stream_options", "stop", "n",
-    // Ours.
-    "ignore_eos", "state", "cache_prompt", "repetition_penalty", "grammar", "regex",
-    // These concern OpenAI's accounting, storage and caches, and change no answer.
-    "user", "safety_identifier", "metadata", "store", "service_tier", "prompt_cache_key",
-    "prompt_cache_options", "prompt_cache_retention"};
-
 Sampling read_sampling(const Field& body, int vocabulary) {
   if (const Field penalty = body["repetition_penalty"]; penalty.number_or(1) != 1) {
     penalty.refuse("is not supported. Use presence_penalty and frequency_penalty",
@@ -76,18 +68,11 @@ Prompt read_prompt(const Field& field, const CallContext& context) {
 
 }  // namespace
 
-Request read_generation(const Field& body, const CallContext& context,
-                        std::initializer_list<std::string_view> others) {
-  std::vector<std::string_view> known(others);
-  known.insert(known.end(), std::begin(kGenerationFields), std::end(kGenerationFields));
-  Request request;
-  for_each_sampling_option(request.sampling, [&](const SamplingOption& option, const auto&) {
-    known.emplace_back(option.name);
-  });
-  body.allow_only(known);
+Request read_generation(const Field& body, const CallContext& context) {
   if (const Field prewarm = body["prompt_cache_options"]["prewarm"]; prewarm.boolean_or(false))
     refuse_given(prewarm, ". To only read the prompt, ask for 0 tokens");
 
+  Request request;
   request.sampling = read_sampling(body, context.model().info().vocabulary);
   request.n = body["n"].integer_or(1, 1, context.limits().answers);
   request.stop = read_stops(body["stop"]);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <initializer_list>
 #include <string_view>
 #include <vector>
 
@@ -10,10 +9,8 @@
 
 namespace godwit::server::openai {
 
-/// Reads the sampling options, the stop strings, `n` and the state. Any other field is refused,
-/// unless it is in `others` or is known not to change the answer.
-Request read_generation(const Field& body, const CallContext& context,
-                        std::initializer_list<std::string_view> others);
+/// Reads the sampling options, the stop strings, `n` and the state.
+Request read_generation(const Field& body, const CallContext& context);
 void read_state(const Field& body, Request& request);
 int read_max_tokens(const Field& field, int otherwise, const CallContext& context);
 

@@ -7,6 +7,7 @@
 #include "server/openai/fields.hpp"
 #include "server/openai/messages.hpp"
 #include "server/openai/response_writer.hpp"
+#include "server/openai/schemas.hpp"
 
 namespace godwit::server::openai {
 namespace {
@@ -100,30 +101,8 @@ Request keep_history_instead(Request& request) {
 }  // namespace
 
 Call read_response(const Field& body, const CallContext& context) {
-  Request request = read_generation(body, context,
-                                    {"input",
-                                     "instructions",
-                                     "previous_response_id",
-                                     "max_output_tokens",
-                                     "reasoning",
-                                     "text",
-                                     "include",
-                                     "top_logprobs",
-                                     "truncation",
-                                     "tools",
-                                     "tool_choice",
-                                     "parallel_tool_calls",
-                                     "max_tool_calls",
-                                     "background",
-                                     "background_options",
-                                     "conversation",
-                                     "prompt",
-                                     "context_management",
-                                     "moderation",
-                                     "image",
-                                     "access_programs",
-                                     "storage_routing",
-                                     "chat_template"});
+  body.allow_only(response_schema().field_names());
+  Request request = read_generation(body, context);
   refuse_unsupported(body);
   request.max_tokens = read_max_tokens(body["max_output_tokens"], Field::kMostInt, context);
 

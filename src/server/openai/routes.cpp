@@ -8,6 +8,7 @@
 #include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
+#include "server/openai/schemas.hpp"
 #include "server/openai/token_format.hpp"
 
 namespace godwit::server::openai {
@@ -57,7 +58,7 @@ JsonText tokenize(const http::Request& request, Services& services) {
   const Field body = document.root();
   const CallContext context = services.context(request, body["model"].string_or(""));
   // RWKV's tokenizers have no special tokens to add.
-  body.allow_only({"model", "prompt", "content", "add_special_tokens"});
+  body.allow_only(tokenize_schema().field_names());
   const std::string& text = body.either("prompt", "content").string();
   refuse_huge_text(context.model(), text, context.limits());
   const Tokens tokens = TokenFormat(context.model()).encode(text);
@@ -76,7 +77,7 @@ JsonText detokenize(const http::Request& request, Services& services) {
   const Document document(request.body, services.settings.limits.json_depth);
   const Field body = document.root();
   const CallContext context = services.context(request, body["model"].string_or(""));
-  body.allow_only({"model", "tokens"});
+  body.allow_only(detokenize_schema().field_names());
   const Tokens tokens = body["tokens"].tokens(context.model().info().vocabulary);
   if (std::ssize(tokens) > context.limits().prompt_tokens) {
     body["tokens"].refuse(

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
+#include <spdlog/spdlog.h>
 
 #include "server/ai00/admin/config_files.hpp"
 #include "server/ai00/admin/listing.hpp"
@@ -57,7 +58,7 @@ http::Response read_configuration(const Field& body, const Services& services) {
   try {
     return {200, JsonText::of(load_config(file)).text()};
   } catch (const Error& error) {
-    services.log(fmt::format("Cannot show {}: {}", file.string(), error.what()));
+    spdlog::warn("Cannot show {}: {}", file.string(), error.what());
     return plain(404, "NOT_FOUND");
   }
 }

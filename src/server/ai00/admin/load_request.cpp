@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 
 /// Applies the server's flags that the request does not override, and logs which they are.
 void keep_flags(const Settings& settings, const Field& body, ModelSettings& model,
-                const Log& warn) {
+                const Warn& warn) {
   const ModelOptions& flags = settings.model.options;
   ModelOptions& options = model.options;
   std::vector<std::string> kept;
@@ -59,7 +59,7 @@ Json with_both_quant_fields(const Settings& settings, const Field& body) {
 
 }  // namespace
 
-ModelSettings read_load_request(const Settings& settings, const Field& body, const Log& warn) {
+ModelSettings read_load_request(const Settings& settings, const Field& body, const Warn& warn) {
   if (body["model_path"].string().empty()) body["model_path"].refuse("must name a file");
   const fs::path& root = settings.admin.model_root;
   const Json request = complete_load_request(with_both_quant_fields(settings, body), warn);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
+#include <spdlog/spdlog.h>
 
 #include "server/ai00/admin/load_request.hpp"
 #include "server/ai00/admin/routes.hpp"
@@ -73,9 +74,7 @@ void save(const ModelRegistry& models, const fs::path& target) {
 void add_model_routes(http::Router& router, Services& services) {
   const Settings& settings = services.settings;
   ModelRegistry& models = services.models;
-  const Log warn = [log = services.log](const std::string& text) {
-    log("In an admin request, " + text);
-  };
+  const Warn warn = [](const std::string& text) { spdlog::warn("In an admin request, {}", text); };
 
   router.add(admin_route(
       services, "POST", "/admin/models/load", [&, warn](const http::ExchangePtr& exchange) {

@@ -1,0 +1,409 @@
+#include "server/openai/schemas.hpp"
+
+#include "engine/sampling_options.hpp"
+#include "godwit/request.hpp"
+
+namespace godwit::server::schema {
+namespace {
+
+Fields sampling_fields() {
+  Fields fields;
+  const Sampling defaults;
+  for_each_sampling_option(defaults, [&](const SamplingOption& option, const auto& field) {
+    const SamplingOption::Range range = option.http_range.value_or(option.range);
+    const auto bounded = [&](const Schema& type) {
+      const Schema least = type.least(range.least);
+      return range.most < std::numeric_limits<int>::max() ? least.most(range.most) : least;
+    };
+    const Schema schema = Overloads{
+        [&](float value) { return bounded(number()).by_default(value); },
+        [&](int value) { return bounded(integer()).by_default(value); },
+        [&](bool value) { return boolean().by_default(value); },
+        [&](std::optional<float>) { return bounded(number()); },
+        [&](const LogitBias&) {
+          return map(bounded(number())).with("propertyNames", {{"pattern", "^[0-9]+$"}});
+        },
+        [&](std::optional<Mirostat>) {
+          return request({{"tau", bounded(number())}, {"rate", bounded(number())}});
+        },
+        [&](Seed) { return integer().with("format", "int64"); },
+    }(field);
+    fields.emplace_back(option.name, schema.describe(option.description));
+  });
+  return fields;
+}
+
+/// Fields of OpenAI's that are known by name, with what becomes of them.
+Fields known(std::initializer_list<const char*> names, std::string_view fate) {
+  Fields fields;
+  for (const char* name : names)
+    fields.emplace_back(name, anything().describe(fate).with("deprecated", true));
+  return fields;
+}
+
+constexpr std::string_view kNeutralOnly = "Not supported: refused unless it asks for nothing.";
+
+Schema token_ids() { return array(integer().least(0)).named("Tokens"); }
+
+Schema prompts() {
+  return any_of({string(), token_ids(), array(any_of({string(), token_ids()})).with("minItems", 1)})
+      .named("Prompts");
+}
+
+Schema tool_calls() {
+  const Schema function = object({{"name", string()}, {"arguments", string()}});
+  return array(object({{"id", string()}, {"type", constant("function")}, {"function", function}}))
+      .named("ToolCalls");
+}
+
+Schema messages() {
+  const Schema part =
+      object({{"type", one_of({"text", "input_text", "output_text"})}, {"text", string()}});
+  return array(
+             request(
+                 {{"role", one_of({"system", "developer", "user", "assistant", "tool"}).required()},
+                  {"content", any_of({string(), array(part)})},
+                  {"name", string()},
+                  {"tool_calls", tool_calls()},
+                  {"tool_call_id", string().describe("The call that a tool's message answers.")}})
+                 .named("Message"))
+      .with("minItems", 1);
+}
+
+Schema response_format() {
+  return request({{"type", one_of({"text", "json_object", "json_schema"}).required()},
+                  {"json_schema", request({{"name", string()}, {"schema", object().required()}})},
+                  {"schema", object()}})
+      .describe(
+          "Structured output. Chats put the schema in json_schema, and responses beside the type.")
+      .named("Format");
+}
+
+Schema reasoning_effort() {
+  return one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
+}
+Schema alternatives() { return integer().least(0).most(Request::kMostAlternatives); }
+Fields model_field() {
+  return {{"model", string().describe("The served model's id, or an alias.")}};
+}
+Fields state_field() { return {{"state", string().describe("The id of an initial state.")}}; }
+
+Fields generation_fields() {
+  return model_field() + sampling_fields() + state_field() +
+         Fields{{"stream", boolean().by_default(false)},
+                {"stream_options", request({{"include_usage", boolean()}})},
+                {"n", integer().least(1).by_default(1)},
+                {"stop", any_of({string(), array(string())})},
+                {"ignore_eos", boolean().by_default(false)},
+                {"cache_prompt", boolean().by_default(true)},
+                {"grammar", string().describe("KBNF that the answer follows.")},
+                {"regex", string().describe("What the whole answer matches.")},
+                {"repetition_penalty", number().least(1).most(1)},
+                {"store", boolean().describe("Whether a response is kept; by default, it is.")},
+                {"metadata", map(string())}} +
+         known({"user", "safety_identifier", "service_tier", "prompt_cache_key",
+                "prompt_cache_options", "prompt_cache_retention"},
+               "Ignored: it concerns OpenAI's accounting or caches.");
+}
+
+Fields conversation_fields() {
+  const Fields function{{"name", string().with("pattern", "^[A-Za-z0-9_.-]{1,64}$").required()},
+                        {"description", string()},
+                        {"parameters", object().describe("A JSON Schema.")}};
+  const Fields type{{"type", constant("function").required()}};
+  const Schema tool =
+      any_of({request(type + Fields{{"function", request(function).required()}}),
+              request(type + function)})
+          .describe("Chats put the function in a member, and responses beside the type.")
+          .named("Tool");
+  return generation_fields() +
+         Fields{{"tools", array(tool)},
+                {"tool_choice", any_of({one_of({"auto", "none", "required"}), tool})},
+                {"parallel_tool_calls",
+                 boolean().describe("A reply has at most one call either way.")},
+                {"top_logprobs", alternatives()},
+                {"chat_template", one_of({"world", "g1", "rwkv7", "raven"})}};
+}
+
+Fields counts(std::initializer_list<const char*> names) {
+  Fields fields;
+  for (const char* name : names) fields.emplace_back(name, integer());
+  return fields;
+}
+
+Schema completion(std::string_view kind, const Fields& choice) {
+  const Schema usage =
+      object(counts({"prompt_tokens", "completion_tokens", "total_tokens"}) +
+             Fields{{"prompt_tokens_details", object(counts({"cached_tokens"}))},
+                    {"completion_tokens_details", object(counts({"reasoning_tokens"}))}});
+  return object({{"id", string()},
+                 {"object", constant(kind)},
+                 {"created", integer()},
+                 {"model", string()},
+                 {"choices", array(object(counts({"index"}) + choice))},
+                 {"usage", usage.named("Usage")}});
+}
+
+Schema chat_completion() {
+  const Fields scored{{"token", string()}, {"logprob", number()}, {"bytes", array(integer())}};
+  const Schema token = object(scored + Fields{{"top_logprobs", array(object(scored)).optional()}});
+  const Schema message = object({{"role", constant("assistant")},
+                                 {"content", string().nullable()},
+                                 {"reasoning_content", string().optional()},
+                                 {"tool_calls", tool_calls().optional()}});
+  return completion("chat.completion",
+                    {{"message", message},
+                     {"logprobs", object({{"content", array(token.named("LogProb"))}}).nullable()},
+                     {"finish_reason", one_of({"stop", "length", "tool_calls"})}})
+      .named("ChatCompletion");
+}
+
+Schema text_completion() {
+  const Schema log_probs = object({{"tokens", array(string())},
+                                   {"token_logprobs", array(number().nullable())},
+                                   {"top_logprobs", array(map(number()).nullable())},
+                                   {"text_offset", array(integer())}});
+  return completion("text_completion", {{"text", string()},
+                                        {"logprobs", log_probs.nullable()},
+                                        {"finish_reason", one_of({"stop", "length"})}})
+      .named("Completion");
+}
+
+Schema stored_response() {
+  const Schema usage = object(counts({"input_tokens", "output_tokens", "total_tokens"}) +
+                              Fields{{"input_tokens_details", object(counts({"cached_tokens"}))}});
+  return object({{"id", string()},
+                 {"object", constant("response")},
+                 {"created_at", integer()},
+                 {"model", string()},
+                 {"status", one_of({"completed", "incomplete"})},
+                 {"output", array(object({{"id", string()}, {"type", string()}}))},
+                 {"usage", usage}})
+      .named("Response");
+}
+
+Schema embeddings() {
+  const Schema item = object({{"object", constant("embedding")},
+                              {"index", integer()},
+                              {"embedding", any_of({array(number()), string()})}});
+  return object({{"object", constant("list")},
+                 {"model", string()},
+                 {"data", array(item)},
+                 {"usage", object(counts({"prompt_tokens", "total_tokens"}))}})
+      .named("Embeddings");
+}
+
+}  // namespace
+}  // namespace godwit::server::schema
+
+namespace godwit::server::openai {
+
+const schema::Schema& chat_schema() {
+  using namespace schema;
+  static const Schema body =
+      request(conversation_fields() +
+              Fields{{"messages", messages().required()},
+                     {"max_completion_tokens", integer().least(0)},
+                     {"max_tokens", integer().least(0)},
+                     {"logprobs", boolean().by_default(false)},
+                     {"reasoning_effort", reasoning_effort()},
+                     {"response_format", response_format()},
+                     {"continue_final_message", boolean().by_default(false)}} +
+              known({"prediction"}, "Ignored.") +
+              known({"functions", "function_call", "modalities", "verbosity", "audio", "moderation",
+                     "web_search_options"},
+                    kNeutralOnly))
+          .with("examples",
+                Json::parse(R"([{"messages": [{"role": "user", "content": "What is a cat?"}]}])"))
+          .named("ChatRequest");
+  return body;
+}
+
+const schema::Schema& completion_schema() {
+  using namespace schema;
+  static const Schema body = request(generation_fields() +
+                                     Fields{{"prompt", prompts().nullable().required()},
+                                            {"max_tokens", integer().least(0).by_default(16)},
+                                            {"echo", boolean().by_default(false)},
+                                            {"logprobs", alternatives()},
+                                            {"best_of", integer().least(1)},
+                                            {"response_format", response_format()}} +
+                                     known({"suffix"}, kNeutralOnly))
+                                 .with("examples", Json::parse(R"([{"prompt": "A cat is"}])"))
+                                 .named("CompletionRequest");
+  return body;
+}
+
+const schema::Schema& response_schema() {
+  using namespace schema;
+  static const Schema body =
+      request(conversation_fields() +
+              Fields{{"input", any_of({string(), messages()}).required()},
+                     {"instructions", string()},
+                     {"previous_response_id", string()},
+                     {"max_output_tokens", integer().least(0)},
+                     {"reasoning", request({{"effort", reasoning_effort()}})},
+                     {"text", request({{"format", response_format()}})},
+                     {"include", array(constant("message.output_text.logprobs"))}} +
+              known({"truncation", "max_tool_calls", "background", "background_options",
+                     "conversation", "prompt", "context_management", "moderation", "image",
+                     "access_programs", "storage_routing"},
+                    kNeutralOnly))
+          .with("examples", Json::parse(R"([{"input": "What is a cat?"}])"))
+          .named("ResponseRequest");
+  return body;
+}
+
+const schema::Schema& embedding_schema() {
+  using namespace schema;
+  static const Schema body =
+      request(model_field() + state_field() +
+              Fields{{"input", prompts().required()},
+                     {"encoding_format", one_of({"float", "base64"})},
+                     {"dimensions", integer().describe("Only the model's width.")},
+                     {"layer", integer().by_default(-1)},
+                     {"pooling", one_of({"last", "mean"})},
+                     {"normalize", boolean().by_default(true)},
+                     {"model_token_ids", boolean().by_default(false).describe(
+                                             "Says that ids in `input` are the served model's. "
+                                             "Without it they are refused.")}} +
+              known({"user"}, "Ignored."))
+          .with("examples", Json::parse(R"([{"input": "A cat"}])"))
+          .named("EmbeddingRequest");
+  return body;
+}
+
+const schema::Schema& tokenize_schema() {
+  using namespace schema;
+  static const Schema body =
+      request(model_field() +
+              Fields{{"prompt", string()},
+                     {"content", string().describe("llama.cpp's name for `prompt`.")}} +
+              known({"add_special_tokens"}, "Ignored."));
+  return body;
+}
+
+const schema::Schema& detokenize_schema() {
+  using namespace schema;
+  static const Schema body = request(model_field() + Fields{{"tokens", token_ids().required()}});
+  return body;
+}
+
+schema::Api describe_api() {
+  using namespace schema;
+  const auto key = Operation::Access::ApiKey;
+  const Schema model = object({{"id", string()},
+                               {"object", constant("model")},
+                               {"created", integer()},
+                               {"owned_by", string()}})
+                           .named("Model");
+  const Schema error = object({{"message", string()},
+                               {"type", string()},
+                               {"param", string().nullable()},
+                               {"code", string().nullable()}});
+  const Schema served =
+      object(counts({"version", "layers", "width", "vocabulary"}) +
+             Fields{{"id", string()},
+                    {"chat_template", string()},
+                    {"reasons", boolean()},
+                    {"states", array(object({{"id", string()}, {"name", string()}}))},
+                    {"device", object({{"id", string()},
+                                       {"name", string()},
+                                       {"features", string()},
+                                       {"memory", integer()}})}});
+  return {
+      "openai",
+      "OpenAI's API, and the server's status.",
+      object({{"error", error}}).named("Error"),
+      {{"post", "/v1/chat/completions", "Reply to a conversation", chat_schema(), chat_completion(),
+        kEventStream, key, "createChatCompletion"},
+       {"post", "/v1/completions", "Continue or score texts", completion_schema(),
+        text_completion(), kEventStream, key, "createCompletion"},
+       {"post",
+        "/v1/embeddings",
+        "Give a vector for each text",
+        embedding_schema(),
+        embeddings(),
+        {},
+        key,
+        "createEmbedding"},
+       {"post", "/v1/responses", "Reply, going on from a stored response", response_schema(),
+        stored_response(), kEventStream, key, "createResponse"},
+       {"get",
+        "/v1/responses/{id}",
+        "Fetch a stored response",
+        {},
+        stored_response(),
+        {},
+        key,
+        "getResponse"},
+       {"delete",
+        "/v1/responses/{id}",
+        "Forget a stored response",
+        {},
+        object({{"id", string()}, {"deleted", boolean()}}),
+        {},
+        key,
+        "deleteResponse"},
+       {"get",
+        "/v1/models",
+        "List the served model",
+        {},
+        object({{"object", constant("list")}, {"data", array(model)}}),
+        {},
+        key,
+        "listModels"},
+       {"get", "/v1/models/{model}", "Describe the served model", {}, model, {}, key, "getModel"},
+       {"post",
+        "/tokenize",
+        "Turn text into token ids",
+        tokenize_schema(),
+        object({{"tokens", token_ids()}, {"count", integer()}}),
+        {},
+        key,
+        "tokenize"},
+       {"post",
+        "/detokenize",
+        "Turn token ids into text",
+        detokenize_schema(),
+        object({{"prompt", string()}}),
+        {},
+        key,
+        "detokenize"},
+       {"get",
+        "/tokenizer_info",
+        "Name the end-of-text token",
+        {},
+        object({{"eos_token", string().nullable()}, {"vocab_size", integer()}}),
+        {},
+        key,
+        "describeTokenizer"},
+       {"get",
+        "/server_info",
+        "Describe the served model, and the caller's way to the admin routes",
+        {},
+        object({{"version", string()},
+                {"admin", one_of({"open", "token", "closed"})},
+                {"model", served.nullable()}}),
+        {},
+        key,
+        "describeServer"},
+       {"get",
+        "/health",
+        "200 with a model in service, and 503 without",
+        {},
+        object({{"status", constant("ok")}}),
+        {},
+        Operation::Access::Anyone,
+        "checkHealth"},
+       {"get",
+        "/metrics",
+        "Report in Prometheus's text format",
+        {},
+        {},
+        "text/plain",
+        Operation::Access::Anyone,
+        "getMetrics"}}};
+}
+
+}  // namespace godwit::server::openai
