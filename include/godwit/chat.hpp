@@ -42,7 +42,7 @@ struct Message {
   bool operator==(const Message&) const = default;
 };
 
-/// How a family of models writes a conversation: turns of "Name: text", parted by a blank line.
+/// How a family of models writes a conversation: turns of "Name: text", separated by a blank line.
 struct GODWIT_API ChatTemplate {
   std::string system = "System";
   std::string user = "User";
@@ -67,19 +67,19 @@ struct GODWIT_API ChatTemplate {
   bool operator==(const ChatTemplate&) const = default;
 };
 
-/// Anything but Off needs a template that reasons. Low and High ask for less or more of it.
+/// Anything but Off needs a template with `reasons`. Low and High ask for less or more reasoning.
 enum class Reasoning { Off, On, Low, High };
 
 /// A conversation, to which the model gives the assistant's next reply.
 struct Chat {
   enum class Ending {
     Reply,     ///< The prompt ends by opening the assistant's turn.
-    Continue,  ///< The last message is the assistant's, and the model goes on with it.
+    Continue,  ///< The last message is the assistant's, and the model continues it.
     History,   ///< The prompt ends between turns: for a state that any next turn can start from.
   };
 
   std::vector<Message> messages;
-  std::optional<ChatTemplate> format;  ///< Unset takes the model's.
+  std::optional<ChatTemplate> format;  ///< If unset, the model's template is used.
   Reasoning reasoning = Reasoning::Off;
   Ending ending = Ending::Reply;
 

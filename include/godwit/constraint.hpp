@@ -8,25 +8,27 @@
 
 namespace godwit {
 
-/// A bit for each token: id `i` is bit `i % 32` of word `i / 32`. Ids past its end count as 0.
+/// A bit for each token: id `i` is bit `i % 32` of word `i / 32`. Ids past the end are not allowed.
 using TokenMask = std::vector<std::uint32_t>;
 
-/// Structured output: limits which tokens a reply may hold, from its first on. With a template that
-/// reasons, that includes the ">" of the prompt's tag and any reasoning, as constrain() in
-/// grammar.hpp allows for.
+/// Structured output: restricts the tokens of a reply, starting with the first. With a reasoning
+/// template, that includes the ">" of the prompt's tag and any reasoning. constrain() in
+/// grammar.hpp takes care of both.
 ///
 /// The engine calls it on worker threads, while the model runs, so a slow one delays only its own
 /// request. An exception fails that request.
 class GODWIT_API Constraint {
  public:
-  /// Follows one answer. Its calls never overlap.
+  /// The constraint's position in one answer. Its methods are never called concurrently.
   class Cursor {
    public:
     virtual ~Cursor() = default;
 
-    /// The tokens that may come next; null for all. One that allows none fails the request.
+    /// The tokens that may come next, or null for all. A mask that allows no token fails the
+    /// request.
     virtual std::shared_ptr<const TokenMask> allowed() = 0;
-    /// Takes a sampled token that has not ended the answer. Returns true if it completes it.
+    /// Advances past a sampled token that has not ended the answer. Returns true if the answer is
+    /// now complete.
     virtual bool accept(std::int32_t token) = 0;
   };
 

@@ -16,7 +16,7 @@ enum class DeviceKind {
 };
 
 struct DeviceInfo {
-  std::string id;  ///< What selects this device: "cpu", "cuda:0".
+  std::string id;  ///< The selector of this device: "cpu", "cuda:0".
   DeviceKind kind = DeviceKind::Cpu;
   std::string name;          ///< The product's name.
   std::string features;      ///< The kernels it runs: "AVX2, 8 threads", "sm_90, cuBLASLt".
@@ -35,7 +35,7 @@ struct DeviceList {
   std::vector<MissingBackend> missing;
 };
 
-/// What can run a model here. The CPU always can.
+/// The devices that can run a model on this machine. The CPU is always listed.
 GODWIT_API DeviceList list_devices();
 
 }  // namespace godwit

@@ -19,14 +19,17 @@ class StateRegistry;
 struct SharedCacheOptions {
   /// A folder, or redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]. Empty for none.
   std::string address;
-  std::uint64_t bytes = std::uint64_t{16} << 30;  ///< Of all the processes' states together.
-  double timeout_seconds = 0.5;                   ///< The longest that a request waits for it.
-  int least_tokens = 0;  ///< The fewest prefill tokens that a fetch must save; 0 suits the device.
-  /// Called on failures, at most once a minute, on a thread of the engine's. It must not throw.
+  /// The budget for the states of all processes together.
+  std::uint64_t bytes = std::uint64_t{16} << 30;
+  /// The longest that a request waits for the store.
+  double timeout_seconds = 0.5;
+  /// The fewest prefill tokens that a fetch must save. 0 picks a number for the device.
+  int least_tokens = 0;
+  /// Called on an engine thread after a failure, at most once a minute. It must not throw.
   std::function<void(const std::string&)> notify;
 };
 
-/// What is 0 or unset follows from the device and its free memory.
+/// A field that is 0 or unset is derived from the device and its free memory.
 struct EngineOptions {
   static constexpr int kMostBatch = 1024;
 
@@ -43,14 +46,14 @@ struct SharedCacheStats {
   std::int64_t misses = 0;  ///< For any reason.
   std::int64_t writes = 0;
   std::int64_t dropped_writes = 0;  ///< While the store was behind or failing.
-  std::int64_t damaged = 0;         ///< Entries that failed their checks.
+  std::int64_t damaged = 0;         ///< Entries that failed validation.
   std::int64_t failures = 0;        ///< Errors and timeouts.
 };
 
 struct EngineStats {
   int max_batch = 0;
   int chunk_size = 0;
-  int queued = 0;   ///< Requests with an answer that waits for room in the batch.
+  int queued = 0;   ///< Requests with a sequence that waits for room in the batch.
   int running = 0;  ///< Sequences in the batch.
 
   int snapshots = 0;
@@ -65,8 +68,7 @@ struct EngineStats {
   SharedCacheStats shared;
 };
 
-/// Runs many requests on one model with continuous batching, on a thread of its own. Any thread may
-/// call it.
+/// Runs many requests on one model with continuous batching, on its own thread. Thread-safe.
 class GODWIT_API Engine {
  public:
   explicit Engine(const Model& model, const EngineOptions& options = {});
@@ -85,11 +87,13 @@ class GODWIT_API Engine {
   /// Submits and collects. Throws if the request fails.
   Result run(const Request& request);
 
-  /// Makes a state available by id, in place of any that had it. Running requests keep theirs.
+  /// Makes a state available by id, replacing any with that id. Running requests keep the old
+  /// state.
   void add_state(const std::string& id, const ModelState& state);
-  /// Returns whether there was one.
+  /// Returns whether the id was known.
   bool remove_state(const std::string& id);
-  /// For requests that name none. Unset, they start from the model's own.
+  /// Sets the state for requests that name none. If unset, they start from the model's initial
+  /// state.
   void set_default_state(const std::optional<ModelState>& state);
 
   /// Never waits for the device.

@@ -11,9 +11,9 @@
 #include "godwit/export.h"
 #include "godwit/model_state.hpp"
 
-// What a request gives. In order, each answer has: Started, Scored if anything was to be scored, a
-// Piece for each token, and Ended. Answers interleave. Last of all comes exactly one Outcome, which
-// after a cancel or an error may come at any point.
+// The events of a request. Each answer has, in order: Started, Scored if scores were asked for, a
+// Piece for each token, and Ended. The events of different answers interleave. The last event is
+// exactly one Outcome, which may come at any point after a cancel or an error.
 
 namespace godwit {
 
@@ -24,7 +24,7 @@ struct Alternative {
 
 struct ScoredToken {
   std::int32_t token = 0;
-  float log_prob = 0;                     ///< 0 unless it was asked for.
+  float log_prob = 0;                     ///< 0 unless log-probabilities were asked for.
   std::vector<Alternative> alternatives;  ///< The likeliest first.
 };
 
@@ -40,7 +40,7 @@ struct Started {
   int answer = 0;
 };
 
-/// The prompt's tokens from the second on, or those of a candidate.
+/// Log-probabilities of the prompt's tokens from the second on, or of a candidate's tokens.
 struct Scored {
   int answer = 0;
   std::vector<ScoredToken> tokens;
@@ -51,10 +51,11 @@ struct Piece {
   int answer = 0;
   std::string text;
   std::string reasoning;
-  /// Unset in a last piece, which gives up what was held back. The end-of-text token and the
-  /// tokens of a stop string have pieces, without their text.
+  /// Unset in a final piece that only flushes held-back text. The end-of-text token and the tokens
+  /// of a stop string get pieces too, with empty text.
   std::optional<ScoredToken> token;
-  /// A name comes whole and begins a call. The call's arguments come in parts, from that piece on.
+  /// A piece with a name begins a call, and the name is complete. The arguments arrive in parts,
+  /// starting in that piece.
   ToolCall tool_call;
 };
 
@@ -69,20 +70,20 @@ struct Ended {
 
 struct Usage {
   std::int64_t prompt_tokens = 0;     ///< Counted once, whatever the number of answers.
-  std::int64_t cached_tokens = 0;     ///< Those of them that came from the prefix cache.
-  std::int64_t generated_tokens = 0;  ///< Every sampled token, also one that ended an answer.
-  std::int64_t reasoning_tokens = 0;  ///< Those of them sampled while the model reasoned.
+  std::int64_t cached_tokens = 0;     ///< The prompt tokens that came from the prefix cache.
+  std::int64_t generated_tokens = 0;  ///< Every sampled token, including one that ended an answer.
+  std::int64_t reasoning_tokens = 0;  ///< The sampled tokens that were reasoning.
 };
 
-/// In seconds, one after another.
+/// The consecutive phases of a request, in seconds.
 struct Timings {
   double queued = 0;
-  double prompt = 0;      ///< Prefill: until the first token, or the end if there was none.
-  double generation = 0;  ///< Decode: from then to the end.
+  double prompt = 0;      ///< Prefill: until the first token, or until the end if there was none.
+  double generation = 0;  ///< Decode: from the first token to the end.
 };
 
 struct Outcome {
-  FinishReason reason = FinishReason::Stop;  ///< Length if any answer ended so.
+  FinishReason reason = FinishReason::Stop;  ///< Length if any answer reached max_tokens.
   std::optional<Error> error;                ///< Set if the reason is Error.
   Usage usage;
   Timings timings;
@@ -97,11 +98,12 @@ struct Answer {
   std::string reasoning;
   std::vector<ScoredToken> tokens;
   std::vector<ScoredToken> scored;
-  std::optional<Ended> end;  ///< Unset if the request was cancelled or failed before.
+  /// Unset if the request was cancelled or failed before this answer ended.
+  std::optional<Ended> end;
   std::vector<ToolCall> tool_calls;
 };
 
-/// A request's events, joined. After a cancel or an error, it holds all that came before.
+/// A request's events, joined. After a cancel or an error, it holds the events up to that point.
 struct GODWIT_API Result {
   std::vector<Answer> answers;
   Outcome outcome;

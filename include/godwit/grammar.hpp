@@ -12,7 +12,7 @@ namespace godwit {
 class Model;
 struct Request;
 
-/// The texts that an answer may be. docs/grammars.md describes each language.
+/// A grammar for structured output. docs/grammars.md describes each language.
 struct Grammar {
   enum class Kind { Kbnf, Regex, JsonSchema };
 
@@ -28,15 +28,15 @@ struct Grammar {
   static Grammar json_object() { return json_schema(R"({"type":"object"})"); }
 };
 
-/// Holds the request's answers to the grammar. Set its prompt first: in a chat with a model that
-/// reasons, the grammar begins after the reasoning. In a chat with tools, the reply is either a
-/// call or an answer, and the grammar must be a JSON Schema.
+/// Constrains the request's answers to the grammar. Set the prompt first: in a chat with a
+/// reasoning model, the grammar begins after the reasoning. In a chat with tools, the reply is
+/// either a call or an answer, and the grammar must be a JSON Schema.
 ///
 /// Throws InvalidArgument with the place and the cause of a fault, and Unsupported for a keyword of
 /// a schema that would not be enforced.
 GODWIT_API void constrain(Request& request, const Model& model, const Grammar& grammar);
 
-/// A constraint on all that is generated, from the first byte. It throws as constrain() does.
+/// A constraint on all generated text, from the first byte. It throws as constrain() does.
 GODWIT_API std::shared_ptr<const Constraint> make_constraint(const Model& model,
                                                              const Grammar& grammar);
 

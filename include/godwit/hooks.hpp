@@ -96,7 +96,7 @@ class GODWIT_API HookSite {
     int index = -1;
     int width = 0;
   };
-  /// A buffer, one value for each channel, or one for all.
+  /// A buffer, a value for each channel, or one value for all channels.
   using Operand = std::variant<Buffer, std::vector<float>, float>;
 
   virtual ~HookSite() = default;
@@ -105,11 +105,11 @@ class GODWIT_API HookSite {
   /// -1 at the input, and the number of layers at the output.
   [[nodiscard]] virtual int layer() const = 0;
 
-  /// The buffers that hold a value here, the one written last at the end.
+  /// The buffers that hold a value at this point. The most recently written comes last.
   [[nodiscard]] virtual std::vector<std::string> buffer_names() const = 0;
   virtual Buffer buffer(std::string_view name) = 0;
-  /// A buffer of the hooks' own, with the rows of `like`. It starts each step as zeros, and
-  /// keeps its values from point to point.
+  /// A buffer for hooks to use, with the same rows as `like`. It starts each step as zeros, and
+  /// keeps its values from one hook point to the next.
   virtual Buffer scratch(const std::string& name, Buffer like, int width) = 0;
 
   /// A copy of a part of this layer's state, such as "wkv", with one row for each slot in the step.
@@ -120,13 +120,13 @@ class GODWIT_API HookSite {
   virtual void multiply_add(Buffer out, const Operand& a, const Operand& b, const Operand& c) = 0;
   /// out = matrix · in, with the matrix given row by row as [out.width, in.width].
   virtual void project(Buffer out, std::vector<float> matrix, Buffer in) = 0;
-  /// Stops the device, hands the buffers to the callback, and takes back what it leaves in them.
+  /// Synchronises the device, passes the buffers to the callback, and uploads its changes.
   virtual void on_host(const std::vector<Buffer>& buffers, HostCallback callback) = 0;
 };
 
 struct Hook {
   HookPoint point = HookPoint::PostFfn;
-  std::optional<int> layer;  ///< By default, every one.
+  std::optional<int> layer;  ///< By default, every layer.
   std::function<void(HookSite&)> build;
 };
 

@@ -9,19 +9,19 @@
 
 namespace godwit {
 
-/// How strongly a LoRA applies to each of a model's tensors. A pair of factors of rank r adds
-/// alpha / r times its product; a vector becomes alpha * its own + (1 - alpha) * the model's.
+/// How strongly a LoRA applies to each of a model's tensors. A pair of factors of rank r adds alpha
+/// / r times their product. A vector becomes alpha * the adapter's + (1 - alpha) * the model's.
 struct GODWIT_API LoraBlend {
   struct Rule {
     /// An ECMAScript regular expression, searched for in a tensor's official name, such as
     /// "blocks.3.att.key.weight".
     std::string pattern;
-    /// Unset takes the alpha that the adapter was trained with, and refuses a file that does not
-    /// tell it. For a vector, unset means 1.
+    /// If unset, the adapter's training alpha is used, and a file that does not record it is
+    /// refused. For a vector, unset means 1.
     std::optional<float> alpha = 1;
   };
 
-  /// The last rule that matches decides. A tensor that none matches is left alone.
+  /// The last rule that matches decides. A tensor that no rule matches is left alone.
   std::vector<Rule> rules;
 
   /// As ai00 and the trainers merge: vectors are replaced, and the large matrices take `alpha`,

@@ -24,11 +24,14 @@ namespace godwit {
 /// How a model is loaded. docs/cli.md describes the flag of each field.
 struct ModelOptions {
   std::string device = "auto";  ///< Or "economical", "cpu", "cuda[:N]", "webgpu[:N]".
-  int threads = 0;              ///< 0 uses every processor that the process may.
-  std::string instruction_set;  ///< Empty takes the best.
-  int gpu_layers = kAllLayers;  ///< The last so many run on the GPU, and the rest on the CPU.
-  bool embed_on_cpu = false;    ///< Keeps the embedding table off the GPU, as any split does.
-  int token_chunk_size = 0;     ///< 0 leaves it to the device.
+  int threads = 0;              ///< 0 uses every processor that is available to the process.
+  std::string instruction_set;  ///< Empty selects the best that the processor supports.
+  /// This many of the last layers run on the GPU, and the rest on the CPU.
+  int gpu_layers = kAllLayers;
+  /// Keeps the embedding table off the GPU. Splitting the layers does so too.
+  bool embed_on_cpu = false;
+  /// The most prefill tokens in a step. 0 picks a number for the device.
+  int token_chunk_size = 0;
 
   Precision precision = Precision::Fp16;
   Precision state_precision = Precision::Fp32;  ///< Fp16 needs every layer on a GPU.
@@ -39,13 +42,13 @@ struct ModelOptions {
   std::vector<Hook> hooks;
   std::optional<ChatTemplate> chat_template;  ///< Unset chooses it from the model.
 
-  /// Gets remarks for the user, a sentence or two each.
+  /// Receives notices for the user, a sentence or two each.
   std::function<void(const std::string&)> notify;
-  /// These are told how many bytes are done.
+  /// These are called with the number of bytes done so far.
   std::function<void(std::uint64_t done, std::uint64_t total)> download_progress, load_progress;
 };
 
-/// A loaded model and its tokenizer. Copies share them, and any thread may use any copy.
+/// A loaded model and its tokenizer. Copies share them. Thread-safe.
 class GODWIT_API Model {
  public:
   struct Parts;
@@ -64,12 +67,12 @@ class GODWIT_API Model {
   /// The bytes may end inside a character.
   [[nodiscard]] std::string detokenize(std::span<const std::int32_t> tokens) const;
 
-  /// Reads a saved state, or a tuned one. One of another model is refused.
+  /// Reads a saved or tuned state. A state of another model is refused.
   [[nodiscard]] ModelState load_state(const std::filesystem::path& file) const;
-  /// The file is written whole or not at all. `note` is any UTF-8 text to keep with the state.
+  /// The file is written atomically. `note` is any UTF-8 text to keep with the state.
   void save_state(const ModelState& state, const std::filesystem::path& file,
                   const std::string& note = {}) const;
-  /// From what ModelState::values() gives.
+  /// The inverse of ModelState::values().
   [[nodiscard]] ModelState make_state(std::vector<float> values) const;
 
   [[nodiscard]] const Parts& parts() const { return *parts_; }
@@ -78,7 +81,7 @@ class GODWIT_API Model {
   std::shared_ptr<const Parts> parts_;
 };
 
-/// One sequence, read token by token. For one thread at a time.
+/// One sequence, advanced by the caller. For one thread at a time.
 class GODWIT_API Session {
  public:
   explicit Session(const Model& model);
@@ -86,18 +89,18 @@ class GODWIT_API Session {
   Session& operator=(Session&& other) noexcept;
   ~Session();
 
-  /// Reads one token or more, and gives the logits of the next. If one is out of range, none is
-  /// read.
+  /// Processes one token or more, and returns the logits of the next. If any token is out of range,
+  /// none is processed.
   std::vector<float> feed(std::span<const std::int32_t> tokens);
 
-  /// The same, but it gives a row of logits for each token.
+  /// As feed(), but returns a row of logits for each token.
   std::vector<float> feed_all(std::span<const std::int32_t> tokens);
 
   /// Returns to the model's initial state.
   void reset();
   /// A copy, which other sessions and requests can start from.
   [[nodiscard]] ModelState state();
-  /// One of another model is refused.
+  /// A state of another model is refused.
   void set_state(const ModelState& state);
   void save_state(const std::filesystem::path& file);
   /// Takes a saved state, or a tuned one.

@@ -10,8 +10,8 @@
 
 namespace godwit {
 
-/// All that a model remembers of a sequence, in host memory. It never changes, and copies share it.
-/// Model reads and writes its files.
+/// The recurrent state of a sequence, in host memory. It is immutable, and copies share it. Model
+/// reads and writes its files.
 class GODWIT_API ModelState {
  public:
   struct Data;
@@ -20,9 +20,9 @@ class GODWIT_API ModelState {
 
   /// Layer by layer, as docs/formats.md says.
   [[nodiscard]] std::span<const float> values() const;
-  /// What it has read since the state that its request started from. Empty for a tuned state.
+  /// The tokens processed since the initial state of its request. Empty for a tuned state.
   [[nodiscard]] std::span<const std::int32_t> tokens() const;
-  /// What was saved with it.
+  /// The text that was saved with it.
   [[nodiscard]] const std::string& note() const;
 
   [[nodiscard]] const Data& data() const { return *data_; }

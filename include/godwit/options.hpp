@@ -6,11 +6,12 @@
 namespace godwit {
 
 enum class Precision {
-  Fp16,  ///< Matrices and the inputs of products are fp16; sums, norms and state are fp32.
+  Fp16,  ///< Matrices and the inputs of matmuls are fp16. Accumulation, norms and state are fp32.
   Fp32,  ///< Nothing is rounded.
 };
 
-/// How a layer's large matrices are kept. Those that a file holds quantised stay as they are.
+/// How a layer's large matrices are stored. Matrices that are quantised in the file stay as they
+/// are.
 enum class Scheme {
   None,
   Int8,  ///< 8.5 bits a weight.

@@ -20,26 +20,27 @@ using Tokens = std::vector<std::int32_t>;
 /// Raw text, with the byte offsets at which later prompts are likely to diverge from it.
 struct MarkedText {
   std::string text;
-  std::vector<std::size_t> boundaries;  ///< Rising.
+  std::vector<std::size_t> boundaries;  ///< In ascending order.
 };
 
-/// An empty one is read as the end-of-text token, unless it resumes a state that an answer left.
+/// An empty prompt stands for the end-of-text token, unless it resumes a state that an answer left.
 using Prompt = std::variant<std::string, Tokens, MarkedText, Chat>;
 
 /// An initial state: the engine's default, the id of a state added to the engine, or a state.
 using StateChoice = std::variant<std::monostate, std::string, ModelState>;
 
-/// A vector for the prompt, from the residual stream as one layer leaves it.
+/// Asks for an embedding of the prompt, taken from the residual stream after one layer.
 struct EmbeddingOptions {
   enum class Pooling { Last, Mean };
 
-  int layer = -1;  ///< A negative one counts from the end.
+  int layer = -1;  ///< A negative index counts from the end.
   Pooling pooling = Pooling::Last;
 };
 
 /// One piece of work for an Engine: it generates text, unless it has `candidates` or `embedding`.
 struct Request {
-  static constexpr int kMostAnswers = 1024;  ///< Of `n`, and of `candidates`.
+  /// The limit on `n` and on the number of `candidates`.
+  static constexpr int kMostAnswers = 1024;
   static constexpr int kMostAlternatives = 20;
 
   Prompt prompt;
@@ -49,14 +50,14 @@ struct Request {
 
   /// An answer ends before the first of these to be completed. A chat adds its template's.
   std::vector<std::string> stop;
-  bool ignore_end_of_text = false;  ///< Goes on past that token.
+  bool ignore_end_of_text = false;  ///< Continues past the end-of-text token.
   bool trim = false;                ///< Leaves out white space at both ends, as a chat always does.
   std::shared_ptr<const Constraint> constraint;
 
   /// If set, each token comes with its log-probability and with this many of the likeliest tokens.
-  /// They are the model's own, before penalties, bias, temperature and truncation.
+  /// These are the model's raw values, before penalties, bias, temperature and truncation.
   std::optional<int> log_probs;
-  /// Scores the prompt's tokens too, all but the first. No part of it then comes from the cache.
+  /// Scores the prompt's tokens too, all but the first. This bypasses the prefix cache.
   bool score_prompt = false;
 
   /// Scores these continuations of the prompt, each as one answer. Text is tokenised on its own.
@@ -64,8 +65,9 @@ struct Request {
   std::optional<EmbeddingOptions> embedding;
 
   StateChoice state;
-  /// A state that may cover the start of this prompt. If it does, that part needs no prefill; if
-  /// not, it is ignored. The answer is the same, provided the state was made with these settings.
+  /// A state that may cover the start of this prompt. If it does, that part needs no prefill. If
+  /// not, it is ignored. The answer is the same either way, provided the state was made with these
+  /// settings.
   std::optional<ModelState> shortcut;
   /// Gives each answer the state after exactly the prompt and the answer, before trimming.
   bool keep_state = false;

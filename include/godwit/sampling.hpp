@@ -11,9 +11,9 @@ namespace godwit {
 struct Penalties {
   float presence = 0;
   float frequency = 0;
-  /// Unset, the rule is OpenAI's: presence + frequency × appearances. Set, it is ai00's: a token
-  /// starts at `presence` and gains `frequency` each further time, and after every token all
-  /// penalties are multiplied by this number.
+  /// If unset, the rule is OpenAI's: presence + frequency × appearances. If set, it is ai00's: a
+  /// token's penalty starts at `presence` and gains `frequency` with each further appearance, and
+  /// after every token all penalties are multiplied by this number.
   std::optional<float> decay;
   /// Tokens that count as having appeared before the answer, the latest last.
   std::vector<std::int32_t> history;
@@ -33,16 +33,18 @@ struct Sampling {
   std::map<std::int32_t, float> bias;  ///< Added to logits; -infinity bans a token.
 
   float temperature = 1;  ///< 0 takes the likeliest token.
-  int top_k = 0;          ///< Keeps the likeliest so many; 0 keeps all.
-  float top_p = 1;        ///< Keeps the likeliest, until they hold this share of the probability.
-  /// As top_p, but keeps those whose surprise is nearest the entropy. It excludes top_p, and top_k
-  /// then counts in this order too.
+  int top_k = 0;          ///< Keeps this many of the likeliest tokens. 0 keeps all.
+  float top_p = 1;        ///< Keeps the likeliest tokens until their probabilities add up to this.
+  /// As top_p, but keeps the tokens whose surprise is nearest the entropy. It cannot be combined
+  /// with top_p, and top_k then counts in this order too.
   float typical_p = 1;
-  float min_p = 0;                   ///< Keeps those at least this share as likely as the best.
-  std::optional<Mirostat> mirostat;  ///< Excludes the four above.
+  /// Keeps the tokens whose probability is at least this fraction of the highest.
+  float min_p = 0;
+  std::optional<Mirostat> mirostat;  ///< Cannot be combined with top_k, top_p, typical_p or min_p.
 
-  /// ai00's order: tokens are kept as at temperature 1, top_p and typical_p are shares of all the
-  /// probability and not of what top_k has left, and the temperature only weighs those kept.
+  /// ai00's order of stages: tokens are truncated at temperature 1, top_p and typical_p refer to
+  /// the full distribution rather than to what top_k has left, and the temperature applies to the
+  /// remaining tokens.
   bool temperature_last = false;
 
   /// Equal seeds give equal answers, whatever else the engine is doing. Unset or -1 is random.

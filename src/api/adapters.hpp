@@ -16,7 +16,8 @@ struct Adapters {
 };
 
 /// Checks the files against the model, and returns a checkpoint that has the LoRAs merged and
-/// carries the state. `notify` is told what each does, and `opened` gains their files.
+/// carries the state. `notify` gets a notice for each adapter, and their paths are appended to
+/// `opened`.
 Checkpoint adapt(Checkpoint checkpoint, const Adapters& adapters, int threads,
                  const Notify& notify = {}, std::vector<std::filesystem::path>* opened = nullptr);
 

@@ -22,8 +22,8 @@ struct OpenTurn::Progress {
 struct Conversation::Data {
   std::mutex mutex;
   std::vector<Message> messages;
-  std::size_t opening = 0;  ///< How many of them clear() leaves.
-  /// The user's last message, if it got no reply and so is not among them.
+  std::size_t opening = 0;  ///< How many messages clear() leaves.
+  /// The user's last message, if it got no reply and so is not in `messages`.
   std::optional<std::string> unanswered;
   std::shared_ptr<OpenTurn::Progress> open;
 
@@ -31,7 +31,8 @@ struct Conversation::Data {
   std::optional<ChatTemplate> format;
   decltype(Request::state) start;
 
-  /// Only ever a shortcut, which the engine checks, so a stale one cannot change an answer.
+  /// Passed as Request::shortcut, which the engine validates, so a stale state cannot change an
+  /// answer.
   std::optional<ModelState> state;
   std::size_t messages_in_state = 0;
 
@@ -76,7 +77,7 @@ std::string write_note(const Conversation::Data& data) {
   return note.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-/// Returns whether it is a conversation's.
+/// Returns whether the note describes a conversation.
 bool read_note(const std::string& text, Conversation::Data& data) try {
   const Json note = Json::parse(text);
   if (note.at("conversation") != kVersion) return false;
@@ -153,7 +154,7 @@ OpenTurn::OpenTurn(const Turn& turn, Request& request, std::stop_token cancel)
     : conversation_(turn.conversation) {
   Conversation::Data& data = conversation_.data();
   const std::lock_guard lock(data.mutex);
-  // A cancelled job may take a step to end, and nobody need wait for that.
+  // A cancelled job may take one more step to end, which the next turn need not wait for.
   if (data.open && data.open->cancel.stop_requested()) data.close_turn();
   if (data.open) {
     fail(ErrorCode::Busy, "the conversation is still being answered. Join or cancel that job.");

@@ -22,7 +22,8 @@ bool is_named(const DeviceInfo& device, std::string_view selector) {
   return device.id == selector || backend_of(device.id) == selector;
 }
 
-/// Starting a GPU's driver can take a second, which is spared to those who name another device.
+/// Starting a GPU driver can take a second, so only the back ends that the selector needs are
+/// listed.
 DeviceList list_for(std::string_view selector) {
   DeviceList list{{cpu::describe({})}};
   if (backend_of(selector) == "cuda") cuda::enumerate(list);

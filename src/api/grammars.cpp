@@ -45,7 +45,7 @@ void constrain_reply(Request& request, const Model& model, std::optional<Grammar
          "only a JSON Schema can be combined with tools, not a grammar or a regex.");
   request.constraint = grammar::GrammarCache::shared().get(model.parts().tokenizer, reply);
   if (reply.must_call) request.stop.clear();
-  request.ignore_end_of_text = false;  // The grammar says where that token may come.
+  request.ignore_end_of_text = false;  // The grammar decides where the end-of-text token may come.
   request.trim |= reply.is_padded();
   // The engine ignores the template's stop strings under a constraint, but free text needs them.
   if (reply.allows_free_text())

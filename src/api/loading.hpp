@@ -4,13 +4,13 @@
 #include "godwit/model.hpp"
 #include "model/model.hpp"
 
-// The steps of loading. Taken in this order, what is quick to check fails before what is slow to
-// do.
+// The steps of loading, in order. Quick checks come before slow work, so that errors show early.
 
 namespace godwit {
 
 std::shared_ptr<Device> choose_device(const ModelOptions& options);
-/// With the adapters applied, and with their files and the tokenizer's among its own.
+/// Opens a model and applies its adapters. `files` includes those of the adapters and the
+/// tokenizer.
 ModelSource open_source(const std::string& name, const ModelOptions& options);
 LoadedModel load_onto(std::shared_ptr<Device> device, const Checkpoint& checkpoint,
                       const ModelOptions& options, int slots = 1);

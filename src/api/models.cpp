@@ -58,7 +58,7 @@ ModelSource open_demo() {
   return source;
 }
 
-/// Hugging Face names a checkpoint by its role, so that only its folder tells which it is.
+/// Hugging Face gives every checkpoint the same file name, so only the folder identifies the model.
 bool has_hugging_face_name(const fs::path& path) {
   const std::string file = path.filename().string();
   return file.starts_with("model.safetensors") || file.starts_with("pytorch_model.");
@@ -106,7 +106,7 @@ ModelSource open_file(const fs::path& path) {
   ModelSource source = source_of(
       sharded ? read_unwrapped(path.string(), unwrap(files)) : read_checkpoint(files.front()),
       files);
-  // Beside any other file, a config may well be another model's.
+  // A config.json beside a file in any other layout may belong to another model.
   const Layout layout = unwrap(files).layout;
   if (has_hugging_face_name(path) || (layout != Layout::Official && layout != Layout::WebRwkv)) {
     if (const fs::path config = path.parent_path() / kConfigFile; is_file(config))

@@ -13,7 +13,7 @@
 
 namespace godwit {
 
-/// A model as it was found, with nothing but its indexes read.
+/// An opened model. Only its indexes have been read so far.
 struct ModelSource {
   Checkpoint checkpoint;
   std::string container;    ///< As in "GGUF, 1.6 MB, 87 tensors of F16, F32".
@@ -25,10 +25,13 @@ struct ModelSource {
   /// The content of the tokenizer file that a saved model carries, or null.
   std::shared_ptr<const ByteSource> carried_tokenizer;
   std::vector<std::string> carried_pieces;  ///< The vocabulary of a GGUF file, if it has one.
-  std::vector<std::filesystem::path> nearby_tokenizers;  ///< These may be another model's.
-  std::optional<TokenId> end_token;  ///< Of the vocabulary that it carries, if its file names one.
-  TemplateEvidence template_evidence;  ///< Without what the tensors tell.
-  bool from_hub = false;               ///< If so, a tokenizer that it lacks is downloaded too.
+  /// Tokenizer files in the model's folder. They may belong to another model.
+  std::vector<std::filesystem::path> nearby_tokenizers;
+  /// The end-of-text token of the embedded vocabulary, if the file names one.
+  std::optional<TokenId> end_token;
+  /// What the names and metadata say about the chat template. The tensors add to this later.
+  TemplateEvidence template_evidence;
+  bool from_hub = false;  ///< If so, a tokenizer that it lacks is downloaded too.
 };
 
 /// Opens a file, a folder, a short name, hf:OWNER/REPO[/FILE] or "demo", downloading it if need be.
@@ -36,15 +39,16 @@ struct ModelSource {
 ModelSource open_model(const std::string& name, const Progress& download = {},
                        const Notify& notify = {});
 
-/// Fetches the default model and gives its name. If that fails, it says why and gives "demo".
+/// Fetches the default model and returns its name. If that fails, it says why and returns "demo".
 std::string default_or_demo(const Progress& download, const Notify& notify);
 
 /// `given` if it is set, and otherwise what the model's files tell.
 TemplateChoice choose_template(const ModelSource& source, const ModelInfo& model,
                                const std::optional<ChatTemplate>& given);
 
-/// The tokenizer in `file`. With none, the first that fits of: the one in the model's file, those
-/// beside it, the built-in ones, and one from the hub. Throws InvalidArgument if none fits.
+/// Reads the tokenizer in `file`. If `file` is empty, takes the first that fits of: the one
+/// embedded in the model, those in its folder, the built-in ones, and one from the hub. Throws
+/// InvalidArgument if none fits.
 std::shared_ptr<const Tokenizer> choose_tokenizer(const ModelSource& source, const ModelInfo& model,
                                                   const std::filesystem::path& file = {});
 

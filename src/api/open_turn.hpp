@@ -20,10 +20,11 @@ class OpenTurn {
   OpenTurn& operator=(const OpenTurn&) = delete;
   ~OpenTurn();
 
-  /// What brings the conversation's state up to the message being answered, unless it is there.
-  /// A reply is read as the template writes it, which is not always as it was generated.
+  /// The prefill request that brings the conversation's state up to the message being answered, if
+  /// one is needed. It renders earlier replies with the template, which may differ from how they
+  /// were generated.
   [[nodiscard]] std::optional<Request> catch_up() const;
-  /// Takes the state that catch_up() gave.
+  /// Stores the state that the request from catch_up() produced.
   void remember(const ModelState& state);
 
   void add(std::string_view text);

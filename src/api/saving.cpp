@@ -37,7 +37,7 @@ std::string bpe_definition(const ModelSource& source, const ModelInfo& info,
   return read_vocabulary_file(*tokenizer_file(source, info, file));
 }
 
-/// Empty where loading finds the tokenizer by itself, or where there is none to be had.
+/// Empty if loading would find the tokenizer by itself, or if the model has none.
 std::string tokenizer_to_carry(const ModelSource& source, const ModelInfo& info,
                                const ModelOptions& options) {
   const std::filesystem::path& file = options.tokenizer;

@@ -49,7 +49,7 @@ Generation submit(const ModelAccessor<Engine>& accessor, const Devices& devices,
   });
 }
 
-/// Counts what was read to catch up as part of the reply's prompt, which it is.
+/// The catch-up prefill is part of the reply's prompt, so it counts in the usage and timings.
 void add_catching_up(const Outcome& earlier, Outcome& outcome) {
   const std::int64_t read = earlier.usage.prompt_tokens - earlier.usage.cached_tokens;
   outcome.usage.cached_tokens = std::max<std::int64_t>(0, outcome.usage.cached_tokens - read);
@@ -81,7 +81,7 @@ Async generate_text(const In<TextTask>& task, const ModelAccessor<Engine>& engin
         co_await waker.woken();
       } else if (const auto* piece = std::get_if<Piece>(&*event)) {
         co_await out.room();
-        // Once it is emitted, its reader may close the turn.
+        // Record the piece before emitting it, since its reader may then close the turn.
         const bool added = turn && !cancel.stop_requested();
         if (added) turn->add(piece->text);
         if (!out.emit(*piece) && added) turn->take_back(piece->text.size());

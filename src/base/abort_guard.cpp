@@ -18,7 +18,7 @@ void on_abort(int signal) {
 bool install_handler() {
   struct sigaction action{};
   action.sa_handler = on_abort;
-  action.sa_flags = SA_NODEFER;  // So the jump has no signal mask to restore.
+  action.sa_flags = SA_NODEFER;  // The long jump then has no signal mask to restore.
   return ::sigaction(SIGABRT, &action, &previous_action) == 0;
 }
 

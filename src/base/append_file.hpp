@@ -19,7 +19,7 @@ class AppendFile {
 
   void append(std::string_view bytes);
   void clear();
-  /// Returns once the content would outlive a loss of power.
+  /// Returns once the content is on the disk.
   void sync();
 
  private:

@@ -15,7 +15,8 @@ namespace {
   fail(ErrorCode::Io, "cannot write {}: {}", path.string(), errno_text());
 }
 
-/// A file without a name, which link_unnamed() can give one. Invalid where there are no such files.
+/// An anonymous file (O_TMPFILE), which link_unnamed() can name. Invalid if the system has no such
+/// files.
 Descriptor open_unnamed([[maybe_unused]] const fs::path& folder, [[maybe_unused]] mode_t mode) {
 #ifdef O_TMPFILE
   if (::access("/proc/self/fd", X_OK) == 0) {
@@ -46,7 +47,7 @@ AtomicFile::AtomicFile(const fs::path& destination) : destination_(destination) 
   if (fs::is_regular_file(status) && fs::is_symlink(destination, ignored)) {
     destination_ = fs::canonical(destination);
   }
-  // What replaces a private file stays private.
+  // Keep the permissions of the file that is replaced.
   const auto mode = static_cast<mode_t>(
       fs::is_regular_file(status) ? status.permissions() & fs::perms::all : fs::perms(0666));
   fs::path temporary;

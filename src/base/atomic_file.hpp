@@ -10,7 +10,8 @@ namespace godwit {
 
 /// Writes a file under a temporary name and renames it on commit(), so that the destination holds
 /// either its old content or all of the new. Destroying it uncommitted removes the temporary file.
-/// Where the file system allows, that has no name until commit(), so a killed process leaves none.
+/// Where the file system allows, the temporary file is anonymous, so a killed process leaves
+/// nothing behind.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& destination);

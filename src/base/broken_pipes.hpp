@@ -2,7 +2,7 @@
 
 namespace godwit {
 
-/// From now on, this thread's writes to a closed socket fail, rather than end the process.
+/// Blocks SIGPIPE in this thread, so that a write to a closed socket returns an error.
 void survive_broken_pipes();
 
 }  // namespace godwit

@@ -13,8 +13,8 @@ namespace godwit {
 
 // NOLINTBEGIN(readability-identifier-naming): these are the names that ggml gave them.
 /// How the values of a row are represented. All but the first two are quantised: see QuantLayout.
-/// Godwit quantises to Int8, NF4 and SF4. Int8 also holds ggml's Q8_0, and the rest their
-/// namesakes.
+/// Godwit quantises to Int8, NF4 and SF4. Int8 also holds ggml's Q8_0, and the others hold the ggml
+/// types of the same names.
 enum class Encoding {
   F32,
   F16,
@@ -38,18 +38,18 @@ constexpr bool is_quantised(Encoding encoding) { return encoding >= Encoding::In
 std::string_view name_of(Encoding encoding);
 std::optional<Encoding> encoding_named(std::string_view name);
 
-/// Quantised rows are whole strips of this many values; those past the row's end decode to zero.
+/// A quantised row is padded to whole strips of this many values. The padding decodes to zero.
 inline constexpr int kStrip = 32;
 
-/// Levels are bytes, so that one shuffle looks up many, and integer products can take them.
+/// The levels are bytes, so that one shuffle looks up many and integer dot products can use them.
 using CodeBook = std::array<std::int8_t, 16>;
 
 /// The one layout behind every quantised encoding. With `code` of `bits` bits,
 ///
 ///   value = (scale * factor) * (code - zero, or book[code]) + offset * offset_factor
 ///
-/// A block of values shares an fp16 scale and offset, and a group an int8 factor for each. Those
-/// that an encoding lacks are 0 for the offset and 1 for the factors.
+/// The values of a block share an fp16 scale and offset. The values of a group share an int8 factor
+/// for each of the two. If an encoding lacks them, the offset is 0 and the factors are 1.
 struct QuantLayout {
   int bits = 0;
   int zero = 0;
@@ -92,7 +92,7 @@ class QuantisedRowWriter {
   std::byte* row_;
 };
 
-/// Widens a row of `out.size()` values in any encoding. This defines what the kernels compute.
+/// Dequantises a row of `out.size()` values in any encoding. This is the reference for the kernels.
 void decode_row(Encoding encoding, const std::byte* row, std::span<float> out);
 
 /// Whether every scale and offset of a quantised row is finite.

@@ -29,7 +29,8 @@ std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes) {
          "the system refused {} of memory. Close other programs, or use a smaller model.",
          format_bytes(bytes));
   }
-#if defined(MADV_HUGEPAGE) && !defined(__EMSCRIPTEN__)  // Its madvise() only logs an error.
+// Emscripten's madvise() only logs an error.
+#if defined(MADV_HUGEPAGE) && !defined(__EMSCRIPTEN__)
   if (bytes >= kHugePage) ::madvise(start, mapped, MADV_HUGEPAGE);
 #endif
   const auto address = reinterpret_cast<std::uintptr_t>(start);

@@ -10,7 +10,7 @@ namespace godwit {
 /// Throws OutOfMemory.
 std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes);
 
-/// Gives the system the pages that the heap holds and does not use.
+/// Returns the heap's free pages to the operating system.
 void release_unused_memory();
 
 /// Cuts allocations out of large blocks, so that those smaller than a huge page get huge pages

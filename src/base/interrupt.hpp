@@ -4,7 +4,8 @@
 
 namespace godwit {
 
-/// While one lives, Ctrl-C does not end the process, and is only noted. There may be one at a time.
+/// While an instance lives, Ctrl-C is recorded and does not end the process. Only one may exist at
+/// a time.
 class InterruptCatcher {
  public:
   InterruptCatcher();
@@ -12,7 +13,7 @@ class InterruptCatcher {
   InterruptCatcher& operator=(const InterruptCatcher&) = delete;
   ~InterruptCatcher();
 
-  /// Whether there was one since the last call.
+  /// Whether Ctrl-C was pressed since the last call.
   bool take();
 
  private:

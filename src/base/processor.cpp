@@ -23,7 +23,8 @@ ProcessorFeatures detect_features() {
     __get_cpuid_count(leaf, part, &r.a, &r.b, &r.c, &r.d);
     return r;
   };
-  // The built-in checks that the system saves the registers, but not every compiler's knows these.
+  // __builtin_cpu_supports checks that the system saves the registers, but older compilers lack
+  // these names.
   constexpr unsigned kBf16 = 1U << 5;
   constexpr unsigned kTilesOfBf16 = 1U << 22 | 1U << 24;
   has.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&

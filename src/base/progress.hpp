@@ -6,7 +6,8 @@
 
 namespace godwit {
 
-/// Told how many bytes of a long task are done. May be empty. An exception from it ends the task.
+/// Called with the bytes done so far in a long task. May be empty. An exception from it ends the
+/// task.
 using Progress = std::function<void(std::uint64_t done, std::uint64_t total)>;
 
 /// As in "382 MB" or "14.4 GB"; the units are decimal.

@@ -18,10 +18,10 @@ struct MemoryAmount {
   std::uint64_t available = 0;  ///< What can be allocated now without swapping or being killed.
 };
 
-/// Host memory, after container and process limits.
+/// Host memory, within the limits of the container and the process.
 MemoryAmount host_memory_amount();
 
-/// Lets the process open that many files if the system allows, and returns how many it may.
+/// Raises the limit on open files to `wanted` if the system allows, and returns the new limit.
 std::int64_t raise_open_file_limit(std::int64_t wanted);
 
 enum class StandardStream { Input, Output, Error };

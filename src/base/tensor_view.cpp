@@ -24,7 +24,7 @@ float load(const std::byte* data, std::int64_t index) {
 template <class T>
 void read_run(const std::byte* data, std::int64_t start, std::int64_t stride, std::int64_t count,
               float* out) {
-  if (stride == 1) {  // Apart from the general case so that it vectorises.
+  if (stride == 1) {  // A separate loop, so that it vectorises.
     for (std::int64_t i = 0; i < count; ++i) out[i] = load<T>(data, start + i);
   } else {
     for (std::int64_t i = 0; i < count; ++i) out[i] = load<T>(data, start + i * stride);

@@ -47,8 +47,8 @@ class ThreadPool {
   std::exception_ptr failure_;
   std::atomic<bool> stopping_ = false;
 
-  // A loop waits for its tasks, not for the workers, so one that the system has descheduled
-  // between loops holds nobody up.
+  // A loop waits for its tasks rather than for the workers, so a worker that was descheduled
+  // between loops delays nothing.
   alignas(64) std::atomic<std::uint32_t> round_ = 0;
   alignas(64) std::atomic<std::int64_t> unclaimed_ = 0;
   alignas(64) std::atomic<std::int64_t> unfinished_ = 0;

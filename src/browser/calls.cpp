@@ -152,7 +152,7 @@ Json feed(const Json& call) {
   return {};
 }
 
-/// By way of a file in Emscripten's memory, so that it is written as everywhere else.
+/// Goes through a file in Emscripten's memory, to share the code that writes states.
 Json save_state(const Json& /*call*/) {
   const std::filesystem::path path = "/tmp/state";
   save_model_state(path, reader().language().model.definition.program, reader().state(), "");

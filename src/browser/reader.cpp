@@ -44,7 +44,7 @@ void Reader::reset(std::optional<ModelState> start) {
 std::size_t Reader::restart(const PreparedRequest& request) {
   rewind();
   append(request.prompt);
-  // These snapshots have no logits, so the last token is always read.
+  // These snapshots have no logits, so the last token is always prefilled.
   const PrefixCache::Match match =
       cache_.find({.tokens = std::span(tokens_).first(tokens_.size() - 1)}, false);
   if (match.slot >= 0) runtime_.copy(match.slot, kSlot);

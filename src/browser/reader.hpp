@@ -10,38 +10,38 @@
 
 namespace godwit::browser {
 
-/// A model's one sequence. A scheduler would need a thread, so here the caller takes each step.
+/// A model's only sequence. A scheduler would need a thread, so here the caller drives each step.
 ///
-/// Tokens are appended, and read only when something depends on them. Work can therefore be left
-/// off after any step, and the sequence still stands for exactly the tokens that it was given.
+/// Appended tokens are processed only when something depends on them. Work can therefore stop after
+/// any step, and the sequence still represents exactly the tokens that it was given.
 class Reader {
  public:
   Reader(LanguageModel language, int chunk_size);
 
   [[nodiscard]] const LanguageModel& language() const { return language_; }
-  /// Whether a token can be drawn without another being appended.
+  /// Whether a token can be sampled without appending another first.
   [[nodiscard]] bool can_sample() const { return has_unread() || logits_ != nullptr; }
 
   void append(std::span<const TokenId> tokens);
-  /// Makes the sequence its start and this prompt, and keeps snapshots for later prompts. Returns
-  /// how many tokens need not be read again.
+  /// Replaces the sequence with this prompt, and keeps snapshots in the prefix cache. Returns the
+  /// number of cached tokens.
   std::size_t restart(const PreparedRequest& request);
 
-  /// Takes one step. Once all is read, that gives a token, which is not appended.
+  /// Runs one step. Once the prefill is done, it returns a sampled token, which is not appended.
   std::optional<TokenId> step(TokenSampler& sampler);
-  /// Appends and reads. Gives the logits that follow the last token, or each of them.
+  /// Appends the tokens and processes them. Returns the logits after the last token, or after each.
   std::vector<float> feed(std::span<const TokenId> tokens, bool every_row);
 
   [[nodiscard]] ModelState state();
-  /// Returns to a new start: this state, or else the model's own.
+  /// Restarts from this state, or else from the model's initial state.
   void reset(std::optional<ModelState> start);
 
  private:
   [[nodiscard]] bool has_unread() const { return read_ < tokens_.size(); }
-  /// How many tokens the next step reads.
+  /// How many tokens the next step processes.
   [[nodiscard]] int next_length() const;
   StepResult run(int length, int outputs, const Readout& readout);
-  /// Reads all. Gives the logits that follow the last `rows` tokens.
+  /// Processes all pending tokens. Returns the logits after each of the last `rows`.
   std::vector<float> read_all(std::size_t rows);
   void rewind();
 
@@ -50,7 +50,7 @@ class Reader {
   std::optional<ModelState> start_;
   Tokens tokens_;  ///< Since the start.
   std::size_t read_ = 0;
-  KeptLogits logits_;  ///< Those that follow the tokens read, if they were read back.
+  KeptLogits logits_;  ///< The logits after the last processed token, if they were read back.
   PrefixCache cache_;
   std::set<std::size_t> cuts_;  ///< Where snapshots are to be taken.
 };

@@ -4,14 +4,14 @@
 
 namespace godwit::browser {
 
-/// One answer, written a step at a time. A chat restarts the reader's sequence, and any other
-/// prompt is appended to it. So is each token drawn, but for the end of text.
+/// One answer, generated a step at a time. A chat restarts the reader's sequence, and any other
+/// prompt is appended to it. Each sampled token is appended too, except the end-of-text token.
 class Writer {
  public:
   /// The reader must outlive it. Throws InvalidArgument, and has then changed nothing.
   Writer(Reader& reader, const Request& request);
 
-  /// A step that only reads part of the prompt gives an empty piece.
+  /// A step that only prefills part of the prompt returns an empty piece.
   Piece step();
   /// Ends the answer, and gives the text that was held back.
   Piece finish(FinishReason reason);

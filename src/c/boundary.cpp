@@ -6,7 +6,7 @@
 namespace godwit::c {
 namespace {
 
-/// Of a fixed size, so that running out of memory can be reported too.
+/// A fixed buffer, so that running out of memory can be reported too.
 thread_local std::array<char, 2048> last_error{};
 
 godwit_status status_of(ErrorCode code) {

@@ -49,7 +49,7 @@ std::span<T> array_of(T* items, std::size_t count, const char* name) {
 
 inline std::string text_of(const char* text, const char* name) { return &required(text, name); }
 
-/// A struct that starts with its size. This version's are the first, so none can be shorter.
+/// Checks a struct that starts with its size. No earlier version had a shorter one.
 template <class T>
 const T& sized(const T* given, const char* name) {
   if (required(given, name).size != sizeof(T)) {

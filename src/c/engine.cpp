@@ -66,7 +66,7 @@ Request request_of(const godwit_request& given, const Model& model) {
   return request;
 }
 
-/// Reads on to a piece or the outcome.
+/// Reads events until the next piece or the outcome.
 void advance(godwit_stream& stream) {
   stream.piece = {};
   while (!stream.outcome) {

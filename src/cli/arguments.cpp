@@ -20,7 +20,7 @@ CLI::Option* add_values(CLI::App& app, const char* names,
                                     all = std::string(names)](const CLI::results_t& texts) {
     try {
       read(texts);
-    } catch (const WrongCall& error) {
+    } catch (const UsageError& error) {
       throw CLI::ValidationError(all.substr(all.rfind(',') + 1), error.what());
     }
     return true;
@@ -41,7 +41,7 @@ void outline_flags(const CLI::App& app, std::vector<FlagOutline>& flags) {
                      .takes_value = option->get_items_expected_max() > 0};
     for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
     for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
-    // In "N|all" or "fp16|fp32", what is not in capitals stands for itself.
+    // In "N|all" or "fp16|fp32", the words that are not in capitals are literal choices.
     for (const std::string& word : CLI::detail::split(option->get_type_name(), '|')) {
       if (!word.empty() && word == lower_case(word)) flag.choices.push_back(word);
     }
@@ -54,7 +54,7 @@ void outline_flags(const CLI::App& app, std::vector<FlagOutline>& flags) {
 }  // namespace
 
 void refuse(const std::string& expected, const std::string& text) {
-  throw WrongCall(fmt::format("expected {}, but got \"{}\"", expected, text));
+  throw UsageError(fmt::format("expected {}, but got \"{}\"", expected, text));
 }
 
 Flag Flag::required() { return Flag(option_->required()); }
@@ -81,7 +81,7 @@ void Command::runs(std::function<void()> action) {
   app_->callback([action = std::move(action)] {
     try {
       action();
-    } catch (const WrongCall& error) {
+    } catch (const UsageError& error) {
       throw CLI::ValidationError(error.what());
     }
   });

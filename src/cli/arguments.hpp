@@ -24,16 +24,17 @@ class Option;
 
 namespace godwit::cli {
 
-/// Ends the program with status 2. Thrown while a flag is read, it gets the flag's name.
-class WrongCall : public std::runtime_error {
+/// A usage error, which ends the program with status 2. If a flag's reader throws it, the flag's
+/// name is added.
+class UsageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// Throws WrongCall.
+/// Throws UsageError.
 [[noreturn]] void refuse(const std::string& expected, const std::string& text);
 
-/// All of `text` as a number within the bounds, which NaN never is. Throws WrongCall.
+/// Parses all of `text` as a number within the bounds. Throws UsageError, also for NaN.
 template <class T>
 T parse_number(const std::string& text, T low, T high = std::numeric_limits<T>::max()) {
   T value{};
@@ -54,9 +55,9 @@ class Flag {
   Flag required();
   Flag needs(Flag other);
   Flag excludes(Flag other);
-  /// It may be given many times, and its reader is called for each.
+  /// The flag may be given many times, and its reader is called for each.
   Flag repeatable();
-  /// The variable that stands in for it.
+  /// The environment variable that is used if the flag is absent.
   Flag environment(const char* variable);
   /// What the help shows as its default. Empty shows none.
   Flag shows_default(const std::string& text);
@@ -78,7 +79,8 @@ class Command {
   Command one_of(const char* title);
 
   void runs(std::function<void()> action);
-  /// Gives the flags that `action` will get, as targets for the calls below.
+  /// Sets the command's action. Returns the flags that `action` will get, as targets for the calls
+  /// below.
   template <class Flags>
   Flags& runs(void (*action)(const Flags&)) {
     const auto flags = std::make_shared<Flags>();
@@ -88,12 +90,12 @@ class Command {
 
   /// Its subcommands and their flags.
   [[nodiscard]] std::vector<CommandOutline> outline() const;
-  /// Whether the call has this flag, which is named with its dashes.
+  /// Whether the command line has this flag, which is named with its dashes.
   [[nodiscard]] bool given(const char* name) const;
-  /// Gives the call's flags to their readers and targets once more.
+  /// Applies the command line's flags to their readers and targets again.
   void read_again();
 
-  /// `value` names the value in the help. `read` may throw WrongCall.
+  /// `value` names the value in the help. `read` may throw UsageError.
   Flag option(const char* names, const std::string& value, Reader read, const char* help);
   /// A flag without a value.
   Flag toggle(const char* names, bool& target, const char* help);
@@ -103,8 +105,8 @@ class Command {
   Flag name(const char* names, std::filesystem::path& target, const char* help);
   /// One of `choices`, which are in lower case, given in any case.
   Flag choice(const char* names, std::vector<std::string> choices, Reader read, const char* help);
-  /// Values parted by commas or spaces, or over several uses, in place of the default ones.
-  /// `check` may throw WrongCall.
+  /// Values separated by commas or spaces, or given over several uses. They replace the defaults.
+  /// `check` may throw UsageError.
   Flag list(const char* names, const std::string& value, std::vector<std::string>& target,
             Reader check, const char* help);
 
@@ -136,8 +138,8 @@ class Command {
   CLI::App* app_;
 };
 
-/// Parses the arguments for what `declare` adds to the program, and runs their command. Returns 0,
-/// or 2 after explaining a wrong call. Other failures are thrown.
+/// Parses the arguments against the commands that `declare` adds, and runs the chosen one. Returns
+/// 0, or 2 after explaining a usage error. Other failures are thrown.
 int run(int argc, const char* const* argv, void (*declare)(Command program));
 
 }  // namespace godwit::cli

@@ -30,7 +30,7 @@ struct BatchFlags {
   server::ServerLimits limits;
 };
 
-/// Shows how far the run has come: in place on a terminal, and otherwise as a line now and then.
+/// Shows the run's progress: in place on a terminal, and otherwise as an occasional line.
 class Tally {
  public:
   Tally(const server::ServedModel& served, std::size_t total) : served_(served), total_(total) {}

@@ -66,7 +66,7 @@ class ShowAnswer {
   bool printed_ = false;
 };
 
-/// No shell has seen it, so quotes and a leading ~ are still there.
+/// Unquotes a path and expands a leading ~, since no shell has done so.
 fs::path typed_path(std::string_view command, std::string_view text) {
   if (text.size() >= 2 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0])
     text = text.substr(1, text.size() - 2);
@@ -90,7 +90,7 @@ class ChatSession {
       try {
         obey(*entry);
       } catch (const Error& error) {
-        // A script cannot see that a step failed, so it must not go on.
+        // A script cannot see that a step failed, so it must not continue.
         if (!input_.interactive()) throw;
         note(fmt::format("godwit: {}", error.what()));
       }
@@ -99,7 +99,8 @@ class ChatSession {
   }
 
  private:
-  /// The conversation keeps its own state, and the cache only spares it the last turn.
+  /// The conversation keeps its own state, so the prefix cache only saves the prefill of the last
+  /// turn.
   static inline const EngineOptions kEngineOptions{
       .max_batch = 1, .device_cache_bytes = 0, .host_cache_bytes = 256 << 20};
 
@@ -123,7 +124,7 @@ class ChatSession {
     note("Cleared.");
   }
 
-  /// The tokens of the latest replies, whose penalties keep the next from repeating them.
+  /// The tokens of the latest replies. Penalising them keeps the next reply from repeating them.
   [[nodiscard]] Tokens recent_replies() const {
     constexpr std::size_t kMost = 1024;
     Tokens tokens;
@@ -139,7 +140,7 @@ class ChatSession {
   void answer(const jobs::Turn& turn) {
     jobs::TextSettings settings = settings_;
     settings.sampling.penalties.history = recent_replies();
-    // With one seed for all, a retry would draw the same numbers again.
+    // With the same seed, a retry would sample the same reply.
     if (settings_.sampling.seed) ++*settings_.sampling.seed;
     auto job = jobs_.infer(turn, settings).spawn(ShowAnswer());
     while (!job.join(std::chrono::milliseconds(20))) {
@@ -196,17 +197,18 @@ class ChatSession {
 
 void chat(const ChatFlags& flags) {
   const auto prompt_file = flags.prompt_file.empty() ? nullptr : open_input(flags.prompt_file);
-  if (prompt_file) read_prompt_file(*prompt_file, {});  // A fault shows before the slow load.
+  if (prompt_file) read_prompt_file(*prompt_file, {});  // Validate the file before the slow load.
   const std::optional<Grammar> grammar = flags.grammar.chosen();
   const std::shared_ptr<Device> device = choose_device(flags.model);
   const Model model =
       load_for_text(open_source(with_demo_fallback(flags.model)), device, flags.model);
 
-  if (grammar) make_constraint(model, *grammar);  // A fault shows before anything is typed.
+  // Validate the grammar before the user types anything.
+  if (grammar) make_constraint(model, *grammar);
 
   ChatTemplate format = model.chat_template();
   if (flags.reasoning != Reasoning::Off && !format.reasons) {
-    throw WrongCall("--reasoning needs a G1 model. If this is one, add --template g1.");
+    throw UsageError("--reasoning needs a G1 model. If this is one, add --template g1.");
   }
   std::vector<Message> opening;
   if (!flags.system.empty()) opening.push_back({Role::System, flags.system});

@@ -57,7 +57,7 @@ std::optional<ChatInput::Entry> ChatInput::read_entry() {
 std::optional<ChatInput::Entry> ChatInput::read() {
   for (;;) {
     std::optional<Entry> entry = read_entry();
-    interrupted();  // One that came too late for the last answer must not stop the next.
+    interrupted();  // A Ctrl-C that came too late for the last answer must not stop the next.
     if (entry && !entry->text.empty()) return entry;
     if (entry) continue;
     if (!editor_ || !editor_->dropped()) {

@@ -8,8 +8,8 @@
 
 namespace godwit::cli {
 
-/// What the user says, from a terminal or a pipe. A line that ends in a backslash goes on in the
-/// next, and one that starts with """ goes on until a line ends with them.
+/// Reads the user's messages from a terminal or a pipe. A line that ends in a backslash continues
+/// on the next, and a line that starts with """ continues until a line ends with """.
 class ChatInput {
  public:
   struct Entry {
@@ -20,7 +20,7 @@ class ChatInput {
   ChatInput();
 
   [[nodiscard]] bool interactive() const { return editor_.has_value(); }
-  /// The next one that is not blank, or nothing at the end of the input.
+  /// The next entry that is not blank, or nothing at the end of the input.
   std::optional<Entry> read();
   /// Whether Ctrl-C was pressed since the last call. With a pipe, it ends the program instead.
   bool interrupted();

@@ -14,7 +14,7 @@
 namespace godwit::cli {
 namespace {
 
-std::atomic<bool> bar_shown = false;  // A server logs from several threads.
+std::atomic<bool> bar_shown = false;  // Notices may come from several threads.
 
 void erase_bar() {
   if (bar_shown.exchange(false)) remark("\r\x1b[K");

@@ -16,7 +16,7 @@ namespace {
 struct ConvertFlags {
   ModelFlags model;
   std::string output;
-  std::string format;  ///< "godwit", "st" or "gguf"; empty to go by the output's extension.
+  std::string format;  ///< "godwit", "st" or "gguf". If empty, the output's extension decides.
   bool force = false;
 };
 
@@ -33,8 +33,8 @@ void convert(const ConvertFlags& flags) {
   const bool plain =
       model.precision == Precision::Fp16 && model.quantisation.of_layer(0) == Scheme::None;
   if (!plain && format != "godwit") {
-    throw WrongCall(format +
-                    " is written as fp16 only. To quantise or keep fp32, use --format godwit.");
+    throw UsageError(format +
+                     " is written as fp16 only. To quantise or keep fp32, use --format godwit.");
   }
   const ModelSource source = open_source(model);
   check_output(flags.output, source.files);

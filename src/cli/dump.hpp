@@ -13,7 +13,7 @@ namespace godwit::cli {
 struct DumpRequest {
   HookPoint point = HookPoint::PostFfn;
   std::optional<int> layer;
-  std::string buffer;  ///< Empty for all that hold a value.
+  std::string buffer;  ///< Empty for every buffer that holds a value.
 
   static std::optional<DumpRequest> parse(std::string_view text);
 };

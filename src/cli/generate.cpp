@@ -22,7 +22,7 @@ struct GenerateFlags {
   bool force = false;
 };
 
-/// Shows a short prompt ahead of its continuation, but not among the results.
+/// Shows a short prompt before its continuation, on standard error.
 void echo(const std::string& prompt) {
   constexpr std::size_t kLongest = 2000;
   if (!is_terminal(StandardStream::Output) || !is_terminal(StandardStream::Error)) return;
@@ -40,7 +40,8 @@ std::string read_prompt(const std::string& file) {
   return text;
 }
 
-/// Without --state, which goes with the request: only so can an empty prompt resume it.
+/// Loads without --state. That goes with the request, because only then can an empty prompt resume
+/// it.
 Model load_stateless(const GenerateFlags& flags, std::shared_ptr<Device> device) {
   ModelFlags stateless = with_demo_fallback(flags.model);
   stateless.state.clear();

@@ -6,7 +6,8 @@
 namespace godwit::cli {
 namespace {
 
-/// `mark` is a character that the text must have, and that a mistyped file name hardly would.
+/// `mark` is a character that inline text must contain, and that a mistyped file name is unlikely
+/// to.
 std::string text_or_file(const std::string& given, char mark) {
   std::error_code ignored;
   if (given.find(mark) != std::string::npos && !std::filesystem::exists(given, ignored))

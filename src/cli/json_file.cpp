@@ -9,7 +9,7 @@ nlohmann::json read_json(const ByteSource& source, const char* remedy) {
   try {
     return nlohmann::json::parse(read_text(source));
   } catch (const nlohmann::json::exception& error) {
-    // Past the library's own error number, and short of its quotation, which can be any length.
+    // Strip the library's error number, and its quotation of the input, which can be any length.
     const std::string_view what = error.what();
     const std::string_view cause = what.substr(what.find("] ") + 2);
     fail(ErrorCode::BadFormat, "{} is not JSON: {}. {}", source.name(),

@@ -25,7 +25,7 @@ namespace {
 
 constexpr int kRememberedLines = 1000;
 
-/// libedit drops what the locale cannot spell, and containers often set none.
+/// libedit drops characters that the locale cannot encode, and containers often set no locale.
 void choose_locale() {
   if (std::setlocale(LC_CTYPE, "") == nullptr || MB_CUR_MAX == 1)
     std::setlocale(LC_CTYPE, "C.UTF-8");
@@ -49,7 +49,7 @@ unsigned char insert_newline(EditLine* editor, wint_t) {
   return CC_REFRESH;
 }
 
-/// Takes all up to the terminal's mark for the end of a paste as text, whatever keys it spells.
+/// Inserts a bracketed paste as text, without interpreting any of it as keys.
 unsigned char insert_paste(EditLine* editor, wint_t) {
   constexpr std::wstring_view kEnd = L"\x1b[201~";
   std::wstring text;
@@ -78,7 +78,7 @@ LineEditor::LineEditor() {
   el_set(editor, EL_EDITOR, "emacs");
   el_set(editor, EL_SIGNAL, 1);
   el_set(editor, EL_HIST, history, parts_->lines.get());
-  // As a key, Ctrl-C cannot slip in between two reads, which as a signal it could.
+  // Treat Ctrl-C as a key. As a signal it could arrive between two reads and be missed.
   el_set(editor, EL_SETTY, "-d", "-intr", nullptr);
   el_wset(editor, EL_ADDFN, L"drop-line", L"Drop the line", drop_line);
   el_wset(editor, EL_ADDFN, L"insert-newline", L"Start a new line", insert_newline);
@@ -103,7 +103,7 @@ bool LineEditor::dropped() const { return parts_->dropped; }
 std::optional<std::string> LineEditor::read(const std::string& prompt) {
   parts_->prompt = prompt;
   parts_->dropped = false;
-  // Before the prompt shows, or the terminal itself would act on the first keys.
+  // Enter raw mode before the prompt shows, or the terminal itself would act on the first keys.
   el_set(parts_->editor.get(), EL_PREP_TERM, 1);
   const bool marks_pastes = takes_escapes(StandardStream::Error);
   if (marks_pastes) remark("\x1b[?2004h");

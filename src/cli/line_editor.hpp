@@ -6,7 +6,7 @@
 
 namespace godwit::cli {
 
-/// Reads from the terminal on standard input with libedit, and samples on standard error. Alt-Enter
+/// Reads from the terminal on standard input with libedit, and echoes on standard error. Alt-Enter
 /// and pasted text put newlines into a line.
 class LineEditor {
  public:
@@ -15,7 +15,7 @@ class LineEditor {
   LineEditor& operator=(const LineEditor&) = delete;
   ~LineEditor();
 
-  /// A line without its ending. Gives nothing after Ctrl-D or Ctrl-C.
+  /// A line without its ending. Returns nothing after Ctrl-D or Ctrl-C.
   std::optional<std::string> read(const std::string& prompt);
   /// Whether the last read ended with Ctrl-C.
   [[nodiscard]] bool dropped() const;

@@ -17,8 +17,8 @@ struct ModelFlags : ModelOptions {
 
 std::shared_ptr<Device> choose_device(const ModelFlags& flags);
 ModelSource open_source(const ModelFlags& flags);
-/// With no -m and no hub, names the demo model. That suits only commands whose output is read at
-/// once: from any other, it would pass for the default model's.
+/// Falls back to the demo model if there is no -m and the hub is unreachable. This suits only
+/// interactive commands, because any stored output would be mistaken for the default model's.
 ModelFlags with_demo_fallback(ModelFlags flags);
 LoadedModel load(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
                  const ModelFlags& flags, int slots = 1);

@@ -131,7 +131,7 @@ void add_engine_flags(Command command, EngineOptions& engine) {
     try {
       if (!text.empty()) store::parse_address(text);
     } catch (const Error& error) {
-      throw WrongCall(error.what());
+      throw UsageError(error.what());
     }
     shared.address = text;
     shared.notify = note;

@@ -7,13 +7,13 @@
 #include "cli/loading.hpp"
 #include "godwit/engine.hpp"
 
-// The flags that the commands which load a model share. Each of the first three includes the one
-// before it, and returns --model.
+// Flags shared by the commands that load a model. Each of the first three functions includes the
+// one before it, and returns the --model flag.
 
 namespace godwit::cli {
 
 Flag add_file_flags(Command command, ModelFlags& flags);
-/// All that decides the weights, with no word of a device.
+/// The flags that decide the weights, without those for the device.
 Flag add_weight_flags(Command command, ModelFlags& flags);
 Flag add_model_flags(Command command, ModelFlags& flags);
 

@@ -9,7 +9,7 @@ struct FlagOutline {
   std::vector<std::string> names;  ///< With their dashes.
   std::string help;
   bool takes_value = false;
-  std::vector<std::string> choices;  ///< With none, a value is completed as a file.
+  std::vector<std::string> choices;  ///< If empty, the value is completed as a file name.
 };
 
 struct CommandOutline {

@@ -6,7 +6,7 @@
 #include "cli/arguments.hpp"
 #include "formats/safetensors.hpp"
 
-// What keeps a mistyped output from costing the user another file.
+// Checks that keep a mistyped output path from overwriting another file.
 
 namespace godwit::cli {
 

@@ -115,7 +115,7 @@ Sampling SamplingFlags::chosen(float penalty) const {
   Sampling result = sampling;
   if (!given.contains("presence_penalty")) result.penalties.presence = penalty;
   if (!given.contains("frequency_penalty")) result.penalties.frequency = penalty;
-  // The default gives way to the options that exclude it.
+  // Drop the default if an option that excludes it was given.
   if (result.mirostat || result.typical_p < 1) result.top_p = 1;
   return result;
 }

@@ -8,18 +8,18 @@
 #include "godwit/events.hpp"
 #include "godwit/sampling.hpp"
 
-// What generate and chat share.
+// The sampling flags of generate and chat.
 
 namespace godwit::cli {
 
-/// A command's defaults are what it puts here before add_sampling_flags().
+/// A command sets its defaults here before it calls add_sampling_flags().
 struct SamplingFlags {
   int max_tokens = 256;
   std::vector<std::string> stop;
   Sampling sampling{.top_p = 0.5F};
   std::set<std::string_view> given;  ///< The names of the options whose flags were given.
 
-  /// `penalty` stands for each of the two that is not given.
+  /// `penalty` is the default for both the presence and the frequency penalty.
   [[nodiscard]] Sampling chosen(float penalty = 0) const;
 };
 

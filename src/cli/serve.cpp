@@ -25,7 +25,7 @@ struct ServeFlags {
   std::filesystem::path config;
   server::Settings settings;
   ModelFlags model;
-  std::string shape;  ///< Of random weights, in place of a model.
+  std::string shape;  ///< The shape of random weights to serve in place of a model.
   bool until_eof = false;
 };
 

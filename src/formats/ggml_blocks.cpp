@@ -78,7 +78,8 @@ template <bool HasFifthBit>
 void read_q4_or_q5_k(const Byte* in, Block& block) {
   block.scale = half_at(in);
   block.offset = half_at(in + 2);
-  // The first four groups' factors have a byte each, whose spare bits top up the last four's.
+  // The first four groups' factors have a byte each. Its spare bits are the high bits of the last
+  // four groups' factors.
   for (int group = 0; group < 4; ++group) {
     const Byte factor = in[4 + group];
     const Byte offset_factor = in[8 + group];

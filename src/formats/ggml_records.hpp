@@ -10,17 +10,18 @@
 
 namespace godwit {
 
-/// Reads a file's little-endian fields in turn. Throws BadFormat at its end.
+/// Reads a file's little-endian fields in order. Throws BadFormat at the end of the file.
 class Cursor {
  public:
-  /// Of all texts together. In a file of gigabytes, a damaged length can still lie within it.
+  /// The limit on all strings together. In a file of gigabytes, a damaged length can still lie
+  /// within the file.
   static constexpr std::uint64_t kMostTextBytes = 100'000'000;
 
   explicit Cursor(const ByteSource& source) : source_(source) {}
 
   [[nodiscard]] std::uint64_t position() const { return position_; }
 
-  /// Passes over `length` bytes, and says where they are.
+  /// Skips `length` bytes, and returns where they are.
   Extent skip(std::uint64_t length);
   std::string text(std::uint64_t length);
 
@@ -52,7 +53,7 @@ class Cursor {
   std::uint64_t ahead_offset_ = 0;
 };
 
-/// Enters a tensor of the type that ggml calls `type`, as in "F16" or "Q4_K", whose data starts at
+/// Adds a tensor of the type that ggml calls `type`, as in "F16" or "Q4_K", whose data starts at
 /// `offset`. Throws Unsupported for a type that Godwit does not read.
 const TensorEntry& add_ggml_tensor(TensorFile& file, const std::string& name, std::string_view type,
                                    const Shape& shape, std::uint64_t offset);

@@ -14,7 +14,7 @@ struct GgufSetting {
       value;
 };
 
-/// Writes GGUF version 3, with tensors of F32 and F16. The file appears whole or not at all.
+/// Writes GGUF version 3 atomically, with tensors of F32 and F16.
 void write_gguf(const std::filesystem::path& path, std::span<const GgufSetting> settings,
                 std::span<const StreamedTensor> tensors);
 

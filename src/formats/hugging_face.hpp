@@ -19,7 +19,7 @@ inline bool is_shard_index(std::string_view file) { return file.ends_with(".inde
 /// The files that an index names, each once. All are plain names, of files beside the index.
 std::vector<std::string> read_shard_names(const ByteSource& index);
 
-/// The entries at the top of a config.json, but for nulls. A string is given as it is, a number as
+/// The top-level entries of a config.json, except nulls. A string is given as it is, a number as
 /// text, and anything else as the name of its type.
 std::map<std::string, std::string> read_config(const ByteSource& config);
 

@@ -85,7 +85,7 @@ void write_own_file(const std::filesystem::path& path, const OwnFormat& format,
   };
   metadata[kFormatKey] = format.kind;
   metadata[kVersionKey] = std::to_string(format.version);
-  seal(metadata);  // Only to give the header its length.
+  seal(metadata);  // A first pass, which only gives the header its final length.
   write_safetensors(path, tensors, std::move(metadata), seal);
 }
 
@@ -102,7 +102,7 @@ OwnFile::OwnFile(TensorFile file, const OwnFormat& format) : file_(std::move(fil
   if (std::from_chars(text.data(), end, version).ptr != end || version < 1) {
     fail_damaged(source, "its version is {}", quote(text));
   }
-  // This comes before the checksum, which a newer version may define otherwise.
+  // Check the version before the checksum, which a newer version may define differently.
   if (version > format.version) {
     fail(ErrorCode::Unsupported,
          "{} is a saved {} of format version {}, and this Godwit reads up to version {}. "

@@ -9,7 +9,7 @@ namespace {
 
 using Kind = PickleValue::Kind;
 
-// A tensor takes under 50. Each can make a value, which takes a hundred times its byte in memory.
+// A tensor needs fewer than 50 opcodes. Each opcode can make a value of about 100 bytes.
 constexpr std::size_t kMostOpcodes = 1 << 21;
 
 /// What torch.save writes with protocol 2, its default, and with protocols 3 to 5. The names are
@@ -216,7 +216,7 @@ class Machine {
     push(Kind::Integer).integer = take_signed(length);
   }
 
-  /// How many values lie above the last mark. Those below it are out of reach.
+  /// How many values lie above the last mark. The values below it cannot be popped.
   [[nodiscard]] std::size_t depth() const {
     return stack_.size() - (marks_.empty() ? 0 : marks_.back());
   }

@@ -41,13 +41,14 @@ struct PickleValue {
 
 /// The objects that a pickle written by torch.save describes.
 ///
-/// A pickle is a program for a stack machine, which Python lets call any function. This machine
-/// calls nothing: it knows how tensors and dictionaries are spelt, and the result of any other call
-/// is an inert Object. It has no loops and no recursion, and an opcode makes at most one value, so
-/// time and memory are linear in the program's length.
+/// A pickle is a program for a stack machine, and Python lets it call any function. This machine
+/// calls nothing: it recognises tensors and dictionaries, and the result of any other call is an
+/// inert Object. It has no loops and no recursion, and an opcode makes at most one value, so time
+/// and memory are linear in the program's length.
 class Pickle {
  public:
-  /// A tensor takes under 200 bytes of program, but NumPy's arrays lie within it whole.
+  /// A tensor takes under 200 bytes of the pickle, but NumPy arrays are stored in it with their
+  /// data.
   static constexpr std::uint64_t kMostBytes = 256 << 20;
 
   /// Throws Unsupported for an opcode of the text protocols, and BadFormat for a broken program.

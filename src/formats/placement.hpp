@@ -20,11 +20,13 @@ template <class... Args>
        fmt::format(cause, std::forward<Args>(args)...));
 }
 
-/// Throws Unsupported for a tensor whose element type, as the file spells it, is no DType.
+/// Throws Unsupported for a tensor whose element type, given by its name in the file, is not a
+/// DType.
 [[noreturn]] void fail_element_type(const ByteSource& source, std::string_view tensor,
                                     std::string_view type);
 
-/// Enters the tensor that `place` gives, or if that throws Unsupported, enters it as unreadable.
+/// Adds the tensor that `place` returns. If `place` throws Unsupported, the tensor is recorded as
+/// unreadable.
 void add_tensor(TensorFile& file, const std::string& name,
                 const std::function<TensorEntry()>& place);
 
@@ -37,11 +39,11 @@ struct Extent {
 /// Throws BadFormat, saying that the file is truncated, if the extent passes its end.
 void require_within(const ByteSource& source, Extent extent, std::string_view what);
 
-/// The largest RWKV has 2,000. A record takes many times more room in memory than in its file, so
-/// the file's size alone is too weak a bound.
+/// The largest RWKV has 2,000 tensors. A record takes many times more room in memory than in its
+/// file, so the file's size alone is too weak a bound.
 inline constexpr std::uint64_t kMostTensors = 1 << 16;
 
-/// Throws BadFormat for more than that.
+/// Throws BadFormat for more than kMostTensors.
 void check_tensor_count(const ByteSource& source, std::uint64_t count);
 
 /// The most dimensions that a tensor may have.

@@ -24,7 +24,8 @@ constexpr int kMostNesting = 32;
 
 constexpr std::size_t kMostMetadata = 4096;
 
-// Tied weights have fewer. Tensors that all share one storage could ask for any amount of memory.
+// Tensors that all share one storage could ask for any amount of memory. Tied weights stay below
+// this limit.
 constexpr std::uint64_t kMostElementsPerByte = 2;
 
 constexpr std::string_view kPickleName = "data.pkl";
@@ -115,7 +116,7 @@ class PthReader {
     }
   }
 
-  /// A container is visited once, since it may stand in many places, or within itself.
+  /// A container is visited only once, since it may be referenced from many places or from itself.
   void add_contents(const PickleValue& container, const std::string& prefix, int depth) {
     if (depth > kMostNesting || prefix.size() > kMaxTextBytes ||
         !visited_.insert(&container).second)

@@ -10,7 +10,7 @@ namespace godwit {
 /// Reads one large tensor after another into the same memory, on all threads of a pool.
 class ReadBuffer {
  public:
-  /// So small that a piece is still in the core's cache when it is observed.
+  /// Small enough that a piece is still in the core's cache when the observer gets it.
   static constexpr std::uint64_t kPieceBytes = 256 << 10;
 
   /// Gets each piece with its offset in the source, on the thread that read it.

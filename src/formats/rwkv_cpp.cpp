@@ -4,8 +4,9 @@
 
 #include "formats/ggml_records.hpp"
 
-// A file is six 32-bit numbers: "ggmf", the version, and four that the tensors repeat. Each tensor
-// follows as its rank, the length of its name, its type, its sizes, its name and its data.
+// A file starts with six 32-bit numbers: "ggmf", the version, and four sizes that the tensors also
+// give. Each tensor follows as its rank, the length of its name, its type, its sizes, its name and
+// its data.
 
 namespace godwit {
 namespace {

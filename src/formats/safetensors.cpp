@@ -139,7 +139,8 @@ void write_safetensors(const std::filesystem::path& path, std::span<const Stream
   AtomicFile file(path);
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(std::as_bytes(std::span(header)));
-  if (revise) file.rewrite(0, {});  // A pipe fails now, not after the last tensor.
+  // Fail now if the output is a pipe, rather than after the last tensor.
+  if (revise) file.rewrite(0, {});
   for (const StreamedTensor* tensor : ordered) tensor->write_to(file);
   if (revise) {
     revise(metadata);

@@ -16,8 +16,8 @@ TensorFile read_safetensors(std::shared_ptr<const ByteSource> source);
 
 using Metadata = std::map<std::string, std::string>;
 
-/// Writes the tensors, aligned to their element size. The file appears whole or not at all. Throws
-/// InvalidArgument if a name is used twice, or if a name or the metadata is not UTF-8.
+/// Writes the tensors atomically, each aligned to its element size. Throws InvalidArgument if a
+/// name is used twice, or if a name or the metadata is not UTF-8.
 ///
 /// `revise` runs after the last tensor, and may change the metadata but not its length.
 void write_safetensors(const std::filesystem::path& path, std::span<const StreamedTensor> tensors,

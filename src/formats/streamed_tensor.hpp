@@ -18,7 +18,7 @@ struct NamedTensor {
 
 using ByteSink = std::function<void(std::span<const std::byte>)>;
 
-/// A tensor to be written, whose elements need not exist until its turn comes.
+/// A tensor to be written. Its elements are produced only when they are written.
 struct StreamedTensor {
   std::string name;
   DType dtype = DType::F32;
@@ -28,14 +28,14 @@ struct StreamedTensor {
 
   [[nodiscard]] std::uint64_t bytes() const;
   void write_to(AtomicFile& file) const;
-  /// Has each piece shown to `observer` after it is handed over.
+  /// Also passes each piece to `observer`.
   void observe(ByteSink observer);
 };
 
 /// The views may have any strides.
 std::vector<StreamedTensor> streamed(std::span<const NamedTensor> tensors);
 
-/// Has `progress` told how many of these tensors' bytes have been produced.
+/// Makes the tensors report to `progress` how many of their bytes have been produced.
 void report_progress(std::span<StreamedTensor> tensors, const Progress& progress);
 
 }  // namespace godwit

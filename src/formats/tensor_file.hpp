@@ -69,7 +69,8 @@ struct TensorFile {
   [[nodiscard]] std::optional<double> number(std::string_view key) const;
 };
 
-/// Tells the container by its content. Anything else is refused with what it appears to be.
+/// Detects the container from its content. For anything else, the error says what the file appears
+/// to be.
 TensorFile open_tensor_file(std::shared_ptr<const ByteSource> source);
 
 }  // namespace godwit

@@ -101,7 +101,7 @@ Archive open_archive(Stream& stream) {
   const std::string cause = zip_error_strerror(&error);
   zip_error_fini(&error);
   if (!archive) zip_source_free(input);
-  stream.rethrow_failure();  // libzip can pass over a failure, and settle for another directory.
+  stream.rethrow_failure();  // libzip may ignore a failed read and use another directory.
   if (archive) return archive;
 
   if (code == ZIP_ER_NOZIP) {

@@ -29,7 +29,7 @@ class CompiledGrammar::Follower : public Cursor {
     const std::string_view piece = tokenizer.piece(token);
     const std::scoped_lock lock(grammar_->mutex_);
     Parser& parser = current().parser();
-    // An engine that is told to ignore the end of text passes it on.
+    // The engine passes the end-of-text token on if the request ignores it.
     if (!options_.eager && token == tokenizer.end_of_text() && parser.complete(state_)) return true;
     const StateId next = parser.next(state_, piece);
     if (piece.empty() || next == Parser::kDead) {

@@ -11,12 +11,14 @@
 
 namespace godwit::grammar {
 
-/// A grammar for one vocabulary. Its cursors share all that any of them has worked out. When that
-/// outgrows its limit it is dropped, and each cursor takes only its own state along.
+/// A grammar for one vocabulary. Its cursors share the parser states and masks that any of them has
+/// computed. When that cache outgrows its limit it is dropped, and each cursor keeps only its own
+/// state.
 class CompiledGrammar : public Constraint, public std::enable_shared_from_this<CompiledGrammar> {
  public:
   struct Options {
-    /// Ends at the first sentence. Otherwise the model chooses between ending and going on.
+    /// Ends as soon as the text is complete. Otherwise the model chooses between ending and
+    /// continuing.
     bool eager = false;
     bool cache_masks = true;
     std::size_t cache_bytes = kGrammarCacheBytes;

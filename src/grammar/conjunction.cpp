@@ -7,11 +7,12 @@
 namespace godwit::grammar {
 namespace {
 
-/// How far into required properties and alternatives the options of a oneOf are told apart.
+/// How deep into required properties and alternatives to look when proving the options of a oneOf
+/// disjoint.
 constexpr int kProofDepth = 6;
 constexpr std::size_t kComparedBytesPerStep = 64;
 
-/// Whether `schema` leads back to `target`, or round any other loop, with no value in between.
+/// Whether `schema` leads back to `target`, or into any other cycle, without consuming a value.
 bool loops(const Schema& schema, const Schema* target, int depth, Budget& budget) {
   budget.spend(4);
   const auto leads_back = [&](const Schema* next) {

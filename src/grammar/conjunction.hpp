@@ -19,10 +19,10 @@ class Conjunction {
   /// Null adds nothing.
   void add(const Schema* schema);
 
-  /// Those that constrain the value, in the order in which they came.
+  /// The schemas that constrain the value, in the order in which they were added.
   [[nodiscard]] const std::vector<const Schema*>& parts() const { return parts_; }
 
-  /// If any alternatives are yet to be chosen from, a conjunction for each option of the first.
+  /// If an anyOf or oneOf is still undecided, returns a conjunction for each option of the first.
   [[nodiscard]] std::optional<std::vector<Conjunction>> split() const;
 
   [[nodiscard]] Types types() const;
@@ -34,7 +34,7 @@ class Conjunction {
 
   [[nodiscard]] Conjunction item(std::size_t index) const;
   [[nodiscard]] Conjunction property(const std::string& name) const;
-  /// What all its parts have for one keyword.
+  /// The conjunction of one keyword's subschemas over all parts.
   [[nodiscard]] Conjunction all(const Schema* Schema::* keyword) const;
 
   bool operator<(const Conjunction& other) const {
@@ -48,7 +48,7 @@ class Conjunction {
 
   Budget* budget_;
   std::vector<const Schema*> parts_;
-  std::size_t chosen_ = 0;  ///< So many of the parts' alternatives, in order.
+  std::size_t chosen_ = 0;  ///< How many of the parts' alternatives have been decided, in order.
 };
 
 }  // namespace godwit::grammar

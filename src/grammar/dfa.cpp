@@ -9,7 +9,7 @@ namespace {
 using Kind = Expression::Kind;
 using Nodes = std::vector<std::uint32_t>;
 
-/// Thompson's automaton, with every count written out.
+/// A Thompson NFA, with every counted repetition unrolled.
 class Nfa {
  public:
   Nfa(const Expr& expression, Budget& budget) : budget_(budget) {
@@ -75,7 +75,8 @@ class Nfa {
     return next;
   }
 
-  /// The nodes that read or match, among those reached without reading. In rising order.
+  /// The epsilon closure: the nodes that read or match, among those reached without reading.
+  /// Sorted.
   Nodes closure(Nodes pending) {
     ++visit_;
     Nodes found;

@@ -10,8 +10,8 @@
 
 namespace godwit::grammar {
 
-/// A deterministic automaton, for what an expression cannot say: both of two languages, or all that
-/// is not in one. It starts at state 0.
+/// A DFA, for what an expression cannot say: the intersection or the complement of languages. It
+/// starts at state 0.
 struct Dfa {
   struct Edge {
     SymbolSet symbols;
@@ -30,8 +30,8 @@ struct Dfa {
 /// Throws InvalidArgument if `count` is above kMostStates.
 void check_state_count(std::size_t count);
 
-/// Builds the states that `start` reaches. `visit(key, edge)` calls `edge(symbols, next_key)` for
-/// each way on, and returns whether the state accepts.
+/// Builds the states reachable from `start`. `visit(key, edge)` calls `edge(symbols, next_key)` for
+/// each transition, and returns whether the state accepts.
 template <class Key, class Visit>
 Dfa explore(Key start, Budget& budget, const Visit& visit) {
   constexpr std::size_t kEdgeSteps = 16;
@@ -59,13 +59,13 @@ Dfa explore(Key start, Budget& budget, const Visit& visit) {
 
 /// The expressions given to these call no rule.
 Dfa determinize(const Expr& expression, Budget& budget);
-/// The texts that match, are not empty, and have no shorter such beginning.
+/// The non-empty matching texts that have no shorter non-empty matching prefix.
 Dfa first_matches(const Expr& expression, Budget& budget);
-/// The bytes, one or more, that hold no match anywhere.
+/// The non-empty byte strings that contain no match.
 Dfa without_match(const Expr& bytes, Budget& budget);
 
 Dfa intersect(const Dfa& a, const Dfa& b, Budget& budget);
-/// Among the texts of any characters.
+/// The complement with respect to all texts of characters.
 Dfa complement(Dfa dfa);
 /// Every run of the bytes of `text`, the empty one included.
 Dfa substrings(std::string_view text);

@@ -27,8 +27,8 @@ struct Expression {
     Choice,    ///< One of `parts`.
     Repeat,    ///< From `least` to `most` of its one part.
     Rule,      ///< A text of `rule`; if `least` is 1, not the empty one.
-    /// The first of `parts` with or without the texts of the second. These stand only at the top of
-    /// an expression over characters, and in each other's first part.
+    /// The first of `parts`, intersected with the second or with its complement. These occur only
+    /// at the top of an expression over characters, and in each other's first part.
     Both,
     Except,
     TextStart,

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::size_t kCachedVocabularies = 4;
 
-/// Equal for replies that compile alike.
+/// Equal for replies that compile to the same grammar.
 std::string key_of(const ReplyGrammar& reply) {
   std::string key = fmt::format("{} {} {} ", static_cast<int>(reply.lead), reply.must_call,
                                 reply.answer ? static_cast<int>(reply.answer->kind) : -1);
@@ -32,7 +32,7 @@ GrammarCache& GrammarCache::shared() {
 
 std::shared_ptr<const CompiledGrammar> GrammarCache::get(
     const std::shared_ptr<const Tokenizer>& tokenizer, const ReplyGrammar& reply) {
-  // A model with no end-of-text token cannot say that it is done, but for free text's stop strings.
+  // A model with no end-of-text token cannot end a reply, except by the stop strings of free text.
   const bool cannot_end = !tokenizer->end_of_text() && !reply.allows_free_text();
   const CompiledGrammar::Options options{
       .eager = cannot_end || (reply.answer && reply.answer->kind == Grammar::Kind::Kbnf),

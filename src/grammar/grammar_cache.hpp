@@ -12,13 +12,13 @@
 
 namespace godwit::grammar {
 
-/// Compiles grammars, and keeps those used last with their masks. Any thread may call it, and none
+/// Compiles grammars, and keeps the most recently used with their masks. Thread-safe, and no caller
 /// waits while another compiles.
 class GrammarCache {
  public:
   explicit GrammarCache(std::size_t most_bytes = kCacheBytes) : most_bytes_(most_bytes) {}
 
-  /// The one that a process's requests share.
+  /// The cache that all requests of the process share.
   static GrammarCache& shared();
 
   std::shared_ptr<const CompiledGrammar> get(const std::shared_ptr<const Tokenizer>& tokenizer,

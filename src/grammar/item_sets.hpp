@@ -8,7 +8,7 @@
 
 namespace godwit::grammar {
 
-/// One way to read the text so far: a place in a rule, and where to go on when that rule ends.
+/// An Earley item: a position in a rule, and where to continue when that rule ends.
 struct Item {
   std::uint32_t awaited = 0;  ///< In a frame, the rule after which this item goes on.
   std::uint32_t node = 0;
@@ -18,7 +18,7 @@ struct Item {
   auto operator<=>(const Item&) const = default;
 };
 
-/// Numbers sets of items from 0 up, so that equal sets have one number.
+/// Interns sets of items, numbering them from 0.
 class ItemSets {
  public:
   /// Sorts `items` and drops those that repeat.
@@ -35,7 +35,7 @@ class ItemSets {
  private:
   static constexpr std::uint32_t kNone = 0xFFFFFFFF;
 
-  /// With the hash at hand, neither a search nor a move touches the items of other sets.
+  /// Each slot stores its hash, so neither a search nor a rehash touches the items of other sets.
   struct Slot {
     std::uint32_t set = kNone;
     std::uint32_t hash = 0;

@@ -39,7 +39,7 @@ class Comparison {
       : upper_(bound.upper), exclusive_(bound.exclusive), integers_(integers) {
     std::string decimal = bound.decimal;
     if (exclusive_ && !integers) {
-      // Digits just short of the bound would be rounded to it by whoever reads them.
+      // Digits just short of the bound would be rounded to it when they are parsed.
       constexpr double kLargest = std::numeric_limits<double>::max();
       decimal = decimal_of(std::nextafter(bound.value, upper_ ? -kLargest : kLargest));
       exclusive_ = false;
@@ -67,7 +67,7 @@ class Comparison {
   struct Reading {
     Part part = Part::Start;
     bool negative = false;
-    bool zero = true;       ///< No digit so far is another.
+    bool zero = true;       ///< All digits so far are zeros.
     std::size_t count = 0;  ///< The digits of this part, as far as that matters.
     int order = 0;          ///< Below 0 if the digits so far are less than the bound's.
 
@@ -127,7 +127,7 @@ Dfa multiples_of(std::uint32_t divisor, Budget& budget) {
 /// A bound as its leading digits, from 1 to 10 in size, and their power of ten.
 struct ScaledBound {
   Bound whole, digits;
-  std::optional<int> power;  ///< Zero has none.
+  std::optional<int> power;  ///< Unset for zero.
 
   explicit ScaledBound(const Bound& bound) : whole(bound), digits{.upper = bound.upper} {
     constexpr double kLargest = std::numeric_limits<double>::max();

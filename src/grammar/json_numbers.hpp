@@ -28,7 +28,7 @@ std::string decimal_of(double value);
 struct Numbers {
   bool integers = false;
   std::vector<Bound> bounds;
-  std::vector<std::uint32_t> divisors;  ///< Any of them makes it integers.
+  std::vector<std::uint32_t> divisors;  ///< With any divisor, the numbers are integers.
 
   [[nodiscard]] bool admits(double number) const;
   auto operator<=>(const Numbers&) const = default;

@@ -104,7 +104,7 @@ class SchemaCompiler {
     return choice(std::move(options));
   }
 
-  /// Whoever lists properties or items, and names no type, means an object or an array.
+  /// A schema that lists properties or items, and names no type, means an object or an array.
   static Types meant_types(const Conjunction& schemas) {
     Types implied = 0;
     for (const Schema* part : schemas.parts()) {
@@ -220,7 +220,7 @@ class SchemaCompiler {
     const std::optional<Strings> names = allowed_names(schemas);
     const std::vector<JsonSyntax::Member> listed = members(schemas, names);
 
-    // Whoever lists properties wants no others, unless additionalProperties says so.
+    // A schema that lists properties allows no others, unless additionalProperties says so.
     const auto& parts = schemas.parts();
     const Conjunction additional = schemas.all(&Schema::additional);
     const bool open =

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::uint32_t kMostIndentation = 64;
 
-/// So many fewer, where there is a limit.
+/// `count` minus `used`, unless it is unbounded.
 std::uint32_t less(std::uint32_t count, std::uint32_t used) {
   return count == kUnbounded ? count : count - std::min(count, used);
 }

@@ -22,8 +22,8 @@ class Masks {
 
   /// With `may_end`, the end of text is among them wherever the text is a sentence.
   TokenMask compute(StateId state, bool may_end);
-  /// The same, computed once for all states that no token tells apart.
-  /// `may_end` is the same in every call.
+  /// As compute(), but cached for all states that no token distinguishes. `may_end` must be the
+  /// same in every call.
   std::shared_ptr<const TokenMask> cached(StateId state, bool may_end);
 
   [[nodiscard]] std::size_t memory() const;

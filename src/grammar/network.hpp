@@ -26,8 +26,8 @@ struct Network {
 
   struct Node {
     Kind kind = Kind::Accept;
-    /// Whether some text leads from here to the rule's end. The parser enters no other node, so all
-    /// that it has read can still become a sentence.
+    /// Whether some text leads from here to the rule's end. The parser enters only such nodes, so
+    /// the text so far can always be completed.
     bool live = false;
     bool must_read = false;  ///< A call that does not take its rule's empty text.
     NodeId next = 0;
@@ -42,11 +42,11 @@ struct Network {
   NodeId start = 0;
   std::vector<ByteSet> sets;
 
-  /// Bytes that no set tells apart share a class.
+  /// Bytes that no set distinguishes share a class.
   std::array<std::uint8_t, 256> class_of{};
   std::vector<std::uint8_t> class_examples;
 
-  /// Whether the rule has a text, and whether it has one that is not empty.
+  /// Whether the rule matches any text, and whether it matches a non-empty one.
   [[nodiscard]] bool has_text(RuleId rule) const { return nodes[entries[rule]].live; }
   [[nodiscard]] bool has_bytes(RuleId rule) const;
 

@@ -92,7 +92,7 @@ void Parser::expand(const Item& item) {
     case NodeKind::Repeat:
       if (item.count >= node.least) pending_.push_back(after);
       if (item.count < node.most) {
-        // With no upper bound, all counts that suffice are alike.
+        // With no upper bound, all counts from the minimum on are equivalent.
         const bool enough = node.most == kUnbounded && item.count >= node.least;
         await(node.operand,
               {.node = item.node, .count = item.count + (enough ? 0 : 1), .frame = item.frame});
@@ -114,7 +114,7 @@ void Parser::await(RuleId rule, Item then) {
     Item item = returns_.back();
     returns_.pop_back();
     budget_.spend(kItemSteps);
-    item.awaited = rule + 1;  // Tells it from a pending item.
+    item.awaited = rule + 1;  // Distinguishes it from a pending item.
     if (!seen_.insert(item)) continue;
     const Network::Node& node = network_->nodes[item.node];
     if (node.kind == NodeKind::Return && item.frame != kHere) {

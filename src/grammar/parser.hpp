@@ -14,16 +14,17 @@ namespace godwit::grammar {
 
 using StateId = std::uint32_t;
 
-/// An Earley recogniser that turns itself into a table as it runs.
+/// An Earley recogniser that memoises its transitions, and so becomes a table as it runs.
 ///
-/// Where Earley's items name the position at which their rule began, these name a frame: the set of
-/// items that waited there. Frames and states are interned, so a state says nothing of how it was
-/// reached, and recurs wherever the same may follow. A step taken once is a look-up ever after.
+/// An Earley item normally names the position at which its rule began. Here it names a frame, which
+/// is the set of items that waited at that position. Frames and states are interned, so a state
+/// does not depend on how it was reached, and recurs wherever the same continuations are possible.
+/// After its first use, a transition is a table look-up.
 ///
 /// For one thread at a time.
 class Parser {
  public:
-  /// The state of a text that begins no sentence.
+  /// The state of a text that cannot be completed.
   static constexpr StateId kDead = 0;
 
   explicit Parser(std::shared_ptr<const Network> network);
@@ -36,16 +37,17 @@ class Parser {
   }
   StateId next(StateId state, std::string_view text);
 
-  /// Whether the text is a sentence, and whether a longer one begins with it.
+  /// Whether the text is complete, and whether it can be extended.
   [[nodiscard]] bool complete(StateId state) const;
   [[nodiscard]] bool can_go_on(StateId state) const;
 
-  /// This parser's number for a state of another of the same network. Throws InvalidArgument if the
-  /// state needs more than `most_bytes`.
+  /// Translates a state of another parser of the same network. Throws InvalidArgument if the state
+  /// needs more than `most_bytes`.
   StateId adopt(const Parser& other, StateId state, std::size_t most_bytes);
 
-  /// A state that takes the same texts of up to `horizon` bytes, which is the same in every call.
-  /// States that differ only in counts that are far from their bounds have the same one.
+  /// A representative state that accepts the same texts of up to `horizon` bytes. `horizon` must be
+  /// the same in every call. States that differ only in counts far from their bounds share a
+  /// representative.
   StateId stand_in(StateId state, std::uint32_t horizon);
 
   /// Steps throw InvalidArgument once they have taken kMostTokenSteps since the last call of this.
@@ -66,7 +68,7 @@ class Parser {
   /// Appends the items of `frame` that wait for `rule`.
   void add_callers(std::uint32_t frame, RuleId rule, std::vector<Item>& to);
   StateId intern_state(std::vector<Item>& items);
-  /// What stands in for items whose frames have their stand-ins.
+  /// The representatives of items whose frames already have theirs.
   std::vector<Item>& blur(std::span<const Item> items, std::uint32_t horizon);
 
   std::shared_ptr<const Network> network_;

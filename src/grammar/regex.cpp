@@ -40,8 +40,8 @@ class RegexParser {
   }
 
  private:
-  /// Those at the very start are conditions on the whole text. Validators' patterns often have
-  /// them, and Rust's dialect has none.
+  /// Look-aheads at the very start are conditions on the whole text. Validators' patterns often
+  /// have them, though Rust's dialect does not.
   std::vector<std::pair<Kind, Expr>> look_aheads() {
     std::vector<std::pair<Kind, Expr>> conditions;
     const std::string_view rest = source_.rest();

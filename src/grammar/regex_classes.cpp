@@ -40,7 +40,7 @@ const std::map<std::string_view, std::string_view>& posix_classes() {
 
 SymbolSet property(std::string_view name) { return unicode_property(name).value_or(SymbolSet()); }
 
-/// Dialects differ on \d, \s and \w: these are the least that any has, Rust's, and the most.
+/// Dialects differ on \d, \s and \w. These are the narrowest definition, Rust's, and the widest.
 enum class Dialect { Ascii, Unicode, Widest };
 
 SymbolSet perl_class(char letter, Dialect dialect) {
@@ -168,7 +168,8 @@ class ClassParser {
     return cased(SymbolSet(first, last) & SymbolSet::characters());
   }
 
-  /// Up to an operator or the closing bracket, which as the very first is itself a member.
+  /// Parses up to an operator or the closing bracket. A closing bracket that comes first is a
+  /// member.
   SymbolSet members(bool excluded, bool first) {
     std::vector<SymbolSet::Range> ranges;
     std::string letters;

@@ -9,7 +9,8 @@
 
 namespace godwit::grammar {
 
-/// All that a model may write: what it owes the prompt, and then an answer or a call.
+/// The grammar of a whole reply: the rest of any tag that the prompt opened, and then an answer or
+/// a tool call.
 struct ReplyGrammar {
   enum class Lead {
     None,
@@ -25,8 +26,8 @@ struct ReplyGrammar {
   bool must_call = false;
 
   [[nodiscard]] bool allows_free_text() const { return !answer && !must_call; }
-  /// Whether white space around the answer means nothing. If so, the model may write what it is
-  /// used to after its lead, and the reply is to be trimmed.
+  /// Whether white space around the answer is insignificant. If so, the model may write its usual
+  /// white space after the lead, and the reply must be trimmed.
   [[nodiscard]] bool is_padded() const {
     return lead != Lead::None && (!answer || answer->kind == Grammar::Kind::JsonSchema);
   }

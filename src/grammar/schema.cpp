@@ -72,7 +72,8 @@ Constant constant_of(const Json& value, Budget& budget) {
     constant.identity = value.dump();
     constant.text = value.is_string() ? value.get<std::string>() : constant.identity;
   }
-  // Each level repeats the identities of all below it, and that of 1e308 has 309 digits.
+  // Each level repeats the identities of all levels below it, and the identity of 1e308 has 309
+  // digits.
   budget.spend(4 + constant.identity.size() / 2);
   return constant;
 }
@@ -84,7 +85,7 @@ class SchemaReader {
 
   std::deque<Schema> read_all() {
     find(root_, "#");
-    // Reading one finds others.
+    // Reading a schema may discover more.
     for (std::size_t done = 0; done < schemas_.size();) {
       schema_ = &schemas_[done];
       read(*sources_[done++]);
@@ -221,7 +222,7 @@ class SchemaReader {
       auto& constants = schema_->enums.emplace_back();
       for (const Json& each : value) constants.push_back(constant_of(each, budget_));
     } else if (keyword_ == "not" && (value == true || value == Json::object())) {
-      schema_->enums.emplace_back();  // Zod writes "undefined" so.
+      schema_->enums.emplace_back();  // This is how Zod writes "undefined".
     } else if (keyword_ == "anyOf" || keyword_ == "oneOf") {
       schema_->alternatives.push_back({children(value), keyword_ == "oneOf"});
     } else {
@@ -269,7 +270,7 @@ class SchemaReader {
     } else if (keyword_ == "pattern") {
       add_pattern(string(value), true);
     } else if (keyword_ == "format") {
-      // Those of numbers, such as int32, only say how a program might store them.
+      // Formats of numbers, such as int32, only say how a program might store them.
       const auto type = source.find("type");
       if (type != source.end() && (types_of(*type) & kString) == 0) return true;
       const std::optional<StringFormat> format = string_format(string(value));

@@ -73,7 +73,7 @@ struct Schema {
   [[noreturn]] void refuse(ErrorCode code, std::string_view cause) const;
 };
 
-/// Those parsed so far, by their text and whether they are searched for.
+/// The patterns parsed so far, by their text and whether they are unanchored.
 using Patterns = std::map<std::pair<std::string, bool>, Expr>;
 
 /// The schemas that the root reaches, the root first. They point at each other.

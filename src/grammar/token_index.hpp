@@ -14,8 +14,8 @@ namespace godwit::grammar {
 
 inline void allow(TokenId token, TokenMask& mask) { mask[token / 32] |= 1U << (token % 32); }
 
-/// Tokens by their bytes, so that a parser reads each common beginning once, and passes over all
-/// the tokens that share one which it refuses.
+/// A trie of the tokens' bytes. A parser reads each common prefix once, and skips all tokens under
+/// a prefix that it refuses.
 class TokenTrie {
  public:
   TokenTrie() = default;
@@ -28,7 +28,7 @@ class TokenTrie {
  private:
   static constexpr TokenId kNoToken = -1;
 
-  /// They lie in the order of a depth-first walk.
+  /// Stored in depth-first order.
   struct Node {
     std::uint32_t depth = 0;  ///< The number of bytes before its own.
     std::uint32_t end = 0;    ///< The first node that is not below it.
@@ -43,7 +43,8 @@ class TokenTrie {
 /// A vocabulary, arranged for masks.
 ///
 /// Nearly all tokens are plain: a few whole characters, none of which JSON escapes. Inside a string
-/// those are all allowed, or all up to some length, and a ready mask stands in for their walk.
+/// they are all allowed, or all up to some length, so a precomputed mask replaces their part of the
+/// trie.
 class TokenIndex {
  public:
   static constexpr int kLongestPlain = 16;  ///< In characters.
@@ -52,13 +53,13 @@ class TokenIndex {
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return *tokenizer_; }
   [[nodiscard]] const TokenTrie& plain() const { return plain_; }
-  /// The other tokens that have bytes, but for the end of text.
+  /// The other tokens that have bytes, except the end-of-text token.
   [[nodiscard]] const TokenTrie& others() const { return others_; }
   /// The most bytes in a token.
   [[nodiscard]] std::uint32_t longest() const {
     return static_cast<std::uint32_t>(std::max(plain_.longest(), others_.longest()));
   }
-  /// The plain tokens of at most so many characters.
+  /// The plain tokens of at most this many characters.
   [[nodiscard]] const TokenMask& plain_up_to(int length) const { return plain_masks_[length]; }
 
  private:

@@ -145,7 +145,7 @@ bool RepositoryCache::holds(const RemoteFile& file) const {
 }
 
 void RepositoryCache::begin_download(const RemoteFile& file) const {
-  // What arrived of an earlier version of this file will never be wanted again.
+  // The partial download of an earlier version of this file will never be needed again.
   if (const auto earlier = recorded_blob(file.name); earlier && *earlier != file.blob) {
     FileLock lock = lock_for(*earlier);
     if (lock.try_lock()) fs::remove(partial_path(*earlier));

@@ -48,7 +48,8 @@ class RepositoryCache {
   /// Throws Io if the disk has no room for the rest of the file.
   void begin_download(const RemoteFile& file) const;
   void finish_download(const RemoteFile& file) const;
-  /// Enters a held file in its snapshot, makes that the main one, and returns the entry's path.
+  /// Links a downloaded file into its snapshot, points refs/main at that, and returns the link's
+  /// path.
   [[nodiscard]] std::filesystem::path publish(const RemoteFile& file) const;
 
   enum class Copies { All, DownloadedHere };

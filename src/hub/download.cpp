@@ -84,7 +84,7 @@ void receive_rest(const HubConfig& config, const RemoteFile& file, PartialFile& 
                       .on_restart = [&] { partial.clear(); },
                       .on_content = [&](std::string_view bytes) { partial.append(bytes); }};
   std::uint64_t furthest = partial.size();
-  // A server that has sent nothing yet gets one try, so that a blocked one fails at once.
+  // A server that has sent nothing yet gets one try, so that a blocked connection fails at once.
   int fruitless = kFruitlessLimit - 1;
   while (partial.size() < file.bytes) {
     request.offset = partial.size();

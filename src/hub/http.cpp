@@ -43,7 +43,7 @@ std::string explanation(std::string_view text) {
 std::string_view remedy_for_status(long status, bool have_token) {
   switch (status) {
     case 401:
-      // The hub does not tell strangers whether a private repository exists.
+      // The hub does not tell anonymous callers whether a private repository exists.
       return have_token
                  ? "The token was refused, and the repository is not public. Check the name, "
                    "and renew HF_TOKEN or run `hf auth login`."

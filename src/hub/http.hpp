@@ -31,7 +31,7 @@ struct HttpRequest {
 
 struct HttpFailure {
   Error error;  ///< With the cause and a remedy.
-  /// Whether the connection broke, and might hold another time.
+  /// Whether the connection broke, so that a retry may succeed.
   bool transient = false;
   long status = 0;      ///< Of the server's answer, if that was a refusal.
   HttpHeaders headers;  ///< Likewise.

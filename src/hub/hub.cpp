@@ -38,7 +38,7 @@ const CachedFile* choose(const ModelName& model, const std::vector<CachedFile>& 
   return name ? &*std::ranges::find(files, *name, &CachedFile::name) : nullptr;
 }
 
-/// The cache is shared with other programs, whose models are none of Godwit's business.
+/// The cache is shared with other programs, whose models Godwit leaves alone.
 std::vector<CachedFile> own_files(const RepositoryCache& cache) {
   std::vector<CachedFile> files = cache.files();
   std::erase_if(files, [&](const CachedFile& file) {
@@ -75,7 +75,7 @@ std::vector<std::string> shards_of(const std::string& name, const fs::path& path
   return shards;
 }
 
-/// A damaged index has none, so that it can still be listed and removed.
+/// A damaged index counts as having no shards, so that it can still be listed and removed.
 std::vector<std::string> known_shards(const CachedFile& file) try {
   return file.complete ? shards_of(file.name, file.path) : std::vector<std::string>();
 } catch (const Error&) {
@@ -103,7 +103,7 @@ fs::path obtain(const HubConfig& config, const RemoteFile& file, const Progress&
   const fs::path partial = cache.partial_path(file.blob);
   FileLock lock = cache.lock_for(file.blob);
   while (!lock.try_lock()) {
-    // Someone else is downloading the same file, so their progress is ours.
+    // Another process is downloading the same file, so report its progress.
     if (progress) progress(size_of(partial).value_or(0), file.bytes);
     std::this_thread::sleep_for(kLockPollInterval);
   }

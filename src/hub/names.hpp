@@ -57,7 +57,7 @@ class ModelName {
 /// hf:OWNER/REPO/FILE
 std::string full_name(std::string_view repository, std::string_view file);
 
-// Whatever passes these cannot lead out of a folder that it is appended to.
+// A name that passes these checks cannot escape a folder that it is appended to.
 bool is_repository_name(std::string_view name);
 bool is_file_name(std::string_view name);
 bool is_hash(std::string_view text);  ///< A SHA-1 or SHA-256 in lower-case hexadecimal.

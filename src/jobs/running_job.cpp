@@ -14,7 +14,7 @@ using Seconds = std::chrono::duration<double>;
 
 std::atomic<std::uint64_t> last_id = 0;
 
-/// The jobs that this thread is inside. A handler that calls run() makes it more than one.
+/// The jobs that this thread is running. They nest when a handler calls run().
 thread_local std::vector<const RunningJob*> entered;
 
 Error current_error() {
@@ -69,7 +69,8 @@ void RunningJob::start(std::unique_ptr<Work> work, const std::stop_token& cancel
     changed_.wait(lock, [&] { return phase_ != Phase::Paused; });
   }
   lock.unlock();
-  if (stop_.stop_requested()) this->cancel();  // One that came while the job was New did nothing.
+  // A cancel that came while the job was New had no effect.
+  if (stop_.stop_requested()) this->cancel();
 }
 
 void RunningJob::advance() {
@@ -159,7 +160,7 @@ void RunningJob::cancel() {
   woken_ = true;
   reconsider();
   if (place_ == Place::Pool && phase_ == Phase::Ready && !started_) {
-    // Ending it here spares it the wait for a worker.
+    // End the job here, so that it need not wait for a worker.
     pool_->dequeue(*this);
     take_turn(lock);
   }

@@ -9,8 +9,8 @@
 
 namespace godwit::jobs::detail {
 
-/// A job from its start to its end. One thread at a time advances it: the one that took it from
-/// Ready to Running. No code of the user's runs under `mutex_`.
+/// A job from its start to its end. Only the thread that took it from Ready to Running advances it.
+/// User code never runs under `mutex_`.
 class RunningJob final : public Control, public std::enable_shared_from_this<RunningJob> {
  public:
   RunningJob(std::shared_ptr<WorkerPool> pool, Place place, std::shared_ptr<Receiver> receiver);
@@ -37,7 +37,7 @@ class RunningJob final : public Control, public std::enable_shared_from_this<Run
   using Clock = std::chrono::steady_clock;
   enum class Phase { New, Ready, Running, Paused, Ended };
 
-  /// For a job that is Ready. It lets go of the lock meanwhile.
+  /// Advances a job that is Ready. The lock is released while the handler runs.
   void take_turn(std::unique_lock<std::mutex>& lock);
   bool resume_handler(bool first);
   void finish();
@@ -48,7 +48,8 @@ class RunningJob final : public Control, public std::enable_shared_from_this<Run
   // These need `mutex_`.
   [[nodiscard]] bool has_room() const;
   void make_ready();
-  /// Acts on a change: tells those who wait, and ends a pause whose time has come.
+  /// Called after any change. Notifies the waiting threads, and resumes the job if its pause is
+  /// over.
   void reconsider();
 
   const std::uint64_t id_;
@@ -58,7 +59,7 @@ class RunningJob final : public Control, public std::enable_shared_from_this<Run
   const Clock::time_point created_ = Clock::now();
   std::stop_source stop_;
 
-  // For the thread that advances the job.
+  // Used only by the thread that advances the job.
   std::unique_ptr<Work> work_;
   Async handler_;
   Outcome outcome_;

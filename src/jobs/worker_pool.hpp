@@ -14,8 +14,9 @@ namespace godwit::jobs::detail {
 
 class RunningJob;
 
-/// Knows the unfinished jobs of one Inference, and runs those that can go on, in turn. A job may
-/// call it with its own lock held, so it never calls a job with its own held.
+/// Tracks the unfinished jobs of one Inference, and runs the ready ones round-robin. A job may call
+/// the pool while holding its own lock, so the pool never calls a job while holding the pool's
+/// lock.
 class WorkerPool {
  public:
   explicit WorkerPool(const Limits& limits);

@@ -10,7 +10,7 @@ namespace godwit {
 
 namespace {
 
-/// Of the head and the low-rank factors, which lose too much at 4 bits.
+/// For the head and the low-rank factors, which lose too much accuracy at 4 bits.
 constexpr Encoding kSideEncoding = Encoding::Int8;
 
 Encoding encoding_of(Scheme scheme, Encoding unquantised) {
@@ -51,8 +51,8 @@ void ModelBuilder::leave_layers() {
   prefix_.clear();
 }
 
-/// A `shape` of one dimension takes any of as many elements: vectors come as [1, 1, C] or [H, N]
-/// too.
+/// A one-dimensional `shape` accepts any tensor with that many elements, since vectors are also
+/// stored as [1, 1, C] or [H, N].
 const Checkpoint::Tensor& ModelBuilder::accept(const std::string& name, const Shape& shape) {
   const Checkpoint::Tensor& tensor = checkpoint_.at(name);
   if (shape.size() == 1 ? element_count(tensor.shape) != shape[0] : tensor.shape != shape) {
@@ -110,7 +110,8 @@ bool ModelBuilder::quantises_every_layer() const {
 WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs, int inputs) {
   WeightSpec spec{prefix_ + name + ".weight", use, outputs, inputs, encoding_};
   if (const auto& quantised = accept(spec.name, {outputs, inputs}).quantised) {
-    // Blocks cannot be turned without quantising again, so the file's orientation decides.
+    // Quantised blocks cannot be transposed without requantising, so the file's orientation
+    // decides.
     if (quantised->transposed &&
         (use != WeightUse::SparseMatrix || quantised->encoding > Encoding::SF4)) {
       fail(ErrorCode::BadFormat,

@@ -7,13 +7,13 @@
 
 namespace godwit {
 
-/// What a version's file writes its forward pass with. Declaring a weight checks the shape of its
-/// tensor; names are taken within the current layer, if there is one.
+/// The builder with which each version's file writes its forward pass. Declaring a weight checks
+/// the shape of its tensor. Inside a layer, names are relative to that layer.
 class ModelBuilder {
  public:
-  /// Turns each stored value into the one that the math uses. May be null.
+  /// Converts each stored value to the one that the forward pass uses. May be null.
   using Formula = double (*)(double);
-  /// One of several matrices of a size that share a tensor.
+  /// One of several equally sized matrices that share a tensor.
   struct Part {
     int index = 0;
     int count = 1;
@@ -29,8 +29,8 @@ class ModelBuilder {
   /// A vector of the model's width, whose tensor may have just one value for each head.
   WeightId head_vector(const std::string& name, Formula formula);
   Norm norm(const std::string& name, int size, float epsilon);
-  /// A `*.weight` matrix, stored [outputs, inputs]. Within a layer, it is quantised if that is;
-  /// outside, if they all are.
+  /// A `*.weight` matrix, stored [outputs, inputs]. Inside a layer, it is quantised if that layer
+  /// is. Outside, it is quantised if all layers are.
   WeightId matrix(const std::string& name, int outputs, int inputs);
   /// The same, for inputs that are mostly zero.
   WeightId sparse_matrix(const std::string& name, int outputs, int inputs);
@@ -46,14 +46,14 @@ class ModelBuilder {
   BufferId buffer(const std::string& name, int width);
   /// A buffer whose values later layers read.
   BufferId carried_buffer(const std::string& name, int width);
-  /// A buffer that only products read, and which is therefore rounded at fp16 precision.
+  /// A buffer that only matmuls read, and which is therefore rounded to fp16 at that precision.
   BufferId matmul_input(const std::string& name, int width);
   StateId state(StateSpec spec);
 
   void emit(const Operation& operation) { emitter_.emit(operation); }
   void reach(std::initializer_list<HookPoint> points) { emitter_.reach(points); }
   [[nodiscard]] bool is_hooked(HookPoint point) const { return emitter_.is_hooked(point); }
-  /// Emits the look-up in a table, and gives its output.
+  /// Emits the embedding look-up, and returns its output.
   BufferId embed(const std::string& table);
   void head(BufferId residual, const Norm& norm, const std::string& matrix);
 

@@ -30,7 +30,7 @@ class Checkpoint {
     /// May compute the whole tensor anew on each call, as it does if that is quantised.
     std::function<TensorView()> open;
     std::optional<Quantised> quantised;
-    int bits = 16;  ///< For each value, if quantisation has left it fewer.
+    int bits = 16;  ///< The bits of precision of each value. Quantisation leaves fewer than 16.
 
     // Optional, quicker ways to the results of read() and corner().
     std::function<TensorView(ReadBuffer&)> open_into;
@@ -52,7 +52,7 @@ class Checkpoint {
 
   /// The same model with the tensors that an adapter or a state has changed.
   [[nodiscard]] Checkpoint adapted(Tensors tensors) const;
-  /// What it was before any call of adapted().
+  /// The checkpoint before any call of adapted().
   [[nodiscard]] const Checkpoint& original() const { return original_ ? *original_ : *this; }
 
   /// What error messages call it.
@@ -64,7 +64,7 @@ class Checkpoint {
 
   // These throw BadFormat if the tensor is missing.
   [[nodiscard]] const Tensor& at(std::string_view tensor) const;
-  /// One side of a matrix; also refuses a tensor that is no matrix of a workable size.
+  /// One dimension of a matrix. Refuses a tensor that is not a matrix of a supported size.
   [[nodiscard]] int dimension(std::string_view matrix, int axis) const;
 
   /// TensorFile::verify() for each of its files, which is quick once the tensors have been read.

@@ -29,7 +29,7 @@ int count_at(const TensorFile& file, const std::string& key) {
   return static_cast<int>(value);
 }
 
-/// Tokens are spelt as within Python's literals of bytes.
+/// Tokens are escaped as in Python's bytes literals.
 std::string unescape(const ByteSource& source, std::string_view token) {
   std::string bytes;
   for (std::size_t i = 0; i < token.size(); ++i) {

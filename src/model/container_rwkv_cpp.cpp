@@ -7,14 +7,14 @@
 namespace godwit {
 namespace {
 
-/// The inverse of exp, for results that may have been rounded to 0 or to infinity: those get a
-/// finite logarithm that has the same effect. What exp cannot have given becomes NaN, which loading
-/// refuses.
+/// The inverse of exp, for results that may have been rounded to 0 or to infinity, which get a
+/// finite logarithm with the same effect. A value that exp cannot produce becomes NaN, which
+/// loading refuses.
 float logarithm(double value) {
   return value < 0 ? NAN : static_cast<float>(std::log(std::clamp(value, 1e-30, 1e30)));
 }
 
-/// [H] or [H, N], from what squeezing the tensor and adding dimensions of 1 made of it.
+/// Recovers [H] or [H, N] from a shape that was squeezed and given extra dimensions of 1.
 Shape by_head(Shape shape, std::int64_t width) {
   while (shape.size() > 1 && shape.back() == 1) shape.pop_back();
   return shape == Shape{width} ? Shape{1, width} : shape;

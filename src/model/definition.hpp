@@ -13,8 +13,8 @@ namespace godwit {
 /// The tensor that fills a weight.
 struct WeightSource {
   std::string tensor;  ///< Empty for a constant of a hook, which `prepare` gives.
-  /// Makes the weight's values of the tensor's, if they differ. Rows that are stored quantised skip
-  /// it.
+  /// Computes the weight's values from the tensor's, if they differ. Not applied to rows that are
+  /// stored quantised.
   std::function<TensorView(const TensorView&)> prepare;
 };
 
@@ -40,7 +40,8 @@ struct DefineOptions {
   Precision precision = Precision::Fp16;
   Quantisation quantisation;
   std::vector<Hook> hooks;
-  Precision state_precision = Precision::Fp32;  ///< Of the heads' matrices; the rest is small.
+  /// For the heads' state matrices. The rest of the state is small.
+  Precision state_precision = Precision::Fp32;
 };
 
 /// Detects the version and the sizes, and checks every tensor against them. Reads no tensor data.

@@ -54,7 +54,7 @@ void Emitter::emit(const Operation& operation) {
 }
 
 void Emitter::append(const Operation& operation) {
-  // Its kernels are free to leave anything in their inputs.
+  // Its kernels may overwrite their inputs.
   if (const auto* op = std::get_if<Wkv7>(&operation)) {
     for (const BufferId id : {op->key, op->value, op->decay.in, op->rate.in, op->value_mix.in})
       std::erase(live_, id);

@@ -8,8 +8,9 @@
 
 namespace godwit {
 
-/// Appends operations to a definition. It gathers products that can run together, and runs the
-/// hooks: a coarse operation with a hooked point inside is composed, in that layer alone.
+/// Appends operations to a definition. It groups matmuls that can run together, and runs the hooks.
+/// A fused operation with a hooked point inside is replaced by its composed form, in that layer
+/// only.
 class Emitter {
  public:
   Emitter(Definition& definition, std::span<const Hook> hooks);
@@ -22,7 +23,7 @@ class Emitter {
   void reach(std::initializer_list<HookPoint> points);
   [[nodiscard]] bool is_hooked(HookPoint point) const;
 
-  /// Throws if a hook's place never came.
+  /// Throws if a hook's point was never reached.
   void finish();
 
  private:
@@ -35,8 +36,9 @@ class Emitter {
   std::span<const Hook> hooks_;
   std::vector<bool> reached_;
   int layer_ = -1;
-  std::vector<BufferId> live_;  ///< In the order of their last writing.
-  std::vector<MatMuls> waves_;  ///< MatMuls not yet appended; each wave needs the one before.
+  std::vector<BufferId> live_;  ///< In the order in which they were last written.
+  /// Matmuls that are not yet appended. Each wave depends on the one before.
+  std::vector<MatMuls> waves_;
 };
 
 }  // namespace godwit

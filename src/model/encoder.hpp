@@ -10,7 +10,7 @@
 
 namespace godwit {
 
-/// Brings tensors into their weights' encodings, a few megabytes at a time, checking their range.
+/// Converts tensors to their weights' encodings, a few megabytes at a time, and checks their range.
 class WeightEncoder {
  public:
   /// Gets whole rows, in order. `first_row` is a multiple of Weight::kRowBlock.

@@ -6,8 +6,8 @@
 #include "base/progress.hpp"
 #include "model/checkpoint.hpp"
 
-// Writes a model for other engines, tensor by tensor. A file appears whole or not at all. Matrices
-// that the checkpoint holds quantised are widened.
+// Exports a model for other engines, tensor by tensor and atomically. Matrices that are quantised
+// in the checkpoint are dequantised.
 
 namespace godwit {
 

@@ -24,7 +24,7 @@ void add_sizes(const ModelInfo& info, Settings& settings) {
   settings.push_back({"general.file_type", 1U});  // Mostly F16.
   settings.push_back({"general.quantization_version", 2U});
   settings.push_back({architecture + ".attention.layer_norm_epsilon", 1e-5F});
-  // llama.cpp wants these two of every architecture.
+  // llama.cpp requires these two keys of every architecture.
   add("context_length", 1 << 20);
   add("attention.head_count", 0);
   add("embedding_length", info.width);
@@ -32,7 +32,7 @@ void add_sizes(const ModelInfo& info, Settings& settings) {
   add("feed_forward_length", info.hidden);
   add("wkv.head_size", info.head_size);
   if (info.version == 6) {
-    add("rescale_every_n_layers", 0);  // Its residual is fp32, so nothing needs dividing.
+    add("rescale_every_n_layers", 0);  // llama.cpp's residual is fp32, so no layer needs rescaling.
     add("time_mix_extra_dim", info.ranks.shift);
     add("time_decay_extra_dim", info.ranks.decay);
   } else {

@@ -42,7 +42,7 @@ void export_st(const Checkpoint& checkpoint, const std::filesystem::path& path,
            carrier_of(part));
     }
   }
-  carried_state(checkpoint, definition.program);  // Refuses one that could not be loaded.
+  carried_state(checkpoint, definition.program);  // Refuses a state that could not be loaded again.
   checkpoint.verify();
 
   const NameTable names = st_names(info.version);

@@ -49,7 +49,7 @@ bool is_counted_vector(std::string_view name) {
          !name.ends_with("_w2");
 }
 
-/// The large matrices and the low-rank factors, but for those that only some containers have.
+/// The large matrices and the low-rank factors, except those that only some containers have.
 bool is_sampled_matrix(std::string_view name, const Shape& shape) {
   if (shape.size() != 2 || name == "blocks.0.att.v1" || name == "blocks.0.att.v2") return false;
   return name.ends_with('1') || name.ends_with('2') ||
@@ -97,8 +97,8 @@ Values minus(Values a, const Values& b) {
   return a;
 }
 
-/// The most squared distance that rounding and quantisation put between two samples of one matrix.
-/// It is the bound of bf16's rounding, and about twice the usual error of a quantisation.
+/// The largest squared distance that rounding and quantisation put between two samples of one
+/// matrix: the bound of bf16's rounding, plus about twice the usual quantisation error.
 double allowed_noise(const Sample& a, const Sample& b) {
   constexpr double kSubnormals = 1e-12;
   const auto share = [](int bits) { return bits >= kUnquantised ? 0.003 : std::ldexp(3.0, -bits); };
@@ -128,9 +128,10 @@ bool are_within_noise(std::span<const Sample> a, std::span<const Sample> b) {
   return excess <= 0;
 }
 
-/// An adapter can change a matrix by less than its noise. But where the changes of the two sides
-/// differ, they give the direction in which to look: the values differ by just as much, unless one
-/// side's file had the other's adapter merged already. That must be shown beyond chance.
+/// An adapter can change a matrix by less than its noise. But if the two sides recorded different
+/// changes, the difference gives a direction to test. The values differ along it by that amount,
+/// unless one side's file already had the other's adapter merged, which must be shown beyond
+/// chance.
 bool have_same_adapters(std::span<const Sample> a, std::span<const Sample> b) {
   double all_changes = 0;
   double expected = 0;
@@ -151,7 +152,8 @@ bool have_same_adapters(std::span<const Sample> a, std::span<const Sample> b) {
          expected / 2 - observed > 3 * std::sqrt(variance);
 }
 
-/// As in "16:VALUES:CHANGES", with four hexadecimal digits for each value. No changes are left out.
+/// As in "16:VALUES:CHANGES", with four hexadecimal digits for each value. CHANGES is omitted if
+/// there are none.
 std::string spell(const Sample& sample) {
   std::string text = std::to_string(sample.bits);
   const auto append = [&](const Values& values) {

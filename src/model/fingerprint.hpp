@@ -37,8 +37,8 @@ class Fingerprint {
   std::shared_ptr<const Samples> samples_;
 };
 
-/// Reads the vectors and two rows of each matrix. Merged adapters count. A state that was put in
-/// place of the file's own does not, since a saved state stands in that same place.
+/// Reads the vectors and two rows of each matrix. Merged adapters are included. A state that
+/// replaced the file's own is not, since loading a saved state replaces it too.
 Fingerprint fingerprint_of(const Checkpoint& checkpoint);
 
 }  // namespace godwit

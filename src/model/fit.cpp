@@ -46,7 +46,7 @@ std::string remedies(const Checkpoint& checkpoint, const Definition& definition,
     offer(share, definition, {options.capacity.slots, kSmallChunk},
           fmt::format("--token-chunk-size {}", kSmallChunk));
   }
-  // The first that fits loses the least.
+  // In order of accuracy, so the first that fits is the best.
   const bool wide = options.precision == Precision::Fp32;
   const std::string narrow = wide ? "--precision fp16 " : "";
   bool fits = wide && offer_weights(options.quantisation, "--precision fp16");
@@ -83,7 +83,7 @@ MemoryNeed memory_need(const Program& program, const Capacity& capacity, const D
   need.buffers = std::min<std::uint64_t>(
       need.weights, device.info().kind == DeviceKind::Cpu ? 192 << 20 : 384 << 20);
   need.slots = program.slot_bytes() * capacity.slots;
-  // Composed and all in fp32, which leaves room for what a back end's own kernels need.
+  // Count the composed form in fp32, which leaves room for a back end's own scratch buffers.
   for (const BufferSpec& buffer :
        compose(program, [](const Operation&) { return false; }).buffers) {
     need.buffers += sizeof(float) * buffer.width * capacity.rows(buffer.rows);

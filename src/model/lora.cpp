@@ -13,7 +13,8 @@
 namespace godwit {
 namespace {
 
-/// RWKV-5's and -6's decay and bonus are [H, N], but are vectors to web-rwkv; `r_k` is not.
+/// RWKV-5's and -6's decay and bonus are [H, N], but web-rwkv treats them as vectors. It does not
+/// treat `r_k` so.
 bool is_decay_or_bonus(std::string_view name) {
   return name.ends_with(".time_decay") || name.ends_with(".time_faaaa") ||
          name.ends_with(".time_first");
@@ -47,7 +48,8 @@ class Merger {
 
   Checkpoint merge(LoraReport* report) && {
     check_is_lora();
-    // A matrix that comes both whole and with factors gets their product on top.
+    // If the file has both a whole matrix and factors for it, their product is added to that
+    // matrix.
     for (const auto& [name, whole] : adapter_.wholes) add_whole(name, whole);
     for (const auto& [name, update] : adapter_.updates) check_shapes(name, update);
     if (adapter_.method == "LoRA" && looks_like_pissa()) refuse_pissa_without_start(file_name_);
@@ -83,9 +85,9 @@ class Merger {
     }
   }
 
-  /// PiSSA's files have a LoRA's names. But its factors start as the largest singular vectors of
-  /// the matrix, so the matrix contains their product about once, where it contains a LoRA's hardly
-  /// at all. This regresses the first rows of the matrices on those of the products.
+  /// PiSSA's files use a LoRA's names. But PiSSA's factors start as the largest singular vectors of
+  /// the matrix, so the matrix contains their product with a coefficient near 1, and a LoRA's with
+  /// one near 0. This regresses the first rows of the matrices on the first rows of the products.
   [[nodiscard]] bool looks_like_pissa() const {
     constexpr std::int64_t kRows = 4;
     double shared = 0;
@@ -229,7 +231,7 @@ class Merger {
               }};
       return;
     }
-    // A matrix is read again when its turn comes, since a file may hold all of them.
+    // A matrix is read again when it is loaded, since the file may hold every matrix.
     const Adapter file{adapter_.file};
     change(base, [file, whole, alpha, adds = adapter_.web_rwkv](const TensorView& block) {
       TensorView values = file.read(whole);

@@ -15,7 +15,8 @@ struct LoraReport {
   int pairs = 0;             ///< Matrices that get the product of two factors.
   std::set<float> factors;   ///< The values of alpha / rank among those.
   int whole = 0;             ///< Tensors that the file holds in full.
-  int dequantised = 0;       ///< Matrices that the model's file held quantised, and no longer are.
+  /// Matrices that were quantised in the model's file, and were dequantised for the merge.
+  int dequantised = 0;
   std::vector<std::string> ignored;  ///< Tensors that web-rwkv's rules never touch.
 };
 

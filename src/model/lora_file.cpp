@@ -68,7 +68,8 @@ class Contents {
   explicit Contents(const TensorFile& file) : network_(unwrap(std::span(&file, 1))) {
     network_.files[0].verify();
     for (const auto& [name, entry] : this->file().tensors) add(name);
-    // Its converter renames the factors. Without any, the type of the tensors has to tell.
+    // web-rwkv's converter renames the factors. In a file without factors, the element type
+    // decides.
     if (!modules_.empty() && network_.layout == Layout::WebRwkv) network_.layout = Layout::Official;
     if (has_web_rwkv_factors_) network_.layout = Layout::WebRwkv;
   }

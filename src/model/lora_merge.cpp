@@ -12,8 +12,9 @@
 namespace godwit {
 namespace {
 
-constexpr std::int64_t kPanel = 128;  ///< Columns, so few that rank 64 of them fit the L1 cache.
-constexpr std::int64_t kDepth = 8;    ///< The terms added in one pass over a panel's sums.
+/// The columns of a panel: few enough that a panel of rank 64 fits the L1 cache.
+constexpr std::int64_t kPanel = 128;
+constexpr std::int64_t kDepth = 8;  ///< The terms added in one pass over a panel's sums.
 constexpr std::int64_t kTaskRows = 32;
 
 /// [rank, in] as [panel, padded rank, kPanel], filled up with zeros.
@@ -43,7 +44,7 @@ void add_panel(float factor, std::span<const float> up, const float* panel, std:
 }
 
 #if defined(__x86_64__) && defined(__GNUC__)
-/// The same source in wider vectors. Without FMA, it also gives the same bits.
+/// The same loop compiled for AVX2. It uses no FMA, so the results are bit-identical.
 [[gnu::target("avx2"), gnu::flatten]] void add_panel_avx2(float factor, std::span<const float> up,
                                                           const float* panel,
                                                           std::span<float> out) {

@@ -11,7 +11,8 @@ namespace godwit {
 
 struct LoadOptions {
   Precision precision = Precision::Fp16;
-  /// What the model will be bound for. Loading is refused up front if that would not fit.
+  /// The batch and chunk sizes that the model will run with. Loading is refused up front if they
+  /// would not fit.
   Capacity capacity;
   int threads = 1;
   Progress progress;
@@ -32,7 +33,8 @@ struct LoadedModel {
   /// If set, this holds the embedding table and the first `host_layers` layers, not `device`.
   std::shared_ptr<Device> host;
   int host_layers = 0;
-  /// Of every weight as it is computed with, on any device. Empty if hooks change the formulas.
+  /// A digest of every weight as the kernels use it, the same on any device. Empty if hooks change
+  /// the formulas.
   std::string digest;
 
   [[nodiscard]] std::shared_ptr<Executor> bind(const Capacity& capacity) const;

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::string_view kLayer = "{}";
 
-/// `name` as `to` spells it, if it fits the pattern `from`.
+/// Translates `name` to the pattern `to`, if it matches the pattern `from`.
 std::optional<std::string> respell(std::string_view name, std::string_view from,
                                    std::string_view to) {
   std::string result(to);

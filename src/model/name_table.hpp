@@ -8,8 +8,8 @@
 
 namespace godwit {
 
-/// What a container calls one tensor of the official `.pth`. A "{}" in `official` stands for the
-/// layer's number, and in `stored` for the same. If both end in a dot, any ending may follow.
+/// A container's name for one tensor of the official `.pth`. "{}" stands for the layer's number in
+/// both names. If both end in a dot, any suffix may follow.
 struct NameRule {
   std::string_view official;
   std::string_view stored;

@@ -34,7 +34,7 @@ constexpr auto kV6 = std::to_array<NameRule>({
     {"blocks.{}.att.time_decay_w2", "blk.{}.time_mix_decay_w2.weight", true},
     {"blocks.{}.ffn.time_maa_k", "blk.{}.channel_mix_lerp_k.weight"},
     {"blocks.{}.ffn.time_maa_r", "blk.{}.channel_mix_lerp_r.weight"},
-    // Only files from before 2025 have these five apart.
+    // Only files from before 2025 store these five separately.
     {"blocks.{}.att.time_maa_w", "blk.{}.time_mix_lerp_w.weight"},
     {"blocks.{}.att.time_maa_k", "blk.{}.time_mix_lerp_k.weight"},
     {"blocks.{}.att.time_maa_v", "blk.{}.time_mix_lerp_v.weight"},

@@ -50,7 +50,7 @@ double normal_quantile(double probability) {
   return low;
 }
 
-/// A distribution as equally likely values, so that a draw is one look-up.
+/// A distribution is stored as this many equally likely values, so that sampling is one look-up.
 constexpr int kLevels = 4096;
 using Levels = std::array<BFloat16, kLevels>;
 

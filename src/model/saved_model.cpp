@@ -22,7 +22,7 @@ std::string quantisation_key(const std::string& tensor) { return "godwit.packed.
 
 std::string describe_quantisation(const WeightSpec& spec, const WeightSource& source,
                                   const Shape& shape) {
-  // All that prepares a quantised weight is to transpose it.
+  // The only preparation of a quantised weight is a transposition.
   return fmt::format("{} {} {} {}", name_of(spec.encoding), shape[0], shape[1],
                      source.prepare ? "columns" : "rows");
 }
@@ -90,7 +90,7 @@ void save_model(const Checkpoint& checkpoint, const std::filesystem::path& path,
                 const SaveOptions& options) {
   const Definition definition = define_model(checkpoint, {options.precision, options.quantisation});
   const Program& program = definition.program;
-  carried_state(checkpoint, program);  // Refuses one that could not be loaded.
+  carried_state(checkpoint, program);  // Refuses a state that could not be loaded again.
   checkpoint.verify();
   WeightEncoder encoder(checkpoint, options.threads);
   std::vector<StreamedTensor> tensors;

@@ -27,8 +27,8 @@ struct SaveOptions {
   std::optional<TokenId> end_token;  ///< Unset if it is the tokenizer's own.
 };
 
-/// Writes the weights as loading with these options would make them, tensor by tensor, and the
-/// initial state that the checkpoint carries. The file appears whole or not at all.
+/// Writes the weights as loading with these options would produce them, tensor by tensor, and the
+/// initial state that the checkpoint carries. The file is written atomically.
 void save_model(const Checkpoint& checkpoint, const std::filesystem::path& path,
                 const SaveOptions& options = {});
 

@@ -85,7 +85,7 @@ class Arrival {
   StepJob::Callback callback_;
 };
 
-/// A token that may still be on its way.
+/// A sampled token that may not have reached the host yet.
 struct SampledToken {
   std::shared_ptr<Arrival> arrival;
   std::size_t draw = 0;

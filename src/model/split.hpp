@@ -7,7 +7,8 @@
 
 namespace godwit {
 
-/// Both keep the whole's numbering. What belongs to the other part has no size in each.
+/// Both parts keep the numbering of the whole program. In each, the other part's weights and state
+/// have size 0.
 struct ProgramParts {
   Program lower;
   Program upper;

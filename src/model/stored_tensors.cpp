@@ -15,7 +15,7 @@ namespace {
 
 using Tensor = Checkpoint::Tensor;
 
-/// A tensor of `function` of another's elements, from number `first` on.
+/// A tensor that applies `function` to another's elements, starting at element `first`.
 template <class Function = std::identity>
 Tensor derived(const Tensor& from, const Shape& shape, std::int64_t first, Function function = {}) {
   return {shape, [open = from.open, shape, first, function] {

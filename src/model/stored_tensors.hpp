@@ -8,7 +8,7 @@
 
 namespace godwit {
 
-/// A container's tensors on their way to a Checkpoint, and the steps that take them there. No step
+/// A container's tensors, with the conversions that turn them into a Checkpoint. No conversion
 /// reads any data. Each throws BadFormat for a tensor that it cannot apply to.
 class StoredTensors {
  public:

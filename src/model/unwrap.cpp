@@ -16,9 +16,8 @@ namespace {
 
 constexpr std::size_t kNowhere = std::string_view::npos;
 
-/// What a layout's names have before and after a layer's number. A part that several layouts have,
-/// such as a norm, does not tell them apart, so the first of a network's marks in this list
-/// decides.
+/// The text that a layout's names have before and after a layer's number. Several layouts share
+/// some parts, such as norms, so the first mark in this list that a network has decides.
 struct LayoutMark {
   std::string_view list;
   std::string_view part;
@@ -110,8 +109,8 @@ std::map<std::string, Candidate> candidates_in(std::span<const TensorFile> files
   return candidates;
 }
 
-/// Keeps those that are left once optimiser state and the image encoders of multimodal models,
-/// whose layers may be named like fla's, are set aside.
+/// Drops optimiser state and the image encoders of multimodal models, whose layers may be named
+/// like fla's.
 void drop_lesser(std::map<std::string, Candidate>& candidates) {
   const auto drop = [&](const auto& is_lesser) {
     if (!std::ranges::all_of(candidates, is_lesser)) std::erase_if(candidates, is_lesser);
@@ -170,8 +169,8 @@ TensorFile network_in(const TensorFile& file, std::string_view prefix, bool has_
   return network;
 }
 
-/// web-rwkv's converter leaves no mark, so what it changes has to tell its files from a plain dump
-/// of a `.pth`. It changes nothing in v4.
+/// web-rwkv's converter leaves no marker, so its files are told from a plain dump of a `.pth` by
+/// what it changes. It changes nothing in v4.
 bool is_web_rwkv(const TensorFile& file) {
   if (file.container != Container::Safetensors) return false;
   const auto shape_of = [&](std::string_view name) {
@@ -190,7 +189,7 @@ bool is_web_rwkv(const TensorFile& file) {
       if (shape.size() == 2 && shape[0] != shape[1]) return shape[1] == embedding[1];
     }
   }
-  // States and square factors do not show which way round they are, but its files are all fp16.
+  // States and square factors do not show their orientation, but web-rwkv's files are all fp16.
   return std::ranges::all_of(file.tensors,
                              [](const auto& tensor) { return tensor.second.dtype == DType::F16; });
 }

@@ -19,7 +19,7 @@ struct Unwrapped {
   Layout layout = Layout::Official;
   std::string prefix;  ///< As in "state_dict.model.".
 
-  /// The way from the layout's names to the official ones.
+  /// Maps the layout's names to the official ones.
   [[nodiscard]] NameTable names(int version) const;
 };
 

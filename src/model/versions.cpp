@@ -82,7 +82,7 @@ void early_channel_mix(const Layer& layer) {
 
 int head_size_from(const Checkpoint& checkpoint, const std::string& tensor, int width) {
   const Shape& shape = checkpoint.at(tensor).shape;
-  // Flattened or with leading ones, it would pass for other heads than the model has.
+  // A flattened shape, or one with leading 1s, would suggest the wrong number of heads.
   const bool by_head =
       !shape.empty() && shape[0] >= 1 && shape[0] < width && width % shape[0] == 0 &&
       (element_count(shape) == shape[0] || (shape.size() > 1 && shape[0] * shape[1] == width));

@@ -5,8 +5,8 @@
 
 #include "model/builder.hpp"
 
-// Each version's file measures what only it has, and emits one layer's two halves. The skeleton
-// around them, which all share, is in definition.cpp.
+// Each version's file detects its own sizes, and emits one layer's time mix and channel mix. The
+// rest of the forward pass is shared, and is in definition.cpp.
 
 namespace godwit {
 
@@ -47,7 +47,7 @@ struct Version {
   void (*measure)(const Checkpoint& checkpoint, ModelInfo& info);
   /// Declares the state of the recurrence.
   std::vector<StateId> (*recurrence)(ModelBuilder& model, const ModelInfo& info);
-  /// Gives the input of the output product.
+  /// Returns the input of the output matmul.
   BufferId (*time_mix)(const Layer& layer);
   void (*channel_mix)(const Layer& layer);
 };

@@ -10,7 +10,7 @@
 
 namespace godwit {
 
-/// A ready embedding of the model's width. It enters before the first norm.
+/// A precomputed embedding of the model's width. It enters before the first norm.
 using Embedding = std::shared_ptr<const std::vector<float>>;
 
 /// Stands for the token last sampled in the slot, which need not have reached the host yet.
@@ -21,8 +21,8 @@ using Token = std::variant<TokenId, Embedding, LastSampled>;
 /// Which of a sequence's tokens get logits.
 enum class Outputs {
   None,
-  Last,  ///< The one that uses up the pending tokens.
-  Full,  ///< Every one.
+  Last,  ///< Only the last of the pending tokens.
+  Full,  ///< Every token.
 };
 
 /// A slot's pending tokens. Without any, the slot is left untouched.
@@ -30,7 +30,7 @@ struct SlotInput {
   int slot = 0;
   std::deque<Token> tokens;
   Outputs outputs = Outputs::Last;
-  /// Draws a token after the last pending one. Needs outputs.
+  /// Samples a token after the last pending one. Needs outputs.
   std::optional<Sampler> sampler;
 };
 

@@ -23,7 +23,7 @@ PipelinedRuntime::~PipelinedRuntime() {
 }
 
 void PipelinedRuntime::on_step(int sequences) {
-  // Sooner or later, every sequence of the step decodes.
+  // Every sequence of the step will decode eventually.
   const StepInfo decode = StepInfo{sequences, 0, sequences}.padded();
   if (jobs().count(decode) >= kJobsOfClass) return;
   const std::lock_guard lock(mutex_);
@@ -41,7 +41,8 @@ void PipelinedRuntime::prepare_jobs() {
     try {
       for (int count = 1; count <= kJobsOfClass; ++count) jobs().prepare(info, count);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-      // It was a guess. If the step does come, preparing it fails again in the caller's thread.
+      // This was speculative. If the step does come, preparing it fails again in the caller's
+      // thread.
     }
     lock.lock();
   }

@@ -15,8 +15,10 @@ struct Demand {
 /// The most prefill tokens in a step.
 struct StepBudget {
   int prefill = 0;
-  int prefill_beside_decode = 0;  ///< Fewer, since every decoding sequence waits for the step.
-  int prefill_with_logits = 0;    ///< Of those, the most that get logits, whose rows are large.
+  /// A smaller budget for steps with decoding sequences, to bound their inter-token latency.
+  int prefill_beside_decode = 0;
+  /// The most prefill tokens that get logits, since a row of logits is large.
+  int prefill_with_logits = 0;
 };
 
 /// Continuous batching with chunked prefill: how many tokens each sequence gets in the next step,

@@ -14,13 +14,13 @@
 
 namespace godwit {
 
-/// What one step gave.
+/// The output of one step.
 struct StepOutput {
   struct Entry {
     int consumed = 0;  ///< How many of the sequence's tokens the step took.
     int first_row = 0;
     int rows = 0;
-    /// The token drawn, or kNoToken if the logits were not finite.
+    /// The sampled token, or kNoToken if the logits were not finite.
     std::optional<TokenId> token;
   };
 
@@ -28,14 +28,14 @@ struct StepOutput {
   std::vector<float> all_scores;
   std::size_t row_size = 0;  ///< Zero unless scores were asked for.
 
-  /// The rows that a sequence got in this step, end to end.
+  /// The rows of scores that a sequence got in this step, concatenated.
   [[nodiscard]] std::span<const float> scores(std::size_t sequence) const {
     const Entry& entry = entries[sequence];
     return std::span(all_scores).subspan(entry.first_row * row_size, entry.rows * row_size);
   }
 };
 
-/// A submitted step. Dropping it gives up its output, not its effect on the slots.
+/// A submitted step. Destroying it discards the output, but the slots still advance.
 class PendingStep {
  public:
   PendingStep(StepOutput output, StepJobPool::Lease job)
@@ -53,11 +53,11 @@ class PendingStep {
 struct Run {
   int slot = 0;
   std::span<const TokenId> tokens;  ///< Empty stands for the slot's last sampled token.
-  int outputs = 0;                  ///< The last so many get logits.
+  int outputs = 0;                  ///< This many of the last tokens get logits.
 };
 
-/// The device lacks the memory for a step of this size. Nothing has run, so a smaller one may
-/// follow.
+/// The device lacks the memory for a step of this size. Nothing has run, so a smaller step may be
+/// tried.
 struct NoRoomForStep : Error {
   using Error::Error;
 };
@@ -85,9 +85,10 @@ class Runtime {
   /// Runs one step. Callers loop until the input is exhausted.
   StepOutput infer(Input& input) { return submit(input).get(); }
 
-  /// Starts only the forward pass of a step; the caller then samples and reads back through the
-  /// job. The runs are not checked. Those of one token must come first, and the output rows follow
-  /// their order. With no runs, the job can only sample from supplied logits. Throws NoRoomForStep.
+  /// Starts only the forward pass of a step. The caller then samples and reads back through the
+  /// job. The runs are not validated. Runs of one token must come first, and the output rows follow
+  /// the order of the runs. With no runs, the job can only sample from supplied logits. Throws
+  /// NoRoomForStep.
   StepJobPool::Lease begin(std::span<const Run> runs);
 
   // These take effect after every step submitted so far.
@@ -100,7 +101,7 @@ class Runtime {
   void copy(int from, int to);
 
  protected:
-  /// Called once a step of so many sequences has its job.
+  /// Called once a step of this many sequences has its job.
   virtual void on_step(int /*sequences*/) {}
   StepJobPool& jobs() { return *jobs_; }
 
@@ -108,18 +109,19 @@ class Runtime {
   enum class SlotStatus : char { Ready, HasSampled, Spoiled };
 
   void check_usable(int slot, int count) const;
-  /// The executor's number for it.
+  /// The executor's index of the slot.
   [[nodiscard]] int bound_slot(int slot) const;
   void check(const Input& input) const;
-  /// The first tokens of a sequence as a step's rows name them. Embeddings join `embeddings`.
+  /// The ids of a sequence's first tokens in a step's rows. Embeddings are appended to
+  /// `embeddings`.
   std::vector<TokenId> row_tokens(const SlotInput& sequence, int count,
                                   std::vector<float>& embeddings) const;
-  /// Gives a job that has the step loaded. Nothing has run yet.
+  /// Returns a job with the step's input loaded. Nothing has run yet.
   StepJobPool::Lease load_step(std::span<const Run> runs, std::vector<float> embeddings);
 
   Program program_;
   Capacity capacity_;
-  /// Whether the initial state is other than zeros. One more slot then holds it, out of reach.
+  /// Whether the initial state is not all zeros. An extra slot, hidden from callers, then holds it.
   bool keeps_initial_;
   std::shared_ptr<Executor> executor_;
   std::shared_ptr<StepJobPool> jobs_;
@@ -131,7 +133,7 @@ class Runtime {
 /// Throws the Numeric error for a model whose logits are not finite.
 [[noreturn]] void fail_on_overflow();
 
-/// Throws InvalidArgument unless these could be a state of the program's: so many, and finite.
+/// Throws InvalidArgument unless the values have the size of the program's state and are finite.
 void check_state(const Program& program, std::span<const float> state);
 /// Throws InvalidArgument unless the id is in the program's vocabulary.
 void check_token(const Program& program, std::int64_t id);

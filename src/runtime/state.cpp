@@ -46,7 +46,7 @@ State read_saved(const TensorFile& file, const Program& program, const Fingerpri
   return state;
 }
 
-/// Other tensors are passed over, since some trainers save the state within the whole model.
+/// Other tensors are ignored, since some trainers save the state within the whole model.
 State read_tuned(const TensorFile& file, const Program& program) {
   Unwrapped network = unwrap(std::span(&file, 1));
   std::erase_if(network.files[0].tensors,
@@ -81,7 +81,7 @@ State read_tuned(const TensorFile& file, const Program& program) {
 }  // namespace
 
 bool all_finite(std::span<const float> values) {
-  // With no early exit, the loop runs on vectors. A state has millions of values.
+  // Without an early exit the loop vectorises, and a state has millions of values.
   unsigned bad = 0;
   for (const float value : values) bad |= std::isfinite(value) ? 0 : 1;
   return bad == 0;

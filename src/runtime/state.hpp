@@ -25,7 +25,7 @@ struct StateExtras {
   Metadata metadata;
 };
 
-/// Writes Godwit's own state file, whole or not at all. Refuses NaN and infinity.
+/// Writes Godwit's own state file, atomically. Refuses NaN and infinity.
 void save_state(const std::filesystem::path& path, const Program& program,
                 const Fingerprint& fingerprint, const State& state, StateExtras extras = {});
 

@@ -9,7 +9,7 @@
 
 namespace godwit {
 
-/// Keeps prepared jobs by class, and drops those unused for longest. Thread-safe.
+/// An LRU pool of prepared jobs, keyed by class. Thread-safe.
 class StepJobPool : public std::enable_shared_from_this<StepJobPool> {
  public:
   static constexpr std::size_t kMostIdle = 256;
@@ -29,7 +29,7 @@ class StepJobPool : public std::enable_shared_from_this<StepJobPool> {
   /// An idle job of this class, one that is being prepared, or else a new one.
   Lease acquire(const StepInfo& info);
 
-  /// Prepares a job, unless `count` of its class exist already.
+  /// Prepares a job, unless `count` jobs of its class exist already.
   void prepare(const StepInfo& info, int count);
   [[nodiscard]] int count(const StepInfo& info);
 

@@ -26,7 +26,7 @@ std::string unescaped(std::string_view text) {
   return std::move(*plain);
 }
 
-/// A folder of such a name would share nothing, and might show a password.
+/// Catches a mistyped URL. As a folder it would share nothing, and its name might show a password.
 bool is_meant_for_a_server(std::string_view text) {
   return text.substr(0, text.find('/')).find(':') != std::string_view::npos;
 }

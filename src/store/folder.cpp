@@ -1,4 +1,4 @@
-// A file for each entry. The time of its last change stands for its last use.
+// A file for each entry. Its modification time records its last use.
 
 #include <algorithm>
 #include <fstream>
@@ -24,7 +24,7 @@ class Folder final : public Store {
   std::optional<std::size_t> find(std::span<const std::string> keys) override {
     for (std::size_t i = 0; i < keys.size(); ++i) {
       const fs::path file = file_of(keys[i]);
-      std::error_code ignored;  // A folder that can only be read still serves.
+      std::error_code ignored;  // A read-only folder can still be used.
       if (!fs::is_regular_file(file, ignored)) continue;
       fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);
       return i;
@@ -43,8 +43,8 @@ class Folder final : public Store {
     std::error_code error;
     fs::create_directories(folder_, error);
     if (error) fail(ErrorCode::Io, "cannot make {}: {}", folder_.string(), error.message());
-    // Listing a large folder is slow, so each writer does so once for a share of the budget, and
-    // leaves room for that much.
+    // Listing a large folder is slow, so a writer lists it only after writing a fraction of the
+    // budget, and frees room for that fraction.
     const std::uint64_t share = std::max<std::uint64_t>(budget_ / 32, bytes.size());
     if (unlisted_ + bytes.size() > share) {
       shrink_to(budget_ - std::min(budget_, share));
@@ -54,7 +54,7 @@ class Folder final : public Store {
     file.write(std::as_bytes(std::span(bytes)));
     file.commit();
     unlisted_ += bytes.size();
-    // The file system's own clock is too coarse to order this among the uses.
+    // The file system's own clock is too coarse for LRU order.
     fs::last_write_time(file_of(key), fs::file_time_type::clock::now(), error);
   }
 
@@ -68,7 +68,7 @@ class Folder final : public Store {
     return folder_ / (key + kExtension);
   }
 
-  /// It removes only its own files, and among them what a killed writer left. Others may be
+  /// Removes only Godwit's files, including those that a killed writer left. Other processes may be
   /// removing them too.
   void shrink_to(std::uint64_t most) const {
     struct Entry {

@@ -8,8 +8,8 @@
 
 namespace godwit::store {
 
-/// Makes keys from all that it has been given so far. They are SHA-256 in hexadecimal, so no client
-/// can make a prompt that takes another's place.
+/// Makes keys from all the data that it has been given so far. They are SHA-256 in hexadecimal, so
+/// no client can craft a prompt that collides with another's.
 class KeyMaker {
  public:
   KeyMaker();

@@ -1,5 +1,5 @@
-// Entries are strings. Beside them, a sorted set has their last uses and a hash their sizes, so the
-// budget holds on a server that has other work, and whatever its own policy of eviction.
+// Entries are strings. A sorted set holds their last uses and a hash their sizes, so the budget
+// holds even on a server that has other work, whatever its own eviction policy.
 
 #include <algorithm>
 #include <cerrno>
@@ -40,8 +40,8 @@ end
 return 0
 )lua";
 
-/// The bytes do not pass through a script, which would copy them twice. It makes room for them
-/// first, so a writer that dies in between leaves nothing that is not counted.
+/// The bytes do not pass through a script, which would copy them twice. This script makes room for
+/// them first, so a writer that dies in between leaves no entry that is not counted.
 constexpr std::string_view kMakeRoom = R"lua(
 forget(KEYS[1])
 while tonumber(redis.call('HGET', sizes, 'total') or 0) + ARGV[1] > tonumber(ARGV[2]) do
@@ -53,7 +53,7 @@ redis.call('HINCRBY', sizes, 'total', ARGV[1])
 use(KEYS[1])
 )lua";
 
-/// Another process may have made it forget an entry whose bytes were still on their way.
+/// Another process may have evicted an entry whose bytes were still being written.
 constexpr std::string_view kDropIfUncounted = R"lua(
 if redis.call('HEXISTS', sizes, KEYS[1]) == 0 then forget(KEYS[1]) end
 )lua";
@@ -75,7 +75,7 @@ class Valkey final : public Store {
     return reply->integer - 1;
   }
 
-  // In pieces, both ends reuse memory that is cached, and other clients get their turns.
+  // Reading in chunks lets both ends reuse cached memory, and lets other clients take turns.
   std::optional<std::string_view> get(const std::string& key, std::span<char> buffer) override {
     constexpr std::size_t kPieceBytes = 1 << 20;
     std::size_t size = 0;
@@ -112,7 +112,7 @@ class Valkey final : public Store {
     return call(words);
   }
 
-  /// A connection that has lain idle may have been closed, which is no fault of the store's.
+  /// The server may have closed an idle connection, which does not count as a failure.
   Reply call(const Words& words) {
     if (connection_) {
       if (Reply reply = exchange(words)) return checked(std::move(reply));
@@ -126,7 +126,7 @@ class Valkey final : public Store {
     if (!connection_) throw std::bad_alloc();
     if (connection_->err != 0 || redisSetTimeout(connection_.get(), patience_) != REDIS_OK)
       give_up(connection_->errstr);
-    connection_->reader->maxbuf = 0;  // Or it frees its buffer after each reply.
+    connection_->reader->maxbuf = 0;  // Otherwise hiredis frees its buffer after each reply.
     if (!address_.user.empty()) {
       checked(exchange({"AUTH", address_.user, address_.password}));
     } else if (!address_.password.empty()) {

@@ -19,7 +19,7 @@ std::string without_crlf(std::string_view text) {
   return plain;
 }
 
-/// With no space at its end: the model writes that as part of its first word.
+/// No trailing space, since the model generates that as part of its first word.
 std::string turn(const std::string& speaker, std::string_view text) {
   return fmt::format("{}:{}{}", speaker, text.empty() ? "" : " ", text);
 }

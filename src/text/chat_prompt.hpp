@@ -11,10 +11,11 @@ namespace godwit {
 
 /// A conversation as a model reads it.
 struct ChatPrompt {
-  /// A History runs on past its last boundary, by the next speaker's name. Only with that after it
-  /// is it tokenised as it will be in later prompts.
+  /// A History continues past its last boundary with the next speaker's name. Only with that name
+  /// after it is it tokenised as it will be in later prompts.
   std::string text;
-  std::vector<std::size_t> boundaries;  ///< Where later prompts are likely to part from it.
+  /// The offsets at which later prompts are likely to diverge from this one.
+  std::vector<std::size_t> boundaries;
   Opening opening = Opening::Plain;
   std::vector<std::string> turn_ends;  ///< What the model writes when its reply is over.
 };

@@ -12,7 +12,8 @@
 
 namespace godwit {
 
-/// How a prompt ends. A tag's last ">" is left to the model, since it merges with what follows.
+/// How a prompt ends. A tag's final ">" is left to the model, since it merges into one token with
+/// what follows.
 enum class Opening {
   Plain,
   OpeningTag,  ///< "<think": the reply reasons until "</think>", and then answers.
@@ -47,7 +48,7 @@ class ReplyStream {
 
   explicit ReplyStream(std::shared_ptr<const ReplyRules> rules);
 
-  /// The text that these bytes settle. All that follows a stop string is dropped.
+  /// The text that these bytes make final. Everything after a stop string is dropped.
   [[nodiscard]] Text push(std::string_view bytes);
   /// What was held back.
   [[nodiscard]] Text finish();
@@ -60,7 +61,7 @@ class ReplyStream {
   [[nodiscard]] bool called_tool() const { return calls_ && calls_->complete(); }
 
  private:
-  /// Makes text of the bytes of the reasoning, or of the answer.
+  /// Decodes the bytes of the reasoning, or of the answer.
   class Part {
    public:
     Part(bool trim_start, bool trim_end) : at_start_(trim_start), trim_end_(trim_end) {}

@@ -8,20 +8,20 @@
 
 namespace godwit {
 
-/// Finds any of some strings in a stream of bytes, in constant amortised time per byte however many
-/// they are (Aho and Corasick's automaton). It never changes, so streams may share it.
+/// An Aho-Corasick automaton, which finds any of a set of strings in a stream of bytes in constant
+/// amortised time per byte. It is immutable, so streams may share it.
 class StopSet {
  public:
   /// Where a stream stands. It starts at 0.
   using Position = std::int32_t;
 
-  /// Empty strings are passed over.
+  /// Empty strings are ignored.
   explicit StopSet(std::vector<std::string> strings);
 
   [[nodiscard]] Position next(Position from, char byte) const;
   /// The longest string that the stream ends with, or null.
   [[nodiscard]] const std::string* match(Position at) const;
-  /// How many of the stream's last bytes may yet turn out to begin a string.
+  /// How many of the stream's last bytes could still be the start of a string.
   [[nodiscard]] std::size_t undecided(Position at) const { return nodes_[at].depth; }
 
  private:

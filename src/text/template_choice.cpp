@@ -66,8 +66,8 @@ std::optional<ChatTemplate> template_in_name(std::string_view name) {
   return std::nullopt;
 }
 
-/// Jinja is not run, but searched for the words that it writes. The name "rwkv-world" has none of
-/// them, and rightly tells nothing: llama.cpp's converter gives it to G1 too.
+/// The Jinja template is not run, but searched for the words that it writes. The name "rwkv-world"
+/// has none of them and gives no evidence, since llama.cpp's converter gives it to G1 too.
 std::optional<ChatTemplate> template_in_jinja(std::string_view text) {
   const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
   // This one has <think> without being G1's.

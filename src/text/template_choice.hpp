@@ -16,7 +16,8 @@ inline constexpr std::string_view kPublishedTemplateKey = "tokenizer.chat_templa
 struct TemplateEvidence {
   std::string stored;     ///< From serialise_template().
   std::string published;  ///< Jinja text, or llama.cpp's name for a template.
-  /// Of the file, of its folder or repository, and in its metadata. The first that tells counts.
+  /// The names of the file, of its folder or repository, and in its metadata. The first conclusive
+  /// one counts.
   std::vector<std::string> names;
   int version = 0;
   bool pile_vocabulary = false;

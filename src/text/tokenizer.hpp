@@ -20,7 +20,7 @@ class Tokenizer {
   /// The text need not be UTF-8. Throws InvalidArgument at a byte that the vocabulary cannot spell.
   [[nodiscard]] virtual std::vector<TokenId> encode(std::string_view text) const = 0;
 
-  /// For a text that follows other text. Some tokenizers put a space before a text, but not here.
+  /// Encodes a text that follows other text, so without the leading space that some tokenizers add.
   [[nodiscard]] virtual std::vector<TokenId> encode_continuation(std::string_view text) const {
     return encode(text);
   }

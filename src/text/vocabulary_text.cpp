@@ -69,7 +69,7 @@ std::optional<std::string> parse_literal(std::string_view literal) {
 }
 
 void parse_line(VocabularyFile& file, std::size_t position, std::string_view line) {
-  // The literal may hold spaces, so the fields part at the first and the last.
+  // The literal may hold spaces, so the fields are split at the first space and the last.
   const std::size_t first = line.find_first_of(" \t");
   const std::size_t last = line.find_last_of(" \t");
   const auto length = first == last ? std::nullopt : parse_number(line.substr(last + 1), 10);

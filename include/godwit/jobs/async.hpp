@@ -12,7 +12,7 @@ class Async {
  public:
   enum class Until { Woken, Room };
 
-  /// The one thing that a handler can await.
+  /// The only type that a handler can await.
   struct Pause : std::suspend_always {
     Until until = Until::Woken;
   };
@@ -32,7 +32,7 @@ class Async {
     void unhandled_exception() { error = std::current_exception(); }
   };
 
-  /// Has nothing left to do.
+  /// An Async that is already finished.
   Async() = default;
   Async(Async&& other) noexcept : frame_(std::exchange(other.frame_, {})) {}
   Async& operator=(Async&& other) noexcept {
@@ -43,7 +43,7 @@ class Async {
     if (frame_) frame_.destroy();
   }
 
-  /// Runs the handler to its next pause, or returns false at its end. Throws what it throws.
+  /// Runs the handler to its next pause. Returns false at its end, and rethrows its exception.
   bool resume() {
     if (!frame_) return false;
     frame_.resume();

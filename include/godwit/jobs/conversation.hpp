@@ -14,10 +14,10 @@ namespace godwit::jobs {
 
 struct Turn;
 
-/// The messages so far, and the model's state after them, so that a turn never reads them all again
-/// whatever the engine's cache holds. Copies are the same conversation, and any thread may use any.
+/// The messages so far and the model's state after them, so that a turn never prefills them again,
+/// whatever the prefix cache holds. Copies refer to the same conversation. Thread-safe.
 ///
-/// It takes one turn at a time; a job for another meanwhile fails with Busy. A cancelled reply is
+/// Only one turn runs at a time, and a job for a second turn fails with Busy. A cancelled reply is
 /// remembered as far as it was emitted. A turn that fails, or is cancelled before any text, changes
 /// no message.
 class GODWIT_API Conversation {
@@ -35,7 +35,7 @@ class GODWIT_API Conversation {
 
   [[nodiscard]] std::vector<Message> messages() const;
 
-  /// Writes the messages and the state to one file, whole or not at all.
+  /// Writes the messages and the state to one file, atomically.
   void save(const ModelAccessor<Engine>& engine, const std::filesystem::path& file) const;
   /// Refuses a file of another model.
   static Conversation load(const ModelAccessor<Engine>& engine, const std::filesystem::path& file);

@@ -10,14 +10,14 @@
 #include "godwit/export.h"
 #include "godwit/jobs/async.hpp"
 
-// What the templates of this folder stand on. Only Limits and Unfinished are for their users.
+// The internals of this folder's templates. Only Limits and Unfinished are meant for users.
 
 namespace godwit::jobs {
 
 struct Limits {
   int workers = 2;           ///< The threads that run spawned jobs and their listeners.
-  int jobs = 4096;           ///< Unfinished ones. Starting another throws Busy.
-  int buffered_items = 256;  ///< A job pauses while so many are unread.
+  int jobs = 4096;           ///< The most unfinished jobs. Starting another throws Busy.
+  int buffered_items = 256;  ///< A job pauses while this many of its items are unread.
 };
 
 /// What becomes of unfinished jobs when the model is taken back.
@@ -27,7 +27,7 @@ namespace detail {
 
 using Item = std::shared_ptr<void>;
 
-/// A started job, as its handler and its handle see it. Any thread may call it.
+/// A started job, as its handler and its handle see it. Thread-safe.
 class Control {
  public:
   virtual ~Control() = default;
@@ -41,7 +41,7 @@ class Control {
   virtual Item next() = 0;
   /// Null if the time ran out.
   virtual const Outcome* join(std::optional<std::chrono::duration<double>> timeout) = 0;
-  /// The handle is gone.
+  /// Called when the handle is destroyed.
   virtual void abandon() = 0;
 };
 
@@ -50,11 +50,11 @@ class Work {
  public:
   virtual ~Work() = default;
 
-  /// Runs a blocking handler, or gives the coroutine of an asynchronous one.
+  /// Runs a blocking handler, or returns the coroutine of an asynchronous one.
   virtual Async start(const std::shared_ptr<Control>& job, Outcome& outcome) = 0;
 };
 
-/// A listener. It gets one call at a time.
+/// A type-erased listener. It is never called concurrently.
 class Receiver {
  public:
   virtual ~Receiver() = default;

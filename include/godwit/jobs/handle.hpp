@@ -11,7 +11,7 @@
 
 namespace godwit::jobs {
 
-/// A spawned job. Dropping it cancels the job. Any thread may call it, and it may outlive its
+/// A spawned job. Destroying the handle cancels the job. It is thread-safe, and may outlive its
 /// Inference.
 class [[nodiscard]] Handle {
  public:
@@ -30,10 +30,10 @@ class [[nodiscard]] Handle {
   /// A job that has not started never does. Items emitted so far stay readable.
   void cancel() const { job_->cancel(); }
 
-  /// Waits for the end, any number of times. The job does not pause for a full buffer meanwhile,
-  /// and its items stay readable.
+  /// Waits for the job to end, and may be called repeatedly. While it waits, a full buffer does not
+  /// pause the job. The items stay readable.
   Outcome join() const { return *job_->join(std::nullopt); }
-  /// Gives nothing if the time runs out. The job then goes on.
+  /// Returns nothing if the time runs out. The job then continues.
   std::optional<Outcome> join(std::chrono::duration<double> timeout) const {
     const Outcome* outcome = job_->join(timeout);
     return outcome ? std::optional(*outcome) : std::nullopt;
@@ -75,7 +75,7 @@ class [[nodiscard]] Stream : public Handle {
 
   using Handle::Handle;
 
-  /// Waits for an item. Gives nothing at the end, whose reason join() tells.
+  /// Waits for an item. Returns nothing at the end, and join() then gives the reason.
   std::optional<T> next() {
     const detail::Item item = job().next();
     return item ? std::optional<T>(std::move(*static_cast<T*>(item.get()))) : std::nullopt;
@@ -85,8 +85,9 @@ class [[nodiscard]] Stream : public Handle {
   std::default_sentinel_t end() { return {}; }
 };
 
-/// A handle whose items go to a listener. Dropping it also waits for the job's end, since the
-/// listener may refer to the caller's variables; in a job of the same Inference, it does not wait.
+/// A handle whose items go to a listener. Its destructor also waits for the job to end, since the
+/// listener may refer to the caller's variables. Inside a job of the same Inference, it does not
+/// wait.
 template <class Result>
 class [[nodiscard]] Listening : public Handle {
  public:
@@ -94,7 +95,8 @@ class [[nodiscard]] Listening : public Handle {
             std::shared_ptr<detail::ReceiverWith<Result>> receiver)
       : Handle(std::move(job)), receiver_(std::move(receiver)) {}
 
-  /// Joins, and gives the listener's result, any number of times. For one thread at a time.
+  /// Joins, and returns the listener's result. It may be called repeatedly, by one thread at a
+  /// time.
   Finished<Result>& result() & {
     if (!finished_) {
       Outcome outcome = join();

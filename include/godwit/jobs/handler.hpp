@@ -105,10 +105,10 @@ struct Signature<std::function<R(P...)>> {
 template <class Handler>
 using SignatureOf = Signature<decltype(std::function(std::declval<Handler>()))>;
 
-/// One job's arguments. They outlive a coroutine, which may so take them by reference.
+/// One job's arguments. They outlive a coroutine, so the coroutine may take them by reference.
 template <class M, class I, class O, class S>
-struct Call final : Work {
-  Call(ErasedHandler<M, I, O, S> erased, ModelAccessor<M> accessor, I given)
+struct BoundHandler final : Work {
+  BoundHandler(ErasedHandler<M, I, O, S> erased, ModelAccessor<M> accessor, I given)
       : handler(std::move(erased)), model(std::move(accessor)), input{std::move(given)} {
     if constexpr (!RequiredState<S>) state.emplace();
   }

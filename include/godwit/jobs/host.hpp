@@ -27,7 +27,7 @@ class Host {
     return std::invoke(std::forward<Action>(action), *model_);
   }
 
-  /// Null if it was taken before.
+  /// Null if the model has been taken already.
   std::unique_ptr<M> take() {
     const Turn turn(*this);
     return std::move(model_);
@@ -61,13 +61,13 @@ class Host {
   std::unique_ptr<M> model_;
 };
 
-/// The way to a hosted model. Any thread may use any copy.
+/// Gives access to a hosted model. Thread-safe.
 template <class M>
 class ModelAccessor {
  public:
   explicit ModelAccessor(std::shared_ptr<Host<M>> host) : host_(std::move(host)) {}
 
-  /// Waits its turn, calls `action(M&)` on this thread, and gives its result or its exception.
+  /// Waits for the model to be free, calls `action(M&)` on this thread, and returns its result.
   template <class Action>
   auto submit(Action&& action) const {
     return host_->lend(std::forward<Action>(action));

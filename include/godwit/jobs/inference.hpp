@@ -24,15 +24,16 @@ class Inference {
     std::swap(pool_, other.pool_);
     return *this;
   }
-  /// Cancels the unfinished jobs and waits for them, so none of them may destroy it.
+  /// Cancels the unfinished jobs and waits for them, so a job must not destroy its own Inference.
   ~Inference() {  // NOLINT(bugprone-exception-escape)
     if (pool_) close(Unfinished::Cancel);
   }
 
   Job<M, I, O, S> infer(I input = {}) const {
-    return {pool_, std::make_unique<detail::Call<M, I, O, S>>(handler_, model(), std::move(input))};
+    return {pool_, std::make_unique<detail::BoundHandler<M, I, O, S>>(handler_, model(),
+                                                                      std::move(input))};
   }
-  /// For an input that is a struct or a tuple, its members.
+  /// Builds an input that is a struct or a tuple from its members.
   template <class... Members>
     requires(sizeof...(Members) > 1 || (!std::is_convertible_v<Members, I> || ...))
   Job<M, I, O, S> infer(Members&&... members) const {

@@ -9,8 +9,8 @@
 
 namespace godwit::jobs {
 
-/// A job that is yet to start. It can be kept, and started once. If run() or spawn() throws Busy,
-/// it is whole, and can be started later.
+/// A job that has not started. It can be kept, and started once. If run() or spawn() throws Busy,
+/// the job is unchanged and can be started later.
 template <class M, class I, class O, class S, bool kComplete = !detail::RequiredState<S>>
 class [[nodiscard]] Job {
  public:
@@ -29,7 +29,7 @@ class [[nodiscard]] Job {
     return {std::move(pool_), std::move(call_), std::move(cancel_)};
   }
 
-  /// From a std::stop_source of the caller's, which may serve many jobs.
+  /// The token comes from the caller's std::stop_source, which may serve many jobs.
   Job with_cancel(CancelToken cancel) && {
     cancel_ = std::move(cancel);
     return std::move(*this);
@@ -56,7 +56,7 @@ class [[nodiscard]] Job {
     return Stream<O>(detail::launch(pool_, detail::Place::Pool, call_, nullptr, cancel_));
   }
 
-  /// The listener is called where the handler emits, so a slow one holds a worker.
+  /// The listener runs on the thread that emits, so a slow listener occupies a worker.
   template <class Listener>
     requires kComplete
   Listening<detail::ResultOf<Listener>> spawn(Listener listener) {
@@ -64,7 +64,9 @@ class [[nodiscard]] Job {
   }
 
  private:
-  detail::Call<M, I, O, S>& call() { return static_cast<detail::Call<M, I, O, S>&>(*call_); }
+  detail::BoundHandler<M, I, O, S>& call() {
+    return static_cast<detail::BoundHandler<M, I, O, S>&>(*call_);
+  }
 
   template <class Listener>
   Listening<detail::ResultOf<Listener>> listen(detail::Place place, Listener listener) {

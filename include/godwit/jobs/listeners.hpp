@@ -59,7 +59,7 @@ class GODWIT_API PrintText : public WriteText {
   PrintText();
 };
 
-/// How a job ended, with what its listener made of it.
+/// How a job ended, with its listener's result.
 template <class T>
 class [[nodiscard]] Finished {
  public:
@@ -67,18 +67,18 @@ class [[nodiscard]] Finished {
       : outcome_(std::move(outcome)), value_(std::move(value)) {}
 
   [[nodiscard]] const Outcome& outcome() const { return outcome_; }
-  /// Throws the job's error, if it has one. A cancel is none.
+  /// Throws the job's error, if it has one. Cancellation is not an error.
   void check() const {
     if (outcome_.error) throw Error(*outcome_.error);
   }
 
-  /// Checks, and gives the listener's result.
+  /// Calls check(), and returns the listener's result.
   T& get() & {
     check();
     return *value_;
   }
   T get() && { return std::move(get()); }
-  /// The same even if the job failed, unless on_finished() itself threw.
+  /// Returns the listener's result even if the job failed, unless on_finished() itself threw.
   T& partial() { return value_ ? *value_ : get(); }
 
  private:

@@ -31,7 +31,7 @@ using Devices = std::vector<std::string>;
 
 using CancelToken = std::stop_token;
 
-/// Where a handler puts its items. Any thread may use any copy, also after the job's end.
+/// Where a handler puts its items. It is thread-safe, and stays valid after the job has ended.
 template <class T>
 class OutStream {
  public:
@@ -48,7 +48,7 @@ class OutStream {
   std::shared_ptr<detail::Control> job_;
 };
 
-/// Resumes an asynchronous handler. Any thread may call any copy, at any time.
+/// Resumes an asynchronous handler. Thread-safe.
 class Waker {
  public:
   explicit Waker(const std::shared_ptr<detail::Control>& job) : job_(job) {}
@@ -57,8 +57,8 @@ class Waker {
     if (const auto job = job_.lock()) job->wake();
   }
 
-  /// `co_await waker.woken()` ends once there has been a call since it last ended. A cancel counts
-  /// as one, so check again for what you await.
+  /// `co_await waker.woken()` resumes once the waker has been called since the last resumption.
+  /// Cancellation also resumes it, so check your condition again afterwards.
   [[nodiscard]] Async::Pause woken() const { return {{}, Async::Until::Woken}; }
 
  private:

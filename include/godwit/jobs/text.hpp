@@ -14,7 +14,7 @@
 
 namespace godwit::jobs {
 
-/// As the fields of Request and Chat with these names.
+/// These mean the same as the fields of Request and Chat with these names.
 struct TextSettings {
   Sampling sampling;
   int max_tokens = 256;
@@ -27,13 +27,13 @@ struct TextSettings {
 };
 
 struct TextTask {
-  /// A raw prompt to continue, the next turn of a conversation, or a whole one to reply to.
+  /// A raw prompt to continue, the next turn of a conversation, or all the messages of a chat.
   std::variant<std::string, Turn, std::vector<Message>> input;
   TextSettings settings;
 };
 
-/// The handler that generates text. It holds no thread, and the engine batches all its jobs. A
-/// job's state is what its text is read from; its devices, if any, must include the engine's.
+/// The handler that generates text. It occupies no thread, and the engine batches all its jobs. A
+/// job's state is the initial state of its request. Its devices, if any, must include the engine's.
 GODWIT_API Async generate_text(const In<TextTask>& task, const ModelAccessor<Engine>& engine,
                                const Devices& devices,
                                const std::optional<State<ModelState>>& state,
