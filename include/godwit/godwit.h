@@ -31,7 +31,7 @@ typedef enum godwit_status {
   GODWIT_ERROR_NUMERIC = 9,
   GODWIT_ERROR_BUSY = 10,
   GODWIT_ERROR_INTERNAL = 11,
-  GODWIT_ERROR_TOO_SMALL = 12 /* A buffer is. The call has stored the size that it needs. */
+  GODWIT_ERROR_TOO_SMALL = 12 /* A buffer is too small. The needed size has been stored. */
 } godwit_status;
 
 /* The cause of this thread's last failure, and a remedy. It lasts until the thread's next one. */
@@ -92,7 +92,7 @@ typedef struct godwit_model_info {
 GODWIT_API godwit_status godwit_model_load(const char* name, const godwit_model_options* options,
                                            godwit_model** model);
 GODWIT_API void godwit_model_free(godwit_model* model);
-/* It lasts as long as the handle. */
+/* The string is valid as long as the handle. */
 GODWIT_API const godwit_model_info* godwit_model_get_info(const godwit_model* model);
 
 /* These store the size of the whole result. To learn only that, give a capacity of 0. */
@@ -113,7 +113,7 @@ GODWIT_API godwit_status godwit_state_save(const godwit_model* model, const godw
                                            const char* path);
 GODWIT_API godwit_status godwit_state_from_values(const godwit_model* model, const float* values,
                                                   size_t count, godwit_state** state);
-/* They last as long as the handle. */
+/* The values are valid as long as the handle. */
 GODWIT_API godwit_status godwit_state_get_values(const godwit_state* state, const float** values,
                                                  size_t* count);
 GODWIT_API void godwit_state_free(godwit_state* state);
@@ -124,7 +124,7 @@ typedef struct godwit_session godwit_session;
 
 GODWIT_API godwit_status godwit_session_new(const godwit_model* model, godwit_session** session);
 GODWIT_API void godwit_session_free(godwit_session* session);
-/* Reads the tokens, and stores the logits of the next unless `logits` is NULL. `capacity` must then
+/* Processes the tokens, and stores the next logits unless `logits` is NULL. `capacity` must then
  * be the vocabulary's size or more. */
 GODWIT_API godwit_status godwit_session_step(godwit_session* session, const int32_t* tokens,
                                              size_t count, float* logits, size_t capacity);
@@ -141,9 +141,9 @@ typedef struct godwit_stream godwit_stream;
 typedef struct godwit_engine_options {
   size_t size;
   const char* shared_cache; /* A folder or a redis:// address. */
-  int32_t max_batch;        /* 0 suits the device. */
+  int32_t max_batch;        /* 0 picks a number for the device. */
   int32_t max_queue;
-  /* Is told of the shared cache's failures, on a thread of the engine's. */
+  /* Called on an engine thread when the shared cache fails. */
   void (*notify)(void* context, const char* message);
   void* notify_context;
 } godwit_engine_options;
@@ -158,7 +158,7 @@ typedef struct godwit_message {
 /* request.hpp and sampling.hpp describe the fields. */
 typedef struct godwit_request {
   size_t size;
-  /* One of these three. */
+  /* Set exactly one of these three. */
   const char* prompt;
   const int32_t* tokens;
   size_t token_count;
@@ -168,12 +168,12 @@ typedef struct godwit_request {
   const godwit_state* state;
   const char* const* stop;
   size_t stop_count;
-  /* One of these three at most. */
+  /* Set at most one of these three. */
   const char* json_schema;
   const char* regex;
   const char* kbnf;
 
-  int64_t seed; /* A negative one is drawn. */
+  int64_t seed; /* A negative seed is random. */
   int32_t max_tokens;
   int32_t top_k;
   float temperature;
@@ -247,9 +247,9 @@ GODWIT_API godwit_status godwit_generate(godwit_engine* engine, const godwit_req
 GODWIT_API godwit_status godwit_stream_next(godwit_stream* stream, const godwit_event** event);
 /* From any thread. Work stops within a step. */
 GODWIT_API void godwit_stream_cancel(godwit_stream* stream);
-/* Of a request with keep_state that has ended. */
+/* The final state of a request with keep_state that has ended. */
 GODWIT_API godwit_status godwit_stream_get_state(const godwit_stream* stream, godwit_state** state);
-/* Cancels it too. */
+/* Also cancels the request. */
 GODWIT_API void godwit_stream_free(godwit_stream* stream);
 
 #ifdef __cplusplus

@@ -8,7 +8,7 @@ import threading
 from . import _native
 
 PATIENCE = 0.05
-"""Seconds. Python hears Ctrl-C only between waits."""
+"""In seconds. Python handles Ctrl-C only between waits."""
 
 
 def _settle(futures: list[asyncio.Future[None]]) -> None:

@@ -2,7 +2,7 @@
 
 
 class Error(Exception):
-    """The base of all, and a failure of the device or of a hook."""
+    """The base class. It is raised itself when the device or a hook fails."""
 
 
 class InvalidArgumentError(Error, ValueError):

@@ -94,7 +94,7 @@ class Model:
         return f"<godwit.Model {self.info.name} on {self.info.device}>"
 
     def close(self) -> None:
-        """Cancels what runs. The weights go with the last of its sessions, states and streams."""
+        """Cancels all requests. The weights are freed with the last session, state or stream."""
         self._close_engine()
         self._loaded = None
 
@@ -181,7 +181,7 @@ class Model:
         return Session(self._model, state)
 
     def load_state(self, file: Path) -> State:
-        """A saved state, or a tuned one. One of another model is refused."""
+        """A saved state, or a tuned one. A state of another model is refused."""
         return State(self._model, self._model.load_state(file))
 
     def make_state(self, values: ArrayLike) -> State:

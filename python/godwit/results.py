@@ -27,7 +27,7 @@ class Piece:
     text: str
     reasoning: str
     token: int | None
-    """None in a last piece, which gives up what was held back."""
+    """None in a final piece that only flushes held-back text."""
     log_prob: float | None
     alternatives: dict[int, float]
     """The likeliest tokens, as many as `log_probs` asked for."""
@@ -48,20 +48,20 @@ class Completion:
     text: str
     reasoning: str
     tokens: list[int]
-    """All that were drawn, also those of a stop string and the end-of-text token."""
+    """Every sampled token, including those of a stop string and the end-of-text token."""
     log_probs: list[float] | None
     finish_reason: Literal["stop", "length", "cancelled"]
     usage: Usage
     seed: int
     state: State | None
-    """With `keep_state`, the state that has read the prompt and the answer."""
+    """With `keep_state`, the state after the prompt and the answer."""
 
     def __str__(self) -> str:
         return self.text
 
     @property
     def message(self) -> Message:
-        """To append to a chat."""
+        """The answer as a message, to append to a chat."""
         return {"role": "assistant", "content": self.text}
 
     def json(self) -> Any:

@@ -28,7 +28,7 @@ class State:
 
     @property
     def tokens(self) -> list[int]:
-        """What the request that left it has read."""
+        """The tokens of the request that produced this state."""
         return self._state.tokens()
 
     @property
@@ -36,7 +36,7 @@ class State:
         return self._state.note()
 
     def save(self, file: str | PathLike[str], note: str = "") -> None:
-        """The file is written whole or not at all. Model.load_state reads it."""
+        """The file is written atomically. Model.load_state reads it."""
         self._model.save_state(self._state, file, note)
 
 
@@ -106,7 +106,7 @@ class Session:
             self._session.set_state(native_state(state))
 
     def fork(self) -> Self:
-        """Another session that goes on from here."""
+        """A new session that continues from this state."""
         return type(self)(self._model, self.state)
 
     def reset(self) -> None:

@@ -83,7 +83,9 @@ Flag add_model_flags(Command command, ModelFlags& flags) {
             "avx512_bf16, which round to bf16")
       .environment("GODWIT_INSTRUCTION_SET");
   command.number("--token-chunk-size", flags.token_chunk_size,
-                 "Prompt tokens in a step; by default, 256, or 1024 on a GPU", 1, Capacity::kMost);
+                 "The most prefill tokens in a step; by default, 256, or on a discrete GPU 2048 "
+                 "(1024 for eval, inspect and logits)",
+                 1, Capacity::kMost);
   add_layer_count(command, "--gpu-layers", flags.gpu_layers,
                   "Run the last N layers on the GPU, and the rest on the CPU");
   const auto place_table = [&](const std::string& text) { flags.embed_on_cpu = text == "cpu"; };
@@ -123,9 +125,9 @@ void add_engine_flags(Command command, EngineOptions& engine) {
                  "Answers that advance together; by default, what suits the device", 1,
                  EngineOptions::kMostBatch);
   command.number("--device-cache-bytes", engine.device_cache_bytes,
-                 "For cached states on the GPU; by default, from its free memory", 0);
-  command.number("--host-cache-bytes", engine.host_cache_bytes, "For cached states in host memory",
-                 0);
+                 "The prefix cache's budget on the GPU; by default, from its free memory", 0);
+  command.number("--host-cache-bytes", engine.host_cache_bytes,
+                 "The prefix cache's budget in host memory", 0);
   SharedCacheOptions& shared = engine.shared_cache;
   const auto set_address = [&shared](const std::string& text) {
     try {
@@ -140,7 +142,8 @@ void add_engine_flags(Command command, EngineOptions& engine) {
       .option("--shared-cache", "FOLDER|URL", set_address,
               "Share states with other processes, in a folder or at redis://HOST:PORT")
       .environment("GODWIT_SHARED_CACHE");
-  command.number("--shared-cache-bytes", shared.bytes, "For all of their states together", 1);
+  command.number("--shared-cache-bytes", shared.bytes,
+                 "The shared cache's budget, for all processes together", 1);
   command.number("--shared-cache-timeout", shared.timeout_seconds,
                  "Seconds that a request waits for a state", 0.001, 3600);
   command.number("--shared-cache-tokens", shared.least_tokens,

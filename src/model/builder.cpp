@@ -115,7 +115,8 @@ WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs
     if (quantised->transposed &&
         (use != WeightUse::SparseMatrix || quantised->encoding > Encoding::SF4)) {
       fail(ErrorCode::BadFormat,
-           "{}: {} is packed by columns, which only a feed-forward output in Int8, NF4 or SF4 may "
+           "{}: {} is quantised by columns, which only a feed-forward output in Int8, NF4 or SF4 "
+           "may "
            "be. Convert the "
            "model again.",
            checkpoint_.name(), spec.name);

@@ -43,7 +43,7 @@ Checkpoint::Tensor read_quantised(const std::shared_ptr<const OwnFile>& file,
   const std::int64_t stride = row_bytes(encoding, columns);
   if (!is_quantised(encoding) || (!transposed && direction != "rows") || rows < 1 || columns < 1 ||
       file->index().tensors.at(name).shape != Shape{rows, stride}) {
-    fail_damaged(*file->index().source, "the tensor {} is not packed as {}", quote(name),
+    fail_damaged(*file->index().source, "the tensor {} is not quantised as {}", quote(name),
                  quote(description));
   }
   // Gives the matrix's first rows, or if it is quantised by columns, its first columns.

@@ -49,9 +49,9 @@ class Arrival {
     }
   }
 
-  TokenId token(std::size_t draw) {
+  TokenId token(std::size_t sample) {
     wait();
-    return tokens_[draw];
+    return tokens_[sample];
   }
 
   StepResult take() {
@@ -88,9 +88,9 @@ class Arrival {
 /// A sampled token that may not have reached the host yet.
 struct SampledToken {
   std::shared_ptr<Arrival> arrival;
-  std::size_t draw = 0;
+  std::size_t sample = 0;
 
-  [[nodiscard]] TokenId get() const { return arrival ? std::max(arrival->token(draw), 0) : 0; }
+  [[nodiscard]] TokenId get() const { return arrival ? std::max(arrival->token(sample), 0) : 0; }
 };
 
 class SplitExecutor final : public Executor, public std::enable_shared_from_this<SplitExecutor> {

@@ -280,7 +280,8 @@ PendingStep Runtime::submit(Input& input, const StepBudget& budget) {
   }
   on_step(static_cast<int>(runs.size()));
 
-  for (const SampleRequest& draw : readout_.samples) status_[draw.slot] = SlotStatus::HasSampled;
+  for (const SampleRequest& sample : readout_.samples)
+    status_[sample.slot] = SlotStatus::HasSampled;
   for (std::size_t i = 0; i < shares.size(); ++i) {
     std::deque<Token>& pending = input.sequences[i].tokens;
     pending.erase(pending.begin(), pending.begin() + shares[i]);

@@ -46,7 +46,7 @@ void add_engine(const EngineStats& stats, bool ready, std::vector<MetricFamily>&
   add("steps_total", "Steps of the model.", stats.steps);
   add("read_tokens_total", "Prompt tokens that were read.", stats.read_tokens);
   add("cached_tokens_total", "Prompt tokens that the cache saved reading.", stats.cached_tokens);
-  add("generated_tokens_total", "Tokens drawn.", stats.generated_tokens);
+  add("generated_tokens_total", "Tokens generated.", stats.generated_tokens);
   const SharedCacheStats& shared = stats.shared;
   add("shared_cache_hits_total", "States that came from the shared cache.", shared.hits);
   add("shared_cache_misses_total", "Looks in it that gave none.", shared.misses);
