@@ -11,7 +11,7 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "base/system.hpp"
 
 namespace godwit {
@@ -35,7 +35,7 @@ double median_seconds_of(const Action& action) {
 }
 
 void measure(const Tokenizer& tokenizer, const std::filesystem::path& path) {
-  const std::string text(map_file(path)->read_all().text());
+  const std::string text(file_source(path)->read_all().text());
   if (text.empty()) fail(ErrorCode::InvalidArgument, "{} is empty. Give some text.", path.string());
   std::vector<TokenId> tokens;
   std::string decoded;

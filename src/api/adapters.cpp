@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "model/definition.hpp"
 #include "model/fingerprint.hpp"
 #include "model/lora.hpp"
@@ -28,7 +28,7 @@ fs::path peft_weights_in(const fs::path& folder) {
 
 /// Opens an adapter's file or PEFT folder with what lies beside it, and adds each to `paths`.
 LoraFiles open_lora(const fs::path& given, std::vector<fs::path>& paths) {
-  const auto open = [&](const fs::path& file) { return map_file(paths.emplace_back(file)); };
+  const auto open = [&](const fs::path& file) { return file_source(paths.emplace_back(file)); };
   std::error_code ignored;
   const fs::path file = fs::is_directory(given, ignored) ? peft_weights_in(given) : given;
   if (file.empty()) {
@@ -42,7 +42,7 @@ LoraFiles open_lora(const fs::path& given, std::vector<fs::path>& paths) {
   if (const fs::path config = first_in(folder, {"adapter_config.json"}); !config.empty())
     files.config = read_peft_config(*open(config));
   if (const fs::path log = first_in(folder, {"train_log.txt"}); !log.empty())
-    files.training_log = map_file(log, OnChange::Continue);  // The trainer may still be running.
+    files.training_log = file_source(log, OnChange::Continue);  // The trainer may still be running.
   if (files.config && !files.config->pissa) return files;
   for (const fs::path& initial :
        {first_in(folder, {"init_pissa.pth"}), peft_weights_in(folder / "pissa_init"),
@@ -87,7 +87,7 @@ Checkpoint adapt(Checkpoint checkpoint, const Adapters& adapters, int threads, c
   }
   if (adapters.state.empty()) return checkpoint;
   const Program program = define_model(checkpoint).program;
-  const State state = read_state(open_tensor_file(map_file(paths.emplace_back(adapters.state))),
+  const State state = read_state(open_tensor_file(file_source(paths.emplace_back(adapters.state))),
                                  program, fingerprint_of(checkpoint));
   if (notify) notify("State:  " + adapters.state.string());
   return with_initial_state(checkpoint, program, state);

@@ -4,7 +4,7 @@
 #include "api/loading.hpp"
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "engine/model_state.hpp"
 #include "model/fingerprint.hpp"
 #include "runtime/runtime.hpp"
@@ -67,7 +67,7 @@ std::string Model::detokenize(std::span<const std::int32_t> tokens) const {
 }
 
 ModelState Model::load_state(const std::filesystem::path& file) const {
-  return read_model_state(open_tensor_file(map_file(file)), parts_->model.definition.program,
+  return read_model_state(open_tensor_file(file_source(file)), parts_->model.definition.program,
                           parts_->fingerprint);
 }
 
@@ -144,7 +144,7 @@ void Session::save_state(const std::filesystem::path& file) {
 }
 
 void Session::load_state(const std::filesystem::path& file) {
-  parts_->runtime.load(0, read_state(open_tensor_file(map_file(file)), parts_->runtime.program(),
+  parts_->runtime.load(0, read_state(open_tensor_file(file_source(file)), parts_->runtime.program(),
                                      parts_->fingerprint));
 }
 

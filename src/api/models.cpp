@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "formats/hugging_face.hpp"
 #include "hub/hub.hpp"
 #include "hub/layout.hpp"
@@ -77,14 +77,15 @@ std::string folder_name(const fs::path& path) {
 /// The Jinja template of a Hugging Face folder, or an empty string.
 std::string template_in(const fs::path& folder, std::vector<fs::path>& paths) {
   if (const fs::path file = folder / "chat_template.jinja"; is_file(file))
-    return std::string(map_file(paths.emplace_back(file))->read_all().text());
+    return std::string(file_source(paths.emplace_back(file))->read_all().text());
   const fs::path config = folder / "tokenizer_config.json";
-  return is_file(config) ? read_config(*map_file(paths.emplace_back(config)))["chat_template"] : "";
+  return is_file(config) ? read_config(*file_source(paths.emplace_back(config)))["chat_template"]
+                         : "";
 }
 
 std::vector<fs::path> shards_beside(const fs::path& index) {
   std::vector<fs::path> shards;
-  for (const std::string& name : read_shard_names(*map_file(index))) {
+  for (const std::string& name : read_shard_names(*file_source(index))) {
     if (!is_file(shards.emplace_back(index.parent_path() / name))) {
       fail(ErrorCode::NotFound,
            "{} lists the shard {}, which is not beside it. Download or copy all of the folder.",
@@ -100,7 +101,7 @@ ModelSource open_file(const fs::path& path) {
   std::vector<fs::path> paths = sharded ? shards_beside(path) : std::vector{path};
   std::vector<TensorFile> files;
   files.reserve(paths.size());
-  for (const fs::path& file : paths) files.push_back(open_tensor_file(map_file(file)));
+  for (const fs::path& file : paths) files.push_back(open_tensor_file(file_source(file)));
   if (sharded) paths.push_back(path);
 
   ModelSource source = source_of(
@@ -110,7 +111,7 @@ ModelSource open_file(const fs::path& path) {
   const Layout layout = unwrap(files).layout;
   if (has_hugging_face_name(path) || (layout != Layout::Official && layout != Layout::WebRwkv)) {
     if (const fs::path config = path.parent_path() / kConfigFile; is_file(config))
-      check_hugging_face_config(*map_file(paths.emplace_back(config)), layout);
+      check_hugging_face_config(*file_source(paths.emplace_back(config)), layout);
     source.template_evidence.published = template_in(path.parent_path(), paths);
   }
   for (const std::string_view name : kTokenizerFiles) {

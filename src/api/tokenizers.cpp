@@ -2,7 +2,7 @@
 
 #include "api/models.hpp"
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "hub/hub.hpp"
 #include "model/vocabulary_size.hpp"
 #include "text/end_token.hpp"
@@ -35,7 +35,7 @@ std::optional<std::filesystem::path> find_neox(const ModelSource& source) {
 
 Choice choose(const ModelSource& source, const ModelInfo& model,
               const std::filesystem::path& file) {
-  if (!file.empty()) return require_fit(load(map_file(file)), model);
+  if (!file.empty()) return require_fit(load(file_source(file)), model);
   if (source.carried_tokenizer) return require_fit(load(source.carried_tokenizer), model);
   if (!source.carried_pieces.empty()) {
     Choice carried{
@@ -48,13 +48,13 @@ Choice choose(const ModelSource& source, const ModelInfo& model,
   std::string passed_over;
   for (const std::filesystem::path& path : source.nearby_tokenizers) {
     try {
-      Choice nearby = load(map_file(path));
+      Choice nearby = load(file_source(path));
       if (tokenizer_fits(nearby.tokenizer->size(), model)) return nearby;
       passed_over += fmt::format("\n  {} has {} tokens.", path.string(), nearby.tokenizer->size());
     } catch (const Error& error) {
       // A built-in vocabulary must not stand in for one that may well be the model's.
       if (error.code() == ErrorCode::Unsupported &&
-          tokenizer_fits(pipeline::count_tokens(read_vocabulary_file(*map_file(path))), model))
+          tokenizer_fits(pipeline::count_tokens(read_vocabulary_file(*file_source(path))), model))
         throw;
       passed_over += fmt::format("\n  {}", error.what());
     }
@@ -68,7 +68,7 @@ Choice choose(const ModelSource& source, const ModelInfo& model,
          source.checkpoint.name(), model.vocabulary, world_tokenizer()->size(), passed_over);
   }
   try {
-    if (const auto neox = find_neox(source)) return require_fit(load(map_file(*neox)), model);
+    if (const auto neox = find_neox(source)) return require_fit(load(file_source(*neox)), model);
   } catch (const Error& error) {
     passed_over += fmt::format("\n  {}", error.what());
   }

@@ -9,12 +9,12 @@ godwit_layer(base SOURCES
   atomic_file.cpp
   broken_pipes.cpp
   byte_source.cpp
-  file_lock.cpp
   encoding.cpp
+  file_lock.cpp
+  file_source.cpp
   host_memory.cpp
   input_watch.cpp
   interrupt.cpp
-  mapped_file.cpp
   processor.cpp
   progress.cpp
   quiet_drivers.cpp

@@ -4,7 +4,7 @@
 
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/limit_flags.hpp"
@@ -89,7 +89,7 @@ std::set<std::string> version_1_setups(const Model& model, const ModelFlags& fla
   std::string adapters;
   const auto add = [&](const fs::path& file) {
     if (std::error_code ignored; fs::is_regular_file(file, ignored))
-      adapters += digest_of(map_file(file)->read_all().span);
+      adapters += digest_of(file_source(file)->read_all().span);
   };
   add(flags.state);
   for (const Lora& lora : flags.loras) {
@@ -110,7 +110,7 @@ std::set<std::string> version_1_setups(const Model& model, const ModelFlags& fla
 void run_batch(const BatchFlags& flags) {
   // The input checks each line as it reads it again, so lines may be added meanwhile.
   const batch::Input input(
-      flags.input == "-" ? open_input(flags.input) : map_file(flags.input, OnChange::Continue),
+      flags.input == "-" ? open_input(flags.input) : file_source(flags.input, OnChange::Continue),
       server::openai::kDialect, flags.limits.json_depth);
   std::optional<batch::Journal> journal;
   std::optional<AppendFile> pipe;

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "base/system.hpp"
 
 namespace godwit::cli {
@@ -60,7 +60,7 @@ bool takes_escapes(StandardStream stream) {
 }
 
 std::shared_ptr<const ByteSource> open_input(const std::string& path) {
-  return path == "-" ? memory_source("standard input", read_standard_input()) : map_file(path);
+  return path == "-" ? memory_source("standard input", read_standard_input()) : file_source(path);
 }
 
 ProgressBar::ProgressBar(std::string label, bool announce)

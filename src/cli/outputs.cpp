@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "formats/own_file.hpp"
 #include "model/saved_model.hpp"
 
@@ -23,7 +23,7 @@ const char* writer_of(Output kind) {
 }
 
 bool is_output(const std::filesystem::path& path, Output kind) try {
-  const TensorFile file = open_tensor_file(map_file(path));
+  const TensorFile file = open_tensor_file(file_source(path));
   // A saved chat is a state with a note.
   if (kind == Output::State) return own_kind(file) == "state" && file.text("godwit.note").empty();
   if (kind != Output::Model) return file.text(kCommandKey) == writer_of(kind);

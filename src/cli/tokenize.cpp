@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/model_flags.hpp"
@@ -19,7 +19,7 @@ void tokenize(const TokenizeFlags& flags) {
   std::shared_ptr<const Tokenizer> tokenizer;
   int vocabulary = 0;
   if (flags.model.name.empty()) {
-    tokenizer = file.empty() ? world_tokenizer() : load_tokenizer(*map_file(file));
+    tokenizer = file.empty() ? world_tokenizer() : load_tokenizer(*file_source(file));
     vocabulary = tokenizer->size();
   } else {
     const ModelSource source = open_source(flags.model);

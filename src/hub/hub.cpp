@@ -7,7 +7,7 @@
 #include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/file_lock.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "formats/hugging_face.hpp"
 #include "hub/cache.hpp"
 #include "hub/layout.hpp"
@@ -70,7 +70,7 @@ std::string display_name(const std::string& repository, const CachedFile& file,
 /// The names in their repository of the shards that a file lists, if it is an index.
 std::vector<std::string> shards_of(const std::string& name, const fs::path& path) {
   if (!is_shard_index(name)) return {};
-  std::vector<std::string> shards = read_shard_names(*map_file(path));
+  std::vector<std::string> shards = read_shard_names(*file_source(path));
   for (std::string& shard : shards) shard.insert(0, folder_of(name));
   return shards;
 }

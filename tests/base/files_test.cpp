@@ -1,7 +1,7 @@
 #include "support/files.hpp"
 
 #include "base/atomic_file.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "base/progress.hpp"
 #include "support/errors.hpp"
 
@@ -14,32 +14,32 @@ std::span<const std::byte> bytes_of(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
 
-TEST(MappedFile, BytesOutliveTheSource) {
+TEST(FileSource, BytesOutliveTheSource) {
   const test::TemporaryFolder folder;
   test::write_file(folder / "a", "godwit");
-  const Bytes bytes = map_file(folder / "a")->read(3, 3);
+  const Bytes bytes = file_source(folder / "a")->read(3, 3);
   EXPECT_EQ(bytes.text(), "wit");
 }
 
-TEST(MappedFile, NamesWhatIsWrong) {
+TEST(FileSource, NamesWhatIsWrong) {
   const test::TemporaryFolder folder;
   test::write_file(folder / "a", "godwit");
-  const auto file = map_file(folder / "a");
+  const auto file = file_source(folder / "a");
   EXPECT_TRUE(fails_with([&] { return file->read(4, 3); }, ErrorCode::BadFormat, {"truncated"}));
   EXPECT_TRUE(
       fails_with([&] { return file->read(2, ~0ULL); }, ErrorCode::BadFormat, {"truncated"}));
   EXPECT_TRUE(
-      fails_with([&] { return map_file(folder / "b"); }, ErrorCode::NotFound, {"/b does not"}));
-  EXPECT_TRUE(
-      fails_with([&] { return map_file(folder.path()); }, ErrorCode::InvalidArgument, {"folder"}));
+      fails_with([&] { return file_source(folder / "b"); }, ErrorCode::NotFound, {"/b does not"}));
+  EXPECT_TRUE(fails_with([&] { return file_source(folder.path()); }, ErrorCode::InvalidArgument,
+                         {"folder"}));
 }
 
-TEST(MappedFile, FailsOnceItsFileIsChangedInPlace) {
+TEST(FileSource, FailsOnceItsFileIsChangedInPlace) {
   const test::TemporaryFolder folder;
   for (const std::string_view content : {"", "curlew", "whimbrels"}) {
     test::write_file(folder / "a", "godwit");
     fs::last_write_time(folder / "a", fs::last_write_time(folder / "a") - std::chrono::hours(1));
-    const auto file = map_file(folder / "a");
+    const auto file = file_source(folder / "a");
     const Bytes before = file->read_all();
     test::write_file(folder / "a", content);
     EXPECT_TRUE(fails_with([&] { return file->read(0, 3); }, ErrorCode::Io, {"was changed"}));
@@ -47,11 +47,11 @@ TEST(MappedFile, FailsOnceItsFileIsChangedInPlace) {
   }
 }
 
-TEST(MappedFile, GoesOnReadingAFileThatWasReplaced) {
+TEST(FileSource, GoesOnReadingAFileThatWasReplaced) {
   const test::TemporaryFolder folder;
   test::write_file(folder / "a", "godwit");
   test::write_file(folder / "b", "curlew");
-  const auto file = map_file(folder / "a");
+  const auto file = file_source(folder / "a");
   fs::rename(folder / "b", folder / "a");
   EXPECT_EQ(file->read_all().text(), "godwit");
 }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "base/random.hpp"
 #include "engine/rig.hpp"
 #include "support/devices.hpp"
@@ -24,7 +24,7 @@ LanguageModel language_at(const std::filesystem::path& path, std::shared_ptr<Dev
 /// Up to the first token that the golden itself chose by less than the tolerance allows.
 void expect_greedy(Rig& rig, const std::filesystem::path& golden,
                    const std::optional<ModelState>& state = {}) {
-  const TensorFile file = open_tensor_file(map_file(golden));
+  const TensorFile file = open_tensor_file(file_source(golden));
   const std::vector<float> expected = file.view("greedy").to_floats();
   const std::vector<float> margins = file.view("greedy_margin").to_floats();
   const auto sure =
@@ -52,7 +52,7 @@ TEST_P(Numbers, GreedyTextIsTheOfficialPackagesOnEveryVersion) {
 TEST_P(Numbers, ATunedStateServesOneRequestAndNoOtherModel) {
   REQUIRE_FIXTURES();
   const LanguageModel language = language_at(fixture_path("models/rand-v7.pth"), device());
-  const TensorFile file = open_tensor_file(map_file(fixture_path("adapters/rand-v7.state")));
+  const TensorFile file = open_tensor_file(file_source(fixture_path("adapters/rand-v7.state")));
   const ModelState tuned = read_model_state(file, language.model.definition.program, Fingerprint());
   Rig rig(language, {.chunk_size = 256});
   for (int round = 0; round < 2; ++round) {

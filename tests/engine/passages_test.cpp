@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "base/random.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
@@ -78,7 +78,7 @@ TEST(TextPassages, HaveTheTokensOfTheWholeText) {
   Random random(1);
   std::string content;
   while (content.size() < 500'000) content += fragments[random.next() % fragments.size()];
-  const auto bpe = load_tokenizer(*map_file(source_path("tests/text/data/tokenizer.json")));
+  const auto bpe = load_tokenizer(*file_source(source_path("tests/text/data/tokenizer.json")));
   for (const auto& tokenizer : {world_tokenizer(), bpe}) {
     const Passages passages = text_passages(source_of(content), tokenizer, 0, 1000);
     Tokens joined;

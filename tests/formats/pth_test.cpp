@@ -1,5 +1,5 @@
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "formats/samples.hpp"
 #include "support/errors.hpp"
 
@@ -143,7 +143,7 @@ TEST(Pth, PassesOnTheErrorsOfItsSource) {
 
 TEST(Pth, ReadsLittleOfALargeFileToOpenIt) {
   REQUIRE_FIXTURES();
-  const auto source = map_file(test::fixture_path("models/rand-v7-wide.pth"));
+  const auto source = file_source(test::fixture_path("models/rand-v7-wide.pth"));
   const auto metered = std::make_shared<MeteredSource>(source, source->size() / 20);
   EXPECT_EQ(open_tensor_file(metered).tensors.at("emb.weight").shape, Shape({256, 256}));
 }
@@ -151,7 +151,7 @@ TEST(Pth, ReadsLittleOfALargeFileToOpenIt) {
 TEST(Pth, AgreesWithOtherContainersOfTheSameModel) {
   REQUIRE_FIXTURES();
   const auto open = [](std::string_view name) {
-    return open_tensor_file(map_file(test::fixture_path("models") / name));
+    return open_tensor_file(file_source(test::fixture_path("models") / name));
   };
   const TensorFile plain = open("rand-v4.pth");
   for (const char* other : {"rand-v4-views.pth", "rand-v4.st"}) {

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "formats/samples.hpp"
 #include "support/errors.hpp"
 
@@ -76,7 +76,7 @@ TEST(WriteSafetensors, KeepsTypesAndValuesWhateverTheStrides) {
     for (const auto& [name, _] : original.tensors) tensors.push_back({name, original.view(name)});
     write_safetensors(folder / "a", tensors, {{"note", "\"é\"\n"}});
 
-    const TensorFile copy = open_tensor_file(map_file(folder / "a"));
+    const TensorFile copy = open_tensor_file(file_source(folder / "a"));
     EXPECT_EQ(copy.metadata.at("note"), "\"é\"\n");
     EXPECT_EQ(copy.tensors.size(), tensors.size());
     for (const auto& [name, view] : tensors) {
@@ -93,7 +93,7 @@ TEST(WriteSafetensors, GathersMoreThanOneBlock) {
       "w", TensorView::contiguous(DType::F32, {700, 500}, Bytes::own(values)).transposed()};
   const test::TemporaryFolder folder;
   write_safetensors(folder / "a", {&tensor, 1});
-  EXPECT_TRUE(open_tensor_file(map_file(folder / "a")).view("w").to_floats() ==
+  EXPECT_TRUE(open_tensor_file(file_source(folder / "a")).view("w").to_floats() ==
               tensor.view.to_floats());
 }
 

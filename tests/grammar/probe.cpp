@@ -11,7 +11,7 @@
 #include <iostream>
 #include <string>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "grammar/grammar_cache.hpp"
 
 namespace godwit::grammar {
@@ -73,7 +73,7 @@ class Probe {
 
 int main(int argc, char** argv) try {
   using namespace godwit;
-  grammar::Probe probe(argc > 1 ? load_tokenizer(*map_file(argv[1])) : world_tokenizer());
+  grammar::Probe probe(argc > 1 ? load_tokenizer(*file_source(argv[1])) : world_tokenizer());
   for (std::string command, argument;
        std::getline(std::cin, command, ' ') && std::getline(std::cin, argument);) {
     try {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "formats/safetensors.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
@@ -26,7 +26,7 @@ inline Checkpoint random_checkpoint_of(reference::Version version = reference::V
 }
 
 inline TensorFile file_at(const std::filesystem::path& path) {
-  return open_tensor_file(map_file(path));
+  return open_tensor_file(file_source(path));
 }
 
 /// Element n is `first + n * step`.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "formats/hugging_face.hpp"
 #include "model/name_table.hpp"
 #include "support/devices.hpp"
@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path sample(const std::string& name) { return source_path("tests/data/containers") / name; }
-TensorFile file_at(const fs::path& path) { return open_tensor_file(map_file(path)); }
+TensorFile file_at(const fs::path& path) { return open_tensor_file(file_source(path)); }
 std::vector<float> values_of(const Checkpoint& checkpoint, std::string_view name) {
   return checkpoint.at(name).open().to_floats();
 }
@@ -216,7 +216,7 @@ TEST_P(Containers, ShardsGiveTheLogitsOfTransformers) {
   for (const fs::path& index : {sample("transformers/model.safetensors.index.json"),
                                 sample("transformers-bin/pytorch_model.bin.index.json")}) {
     std::vector<TensorFile> shards;
-    for (const std::string& name : read_shard_names(*map_file(index)))
+    for (const std::string& name : read_shard_names(*file_source(index)))
       shards.push_back(file_at(index.parent_path() / name));
     ASSERT_GT(shards.size(), 1);
     Runtime runtime(load_model(read_unwrapped("v4", unwrap(shards)), device(), {Precision::Fp32}),

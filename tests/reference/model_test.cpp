@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
 
@@ -13,7 +13,7 @@ namespace {
 using reference::Version;
 
 reference::Tensors read_tensors(const std::filesystem::path& path) {
-  const TensorFile file = open_tensor_file(map_file(path));
+  const TensorFile file = open_tensor_file(file_source(path));
   reference::Tensors tensors;
   for (const auto& [name, entry] : file.tensors) {
     const std::vector<float> values = file.view(name).to_floats();

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "base/system.hpp"
 
 namespace godwit::test {
@@ -26,7 +26,7 @@ bool have_fixtures() {
 }
 
 std::string read_file(const fs::path& path) {
-  return std::string(map_file(path)->read_all().text());
+  return std::string(file_source(path)->read_all().text());
 }
 
 void write_file(const fs::path& path, std::string_view content) {

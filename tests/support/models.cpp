@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "base/random.hpp"
 #include "reference/model.hpp"
 
@@ -97,7 +97,7 @@ Checkpoint checkpoint_of(const reference::Tensors& tensors) {
 }
 
 Checkpoint checkpoint_at(const std::filesystem::path& path) {
-  return read_checkpoint(open_tensor_file(map_file(path)));
+  return read_checkpoint(open_tensor_file(file_source(path)));
 }
 
 LoadedModel small_model(std::shared_ptr<Device> device, Precision precision) {
@@ -148,7 +148,7 @@ Expected Expected::from_model(const LoadedModel& model, const std::vector<TokenI
 }
 
 Expected Expected::from_golden(const std::filesystem::path& path) {
-  const TensorFile file = open_tensor_file(map_file(path));
+  const TensorFile file = open_tensor_file(file_source(path));
   Expected expected{converted<TokenId>(file.view("tokens").to_floats()),
                     converted<int>(file.view("positions").to_floats()),
                     file.view("logits").to_floats()};

@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/property.hpp"
@@ -53,7 +53,7 @@ TEST(Bpe, MatchesHuggingFaceWithEitherFormOfMerges) {
 TEST(Bpe, MatchesHuggingFaceOnGptNeoX) {
   REQUIRE_FIXTURES();
   const auto tokenizer =
-      load_tokenizer(*map_file(test::fixture_path("tokenizer/20B_tokenizer.json")));
+      load_tokenizer(*file_source(test::fixture_path("tokenizer/20B_tokenizer.json")));
   EXPECT_EQ(tokenizer->size(), 50277);
   int checked = 0;
   for (const Json& example :

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/property.hpp"
@@ -73,8 +73,8 @@ TEST(WorldTokenizer, MatchesTheOfficialOneFromEachFormOfItsVocabulary) {
   const auto cases = nlohmann::json::parse(test::read_file(folder / "encodings.json"));
   ASSERT_EQ(cases.size(), 191);
   for (const auto& tokenizer :
-       {world_tokenizer(), load_tokenizer(*map_file(folder / "rwkv_vocab_v20230424.txt")),
-        load_tokenizer(*map_file(folder / "rwkv_vocab_v20230424.json"))}) {
+       {world_tokenizer(), load_tokenizer(*file_source(folder / "rwkv_vocab_v20230424.txt")),
+        load_tokenizer(*file_source(folder / "rwkv_vocab_v20230424.json"))}) {
     SCOPED_TRACE(tokenizer->name());
     ASSERT_EQ(tokenizer->size(), world_tokenizer()->size());
     for (TokenId token = 0; token < tokenizer->size(); ++token) {

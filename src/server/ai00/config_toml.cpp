@@ -8,7 +8,7 @@
 #include <toml++/toml.h>
 
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "server/ai00/config_schema.hpp"
 #include "text/text_file.hpp"
 
@@ -89,7 +89,7 @@ bool may_hold_secret(const std::string& text, const toml::source_position& at) {
 }  // namespace
 
 Json read_toml(const std::filesystem::path& file) {
-  const auto source = map_file(file);
+  const auto source = file_source(file);
   if (source->size() > kMostFileBytes) {
     fail(ErrorCode::BadFormat, "{} has {} bytes, but a configuration may have at most {}.",
          file.string(), source->size(), kMostFileBytes);

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "server/ai00/state_cbor.hpp"
 
 namespace godwit::server::ai00 {
@@ -56,7 +56,7 @@ ModelState import_state(const Model& model, const ForeignState& state) {
 }
 
 ModelState read_state_file(const Model& model, const std::filesystem::path& file) {
-  const std::optional<ForeignState> state = parse_cbor_state(map_file(file)->read_all().text());
+  const std::optional<ForeignState> state = parse_cbor_state(file_source(file)->read_all().text());
   return state ? import_state(model, *state) : model.load_state(file);
 }
 

@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "base/url.hpp"
 #include "server/ai00/admin/unzip.hpp"
 #include "server/ai00/paths.hpp"
@@ -28,7 +28,7 @@ http::Response serve_file(const http::Request& request) {
   }
   if (!is_inside(kSite, file) || !fs::is_regular_file(file, ignored))
     throw http::Refusal(404, "there is no such route or file.");
-  return {200, std::string(map_file(file)->read_all().text()), http::content_type_of(file)};
+  return {200, std::string(file_source(file)->read_all().text()), http::content_type_of(file)};
 }
 
 }  // namespace

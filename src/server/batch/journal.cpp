@@ -4,7 +4,7 @@
 
 #include "base/atomic_file.hpp"
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "base/quote.hpp"
 #include "server/batch/lines.hpp"
 #include "server/batch/record.hpp"
@@ -34,7 +34,7 @@ void Journal::read_earlier() {
          path_.string(), line, complaint);
   };
   std::optional<std::int64_t> torn;  // Only the last line may be cut short.
-  visit_lines(*map_file(path_), [&](const Line& line) {
+  visit_lines(*file_source(path_), [&](const Line& line) {
     const std::optional<Record> record = read_record(line.text);
     if (torn || (!record && !is_torn_record(line.text)))
       refuse(torn.value_or(line.number), "is not the result of a batch");
@@ -82,7 +82,7 @@ void Journal::finish() {
 }
 
 void Journal::tidy() {
-  const std::shared_ptr<const ByteSource> file = map_file(path_);
+  const std::shared_ptr<const ByteSource> file = file_source(path_);
   bool is_tidy = true;
   size_ = 0;
   for (const auto& [offset, length] : places_) {

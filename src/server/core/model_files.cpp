@@ -1,6 +1,6 @@
 #include "server/core/model_files.hpp"
 
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "formats/own_file.hpp"
 #include "godwit/error.hpp"
 #include "model/definition.hpp"
@@ -14,7 +14,7 @@ auto from_index(const std::filesystem::path& file, const Read& read)
   // Reading from a pipe would consume its data.
   if (std::error_code ignored; !is_regular_file(file, ignored)) return std::nullopt;
   try {
-    return read(open_tensor_file(map_file(file)));
+    return read(open_tensor_file(file_source(file)));
   } catch (const Error&) {
     return std::nullopt;
   }

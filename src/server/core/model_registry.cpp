@@ -10,8 +10,8 @@
 #include "api/loading.hpp"
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
+#include "base/file_source.hpp"
 #include "base/host_memory.hpp"
-#include "base/mapped_file.hpp"
 #include "base/quote.hpp"
 #include "formats/tensor_file.hpp"
 #include "model/fit.hpp"
@@ -49,7 +49,7 @@ bool may_fit_instead(const ModelSettings& settings, const ServedModel& old) {
 }
 
 bool holds_a_state(const std::filesystem::path& file) {
-  return std::ranges::any_of(open_tensor_file(map_file(file)).tensors, [](const auto& tensor) {
+  return std::ranges::any_of(open_tensor_file(file_source(file)).tensors, [](const auto& tensor) {
     return tensor.first.find("state") != std::string::npos;
   });
 }

@@ -7,7 +7,7 @@
 #include <openssl/evp.h>
 
 #include "base/error.hpp"
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 #include "server/ai00/paths.hpp"
 #include "server/core/model_files.hpp"
 
@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 std::string sampled_hash(const fs::path& path) try {
   constexpr std::uint64_t kPieces = 10;
   constexpr std::uint64_t kPieceBytes = 1'000'000;
-  const auto file = map_file(path);
+  const auto file = file_source(path);
   std::string bytes;
   if (file->size() <= kPieces * kPieceBytes) {
     bytes = file->read_all().text();

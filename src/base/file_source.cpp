@@ -1,4 +1,4 @@
-#include "base/mapped_file.hpp"
+#include "base/file_source.hpp"
 
 #include <array>
 
@@ -72,7 +72,8 @@ class FileSource final : public ByteSource {
 
 }  // namespace
 
-std::shared_ptr<const ByteSource> map_file(const std::filesystem::path& path, OnChange on_change) {
+std::shared_ptr<const ByteSource> file_source(const std::filesystem::path& path,
+                                              OnChange on_change) {
   const std::string name = path.string();
   Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid() && errno == ENOENT) {

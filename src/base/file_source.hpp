@@ -13,8 +13,8 @@ enum class OnChange { Fail, Continue };
 
 /// Opens a file for reading. Each read makes a copy, because a mapping would raise SIGBUS if the
 /// file shrank. A file that cannot seek, such as a pipe, is read to its end at once.
-std::shared_ptr<const ByteSource> map_file(const std::filesystem::path& path,
-                                           OnChange on_change = OnChange::Fail);
+std::shared_ptr<const ByteSource> file_source(const std::filesystem::path& path,
+                                              OnChange on_change = OnChange::Fail);
 
 /// Everything left on standard input.
 Bytes read_standard_input();
