@@ -88,6 +88,16 @@ def test_a_chat_with_an_edit_a_retry_and_a_reload(demo, visit, expect):
     expect(answers(page).last).to_contain_text("tokens/s")
 
 
+def test_a_conversation_of_format_version_1_opens_whole(demo, visit, expect, repository):
+    stored = (repository / "tests/data/version-1/page-storage.json").read_text()
+    page = visit(demo.url, f"if (location.host) Object.assign(localStorage, {stored})")
+    go(page, "What is a cat?")
+    expect(page.get_by_role("article", name="You")).to_have_text(["What is a cat?", "And a 🦆?"])
+    expect(answers(page).first).to_contain_text("awake is a small amount of liquor")
+    expect(answers(page).last.locator(".reasoning")).to_contain_text("is a sudden and deliberately")
+    expect(answers(page).last).to_contain_text("22 of 131 prompt tokens cached")
+
+
 def test_conversations_are_listed_deleted_and_shared_between_tabs(demo, visit, expect):
     page = visit(demo.url, with_settings(**GREEDY))
     other = page.context.new_page()
