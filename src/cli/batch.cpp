@@ -123,9 +123,9 @@ void run_batch(const BatchFlags& flags) {
   const std::shared_ptr<Device> device = choose_device(flags.model);
   const Model model = load_for_text(open_source(flags.model), device, flags.model);
   const server::Settings settings{.model = {.engine = flags.engine}, .limits = flags.limits};
-  const server::CallContext context{settings, std::make_shared<server::ServedModel>(
-                                                  settings.model, nullptr, model,
-                                                  std::make_shared<StateRegistry>(), flags.engine)};
+  const server::CallContext context{
+      settings, std::make_shared<server::ServedModel>(server::ModelBundle{model, settings.model},
+                                                      flags.engine)};
   const std::string setup = setup_of(model);
   if (journal) {
     std::set<std::string> setups = version_1_setups(model, flags.model);

@@ -61,11 +61,7 @@ server::Settings settings_of(Command command, ServeFlags& flags) {
     settings.listen.api_keys = {*key};
   settings.model.name = flags.model.name;
   settings.model.options = static_cast<const ModelOptions&>(flags.model);
-  for (const char* flag :
-       {"--device", "--embed-device", "--precision", "--token-chunk-size", "--max-batch", "--quant",
-        "--quant-nf4", "--quant-sf4", "--lora", "--state", "--tokenizer", "--template"}) {
-    if (command.given(flag)) settings.flags.insert(flag);
-  }
+  settings.flag_given = [command](const char* flag) { return command.given(flag); };
   if (!flags.shape.empty()) {
     settings.model.make = [shape = flags.shape, options = settings.model.options] {
       return random_model(*std::ranges::find(released_shapes(), shape, &ModelShape::name), options);

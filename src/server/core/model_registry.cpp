@@ -71,13 +71,6 @@ void add_states(StateRegistry& states, const ModelSettings& settings, const Mode
 
 }  // namespace
 
-struct ModelRegistry::Loaded {
-  ModelSettings settings;
-  std::shared_ptr<const ModelOrigin> origin;
-  Model model;
-  std::shared_ptr<StateRegistry> states;
-};
-
 ModelRegistry::ModelRegistry(const Settings& settings)
     : settings_(settings), thread_([this] { work(); }) {}
 
@@ -166,7 +159,7 @@ void ModelRegistry::work() {
   }
 }
 
-ModelRegistry::Loaded ModelRegistry::read(const ModelSettings& settings) {
+ModelBundle ModelRegistry::read(const ModelSettings& settings) {
   ModelOptions options = settings.options;
   options.device = resolve_adapter(options.device);
   options.notify = [](const std::string& text) { spdlog::info(text); };
@@ -187,7 +180,7 @@ ModelRegistry::Loaded ModelRegistry::read(const ModelSettings& settings) {
                         "keeps the {} latest, until the model changes.",
                         most));
   add_states(*states, settings, model);
-  return {settings, origin, model, std::move(states)};
+  return {model, settings, origin, std::move(states)};
 }
 
 void ModelRegistry::change_to(const ModelSettings& settings) {
@@ -210,7 +203,7 @@ void ModelRegistry::change_to(const ModelSettings& settings) {
     if (peek()) {
       try_resizing(old.engine);
     } else {
-      Loaded again = read(old);
+      ModelBundle again = read(old);
       again.states = old_states;
       serve(again, old.engine);
     }
@@ -231,19 +224,15 @@ std::optional<Error> ModelRegistry::try_beside(const ModelSettings& settings) {
 
 void ModelRegistry::try_resizing(const EngineOptions& engine) {
   try {
-    std::shared_ptr<ServedModel> now = peek();
-    auto next = std::make_shared<ServedModel>(now->settings(), now->origin(), now->model(),
-                                              now->states(), engine);
-    now.reset();
+    auto next = std::make_shared<ServedModel>(peek()->bundle(), engine);
     publish(std::move(next));
   } catch (const Error& error) {
     spdlog::warn("Keeping the present batch and cache sizes: {}", error.what());
   }
 }
 
-void ModelRegistry::serve(const Loaded& loaded, const EngineOptions& engine) {
-  publish(std::make_shared<ServedModel>(loaded.settings, loaded.origin, loaded.model, loaded.states,
-                                        engine));
+void ModelRegistry::serve(const ModelBundle& loaded, const EngineOptions& engine) {
+  publish(std::make_shared<ServedModel>(loaded, engine));
   drain();
   const Model& model = loaded.model;
   spdlog::info("Serving {} (RWKV-{}) on {} ({}){}.", model.name(), model.info().version,

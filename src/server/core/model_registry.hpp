@@ -48,13 +48,12 @@ class ModelRegistry {
   void enqueue(std::function<void()> change, Done done);
   void work();
 
-  struct Loaded;
-  [[nodiscard]] Loaded read(const ModelSettings& settings);
+  [[nodiscard]] ModelBundle read(const ModelSettings& settings);
   void change_to(const ModelSettings& settings);
   /// Loads the new model while the old one serves. Returns the error if memory ran out.
   std::optional<Error> try_beside(const ModelSettings& settings);
   void try_resizing(const EngineOptions& engine);
-  void serve(const Loaded& loaded, const EngineOptions& engine);
+  void serve(const ModelBundle& loaded, const EngineOptions& engine);
   /// Serves `next`. The model that it replaces is retired, and takes no new requests.
   void publish(std::shared_ptr<ServedModel> next);
   /// Returns once the last request of every retired model has ended.

@@ -6,14 +6,6 @@
 
 namespace godwit::server {
 
-ServedModel::ServedModel(ModelSettings settings, std::shared_ptr<const ModelOrigin> origin,
-                         const Model& model, std::shared_ptr<StateRegistry> states,
-                         const EngineOptions& engine)
-    : settings_(std::move(settings)),
-      origin_(std::move(origin)),
-      states_(std::move(states)),
-      engine_(model, engine, states_) {}
-
 StateChoice state_by_id(std::string_view id) {
   std::string key = canonical_id(id);
   if (key.empty() || key == kNilUuid) return {};

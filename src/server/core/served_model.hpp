@@ -10,25 +10,30 @@ namespace godwit::server {
 
 class ModelOrigin;
 
-/// A loaded model with its engine and its named states. Thread-safe.
+/// A model as it was loaded. It outlives an engine that is replaced by a resized one.
+struct ModelBundle {
+  Model model;
+  ModelSettings settings;
+  std::shared_ptr<const ModelOrigin> origin;  ///< Null for a model that was made in memory.
+  std::shared_ptr<StateRegistry> states = std::make_shared<StateRegistry>();
+};
+
+/// A model with the engine that runs it. Thread-safe.
 class ServedModel {
  public:
-  ServedModel(ModelSettings settings, std::shared_ptr<const ModelOrigin> origin, const Model& model,
-              std::shared_ptr<StateRegistry> states, const EngineOptions& engine);
+  ServedModel(ModelBundle bundle, const EngineOptions& engine)
+      : bundle_(std::move(bundle)), engine_(bundle_.model, engine, bundle_.states) {}
 
-  [[nodiscard]] const ModelSettings& settings() const { return settings_; }
-  /// Null for a model that was made in memory.
-  [[nodiscard]] const std::shared_ptr<const ModelOrigin>& origin() const { return origin_; }
-  [[nodiscard]] const Model& model() const { return engine_.model(); }
-  [[nodiscard]] const std::shared_ptr<StateRegistry>& states() const { return states_; }
+  [[nodiscard]] const ModelBundle& bundle() const { return bundle_; }
+  [[nodiscard]] const ModelSettings& settings() const { return bundle_.settings; }
+  [[nodiscard]] const Model& model() const { return bundle_.model; }
+  [[nodiscard]] const std::shared_ptr<StateRegistry>& states() const { return bundle_.states; }
   [[nodiscard]] EngineStats stats() const { return engine_.stats(); }
 
   Generation submit(const Request& request) { return engine_.submit(request); }
 
  private:
-  ModelSettings settings_;
-  std::shared_ptr<const ModelOrigin> origin_;
-  std::shared_ptr<StateRegistry> states_;
+  ModelBundle bundle_;
   Engine engine_;
 };
 

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -63,8 +62,9 @@ struct AdminSettings {
 
 struct Settings {
   ModelSettings model;
-  /// The flags, such as "--precision", that set parts of `model`. They also apply to later loads.
-  std::set<std::string> flags;
+  /// Whether a flag, such as "--precision", was given. Flags for the model also apply to later
+  /// loads.
+  std::function<bool(const char*)> flag_given = [](const char*) { return false; };
   ListenSettings listen;
   AdminSettings admin;
   ServerLimits limits;

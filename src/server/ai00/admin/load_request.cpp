@@ -11,6 +11,8 @@ namespace godwit::server::ai00 {
 namespace {
 namespace fs = std::filesystem;
 
+constexpr const char* kQuantFlags[] = {"--quant", "--quant-nf4", "--quant-sf4"};
+
 /// Applies the server's flags that the request does not override, and logs which they are.
 void keep_flags(const Settings& settings, const Field& body, ModelSettings& model,
                 const Warn& warn) {
@@ -19,7 +21,7 @@ void keep_flags(const Settings& settings, const Field& body, ModelSettings& mode
   std::vector<std::string> kept;
   const auto keeps = [&](const char* flag, std::initializer_list<const char*> fields) {
     const auto is_set = [&](const char* field) { return static_cast<bool>(body[field]); };
-    if (!settings.flags.contains(flag) || std::ranges::any_of(fields, is_set)) return false;
+    if (!settings.flag_given(flag) || std::ranges::any_of(fields, is_set)) return false;
     kept.emplace_back(flag);
     return true;
   };
@@ -35,10 +37,10 @@ void keep_flags(const Settings& settings, const Field& body, ModelSettings& mode
   // A saved model has its adapters and its quantisation in it already.
   if (!is_saved_model(model.name)) {
     if (keeps("--lora", {"lora"})) options.loras = flags.loras;
-    for (const char* flag : {"--quant", "--quant-nf4", "--quant-sf4"}) {
+    for (const char* flag : kQuantFlags) {
       if (keeps(flag, {"quant", "quant_type"})) options.quantisation = flags.quantisation;
     }
-  } else if (settings.flags.contains("--lora")) {
+  } else if (settings.flag_given("--lora")) {
     warn(fmt::format("--lora is left out, since {} is a saved model.", model.name));
   }
   if (!kept.empty())
@@ -48,8 +50,7 @@ void keep_flags(const Settings& settings, const Field& body, ModelSettings& mode
 /// A request that gives only one of quant and quant_type takes the other from the flags.
 Json with_both_quant_fields(const Settings& settings, const Field& body) {
   Json request = body.json();
-  const bool flagged = std::ranges::any_of(
-      settings.flags, [](const std::string& flag) { return flag.starts_with("--quant"); });
+  const bool flagged = std::ranges::any_of(kQuantFlags, settings.flag_given);
   const auto [layers, type] = quant_fields(settings.model.options.quantisation);
   if (flagged && body["quant"] && !body["quant_type"]) request["quant_type"] = type;
   if (flagged && body["quant_type"] && !body["quant"] && body["quant_type"].json() != "None")

@@ -61,7 +61,7 @@ void check_target(const fs::path& target, const ModelOrigin& origin) {
 /// The weights are rebuilt from their files, so the device is not involved.
 void save(const ModelRegistry& models, const fs::path& target) {
   std::shared_ptr<ServedModel> served = models.find();
-  const std::shared_ptr<const ModelOrigin> origin = served->origin();
+  const std::shared_ptr<const ModelOrigin> origin = served->bundle().origin;
   const std::optional<ModelState> default_state = served->states()->resolve({});
   served.reset();
   if (!origin) throw http::Refusal(409, "this model was made in memory, and has no files.");
