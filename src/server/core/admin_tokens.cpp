@@ -1,5 +1,6 @@
 #include "server/core/admin_tokens.hpp"
 
+#include <cstdlib>
 #include <memory>
 
 #include <jwt.h>
@@ -26,8 +27,8 @@ std::string sign_token(std::string_view secret, const std::string& app_id, std::
       allocated && jwt_add_grant(created, "sid", app_id.c_str()) == 0 &&
       jwt_add_grant_int(created, "exp", expiry) == 0 &&
       jwt_set_alg(created, JWT_ALG_HS256, key_bytes(secret), static_cast<int>(secret.size())) == 0;
-  const std::unique_ptr<char, decltype(&jwt_free_str)> text(
-      filled ? jwt_encode_str(created) : nullptr, jwt_free_str);
+  const std::unique_ptr<char, void (*)(void*)> text(filled ? jwt_encode_str(created) : nullptr,
+                                                    std::free);
   if (!text) fail(ErrorCode::Internal, "libjwt cannot sign a token.");
   return text.get();
 }
