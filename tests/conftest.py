@@ -68,7 +68,7 @@ def godwit(binary, offline, tmp_path):
 def fixtures():
     folder = Path(os.environ.get("GODWIT_FIXTURES", ROOT / "../shared/fixtures")).resolve()
     if not folder.is_dir():
-        pytest.skip("the reference fixtures are absent")
+        pytest.skip("needs the reference fixtures")
     return folder
 
 

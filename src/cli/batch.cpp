@@ -2,6 +2,7 @@
 #include <limits>
 #include <set>
 
+#include "api/loading.hpp"
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
 #include "base/file_source.hpp"
@@ -71,29 +72,49 @@ class Tally {
   Clock::time_point next_ = start_ + interval_;
 };
 
+/// The digest of a file, or of the weights in a PEFT folder. Empty for anything else, such as a
+/// pipe.
+std::string digest_of_adapter(const fs::path& path) {
+  for (const fs::path& file :
+       {path, path / "adapter_model.safetensors", path / "adapter_model.bin"}) {
+    if (std::error_code ignored; fs::is_regular_file(file, ignored))
+      return digest_of(file_source(file)->read_all().span);
+  }
+  return "";
+}
+
 /// A digest of what decides the answers. It omits the device and the precision, so that another
 /// machine can finish a run.
-std::string setup_of(const Model& model) {
+std::string setup_of(const Model& model, const ModelFlags& flags) {
   const Model::Parts& parts = model.parts();
   std::string text =
       fmt::format("{} {} {}", parts.fingerprint.digest(), serialise_template(parts.chat_template),
                   digest_of(std::as_bytes(std::span(parts.model.initial_state))));
+  for (const Lora& lora : flags.loras) text += digest_of_adapter(lora.file);
   for (TokenId token = 0; token < parts.tokenizer->size(); ++token)
     text.append(parts.tokenizer->piece(token)).push_back('\0');
   return digest_of(std::as_bytes(std::span(text)));
 }
 
+/// Version 1 took an unset alpha as 1, so its answers fit only if that gives the same weights.
+bool merges_as_version_1(const Model& model, const ModelFlags& flags) {
+  const auto is_unset = [](const Lora& lora) { return !lora.blend.rules.back().alpha; };
+  if (std::ranges::none_of(flags.loras, is_unset)) return true;
+  ModelOptions options{.loras = flags.loras};
+  for (Lora& lora : options.loras) {
+    if (is_unset(lora)) lora.blend = LoraBlend::preset(1);
+  }
+  const Checkpoint checkpoint = godwit::open_source(flags.name, options).checkpoint;
+  return fingerprint_of(checkpoint).digest() == model.parts().fingerprint.digest();
+}
+
 /// The setups that version 1 of the output format could have recorded for this run. It did not hash
 /// the matrices, and guessed from the file's name whether the template reasons.
 std::set<std::string> version_1_setups(const Model& model, const ModelFlags& flags) {
-  std::string adapters;
-  const auto add = [&](const fs::path& file) {
-    if (std::error_code ignored; fs::is_regular_file(file, ignored))
-      adapters += digest_of(file_source(file)->read_all().span);
-  };
-  add(flags.state);
+  if (!merges_as_version_1(model, flags)) return {};
+  std::string adapters = flags.state.empty() ? "" : digest_of_adapter(flags.state);
   for (const Lora& lora : flags.loras) {
-    add(lora.file);
+    adapters += digest_of_adapter(lora.file);
     for (const LoraBlend::Rule& rule : lora.blend.rules)
       adapters += rule.alpha ? fmt::format(" {}", *rule.alpha) : " 1 1";
   }
@@ -126,7 +147,7 @@ void run_batch(const BatchFlags& flags) {
   const server::CallContext context{
       settings, std::make_shared<server::ServedModel>(server::ModelBundle{model, settings.model},
                                                       flags.engine)};
-  const std::string setup = setup_of(model);
+  const std::string setup = setup_of(model, flags.model);
   if (journal) {
     std::set<std::string> setups = version_1_setups(model, flags.model);
     setups.insert(setup);

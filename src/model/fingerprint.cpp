@@ -56,6 +56,18 @@ bool is_sampled_matrix(std::string_view name, const Shape& shape) {
          (name.ends_with(".weight") && !is_counted_vector(name));
 }
 
+/// The parameters of the recurrence. Containers round them differently, so they are sampled rather
+/// than hashed. RWKV-5's are left out, because containers also reshape them.
+bool is_sampled_vector(std::string_view name, const Checkpoint& checkpoint) {
+  const auto ends_with = [&](std::string_view ending) { return name.ends_with(ending); };
+  constexpr std::array kOfV7{".w0", ".a0", ".v0", ".k_k", ".k_a", ".r_k"};
+  constexpr std::array kOfOthers{".time_decay", ".time_first", ".time_faaaa"};
+  if (std::ranges::any_of(kOfV7, ends_with)) return name != "blocks.0.att.v0";
+  const bool is_v5 = checkpoint.tensors().contains("blocks.0.att.ln_x.weight") &&
+                     !checkpoint.tensors().contains("blocks.0.att.time_decay_w1");
+  return !is_v5 && std::ranges::any_of(kOfOthers, ends_with);
+}
+
 std::string digest_of_vectors(const Checkpoint& checkpoint) {
   std::vector<Half> halves;
   for (const auto& [name, tensor] : checkpoint.tensors()) {
@@ -65,12 +77,15 @@ std::string digest_of_vectors(const Checkpoint& checkpoint) {
   return digest_of(std::as_bytes(std::span(halves)));
 }
 
-std::vector<Sample> sample_matrices(const Checkpoint& checkpoint) {
+std::vector<Sample> sample_weights(const Checkpoint& checkpoint) {
   std::vector<Sample> samples;
   for (const auto& [name, tensor] : checkpoint.tensors()) {
-    if (!is_sampled_matrix(name, tensor.shape)) continue;
-    const std::vector<float> corner = tensor.corner(kSampledRows, kStrip).to_floats();
-    std::ranges::copy(corner, samples.emplace_back(Sample{tensor.bits}).values.begin());
+    const bool is_vector = is_sampled_vector(name, checkpoint);
+    if (!is_vector && !is_sampled_matrix(name, tensor.shape)) continue;
+    std::vector<float> values =
+        (is_vector ? tensor.open() : tensor.corner(kSampledRows, kStrip)).to_floats();
+    values.resize(Values().size());
+    std::ranges::copy(values, samples.emplace_back(Sample{tensor.bits}).values.begin());
   }
   return samples;
 }
@@ -238,7 +253,7 @@ std::optional<std::string> Fingerprint::difference_from(const Fingerprint& other
 
 Fingerprint fingerprint_of(const Checkpoint& checkpoint) {
   const Checkpoint& original = checkpoint.original();
-  const std::vector<Sample> in_file = sample_matrices(original);
+  const std::vector<Sample> in_file = sample_weights(original);
   Fingerprint::Samples all{sample_state(original), in_file};
 
   // Godwit's files record the samples from before quantisation. Other programs may have copied that
@@ -248,7 +263,7 @@ Fingerprint fingerprint_of(const Checkpoint& checkpoint) {
     all.matrices = recorded.samples_->matrices;
 
   const std::vector<Sample> merged =
-      &original == &checkpoint ? in_file : sample_matrices(checkpoint);
+      &original == &checkpoint ? in_file : sample_weights(checkpoint);
   for (std::size_t i = 0; i < std::min(merged.size(), in_file.size()); ++i) {
     Sample& sample = all.matrices[i];
     const Values change = minus(merged[i].values, in_file[i].values);

@@ -158,9 +158,32 @@ std::set<float> alphas_in(std::string_view text) {
   return alphas;
 }
 
+/// The start of the trainer's log, or nothing.
+std::string log_of(const LoraFiles& files) {
+  constexpr std::uint64_t kMostLogBytes = 64 << 20;
+  const ByteSource* log = files.training_log.get();
+  return log == nullptr ? ""
+                        : std::string(log->read(0, std::min(log->size(), kMostLogBytes)).text());
+}
+
+bool logs_a_run_of(std::string_view log, std::string_view method) {
+  return log.find(fmt::format("'peft': '{}'", method)) != std::string_view::npos;
+}
+
+/// Runs can share an output folder, so PiSSA's initial file may be left from another run.
+bool belongs_to_initial_file(const LoraFiles& files) {
+  if (!files.initial || files.config) return files.initial.has_value();
+  const std::string log = log_of(files);
+  if (!logs_a_run_of(log, "lora")) return true;
+  if (!logs_a_run_of(log, "pissa")) return false;
+  fail(ErrorCode::InvalidArgument,
+       "{} records both a LoRA run and a PiSSA run, so {} may or may not belong to {}. Move the "
+       "adapter to a folder of its own, with that file if it is PiSSA's.",
+       files.training_log->name(), files.initial->source->name(), files.weights.source->name());
+}
+
 /// What a file without a PeftConfig, or the log beside it, says about its training.
 PeftConfig recorded_config(const LoraFiles& files) {
-  constexpr std::uint64_t kMostLogBytes = 64 << 20;
   PeftConfig config{.name = "the file"};
   std::string text;
   for (const auto& [key, value] : files.weights.metadata) {
@@ -168,12 +191,11 @@ PeftConfig recorded_config(const LoraFiles& files) {
     config.rank_stabilised |= key.ends_with("use_rslora") && (value == "True" || value == "true");
   }
   std::set<float> alphas = alphas_in(text);
-  if (const ByteSource* log = files.training_log.get(); alphas.empty() && log != nullptr) {
-    const Bytes bytes = log->read(0, std::min(log->size(), kMostLogBytes));
-    alphas = alphas_in(bytes.text());
-    config.name = log->name();
-    config.pissa = bytes.text().find("'peft': 'pissa'") != std::string_view::npos &&
-                   bytes.text().find("'peft': 'lora'") == std::string_view::npos;
+  if (alphas.empty() && files.training_log) {
+    const std::string log = log_of(files);
+    alphas = alphas_in(log);
+    config.name = files.training_log->name();
+    config.pissa = logs_a_run_of(log, "pissa") && !logs_a_run_of(log, "lora");
   }
   if (alphas.size() == 1) config.alpha = *alphas.begin();
   if (alphas.size() > 1) config.name += fmt::format(" gives {}", fmt::join(alphas, " and "));
@@ -222,7 +244,7 @@ class AdapterReader {
         contents_(files.weights),
         names_(contents_.network().names(version)),
         config_(files.config && !is_web_rwkv() ? *files.config : recorded_config(files)) {
-    if (files.initial && !is_web_rwkv()) initial_.emplace(*files.initial);
+    if (!is_web_rwkv() && belongs_to_initial_file(files)) initial_.emplace(*files.initial);
   }
 
   [[nodiscard]] Adapter read() const {

@@ -51,10 +51,17 @@ bool is_g1_series(std::string_view word) {
   return word.size() == 2 || (word[2] >= 'a' && word[2] <= 'z');
 }
 
+/// As world and world3 are.
+bool is_world_series(std::string_view word) {
+  return word.substr(0, word.find_first_of("0123456789")) == "world";
+}
+
 std::optional<ChatTemplate> template_in_name(std::string_view name) {
   const std::vector<std::string> words = words_of_name(name);
   if (std::ranges::any_of(words, is_g1_series)) return ChatTemplate::g1();
-  if (std::ranges::any_of(words, [](const std::string& word) { return word.starts_with("world"); }))
+  // "World" is an ordinary word too, so it counts only in a name that also says RWKV.
+  const auto is_rwkv = [](const std::string& word) { return word.starts_with("rwkv"); };
+  if (std::ranges::any_of(words, is_world_series) && std::ranges::any_of(words, is_rwkv))
     return ChatTemplate::world();
   // The RWKV organisation's RWKV7-SIZE-DATE names no series. G1 followed World in March 2025.
   constexpr int kFirstG1Date = 2025'03'01;

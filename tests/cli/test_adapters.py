@@ -53,6 +53,16 @@ def test_a_lora_whose_alpha_nothing_tells_is_refused(logits, tmp_path, base, fac
     assert "train_log.txt gives 6 and 64" in logits(base, "-l", "factors", refused=True)
 
 
+def test_the_initial_file_of_another_run_is_not_merged(logits, tmp_path, trainers, base, factors):
+    write_safetensors(tmp_path / "factors", factors)
+    shutil.copy(trainers / "rwkv-peft-pissa/init_pissa.pth", tmp_path)
+    log = tmp_path / "train_log.txt"
+    log.write_text("{'peft': 'lora', 'lora_alpha': 6}\n")
+    assert_array_equal(logits(base, "-l", "factors"), logits(base, "-l", trainers / "lora"))
+    log.write_text("{'peft': 'pissa'}\n" + log.read_text())
+    assert "both a LoRA run and a PiSSA run" in logits(base, "-l", "factors", refused=True)
+
+
 def test_alpha_comes_from_the_file_or_the_trainers_log(logits, tmp_path, trainers, base, factors):
     expected = logits(base, "-l", trainers / "lora")
     write_safetensors(tmp_path / "noted", factors, {"lora_alpha": "6"})

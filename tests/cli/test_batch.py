@@ -158,6 +158,12 @@ def test_what_a_crash_leaves_at_the_end_is_mended(godwit, files, tail):
     assert [each["custom_id"] for each in files.read()] == ["r0", "r1", "r2"]
 
 
+def test_a_line_of_damaged_utf16_fails_alone(godwit, files):
+    files.input.write_bytes(request("a").encode() + b"\n\xfe\xff\0{\0\n" + request("b").encode())
+    godwit(*BATCH, status=1)
+    assert ["damaged UTF-16" in json.dumps(each) for each in files.read()] == [False, True, False]
+
+
 def test_an_output_that_belongs_to_something_else_is_left_alone(godwit, files):
     def refused(cause, *flags):
         before = files.output.read_bytes()

@@ -85,6 +85,13 @@ def test_a_state_does_not_fit_another_lora(godwit, tmp_path, demo, fits):
         assert not fits(["demo"], [model, "-l", first])
 
 
+@pytest.mark.parametrize("vector", ["w0", "a0", "v0", "k_k", "k_a", "r_k"])
+def test_a_state_does_not_fit_another_recurrence(tmp_path, demo, fits, vector):
+    name = f"blocks.1.att.{vector}"
+    write_safetensors(tmp_path / "tune", demo | {name: demo[name] * 1.1})
+    assert not fits(["demo"], ["tune"])
+
+
 def test_a_state_fits_the_merge_that_peft_made_of_its_adapter(trainers, fits):
     for kind in ("lora", "dora", "miss"):
         adapted = [trainers / "model.safetensors", "-l", trainers / kind]
@@ -131,6 +138,17 @@ def test_batch_results_of_version_1_resume(godwit, tmp_path, repository):
     assert (
         (tmp_path / "results.jsonl").read_text().startswith((folder / "results.jsonl").read_text())
     )
+
+
+def test_batch_results_of_version_1_resume_only_with_the_alpha_they_had(
+    godwit, tmp_path, repository
+):
+    folder = repository / "tests/data/version-1"
+    shutil.copy(folder / "results-with-lora.jsonl", tmp_path / "out")
+    batch = ["batch", "-m", "demo", *CPU, "-i", folder / "requests.jsonl", "-o", "out", "-l"]
+    lora = folder / "lora.safetensors"
+    assert b"answers of another model" in godwit(*batch, lora, status=1).stderr
+    assert b"Resuming: 1 of 2" in godwit(*batch, f"{lora}:1").stderr
 
 
 def test_a_chat_of_version_1_goes_on(godwit, repository):

@@ -24,7 +24,8 @@ TEST(TemplateChoice, ANameTellsTheSeries) {
   for (const char* name : {"RWKV-x070-World-0.1B-v2.8", "rwkv7-2.9B-world", "RWKV7-0.1B-20241210",
                            "RWKV7-Goose-World3-1.5B-HF"})
     EXPECT_EQ(chosen_for({.names = {name}}), "world") << name;
-  for (const char* name : {"rwkv-3", "model", "big1", "rwkv7-w4-g128", "underworld", ""})
+  for (const char* name : {"rwkv-3", "model", "big1", "rwkv7-w4-g128", "underworld", "hello-world",
+                           "rwkv-worldbuilding", ""})
     EXPECT_EQ(chosen_for({.names = {name}}), "rwkv7") << name;
   EXPECT_EQ(chosen_for({.names = {"rwkv-3", "g1-tuned", "world"}}), "g1");
 }

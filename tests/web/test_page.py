@@ -309,6 +309,7 @@ def test_an_administrator_changes_the_model(serve, visit, expect, tmp_path):
     page.get_by_label("Layers to quantise").fill("2")
     press(page, "Add a LoRA")
     page.get_by_label("LoRA file").select_option("assets/models/style.lora")
+    expect(page.get_by_label("Alpha")).to_have_value("")  # Blank is the adapter's own.
     page.get_by_label("Alpha").fill("0.5")
     press(page, "Add a state")
     page.get_by_label("State file").select_option("assets/models/style.lora")

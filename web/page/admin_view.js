@@ -8,7 +8,7 @@ import { refresh, server } from "./server.js";
 /**
  * @typedef {{path: string, name: string, size: number,
  *            info: ?{version: string, num_layer: number}}} File
- * @typedef {{path: string, alpha: number}} Lora
+ * @typedef {{path: string, alpha?: number}} Lora
  * @typedef {{path: string, default: boolean, id?: string, name?: ?string}} State
  */
 
@@ -92,10 +92,10 @@ const loras = new FileRows("loras", "LoRA", (lora) => {
   const alpha = make("input", {
     type: "number",
     step: "any",
-    required: true,
-    value: String(lora.alpha),
+    placeholder: "The adapter's own",
+    value: String(lora.alpha ?? ""),
   });
-  alpha.oninput = () => (lora.alpha = alpha.valueAsNumber);
+  alpha.oninput = () => (lora.alpha = alpha.value === "" ? undefined : alpha.valueAsNumber);
   return make("label", { className: "field" }, make("span", {}, "Alpha"), alpha);
 });
 
@@ -261,7 +261,7 @@ export function setUpAdmin() {
   /** @type {Record<string, () => void>} */
   const clicks = {
     unload: () => administer("admin/models/unload", {}, { doing: "Unloading…", done: "Unloaded." }),
-    "add-lora": () => loras.add({ path: "", alpha: 1 }).focus(),
+    "add-lora": () => loras.add({ path: "" }).focus(),
     "add-state": () => states.add({ path: "", default: false }).focus(),
     "sign-out": () => {
       token = "";

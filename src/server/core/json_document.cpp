@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/quote.hpp"
+#include "godwit/error.hpp"
 #include "server/core/json.hpp"
 #include "server/http/message.hpp"
 #include "text/text_file.hpp"
@@ -137,7 +138,12 @@ Document::Document(std::string_view text, std::int64_t most_depth, std::string_v
   if (text.empty()) builder.refuse("is empty. Send a JSON object.");
   // Windows PowerShell saves files as UTF-16.
   const Bytes given{std::as_bytes(std::span(text)), nullptr};
-  const Bytes decoded = as_utf8(memory_source(std::string(name), given))->read_all();
+  Bytes decoded;
+  try {
+    decoded = as_utf8(memory_source(std::string(name), given))->read_all();
+  } catch (const Error&) {
+    builder.refuse("is damaged UTF-16.");
+  }
   Json::sax_parse(decoded.text(), &builder);
   value_ = builder.take();
   if (!value_->is_object())
