@@ -53,7 +53,7 @@ http::Response answer_unzip(const Field& body, const Services& services) {
   return plain(200);
 }
 
-http::Response read_configuration(const Field& body, const Services& services) {
+http::Response read_configuration(const Field& body, const Services& /*services*/) {
   const fs::path file = existing(body["path"], kFileRoots);
   try {
     return {200, JsonText::of(load_config(file)).text()};
