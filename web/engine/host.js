@@ -58,7 +58,7 @@ function findAll(pattern, text) {
   const offsets = [];
   let done = 0;
   let bytes = 0;
-  for (const { 0: match, index } of text.matchAll(regex)) {
+  for (const { 0: match, index = 0 } of text.matchAll(regex)) {
     if (match === "" && index === done && offsets.length > 0) continue;
     for (const end of [index, index + match.length]) {
       bytes += encoder.encode(text.slice(done, end)).length;
