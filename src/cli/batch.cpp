@@ -101,7 +101,8 @@ std::string setup_of(const Model& model, const ModelFlags& flags) {
 bool merges_as_version_1(const Model& model, const ModelFlags& flags) {
   const auto is_unset = [](const Lora& lora) { return !lora.blend.rules.back().alpha; };
   if (std::ranges::none_of(flags.loras, is_unset)) return true;
-  ModelOptions options{.loras = flags.loras};
+  ModelOptions options;
+  options.loras = flags.loras;
   for (Lora& lora : options.loras) {
     if (is_unset(lora)) lora.blend = LoraBlend::preset(1);
   }
