@@ -145,7 +145,9 @@ void run_batch(const BatchFlags& flags) {
   }
   const std::shared_ptr<Device> device = choose_device(flags.model);
   const Model model = load_for_text(open_source(flags.model), device, flags.model);
-  const server::Settings settings{.model = {.engine = flags.engine}, .limits = flags.limits};
+  server::Settings settings;
+  settings.model.engine = flags.engine;
+  settings.limits = flags.limits;
   const server::CallContext context{
       settings, std::make_shared<server::ServedModel>(server::ModelBundle{model, settings.model},
                                                       flags.engine)};
