@@ -11,6 +11,8 @@ namespace godwit {
 std::optional<Url> parse_url(std::string_view text) {
   const auto url = boost::urls::parse_uri(text);
   if (!url || !url->has_authority()) return std::nullopt;
+  // Boost 1.81 takes the "x" of "host:80x" for a path.
+  if (!url->encoded_path().empty() && !url->is_path_absolute()) return std::nullopt;
   return Url{.scheme = lower_case(url->scheme()),
              .user = url->user(),
              .password = url->has_password() ? std::optional(url->password()) : std::nullopt,

@@ -44,9 +44,9 @@ inline std::string pickled_text(std::string_view text) {
 /// Pushes nothing, but remembers what pickled_tensor() needs: the storage "data/w", of so many
 /// elements of bf16.
 inline std::string pickled_storage(int elements) {
-  return "ctorch._utils\n_rebuild_tensor_v2\nq\1b(" + pickled_text("storage") +
+  return "ctorch._utils\n_rebuild_tensor_v2\nq\0010(" + pickled_text("storage") +
          "ctorch\nBFloat16Storage\n" + pickled_text("w") + pickled_text("cpu") + 'J' +
-         little_endian(elements, 4) + "tQq\2b";
+         little_endian(elements, 4) + "tQq\0020";
 }
 
 /// Pushes a contiguous tensor from the start of that storage.

@@ -43,9 +43,13 @@ TEST(PickleFindings, AValueForEveryByte) {
 }
 
 TEST(PickleFindings, OneLongStringUnderManyKeys) {
-  std::string program = "}" + test::pickled_text(std::string(1024, 'a')) + "q\1b(";
-  for (int key = 0; key < 70'000; ++key) program.append("J" + little_endian(key, 4)).append("h\1");
-  EXPECT_TRUE(refuses(fuzz_pickle, program + "u.", BadFormat, "the limit is 65536"));
+  std::string program = test::pickled_storage(128) + "}" +
+                        test::pickled_text(std::string(1024, 'a')) + "q\0030(" +
+                        test::pickled_text("w") + test::pickled_tensor({128});
+  for (int key = 0; key < 70'000; ++key) program.append("J" + little_endian(key, 4)).append("h\3");
+  const std::string file =
+      test::zip_of({{"data.pkl", program + "u."}, {"data/w", times(256, "=")}});
+  EXPECT_LE(test::open_content(file).metadata.size(), 4096);
 }
 
 TEST(PickleFindings, ManyTensorsOfOneStorage) {
@@ -82,9 +86,9 @@ TEST(SafetensorsFindings, FusedVectorsWithNoRowsOfAHugeWidth) {
 
 TEST(SafetensorsFindings, ANameThatDrivesATerminal) {
   const std::string model = test::container_sample("v4.safetensors");
-  const std::string tensor = empty_tensor(R"(\u001b[2J)");
+  const std::string tensor = empty_tensor(R"(blocks.0.\u001b[2J)");
   EXPECT_TRUE(refuses(fuzz_safetensors, little_endian(0, 8) + '{' + tensor + ',' + model.substr(9),
-                      Unsupported, R"(the tensor "\x1b[2J")"));
+                      Unsupported, R"(the tensor "blocks.0.\x1b[2J")"));
 }
 
 TEST(SafetensorsFindings, ThousandsOfLayers) {
@@ -99,7 +103,7 @@ TEST(SafetensorsFindings, ThousandsOfLayers) {
 class HugeSource final : public ByteSource {
  public:
   explicit HugeSource(const std::string& start)
-      : start_(test::source_of(start + std::string(512, '\0'))) {}
+      : start_(test::source_of(start + std::string(8192, '\0'))) {}
 
   [[nodiscard]] const std::string& name() const override { return start_->name(); }
   [[nodiscard]] std::uint64_t size() const override { return std::uint64_t{1} << 40; }
