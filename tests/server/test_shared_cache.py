@@ -151,7 +151,7 @@ def test_a_wrong_address_is_a_wrong_call(godwit):
 def test_a_server_can_end_with_its_parents_pipe(binary):
     command = [binary, "serve", "-m", "demo", "--port", "0", "--until-eof", *map(str, EXACT)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as server:
-        assert any(line.startswith(b"Serving") for line in server.stderr)
+        assert any(b"] Serving " in line for line in server.stderr)
         assert server.poll() is None
         server.stdin.close()
         assert server.wait(PATIENCE) == 0
