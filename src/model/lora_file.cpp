@@ -306,7 +306,8 @@ class AdapterReader {
            config_.name, *config_.rank, file_name(), rank);
     }
     Adapter::Update update{
-        .divisor = static_cast<float>(config_.rank_stabilised ? std::sqrt(rank) : rank),
+        .divisor = config_.rank_stabilised ? static_cast<float>(std::sqrt(rank))
+                                           : static_cast<float>(rank),
         .alpha = is_web_rwkv() ? 1 : alpha_for(config_, contents_.network().prefix + name)};
     if (initial_) {
       const auto [first_up, first_down] = initial_->factors(name);

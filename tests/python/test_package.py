@@ -273,7 +273,7 @@ def test_the_stubs_match_the_native_module(package, repository):
     def public(kind):
         return {name for name in vars(kind) if not name.startswith("_")}
 
-    for name in public(package._native) - {"version", "devices"}:
+    for name in public(package._native) - {"version", "devices", "SAMPLING_OPTIONS"}:
         assert public(getattr(package._native, name)) == public(stub[name]), name
 
 

@@ -6,7 +6,7 @@ import resource
 from pathlib import Path
 
 import pytest
-from serving import DEVICE, ENDLESS, ask
+from serving import DEVICE, ENDLESS, ask, wait_until
 
 pytestmark = pytest.mark.skipif(DEVICE != "cpu", reason="a GPU's driver takes memory as it likes")
 
@@ -76,7 +76,8 @@ def test_a_failed_allocation_fails_only_its_request(serve_demo, prompt):
         cap(server, (len(statuses) + 1) * 4 * MEGABYTE)
         statuses.append(server.post(PATH, body).status)
     assert set(statuses) == {400, 503}
-    assert server.metric("running_answers") == 1
+    # The refused request is cancelled, and leaves the batch within a step.
+    wait_until(lambda: server.metric("running_answers") == 1)
     assert all(b'"error"' not in events.readline() for _ in range(200))
     stream.close()
     assert server.call(PATH, prompt="A computer is", max_tokens=2, temperature=0)["choices"]

@@ -95,7 +95,7 @@ std::string turn_of(Role role, const std::string& text, const ChatTemplate& form
 TEST(ChatPrompt, AnAssistantsMessageOpensNoTurn) {
   for (const std::string blank : {"\n\n", "\r\n\r\n", "\n \t\n\n", "\n\r", "\n\u2028", "\n\f\v"}) {
     for (const std::string speaker : {"System:", "User:", "Assistant:", "system:", " User :"})
-      EXPECT_EQ(turn_of(Assistant, "a" + blank + speaker + " b"),
+      EXPECT_EQ(turn_of(Assistant, ("a" + blank).append(speaker).append(" b")),
                 "Assistant: a\n" + speaker + " b");
   }
   const ChatTemplate custom{.user = "Dr. No", .assistant = "Bond"};

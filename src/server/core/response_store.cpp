@@ -10,7 +10,7 @@ std::uint64_t text_size(const StoredResponse& response) {
     for (const ToolCall& call : message.tool_calls)
       size += sizeof call + call.name.size() + call.arguments.size();
   }
-  for (const std::string& id : response.history.open_calls) size += sizeof id + id.size();
+  for (const std::string& id : response.history.open_calls) size += sizeof(std::string) + id.size();
   return size;
 }
 
