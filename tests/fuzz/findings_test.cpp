@@ -145,6 +145,10 @@ TEST(GgmlFindings, ALongListUnderALongKey) {
 TEST(SavedFindings, CborThatNestsWithoutEnd) {
   for (const char opening : {'\x5f', '\x7f', '\x81', '\x9f', '\xa1', '\xbf', '\xc0'})
     EXPECT_FALSE(server::ai00::parse_cbor_state(std::string(1 << 20, opening)));
+  EXPECT_FALSE(
+      server::ai00::parse_cbor_state("\xa1\x64"
+                                     "data\x5b" +
+                                     std::string(12, '\xff')));
   const auto state = server::ai00::parse_cbor_state(
       "\xbf\x65shape\x9f\x19\x01\x02\xff\x64"
       "data\x44\0\0\x80\x3f\xff"s);

@@ -1,4 +1,6 @@
 find_package(tomlplusplus REQUIRED)
+find_path(LIBCBOR_INCLUDE_DIR cbor.h REQUIRED)
+find_library(LIBCBOR_LIBRARY cbor REQUIRED)
 
 godwit_layer(ai00 USES server_core SOURCES
   admin/config_files.cpp
@@ -26,8 +28,8 @@ godwit_layer(ai00 USES server_core SOURCES
   vectors.cpp
   web.cpp)
 target_link_libraries(godwit_ai00
-  PRIVATE OpenSSL::Crypto tomlplusplus::tomlplusplus ${LIBZIP_LIBRARY})
-target_include_directories(godwit_ai00 SYSTEM PRIVATE ${LIBZIP_INCLUDE_DIR})
+  PRIVATE OpenSSL::Crypto tomlplusplus::tomlplusplus ${LIBCBOR_LIBRARY} ${LIBZIP_LIBRARY})
+target_include_directories(godwit_ai00 SYSTEM PRIVATE ${LIBCBOR_INCLUDE_DIR} ${LIBZIP_INCLUDE_DIR})
 # Templates are most of these files' compile time, and they need no speed.
 set_source_files_properties(config.cpp config_schema.cpp config_toml.cpp model_info.cpp
   schemas.cpp admin/config_files.cpp admin/file_routes.cpp admin/load_request.cpp
