@@ -112,7 +112,7 @@ class Machine {
       case Opcode::Tuple1: collect(Kind::Tuple, 1); break;
       case Opcode::Tuple2: collect(Kind::Tuple, 2); break;
       case Opcode::Tuple3: collect(Kind::Tuple, 3); break;
-      case Opcode::Tuple: collect(Kind::Tuple, pop_mark()); break;
+      case Opcode::Tuple:
       case Opcode::FrozenSet: collect(Kind::Tuple, pop_mark()); break;
       case Opcode::EmptySet: push(Kind::Object).text = "set"; break;
       case Opcode::EmptyList: push(Kind::List); break;

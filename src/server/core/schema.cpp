@@ -39,9 +39,7 @@ Schema integer() { return of_type("integer"); }
 Schema number() { return of_type("number"); }
 Schema string() { return of_type("string"); }
 Schema constant(std::string_view word) { return Schema().with("const", word); }
-Schema one_of(std::vector<std::string_view> words) {
-  return Schema().with("enum", std::move(words));
-}
+Schema one_of(const std::vector<std::string_view>& words) { return Schema().with("enum", words); }
 Schema array(const Schema& item) { return of_type("array").with("items", item.json); }
 Schema map(const Schema& value) {
   return of_type("object").with("additionalProperties", value.json);

@@ -45,7 +45,7 @@ Schema integer();
 Schema number();
 Schema string();
 Schema constant(std::string_view word);
-Schema one_of(std::vector<std::string_view> words);
+Schema one_of(const std::vector<std::string_view>& words);
 Schema any_of(const std::vector<Schema>& choices);
 Schema array(const Schema& item);
 /// An object with any keys.
