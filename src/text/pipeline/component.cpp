@@ -1,5 +1,7 @@
 #include "text/pipeline/component.hpp"
 
+#include <ranges>
+
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
@@ -37,8 +39,7 @@ std::vector<Component> Component::all_in(const nlohmann::json& slot, std::string
       continue;
     }
     const auto& members = next.at(list).get_ref<const nlohmann::json::array_t&>();
-    for (auto member = members.rbegin(); member != members.rend(); ++member)
-      pending.push_back(&*member);
+    for (const nlohmann::json& member : members | std::views::reverse) pending.push_back(&member);
   }
   return components;
 }

@@ -90,7 +90,8 @@ class Translator {
     for (bool again = false;; again = true) {
       const std::string count = quantifier();
       if (count.empty()) return inner;
-      inner = again ? fmt::format("(?:{}){}", inner, count) : inner + count;
+      if (again) inner = fmt::format("(?:{})", inner);
+      inner += count;
       const bool interval = oniguruma_ && count.starts_with('{');
       // Versions of the `tokenizers` package disagree on a{2}?. In a{1,2}+, the + is a quantifier.
       if (interval && count.find(',') == std::string::npos && rest_.starts_with('?')) refuse();

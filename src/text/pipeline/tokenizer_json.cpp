@@ -101,7 +101,8 @@ Vocabulary pieces_of(const Vocabulary& spellings, const std::vector<AddedToken>&
   std::uint64_t bytes = 0;
   const auto add = [&](TokenId token, const std::string& piece) {
     check_length(token, piece);
-    if ((bytes += piece.size()) > Vocabulary::kMaxBytes)
+    bytes += piece.size();
+    if (bytes > Vocabulary::kMaxBytes)
       fail(ErrorCode::BadFormat, "its tokens have more than {} bytes", Vocabulary::kMaxBytes);
     add_once(pieces, token, piece);
   };
