@@ -12,7 +12,7 @@ struct CborFields {
   static constexpr std::size_t kMostSizes = 4;
 
   std::string_view key;
-  Shape shape;
+  std::vector<std::int64_t> shape;
   std::string_view data;
 };
 
