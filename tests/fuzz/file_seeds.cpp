@@ -79,8 +79,9 @@ Inputs pickle_seeds() {
                pickle_of({{"blocks.0.att.key.lora_A", {2, 8}},
                           {"blocks.0.att.key.lora_B", {8, 2}},
                           {"blocks.0.att.time_decay", {2}}})};
-  for (const char* name : {"weights", "protocol4", "zip64", "views", "training"})
+  for (const char* name : {"weights", "protocol4", "zip64", "views"})
     seeds.push_back(test::sample(name + ".pth"s));
+  seeds.push_back(test::read_file(test::source_path("tests/data/trainers/lightning.ckpt")));
   for (const char* name : {"weights", "protocol4"}) {
     const std::string content = test::sample(name + ".pth"s);
     const auto source = test::source_of(content);
