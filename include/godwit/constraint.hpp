@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -39,6 +40,8 @@ class GODWIT_API Constraint {
   /// Whether it restricts only tool calls, and leaves the reply's text free. If not, the reply may
   /// be JSON too, so only JSON in a code fence is read as a call.
   [[nodiscard]] virtual bool allows_free_text() const { return false; }
+  /// About how many bytes it holds, for a budget on waiting requests.
+  [[nodiscard]] virtual std::size_t memory() const { return 0; }
 };
 
 }  // namespace godwit

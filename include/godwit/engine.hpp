@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "godwit/export.h"
@@ -39,6 +40,8 @@ struct EngineOptions {
   std::optional<std::uint64_t> device_cache_bytes, host_cache_bytes;
   int buffered_events = 1024;  ///< A request pauses while about this many events are unread.
   SharedCacheOptions shared_cache;
+  /// The budget for the states of sequences that have yielded their slots.
+  std::optional<std::uint64_t> parking_bytes;
 };
 
 struct SharedCacheStats {
@@ -55,6 +58,8 @@ struct EngineStats {
   int chunk_size = 0;
   int queued = 0;   ///< Requests with a sequence that waits for room in the batch.
   int running = 0;  ///< Sequences in the batch.
+  int parked = 0;   ///< Sequences that have yielded their slots, and whose states are kept.
+  int max_parked = 0;
 
   int snapshots = 0;
   std::uint64_t device_cache_bytes = 0, device_cache_budget = 0;
@@ -65,6 +70,7 @@ struct EngineStats {
   std::int64_t read_tokens = 0;    ///< Prompt tokens that were prefilled.
   std::int64_t cached_tokens = 0;  ///< Prompt tokens that came from the prefix cache.
   std::int64_t generated_tokens = 0;
+  std::int64_t preemptions = 0;  ///< How often a sequence has yielded its slot.
   SharedCacheStats shared;
 };
 
@@ -84,6 +90,11 @@ class GODWIT_API Engine {
   /// Checks and tokenises the request in the caller's thread, and queues it. Throws InvalidArgument
   /// for a bad one, NotFound for an unknown state id, and Busy if the queue is full.
   Generation submit(const Request& request);
+  /// Submits the request once for each of the prompts, which replace its own and may not be chats.
+  /// They hold one copy of the settings. `take` gets each Generation in turn, and may throw to
+  /// stop.
+  void submit_each(const Request& request, std::span<const Prompt> prompts,
+                   const std::function<void(Generation)>& take);
   /// Submits and collects. Throws if the request fails.
   Result run(const Request& request);
 

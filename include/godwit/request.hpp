@@ -72,6 +72,14 @@ struct Request {
   /// Gives each answer the state after exactly the prompt and the answer, before trimming.
   bool keep_state = false;
   bool use_cache = true;  ///< If false, the request neither uses nor fills the prefix cache.
+  /// Requests share cached prefixes only if they have the same tenant and the same salt.
+  std::string cache_salt;
+
+  /// Who the request is for. Tenants get equal shares of the batch.
+  std::string tenant;
+  /// A tenant's share is divided equally among its calls. Requests with the same number are one
+  /// call, and start in their order of arrival.
+  std::uint64_t call = 0;
 };
 
 }  // namespace godwit

@@ -1,8 +1,11 @@
 #include "godwit/engine.hpp"
 
+#include <algorithm>
+
 #include "api/grammars.hpp"
 #include "api/model_parts.hpp"
 #include "api/state_registry.hpp"
+#include "base/error.hpp"
 #include "engine/embedder.hpp"
 
 namespace godwit {
@@ -27,11 +30,16 @@ struct Engine::Parts {
         scheduler(language_of(model),
                   size_engine(model.parts().model, options, model.parts().chunk_size),
                   options.shared_cache),
-        embedder(language_of(model), options, scheduler.stats().chunk_size),
+        embedder(language_of(model), options, scheduler.sizing()),
         states(std::move(registry)) {}
 
   void check(const ModelState& state) const {
     check_belongs(state, model.parts().model.definition.program, model.parts().fingerprint);
+  }
+
+  Generation submit(PreparedRequest request) {
+    return request.embedding ? embedder.submit(std::move(request))
+                             : scheduler.submit(std::move(request));
   }
 
   const Model model;
@@ -59,10 +67,22 @@ Generation Engine::submit(const Request& request) {
     constrain_reply(constrained, parts_->model, std::nullopt);
     return submit(constrained);
   }
-  PreparedRequest prepared = prepare_request(request, parts_->scheduler.language(),
-                                             parts_->states->resolve(request.state));
-  return prepared.embedding ? parts_->embedder.submit(std::move(prepared))
-                            : parts_->scheduler.submit(std::move(prepared));
+  return parts_->submit(prepare_request(request, parts_->scheduler.language(),
+                                        parts_->states->resolve(request.state, request.tenant)));
+}
+
+void Engine::submit_each(const Request& request, std::span<const Prompt> prompts,
+                         const std::function<void(Generation)>& take) {
+  const auto is_chat = [](const Prompt& prompt) { return std::holds_alternative<Chat>(prompt); };
+  if (std::ranges::any_of(prompts, is_chat)) {
+    fail(ErrorCode::InvalidArgument,
+         "submit_each takes texts and tokens, but a prompt is a chat. Use submit for each chat.");
+  }
+  const LanguageModel& language = parts_->scheduler.language();
+  const PreparedRequest settings =
+      prepare_settings(request, language, parts_->states->resolve(request.state, request.tenant));
+  for (const Prompt& prompt : prompts)
+    take(parts_->submit(with_prompt(settings, prompt, request, language)));
 }
 
 Result Engine::run(const Request& request) {

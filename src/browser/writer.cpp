@@ -5,7 +5,7 @@ namespace godwit::browser {
 Writer::Writer(Reader& reader, const Request& request)
     : reader_(reader),
       request_(prepare_request(request, reader.language(), std::nullopt)),
-      sampler_(request_.sampling, request_.sampling.seed.value_or(0), 0),
+      sampler_(*request_.sampler, request_.seed, 0),
       reply_(request_.rules),
       usage_{.prompt_tokens = request_.prompt_usage} {
   if (std::holds_alternative<Chat>(request.prompt)) {

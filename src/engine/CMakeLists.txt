@@ -7,8 +7,10 @@ godwit_layer(engine USES runtime store text SOURCES
   embedder.cpp
   evaluation.cpp
   events.cpp
+  fair_share.cpp
   grammar_matcher.cpp
   model_state.cpp
+  parking.cpp
   passages.cpp
   prefix_cache.cpp
   prefix_reuse.cpp

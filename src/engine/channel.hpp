@@ -30,6 +30,8 @@ class Generation::Channel {
  public:
   Channel(Tokens prompt, std::size_t capacity, std::shared_ptr<Wakeup> scheduler);
 
+  /// Rises with the order of submission.
+  [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] const Tokens& prompt() const { return prompt_; }
   [[nodiscard]] bool cancelled() const { return cancelled_; }
   /// Backpressure: true from when the buffer fills until half of it has been read.

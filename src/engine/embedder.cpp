@@ -6,6 +6,7 @@ namespace {
 constexpr int kSlots = 16;
 constexpr int kLongestChunk = 512;
 constexpr std::size_t kKeptIdle = 1;
+constexpr int kPartOfParking = 8;
 
 LanguageModel up_to_layer(LanguageModel language, int layer) {
   Definition& definition = language.model.definition;
@@ -21,19 +22,22 @@ LanguageModel up_to_layer(LanguageModel language, int layer) {
 void add(EngineStats& total, const EngineStats& part) {
   total.queued += part.queued;
   total.running += part.running;
+  total.parked += part.parked;
+  total.preemptions += part.preemptions;
   total.steps += part.steps;
   total.read_tokens += part.read_tokens;
 }
 
 }  // namespace
 
-Embedder::Embedder(LanguageModel language, const EngineOptions& options, int chunk_size)
+Embedder::Embedder(LanguageModel language, const EngineOptions& options, const Sizing& generation)
     : language_(std::move(language)),
       options_{.max_batch = kSlots,
                .max_queue = options.max_queue,
                .device_cache_bytes = 0,
-               .host_cache_bytes = 0},
-      chunk_size_(std::min(chunk_size, kLongestChunk)) {}
+               .host_cache_bytes = 0,
+               .parking_bytes = generation.parking_bytes / kPartOfParking},
+      chunk_size_(std::min(generation.capacity.chunk_size, kLongestChunk)) {}
 
 Generation Embedder::submit(PreparedRequest request) {
   const int layer = request.embedding->layer;

@@ -10,7 +10,8 @@ namespace godwit {
 /// back the residual stream where logits would be. Generation thus pays nothing for them.
 class Embedder {
  public:
-  Embedder(LanguageModel language, const EngineOptions& options, int chunk_size);
+  /// `generation` is how the engine's other scheduler is set up.
+  Embedder(LanguageModel language, const EngineOptions& options, const Sizing& generation);
 
   Generation submit(PreparedRequest request);
   /// Adds its requests and its counts.

@@ -26,7 +26,7 @@ std::uint64_t PrefixCache::cost(std::size_t length) const {
 }
 
 std::pair<PrefixCache::Node*, std::size_t> PrefixCache::look_up(Key key, bool needs_logits) {
-  const auto tree = trees_.find(key.origin);
+  const auto tree = trees_.find(TreeKey(key.origin, key.scope));
   if (tree == trees_.end()) return {};
   Node* best = nullptr;
   const std::size_t known = tree->second.walk(key.tokens, [&](Node& node) {
@@ -52,8 +52,9 @@ void PrefixCache::store(Key key, int slot, PendingLogits logits) {
   const auto tier = std::ranges::find_if(
       tiers_, [&](Tier& one) { return copy_into(one, slot, key.tokens.size()); });
   if (tier == tiers_.end()) return;
-  Node& node = trees_[key.origin].at(key.tokens);
-  node.value = {key.origin, std::move(logits)};
+  auto& [tree_key, tree] = *trees_.try_emplace(TreeKey(key.origin, key.scope)).first;
+  Node& node = tree.at(key.tokens);
+  node.value = {&tree_key, std::move(logits)};
   enter(node, *tier);
 
   // A slot can be written only once its snapshot has crossed to the host, so some start early.
@@ -83,7 +84,7 @@ void PrefixCache::evict(Tier& tier) {
     return;
   }
   leave(node);
-  const auto tree = trees_.find(node.value->origin);
+  const auto tree = trees_.find(*node.value->tree);
   tree->second.erase(node);
   if (tree->second.empty()) trees_.erase(tree);
 }

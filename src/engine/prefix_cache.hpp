@@ -5,6 +5,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <string>
 
 #include "engine/prefix_tree.hpp"
 
@@ -13,14 +14,16 @@ namespace godwit {
 /// The logits that follow a position. They are empty until their step has been read back.
 using PendingLogits = std::shared_ptr<std::vector<float>>;
 
-/// The prefix cache: snapshots of states, keyed by the initial state and the tokens processed
-/// since. Snapshots live in slots that join no step. New ones are on the device, and move to host
-/// memory when that is full. Eviction is least recently used.
+/// The prefix cache: snapshots of states, keyed by the initial state, the tokens processed
+/// since, and the scope of those who may use them. Snapshots live in slots that join no step. New
+/// ones are on the device, and move to host memory when that is full. Eviction is least recently
+/// used.
 ///
 /// A cache belongs to one executor, so its weights, precision and hooks need be no part of a key.
 class PrefixCache {
   struct Snapshot;
   using Node = PrefixNode<Snapshot>;
+  using TreeKey = std::pair<std::uint64_t, std::string>;  ///< An origin and a scope.
 
  public:
   struct Budget {
@@ -31,6 +34,7 @@ class PrefixCache {
   struct Key {
     std::uint64_t origin = 0;
     std::span<const TokenId> tokens;
+    std::string_view scope;
   };
   struct Match {
     int slot = -1;           ///< Holds the snapshot until the next store(); -1 if there is none.
@@ -65,7 +69,7 @@ class PrefixCache {
     std::list<Node*> used;  ///< The least recently used first.
   };
   struct Snapshot {
-    std::uint64_t origin = 0;
+    const TreeKey* tree = nullptr;
     PendingLogits logits;
     Tier* tier = nullptr;
     int slot = 0;
@@ -89,7 +93,7 @@ class PrefixCache {
   std::array<Tier, 2> tiers_;
   std::uint64_t snapshot_bytes_;
   Copy copy_;
-  std::map<std::uint64_t, PrefixTree<Snapshot>> trees_;
+  std::map<TreeKey, PrefixTree<Snapshot>> trees_;
 };
 
 }  // namespace godwit

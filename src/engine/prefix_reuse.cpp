@@ -18,6 +18,10 @@ std::uint64_t origin_id(const PreparedRequest& request) {
   return origin ? 2 * origin->data().id + (request.shortcut ? 1 : 0) : 0;
 }
 
+PrefixCache::Key cache_key(const PreparedRequest& request, std::span<const TokenId> tokens) {
+  return {origin_id(request), tokens, request.cache_scope};
+}
+
 /// A shortcut may have been made with other settings, so nothing that follows one is shared.
 bool is_shareable(const PreparedRequest& request) { return request.use_cache && !request.shortcut; }
 
@@ -27,7 +31,8 @@ struct Fork {
 };
 
 bool share_a_cache(const PreparedRequest& one, const PreparedRequest& other) {
-  return one.use_cache && other.use_cache && origin_id(one) == origin_id(other);
+  return one.use_cache && other.use_cache && origin_id(one) == origin_id(other) &&
+         one.cache_scope == other.cache_scope;
 }
 
 /// The last position at which `sequence` could fork from `other`, or 0 if `other` has passed it.
@@ -90,7 +95,7 @@ bool PrefixReuse::awaits_fetch(SequenceGroup& group) {
     group.fetch = nullptr;
     const Tokens& prompt = group.prompt();
     if (!is_shareable(group.request) || group.request.score_prompt) return false;
-    const std::size_t here = cache_.find({origin_id(group.request), prompt}, true).length;
+    const std::size_t here = cache_.find(cache_key(group.request, prompt), true).length;
     // A shared state has no logits, so the last token is always read.
     if (const std::size_t shortest = here + shared_->least_tokens(); shortest < prompt.size())
       group.fetch = shared_->fetch(group, shortest, prompt.size() - 1);
@@ -130,8 +135,7 @@ void PrefixReuse::start(Sequence& sequence, std::span<const std::shared_ptr<Sequ
   const bool needs_logits = sequence.needs_logits() && reusable_tokens == sequence.tokens().size();
   const PrefixCache::Match match =
       request.use_cache
-          ? cache_.find({origin_id(sequence.request()), sequence.tokens().first(reusable_tokens)},
-                        needs_logits)
+          ? cache_.find(cache_key(request, sequence.tokens().first(reusable_tokens)), needs_logits)
           : PrefixCache::Match{};
 
   std::size_t shortcut = request.shortcut ? request.shortcut->tokens().size() : 0;
@@ -194,7 +198,7 @@ void PrefixReuse::fork(Sequence& sequence) {
 }
 
 void PrefixReuse::count_cached(Sequence& sequence) {
-  if (sequence.answer() > 0 || sequence.generated() > 0) return;
+  if (sequence.answer() > 0 || sequence.generated() > 0 || sequence.lost_state()) return;
   const std::size_t skipped = std::min(sequence.slot.position, sequence.group().prompt().size());
   sequence.group().count_cached(skipped);
   cached_tokens_ += static_cast<std::int64_t>(skipped);
@@ -206,8 +210,8 @@ void PrefixReuse::take_snapshot(Sequence& sequence) {
   SlotState& slot = sequence.slot;
   const std::span read = sequence.tokens().first(slot.position);
   // The snapshot of the common prefix must outlast those that serve only this prompt.
-  cache_.touch({origin_id(request), read.first(std::min(slot.common, read.size()))});
-  cache_.store({origin_id(request), read}, slot.index, slot.logits);
+  cache_.touch(cache_key(request, read.first(std::min(slot.common, read.size()))));
+  cache_.store(cache_key(request, read), slot.index, slot.logits);
   if (shared_ == nullptr || !is_shareable(request) || slot.position == slot.offered) return;
   // The speculative snapshots just before a common prefix's end must not keep that one from being
   // shared.

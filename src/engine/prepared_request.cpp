@@ -92,36 +92,47 @@ void keep_history(PreparedRequest& prepared, const Tokenizer& tokenizer, std::st
   prepared.boundaries.back() = prepared.prompt.size();
 }
 
-void set_prompt(PreparedRequest& prepared, const Request& request, const LanguageModel& language) {
+/// For a prompt that is no chat.
+std::shared_ptr<const ReplyRules> plain_rules(const Request& request) {
+  auto rules =
+      std::make_shared<ReplyRules>(Opening::Plain, std::span<const std::string>(), request.stop);
+  rules->trim_start = rules->trim_end = request.trim;
+  return rules;
+}
+
+std::shared_ptr<const ReplyRules> chat_rules(const Request& request, const Chat& chat,
+                                             ChatPrompt rendered) {
+  // A constraint knows best where its text ends, and which white space belongs to it.
+  const bool free_reply = !request.constraint;
+  if (!free_reply) rendered.turn_ends.clear();
+  auto rules = std::make_shared<ReplyRules>(rendered.opening, rendered.turn_ends, request.stop);
+  rules->trim_end = request.trim || free_reply;
+  rules->trim_start = request.trim || (free_reply && chat.ending != Chat::Ending::Continue);
+  if (chat.offers_tools() && request.constraint) {
+    rules->trim_start = true;
+    rules->calls.emplace(!request.constraint->allows_free_text());
+  }
+  return rules;
+}
+
+void set_prompt(PreparedRequest& prepared, const Prompt& prompt, const Request& request,
+                const LanguageModel& language) {
   const Tokenizer& tokenizer = *language.tokenizer;
-  const Chat* chat = std::get_if<Chat>(&request.prompt);
-  ChatPrompt rendered;
-  if (chat != nullptr) {
-    rendered = render_chat(*chat, chat->format.value_or(language.chat_template));
+  if (const auto* chat = std::get_if<Chat>(&prompt)) {
+    ChatPrompt rendered = render_chat(*chat, chat->format.value_or(language.chat_template));
     set_text(prepared, tokenizer, encode_chat(prepared, tokenizer, rendered.text),
              rendered.boundaries);
     if (chat->ending == Chat::Ending::History)
       keep_history(prepared, tokenizer, rendered.text.substr(0, rendered.boundaries.back()));
-  } else if (const auto* marked = std::get_if<MarkedText>(&request.prompt)) {
+    prepared.rules = chat_rules(request, *chat, std::move(rendered));
+  } else if (const auto* marked = std::get_if<MarkedText>(&prompt)) {
     set_text(prepared, tokenizer, encode_prompt(prepared, tokenizer, marked->text),
              marked->boundaries);
-  } else if (const auto* text = std::get_if<std::string>(&request.prompt)) {
+  } else if (const auto* text = std::get_if<std::string>(&prompt)) {
     prepared.prompt = encode_prompt(prepared, tokenizer, *text);
   } else {
-    prepared.prompt = checked(std::get<Tokens>(request.prompt), language);
+    prepared.prompt = checked(std::get<Tokens>(prompt), language);
   }
-
-  // A constraint knows best where its text ends, and which white space belongs to it.
-  const bool free_reply = chat != nullptr && !request.constraint;
-  if (!free_reply) rendered.turn_ends.clear();
-  auto rules = std::make_shared<ReplyRules>(rendered.opening, rendered.turn_ends, request.stop);
-  rules->trim_end = request.trim || free_reply;
-  rules->trim_start = request.trim || (free_reply && chat->ending != Chat::Ending::Continue);
-  if (chat != nullptr && chat->offers_tools() && request.constraint) {
-    rules->trim_start = true;
-    rules->calls.emplace(!request.constraint->allows_free_text());
-  }
-  prepared.rules = std::move(rules);
 
   prepared.prompt_usage = std::ssize(prepared.prompt);
   const bool resumes = prepared.initial && prepared.initial->data().logits &&
@@ -146,39 +157,60 @@ void set_states(PreparedRequest& prepared, const Request& request, const Languag
     prepared.shortcut = request.shortcut;
 }
 
+std::string cache_scope_of(const Request& request) {
+  if (request.tenant.empty() && request.cache_salt.empty()) return {};
+  return fmt::format("{}:{}{}", request.tenant.size(), request.tenant, request.cache_salt);
+}
+
 }  // namespace
 
 PreparedRequest prepare_request(const Request& request, const LanguageModel& language,
                                 const std::optional<ModelState>& initial) {
+  return with_prompt(prepare_settings(request, language, initial), request.prompt, request,
+                     language);
+}
+
+PreparedRequest prepare_settings(const Request& request, const LanguageModel& language,
+                                 const std::optional<ModelState>& initial) {
   const ModelInfo& model = language.model.definition.info;
   check_fields(request, model);
   const bool generates = request.candidates.empty() && !request.embedding;
   PreparedRequest prepared{
       .embedding = request.embedding,
       .answers = std::max(request.n, static_cast<int>(request.candidates.size())),
-      .sampling = request.sampling,
+      .sampler = std::make_shared<TokenSampler>(request.sampling, 0, 0),
       .max_tokens = generates ? request.max_tokens : 0,
       .end_of_text = request.ignore_end_of_text ? std::nullopt : language.tokenizer->end_of_text(),
+      .rules = plain_rules(request),
       .constraint = request.constraint,
       .alternatives = request.log_probs,
       .score_prompt = request.score_prompt,
       .initial = initial,
       .keep_state = request.keep_state,
-      .use_cache = request.use_cache && !request.embedding};
+      .use_cache = request.use_cache && !request.embedding,
+      .cache_scope = cache_scope_of(request),
+      .tenant = request.tenant,
+      .call = request.call};
   if (prepared.embedding && prepared.embedding->layer < 0)
     prepared.embedding->layer += model.layers;
   if (prepared.alternatives)
     prepared.alternatives = std::min(*prepared.alternatives, model.vocabulary);
-  if (prepared.sampling.seed.value_or(kRandomSeed) == kRandomSeed) {
-    thread_local std::random_device entropy;
-    prepared.sampling.seed = entropy();
-  }
   for (const auto& candidate : request.candidates) {
     const auto* text = std::get_if<std::string>(&candidate);
     prepared.candidates.push_back(text != nullptr ? language.tokenizer->encode_continuation(*text)
                                                   : checked(std::get<Tokens>(candidate), language));
   }
-  set_prompt(prepared, request, language);
+  return prepared;
+}
+
+PreparedRequest with_prompt(PreparedRequest prepared, const Prompt& prompt, const Request& request,
+                            const LanguageModel& language) {
+  prepared.seed = request.sampling.seed.value_or(kRandomSeed);
+  if (prepared.seed == kRandomSeed) {
+    thread_local std::random_device entropy;
+    prepared.seed = entropy();
+  }
+  set_prompt(prepared, prompt, request, language);
   set_states(prepared, request, language);
   if (prepared.score_prompt) {
     check_range(

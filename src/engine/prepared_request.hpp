@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "engine/model_state.hpp"
+#include "engine/token_sampler.hpp"
 #include "godwit/request.hpp"
 #include "model/model.hpp"
 #include "text/reply_stream.hpp"
@@ -28,7 +29,8 @@ struct PreparedRequest {
   std::optional<EmbeddingOptions> embedding;  ///< Its layer counts from the start.
   int answers = 1;
 
-  Sampling sampling;  ///< Its seed is always set.
+  std::shared_ptr<const TokenSampler> sampler;  ///< Each answer starts from a copy.
+  std::uint64_t seed = 0;
   int max_tokens = 0;
   std::optional<TokenId> end_of_text;
   std::shared_ptr<const ReplyRules> rules;
@@ -41,10 +43,21 @@ struct PreparedRequest {
   bool keep_state = false;
   std::string origin;  ///< Names the initial state, for a state that is kept.
   bool use_cache = true;
+  /// Stands for the tenant and the salt. Only requests of one scope share cached prefixes.
+  std::string cache_scope;
+
+  std::string tenant;
+  std::uint64_t call = 0;
 };
 
 /// `initial` is what the request's `state` stands for. Throws InvalidArgument.
 PreparedRequest prepare_request(const Request& request, const LanguageModel& language,
                                 const std::optional<ModelState>& initial);
+
+// The two halves of that, so that many prompts can share one request's settings.
+PreparedRequest prepare_settings(const Request& request, const LanguageModel& language,
+                                 const std::optional<ModelState>& initial);
+PreparedRequest with_prompt(PreparedRequest prepared, const Prompt& prompt, const Request& request,
+                            const LanguageModel& language);
 
 }  // namespace godwit

@@ -18,15 +18,18 @@ Scheduler::Scheduler(LanguageModel language, const Sizing& sizing, const SharedC
     : language_(std::move(language)),
       sizing_(sizing),
       runtime_(language_.model, sizing.capacity),
-      cache_({sizing.capacity.slots, sizing.capacity.spare_slots, sizing.device_cache_bytes},
-             {sizing.capacity.device_slots(), sizing.capacity.host_slots, sizing.host_cache_bytes},
+      cache_({sizing.capacity.slots, sizing.capacity.spare_slots - sizing.device_parking,
+              sizing.device_cache_bytes},
+             {sizing.capacity.device_slots(), sizing.capacity.host_slots - sizing.host_parking,
+              sizing.host_cache_bytes},
              sizing.snapshot_bytes, [this](int from, int to) { runtime_.copy(from, to); }),
       shared_(shared.address.empty()
                   ? nullptr
                   : std::make_unique<SharedCache>(shared, language_.model, wakeup_)),
-      admission_(language_, sizing.capacity.slots, reuse_, workers_),
+      admission_(language_, sizing_, parking_, reuse_, workers_),
       counts_{.max_batch = sizing.capacity.slots,
               .chunk_size = sizing.capacity.chunk_size,
+              .max_parked = parking_.room(),
               .device_cache_budget = sizing.device_cache_bytes,
               .host_cache_budget = sizing.host_cache_bytes},
       stats_(counts_),
@@ -44,13 +47,19 @@ Generation Scheduler::submit(PreparedRequest request) {
   Generation generation(group->channel);
   {
     const std::lock_guard lock(mutex_);
-    if (open_groups_ - sizing_.capacity.slots >= sizing_.max_queue) {
+    const std::string& tenant = group->request.tenant;
+    const auto own = open_by_tenant_.find(tenant);
+    const bool is_new = own == open_by_tenant_.end();
+    const std::int64_t places = std::int64_t{sizing_.capacity.slots} + sizing_.max_queue;
+    const std::int64_t share = places / (std::ssize(open_by_tenant_) + (is_new ? 1 : 0));
+    if (open_groups_ >= places && (is_new ? 0 : own->second) >= share) {
       fail(ErrorCode::Busy,
            "the engine is full: it has {} requests, for a batch of {} and a queue of {}. Try again "
            "shortly.",
            open_groups_, sizing_.capacity.slots, sizing_.max_queue);
     }
-    inbox_.push_back(std::move(group));
+    inbox_.push_back(group);
+    ++open_by_tenant_[tenant];
     ++open_groups_;
     ++stats_.queued;
   }
@@ -91,7 +100,8 @@ bool Scheduler::iterate() {
   const bool scheduled = schedule();
   if (shared_ && !in_flight_) shared_->confirm();
 
-  auto step = std::make_unique<BatchStep>(runtime_, sequences, sizing_.budget, sizing_.look_ahead);
+  auto step = std::make_unique<BatchStep>(runtime_, admission_.in_prefill_order(), sizing_.budget,
+                                          sizing_.look_ahead);
   if (sizing_.look_ahead) {
     // Both waits are hidden behind the forward pass that has just been started.
     record();
@@ -114,7 +124,7 @@ bool Scheduler::schedule() {
   receive_requests();
   poll();
   const bool ended = end_answers();
-  admission_.update();
+  admission_.update(counts_.steps);
   const bool seated = reuse_.update(admission_.running());
   report();
   return ended || seated;
@@ -163,6 +173,8 @@ void Scheduler::report() {
   const auto closed =
       std::ranges::partition(groups_, [](const auto& group) { return !group->closed(); });
   counts_.running = static_cast<int>(admission_.running().size());
+  counts_.parked = parking_.used();
+  counts_.preemptions = admission_.preemptions();
   counts_.snapshots = cache_.size();
   counts_.device_cache_bytes = cache_.device_bytes();
   counts_.host_cache_bytes = cache_.host_bytes();
@@ -172,6 +184,10 @@ void Scheduler::report() {
     stats_ = counts_;
     stats_.queued = admission_.queued() + static_cast<int>(inbox_.size());
     open_groups_ -= static_cast<int>(closed.size());
+    for (const std::shared_ptr<SequenceGroup>& group : closed) {
+      const auto own = open_by_tenant_.find(group->request.tenant);
+      if (own != open_by_tenant_.end() && --own->second == 0) open_by_tenant_.erase(own);
+    }
     reporting_ = true;
   }
   for (const std::shared_ptr<SequenceGroup>& group : closed) group->report();
@@ -188,6 +204,7 @@ void Scheduler::fail_batch(const std::exception_ptr& failure) {
     sequence->slot.loaded = false;
     if (!sequence->finished()) sequence->group().fail(failure);
   }
+  admission_.drop_parked(failure);
 }
 
 }  // namespace godwit

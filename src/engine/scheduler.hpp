@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -21,8 +22,9 @@ class Scheduler {
   ~Scheduler();
 
   [[nodiscard]] const LanguageModel& language() const { return language_; }
+  [[nodiscard]] const Sizing& sizing() const { return sizing_; }
 
-  /// Throws Busy if the queue is full.
+  /// Throws Busy if the queue is full, unless other tenants have more than their share of it.
   Generation submit(PreparedRequest request);
   [[nodiscard]] EngineStats stats() const;
   /// Whether it has no request, and is in no reader's callback.
@@ -52,6 +54,7 @@ class Scheduler {
   PrefixCache cache_;
   const std::unique_ptr<SharedCache> shared_;  ///< Null for none.
   PrefixReuse reuse_{runtime_, cache_, shared_.get()};
+  Parking parking_{runtime_, sizing_};
   MatcherWorkers workers_{wakeup_};
   AdmissionQueue admission_;
   std::vector<std::shared_ptr<SequenceGroup>> groups_;
@@ -64,6 +67,7 @@ class Scheduler {
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<SequenceGroup>> inbox_;
   int open_groups_ = 0;
+  std::map<std::string, int> open_by_tenant_;
   EngineStats stats_;
   std::atomic<bool> reporting_ = false;
   std::atomic<bool> stopping_ = false;

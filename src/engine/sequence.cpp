@@ -18,8 +18,7 @@ void check_finite(std::span<const float> values) {
 }
 
 [[noreturn]] void fail_to_sample(const PreparedRequest& request) {
-  const auto bans = [](const auto& entry) { return std::isinf(entry.second); };
-  if (!request.constraint && !std::ranges::any_of(request.sampling.bias, bans)) fail_on_overflow();
+  if (!request.constraint && !request.sampler->bans_tokens()) fail_on_overflow();
   fail(ErrorCode::InvalidArgument,
        "no token could be sampled: the bias bans, or the constraint rules out, every one of the "
        "model's. Allow more; if many are allowed, the model's numbers overflowed.");
@@ -35,7 +34,7 @@ Sequence::Sequence(std::shared_ptr<SequenceGroup> group, const LanguageModel& la
       answer_(group_->admit()),
       tokens_(group_->prompt()),
       owes_scores_(request().score_prompt || !request().candidates.empty()),
-      sampler_(request().sampling, *request().sampling.seed, answer_),
+      sampler_(*request().sampler, request().seed, answer_),
       reply_(request().rules) {
   if (!request().candidates.empty()) {
     const Tokens& candidate = request().candidates[answer_];
@@ -70,7 +69,7 @@ bool Sequence::needs_logits() const {
 }
 
 Demand Sequence::demand(bool look_ahead) const {
-  if (finished() || paused() || slot.leader) return {};
+  if (finished() || paused() || slot.leader || slot.leaving) return {};
   if (sampling_) return {look_ahead && generated_ + 1 < request().max_tokens ? 1U : 0U};
   if (phase_ == Phase::Generating && generated_ == request().max_tokens) return {};
   std::size_t end = tokens_.size();
@@ -81,7 +80,7 @@ Demand Sequence::demand(bool look_ahead) const {
 
 bool Sequence::can_sample() const {
   return !finished() && phase_ == Phase::Generating && !sampling_ && matched_ && !owes_scores_ &&
-         !slot.leader && slot.position == tokens_.size();
+         !slot.leader && !slot.leaving && slot.position == tokens_.size();
 }
 
 bool Sequence::can_end() const {
@@ -193,6 +192,12 @@ void Sequence::keep_text_only() {
   tokens_.resize(kept);
   tokens_.insert(tokens_.end(), rest.begin(), rest.end());
   if (slot.position > kept) slot.loaded = false;
+}
+
+void Sequence::drop_state() {
+  lost_state_ |= slot.position > 0 && !slot.leader;
+  slot = {};
+  row_sum_.clear();
 }
 
 std::vector<float> Sequence::embedding() const {

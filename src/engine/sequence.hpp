@@ -13,6 +13,7 @@ namespace godwit {
 /// The state slot of a sequence on the device, and how far it has come.
 struct SlotState {
   int index = -1;       ///< -1 while it is out of the batch.
+  int parked = -1;      ///< The parking slot that holds its state meanwhile, if one does.
   bool loaded = false;  ///< Whether the slot holds a state of this sequence.
   /// How many tokens the slot has processed, counting the steps in flight. While the scheduler
   /// looks ahead, that can be one more than the sequence has.
@@ -25,6 +26,8 @@ struct SlotState {
   /// If set, the sequence skips its own prefill, and copies the leader's slot when that reaches
   /// `position`.
   std::shared_ptr<const class Sequence> leader;
+  /// It sits out the next step, so that it can then give up its slot with no step in flight.
+  bool leaving = false;
 };
 
 /// One answer to a request: its tokens, its sampler and its text. It touches no device.
@@ -47,6 +50,9 @@ class Sequence {
   [[nodiscard]] const GrammarMatcher* pending_matcher() const {
     return matched_ ? nullptr : matcher_.get();
   }
+
+  /// Whether it has had to give up a state, and so reads some of its tokens a second time.
+  [[nodiscard]] bool lost_state() const { return lost_state_; }
 
   // What the planner and the prefix cache ask.
 
@@ -75,6 +81,9 @@ class Sequence {
   void poll();
   /// `state` is what its slot holds, if that is to be kept.
   void end(State state = {});
+  /// Forgets its slot and the state there. It starts again from the prefix cache or its first
+  /// token.
+  void drop_state();
 
   SlotState slot;
   int steps_in_flight = 0;  ///< Steps that include it, and whose output has not been recorded.
@@ -103,6 +112,7 @@ class Sequence {
   std::vector<ScoredToken> scores_;
   bool owes_scores_ = false;
   std::vector<double> row_sum_;
+  bool lost_state_ = false;
 
   TokenSampler sampler_;
   ReplyStream reply_;

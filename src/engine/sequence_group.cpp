@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/shortage.hpp"
+
 namespace godwit {
 namespace {
 
@@ -13,9 +15,10 @@ Error error_of(const std::exception_ptr& failure) {
     std::rethrow_exception(failure);
   } catch (const Error& error) {
     return error;
-  } catch (const std::bad_alloc&) {
-    return {ErrorCode::OutOfMemory, "the host ran out of memory. Use a smaller batch or cache."};
   } catch (const std::exception& error) {
+    if (const char* what = shortage_of(error))
+      return {ErrorCode::OutOfMemory,
+              std::string("the host ran out of ") + what + ". Use a smaller batch or cache."};
     return {ErrorCode::Internal, error.what()};
   } catch (...) {
     return {ErrorCode::Internal, "a hook or a constraint threw something that is no exception"};
@@ -32,7 +35,7 @@ SequenceGroup::SequenceGroup(PreparedRequest checked, std::size_t buffered_event
       channel(std::make_shared<Generation::Channel>(
           std::move(request.prompt), std::max(buffered_events, kEventsPerAnswer * request.answers),
           std::move(scheduler))),
-      outcome_{.usage = {.prompt_tokens = request.prompt_usage}, .seed = *request.sampling.seed} {}
+      outcome_{.usage = {.prompt_tokens = request.prompt_usage}, .seed = request.seed} {}
 
 int SequenceGroup::admit() {
   if (!started_) started_ = Clock::now();

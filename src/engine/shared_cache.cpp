@@ -105,6 +105,7 @@ std::shared_ptr<Fetch> SharedCache::fetch(const SequenceGroup& group, std::size_
   auto fetch = std::make_shared<Fetch>();
   fetch->prompt = {group.channel, &group.prompt()};
   fetch->initial = group.request.initial;
+  fetch->scope = group.request.cache_scope;
   // The last turn may not have shared its final tokens, if they were too few to be worth a state.
   const std::size_t near_the_end = kMostTried + std::min(least_tokens_, 8 * kMostTried);
   fetch->lengths = lengths_to_try(group.request.boundaries, shortest, longest, near_the_end);
@@ -131,7 +132,10 @@ void SharedCache::offer(const PreparedRequest& request, std::span<const TokenId>
     }
   }
   try {
-    offers_.push_back({{tokens.begin(), tokens.end()}, request.initial, runtime.read_later(slot)});
+    offers_.push_back({{tokens.begin(), tokens.end()},
+                       request.initial,
+                       request.cache_scope,
+                       runtime.read_later(slot)});
     return;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
@@ -219,7 +223,8 @@ void SharedCache::keep_time() {
 }
 
 std::pair<State, std::size_t> SharedCache::read(Link& from, const Fetch& fetch) {
-  const std::vector<std::string> keys = entries_.keys(fetch.initial, *fetch.prompt, fetch.lengths);
+  const std::vector<std::string> keys =
+      entries_.keys(fetch.initial, fetch.scope, *fetch.prompt, fetch.lengths);
   const std::optional<std::size_t> index = from.store->find(keys);
   if (!index) return {};
   from.entry.resize(entries_.bytes() + 1);  // One byte more, to detect an entry that is too long.
@@ -235,7 +240,8 @@ std::pair<State, std::size_t> SharedCache::read(Link& from, const Fetch& fetch) 
 
 void SharedCache::write(Link& to, const Write& write) {
   const std::size_t length = write.tokens.size();
-  const std::vector<std::string> key = entries_.keys(write.initial, write.tokens, {&length, 1});
+  const std::vector<std::string> key =
+      entries_.keys(write.initial, write.scope, write.tokens, {&length, 1});
   if (to.store->find(key)) return;
   const std::span<const float> state = write.state();
   if (!all_finite(state)) return;

@@ -17,6 +17,7 @@ namespace godwit {
 struct Fetch {
   std::shared_ptr<const Tokens> prompt;
   std::optional<ModelState> initial;
+  std::string scope;
   std::vector<std::size_t> lengths;  ///< Those that are tried, the longest first.
   Clock::time_point asked, deadline;
 
@@ -58,6 +59,7 @@ class SharedCache {
   struct Write {
     Tokens tokens;
     std::optional<ModelState> initial;
+    std::string scope;
     LaterState state;
   };
   /// One thread's connection and buffer. Allocating for each entry would cost more than the

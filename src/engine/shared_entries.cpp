@@ -16,9 +16,9 @@ constexpr std::string_view kEntryFormat = "godwit.cache.1";
 constexpr std::size_t kKeyBytes = 64;
 constexpr std::size_t kChecksumBytes = 16;
 
-std::string key_of(std::span<const float> values) {
+std::string key_of(std::span<const std::byte> bytes) {
   store::KeyMaker maker;
-  maker.add(std::as_bytes(values));
+  maker.add(bytes);
   return maker.key();
 }
 
@@ -32,7 +32,7 @@ SharedEntries::SharedEntries(const LoadedModel& model)
     : parts_(model.definition.program.states),
       values_(model.definition.program.state_size()),
       bytes_(kKeyBytes + kChecksumBytes),
-      own_origin_(key_of(model.initial_state)) {
+      own_origin_(key_of(std::as_bytes(std::span(model.initial_state)))) {
   for (const StateSpec& part : parts_) bytes_ += row_bytes(part.encoding, part.size());
   model_ = fmt::format("{} {} {} ", kEntryFormat, model.digest, bytes_);
 }
@@ -43,15 +43,18 @@ std::string SharedEntries::origin(const std::optional<ModelState>& initial) {
   const std::lock_guard lock(mutex_);
   if (origins_.size() >= kMostRemembered) origins_.clear();
   std::string& known = origins_[initial->data().id];
-  if (known.empty()) known = key_of(initial->values());
+  if (known.empty()) known = key_of(std::as_bytes(initial->values()));
   return known;
 }
 
 std::vector<std::string> SharedEntries::keys(const std::optional<ModelState>& initial,
+                                             const std::string& scope,
                                              std::span<const TokenId> tokens,
                                              std::span<const std::size_t> lengths) {
   store::KeyMaker maker;
-  maker.add(model_ + origin(initial));
+  // An origin starts with no "s", and a digest has one length, so no tokens can pass for a scope.
+  maker.add(model_ + (scope.empty() ? "" : "s" + key_of(std::as_bytes(std::span(scope)))) +
+            origin(initial));
   std::vector<std::string> all(lengths.size());
   for (std::size_t i = lengths.size(), done = 0; i-- > 0; done = lengths[i]) {
     maker.add(std::as_bytes(tokens.subspan(done, lengths[i] - done)));

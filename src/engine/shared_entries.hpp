@@ -19,8 +19,8 @@ class SharedEntries {
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
   /// The keys of the states after each of these numbers of tokens, starting from `initial` or from
-  /// the model's own state. `lengths` is in descending order.
-  std::vector<std::string> keys(const std::optional<ModelState>& initial,
+  /// the model's own state. `lengths` is in descending order. Each `scope` has keys of its own.
+  std::vector<std::string> keys(const std::optional<ModelState>& initial, const std::string& scope,
                                 std::span<const TokenId> tokens,
                                 std::span<const std::size_t> lengths);
 

@@ -14,15 +14,18 @@ struct Defaults {
   int slots;
   int chunk_size;
   int chunk_beside_decode;  ///< Roughly where a step stops being bound by memory bandwidth.
+  int turn;                 ///< Long enough that the copies at its ends cost little beside it.
 };
 
-constexpr Defaults kCpu{64, 256, 32};
-constexpr Defaults kIntegratedGpu{64, 256, 128};
-constexpr Defaults kDiscreteGpu{EngineOptions::kMostBatch, 2048, 1024};
+constexpr Defaults kCpu{64, 256, 32, 64};
+constexpr Defaults kIntegratedGpu{64, 256, 128, 64};
+constexpr Defaults kDiscreteGpu{EngineOptions::kMostBatch, 2048, 1024, 512};
 constexpr int kSmallestChunk = 32;
 constexpr int kRowsWithLogits = 256;
 constexpr std::uint64_t kDefaultSnapshots = 1024;
 constexpr std::uint64_t kDefaultHostCache = std::uint64_t{2} << 30;
+constexpr std::uint64_t kDefaultParking = std::uint64_t{4} << 30;
+constexpr std::uint64_t kMostParkedOnDevice = 64;
 
 void check(const EngineOptions& options) {
   if (options.max_batch < 0 || options.max_batch > EngineOptions::kMostBatch) {
@@ -78,7 +81,22 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
          slots, chunk, format_bytes(need(slots, chunk)), device.id, format_bytes(cache_need),
          format_bytes(free));
   }
-  return {.capacity = {slots, chunk, snapshots(device_cache), snapshots(host_cache)},
+
+  const std::uint64_t parking_bytes =
+      options.parking_bytes.value_or(std::min((on_cpu ? rest : host_free) / 4, kDefaultParking));
+  const std::uint64_t parked =
+      std::min<std::uint64_t>(parking_bytes / state_bytes, Capacity::kMost);
+  const auto device_parking =
+      static_cast<int>(on_cpu ? 0
+                              : std::min({parked, (rest - cache_need) / 4 / state_bytes,
+                                          static_cast<std::uint64_t>(slots), kMostParkedOnDevice}));
+  const int host_parking = static_cast<int>(parked) - device_parking;
+  return {.capacity = {slots, chunk, snapshots(device_cache) + device_parking,
+                       snapshots(host_cache) + host_parking},
+          .device_parking = device_parking,
+          .host_parking = host_parking,
+          .parking_bytes = parking_bytes,
+          .turn = most.turn,
           .budget = {chunk, std::min(chunk, most.chunk_beside_decode), kRowsWithLogits},
           .snapshot_bytes = snapshot,
           .device_cache_bytes = device_cache,

@@ -8,8 +8,13 @@ namespace godwit {
 
 /// How a scheduler is set up.
 struct Sizing {
-  /// The spare and host slots are the prefix cache's.
+  /// Of the spare slots and of the host slots, the last are for parking, and the rest are the
+  /// prefix cache's.
   Capacity capacity;
+  int device_parking = 0, host_parking = 0;
+  std::uint64_t parking_bytes = 0;
+  /// How many steps a sequence keeps its slot while a call that has none is parked.
+  int turn = 0;
   StepBudget budget;
   std::uint64_t snapshot_bytes = 0;
   std::uint64_t device_cache_bytes = 0, host_cache_bytes = 0;

@@ -16,13 +16,20 @@ Random stream_of(std::uint64_t seed, int answer) {
   return Random(answer == 0 ? seed : Random(seed ^ Random(answer).next()).next());
 }
 
+std::shared_ptr<const std::vector<Adjustment>> bias_of(const Sampling& sampling) {
+  auto bias = std::make_shared<std::vector<Adjustment>>();
+  bias->reserve(sampling.bias.size());
+  for (const auto& [token, amount] : sampling.bias) bias->push_back({token, amount});
+  return bias;
+}
+
 }  // namespace
 
 TokenAdjustments::TokenAdjustments(const Sampling& sampling)
     : presence_(sampling.penalties.presence),
       frequency_(sampling.penalties.frequency),
-      decay_(sampling.penalties.decay) {
-  for (const auto& [token, amount] : sampling.bias) entry_of(token).bias = amount;
+      decay_(sampling.penalties.decay),
+      bias_(bias_of(sampling)) {
   if (presence_ == 0 && frequency_ == 0) return;
   // Under either rule, the history's presence penalties start undecayed.
   const std::vector<TokenId>& history = sampling.penalties.history;
@@ -37,7 +44,9 @@ TokenAdjustments::Entry& TokenAdjustments::entry_of(TokenId token) {
   int& index = known_[token].entry;
   if (index == kUnlisted) {
     index = static_cast<int>(entries_.size());
-    entries_.push_back({token});
+    const auto found = std::ranges::lower_bound(*bias_, token, {}, &Adjustment::token);
+    const bool biased = found != bias_->end() && found->token == token;
+    entries_.push_back({token, biased ? static_cast<int>(found - bias_->begin()) : kUnlisted});
   }
   return entries_[index];
 }
@@ -47,10 +56,19 @@ bool TokenAdjustments::first_appearance(TokenId token) {
 }
 
 void TokenAdjustments::append_to(std::vector<Adjustment>& adjustments) const {
-  adjustments.resize(adjustments.size() + entries_.size());
-  std::ranges::transform(
-      entries_, adjustments.end() - std::ssize(entries_),
-      [](const Entry& entry) { return Adjustment{entry.token, entry.bias - entry.penalty}; });
+  const std::size_t first = adjustments.size();
+  adjustments.insert(adjustments.end(), bias_->begin(), bias_->end());
+  for (const Entry& entry : entries_) {
+    if (entry.biased == kUnlisted) {
+      adjustments.push_back({entry.token, -entry.penalty});
+    } else {
+      adjustments[first + entry.biased].amount -= entry.penalty;
+    }
+  }
+}
+
+bool TokenAdjustments::bans() const {
+  return std::ranges::any_of(*bias_, [](const Adjustment& one) { return std::isinf(one.amount); });
 }
 
 void TokenAdjustments::decay() {
@@ -59,8 +77,6 @@ void TokenAdjustments::decay() {
     Entry& entry = entries_[i];
     entry.penalty *= factor;
     if (std::abs(entry.penalty) >= kNegligible) continue;
-    entry.penalty = 0;
-    if (entry.bias != 0) continue;
     known_[entries_.back().token].entry = i;
     known_[entry.token].entry = kUnlisted;
     entry = entries_.back();
@@ -86,6 +102,11 @@ TokenSampler::TokenSampler(const Sampling& sampling, std::uint64_t seed, int ans
       mirostat_(sampling.mirostat),
       adjustments_(sampling),
       random_(stream_of(seed, answer)) {}
+
+TokenSampler::TokenSampler(TokenSampler unused, std::uint64_t seed, int answer)
+    : TokenSampler(std::move(unused)) {
+  random_ = stream_of(seed, answer);
+}
 
 void TokenSampler::add_sample(Readout& readout, int output, int slot) {
   sampler_.uniform = random_.uniform();

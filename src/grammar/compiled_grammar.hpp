@@ -29,8 +29,7 @@ class CompiledGrammar : public Constraint, public std::enable_shared_from_this<C
 
   [[nodiscard]] std::unique_ptr<Cursor> start() const override;
   [[nodiscard]] bool allows_free_text() const override { return options_.free_text; }
-
-  [[nodiscard]] std::size_t memory() const { return network_->memory() + cached_bytes_; }
+  [[nodiscard]] std::size_t memory() const override { return network_->memory() + cached_bytes_; }
 
  private:
   class Follower;

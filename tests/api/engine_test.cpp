@@ -144,6 +144,26 @@ TEST(Engine, AStateOfAnotherModelIsRefused) {
                          {"another model"}));
 }
 
+TEST(Engine, ManyPromptsShareOneRequestsSettings) {
+  Engine engine(demo());
+  Request request = greedy("unused");
+  request.sampling.bias['e'] = -100;
+  request.stop = {"n"};
+  const std::vector<Prompt> prompts{std::string("A computer is"), Tokens{'T', 'h'}};
+  std::vector<std::string> texts;
+  const auto take = [&](Generation each) { texts.push_back(each.collect().answers[0].text); };
+  engine.submit_each(request, prompts, take);
+  ASSERT_EQ(texts.size(), 2);
+  for (int i = 0; i < 2; ++i) {
+    request.prompt = prompts[i];
+    EXPECT_EQ(texts[i], engine.run(request).answers[0].text);
+  }
+  EXPECT_EQ(texts[0], " a machi");
+  const std::vector<Prompt> chats{Chat{}};
+  EXPECT_TRUE(fails_with([&] { engine.submit_each(request, chats, take); },
+                         ErrorCode::InvalidArgument, {"chat"}));
+}
+
 TEST(Engine, BadRequestsAreRefusedWithTheCause) {
   Engine engine(demo());
   const auto refused = [&](const Request& request, std::string_view part) {

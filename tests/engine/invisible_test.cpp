@@ -1,4 +1,4 @@
-// Batching, sharing, the cache and look-ahead change no answer.
+// Batching, sharing, the cache, parking and look-ahead change no answer.
 
 #include <thread>
 
@@ -40,8 +40,12 @@ class Workload {
   bool one_in(int count) { return below(count) == 0; }
 
   RigOptions options() {
-    return {1 + below(6), 1 + below(40), below(4), below(3) * below(8),
-            4096,         1 + below(12), one_in(2)};
+    RigOptions options{1 + below(6), 1 + below(40), below(4), below(3) * below(8),
+                       4096,         1 + below(12), one_in(2)};
+    options.parked = one_in(3) ? below(4) : 64;  // With too few, some states are dropped.
+    options.parked_on_device = std::min(options.parked, below(4));
+    options.turn = 1 + below(6);
+    return options;
   }
 
   Request request() {
@@ -51,6 +55,8 @@ class Workload {
     if (one_in(6)) request.state = states_[below(2)];
     if (one_in(8)) request.shortcut = shortcut_for(request);
     request.use_cache = !one_in(8);
+    if (one_in(4)) request.tenant = std::to_string(below(2));
+    request.call = below(8);
     if (one_in(3)) request.log_probs = below(4);
     if (one_in(8)) {
       for (int i = below(4); i >= 0; --i) request.candidates.emplace_back(tokens(below(6)));
@@ -132,10 +138,12 @@ struct Client {
   bool cancelled = false;
 };
 
-TEST(Invisible, RandomArrivalsCancelsPrefixesAndEvictionsChangeNoAnswer) {
+TEST(Invisible, RandomArrivalsCancelsPrefixesParkingAndEvictionsChangeNoAnswer) {
   const std::array languages{tiny_language(),
                              tiny_language({}, one_cpu_thread(), reference::Version::V4)};
   std::int64_t cached = 0;
+  std::int64_t preemptions = 0;
+  int most_parked = 0;
   int cancelled = 0;
   for (std::uint64_t seed = 0; seed < 80 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
@@ -154,6 +162,7 @@ TEST(Invisible, RandomArrivalsCancelsPrefixesAndEvictionsChangeNoAnswer) {
     for (int arrived = 0; arrived < std::ssize(clients);) {
       clients[arrived].generation = rig.submit(clients[arrived].request);
       ++arrived;
+      most_parked = std::max(most_parked, rig.stats().parked);
       while (!workload.one_in(3)) {
         Client& client = clients[workload.below(arrived)];
         if (workload.one_in(8)) {
@@ -184,12 +193,15 @@ TEST(Invisible, RandomArrivalsCancelsPrefixesAndEvictionsChangeNoAnswer) {
       for (const Answer& answer : client->result.answers) EXPECT_TRUE(answer.end);
     }
     const EngineStats stats = rig.stats();
-    EXPECT_EQ(stats.running + stats.queued, 0);
+    EXPECT_EQ(stats.running + stats.queued + stats.parked, 0);
+    preemptions += stats.preemptions;
     EXPECT_LE(stats.device_cache_bytes, stats.device_cache_budget);
     EXPECT_LE(stats.host_cache_bytes, stats.host_cache_budget);
   }
   EXPECT_GT(cached, 5000);
   EXPECT_GT(cancelled, 10);
+  EXPECT_GT(preemptions, 500);
+  EXPECT_GT(most_parked, 2);
 }
 
 RUN_ON_EVERY_DEVICE(EngineOnDevices);

@@ -29,6 +29,11 @@ Sizing sizing_of(const LanguageModel& language, const RigOptions& options) {
                               {options.slots, options.max_queue, bytes(options.device_snapshots),
                                bytes(options.host_snapshots), options.buffered_events},
                               options.chunk_size);
+  sizing.capacity.spare_slots += options.parked_on_device - sizing.device_parking;
+  sizing.capacity.host_slots += options.parked - options.parked_on_device - sizing.host_parking;
+  sizing.device_parking = options.parked_on_device;
+  sizing.host_parking = options.parked - options.parked_on_device;
+  sizing.turn = options.turn;
   sizing.look_ahead = options.look_ahead.value_or(sizing.look_ahead);
   return sizing;
 }

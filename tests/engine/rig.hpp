@@ -32,6 +32,9 @@ struct RigOptions {
   int buffered_events = 1024;
   std::optional<bool> look_ahead;  ///< By default, as the device would have it.
   SharedCacheOptions shared;
+  int parked = 64;
+  int parked_on_device = 0;  ///< Of those.
+  int turn = 16;
 };
 
 /// A scheduler, behind what an Engine puts before it.

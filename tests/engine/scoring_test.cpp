@@ -100,7 +100,7 @@ TEST_P(Scoring, AnEmbeddingIsALayersOutput) {
           checkpoint_of(tiny_tensors()), device(),
           {.precision = Precision::Fp32, .host = one_cpu_thread(), .device_layers = device_layers});
     }
-    Embedder embedder(language, {}, 16);
+    Embedder embedder(language, {}, size_engine(language.model, {}, 16));
     for (const int layer : {0, 1, -1, -2}) {
       for (const auto pooling : {Last, Mean}) {
         const Request request{.prompt = prompt, .embedding = {{layer, pooling}}, .shortcut = whole};

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/sequence.hpp"
+#include "engine/sizing.hpp"
+#include "runtime/runtime.hpp"
+
+namespace godwit {
+
+/// Keeps the states of preempted sequences, in slots that join no step: on the device while it has
+/// any, and then in host memory. The copies are exact, and follow the steps in flight.
+class Parking {
+ public:
+  Parking(Runtime& runtime, const Sizing& sizing);
+
+  [[nodiscard]] int used() const { return used_; }
+  [[nodiscard]] int room() const { return static_cast<int>(device_.size() + host_.size()); }
+
+  /// Copies the state out of the sequence's slot. Returns false if there is no room for it.
+  bool park(SlotState& slot);
+  /// Copies the parked state, if there is one, into the slot that the sequence has been given.
+  void restore(const SlotState& slot);
+  /// Frees the parking slot, if the sequence has one.
+  void release(SlotState& slot);
+
+ private:
+  Runtime& runtime_;
+  /// The free slots. A host slot takes memory once it is written, so the last one freed goes first.
+  std::vector<int> device_, host_;
+  int used_ = 0;
+};
+
+}  // namespace godwit
