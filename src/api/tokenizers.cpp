@@ -53,6 +53,7 @@ Choice choose(const ModelSource& source, const ModelInfo& model,
       passed_over += fmt::format("\n  {} has {} tokens.", path.string(), nearby.tokenizer->size());
     } catch (const Error& error) {
       // A built-in vocabulary must not stand in for one that may well be the model's.
+      if (error.code() == ErrorCode::OutOfMemory) throw;
       if (error.code() == ErrorCode::Unsupported &&
           tokenizer_fits(pipeline::count_tokens(read_vocabulary_file(*file_source(path))), model))
         throw;
@@ -70,6 +71,7 @@ Choice choose(const ModelSource& source, const ModelInfo& model,
   try {
     if (const auto neox = find_neox(source)) return require_fit(load(file_source(*neox)), model);
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::OutOfMemory) throw;
     passed_over += fmt::format("\n  {}", error.what());
   }
   fail(ErrorCode::InvalidArgument,

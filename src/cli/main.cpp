@@ -1,8 +1,8 @@
 #include <cstdio>
 #include <exception>
-#include <new>
 
 #include "base/quiet_drivers.hpp"
+#include "base/shortage.hpp"
 #include "cli/commands.hpp"
 
 namespace godwit::cli {
@@ -32,11 +32,14 @@ int main(int argc, char** argv) {
   try {
     godwit::quiet_drivers();
     return godwit::cli::run(argc, argv, godwit::cli::add_commands);
-  } catch (const std::bad_alloc&) {
-    std::fputs("godwit: out of memory. Use a smaller model or input, or close other programs.\n",
-               stderr);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "godwit: %s\n", error.what());
+    if (const char* what = godwit::shortage_of(error)) {
+      std::fprintf(stderr,
+                   "godwit: out of %s. Use a smaller model or input, or close other programs.\n",
+                   what);
+    } else {
+      std::fprintf(stderr, "godwit: %s\n", error.what());
+    }
   }
   return 1;
 }

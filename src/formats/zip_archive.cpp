@@ -1,7 +1,9 @@
 #include "formats/zip_archive.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <exception>
+#include <new>
 
 #include <zip.h>
 
@@ -95,15 +97,19 @@ using Member = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
 Archive open_archive(Stream& stream) {
   zip_error_t error;
   zip_error_init(&error);
+  errno = 0;
   zip_source_t* input = zip_source_function_create(&Stream::callback, &stream, &error);
   Archive archive(input ? zip_open_from_source(input, ZIP_RDONLY, &error) : nullptr, &zip_discard);
   const int code = zip_error_code_zip(&error);
+  // libzip reports some failed allocations as a missing directory.
+  const bool lacked_memory = code == ZIP_ER_MEMORY || errno == ENOMEM;
   const std::string cause = zip_error_strerror(&error);
   zip_error_fini(&error);
   if (!archive) zip_source_free(input);
   stream.rethrow_failure();  // libzip may ignore a failed read and use another directory.
   if (archive) return archive;
 
+  if (lacked_memory) throw std::bad_alloc();
   if (code == ZIP_ER_NOZIP) {
     fail(ErrorCode::BadFormat,
          "{} is truncated: it starts as a ZIP archive, as a .pth does, but its {} bytes do not end "
@@ -158,6 +164,8 @@ std::optional<ZipMember> ZipArchive::locate(const std::string& name) {
   std::byte first{};
   if (!member || zip_fread(member.get(), &first, 1) != 1) {
     stream.rethrow_failure();
+    const zip_error_t* error = member ? zip_file_get_error(member.get()) : zip_get_error(archive);
+    if (zip_error_code_zip(error) == ZIP_ER_MEMORY) throw std::bad_alloc();
     fail_damaged(stream.source(), "its member {} cannot be read", quote(name));
   }
   const Extent extent{stream.last_read_offset(), stat.size};

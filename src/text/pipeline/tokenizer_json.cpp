@@ -230,6 +230,7 @@ std::shared_ptr<const Tokenizer> load_tokenizer_json(const std::string& name,
                                                      std::string_view text) try {
   return read_file(name, text);
 } catch (const Error& error) {
+  if (error.code() == ErrorCode::OutOfMemory) throw;
   if (error.code() == ErrorCode::Unsupported) {
     fail(ErrorCode::Unsupported,
          "{} has {}, which Godwit does not support. It reads BPE with the usual normalizers and "
