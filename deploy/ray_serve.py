@@ -44,8 +44,8 @@ class Replica:
         )
         self.name = serve.get_replica_context().replica_id.unique_id
         self.remarks: list[str] = []
-        address = await self.follow_log(until=r"Listening on (\S+)")
-        serving = await self.follow_log(until=r"\] (Serving )|\] Cannot load the model")
+        address = await self.follow_log(until=r'Listening on ([^\s"]+)')
+        serving = await self.follow_log(until=r'(?:\] |":")(?:(Serving )|Cannot load the model)')
         if not address or not serving or not serving[1]:
             self.server.stdin.close()  # type: ignore[union-attr]
             raise RuntimeError("godwit serve did not start:\n" + "\n".join(self.remarks))
@@ -107,4 +107,6 @@ def application(arguments: dict[str, Any]) -> serve.Application:
         raise ValueError(f"there is no argument {name!r}. Give `flags`, and perhaps `command`.")
     flags = arguments.get("flags", [])
     flags = flags.split() if isinstance(flags, str) else [str(flag) for flag in flags]
+    if any(flag.startswith("--log-level") for flag in flags):
+        raise ValueError("a replica reads its server's log, so leave out --log-level.")
     return Replica.bind(arguments.get("command", "godwit"), flags)  # type: ignore[attr-defined]

@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -55,6 +56,10 @@ std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;
+}
+
+bool is_empty_in_environment(const char* name) {
+  return std::getenv(name) != nullptr && !environment(name);
 }
 
 int usable_cpu_count() {
@@ -117,6 +122,11 @@ std::int64_t raise_open_file_limit(std::int64_t wanted) {
 }
 
 bool is_terminal(StandardStream stream) { return ::isatty(static_cast<int>(stream)) == 1; }
+
+bool takes_output_now(StandardStream stream) {
+  pollfd output{static_cast<int>(stream), POLLOUT, 0};
+  return ::poll(&output, 1, 0) == 1 && output.revents == POLLOUT;
+}
 
 int terminal_columns() {
   winsize size{};

@@ -8,6 +8,8 @@ namespace godwit {
 
 /// An environment variable's value; an empty one counts as unset.
 std::optional<std::string> environment(const char* name);
+/// Whether the variable is set, and to nothing.
+bool is_empty_in_environment(const char* name);
 
 /// The processors that this process may use, after affinity and container quotas. At least 1.
 int usable_cpu_count();
@@ -27,6 +29,8 @@ std::int64_t raise_open_file_limit(std::int64_t wanted);
 enum class StandardStream { Input, Output, Error };
 
 bool is_terminal(StandardStream stream);
+/// Whether a short write would return at once. It would not if a pipe's reader is far behind.
+bool takes_output_now(StandardStream stream);
 /// The width of the terminal on standard error, or 80.
 int terminal_columns();
 

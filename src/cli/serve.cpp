@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 
-#include <spdlog/cfg/env.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include "api/model_parts.hpp"
@@ -14,6 +13,8 @@
 #include "cli/model_flags.hpp"
 #include "model/random_checkpoint.hpp"
 #include "server/ai00/config.hpp"
+#include "server/core/caller.hpp"
+#include "server/core/log.hpp"
 #include "server/core/model_files.hpp"
 #include "server/http/network.hpp"
 #include "server/server.hpp"
@@ -27,6 +28,7 @@ struct ServeFlags {
   ModelFlags model;
   std::string shape;  ///< The shape of random weights to serve in place of a model.
   bool until_eof = false;
+  server::LogSettings log;
 };
 
 /// Reads the file, and then the flags again, so that those which were given override it.
@@ -38,12 +40,24 @@ void apply_config(Command command, ServeFlags& flags) {
   const bool saved = server::is_saved_model(flags.model.name);
   if (saved || command.given("--lora")) model.options.loras.clear();
   if (command.given("--api-key")) flags.settings.listen.api_keys.clear();
+  if (command.given("--allow-origin")) flags.settings.listen.allowed.origins.clear();
+  if (command.given("--allow-host")) flags.settings.listen.allowed.hosts.clear();
   if (saved || command.given("--quant") || command.given("--quant-nf4") ||
       command.given("--quant-sf4"))
     model.options.quantisation = {};
   static_cast<ModelOptions&>(flags.model) = model.options;
   flags.model.name = model.name;
   command.read_again();
+}
+
+void take_key_from_environment(server::ListenSettings& listen) {
+  constexpr const char* kVariable = "GODWIT_API_KEY";
+  const std::optional<std::string> key = environment(kVariable);
+  if (key ? server::is_blank_key(*key) : is_empty_in_environment(kVariable)) {
+    throw UsageError(fmt::format(
+        "{} is set, but empty. Give it a key, or unset it to serve without one.", kVariable));
+  }
+  if (key) listen.api_keys = {*key};
 }
 
 server::Settings settings_of(Command command, ServeFlags& flags) {
@@ -57,8 +71,8 @@ server::Settings settings_of(Command command, ServeFlags& flags) {
 
   server::Settings settings = flags.settings;
   settings.listen.tls |= command.given("--tls-certificate");
-  if (const auto key = environment("GODWIT_API_KEY"); key && !command.given("--api-key"))
-    settings.listen.api_keys = {*key};
+  if (!command.given("--api-key")) take_key_from_environment(settings.listen);
+  settings.model.engine.shared_cache.notify = [](const std::string& text) { spdlog::warn(text); };
   settings.model.name = flags.model.name;
   settings.model.options = static_cast<const ModelOptions&>(flags.model);
   settings.flag_given = [command](const char* flag) { return command.given(flag); };
@@ -70,10 +84,7 @@ server::Settings settings_of(Command command, ServeFlags& flags) {
   return settings;
 }
 
-void serve(Command command, ServeFlags& flags) {
-  spdlog::set_default_logger(spdlog::stderr_color_mt("godwit"));
-  spdlog::set_pattern("[%Y-%m-%d %H:%M:%S.%e] [%^%l%$] %v");
-  spdlog::cfg::load_env_levels();
+void run_server(Command command, ServeFlags& flags) {
   server::Settings settings = settings_of(command, flags);
   http::StopSignal stop;
   if (flags.until_eof) terminate_at_end_of_input();
@@ -88,7 +99,56 @@ void serve(Command command, ServeFlags& flags) {
   stop.wait();
   if (failed) fail(ErrorCode::NotFound, "there is no model to serve.");
   spdlog::info("Finishing the running requests. A second signal stops at once.");
-  server.drain();
+  if (const int unfinished = server.drain(); unfinished > 0) {
+    spdlog::error("The drain timeout has passed, so the requests that were left are cut off: {}.",
+                  unfinished);
+    fail(ErrorCode::Busy, "not every request was answered. Allow more with --drain-timeout.");
+  }
+}
+
+void serve(Command command, ServeFlags& flags) {
+  server::start_log(flags.log);
+  try {
+    run_server(command, flags);
+  } catch (const UsageError&) {
+    throw;
+  } catch (const std::exception& error) {
+    if (!flags.log.json) throw;
+    spdlog::error("{}", error.what());  // The last line is JSON too.
+    std::exit(1);
+  }
+}
+
+void add_origin_flags(Command command, http::OriginRules& allowed) {
+  const auto append_to = [](std::vector<std::string>& values, auto parse, const char* expected) {
+    return [&values, parse, expected](const std::string& text) {
+      const std::optional<std::string> value = parse(text);
+      if (!value) refuse(expected, text);
+      values.push_back(*value);
+    };
+  };
+  command
+      .option("--allow-origin", "ORIGIN",
+              append_to(allowed.origins, http::parse_origin, http::kOriginForm),
+              "Web pages of this origin, or * for any, may call without a key. Repeatable")
+      .repeatable();
+  command
+      .option("--allow-host", "NAME", append_to(allowed.hosts, http::parse_host, http::kHostForm),
+              "On loopback, answer to this name too, or * for any. Repeatable")
+      .repeatable();
+}
+
+void add_log_flags(Command command, server::LogSettings& log) {
+  command
+      .choice(
+          "--log-level", {"debug", "info", "warn", "error", "off"},
+          [&log](const std::string& text) { log.level = text; }, "The lowest level that is logged")
+      .shows_default("info");
+  command
+      .choice(
+          "--log-format", {"text", "json"},
+          [&log](const std::string& text) { log.json = text == "json"; }, "Of each line of the log")
+      .shows_default("text");
 }
 
 void add_listen_flags(Command command, server::Settings& settings) {
@@ -97,7 +157,7 @@ void add_listen_flags(Command command, server::Settings& settings) {
   command.number("-p,--port", listen.port, "0 takes a free one", 0, 65535);
   const auto append_to = [](std::vector<std::string>& values) {
     return [&values](const std::string& text) {
-      if (text.empty()) refuse("at least one character", text);
+      if (server::is_blank_key(text)) refuse("at least one character", text);
       values.push_back(text);
     };
   };
@@ -124,10 +184,15 @@ void add_serve(Command program) {
   command.runs([command, flags] { serve(command, *flags); });
   command.name("-c,--config", flags->config, "An ai00 Config.toml; flags override it");
   add_listen_flags(command, flags->settings);
+  add_origin_flags(command, flags->settings.listen.allowed);
+  add_log_flags(command, flags->log);
   add_model_flags(command, flags->model).excludes(add_shape_flag(command, flags->shape));
   add_engine_flags(command, flags->settings.model.engine);
   command.number("--max-queue", flags->settings.model.engine.max_queue,
                  "Requests that may wait for room in the batch", 1);
+  command.number(
+      "--parking-bytes", flags->settings.model.engine.parking_bytes,
+      "For the states of answers that yield their slots; by default, from the free memory", 0);
   command.toggle("--until-eof", flags->until_eof,
                  "Stop when standard input ends, as a pipe does with the process that holds it");
   add_template_flag(command, flags->model);

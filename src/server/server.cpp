@@ -8,6 +8,7 @@
 #include "server/ai00/routes.hpp"
 #include "server/ai00/schemas.hpp"
 #include "server/ai00/web.hpp"
+#include "server/core/log.hpp"
 #include "server/http/server.hpp"
 #include "server/openai/routes.hpp"
 #include "server/openai/schemas.hpp"
@@ -50,11 +51,20 @@ struct Server::Parts {
         .ip = listen.ip, .port = listen.port, .limits = settings.limits.http};
     if (listen.tls) result.tls = {listen.certificate, listen.private_key};
     result.limits.connections = possible_connections(result.limits.connections);
+    result.allowed = listen.allowed;
+    // A page cannot use a key that it does not have.
+    if (!listen.api_keys.empty()) result.allowed.origins = {http::kAny};
+    result.log = log_access;
     result.observe = [this](const http::Route* route, int status, const http::Refusal* refusal) {
       const std::string name = route != nullptr ? route->path : "other";
       services.metrics.count_response(name, status);
-      if (refusal != nullptr && status == 500)
-        spdlog::error("A request to {} failed: {}", name, refusal->what());
+      if (refusal == nullptr) return;
+      if (status == 500) spdlog::error("A request to {} failed: {}", name, refusal->what());
+      // A browser does not show these to the page. They must not wait for the log's reader.
+      const bool hidden =
+          refusal->code() == http::kOriginRefused || refusal->code() == http::kHostRefused;
+      if (hidden && takes_output_now(StandardStream::Error))
+        spdlog::warn("A request was refused: {}", refusal->what());
     };
     return result;
   }
@@ -84,6 +94,6 @@ Server::Server(Settings settings, ModelRegistry::Done loaded)
 
 Server::~Server() = default;
 
-void Server::drain() { parts_->http.drain(); }
+int Server::drain() { return parts_->http.drain(); }
 
 }  // namespace godwit::server

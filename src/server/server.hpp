@@ -17,8 +17,9 @@ class Server {
   /// Cuts off whatever still runs.
   ~Server();
 
-  /// Stops listening, and waits until running requests are answered or their time is up.
-  void drain();
+  /// Stops listening, and waits until running requests are answered or their time is up. Returns
+  /// how many had to be cut off.
+  int drain();
 
  private:
   struct Parts;

@@ -41,7 +41,8 @@ void add_status_routes(http::Router& router, Services& services) {
   const auto metrics = [&services](const http::Request&) {
     const std::shared_ptr<ServedModel> served = services.models.peek();
     return http::Response{
-        .body = services.metrics.report(served ? std::optional(served->stats()) : std::nullopt),
+        .body = services.metrics.report(served ? std::optional(served->stats()) : std::nullopt,
+                                        services.queue.used()),
         .content_type = "text/plain; version=0.0.4; charset=utf-8"};
   };
   const auto server_info = [&services](const http::Request& request) {

@@ -54,11 +54,11 @@ def start(binary, offline, tmp_path):
         each.stop()
 
 
-def post(port, body, path="/v1/chat/completions"):
+def post(port, body, path="/v1/chat/completions", **headers):
     request = urllib.request.Request(
         f"http://127.0.0.1:{port}{path}",
         json.dumps(body).encode(),
-        {"Content-Type": "application/json"},
+        {"Content-Type": "application/json"} | headers,
     )
     return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
         request, timeout=PATIENCE
@@ -84,6 +84,16 @@ def assert_is_no_administrator(port):
     with pytest.raises(urllib.error.HTTPError, match="403"):
         state = {"name": "s", "id": "s", "path": "assets/models/s.state"}
         post(port, {"prompt": "A", "state": state}, "/api/oai/completions")
+
+
+def assert_serves_any_name_but_no_foreign_page(port):
+    body = {"messages": ask("Hi"), "max_tokens": 1}
+    for headers in {"Host": "llm.test"}, {"Origin": f"http://127.0.0.1:{port}"}:
+        with post(port, body, **headers) as response:
+            assert response.headers["X-Request-Id"]
+    for host in f"127.0.0.1:{port}", "page.test":
+        with pytest.raises(urllib.error.HTTPError, match="403"):
+            post(port, body, Origin="http://page.test", Host=host)
 
 
 def assert_picked_up(start, history, first_usage, message, usage):
@@ -162,6 +172,7 @@ def test_a_conversation_outlives_its_replica_under_ray_serve(
         with pytest.raises(urllib.error.HTTPError, match="400"):
             post(port, {"messages": []})
         assert_is_no_administrator(port)
+        assert_serves_any_name_but_no_foreign_page(port)
 
         with ThreadPoolExecutor(4) as clients:
             chats = [[*history, message, *ask(f"And what is number {n}?")] for n in range(24)]
@@ -213,6 +224,7 @@ def test_haproxy_goes_round_a_dead_replica(repository, store, flags, start):
         assert_picked_up(start, history, first_usage, *chat(port, history)[:2])
         assert all(chat(port, ask("What is a cat?")) for _ in range(4))
         assert_is_no_administrator(port)
+        assert_serves_any_name_but_no_foreign_page(port)
     finally:
         proxy.kill()
         proxy.wait()

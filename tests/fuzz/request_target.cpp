@@ -77,6 +77,8 @@ class LocalExchange final : public http::Exchange {
   void after(std::chrono::milliseconds /*delay*/, Task /*task*/) override {}
   void offload(Task task) override { post(std::move(task)); }
   void on_hang_up(Task task) override { hang_up_ = std::move(task); }
+  void on_cut_off(std::function<void(const http::Refusal&)> /*task*/) override {}
+  void report(http::Figures /*figures*/) override {}
   [[nodiscard]] bool draining() const override { return false; }
 
   static constexpr const char* kStream = "text/event-stream";
@@ -104,7 +106,7 @@ struct Service {
     services.models.load(services.settings.model,
                          [&](const std::exception_ptr& error) { loaded.set_value(!error); });
     expect_that(loaded.get_future().get(), "the model did not load");
-    services.responses.add("resp_1", {"{}", {{{Role::User, "a"}, {Role::Assistant, "b"}}}});
+    services.responses.add("", "resp_1", {"{}", {{{Role::User, "a"}, {Role::Assistant, "b"}}}});
   }
 
   Services services{
@@ -132,7 +134,7 @@ void call_route(Service& service, const std::string& path, std::string_view body
                                     .path = path,
                                     .headers = {{"content-type", "application/json"}},
                                     .body = std::string(body)});
-  exchange->post([&] { service.router.find(exchange->request()).handler(exchange); });
+  exchange->post([&] { service.router.match(exchange->request())->handler(exchange); });
   const http::Response response = exchange->wait();
 
   expect_that(response.status < 500, response.body);

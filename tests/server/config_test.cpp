@@ -36,11 +36,11 @@ class Config : public testing::Test {
   std::vector<std::string> warnings;
 };
 
-TEST_F(Config, AnEmptyFileHasAi00sDefaultsWhereTheyAreSafe) {
+TEST_F(Config, AnEmptyFileHasAi00sDefaultsWhereTheyAreSafeAndFast) {
   const Settings settings = read("");
-  EXPECT_EQ(settings.model.engine.max_batch, 8);
-  EXPECT_EQ(settings.model.options.token_chunk_size, 128);
-  EXPECT_TRUE(settings.model.options.embed_on_cpu);
+  EXPECT_EQ(settings.model.engine.max_batch, EngineOptions().max_batch);
+  EXPECT_EQ(settings.model.options.token_chunk_size, ModelOptions().token_chunk_size);
+  EXPECT_FALSE(settings.model.options.embed_on_cpu);
   EXPECT_EQ(settings.listen.ip, "127.0.0.1");
   EXPECT_EQ(settings.listen.port, 65530);
   EXPECT_FALSE(settings.listen.tls);
@@ -83,6 +83,8 @@ TEST_F(Config, EveryKeyReachesTheSettings) {
     force_pass = true
     expire_sec = 60
     api_keys = ["one", "two"]
+    allow_origins = ["HTTPS://Example.org:443/", "http://a.test:81", "null"]
+    allow_hosts = "LLM.example:8000"
     certificate = "c.pem"
     private_key = "k.pem"
     [[listen.app_keys]]
@@ -92,6 +94,8 @@ TEST_F(Config, EveryKeyReachesTheSettings) {
     [limits]
     body_bytes = 5_000_000_000
     queue = 7
+    queue_bytes = 9
+    parking_bytes = 8
     states = 2
     host_cache_bytes = 0
   )");
@@ -117,6 +121,11 @@ TEST_F(Config, EveryKeyReachesTheSettings) {
   EXPECT_EQ(settings.listen.port, 8000);
   EXPECT_TRUE(settings.listen.tls);
   EXPECT_THAT(settings.listen.api_keys, ElementsAre("one", "two"));
+  EXPECT_THAT(settings.listen.allowed.origins,
+              ElementsAre("https://example.org", "http://a.test:81", "null"));
+  EXPECT_THAT(settings.listen.allowed.hosts, ElementsAre("llm.example"));
+  EXPECT_EQ(settings.limits.queue_bytes, 9U);
+  EXPECT_EQ(settings.model.engine.parking_bytes, 8U);
   EXPECT_EQ(settings.listen.certificate, "c.pem");
   EXPECT_EQ(settings.listen.private_key, "k.pem");
   EXPECT_EQ(settings.admin.signing_secret, "signing");
@@ -133,16 +142,41 @@ TEST_F(Config, EveryKeyReachesTheSettings) {
 
 TEST_F(Config, KeysThatDoNothingAreNamed) {
   read(R"(
-    model = { max_bacth = 2, stop = ["\n\n"], quant = 4 }
+    model = { turbo = true, stop = ["\n\n"], quant = 4 }
     embed.name = { MultilingualE5Small = {} }
-    [lisen]
   )");
-  EXPECT_THAT(
-      warnings,
-      testing::UnorderedElementsAre(
-          HasSubstr("\"model.max_bacth\" is unknown, and is ignored. Did you mean max_batch?"),
-          HasSubstr("Did you mean listen?"), HasSubstr("model.stop has no effect"),
-          HasSubstr("quant has no effect"), HasSubstr("embed.name has no effect")));
+  EXPECT_THAT(warnings, testing::UnorderedElementsAre(HasSubstr("model.turbo has no effect"),
+                                                      HasSubstr("model.stop has no effect"),
+                                                      HasSubstr("quant has no effect"),
+                                                      HasSubstr("embed.name has no effect")));
+}
+
+TEST_F(Config, AnUnknownKeyIsRefusedWithTheNearestRightOne) {
+  for (const auto& [text, nearest] : std::vector<std::pair<std::string, std::string>>{
+           {"api_key = 'k'", "Did you mean listen.api_keys?"},
+           {"listen.api_key = 'k'", "Did you mean listen.api_keys?"},
+           {"listen.apikeys = ['k']", "Did you mean listen.api_keys?"},
+           {"model.api_keys = ['k']", "Did you mean listen.api_keys?"},
+           {"server.api_keys = ['k']", "Did you mean listen.api_keys?"},
+           {"[[listen.app_keys]]\napi_keys = ['k']", "Did you mean listen.api_keys?"},
+           {"lora = [{ path = 'a', lora_alpha = 8 }]", "Did you mean lora.alpha?"},
+           {"model.lora_alpha = 8", "Did you mean lora.alpha?"},
+           {"[[loras]]\npath = 'a'", "Did you mean lora?"},
+           {"[[model.lora]]\npath = 'a'", "Did you mean lora?"},
+           {"state = [{ path = 'a', defualt = true }]", "Did you mean state.default?"},
+           {"model.max_bacth = 2", "Did you mean model.max_batch?"},
+           {"[lisen]", "Did you mean listen?"},
+           {"limits.altogether_else = 1", "The nearest is limits."}}) {
+    EXPECT_THAT(failure_of(text), testing::AllOf(HasSubstr("is unknown"), HasSubstr(nearest)))
+        << text;
+  }
+}
+
+TEST_F(Config, LetterCaseDoesNotMatter) {
+  const Settings settings = read("[Listen]\nAPI_KEYS = ['Key']\n[[LoRA]]\nPath = 'a'\nAlpha = 8");
+  EXPECT_THAT(settings.listen.api_keys, ElementsAre("Key"));
+  EXPECT_EQ(settings.model.options.loras.at(0).blend.rules.back().alpha, 8);
+  EXPECT_THAT(warnings, ElementsAre());
 }
 
 TEST_F(Config, BadValuesAreRefusedByName) {
@@ -160,6 +194,11 @@ TEST_F(Config, BadValuesAreRefusedByName) {
            {"listen.port = 2024-01-01", "but it is a date"},
            {"listen.acme = true", "reverse proxy"},
            {"listen.api_keys = ['']", "empty key"},
+           {"listen.api_keys = ['k', ' ']", "empty key"},
+           {"listen = { port = 1, PORT = 2 }", "listen.port is given twice"},
+           {"listen.allow_origins = ['example.org']", "such as https://example.org"},
+           {"listen.allow_origins = ['https://*.example.org']", "allow_origins"},
+           {"listen.allow_hosts = ['https://example.org']", "such as example.org"},
            {"\n[model\n", "line 2"}}) {
     EXPECT_THAT(failure_of(text), testing::AllOf(HasSubstr("Config.toml"), HasSubstr(message)));
   }

@@ -77,7 +77,7 @@ class Server:
                 **options,
             )
         try:
-            self.url = self.wait_for_log(r"Listening on (\S+)\n")[1]
+            self.url = self.wait_for_log(r'Listening on ([^\s"]+)["\n]')[1]
             self.host, self.port = urlsplit(self.url).hostname, urlsplit(self.url).port
             if ready:
                 found = self.wait_for_log("Serving |Cannot load")

@@ -91,7 +91,7 @@ def test_published_secrets_neither_get_nor_sign_a_token(ai00, slot):
 
 
 def test_force_pass_holds_only_for_direct_local_calls(ai00):
-    client = ai00(DEMO + LOCAL_ADMIN + SECRETS)
+    client = ai00(DEMO + LOCAL_ADMIN + SECRETS, "--allow-host", "*")
     for host in ("localhost", "127.0.0.1:1", "[::1]:65530"):
         assert status(client, {"Host": host}) == 200
     for name, value in [
@@ -138,6 +138,8 @@ def test_keys_guard_inference_and_no_token_rides_in_the_url(ai00):
     client.call("/api/models/list").refusal(401)
     client.call("/api/oai/completions", {"max_tokens": 1}, bearer(KEY)).ok()
     assert status(client, bearer(KEY)) == 403
+    client.call("/api/models/info", None, bearer(token(SLOT))).ok()
+    client.call("/api/oai/completions", {"max_tokens": 1}, bearer(token(SLOT))).refusal(401)
     assert status(client, query="?admin_token=" + token(SLOT)) == 401
 
 
@@ -191,29 +193,34 @@ def test_file_routes_stay_inside_their_roots(ai00, site):
 
 
 def test_secrets_are_withheld_and_survive_a_save(ai00, site):
-    more = f"api_keys = ['{KEY}']\n[limits]\nstates = 3\n"
+    more = f"API_KEYS = ['{KEY}']\nallow_hosts = ['a.test']\n[limits]\nstates = 3\n"
     client = ai00(DEMO + TUNED + LOCAL_ADMIN + SECRETS + more)
     (site / CONFIG).chmod(0o600)
-    reply = client.call("/admin/files/config/load", {"path": CONFIG})
+    reply = client.call("/admin/files/config/load", {"path": CONFIG}, bearer(KEY))
     assert not any(secret in reply.text for secret in (SLOT, SECRET, KEY))
     config = reply.ok()
-    assert (config["adapter"], config["web"], config["model"]["max_batch"]) == ("Auto", None, 8)
+    assert (config["adapter"], config["web"]) == ("Auto", None)
+    assert "max_batch" not in config["model"]
 
     def save(config, path=CONFIG):
-        return client.call("/admin/files/config/save", {"path": path, "config": config})
+        return client.call(
+            "/admin/files/config/save", {"path": path, "config": config}, bearer(KEY)
+        )
 
     config["model"]["max_batch"] = 4
     save(config).ok()
-    assert client.call("/admin/files/config/load", {"path": CONFIG}).ok() == config
+    assert client.call("/admin/files/config/load", {"path": CONFIG}, bearer(KEY)).ok() == config
     for sent in (config, {"model": {"max_batch": 4}}):
+        (site / CONFIG).write_text(DEMO + LOCAL_ADMIN + SECRETS + more)
         save(sent).ok()
         saved = tomllib.loads((site / CONFIG).read_text())
         assert saved["listen"]["slot"] == SLOT
         assert saved["listen"]["app_keys"] == [{"app_id": "app", "secret_key": SECRET}]
         assert saved["listen"]["api_keys"] == [KEY]
+        assert saved["listen"]["allow_hosts"] == ["a.test"]
         assert (saved["limits"], saved["adapter"]) == ({"states": 3}, {"Auto": {}})
     assert (site / CONFIG).stat().st_mode & 0o777 == 0o600
-    assert client.call("/api/models/info", None, bearer(KEY)).ok()["reload"]["max_batch"] == 8
+    assert client.call("/api/models/info", None, bearer(KEY)).ok()["reload"]["max_batch"] > 8
 
     before = (site / CONFIG).read_text()
     assert "max_batch" in save({"model": {"max_batch": 0}}).refusal(400)

@@ -66,10 +66,18 @@ def test_without_a_model_nothing_hangs(ai00):
     assert client.text() == ANSWER
 
 
+def test_a_state_that_holds_no_state_serves_no_other_model(ai00):
+    client = ai00(DEMO + "[[state]]\npath = 'other.pth'\ndefault = true\n", ready=False)
+    client.server.wait_for_log("Cannot load .*other.pth is not a state")
+    client.complete().refusal(503)
+
+
 def test_a_load_takes_its_own_defaults_and_what_info_gives(ai00):
     client = ai00(DEMO + "max_batch = 2\n" + TUNED + LOCAL_ADMIN)
     first = client.info()
-    client.call(LOAD, {"model_path": "other.pth", "embed_device": "Cpu"}).ok()
+    defaults = ai00(DEMO).info()["reload"]
+    assert defaults["max_batch"] > 8
+    client.call(LOAD, {"model_path": "other.pth", "embed_device": "Cpu", "colour": 1}).ok()
     info = client.info()
     assert info["states"] == []
     assert info["reload"] == {
@@ -79,8 +87,8 @@ def test_a_load_takes_its_own_defaults_and_what_info_gives(ai00):
         "quant": 0,
         "quant_type": "None",
         "precision": "Fp16",
-        "token_chunk_size": 128,
-        "max_batch": 8,
+        "token_chunk_size": defaults["token_chunk_size"],
+        "max_batch": defaults["max_batch"],
         "embed_device": "Cpu",
         "tokenizer_path": "",
         "bnf": {"enable_bytes_cache": True, "start_nonterminal": "start"},
@@ -99,6 +107,9 @@ def test_a_refused_or_failed_load_leaves_the_old_model(ai00, site):
     for status, fields in [
         (400, {"model_path": ""}),
         (400, {"max_batch": 0}),
+        (400, {"loras": []}),
+        (400, {"lora": [{"path": "demo.pth", "lora_alpha": 8}]}),
+        (500, {"state": [{"path": "demo.pth", "default": True}]}),
         (404, {"model_path": "../../demo.pth"}),
         (404, {"model_path": "link.pth"}),
         (404, {"tokenizer_path": "assets/configs/Config.toml"}),

@@ -11,8 +11,8 @@ from serving import ENDLESS
 
 BODY = b'{"prompt": "hi"}'
 TOKENS = b'"tokens":[104,105]'
-POST = b"POST /tokenize HTTP/1.1\r\nHost: x\r\n"
-HEALTH = b"GET /health HTTP/1.1\r\nHost: x\r\n"
+POST = b"POST /tokenize HTTP/1.1\r\nHost: localhost\r\n"
+HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n"
 CLOSE = b"Connection: close\r\n\r\n"
 
 
@@ -103,15 +103,6 @@ def test_odd_request_gets_one_answer(demo, request_bytes, status):
     reply = talk(demo, request_bytes)
     assert statuses(reply) == [status]
     assert ("error" in json.loads(reply.partition(b"\r\n\r\n")[2])) == (status != 200)
-
-
-def test_pages_of_other_origins_may_call(demo):
-    asking = {"Origin": "http://page.test", "Access-Control-Request-Headers": "authorization"}
-    reply = demo.request("OPTIONS", "/v1/chat/completions", None, asking)
-    assert (reply.status, reply.headers["Access-Control-Allow-Headers"]) == (204, "authorization")
-    assert "POST" in reply.headers["Access-Control-Allow-Methods"]
-    for each in reply, demo.get("/v1/models"), demo.post("/v1/completions", {}):
-        assert each.headers["Access-Control-Allow-Origin"] == "*"
 
 
 def test_loopback_by_default(demo):

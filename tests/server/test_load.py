@@ -20,7 +20,7 @@ def test_eight_streams_advance_together(serve_demo):
 
 
 def test_waiting_requests_are_admitted_in_order(serve_demo):
-    server = serve_demo("--max-batch", 1)
+    server = serve_demo("--max-batch", 1, "--parking-bytes", 0)
     connections = []
     for waiting in range(4):
         connections.append(server.send("POST", PATH, ENDLESS | {"stream": True}))
@@ -57,7 +57,7 @@ def test_prompt_is_read_in_batches(serve_demo):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("phase", ["queued", "prompt", "generation"])
 def test_hang_up_frees_the_slot(serve_demo, phase, stream):
-    server = serve_demo("--max-batch", 1)
+    server = serve_demo("--max-batch", 1, "--parking-bytes", 0)
     body = (LONG if phase == "prompt" else ENDLESS) | {"stream": stream}
     first = server.send("POST", PATH, body)
     progress = "read_tokens_total" if phase == "prompt" else "generated_tokens_total"

@@ -1,11 +1,13 @@
 """Starting and stopping."""
 
 import http.client
+import json
 import re
 import shutil
 import signal
 
 import pytest
+from ai00_client import ENDLESS as AI00_ENDLESS
 from serving import ENDLESS, PATIENCE, Reply
 
 PATH = "/v1/completions"
@@ -24,7 +26,9 @@ def test_server_info_and_a_streams_timings(demo):
 
 
 def test_sigterm_lets_running_and_waiting_requests_finish(serve_demo):
-    server = serve_demo("--max-batch", 1, "--drain-timeout", 1000, "--idle-timeout", 1000)
+    server = serve_demo(
+        "--max-batch", 1, "--parking-bytes", 0, "--drain-timeout", 1000, "--idle-timeout", 1000
+    )
     idle = server.socket()
     blocker = server.send("POST", PATH, ENDLESS | {"stream": True})
     running = blocker.getresponse()
@@ -40,16 +44,34 @@ def test_sigterm_lets_running_and_waiting_requests_finish(serve_demo):
     assert server.process.wait(PATIENCE) == 0
 
 
-@pytest.mark.parametrize("seconds, status", [(0.1, 0), (1000, -signal.SIGTERM)])
-def test_drain_ends_at_its_limit_or_a_second_signal(serve_demo, seconds, status):
-    server = serve_demo("--drain-timeout", seconds)
+def test_the_drain_timeout_gives_an_error_a_log_line_and_a_failing_status(serve_demo):
+    server = serve_demo("--drain-timeout", 0.1)
+    endless = {"ignore_eos": True, "logit_bias": {"10": -100}, "stream": True}
+    calls = [
+        server.send("POST", PATH, ENDLESS),
+        server.send("POST", PATH, ENDLESS | {"stream": True}),
+        server.send("POST", "/v1/responses", endless | {"input": "A"}),
+        server.send("POST", "/api/oai/completions", AI00_ENDLESS | {"stream": True}),
+    ]
+    server.wait_for_metric("running_answers", 4)
+    server.process.terminate()
+    whole, *streams = [Reply.of(call.getresponse()) for call in calls]
+    assert whole.status == 503 and b"--drain-timeout" in whole.body
+    for stream in streams:
+        assert "--drain-timeout" in json.dumps(stream.events()[-1])
+    assert server.process.wait(PATIENCE) == 1
+    assert re.search(r"\[error\] The drain timeout .*: 4\.", server.log())
+    assert server.log().count("error=server_stopping") == 4
+
+
+def test_a_second_signal_stops_at_once(serve_demo):
+    server = serve_demo("--drain-timeout", 1000)
     connection = server.send("POST", PATH, ENDLESS | {"stream": True})
     response = connection.getresponse()
     server.process.terminate()
     server.wait_for_log("Finishing")
-    if status:
-        server.process.terminate()
-    assert server.process.wait(PATIENCE) == status
+    server.process.terminate()
+    assert server.process.wait(PATIENCE) == -signal.SIGTERM
     with pytest.raises((http.client.IncompleteRead, ConnectionError)):
         response.read()
 
@@ -98,6 +120,16 @@ def test_flags_override_the_default_file(serve, repository, tmp_path):
 
     assert (status("new", max_tokens=3), status("new", n=3), status("old")) == (200, 400, 401)
     assert serve("-m", "demo").get("/v1/models").json()["data"][0]["id"] == "demo"
+
+
+def test_a_file_changes_no_size_that_it_does_not_name(serve, tmp_path):
+    (tmp_path / "a.toml").write_text("[limits]\nanswers = 2\n")
+
+    def sizes(*flags):
+        reload = serve("-m", "demo", *flags).get("/api/models/info").json()["reload"]
+        return [reload[key] for key in ("max_batch", "token_chunk_size", "embed_device")]
+
+    assert sizes("--device", "cpu", "-c", "a.toml") == sizes("--device", "cpu") == [64, 256, "Gpu"]
 
 
 def test_port_in_use_and_bad_address(godwit, demo):

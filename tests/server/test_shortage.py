@@ -3,9 +3,12 @@
 import json
 import re
 import resource
+import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
+from ai00_client import DEMO, LOCAL_ADMIN
 from serving import DEVICE, ENDLESS, ask, wait_until
 
 pytestmark = pytest.mark.skipif(DEVICE != "cpu", reason="a GPU's driver takes memory as it likes")
@@ -81,3 +84,40 @@ def test_a_failed_allocation_fails_only_its_request(serve_demo, prompt):
     assert all(b'"error"' not in events.readline() for _ in range(200))
     stream.close()
     assert server.call(PATH, prompt="A computer is", max_tokens=2, temperature=0)["choices"]
+
+
+def pad_directory(model):
+    """Its ZIP directory then takes several megabytes to read."""
+    with zipfile.ZipFile(model, "a") as archive:
+        root = archive.namelist()[0].partition("/")[0]
+        for number in range(40_000):
+            archive.writestr(f"{root}/extra/{number}", "")
+
+
+def test_a_failed_allocation_is_not_blamed_on_the_file(binary, site):
+    model = site / "assets/models/other.pth"
+    pad_directory(model)
+    logs = []
+    for megabytes in range(3, 200):
+        result = subprocess.run(
+            [binary, "inspect", "-m", model, "--device", "cpu", "--threads", "1"],
+            preexec_fn=lambda n=megabytes * MEGABYTE: resource.setrlimit(
+                resource.RLIMIT_DATA, (n, n)
+            ),
+            capture_output=True,
+        )
+        if result.returncode == 0:
+            break
+        logs.append(result.stderr.decode())
+    assert result.returncode == 0 and len(logs) > 5
+    assert all("memory" in log and "damaged" not in log for log in logs), logs
+
+
+def test_a_load_that_lacks_memory_says_so(ai00, site):
+    pad_directory(site / "assets/models/other.pth")
+    client = ai00(DEMO + LOCAL_ADMIN)
+    client.complete().ok()
+    cap(client.server, 4 * MEGABYTE)
+    cause = client.call("/admin/models/load", {"model_path": "other.pth"}).refusal(503)
+    cap(client.server, 1 << 40)
+    assert "memory" in cause and "damaged" not in cause

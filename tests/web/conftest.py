@@ -6,18 +6,24 @@ from serving import EXACT, PATIENCE, Server, require
 
 # WebGPU then runs on the processor, the same on every machine.
 SWIFTSHADER = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"]
+FOREIGN_NAMES = "--host-resolver-rules=MAP *.test 127.0.0.1"
 
 
 @pytest.fixture(scope="session")
-def browser():
-    """The system's Chromium. Playwright's own browsers are not needed."""
-    playwright = require("playwright.sync_api")
+def chromium():
+    """The system's. Playwright's own browsers are not needed."""
     program = os.environ.get("GODWIT_CHROMIUM") or shutil.which("chromium")
     if not program:
         pytest.skip("needs chromium")
+    return program
+
+
+@pytest.fixture(scope="session")
+def browser(chromium):
+    playwright = require("playwright.sync_api")
     playwright.expect.set_options(timeout=PATIENCE * 1000)
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=SWIFTSHADER)
+        yield driver.chromium.launch(executable_path=chromium, args=[*SWIFTSHADER, FOREIGN_NAMES])
 
 
 @pytest.fixture(scope="session")

@@ -29,6 +29,8 @@ let token = "";
 let files = [];
 /** @type {Record<string, any>} The request that would load the served model again. */
 let served = {};
+/** @type {string[]} */
+let adapterNames = [];
 /** Whether the form holds the user's changes, which are not to be overwritten. */
 let touched = false;
 
@@ -121,11 +123,12 @@ function offer(select, offered, path) {
   select.value = path;
 }
 
-/** @param {string[]} adapters */
-async function fillForm(adapters) {
+async function fillForm() {
+  // Only an administrator is shown whole paths, which a load may need. The token may have expired.
+  const ask = (/** @type {string} */ path) => get(path, token || undefined).catch(() => get(path));
   const [listing, info] = await Promise.all([
-    get("api/models/list"),
-    server.model && get("api/models/info"),
+    ask("api/models/list"),
+    server.model && ask("api/models/info"),
   ]);
   files = listing;
   if (touched) return;
@@ -133,7 +136,7 @@ async function fillForm(adapters) {
   const choices = [
     ["Auto", "The fastest"],
     ["Economical", "The most economical"],
-    ...adapters.map((name, index) => [{ Manual: index }, name]),
+    ...adapterNames.map((name, index) => [{ Manual: index }, name]),
   ];
   fill(
     adapter,
@@ -148,7 +151,7 @@ async function fillForm(adapters) {
     served.model_path ?? "",
   );
   precision.value = served.precision ?? "Fp16";
-  maxBatch.value = served.max_batch ?? 8;
+  maxBatch.value = served.max_batch ?? "";
   quantType.value = served.quant_type ?? "None";
   quant.value = served.quant > 0 && served.quant < layerCount() ? served.quant : "";
   quant.disabled = quantType.value === "None";
@@ -171,7 +174,7 @@ function loadRequest() {
     model_path: modelFile.value,
     adapter: JSON.parse(adapter.value),
     precision: precision.value,
-    max_batch: maxBatch.valueAsNumber,
+    max_batch: maxBatch.valueAsNumber || undefined,
     quant_type: quantType.value,
     quant: quantType.value === "None" ? 0 : quant.valueAsNumber || layerCount(),
     lora: [...loras.entries].map(({ path, alpha }) => ({ path, alpha })),
@@ -200,7 +203,7 @@ async function administer(path, body, { doing, done }) {
   news.textContent = doing;
   fields.disabled = true;
   try {
-    await call(path, { body, key: token });
+    await call(path, { body, key: token || undefined });
     news.textContent = done;
     touched = false;
   } catch (error) {
@@ -218,11 +221,7 @@ async function administer(path, body, { doing, done }) {
 /** @param {Event} event */
 async function load(event) {
   event.preventDefault();
-  const wanted = states.entries.size;
   await administer("admin/models/load", loadRequest(), { doing: "Loading…", done: "Loaded." });
-  // As in ai00, a state that cannot be read does not fail the load.
-  if (problem.hidden && server.model && server.model.states.length < wanted)
-    report(problem, "A state could not be used, and was left out. The server's log says why.");
 }
 
 /** @param {Event} event */
@@ -236,6 +235,7 @@ async function exchange(event) {
     ({ token } = await (await call("api/auth/exchange", { body, key: "" })).json());
     signIn.reset();
     report(problem);
+    await fillForm();
     showAccess();
     modelFile.focus();
   } catch (error) {
@@ -246,9 +246,10 @@ async function exchange(event) {
 
 /** @param {string[]} adapters */
 export async function showAdmin(adapters) {
+  adapterNames = adapters;
   showAccess();
   if (server.admin === "open" || server.admin === "token")
-    await fillForm(adapters).catch((error) => report(problem, error));
+    await fillForm().catch((error) => report(problem, error));
 }
 
 export function setUpAdmin() {

@@ -55,10 +55,11 @@ export async function call(path, { body, key = settings.apiKey.trim(), signal } 
 
 /**
  * @param {string} path
+ * @param {string} [key] In place of the API key.
  * @returns {Promise<any>}
  */
-export async function get(path) {
-  return (await call(path)).json();
+export async function get(path, key) {
+  return (await call(path, { key })).json();
 }
 
 /**

@@ -17,6 +17,7 @@ godwit_layer(ai00 USES server_core SOURCES
   config_schema.cpp
   config_toml.cpp
   endpoints.cpp
+  key_names.cpp
   model_info.cpp
   paths.cpp
   routes.cpp

@@ -87,6 +87,7 @@ void read_grammar(const Field& body, const CallContext& context, Request& reques
               {Grammar::Kind::Kbnf, schema.string(), settings.start_nonterminal,
                settings.enable_bytes_cache});
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::OutOfMemory) throw;
     throw http::Refusal(400, fmt::format("bnf_schema is refused. {}", error.what()), "bnf_schema");
   }
 }

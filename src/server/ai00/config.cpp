@@ -12,6 +12,7 @@
 #include "server/ai00/config_schema.hpp"
 #include "server/ai00/paths.hpp"
 #include "server/core/adapters.hpp"
+#include "server/core/caller.hpp"
 #include "server/core/model_files.hpp"
 #include "server/core/uuid.hpp"
 
@@ -45,6 +46,21 @@ Json load_request_of(const Json& config) {
   return request;
 }
 
+std::vector<std::string> parsed_list(const Json& listen, const char* key,
+                                     std::optional<std::string> (*parse)(std::string_view),
+                                     const char* expected) {
+  std::vector<std::string> items;
+  take(listen, key, items);
+  for (std::string& item : items) {
+    const std::optional<std::string> parsed = parse(item);
+    if (!parsed)
+      fail(ErrorCode::InvalidArgument, "listen.{} holds {}, but expected {}.", key, quote(item),
+           expected);
+    item = *parsed;
+  }
+  return items;
+}
+
 ListenSettings listen_settings(const Json& table) {
   if (table["acme"]) {
     fail(ErrorCode::Unsupported,
@@ -55,8 +71,10 @@ ListenSettings listen_settings(const Json& table) {
   take(table, "certificate", listen.certificate);
   take(table, "private_key", listen.private_key);
   take(table, "api_keys", listen.api_keys);
-  if (std::ranges::any_of(listen.api_keys, &std::string::empty))
+  if (std::ranges::any_of(listen.api_keys, is_blank_key))
     fail(ErrorCode::InvalidArgument, "listen.api_keys holds an empty key. Remove or fill it.");
+  listen.allowed = {parsed_list(table, "allow_origins", http::parse_origin, http::kOriginForm),
+                    parsed_list(table, "allow_hosts", http::parse_host, http::kHostForm)};
   return listen;
 }
 
@@ -79,6 +97,7 @@ void take_limits(const Json& table, ServerLimits& limits, EngineOptions& engine)
     take(table, "device_cache_bytes", engine.device_cache_bytes.emplace());
   if (table.contains("host_cache_bytes"))
     take(table, "host_cache_bytes", engine.host_cache_bytes.emplace());
+  if (table.contains("parking_bytes")) take(table, "parking_bytes", engine.parking_bytes.emplace());
 }
 
 Settings settings_of(const Json& config, const Warn& warn) {
@@ -107,14 +126,16 @@ ModelSettings model_settings(const Json& request, const fs::path& root, const Wa
   ModelSettings model;
   if (const std::string name = request["model_path"]; !name.empty())
     model.name = path_in(root, name).string();
-  model.engine.max_batch = request["max_batch"];
+  take(request, "max_batch", model.engine.max_batch);
   model.grammar = {request["bnf"]["enable_bytes_cache"], request["bnf"]["start_nonterminal"]};
 
   ModelOptions& options = model.options;
   options.device = device_of(request["adapter"]);
-  options.embed_on_cpu = request["embed_device"] == "Cpu";
-  options.token_chunk_size =
-      static_cast<int>(round_up(std::max(request["token_chunk_size"].get<int>(), 1), 32));
+  options.embed_on_cpu = request.value("embed_device", "") == "Cpu";
+  if (request.contains("token_chunk_size")) {
+    options.token_chunk_size =
+        static_cast<int>(round_up(std::max(request["token_chunk_size"].get<int>(), 1), 32));
+  }
   options.precision = request["precision"] == "Fp32" ? Precision::Fp32 : Precision::Fp16;
   options.quantisation = quantisation_of(request, warn);
   for (const Json& lora : request["lora"]) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -12,6 +11,7 @@
 #include "base/error.hpp"
 #include "base/quote.hpp"
 #include "graph/device.hpp"
+#include "server/ai00/key_names.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -41,10 +41,15 @@ constexpr std::string_view kPlaces[] = {"Cpu", "Gpu"};
 constexpr Key kQuant{"quant", Kind::Integer, "0"};
 constexpr Key kQuantType{"quant_type", Kind::Word, R"("None")", {}, 0, 0, kSchemes};
 constexpr Key kPrecision{"precision", Kind::Word, R"("Fp16")", {}, 0, 0, kPrecisions};
-constexpr Key kEmbedDevice{"embed_device", Kind::Word, R"("Cpu")", {}, 0, 0, kPlaces};
-constexpr Key kChunkSize{"token_chunk_size", Kind::Integer, "128", {}, 0, Capacity::kMost};
-constexpr Key kMaxBatch{"max_batch", Kind::Integer, "8", {}, 1, EngineOptions::kMostBatch};
+// Where these three are absent, they suit the device, as they do without a configuration.
+constexpr Key kEmbedDevice{"embed_device", Kind::Word, {}, {}, 0, 0, kPlaces};
+constexpr Key kChunkSize{"token_chunk_size", Kind::Integer, {}, {}, 0, Capacity::kMost};
+constexpr Key kMaxBatch{"max_batch", Kind::Integer, {}, {}, 1, EngineOptions::kMostBatch};
 constexpr Key kAdapter{"adapter", Kind::Adapter, R"("Auto")"};
+
+constexpr Key retired(std::string_view name) {
+  return {.name = name, .kind = Kind::Anything, .unused = "ai00 itself no longer reads it"};
+}
 
 constexpr Key kModelKeys[] = {
     {"path", Kind::Text, R"("assets/models")", "model_path"},
@@ -56,6 +61,11 @@ constexpr Key kModelKeys[] = {
     kMaxBatch,
     kEmbedDevice,
     {.name = "stop", .kind = Kind::Anything, .unused = "each request gives its own stop strings"},
+    retired("embed_layer"),
+    retired("head_chunk_size"),
+    retired("max_runtime_batch"),
+    retired("state_chunk_size"),
+    retired("turbo"),
 };
 
 constexpr Key kLoraKeys[] = {
@@ -103,6 +113,8 @@ constexpr Key kListenKeys[] = {
      .members = kAppKeyKeys,
      .secret = true},
     {.name = "api_keys", .kind = Kind::Texts, .secret = true},
+    {"allow_origins", Kind::Texts},
+    {"allow_hosts", Kind::Texts},
     {"certificate", Kind::Text},
     {"private_key", Kind::Text},
 };
@@ -119,10 +131,11 @@ constexpr Key kEmbedKeys[] = {
 };
 
 constexpr auto kLimitKeys = [] {
-  std::array<Key, 16> keys{{{"queue", Kind::Integer, {}, {}, 1},
+  std::array<Key, 18> keys{{{"queue", Kind::Integer, {}, {}, 1},
                             {"device_cache_bytes", Kind::Integer, {}, {}, 0, kMostLimitBytes},
-                            {"host_cache_bytes", Kind::Integer, {}, {}, 0, kMostLimitBytes}}};
-  std::size_t count = 3;
+                            {"host_cache_bytes", Kind::Integer, {}, {}, 0, kMostLimitBytes},
+                            {"parking_bytes", Kind::Integer, {}, {}, 0, kMostLimitBytes}}};
+  std::size_t count = 4;
   ServerLimits limits;
   for_each_limit(limits, [&]<class T>(const LimitOption& option, const T& /*field*/) {
     const Kind kind = std::is_integral_v<T> ? Kind::Integer : Kind::Number;
@@ -160,6 +173,11 @@ constexpr Key kLoadKeys[] = {
     {"chat_template", Kind::Text, R"("")"},
     kGrammar,
     kAdapter,
+    retired("embed_layer"),
+    retired("head_chunk_size"),
+    retired("max_runtime_batch"),
+    retired("state_chunk_size"),
+    retired("turbo"),
 };
 
 schema::Schema table_schema(std::span<const Key> keys);
@@ -184,6 +202,7 @@ schema::Schema value_schema(const Key& key) {
 schema::Schema table_schema(std::span<const Key> keys) {
   schema::Fields fields;
   for (const Key& key : keys) {
+    if (!key.unused.empty()) continue;
     schema::Schema value = value_schema(key);
     if (!key.fallback.empty()) value = value.by_default(Json::parse(key.fallback));
     fields.emplace_back(key.name, key.required ? value.required() : value);
@@ -191,25 +210,81 @@ schema::Schema table_schema(std::span<const Key> keys) {
   return schema::request(fields);
 }
 
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t change = diagonal + (c == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({change, row[j] + 1, row[j - 1] + 1}));
-    }
+/// The dotted paths of the keys that have an effect.
+void add_paths(std::span<const Key> keys, const std::string& table,
+               std::vector<std::string>& paths) {
+  for (const Key& key : keys) {
+    if (!key.unused.empty()) continue;
+    paths.push_back(table + std::string(key.name));
+    add_paths(key.members, table + std::string(key.name) + ".", paths);
   }
-  return row.back();
 }
 
-std::string suggestion(const std::string& name, std::span<const Key> keys) {
-  const std::string lower = lower_case(name.substr(0, 64));
-  const auto distance = [&](const Key& key) { return edit_distance(lower, key.name); };
-  const Key& nearest = *std::ranges::min_element(keys, {}, distance);
-  if (distance(nearest) > std::max<std::size_t>(2, nearest.name.size() / 3)) return "";
-  return fmt::format(" Did you mean {}?", nearest.name);
+const Key* find_key(std::span<const Key> keys, std::string_view name) {
+  const auto found = std::ranges::find_if(keys, [&](const Key& key) {
+    return name == key.name || (!key.alias.empty() && name == key.alias);
+  });
+  return found != keys.end() ? &*found : nullptr;
+}
+
+/// Checks the names of one whole configuration or request.
+class KeyChecker {
+ public:
+  /// Without `warn`, every unknown key is refused. With it, only one that looks like a known key.
+  explicit KeyChecker(std::span<const Key> keys, Warn warn = {}) : warn_(std::move(warn)) {
+    add_paths(keys, "", paths_);
+  }
+
+  void check(std::span<const Key> keys, const Json& given, const std::string& table = "") const {
+    if (given.is_array()) {
+      for (const Json& item : given) check(keys, item, table);
+    }
+    if (!given.is_object()) return;
+    for (const auto& member : given.items()) {
+      const Key* key = find_key(keys, member.key());
+      if (key == nullptr && !member.value().is_null()) unknown(table, member.key(), member.value());
+      if (key != nullptr && !key->members.empty())
+        check(key->members, member.value(), table + member.key() + ".");
+    }
+  }
+
+ private:
+  void unknown(const std::string& table, const std::string& name, const Json& value) const {
+    NearestKey nearest = nearest_key(table, name, paths_);
+    // A table's first key may tell what the table was meant to be.
+    if (!nearest.close && value.is_object() && !value.empty()) {
+      const NearestKey inner = nearest_key(table + name + ".", value.begin().key(), paths_);
+      if (inner.close) nearest = inner;
+    }
+    const std::string shown = quote(table + name);
+    if (warn_ && !nearest.close) return warn_(fmt::format("{} is unknown, and is ignored.", shown));
+    fail(ErrorCode::InvalidArgument, "the key {} is unknown. {} {}{}", shown,
+         nearest.close ? "Did you mean" : "The nearest is", nearest.path,
+         nearest.close ? "?" : "; docs/configuration.md lists them all.");
+  }
+
+  Warn warn_;
+  std::vector<std::string> paths_;
+};
+
+Json fold_case(std::span<const Key> keys, const Json& given, const std::string& table) {
+  if (keys.empty() || !given.is_structured()) return given;
+  Json folded = given.is_array() ? Json::array() : Json::object();
+  for (const auto& member : given.items()) {
+    if (given.is_array()) {
+      folded.push_back(fold_case(keys, member.value(), table));
+      continue;
+    }
+    const Key* key = find_key(keys, lower_case(member.key()));
+    const std::string name = key != nullptr ? lower_case(member.key()) : member.key();
+    if (folded.contains(name)) {
+      fail(ErrorCode::InvalidArgument,
+           "{}{} is given twice, in different letter case. Give it once.", table, name);
+    }
+    folded[name] = key != nullptr ? fold_case(key->members, member.value(), table + name + ".")
+                                  : member.value();
+  }
+  return folded;
 }
 
 [[noreturn]] void refuse(const std::string& path, std::string_view wanted, const Json& value,
@@ -286,15 +361,6 @@ Json checked(const Key& key, const Json& value, const std::string& path, const W
 
 Json complete(std::span<const Key> keys, const Json& given, const std::string& path,
               const Warn& warn) {
-  for (const auto& member : given.items()) {
-    const std::string& name = member.key();
-    if (std::ranges::none_of(keys, [&](const Key& key) {
-          return name == key.name || (!key.alias.empty() && name == key.alias);
-        })) {
-      warn(fmt::format("the key {} is unknown, and is ignored.{}", quote(path + name),
-                       suggestion(name, keys)));
-    }
-  }
   const auto find = [&](std::string_view name) -> const Json* {
     const auto found = given.find(std::string(name));
     return name.empty() || found == given.end() || found->is_null() ? nullptr : &*found;
@@ -324,15 +390,21 @@ Json complete(std::span<const Key> keys, const Json& given, const std::string& p
 schema::Schema load_request_schema() { return table_schema(kLoadKeys).named("Ai00Load"); }
 schema::Schema state_file_schema() { return table_schema(kStateKeys); }
 
+Json with_keys_in_lower_case(const Json& config) { return fold_case(kConfigKeys, config, ""); }
+
 Json complete_config(const Json& given, const Warn& warn) {
-  return complete(kConfigKeys, given, "", warn);
+  const Json folded = with_keys_in_lower_case(given);
+  KeyChecker(kConfigKeys).check(kConfigKeys, folded);
+  return complete(kConfigKeys, folded, "", warn);
 }
 
 Json complete_load_request(const Json& given, const Warn& warn) {
+  KeyChecker(kLoadKeys, warn).check(kLoadKeys, given);
   return complete(kLoadKeys, given, "", warn);
 }
 
 Json complete_state(const Json& given, const Warn& warn) {
+  KeyChecker(kStateKeys, warn).check(kStateKeys, given);
   return complete(kStateKeys, given, "", warn);
 }
 

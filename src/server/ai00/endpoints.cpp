@@ -4,6 +4,7 @@
 
 #include "server/ai00/paths.hpp"
 #include "server/ai00/states.hpp"
+#include "server/core/call_limits.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -28,7 +29,8 @@ ModelState file_state(const Field& path, const CallContext& context) {
 
 std::optional<ModelState> requested_state(const Field& field, const CallContext& context) {
   StateRegistry& states = *context.served->states();
-  if (!field || field.is_string()) return states.resolve(state_by_id(field.string_or("")));
+  if (!field || field.is_string())
+    return states.resolve(state_by_id(field.string_or("")), context.caller.tenant);
   if (!field.is_object() || !(field["data"] || field["path"]))
     field.expected("an id, {name, id, data, shape} or {name, id, path}");
   const std::string id = field["id"].string_or("");
@@ -37,7 +39,7 @@ std::optional<ModelState> requested_state(const Field& field, const CallContext&
       field["data"] ? inline_state(context.model(), field) : file_state(field["path"], context);
   const StateChoice named = state_by_id(id);
   const auto* key = std::get_if<std::string>(&named);
-  if (key != nullptr && !states.add_evictable({*key, "", state}))
+  if (key != nullptr && !states.add_evictable({*key, "", state}, context.caller.tenant))
     throw http::Refusal(403, "state.id is that of a configured state. Choose another.");
   return state;
 }
@@ -63,6 +65,7 @@ std::string_view status_name(int status) {
 
 Request request_for(MarkedText prompt, const Field& body, const CallContext& context) {
   Request request;
+  request.cache_salt = read_cache_salt(body);
   if (prompt.text.empty()) {
     request.prompt = Tokens{0};
   } else {
@@ -71,6 +74,7 @@ Request request_for(MarkedText prompt, const Field& body, const CallContext& con
   try {
     if (const auto state = requested_state(body["state"], context)) request.state = *state;
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::OutOfMemory) throw;
     throw http::Refusal(400, fmt::format("state is refused: {}", error.what()), "state");
   }
   return request;
@@ -78,7 +82,10 @@ Request request_for(MarkedText prompt, const Field& body, const CallContext& con
 
 JsonText model_json(const CallContext& context) {
   const std::string& name = context.served->settings().name;
-  return name.empty() ? context.model().name() : name;
+  if (name.empty()) return context.model().name();
+  return context.caller.admin_refusal
+             ? public_path(context.settings.admin.model_root, name).string()
+             : name;
 }
 
 std::string joined(const Field& list) {

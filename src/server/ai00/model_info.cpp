@@ -24,12 +24,12 @@ JsonText adapter_of(const ServedModel& served) {
                       adapters.begin()}});
 }
 
-JsonText reload_of(const ServedModel& served) {
+JsonText reload_of(const ServedModel& served, const ShowPath& show) {
   const ModelSettings& settings = served.settings();
   const ModelOptions& options = settings.options;
   Items loras;
   for (const Lora& lora : options.loras) {
-    Members entry{{"path", lora.file.string()}};
+    Members entry{{"path", show(lora.file)}};
     // Written as Config.toml's numbers are, so 1 is "1.0".
     if (const auto alpha = lora.blend.rules.back().alpha)
       entry.emplace_back("alpha", JsonText::of(*alpha));
@@ -37,14 +37,14 @@ JsonText reload_of(const ServedModel& served) {
   }
   Items states;
   for (const StateFile& state : settings.states) {
-    states.push_back(object({{"path", state.path.string()},
+    states.push_back(object({{"path", show(state.path)},
                              {"name", text_or_null(state.name)},
                              {"id", state.id},
                              {"default", state.is_default}}));
   }
   const auto [quant, quant_type] = quant_fields(options.quantisation);
   const EngineStats stats = served.stats();
-  Members reload{{"model_path", settings.name},
+  Members reload{{"model_path", show(settings.name)},
                  {"lora", loras},
                  {"state", states},
                  {"quant", quant},
@@ -53,12 +53,12 @@ JsonText reload_of(const ServedModel& served) {
                  {"token_chunk_size", stats.chunk_size},
                  {"max_batch", stats.max_batch},
                  {"embed_device", options.embed_on_cpu ? "Cpu" : "Gpu"},
-                 {"tokenizer_path", options.tokenizer.string()},
+                 {"tokenizer_path", show(options.tokenizer)},
                  {"bnf", object({{"enable_bytes_cache", settings.grammar.enable_bytes_cache},
                                  {"start_nonterminal", settings.grammar.start_nonterminal}})},
                  {"adapter", adapter_of(served)}};
   // ai00 has neither field, so they are sent only when set.
-  if (!options.state.empty()) reload.emplace_back("initial_state", options.state.string());
+  if (!options.state.empty()) reload.emplace_back("initial_state", show(options.state));
   if (options.chat_template)
     reload.emplace_back("chat_template", template_name(*options.chat_template));
   return reload;
@@ -66,11 +66,11 @@ JsonText reload_of(const ServedModel& served) {
 
 }  // namespace
 
-JsonText model_info_json(const ServedModel& served) {
+JsonText model_info_json(const ServedModel& served, const ShowPath& show) {
   Items states;
   for (const NamedState& state : served.states()->pinned())
     states.push_back(object({{"id", state.id}, {"name", state.name}}));
-  return object({{"reload", reload_of(served)},
+  return object({{"reload", reload_of(served, show)},
                  {"model", describe_model(served.model().info())},
                  {"states", states}});
 }

@@ -57,6 +57,18 @@ fs::path path_in(const fs::path& root, const std::string& name) {
   return path;
 }
 
+fs::path public_path(const fs::path& root, const fs::path& path) {
+  const std::vector<fs::path> parts = parts_of(path);
+  if (path.is_relative() && std::ranges::find(parts, "..") == parts.end()) return path;
+  std::error_code ignored;
+  const auto whole = [&](const fs::path& one) {
+    return fs::absolute(one, ignored).lexically_normal();
+  };
+  fs::path below = whole(path).lexically_relative(whole(root));
+  if (!below.empty() && *below.begin() != "..") return below;
+  return parts.back();
+}
+
 void require_inside(std::span<const fs::path> roots, const fs::path& path) {
   std::vector<std::string> names;
   for (const fs::path& root : roots) {

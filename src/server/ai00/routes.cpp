@@ -17,18 +17,27 @@ constexpr Endpoint kEndpoints[] = {
     {"chooses", read_chooses},       {"states", read_states},
     {"embeds", read_embeds},         {"embeddings", read_embeddings}};
 
+/// Only an administrator sees where the server's files are.
+ShowPath paths_for(const http::Request& request, const Services& services) {
+  return [&services,
+          whole = !services.admin_gate.refusal(request)](const std::filesystem::path& path) {
+    return (whole ? path : public_path(services.settings.admin.model_root, path)).string();
+  };
+}
+
 /// As in ai00, each event is a JSON string that holds JSON. With no model, a comment keeps the
 /// stream open.
-void send_model_state(const http::ExchangePtr& exchange, const ModelRegistry& models) {
+void send_model_state(const http::ExchangePtr& exchange, const ModelRegistry& models,
+                      const ShowPath& show) {
   if (exchange->draining()) return exchange->end("");
   const std::shared_ptr<ServedModel> served = models.peek();
-  exchange->write(served
-                      ? fmt::format("data:{}\n\n", JsonText(model_info_json(*served).text()).text())
-                      : ":\n\n",
-                  [exchange, &models] {
-                    exchange->after(std::chrono::milliseconds(500),
-                                    [exchange, &models] { send_model_state(exchange, models); });
-                  });
+  exchange->write(
+      served ? fmt::format("data:{}\n\n", JsonText(model_info_json(*served, show).text()).text())
+             : ":\n\n",
+      [exchange, &models, show] {
+        exchange->after(std::chrono::milliseconds(500),
+                        [exchange, &models, show] { send_model_state(exchange, models, show); });
+      });
 }
 
 }  // namespace
@@ -58,12 +67,26 @@ void add_routes(http::Router& router, Services& services) {
     });
   }
   get("/api/adapters", adapters_json);
-  get("/api/models/info", [&models] { return model_info_json(*models.find()); });
-  get("/api/models/list", [listing = std::make_shared<CachedListing>(
-                               services.settings.admin.model_root)] { return listing->list(); });
-  router.add({"GET", "/api/models/state",
-              [&models](const http::ExchangePtr& exchange) { send_model_state(exchange, models); },
-              guard});
+
+  // A browser cannot send a key and a token together, so an administrator needs no key for these.
+  const auto key_or_token = [&services, guard](const http::Request& request) {
+    if (services.admin_gate.refusal(request)) guard(request);
+  };
+  const auto info = [&services](const http::Request& request) {
+    return http::Response{
+        200, model_info_json(*services.models.find(), paths_for(request, services)).text()};
+  };
+  const auto list = [&services,
+                     listing = std::make_shared<CachedListing>(services.settings.admin.model_root)](
+                        const http::Request& request) {
+    return http::Response{200, listing->list(paths_for(request, services)).text()};
+  };
+  const auto state = [&services](const http::ExchangePtr& exchange) {
+    send_model_state(exchange, services.models, paths_for(exchange->request(), services));
+  };
+  router.add({"GET", "/api/models/info", http::at_once(info), key_or_token});
+  router.add({"GET", "/api/models/list", http::at_once(list), key_or_token});
+  router.add({"GET", "/api/models/state", state, key_or_token});
 
   add_token_route(router, services);
   add_model_routes(router, services);

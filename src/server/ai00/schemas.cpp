@@ -17,7 +17,7 @@ Schema state() {
       .named("Ai00State");
 }
 
-Fields input_fields() { return {{"input", texts()}, {"state", state()}}; }
+Fields input_fields() { return {{"input", texts()}, {"state", state()}, {"cache_salt", string()}}; }
 
 Fields generation_fields() {
   const Fields nucleus{{"top_p", number().least(0).by_default(0.5)},
@@ -34,6 +34,7 @@ Fields generation_fields() {
                           {"stop", any_of({texts()}).by_default("\n\n")},
                           {"stream", boolean().by_default(false)},
                           {"state", state()},
+                          {"cache_salt", string()},
                           {"bias", map(number())},
                           {"bnf_schema", string()},
                           {"sampler", sampler.named("Ai00Sampler")}};

@@ -90,11 +90,10 @@ Call read_embeds(const Field& body, const CallContext& context) {
   if (prefix.size() > kMostPrefixBytes)
     body["prefix"].refuse(fmt::format("may have at most {} bytes", kMostPrefixBytes));
   const std::vector<std::string> chunks = chunks_of(body, context);
-  std::vector<Request> requests;
-  requests.reserve(chunks.size());
-  for (const std::string& chunk : chunks)
-    requests.push_back({.prompt = prefix + chunk, .embedding = EmbeddingOptions{}});
-  const auto render = [model = model_json(context), chunks](const std::vector<Completed>& done) {
+  Call call;
+  call.requests.emplace_back().embedding.emplace();
+  for (const std::string& chunk : chunks) call.prompts.emplace_back(prefix + chunk);
+  call.render = [model = model_json(context), chunks](const std::vector<Completed>& done) {
     Items entries;
     for (std::size_t i = 0; i < chunks.size(); ++i) {
       const std::vector<float> vector = normalised(done[i].result.answers.front().end->embedding);
@@ -104,7 +103,7 @@ Call read_embeds(const Field& body, const CallContext& context) {
     const JsonText item = object({{"object", "embed"}, {"index", 0}, {"chunks", entries}});
     return object({{"object", "embeds"}, {"model", model}, {"data", array({item})}});
   };
-  return {std::move(requests), render};
+  return call;
 }
 
 }  // namespace godwit::server::ai00

@@ -73,9 +73,10 @@ class Runner {
       std::ignore = body["model"].string_or("");
       Call call = entry.endpoint->read(body, context_);
       if (call.writer) body["stream"].refuse("cannot be true in a batch", "unsupported_value");
-      Open open{
-          .entry = entry, .render = std::move(call.render), .unfinished = call.requests.size()};
-      open.generations = submit_call(call.requests, context_);
+      Open open{.entry = entry, .render = std::move(call.render)};
+      // As one call, the lines run in order, and none is preempted for another.
+      open.generations = submit_call(call, context_, 0).generations;
+      open.unfinished = open.generations.size();
       for (const Generation& each : open.generations)
         open.completed.push_back({each.prompt_tokens()});
       for (std::size_t i = 0; i < open.unfinished; ++i) ready_queue_->post({index, i});

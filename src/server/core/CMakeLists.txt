@@ -13,11 +13,13 @@ godwit_layer(server_core USES api http SOURCES
   json.cpp
   json_document.cpp
   json_text.cpp
+  log.cpp
   metrics.cpp
   model_files.cpp
   model_origin.cpp
   model_registry.cpp
   openapi.cpp
+  queue_budget.cpp
   response_store.cpp
   schema.cpp
   served_model.cpp

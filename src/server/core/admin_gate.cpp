@@ -6,12 +6,11 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
-#include "base/ascii.hpp"
 #include "base/quote.hpp"
-#include "base/url.hpp"
 #include "server/core/admin_tokens.hpp"
 #include "server/core/caller.hpp"
 #include "server/core/stamps.hpp"
+#include "server/http/origins.hpp"
 
 namespace godwit::server {
 namespace {
@@ -23,15 +22,6 @@ bool is_published(std::string_view secret) {
   return std::ranges::find(kKnown, secret) != kKnown.end();
 }
 
-/// A name that resolves to this machine proves nothing, because of DNS rebinding.
-bool is_loopback_host(std::string_view authority) {
-  const std::optional<Url> url = parse_url(fmt::format("http://{}", authority));
-  if (!url || url->authority != authority) return false;
-  const std::string host = lower_case(url->host);
-  return host == "localhost" || host == "::1" ||
-         (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
-}
-
 bool is_forwarded(const http::Request& request) {
   return std::ranges::any_of(request.headers, [](const auto& header) {
     const std::string& name = header.first;
@@ -40,14 +30,8 @@ bool is_forwarded(const http::Request& request) {
 }
 
 bool is_local(const http::Request& request) {
-  return request.from_loopback && is_loopback_host(request.header("host").value_or("")) &&
-         !is_forwarded(request);
-}
-
-/// Whether a URL, or an origin, has the host and port that the request was sent to.
-bool is_own_url(std::string_view text, const http::Request& request) {
-  const std::optional<Url> url = parse_url(text.substr(0, text.find('?')));
-  return url && lower_case(url->authority) == lower_case(request.header("host").value_or(""));
+  const std::optional<std::string> host = http::parse_host(request.header("host").value_or(""));
+  return request.from_loopback && host && http::is_loopback_host(*host) && !is_forwarded(request);
 }
 
 /// An old browser's GET for an image or a script may have no header that names the page behind it.
@@ -60,7 +44,8 @@ bool may_be_from_a_hidden_page(const http::Request& request) {
 
 }  // namespace
 
-AdminGate::AdminGate(AdminSettings settings) : settings_(std::move(settings)) {
+AdminGate::AdminGate(AdminSettings settings, std::vector<std::string> api_keys)
+    : settings_(std::move(settings)), api_keys_(std::move(api_keys)) {
   std::string& secret = settings_.signing_secret;
   if (is_published(secret)) {
     spdlog::warn(
@@ -89,7 +74,9 @@ std::optional<std::string> AdminGate::exchange(const std::string& app_id,
 
 std::optional<http::Refusal> AdminGate::refusal(const http::Request& request) const {
   if (auto refused = cross_origin_refusal(request)) return refused;
-  const bool passes = settings_.force_pass && is_local(request);
+  const bool waived = settings_.force_pass && is_local(request);
+  const std::optional<http::Refusal> lacks_key = api_key_refusal(api_keys_, request);
+  const bool passes = waived && !lacks_key;
   if (passes && !may_be_from_a_hidden_page(request)) return std::nullopt;
 
   bool has_token = false;
@@ -101,6 +88,7 @@ std::optional<http::Refusal> AdminGate::refusal(const http::Request& request) co
   if (passes) {
     return http::Refusal(403, "this GET could come from any web page. Use POST, or send a token.");
   }
+  if (waived && !has_token) return lacks_key;
   if (has_token) {
     return http::Refusal(403,
                          "the token is wrong or has expired. Get one from /api/auth/exchange.");
@@ -125,7 +113,7 @@ std::optional<http::Refusal> cross_origin_refusal(const http::Request& request) 
   if (site == "same-origin") return std::nullopt;
   const auto is_foreign = [&](const char* header) {
     const std::optional<std::string_view> url = request.header(header);
-    return url && !is_own_url(*url, request);
+    return url && !http::is_own_url(*url, request);
   };
   if ((site && site != "none") || is_foreign("origin") || is_foreign("referer"))
     return http::Refusal(403, "a web page of another origin may not do this.");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
@@ -18,6 +19,7 @@
 
 namespace godwit::server {
 
+class QueueBudget;
 class ResponseStore;
 
 /// Turns the events of a call's requests into the bytes of its stream, which it appends to `out`.
@@ -51,6 +53,10 @@ struct Call {
   Render render;
   /// Set in place of `render` for a streamed response.
   std::unique_ptr<StreamWriter> writer;
+  /// If there are any, there is one request, which stands for a request with each of these prompts.
+  std::vector<Prompt> prompts;
+  /// Of what it keeps until it is answered, besides its requests.
+  std::uint64_t held_bytes = 0;
 };
 
 /// What a dialect needs, besides the body, to read a call.
@@ -59,6 +65,7 @@ struct CallContext {
   std::shared_ptr<ServedModel> served;  ///< The model that the call names.
   ResponseStore* responses = nullptr;   ///< Null if responses are not stored.
   Caller caller;
+  const QueueBudget* queue = nullptr;  ///< Null if calls are not charged.
 
   [[nodiscard]] const Model& model() const { return served->model(); }
   [[nodiscard]] const ServerLimits& limits() const { return settings.limits; }

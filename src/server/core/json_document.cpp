@@ -141,7 +141,8 @@ Document::Document(std::string_view text, std::int64_t most_depth, std::string_v
   Bytes decoded;
   try {
     decoded = as_utf8(memory_source(std::string(name), given))->read_all();
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::OutOfMemory) throw;
     builder.refuse("is damaged UTF-16.");
   }
   Json::sax_parse(decoded.text(), &builder);

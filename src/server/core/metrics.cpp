@@ -24,7 +24,8 @@ Histogram::BucketBoundaries time_buckets() {
 }
 
 /// The engine keeps these figures itself, so they are read when asked for.
-void add_engine(const EngineStats& stats, bool ready, std::vector<MetricFamily>& families) {
+void add_engine(const EngineStats& stats, bool ready, std::uint64_t queue_bytes,
+                std::vector<MetricFamily>& families) {
   const auto add = [&](const std::string& name, const char* help, auto value) {
     const bool counts = name.ends_with("_total");
     prometheus::ClientMetric metric;
@@ -37,6 +38,11 @@ void add_engine(const EngineStats& stats, bool ready, std::vector<MetricFamily>&
   add("model_ready", "1 while a model is in service.", ready);
   add("queued_requests", "Requests that wait for room in the batch.", stats.queued);
   add("running_answers", "Answers in the batch.", stats.running);
+  add("queue_bytes", "The memory charged to the calls that wait or run.", queue_bytes);
+  add("parked_answers", "Answers that have yielded their slots, with their states kept.",
+      stats.parked);
+  add("max_parked", "The most answers that can be parked.", stats.max_parked);
+  add("preemptions_total", "Times that an answer has yielded its slot.", stats.preemptions);
   add("max_batch", "The most answers that the batch holds.", stats.max_batch);
   add("cache_snapshots", "States in the cache.", stats.snapshots);
   add("cache_device_bytes", "Cached states on the device.", stats.device_cache_bytes);
@@ -102,9 +108,10 @@ void Metrics::observe_ttft(double seconds) { parts_->first_token.Observe(seconds
 
 void Metrics::observe_inter_token_latency(double seconds) { parts_->next_token.Observe(seconds); }
 
-std::string Metrics::report(const std::optional<EngineStats>& engine) const {
+std::string Metrics::report(const std::optional<EngineStats>& engine,
+                            std::uint64_t queue_bytes) const {
   std::vector<MetricFamily> families = parts_->registry.Collect();
-  add_engine(engine.value_or(EngineStats{}), engine.has_value(), families);
+  add_engine(engine.value_or(EngineStats{}), engine.has_value(), queue_bytes, families);
   return prometheus::TextSerializer().Serialize(families);
 }
 

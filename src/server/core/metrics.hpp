@@ -21,7 +21,8 @@ class Metrics {
   void observe_inter_token_latency(double seconds);
 
   /// In Prometheus's text format. `engine` is unset while no model is loaded.
-  [[nodiscard]] std::string report(const std::optional<EngineStats>& engine) const;
+  [[nodiscard]] std::string report(const std::optional<EngineStats>& engine,
+                                   std::uint64_t queue_bytes) const;
 
  private:
   struct Parts;

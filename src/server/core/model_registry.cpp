@@ -10,10 +10,9 @@
 #include "api/loading.hpp"
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
-#include "base/file_source.hpp"
 #include "base/host_memory.hpp"
 #include "base/quote.hpp"
-#include "formats/tensor_file.hpp"
+#include "base/shortage.hpp"
 #include "model/fit.hpp"
 #include "server/core/adapters.hpp"
 #include "server/core/model_origin.hpp"
@@ -34,6 +33,16 @@ EngineOptions minimal_engine(EngineOptions engine) {
   return engine;
 }
 
+/// Runs a load, and makes a failed allocation an Error like any other shortage.
+void naming_a_shortage(const std::function<void()>& load) try {
+  load();
+} catch (const std::exception& error) {
+  const char* what = shortage_of(error);
+  if (what == nullptr) throw;
+  fail(ErrorCode::OutOfMemory,
+       "the host ran out of {}. Use a smaller model, or close other programs.", what);
+}
+
 /// Whether the new model could fit once the old model is unloaded.
 bool may_fit_instead(const ModelSettings& settings, const ServedModel& old) {
   if (settings.make) return true;
@@ -48,19 +57,9 @@ bool may_fit_instead(const ModelSettings& settings, const ServedModel& old) {
   return share * static_cast<double>(weights) <= static_cast<double>(device->info().memory);
 }
 
-bool holds_a_state(const std::filesystem::path& file) {
-  return std::ranges::any_of(open_tensor_file(file_source(file)).tensors, [](const auto& tensor) {
-    return tensor.first.find("state") != std::string::npos;
-  });
-}
-
 void add_states(StateRegistry& states, const ModelSettings& settings, const Model& model) {
   bool has_default = !settings.options.state.empty();  // The flag overrides the file.
   for (const StateFile& file : settings.states) {
-    if (!holds_a_state(file.path)) {
-      spdlog::warn("Skipping {}, which has no time_state tensors.", file.path.string());
-      continue;
-    }
     configure_state(states, {file.id, file.label(), model.load_state(file.path)},
                     file.is_default && !has_default);
     has_default |= file.is_default;
@@ -109,7 +108,7 @@ void ModelRegistry::load(ModelSettings settings, Done done) {
       [this, settings = std::move(settings)] {
         try {
           explain_absence(kLoading);
-          change_to(settings);
+          naming_a_shortage([&] { change_to(settings); });
         } catch (const std::exception& error) {
           spdlog::error("Cannot load the model: {}", error.what());
           // The cause names files of this machine, which anonymous clients are not shown.
@@ -177,7 +176,7 @@ ModelBundle ModelRegistry::read(const ModelSettings& settings) {
   const int most = settings_.limits.states;
   auto states = std::make_shared<StateRegistry>(
       most, fmt::format("Name one that /api/models/info lists, or send the state again: the server "
-                        "keeps the {} latest, until the model changes.",
+                        "keeps each key's {} latest, until the model changes.",
                         most));
   add_states(*states, settings, model);
   return {model, settings, origin, std::move(states)};
@@ -213,7 +212,7 @@ void ModelRegistry::change_to(const ModelSettings& settings) {
 
 std::optional<Error> ModelRegistry::try_beside(const ModelSettings& settings) {
   try {
-    serve(read(settings), minimal_engine(settings.engine));
+    naming_a_shortage([&] { serve(read(settings), minimal_engine(settings.engine)); });
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
     return error;

@@ -20,53 +20,69 @@ std::uint64_t state_size(const ModelState& state) {
 
 }  // namespace
 
-void ResponseStore::add(const std::string& id, StoredResponse response) {
+void ResponseStore::add(const std::string& tenant, const std::string& id, StoredResponse response) {
   // An entry that can never fit must not evict all the others.
   if (text_size(response) > half_) return;
   if (response.state && state_size(*response.state) > half_) response.state.reset();
 
   const std::lock_guard lock(mutex_);
-  Entry& entry = entries_[id] = {std::move(response), texts_.insert(texts_.end(), id)};
-  text_bytes_ += text_size(entry.response);
+  Shelf& own = shelves_[tenant];
+  Entry& entry = own.entries[id] = {std::move(response), own.texts.insert(own.texts.end(), id)};
+  own.text_bytes += text_size(entry.response);
   if (entry.response.state) {
-    entry.state_place = states_.insert(states_.end(), id);
-    state_bytes_ += state_size(*entry.response.state);
+    entry.state_place = own.states.insert(own.states.end(), id);
+    own.state_bytes += state_size(*entry.response.state);
   }
-  while (text_bytes_ > half_) drop(entries_.at(texts_.front()));
-  while (state_bytes_ > half_) drop_state(entries_.at(states_.front()));
+  while (Shelf* shelf = over_budget(&Shelf::text_bytes))
+    shelf->drop(shelf->entries.at(shelf->texts.front()));
+  while (Shelf* shelf = over_budget(&Shelf::state_bytes))
+    shelf->drop_state(shelf->entries.at(shelf->states.front()));
 }
 
-std::optional<StoredResponse> ResponseStore::find(const std::string& id) {
+ResponseStore::Shelf* ResponseStore::over_budget(std::uint64_t Shelf::* bytes) {
+  std::uint64_t total = 0;
+  Shelf* fullest = nullptr;
+  for (auto& [tenant, shelf] : shelves_) {
+    total += shelf.*bytes;
+    if (fullest == nullptr || shelf.*bytes > fullest->*bytes) fullest = &shelf;
+  }
+  return total > half_ ? fullest : nullptr;
+}
+
+std::optional<StoredResponse> ResponseStore::find(const std::string& tenant,
+                                                  const std::string& id) {
   const std::lock_guard lock(mutex_);
-  const auto found = entries_.find(id);
-  if (found == entries_.end()) return std::nullopt;
+  Shelf& own = shelves_[tenant];
+  const auto found = own.entries.find(id);
+  if (found == own.entries.end()) return std::nullopt;
   const Entry& entry = found->second;
-  texts_.splice(texts_.end(), texts_, entry.text_place);
-  if (entry.response.state) states_.splice(states_.end(), states_, entry.state_place);
+  own.texts.splice(own.texts.end(), own.texts, entry.text_place);
+  if (entry.response.state) own.states.splice(own.states.end(), own.states, entry.state_place);
   return entry.response;
 }
 
-bool ResponseStore::remove(const std::string& id) {
+bool ResponseStore::remove(const std::string& tenant, const std::string& id) {
   const std::lock_guard lock(mutex_);
-  const auto found = entries_.find(id);
-  if (found == entries_.end()) return false;
-  drop(found->second);
+  Shelf& own = shelves_[tenant];
+  const auto found = own.entries.find(id);
+  if (found == own.entries.end()) return false;
+  own.drop(found->second);
   return true;
 }
 
-void ResponseStore::drop_state(Entry& entry) {
+void ResponseStore::Shelf::drop_state(Entry& entry) {
   if (!entry.response.state) return;
-  state_bytes_ -= state_size(*entry.response.state);
-  states_.erase(entry.state_place);
+  state_bytes -= state_size(*entry.response.state);
+  states.erase(entry.state_place);
   entry.response.state.reset();
 }
 
-void ResponseStore::drop(Entry& entry) {
+void ResponseStore::Shelf::drop(Entry& entry) {
   drop_state(entry);
-  text_bytes_ -= text_size(entry.response);
+  text_bytes -= text_size(entry.response);
   const Order::iterator place = entry.text_place;
-  entries_.erase(*place);
-  texts_.erase(place);
+  entries.erase(*place);
+  texts.erase(place);
 }
 
 }  // namespace godwit::server

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -20,22 +21,20 @@ struct StoredResponse {
   std::weak_ptr<const void> identity;  ///< Identifies the loaded model that made the state.
 };
 
-/// The responses that previous_response_id can name. Thread-safe.
+/// The responses that previous_response_id can name. Each is its tenant's alone. Thread-safe.
 ///
-/// Half of the budget is for states and half for text, each evicted least recently used first. A
-/// response whose state was evicted still works: its text is prefilled again.
-///
-/// Half of the budget is for states and half for text, and in each the one used longest ago goes
-/// first. A response that has lost its state still works, by having its text read again.
+/// Half of the budget is for states and half for text. When either is full, the tenant that has the
+/// most of it loses its least recently used. A response whose state was evicted still works: its
+/// text is prefilled again.
 class ResponseStore {
  public:
   explicit ResponseStore(std::uint64_t most_bytes) : half_(most_bytes / 2) {}
 
   /// `id` must not be in the store.
-  void add(const std::string& id, StoredResponse response);
-  std::optional<StoredResponse> find(const std::string& id);
+  void add(const std::string& tenant, const std::string& id, StoredResponse response);
+  std::optional<StoredResponse> find(const std::string& tenant, const std::string& id);
   /// Returns whether the id was known.
-  bool remove(const std::string& id);
+  bool remove(const std::string& tenant, const std::string& id);
 
  private:
   /// Ids, the least recently used first.
@@ -46,14 +45,22 @@ class ResponseStore {
     Order::iterator text_place, state_place;  ///< `state_place` is valid only with a state.
   };
 
-  void drop_state(Entry& entry);
-  void drop(Entry& entry);
+  /// One tenant's responses.
+  struct Shelf {
+    std::unordered_map<std::string, Entry> entries;
+    Order texts, states;
+    std::uint64_t text_bytes = 0, state_bytes = 0;
+
+    void drop_state(Entry& entry);
+    void drop(Entry& entry);
+  };
+
+  /// The shelf with the most of these bytes, or null while all together are within the budget.
+  Shelf* over_budget(std::uint64_t Shelf::* bytes);
 
   std::uint64_t half_;
   std::mutex mutex_;
-  std::unordered_map<std::string, Entry> entries_;
-  Order texts_, states_;
-  std::uint64_t text_bytes_ = 0, state_bytes_ = 0;
+  std::map<std::string, Shelf> shelves_;
 };
 
 }  // namespace godwit::server

@@ -31,6 +31,10 @@ class ServedModel {
   [[nodiscard]] EngineStats stats() const { return engine_.stats(); }
 
   Generation submit(const Request& request) { return engine_.submit(request); }
+  void submit_each(const Request& request, std::span<const Prompt> prompts,
+                   const std::function<void(Generation)>& take) {
+    engine_.submit_each(request, prompts, take);
+  }
 
  private:
   ModelBundle bundle_;

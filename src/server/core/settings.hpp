@@ -45,6 +45,7 @@ struct ListenSettings {
   std::filesystem::path certificate = "assets/certs/cert.pem";
   std::filesystem::path private_key = "assets/certs/key.pem";
   std::vector<std::string> api_keys;  ///< If not empty, inference routes need a key.
+  http::OriginRules allowed;          ///< With keys, every origin is allowed.
 };
 
 struct AppKey {

@@ -8,7 +8,7 @@
 
 namespace godwit::server {
 
-/// The prefix and 128 random bits. It must be unguessable, as only its id guards a stored response.
+/// The prefix and 128 random bits. Within a key, only its id guards a stored response.
 std::string new_id(std::string_view prefix);
 std::int64_t unix_time();
 

@@ -1,6 +1,7 @@
 #include "server/core/streaming.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cmath>
 #include <deque>
@@ -19,20 +20,8 @@ using http::Refusal;
 /// One request of a call.
 struct RunningRequest {
   Generation generation;
-  Clock::time_point submitted;
   std::vector<Clock::time_point> last_tokens;  ///< For each answer; zero before its first token.
 };
-
-std::vector<RunningRequest> submit(const std::vector<Request>& requests,
-                                   const CallContext& context) {
-  const Clock::time_point now = Clock::now();
-  std::vector<RunningRequest> running;
-  for (Generation& generation : submit_call(requests, context)) {
-    const int answers = requests[running.size()].n;
-    running.push_back({std::move(generation), now, std::vector<Clock::time_point>(answers)});
-  }
-  return running;
-}
 
 /// Collects the events of a call that is not streamed, and responds when all have come.
 class WholeResponseWriter final : public StreamWriter {
@@ -68,25 +57,24 @@ class WholeResponseWriter final : public StreamWriter {
 /// Backpressure: it takes events only while no write is in progress. A slow reader therefore fills
 /// the event buffers of its own requests, which pauses them, and a busy thread sends more tokens
 /// per write.
-///
-/// It takes events only while no write is in progress. A slow reader therefore fills its requests'
-/// own buffers, which pauses them, and a busy thread sends more tokens with each write.
 class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
  public:
   ResponseStreamer(http::ExchangePtr exchange, std::shared_ptr<ServedModel> served,
-                   std::vector<RunningRequest> running, std::unique_ptr<StreamWriter> writer,
-                   bool streams, Metrics& metrics)
+                   SubmittedCall call, Clock::time_point submitted,
+                   std::unique_ptr<StreamWriter> writer, bool streams, Metrics& metrics)
       : exchange_(std::move(exchange)),
         served_(std::move(served)),
-        running_(std::move(running)),
+        charge_(std::move(call.charge)),
+        submitted_(submitted),
         writer_(std::move(writer)),
         streams_(streams),
         metrics_(metrics),
-        unfinished_(running_.size()) {
+        unfinished_(call.generations.size()) {
     std::vector<Tokens> prompts;
-    for (const RunningRequest& request : running_) {
+    for (Generation& generation : call.generations) {
       ready_.push_back(prompts.size());
-      prompts.push_back(request.generation.prompt_tokens());
+      usage_.prompt_tokens += std::ssize(prompts.emplace_back(generation.prompt_tokens()));
+      running_.push_back({std::move(generation)});
     }
     writer_->begin(std::move(prompts));
   }
@@ -97,6 +85,8 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
       self->release();
       self->metrics_.count_hang_up();
     });
+    exchange_->on_cut_off(
+        [self = shared_from_this()](const Refusal& refusal) { self->fail(refusal, {}); });
     const std::chrono::milliseconds time_limit(std::llround(std::min(seconds, 1e9) * 1000));
     exchange_->after(time_limit, [self = shared_from_this(), seconds] {
       self->fail(
@@ -142,7 +132,7 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
       std::optional<Event> event = request.generation.poll();
       if (!event) break;
       const bool last = std::holds_alternative<Outcome>(*event);
-      if (last) check(std::get<Outcome>(*event));
+      if (last) check(std::get<Outcome>(*event), request);
       if (const auto* piece = std::get_if<Piece>(&*event); piece != nullptr && piece->token)
         time_token(request, piece->answer, now);
       writer_->add(index, std::move(*event), out);
@@ -165,7 +155,13 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
         });
   }
 
-  void check(const Outcome& outcome) {
+  void check(const Outcome& outcome, const RunningRequest& request) {
+    // A token that stands in for an empty prompt is not counted.
+    usage_.prompt_tokens +=
+        outcome.usage.prompt_tokens - std::ssize(request.generation.prompt_tokens());
+    usage_.cached_tokens += outcome.usage.cached_tokens;
+    queued_ = std::max(queued_, outcome.timings.queued);
+    ++outcomes_;
     metrics_.count_outcome(outcome);
     if (outcome.error) throw Refusal::of(*outcome.error);
     if (outcome.reason == FinishReason::Cancelled)
@@ -173,9 +169,11 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
   }
 
   void time_token(RunningRequest& request, int answer, Clock::time_point now) {
-    const Clock::time_point last = std::exchange(request.last_tokens.at(answer), now);
+    if (usage_.generated_tokens++ == 0) first_token_ = now;
+    if (answer >= std::ssize(request.last_tokens)) request.last_tokens.resize(answer + 1);
+    const Clock::time_point last = std::exchange(request.last_tokens[answer], now);
     if (last == Clock::time_point{}) {
-      metrics_.observe_ttft(std::chrono::duration<double>(now - request.submitted).count());
+      metrics_.observe_ttft(std::chrono::duration<double>(now - submitted_).count());
     } else {
       metrics_.observe_inter_token_latency(std::chrono::duration<double>(now - last).count());
     }
@@ -183,6 +181,7 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
 
   void fail(const Refusal& refusal, std::string out) {
     if (!served_) return;
+    if (streams_ && (begun_ || !out.empty())) stream_error_ = refusal.status();
     release();
     if (streams_ && !begun_ && out.empty()) return exchange_->refuse(refusal);
     writer_->fail(refusal, out);
@@ -193,10 +192,28 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
   void release() {
     running_.clear();
     served_.reset();
+    charge_.reset();
+    exchange_->report(figures());
+  }
+
+  /// A request's cached tokens and its time in the queue are known only once it has ended.
+  [[nodiscard]] http::Figures figures() const {
+    http::Figures all{{"prompt_tokens", usage_.prompt_tokens}};
+    if (outcomes_ > 0) all.emplace_back("cached_tokens", usage_.cached_tokens);
+    all.emplace_back("generated_tokens", usage_.generated_tokens);
+    if (outcomes_ > 0) all.emplace_back("queue_seconds", queued_);
+    if (usage_.generated_tokens > 0) {
+      all.emplace_back("first_token_seconds",
+                       std::chrono::duration<double>(first_token_ - submitted_).count());
+    }
+    if (stream_error_) all.emplace_back("stream_error", *stream_error_);
+    return all;
   }
 
   http::ExchangePtr exchange_;
   std::shared_ptr<ServedModel> served_;  ///< Null once the call has ended.
+  std::unique_ptr<QueueBudget::Charge> charge_;
+  Clock::time_point submitted_, first_token_;
   std::vector<RunningRequest> running_;
   std::unique_ptr<StreamWriter> writer_;
   bool streams_;
@@ -205,17 +222,25 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
   std::deque<std::size_t> ready_;  ///< Indexes of requests that may have events.
   bool writing_ = false;
   bool begun_ = false;
+
+  // For the access log.
+  Usage usage_;
+  double queued_ = 0;
+  int outcomes_ = 0;
+  std::optional<int> stream_error_;  ///< The status that the error in a stream would have had.
 };
 
 }  // namespace
 
 void run_call(const http::ExchangePtr& exchange, Call call, const CallContext& context,
               Metrics& metrics) {
-  std::vector<RunningRequest> running = submit(call.requests, context);
+  static std::atomic<std::uint64_t> calls = 0;
+  const Clock::time_point now = Clock::now();
+  SubmittedCall submitted = submit_call(call, context, ++calls);
   const bool streams = call.writer != nullptr;
   if (!streams)
     call.writer = std::make_unique<WholeResponseWriter>(exchange, std::move(call.render));
-  std::make_shared<ResponseStreamer>(exchange, context.served, std::move(running),
+  std::make_shared<ResponseStreamer>(exchange, context.served, std::move(submitted), now,
                                      std::move(call.writer), streams, metrics)
       ->start(context.limits().request_seconds);
 }

@@ -6,6 +6,7 @@ godwit_layer(http USES base SOURCES
   content_types.cpp
   message.cpp
   network.cpp
+  origins.cpp
   router.cpp
   server.cpp
   wire.cpp

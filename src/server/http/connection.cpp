@@ -1,6 +1,7 @@
 #include "server/http/connection.hpp"
 
 #include <algorithm>
+#include <random>
 #include <utility>
 
 #include <fmt/core.h>
@@ -14,6 +15,15 @@ namespace {
 constexpr std::size_t kBodyStride = 64 << 10;
 constexpr double kSurplusSeconds = 2;
 constexpr double kLingerSeconds = 5;
+
+std::string new_request_id() {
+  thread_local std::mt19937_64 random = [] {
+    std::random_device entropy;
+    std::seed_seq seeds{entropy(), entropy(), entropy(), entropy()};
+    return std::mt19937_64(seeds);
+  }();
+  return fmt::format("req_{:016x}", random());
+}
 
 }  // namespace
 
@@ -54,14 +64,35 @@ void Connection::drain() {
   if (phase_ == Phase::Head && !parser_) close();
 }
 
+bool Connection::cut_off() {
+  if (phase_ > Phase::Serving) return phase_ == Phase::Finishing;
+  if (!parser_) return false;
+  const Refusal refusal(503,
+                        fmt::format("the server is stopping, and the request did not end within "
+                                    "{} s (--drain-timeout). Send it again.",
+                                    site_.options.limits.drain_seconds),
+                        {}, "server_stopping");
+  turn_->record.error = refusal.code();
+  const auto task = std::exchange(cut_off_, nullptr);
+  if (task) task(refusal);
+  if (phase_ <= Phase::Serving) refuse(refusal);
+  return true;
+}
+
 void Connection::close() {
   if (phase_ == Phase::Closed) return;
   const std::shared_ptr<Connection> self = shared_from_this();
-  if (std::exchange(phase_, Phase::Closed) < Phase::Finishing) turn_->lost = true;
+  const bool unanswered = std::exchange(phase_, Phase::Closed) < Phase::Finishing;
+  if (unanswered) turn_->lost = true;
   socket_->close();
   timer_.cancel();
   sent_.clear();
   if (const Task task = std::exchange(hang_up_, nullptr)) task();
+  cut_off_ = nullptr;
+  if (unanswered && parser_) {
+    if (turn_->record.error.empty()) turn_->record.error = "connection_closed";
+    log();
+  }
   set_.erase(self);
   const std::lock_guard lock(site_.mutex);
   --site_.connections;
@@ -71,6 +102,7 @@ void Connection::close() {
 void Connection::begin_turn() {
   parser_.reset();
   turn_ = std::make_shared<Turn>(site_.held_bytes);
+  turn_->record.id = new_request_id();
   turn_->request.from_loopback = socket_->is_from_loopback();
   phase_ = Phase::Head;
   route_ = nullptr;
@@ -106,6 +138,7 @@ void Connection::parse() {
         // Some clients end a body with a line end that they do not count.
         used = std::min(input_.find_first_not_of("\r\n", used), input_.size());
         if (used == input_.size()) break;
+        began_ = Clock::now();
         parser_.emplace(turn_->request, site_.options.limits.body_bytes);
       }
       const std::size_t taken = parser_->read(std::string_view(input_).substr(used));
@@ -123,8 +156,11 @@ void Connection::parse() {
 
 void Connection::admit() {
   const Request& request = turn_->request;
-  if (request.method == "OPTIONS") return respond(site_.router.preflight(request));
-  route_ = &site_.router.find(request);
+  turn_->record.preflight = request.method == "OPTIONS";
+  route_ = site_.router.match(request);
+  if (const auto refusal = site_.options.allowed.refusal(request)) throw Refusal(*refusal);
+  if (turn_->record.preflight) return respond(site_.router.preflight(request));
+  if (route_ == nullptr) site_.router.refuse_unmatched(request);
   if (route_->guard) route_->guard(request);
   if (surplus_ && !(route_->quick && parser_->has_all())) {
     throw Refusal(503, fmt::format("the server is at its limit of {} connections. Try again later.",
@@ -168,11 +204,18 @@ void Connection::prepare(Response& response, const Refusal* refusal) {
   if (surplus_ || site_.draining || (streaming_ && !framing_.chunks) || phase_ == Phase::Body ||
       (refusal != nullptr && phase_ == Phase::Head))
     framing_.keep_alive = false;
-  if (site_.router.is_cross_origin(turn_->request)) {
-    response.headers.emplace_back("Access-Control-Allow-Origin", "*");
-    if (refusal != nullptr)
-      response.headers.emplace_back("Access-Control-Expose-Headers", "Retry-After");
+  const Request& request = turn_->request;
+  if (site_.router.is_cross_origin(request)) {
+    response.headers.emplace_back("Vary", "Origin");
+    const std::optional<std::string_view> origin = request.header("origin");
+    if (origin && !site_.options.allowed.refusal(request)) {
+      response.headers.emplace_back("Access-Control-Allow-Origin", *origin);
+      response.headers.emplace_back("Access-Control-Expose-Headers", "Retry-After, X-Request-Id");
+    }
   }
+  response.headers.emplace_back("X-Request-Id", turn_->record.id);
+  turn_->record.status = response.status;
+  if (refusal != nullptr) turn_->record.error = refusal->code();
   if (site_.options.observe) site_.options.observe(route_, response.status, refusal);
 }
 
@@ -228,7 +271,16 @@ void Connection::finish() {
   timer_.cancel();
   sent_.clear();
   hang_up_ = nullptr;
+  cut_off_ = nullptr;
+  log();
   flush();
+}
+
+void Connection::log() {
+  AccessRecord& record = turn_->record;
+  record.route = route_;
+  record.seconds = std::chrono::duration<double>(Clock::now() - began_).count();
+  if (site_.options.log) site_.options.log(record);
 }
 
 void Connection::flush() {

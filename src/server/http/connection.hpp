@@ -40,6 +40,7 @@ struct Turn {
   ~Turn() { *all_held -= held; }
 
   Request request;
+  AccessRecord record;  ///< For the connection's thread only.
   std::shared_ptr<std::atomic<std::uint64_t>> all_held;
   std::uint64_t held = 0;
   std::atomic<bool> lost = false;  ///< The connection closed before the response was complete.
@@ -60,6 +61,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void check_deadlines(Clock::time_point now);
   /// Closes now if no request is in progress, and otherwise after it.
   void drain();
+  /// Ends a request in progress with an error. Returns whether its response was incomplete.
+  bool cut_off();
   void close();
 
   /// Whether this turn is still being served. The calls below implement Exchange for it.
@@ -71,6 +74,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void after(std::chrono::milliseconds delay, Task task);
   void offload(Task task);
   void on_hang_up(Task task) { hang_up_ = std::move(task); }
+  void on_cut_off(std::function<void(const Refusal&)> task) { cut_off_ = std::move(task); }
   /// Called when every handler has released the turn.
   void abandon();
 
@@ -98,6 +102,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void send_whole(Response response, const Refusal* refusal);
   void send_part(std::string_view part, bool last);
   void finish();
+  void log();
   void flush();
   void on_flushed();
 
@@ -116,10 +121,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::shared_ptr<Turn> turn_;
   std::optional<RequestParser> parser_;
   const Route* route_ = nullptr;
+  Clock::time_point began_;
   Framing framing_;
   bool streaming_ = false;
   Timer timer_;
   Task hang_up_;
+  std::function<void(const Refusal&)> cut_off_;
 
   std::string input_;
   bool reading_ = false;

@@ -87,6 +87,12 @@ class ConnectionExchange final : public Exchange {
     });
   }
 
+  void on_cut_off(std::function<void(const Refusal&)> task) override {
+    act(link_, [task = std::move(task)](Connection& to) { to.on_cut_off(task); });
+  }
+
+  void report(Figures figures) override { link_->turn->record.figures = std::move(figures); }
+
  private:
   [[nodiscard]] Task guarded(Task task) const {
     if (!task) return nullptr;

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "server/http/access_record.hpp"
 #include "server/http/message.hpp"
 
 namespace godwit::http {
@@ -17,10 +18,6 @@ namespace godwit::http {
 /// Tasks run on the connection's thread, which serves many connections and must not block. Pending
 /// tasks are dropped when the exchange ends. An exception from a handler or a task goes to
 /// refuse().
-///
-/// Tasks run on the connection's thread, which serves many others and must not be kept waiting.
-/// Those still pending are dropped when the exchange is over. An exception from a handler or a task
-/// goes to refuse().
 class Exchange {
  public:
   using Task = std::function<void()>;
@@ -47,6 +44,11 @@ class Exchange {
 
   /// Runs if the connection is lost before the response is complete, or has been already.
   virtual void on_hang_up(Task task) = 0;
+  /// Runs if a shutdown can wait no longer, and must end the response with this refusal. Without
+  /// such a task, the refusal goes to refuse().
+  virtual void on_cut_off(std::function<void(const Refusal&)> task) = 0;
+  /// Gives the access log these figures. Only a task may call it, before it ends the response.
+  virtual void report(Figures figures) = 0;
   /// Whether the server is shutting down. A stream with no end of its own should then end.
   [[nodiscard]] virtual bool draining() const = 0;
 };

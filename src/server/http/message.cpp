@@ -1,9 +1,9 @@
 #include "server/http/message.hpp"
 
 #include <algorithm>
-#include <new>
 
 #include "base/ascii.hpp"
+#include "base/shortage.hpp"
 #include "base/url.hpp"
 #include "godwit/error.hpp"
 
@@ -79,8 +79,9 @@ Refusal Refusal::of(const std::exception& error) {
   if (const auto* refusal = dynamic_cast<const Refusal*>(&error)) return *refusal;
   if (const auto* ours = dynamic_cast<const Error*>(&error))
     return {status_of(ours->code()), ours->what()};
-  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
-    return {503, "the server is out of memory. Try again later, or with less input."};
+  if (const char* what = shortage_of(error))
+    return {503,
+            std::string("the server is out of ") + what + ". Try again later, or with less input."};
   return {500, error.what()};
 }
 

@@ -47,18 +47,22 @@ std::vector<const Route*> Router::routes_of(const std::string& path) const {
   std::vector<const Route*> routes;
   std::size_t best = 1;
   for (const Route& route : routes_) {
-    const std::size_t match = closeness(route.path, path);
-    if (match < best) continue;
-    if (match > std::exchange(best, match)) routes.clear();
+    const std::size_t score = closeness(route.path, path);
+    if (score < best) continue;
+    if (score > std::exchange(best, score)) routes.clear();
     routes.push_back(&route);
   }
   return routes;
 }
 
-const Route& Router::find(const Request& request) const {
+const Route* Router::match(const Request& request) const {
   const std::vector<const Route*> routes = routes_of(request.path);
   const auto found = std::ranges::find(routes, request.method, &Route::method);
-  if (found != routes.end()) return **found;
+  return found != routes.end() ? *found : nullptr;
+}
+
+void Router::refuse_unmatched(const Request& request) const {
+  const std::vector<const Route*> routes = routes_of(request.path);
   // A catch-all route does not show that this path exists.
   if (routes.empty() || routes.front()->path == "/*") refuse_path(request);
   throw Refusal(405, fmt::format("{} takes {}, not {}.", quote(request.path), methods_of(routes),
@@ -82,9 +86,9 @@ Response Router::preflight(const Request& request) const {
 Response Router::refuse(const Request& request, const Refusal& refusal) const {
   Response response{.status = refusal.status()};
   const std::string path = request.path.empty() ? "/" : request.path;
-  const auto match = [&](const auto& explainer) { return closeness(explainer.first, path); };
-  const auto best = std::ranges::max_element(explainers_, {}, match);
-  if (best != explainers_.end() && match(*best) > 0) response.body = best->second(refusal);
+  const auto score = [&](const auto& explainer) { return closeness(explainer.first, path); };
+  const auto best = std::ranges::max_element(explainers_, {}, score);
+  if (best != explainers_.end() && score(*best) > 0) response.body = best->second(refusal);
 
   const int status = refusal.status();
   if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");

@@ -19,7 +19,7 @@ struct Route {
   Handler handler;   ///< Runs on a worker, unless `quick`.
   /// Throws to refuse. It runs on the connection's thread, before the body is read.
   Guard guard;
-  bool cross_origin = true;  ///< Whether CORS headers allow every origin.
+  bool cross_origin = true;  ///< Whether CORS headers let the allowed origins read the response.
   bool quick = false;        ///< The handler never waits, and runs on the connection's thread.
   /// For routes that need no credentials: limits the body to 64 KiB, as for every GET.
   bool small_body = false;
@@ -36,8 +36,10 @@ class Router {
   /// Sets the writer of error bodies for paths with this prefix. The longest prefix wins.
   void explain(std::string prefix, Explainer explainer);
 
+  /// Null if no route has the request's path and method.
+  [[nodiscard]] const Route* match(const Request& request) const;
   /// Throws a Refusal with 404 or 405.
-  [[nodiscard]] const Route& find(const Request& request) const;
+  [[noreturn]] void refuse_unmatched(const Request& request) const;
   /// The response to a CORS preflight request.
   [[nodiscard]] Response preflight(const Request& request) const;
   [[nodiscard]] Response refuse(const Request& request, const Refusal& refusal) const;

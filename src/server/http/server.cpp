@@ -2,14 +2,18 @@
 
 #include <algorithm>
 #include <deque>
+#include <future>
 
 #include "base/system.hpp"
+#include "base/url.hpp"
 #include "server/http/connection.hpp"
 
 namespace godwit::http {
 namespace {
 
 using namespace std::chrono_literals;
+
+constexpr auto kTimeForLastWords = 1s;
 
 /// A loop and its connections.
 struct Lane {
@@ -37,6 +41,8 @@ struct Server::Parts {
       : site{std::move(router), std::move(options)},
         lanes(std::clamp(usable_cpu_count() / 4, 1, 4)),
         listener(door, site.options.ip, site.options.port, site.options.tls) {
+    const std::optional<Url> url = parse_url(listener.url());
+    if (!url || !is_loopback_host(url->host)) site.options.allowed.hosts = {kAny};
     site.workers.emplace(std::clamp(usable_cpu_count() / 2, 4, 8), ConnectionLimits::kWaitingTasks);
     for (Lane& lane : lanes) lane.loop->post([&lane] { lane.sweep(); });
     door.post([this] { accept(); });
@@ -93,14 +99,28 @@ Server::~Server() = default;
 
 std::string Server::url() const { return parts_->listener.url(); }
 
-void Server::drain() {
+int Server::drain() {
   Site& site = parts_->site;
   site.draining = true;
   parts_->door.post([this] { parts_->stop_listening(); });
   for (Lane& lane : parts_->lanes) lane.loop->post([&lane] { lane.each(&Connection::drain); });
-  std::unique_lock lock(site.mutex);
-  site.closed.wait_for(lock, std::chrono::duration<double>(site.options.limits.drain_seconds),
-                       [&] { return site.connections == 0; });
+  const auto all_close_within = [&](std::chrono::duration<double> time) {
+    std::unique_lock lock(site.mutex);
+    return site.closed.wait_for(lock, time, [&] { return site.connections == 0; });
+  };
+  if (all_close_within(std::chrono::duration<double>(site.options.limits.drain_seconds))) return 0;
+
+  int unfinished = 0;
+  for (Lane& lane : parts_->lanes) {
+    const auto done = std::make_shared<std::promise<void>>();
+    lane.loop->post([&lane, &unfinished, done] {
+      lane.each([&](Connection& connection) { unfinished += connection.cut_off() ? 1 : 0; });
+      done->set_value();
+    });
+    done->get_future().wait();
+  }
+  all_close_within(kTimeForLastWords);
+  return unfinished;
 }
 
 }  // namespace godwit::http

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "server/http/network.hpp"
+#include "server/http/origins.hpp"
 #include "server/http/router.hpp"
 
 namespace godwit::http {
@@ -33,9 +34,12 @@ struct ServerOptions {
   int port = 0;  ///< 0 takes a free one.
   std::optional<TlsFiles> tls;
   ConnectionLimits limits;
+  OriginRules allowed;  ///< Unless `ip` is loopback's, every host is allowed.
   /// Called as each response begins; it must not block. `route` is null if none matched, and
   /// `refusal` is null unless the response is an error.
   std::function<void(const Route* route, int status, const Refusal* refusal)> observe;
+  /// Called as each response ends, or its client leaves; it must not block.
+  std::function<void(const AccessRecord&)> log;
 };
 
 /// HTTP/1.1 on a few threads, however many connections there are.
@@ -48,8 +52,9 @@ class Server {
 
   [[nodiscard]] std::string url() const;
 
-  /// Stops listening, and waits until running requests are answered or their time is up.
-  void drain();
+  /// Stops listening, and waits until running requests are answered or their time is up. Those
+  /// that are left then get an error. Returns how many they were.
+  int drain();
 
  private:
   struct Parts;

@@ -110,14 +110,13 @@ void read_best_of(const Field& field, bool streams, const CallContext& context, 
   request.log_probs = request.log_probs.value_or(0);
 }
 
-void check_echo(const Field& echo, const std::vector<Request>& requests,
-                const ChoiceLayout& layout) {
+void check_echo(const Field& echo, const std::vector<Prompt>& prompts, const ChoiceLayout& layout) {
   std::size_t bytes = 0;
-  for (const Request& request : requests) {
-    if (const auto* text = std::get_if<std::string>(&request.prompt)) {
+  for (const Prompt& prompt : prompts) {
+    if (const auto* text = std::get_if<std::string>(&prompt)) {
       bytes += text->size();
     } else {
-      for (const TokenId token : std::get<Tokens>(request.prompt))
+      for (const TokenId token : std::get<Tokens>(prompt))
         bytes += layout.token_format.bytes(token).size();
     }
   }
@@ -157,9 +156,10 @@ Call read_completion(const Field& body, const CallContext& context) {
       refuse_huge_text(context.model(), *text, context.limits());
       prompt = layout.token_format.encode(*text);
     }
-    call.requests.emplace_back(request).prompt = std::move(prompt);
+    call.prompts.push_back(std::move(prompt));
   }
-  if (layout.options.echo) check_echo(body["echo"], call.requests, layout);
+  call.requests.push_back(std::move(request));
+  if (layout.options.echo) check_echo(body["echo"], call.prompts, layout);
 
   const JsonText envelope = envelope_of("cmpl-", "text_completion", context.model());
   if (streaming.on) {

@@ -134,6 +134,7 @@ void read_constraints(const Field& body, const Field& format, const CallContext&
   try {
     constrain_reply(request, context.model(), std::move(answer));
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::OutOfMemory) throw;
     throw http::Refusal(
         400, error.what(), source,
         error.code() == ErrorCode::Unsupported ? "unsupported_value" : "invalid_value");

@@ -65,10 +65,11 @@ Call read_embedding(const Field& body, const CallContext& context) {
   const Field input = body["input"];
   if (!body["model_token_ids"].boolean_or(false)) refuse_token_ids(input);
   for (Prompt& prompt : read_prompts(input, context.limits().inputs, context)) {
-    const Field item = input.is_array() ? input.item(call.requests.size()) : input;
+    const Field item = input.is_array() ? input.item(call.prompts.size()) : input;
     if (item.empty()) item.refuse("is empty, and so has nothing to embed", "invalid_value");
-    call.requests.emplace_back(request).prompt = std::move(prompt);
+    call.prompts.push_back(std::move(prompt));
   }
+  call.requests.push_back(std::move(request));
 
   const Field format = body["encoding_format"];
   call.render = [base64 = format && format.one_of({"float", "base64"}) == 1,

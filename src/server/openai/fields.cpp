@@ -6,6 +6,7 @@
 
 #include "base/quote.hpp"
 #include "engine/sampling_options.hpp"
+#include "server/core/call_limits.hpp"
 
 namespace godwit::server::openai {
 namespace {
@@ -48,7 +49,7 @@ Sampling read_sampling(const Field& body, int vocabulary) {
 }
 
 std::vector<std::string> read_stops(const Field& field) {
-  constexpr std::size_t kMostBytes = 16 << 10;  // Each prompt of the call gets a matcher for them.
+  constexpr std::size_t kMostBytes = 16 << 10;
   std::vector<std::string> stops;
   std::size_t bytes = 0;
   for (const Field& stop : field.list()) {
@@ -78,12 +79,13 @@ Request read_generation(const Field& body, const CallContext& context) {
   request.stop = read_stops(body["stop"]);
   request.ignore_end_of_text = body["ignore_eos"].boolean_or(false);
   request.use_cache = body["cache_prompt"].boolean_or(true);
+  request.cache_salt = read_cache_salt(body);
   read_state(body, request);
   return request;
 }
 
 void read_state(const Field& body, Request& request) {
-  constexpr std::size_t kMostBytes = 1024;  // Each input of the call gets a copy.
+  constexpr std::size_t kMostBytes = 1024;
   const std::string id = body["state"].string_or("");
   if (id.size() > kMostBytes) body["state"].expected("the id of a state");
   request.state = state_by_id(id);

@@ -101,7 +101,7 @@ JsonText ResponseWriter::complete() {
     ChatHistory& history = plan_.record.history;
     if (last_item() == Item::Call) history.open_calls = {tool_call_id_};
     history.messages.push_back({Role::Assistant, answer().text, answer().tool_calls});
-    plan_.store->add(id_, std::move(plan_.record));
+    plan_.store->add(plan_.tenant, id_, std::move(plan_.record));
   }
   return body;
 }

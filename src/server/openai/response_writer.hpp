@@ -17,6 +17,7 @@ struct ResponsePlan {
   Members settings;                         ///< The request's fields that the response repeats.
   std::optional<TokenFormat> token_format;  ///< Set if log-probabilities are wanted.
   ResponseStore* store = nullptr;           ///< Null if it is not to be stored.
+  std::string tenant;                       ///< Whose it is in the store.
   StoredResponse record;                    ///< With the messages that it answers.
 };
 

@@ -35,7 +35,7 @@ StoredResponse read_previous(const Field& field, const CallContext& context) {
   const std::string id = field.string_or("");
   if (id.empty()) return {};
   std::optional<StoredResponse> previous;
-  if (context.responses != nullptr) previous = context.responses->find(id);
+  if (context.responses != nullptr) previous = context.responses->find(context.caller.tenant, id);
   if (!previous) {
     field.refuse(
         fmt::format("{} was not stored, or is no longer. Send the whole conversation", quote(id)),
@@ -95,7 +95,8 @@ Request keep_history_instead(Request& request) {
           .state = request.state,
           .shortcut = request.shortcut,
           .keep_state = std::exchange(request.keep_state, false),
-          .use_cache = request.use_cache};
+          .use_cache = request.use_cache,
+          .cache_salt = request.cache_salt};
 }
 
 }  // namespace
@@ -112,6 +113,7 @@ Call read_response(const Field& body, const CallContext& context) {
     plan.token_format.emplace(context.model());
   }
   if (body["store"].boolean_or(true)) plan.store = context.responses;
+  plan.tenant = context.caller.tenant;
   request.keep_state = plan.store != nullptr;
   plan.settings = repeat_settings(body, request, context);
 
@@ -133,6 +135,9 @@ Call read_response(const Field& body, const CallContext& context) {
   read_constraints(body, body["text"]["format"], context, request);
 
   Call call;
+  // A short body may continue a long conversation, of which the plan has a copy.
+  for (const Message& message : plan.record.history.messages)
+    call.held_bytes += sizeof message + message.content.size();
   call.requests.push_back(std::move(request));
   if (plan.store != nullptr && (has_think_block || !body["tools"].empty()))
     call.requests.push_back(keep_history_instead(call.requests.front()));

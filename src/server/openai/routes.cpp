@@ -40,14 +40,16 @@ JsonText get_response(const http::Request& request, Services& services) {
   if (request.parameter("stream") == "true")
     throw http::Refusal(400, "a stored response cannot be streamed.", "stream");
   const std::string id = request.path.substr(kResponsePath.size());
-  std::optional<StoredResponse> response = services.context(request).responses->find(id);
+  const CallContext context = services.context(request);
+  std::optional<StoredResponse> response = context.responses->find(context.caller.tenant, id);
   if (!response) refuse_response(id);
   return JsonText::raw(std::move(response->body));
 }
 
 JsonText delete_response(const http::Request& request, Services& services) {
   const std::string id = request.path.substr(kResponsePath.size());
-  if (!services.context(request).responses->remove(id)) refuse_response(id);
+  const CallContext context = services.context(request);
+  if (!context.responses->remove(context.caller.tenant, id)) refuse_response(id);
   return object({{"id", id}, {"object", "response"}, {"deleted", true}});
 }
 

@@ -96,6 +96,8 @@ Fields generation_fields() {
                 {"stop", any_of({string(), array(string())})},
                 {"ignore_eos", boolean().by_default(false)},
                 {"cache_prompt", boolean().by_default(true)},
+                {"cache_salt",
+                 string().describe("Only calls with the same key and salt share cached prompts.")},
                 {"grammar", string().describe("KBNF that the answer follows.")},
                 {"regex", string().describe("What the whole answer matches.")},
                 {"repetition_penalty", number().least(1).most(1)},

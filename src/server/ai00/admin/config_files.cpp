@@ -24,9 +24,9 @@ bool is_blank(const Json& text) { return text.get_ref<const std::string&>().empt
 }
 
 void keep_what_is_left_out(const Json& old, Json& config) {
-  for (const char* key :
-       {"/model/embed_device", "/listen/slot", "/listen/app_keys", "/listen/api_keys",
-        "/listen/certificate", "/listen/private_key", "/limits"}) {
+  for (const char* key : {"/model/embed_device", "/listen/slot", "/listen/app_keys",
+                          "/listen/api_keys", "/listen/allow_origins", "/listen/allow_hosts",
+                          "/listen/certificate", "/listen/private_key", "/limits"}) {
     const Pointer at(key);
     if (old.contains(at) && config[at].is_null()) config[at] = old[at];
   }
@@ -84,7 +84,8 @@ Json load_config(const std::filesystem::path& file) {
 
 void save_config(const std::filesystem::path& file, Json config) {
   complete_config(config, ignore);  // Validates it, so the code below can trust its shape.
-  const Json old = read_toml(file);
+  config = with_keys_in_lower_case(config);
+  const Json old = with_keys_in_lower_case(read_toml(file));
   keep_what_is_left_out(old, config);
   config = complete_config(config, ignore);
   restore_secrets(complete_config({{"listen", old.value("listen", Json())}}, ignore)["listen"],

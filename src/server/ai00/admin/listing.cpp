@@ -35,10 +35,10 @@ std::string sampled_hash(const fs::path& path) try {
   return "";
 }
 
-std::vector<fs::path> files_of(const fs::path& folder) {
+std::vector<fs::path> files_of(const fs::path& folder, const std::string& shown) {
   std::error_code error;
   const fs::directory_iterator entries(folder, error);
-  if (error) fail(ErrorCode::NotFound, "cannot list {}: {}.", folder.string(), error.message());
+  if (error) fail(ErrorCode::NotFound, "cannot list {}: {}.", shown, error.message());
   std::vector<fs::path> files;
   for (const fs::directory_entry& entry : entries) {
     if (entry.is_regular_file(error) && is_inside(folder, entry.path()))
@@ -48,14 +48,19 @@ std::vector<fs::path> files_of(const fs::path& folder) {
   return files;
 }
 
-JsonText describe_file(const fs::path& file, bool with_hash) {
-  std::error_code ignored;
+JsonText model_in(const fs::path& file) {
   const std::optional<ModelInfo> info = peek_at_model(file);
-  return object({{"path", file.string()},
+  return info ? describe_model(*info) : JsonText();
+}
+
+JsonText describe_file(const fs::path& file, const std::string& shown, const std::string& sha,
+                       const JsonText& info) {
+  std::error_code ignored;
+  return object({{"path", shown},
                  {"name", file.filename().string()},
                  {"size", fs::file_size(file, ignored)},
-                 {"sha", with_hash ? sampled_hash(file) : ""},
-                 {"info", info ? describe_model(*info) : JsonText()}});
+                 {"sha", sha},
+                 {"info", info}});
 }
 
 }  // namespace
@@ -81,21 +86,25 @@ JsonText describe_model(const ModelInfo& info) {
 
 JsonText list_folder(const fs::path& folder, bool with_hashes) {
   Items list;
-  for (const fs::path& file : files_of(folder)) list.push_back(describe_file(file, with_hashes));
+  for (const fs::path& file : files_of(folder, folder.string())) {
+    list.push_back(
+        describe_file(file, file.string(), with_hashes ? sampled_hash(file) : "", model_in(file)));
+  }
   return list;
 }
 
-JsonText CachedListing::list() {
+JsonText CachedListing::list(const ShowPath& show) {
   const std::lock_guard lock(mutex_);
   std::map<fs::path, Known> present;
   Items entries;
-  for (const fs::path& file : files_of(folder_)) {
+  for (const fs::path& file : files_of(folder_, "the folder of models")) {
     std::error_code ignored;
     Known now{fs::file_size(file, ignored), fs::last_write_time(file, ignored)};
     const Known& before = known_[file];
-    const bool same = before.entry && before.size == now.size && before.time == now.time;
-    now.entry = same ? *before.entry : describe_file(file, true);
-    entries.push_back(*now.entry);
+    const bool same = before.info && before.size == now.size && before.time == now.time;
+    now.sha = same ? before.sha : sampled_hash(file);
+    now.info = same ? *before.info : model_in(file);
+    entries.push_back(describe_file(file, show(file), now.sha, *now.info));
     present[file] = std::move(now);
   }
   known_ = std::move(present);

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "godwit/model_info.hpp"
+#include "server/ai00/paths.hpp"
 #include "server/core/json_text.hpp"
 
 namespace godwit::server::ai00 {
@@ -24,13 +25,14 @@ class CachedListing {
  public:
   explicit CachedListing(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  JsonText list();
+  JsonText list(const ShowPath& show);
 
  private:
   struct Known {
     std::uintmax_t size = 0;
     std::filesystem::file_time_type time;
-    std::optional<JsonText> entry;
+    std::string sha;
+    std::optional<JsonText> info;  ///< Unset until the file has been read.
   };
 
   std::filesystem::path folder_;

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "server/http/access_record.hpp"
+
+namespace godwit::server {
+
+struct LogSettings {
+  std::string level;  ///< The lowest that is logged. If empty, SPDLOG_LEVEL's, or else info.
+  bool json = false;  ///< Each line is a JSON object.
+};
+
+/// Sends spdlog's default logger and the access log to standard error.
+void start_log(const LogSettings& settings);
+
+/// Writes a line of the access log, if start_log() has been called. It drops the line rather than
+/// wait for the log's reader, and says so later.
+void log_access(const http::AccessRecord& record);
+
+}  // namespace godwit::server
