@@ -25,6 +25,7 @@ constexpr int kRowsWithLogits = 256;
 constexpr std::uint64_t kDefaultSnapshots = 1024;
 constexpr std::uint64_t kDefaultHostCache = std::uint64_t{2} << 30;
 constexpr std::uint64_t kDefaultParking = std::uint64_t{4} << 30;
+constexpr std::uint64_t kDefaultParked = 4096;
 constexpr std::uint64_t kMostParkedOnDevice = 64;
 
 void check(const EngineOptions& options) {
@@ -82,8 +83,8 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
          format_bytes(free));
   }
 
-  const std::uint64_t parking_bytes =
-      options.parking_bytes.value_or(std::min((on_cpu ? rest : host_free) / 4, kDefaultParking));
+  const std::uint64_t parking_bytes = options.parking_bytes.value_or(
+      std::min({(on_cpu ? rest : host_free) / 4, kDefaultParking, kDefaultParked * state_bytes}));
   const std::uint64_t parked =
       std::min<std::uint64_t>(parking_bytes / state_bytes, Capacity::kMost);
   const auto device_parking =

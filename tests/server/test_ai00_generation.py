@@ -207,8 +207,8 @@ def test_the_conventions_of_http(api):
     api.call(CHAT, b"{").refusal(400)
     api.call(CHAT).refusal(405)
     api.call("/api/nothing").refusal(404)
-    reply = api.call("/api/oai/models", headers={"Origin": "https://example.org"})
-    assert reply.headers["Access-Control-Allow-Origin"] == "*"
+    reply = api.call("/api/oai/models", headers={"Origin": "http://localhost:3000"})
+    assert reply.headers["Access-Control-Allow-Origin"] == "http://localhost:3000"
 
 
 def test_a_stream_that_runs_out_of_time_says_so(ai00):
@@ -230,8 +230,9 @@ def test_a_long_prompt_holds_up_nobody_and_ends_with_its_client(ai00):
     assert client.server.metric("read_tokens_total") < 1_000_000
 
 
-def test_the_queue_is_bounded_and_first_come(ai00):
-    client = ai00(DEMO + "max_batch = 1\n[limits]\nqueue = 2\nmax_tokens = 10_000_000")
+def test_the_queue_is_bounded_and_without_parking_first_come(ai00):
+    limits = "queue = 2\nmax_tokens = 10_000_000\nparking_bytes = 0"
+    client = ai00(DEMO + "max_batch = 1\n[limits]\n" + limits)
     endless = ENDLESS | {"max_tokens": 10_000_000, "stream": True}
     running, response = client.start_stream(**endless)
     waiting = []

@@ -61,12 +61,10 @@ def test_other_versions(ai00, site, fixtures, version):
 
 def test_the_first_default_state_serves_requests_that_name_none(ai00, site):
     models = site / "assets/models"
-    write_safetensors(models / "none.state", {"other": np.zeros(1, "<f4")})
     zeros = {f"blocks.{i}.att.time_state": np.zeros((4, 64, 64), "<f4") for i in range(4)}
     write_safetensors(models / "zero.state", zeros)
     entry = "[[state]]\npath = '{}.state'\nname = 'n'\ndefault = true\n"
-    client = ai00(DEMO + "".join(map(entry.format, ["none", "tuned", "zero"])))
-    assert "Skipping assets/models/none.state" in client.server.log()
+    client = ai00(DEMO + "".join(map(entry.format, ["tuned", "zero"])))
     tuned, zero = (client.state(state=entry["id"]) for entry in client.info()["states"])
     assert near(client.state(), tuned)
     assert near(client.state(state=NIL), tuned)

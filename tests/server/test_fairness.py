@@ -6,6 +6,7 @@ import resource
 from pathlib import Path
 
 import pytest
+from ai00_client import DEMO, TUNED, TUNED_ID
 from serving import DEVICE, ENDLESS, ON_DEVICE, Reply, wait_until
 
 PATH = "/v1/completions"
@@ -86,6 +87,20 @@ def test_waiting_work_has_a_budget_in_bytes(serve_demo):
     reply = server.post(PATH, {"prompt": [large["prompt"]] * 3})  # It would never fit.
     assert reply.status == 400 and b"--max-queue-bytes" in reply.body
     server.wait_for_metric("running_answers", 0)
+
+
+def test_a_callers_state_is_charged_once_and_a_configured_one_never(ai00):
+    client = ai00(DEMO + TUNED)
+    state = client.state()
+    size = 4 * len(state["data"])
+    client.complete(state=state | {"id": "own"}).ok()
+    held = []
+    for name, charged in (TUNED_ID, 0), ("own", 1), ("own", 1):
+        held.append(client.send(PATH, ENDLESS | {"state": name}))
+        client.server.wait_for_metric("running_answers", len(held))
+        assert client.server.metric("queue_bytes") // size == charged
+    for connection in held:
+        connection.close()
 
 
 def test_one_key_cannot_take_the_whole_budget(serve_demo):

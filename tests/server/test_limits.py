@@ -74,7 +74,7 @@ def test_bodies_in_memory_are_bounded_together(serve_demo):
 
 
 def test_full_queue(serve_demo):
-    server = serve_demo("--max-batch", 1, "--max-queue", 1)
+    server = serve_demo("--max-batch", 1, "--max-queue", 1, "--parking-bytes", 0)
     running = server.send("POST", PATH, ENDLESS)
     server.wait_for_metric("running_answers", 1)
     waiting = server.send("POST", PATH, {"prompt": "a"})

@@ -283,6 +283,25 @@ def test_status_follows_the_server(demo, visit, expect):
     connection.close()
 
 
+@pytest.mark.parametrize("by_token", [False, True], ids=["force_pass", "token"])
+def test_an_administrator_reloads_on_a_server_with_a_key(serve, visit, expect, tmp_path, by_token):
+    lay_out(tmp_path)
+    state = (tmp_path / "assets/models/tuned.state").rename(tmp_path / "outside.state")
+    admin = "[listen]\napp_keys = [{app_id = 'me', secret_key = 'sesame'}]"
+    (tmp_path / CONFIG).write_text(DEMO + (admin if by_token else LOCAL_ADMIN))
+    # A reload must name this file by its whole path, which only an administrator is told.
+    server = serve("--api-key", "key", "--state", state)
+    page = visit(server.url + "/#status", with_settings(apiKey="key"))
+    if by_token:
+        page.get_by_label("App id").fill("me")
+        page.get_by_label("Secret").fill("sesame")
+        press(page, "Sign in")
+    expect(page.get_by_label("Model file")).to_have_value("assets/models/demo.pth")
+    with page.expect_response("**/admin/models/load") as load:
+        press(page, "Load")
+    assert load.value.status == 200
+
+
 def test_an_administrator_changes_the_model(serve, visit, expect, tmp_path):
     numpy = require("numpy")
     lay_out(tmp_path)
@@ -314,7 +333,7 @@ def test_an_administrator_changes_the_model(serve, visit, expect, tmp_path):
     press(page, "Add a state")
     page.get_by_label("State file").select_option("assets/models/style.lora")
     press(page, "Load")
-    expect(problem).to_contain_text("A state could not be used")
+    expect(problem).to_contain_text("style.lora is not a state")
     page.get_by_label("State file").select_option("assets/models/tuned.state")
     page.get_by_role("checkbox", name="Default").check()
     with page.expect_response("**/admin/models/load"):

@@ -134,6 +134,13 @@ class Submitter {
   static constexpr std::uint64_t kPenaltyBytes = 64;
   static constexpr std::uint64_t kBytesPerStopByte = 80;
 
+  /// Such a state stays in memory whatever the calls do.
+  [[nodiscard]] bool is_configured(const ModelState& state) const {
+    return std::ranges::any_of(context_.served->states()->pinned(), [&](const NamedState& pinned) {
+      return &pinned.state.data() == &state.data();
+    });
+  }
+
   void charge_settings(const Request& request, const std::optional<ModelState>& initial) const {
     if (!submitted_.charge) return;
     std::uint64_t bytes = request.sampling.bias.size() * kAdjustmentBytes +
@@ -143,7 +150,8 @@ class Submitter {
     for (const std::string& stop : request.stop) bytes += stop.size() * kBytesPerStopByte;
     charge(bytes);
     for (const std::optional<ModelState>& state : {initial, request.shortcut}) {
-      if (state) submitted_.charge->add_shared(state->values().data(), bytes_of(*state));
+      if (state && !is_configured(*state))
+        submitted_.charge->add_shared(state->values().data(), bytes_of(*state));
     }
     if (request.constraint)
       submitted_.charge->add_shared(request.constraint.get(), request.constraint->memory());
