@@ -142,7 +142,7 @@ bool AdmissionQueue::admit_one() {
   return chosen.has_value();
 }
 
-// Half of the parking slots at most are kept from new calls, for those that must be preempted.
+// New calls may not fill the parking: a reserve stays for the sequences that exceed their share.
 Turns AdmissionQueue::turns() const {
   const int room = parking_.room();
   const int reserve = std::min(sizing_.capacity.slots, (room + parking_.used()) / 2);
@@ -213,7 +213,7 @@ bool AdmissionQueue::preempt(std::size_t index, bool may_drop) {
 void AdmissionQueue::seat_next(Call& call) {
   if (const auto parked = std::ranges::find_if(call.preempted, is_ready);
       parked != call.preempted.end()) {
-    const std::shared_ptr<Sequence> sequence = *parked;
+    const std::shared_ptr<Sequence> sequence = std::move(*parked);
     call.preempted.erase(parked);
     seat(sequence, take_slot(call));
     sequence->group().guard([&] { parking_.restore(sequence->slot); });
@@ -222,7 +222,7 @@ void AdmissionQueue::seat_next(Call& call) {
   }
   const auto next = std::ranges::find_if(call.waiting, may_start);
   if (next == call.waiting.end()) return;
-  const std::shared_ptr<SequenceGroup> group = *next;
+  const std::shared_ptr<SequenceGroup>& group = *next;
   group->guard([&] {
     if (reuse_.awaits_fetch(*group)) {
       occupants_[take_slot(call)].fetching = group;

@@ -49,7 +49,8 @@ std::optional<Preemption> choose_preemption(std::span<const Claim> claims,
     const auto takes = [&](std::size_t seat, int Holding::* slots) {
       const int held = claim.holding.*slots;
       const bool over_share = seats[seat].holding.*slots >= held + 2;
-      if (!over_share && !(held == 0 && turn && seats[seat].steps >= *turn)) return false;
+      const bool turn_is_over = held == 0 && turn && seats[seat].steps >= *turn;
+      if (!over_share && !turn_is_over) return false;
       best = {i, seat, over_share};
       return true;
     };

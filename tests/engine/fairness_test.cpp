@@ -127,6 +127,7 @@ TEST_P(Fairness, OneCallsPromptsDoNotHoldUpAnothersLongerOne) {
     Gate own;
     Rig busy(tiny_language({own.hook()}), {.slots = 32, .look_ahead = GetParam()});
     std::vector<Generation> large;
+    large.reserve(30);
     for (int i = 0; i < 30; ++i)
       large.push_back(busy.submit(as_call(greedy(prompt_of(160, i), 1), 1)));
     Generation longer = busy.submit(as_call(greedy(prompt_of(200, 99), 1), 2, tenant));
@@ -138,11 +139,11 @@ TEST_P(Fairness, OneCallsPromptsDoNotHoldUpAnothersLongerOne) {
 
 TEST_P(Fairness, AParkedSequenceReadsNothingAgainAndKeepsItsAnswer) {
   const LanguageModel language = world_language();
-  Rig small(language, {.slots = 2,
-                       .host_snapshots = 0,
-                       .look_ahead = GetParam(),
-                       .parked_on_device = 1,
-                       .turn = 3});
+  Rig small(world_language({gate.hook()}), {.slots = 2,
+                                            .host_snapshots = 0,
+                                            .look_ahead = GetParam(),
+                                            .parked_on_device = 1,
+                                            .turn = 3});
   std::vector<std::pair<Request, Generation>> all;
   for (int i = 0; i < 5; ++i) {
     Request request = as_call(greedy(std::to_string(i) + " The tide was high, and 鷸 waded on. " +
@@ -152,6 +153,7 @@ TEST_P(Fairness, AParkedSequenceReadsNothingAgainAndKeepsItsAnswer) {
     request.sampling = {.penalties = {0.5F, 0.5F}, .seed = i};
     all.emplace_back(request, small.submit(request));
   }
+  gate.open();
   std::int64_t prompts = 0;
   for (auto& [request, generation] : all) {
     const Result result = generation.collect();

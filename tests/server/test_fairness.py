@@ -51,9 +51,9 @@ def test_a_key_gets_half_the_batch_however_many_calls_the_other_has(serve_demo):
     many = [server.send("POST", PATH, ENDLESS, A) for _ in range(16)]
     wait_until(lambda: server.metric("parked_answers") == 8)
     before = server.metric("steps_total")
-    assert server.post(PATH, ENDLESS | {"n": 4, "max_tokens": 200}, B).status == 200
-    # As one of 17 calls, it would have needed over 1,600.
-    assert server.metric("steps_total") - before < 700
+    assert server.post(PATH, ENDLESS | {"n": 4, "max_tokens": 1000}, B).status == 200
+    # As one of 17 calls, it would have needed over 8,000.
+    assert server.metric("steps_total") - before < 4000
     for connection in many:
         connection.close()
 

@@ -75,7 +75,7 @@ std::optional<std::string> AdminGate::exchange(const std::string& app_id,
 std::optional<http::Refusal> AdminGate::refusal(const http::Request& request) const {
   if (auto refused = cross_origin_refusal(request)) return refused;
   const bool waived = settings_.force_pass && is_local(request);
-  const std::optional<http::Refusal> lacks_key = api_key_refusal(api_keys_, request);
+  std::optional<http::Refusal> lacks_key = api_key_refusal(api_keys_, request);
   const bool passes = waived && !lacks_key;
   if (passes && !may_be_from_a_hidden_page(request)) return std::nullopt;
 
