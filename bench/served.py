@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import threading
+from collections import deque
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,7 +31,8 @@ class Served:
             log += line.decode()
             if "Serving " in log and (found := re.search(r"Listening on \S+:(\d+)", log)):
                 self.port = int(found[1])
-                threading.Thread(target=self.process.stderr.read, daemon=True).start()
+                # The rest of the log is read and thrown away.
+                threading.Thread(target=deque, args=(self.process.stderr, 0), daemon=True).start()
                 return
         raise SystemExit(log)
 
@@ -42,27 +44,33 @@ class Served:
         if self.process.wait() != 0:
             raise SystemExit(f"the server ended with {self.process.returncode}")
 
-    def send(self, path: str, body: object = None) -> http.client.HTTPConnection:
+    def send(self, path: str, body: object = None, key: str = "") -> http.client.HTTPConnection:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
         if body is None:
-            connection.request("GET", path)
+            connection.request("GET", path, headers=headers)
         else:
-            connection.request("POST", path, json.dumps(body), {"Content-Type": "application/json"})
+            connection.request(
+                "POST", path, json.dumps(body), headers | {"Content-Type": "application/json"}
+            )
         return connection
 
-    def fetch(self, path: str, body: object = None) -> bytes:
-        connection = self.send(path, body)
+    def ask(self, path: str, body: object = None, key: str = "") -> tuple[int, bytes]:
+        connection = self.send(path, body, key)
         try:
             response = connection.getresponse()
-            content = response.read()
+            return response.status, response.read()
         finally:
             connection.close()
-        if response.status != 200:
-            raise RuntimeError(f"{path} gave {response.status}: {content[:300]!r}")
+
+    def fetch(self, path: str, body: object = None, key: str = "") -> bytes:
+        status, content = self.ask(path, body, key)
+        if status != 200:
+            raise RuntimeError(f"{path} gave {status}: {content[:300]!r}")
         return content
 
-    def call(self, path: str, body: object) -> Any:
-        return json.loads(self.fetch(path, body))
+    def call(self, path: str, body: object, key: str = "") -> Any:
+        return json.loads(self.fetch(path, body, key))
 
     def memory(self, field: str = "RssAnon") -> float:
         """In MB."""
