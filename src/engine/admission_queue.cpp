@@ -127,12 +127,18 @@ void AdmissionQueue::seat_fetched() {
 bool AdmissionQueue::admit_one() {
   std::vector<Claim> claims;
   std::vector<Call*> claimants;
+  // Parked calls then resume before new ones start, or the reserve would never come back.
+  const bool parking_is_short = !turns().before_new_call;
   for (auto& [key, call] : calls_) {
     if (std::ranges::none_of(call.preempted, is_ready) &&
         std::ranges::none_of(call.waiting, may_start))
       continue;
-    claims.push_back(
-        {{call.tenant->number, call.tenant->slots, call.slots}, call.waits_since, call.is_new});
+    const bool brief = is_brief(call);
+    const bool gives_way = parking_is_short && call.is_new && !brief;
+    claims.push_back({{call.tenant->number, call.tenant->slots, call.slots},
+                      call.waits_since + (gives_way ? clock_ : 0),
+                      call.is_new,
+                      brief});
     claimants.push_back(&call);
   }
   if (claims.empty()) return false;
@@ -142,13 +148,24 @@ bool AdmissionQueue::admit_one() {
   return chosen.has_value();
 }
 
-// New calls may not fill the parking: a reserve stays for the sequences that exceed their share.
+bool AdmissionQueue::is_brief(const Call& call) const {
+  if (!call.is_new || call.waiting.size() != 1) return false;
+  const SequenceGroup& group = *call.waiting.front();
+  return std::ssize(group.prompt()) <= sizing_.budget.prefill &&
+         std::int64_t{group.request.max_tokens} * group.request.answers <= sizing_.turn;
+}
+
+// New calls may not fill the parking. A reserve stays for the sequences that exceed their share,
+// and for brief calls, which soon give their places back.
 Turns AdmissionQueue::turns() const {
   const int room = parking_.room();
   const int reserve = std::min(sizing_.capacity.slots, (room + parking_.used()) / 2);
   Turns turns;
   if (room > reserve) turns.before_new_call = kTurnBeforeNewCall;
-  if (room > 0) turns.before_parked_call = sizing_.turn;
+  if (room > 0) {
+    turns.before_brief_call = kTurnBeforeNewCall;
+    turns.before_parked_call = sizing_.turn;
+  }
   return turns;
 }
 

@@ -74,6 +74,7 @@ class AdmissionQueue {
   int take_slot(Call& call);
   void free_slot(int slot);
   void take_last_snapshot(Sequence& sequence);
+  [[nodiscard]] bool is_brief(const Call& call) const;
   [[nodiscard]] Turns turns() const;
 
   const LanguageModel& language_;

@@ -45,7 +45,9 @@ std::optional<Preemption> choose_preemption(std::span<const Claim> claims,
   for (std::size_t i = 0; i < claims.size(); ++i) {
     const Claim& claim = claims[i];
     if (best && rank_of(claim) >= rank_of(claims[best->claim])) continue;
-    const std::optional<int> turn = claim.is_new ? turns.before_new_call : turns.before_parked_call;
+    const std::optional<int> turn = claim.is_brief ? turns.before_brief_call
+                                    : claim.is_new ? turns.before_new_call
+                                                   : turns.before_parked_call;
     const auto takes = [&](std::size_t seat, int Holding::* slots) {
       const int held = claim.holding.*slots;
       const bool over_share = seats[seat].holding.*slots >= held + 2;

@@ -22,6 +22,7 @@ struct Claim {
   Holding holding;
   std::int64_t since = 0;  ///< The lower, the longer it has waited.
   bool is_new = false;     ///< It has never had a slot.
+  bool is_brief = false;   ///< It is new, and will end within about a turn.
 };
 
 /// A running sequence that could yield its slot.
@@ -32,6 +33,7 @@ struct Seat {
 
 /// How many steps a call keeps its only slot while others have none. Unset is until it ends.
 struct Turns {
+  std::optional<int> before_brief_call;
   std::optional<int> before_new_call;
   std::optional<int> before_parked_call;
 };

@@ -101,6 +101,17 @@ TEST_P(Fairness, AShortCallPassesMoreStreamsThanThereAreSlots) {
   }
 }
 
+TEST_P(Fairness, AShortCallPassesMoreStreamsThanCanBeParked) {
+  std::vector<Generation> streams;
+  streams.push_back(start({.parked = 6}, as_call(greedy(prompt_of(2, 0), kEndless), 0)));
+  for (int i = 1; i < 30; ++i)
+    streams.push_back(rig->submit(as_call(greedy(prompt_of(2, i), kEndless), i)));
+  for (int round = 0; round < 20; ++round) {
+    gate.pass(round);
+    EXPECT_LE(steps_to_first_token(as_call(greedy(prompt_of(4, round), 4), 100 + round)), 10);
+  }
+}
+
 TEST_P(Fairness, TenantsShareTheSlotsEquallyAndThenTheirCallsDo) {
   std::vector<Generation> all;
   all.push_back(start({.slots = 12}, as_call(many_answers(20, kEndless), 1, "a")));

@@ -55,6 +55,7 @@ class LocalExchange final : public http::Exchange {
 
   [[nodiscard]] const http::Request& request() const override { return request_; }
 
+  void release_body() override {}
   void respond(http::Response response) override {
     response_ = std::move(response);
     over_ = true;

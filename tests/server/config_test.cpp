@@ -191,6 +191,7 @@ TEST_F(Config, BadValuesAreRefusedByName) {
            {"state = [{ id = 'a' }]", "state[0].path is missing"},
            {"state = [{ path = 'a', id = 'x' }, { path = 'b', id = 'x' }]", "two states"},
            {"adapter = { Auto = {}, Manual = 0 }", "exactly one of"},
+           {"[adapter.Auto]\napi_keys = ['k']", "listen.api_keys"},
            {"listen.port = 2024-01-01", "but it is a date"},
            {"listen.acme = true", "reverse proxy"},
            {"listen.api_keys = ['']", "empty key"},

@@ -103,6 +103,18 @@ def test_a_callers_state_is_charged_once_and_a_configured_one_never(ai00):
         connection.close()
 
 
+def test_the_bodies_of_running_calls_shut_nobody_out(serve_demo):
+    server = serve_demo("--max-body-bytes", MEGABYTE, *KEYS)
+    padding = {"user": "x" * 900_000}
+    held = []
+    for count in range(1, 7):
+        held.append(server.send("POST", PATH, ENDLESS | padding, A))
+        server.wait_for_metric("running_answers", count)
+    assert server.post(PATH, SHORT | padding, B).status == 200
+    for connection in held:
+        connection.close()
+
+
 def test_one_key_cannot_take_the_whole_budget(serve_demo):
     server = serve_demo("--max-queue-bytes", 20 * MEGABYTE, *KEYS)
     large = {"prompt": "x" * 700_000}

@@ -85,6 +85,17 @@ def test_on_loopback_a_foreign_host_is_refused(demo, serve_demo):
     assert "--allow-host" in keyed.log()
 
 
+def test_on_every_address_a_page_under_a_public_name_is_not_the_servers_own(serve_demo):
+    server = serve_demo("-i", "0.0.0.0", "--allow-host", "listed.test")
+    server.host = "127.0.0.1"
+    for host in "192.168.0.2:8", "[fd00::2]:8", "gpu-box:8", "nas.local", "listed.test:8":
+        assert ask_from(server, f"http://{host}", Host=host).status == 200
+    for host in "page.test:8", "192.168.0.2.page.test", "local.page.test":
+        reply = ask_from(server, f"http://{host}", Host=host)
+        assert reply.status == 403 and b"--allow-host" in reply.body
+        assert server.post(PATH, BODY, {"Host": host}).status == 200
+
+
 def test_flags_widen_both_and_replace_the_files_lists(serve_demo, tmp_path):
     (tmp_path / "a.toml").write_text(
         "[listen]\nallow_origins = ['https://file.test']\nallow_hosts = ['file.test']"

@@ -245,6 +245,10 @@ class KeyChecker {
       if (key == nullptr && !member.value().is_null()) unknown(table, member.key(), member.value());
       if (key != nullptr && !key->members.empty())
         check(key->members, member.value(), table + member.key() + ".");
+      if (key == nullptr || key->kind != Kind::Adapter || !member.value().is_object()) continue;
+      // In TOML, the keys that follow [adapter.Auto] land in it.
+      for (const auto& choice : member.value().items())
+        check({}, choice.value(), table + member.key() + "." + choice.key() + ".");
     }
   }
 

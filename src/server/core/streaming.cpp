@@ -237,6 +237,8 @@ void run_call(const http::ExchangePtr& exchange, Call call, const CallContext& c
   static std::atomic<std::uint64_t> calls = 0;
   const Clock::time_point now = Clock::now();
   SubmittedCall submitted = submit_call(call, context, ++calls);
+  // A call may run for an hour, and all keys share the limit on bodies.
+  exchange->release_body();
   const bool streams = call.writer != nullptr;
   if (!streams)
     call.writer = std::make_unique<WholeResponseWriter>(exchange, std::move(call.render));

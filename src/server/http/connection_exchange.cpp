@@ -46,6 +46,13 @@ class ConnectionExchange final : public Exchange {
   [[nodiscard]] const Request& request() const override { return link_->turn->request; }
   [[nodiscard]] bool draining() const override { return link_->turn->draining; }
 
+  void release_body() override {
+    act(link_, [turn = link_->turn](Connection&) {
+      std::string().swap(turn->request.body);
+      *turn->all_held -= std::exchange(turn->held, 0);
+    });
+  }
+
   void respond(Response response) override {
     act(link_, [response = std::move(response)](Connection& to) mutable {
       to.respond(std::move(response));

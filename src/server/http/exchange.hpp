@@ -25,6 +25,8 @@ class Exchange {
   virtual ~Exchange() = default;
 
   [[nodiscard]] virtual const Request& request() const = 0;
+  /// Frees the request's body, which nothing may read afterwards.
+  virtual void release_body() = 0;
 
   virtual void respond(Response response) = 0;
   /// Responds with the router's body for this error. A stream that has begun is cut off instead.

@@ -22,6 +22,17 @@ bool is_local_name(std::string_view host) {
   return is_loopback_host(host) || host.ends_with(".localhost");
 }
 
+/// Whether anyone could own the name, and point it at this server for DNS rebinding.
+bool is_public_name(std::string_view host) {
+  constexpr std::array<std::string_view, 5> kPrivate{".localhost", ".local", ".lan", ".internal",
+                                                     ".home.arpa"};
+  const bool is_address = host.find(':') != std::string_view::npos ||
+                          host.find_first_not_of("0123456789.") == std::string_view::npos;
+  return !is_address && host.find('.') != std::string_view::npos &&
+         std::ranges::none_of(kPrivate,
+                              [host](std::string_view end) { return host.ends_with(end); });
+}
+
 /// A URL without what follows its host and port, which need not be valid.
 std::string_view origin_part(std::string_view url) {
   const std::size_t slashes = url.find("://");
@@ -53,20 +64,28 @@ std::optional<std::string_view> page_behind(const Request& request) {
 
 std::optional<Refusal> OriginRules::refusal(const Request& request) const {
   // Every browser sends a Host.
-  if (const std::string_view given = request.header("host").value_or(""); !given.empty()) {
-    const std::optional<std::string> host = parse_host(given);
-    if (!lists(hosts, host) && !(host && is_local_name(*host))) {
-      return Refusal(403,
-                     fmt::format("this server listens on loopback, and does not answer to the host "
-                                 "{}. Allow that name with --allow-host or listen.allow_hosts.",
-                                 quote(given)),
-                     {}, kHostRefused);
-    }
+  const std::string_view given = request.header("host").value_or("");
+  const std::optional<std::string> host = parse_host(given);
+  const bool is_listed = lists(hosts, host);
+  if (on_loopback && !given.empty() && !is_listed && !(host && is_local_name(*host))) {
+    return Refusal(403,
+                   fmt::format("this server listens on loopback, and does not answer to the host "
+                               "{}. Allow that name with --allow-host or listen.allow_hosts.",
+                               quote(given)),
+                   {}, kHostRefused);
   }
   const std::optional<std::string_view> page = page_behind(request);
-  if (!page || lists(origins, parse_origin(*page)) || is_on_this_machine(*page) ||
-      is_own_url(*page, request))
+  if (!page || lists(origins, parse_origin(*page)) || is_on_this_machine(*page))
     return std::nullopt;
+  if (is_own_url(*page, request)) {
+    if (is_listed || (host && !is_public_name(*host))) return std::nullopt;
+    return Refusal(
+        403,
+        fmt::format("without an API key, this server does not answer a web page under the "
+                    "host {}. Allow that name with --allow-host or listen.allow_hosts.",
+                    quote(given)),
+        {}, kHostRefused);
+  }
   return Refusal(403,
                  fmt::format("a web page of the origin {} may not call a server that has no API "
                              "key. Allow it with --allow-origin or listen.allow_origins.",

@@ -18,6 +18,9 @@ struct OriginRules {
   std::vector<std::string> origins;
   /// The names allowed in Host besides loopback's. Each is as parse_host() gives it.
   std::vector<std::string> hosts;
+  /// Elsewhere any Host is answered, but a page under a name that is not allowed is not the
+  /// server's own.
+  bool on_loopback = true;
 
   /// Why the request may not be served, if it may not.
   [[nodiscard]] std::optional<Refusal> refusal(const Request& request) const;

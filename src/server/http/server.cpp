@@ -42,7 +42,7 @@ struct Server::Parts {
         lanes(std::clamp(usable_cpu_count() / 4, 1, 4)),
         listener(door, site.options.ip, site.options.port, site.options.tls) {
     const std::optional<Url> url = parse_url(listener.url());
-    if (!url || !is_loopback_host(url->host)) site.options.allowed.hosts = {kAny};
+    site.options.allowed.on_loopback = url && is_loopback_host(url->host);
     site.workers.emplace(std::clamp(usable_cpu_count() / 2, 4, 8), ConnectionLimits::kWaitingTasks);
     for (Lane& lane : lanes) lane.loop->post([&lane] { lane.sweep(); });
     door.post([this] { accept(); });
