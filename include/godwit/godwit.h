@@ -50,8 +50,8 @@ typedef struct godwit_model_options {
   const char* device;
   int32_t threads;
   int32_t gpu_layers;
-  int32_t precision_bits; /* 16 or 32 */
-  int32_t state_precision_bits;
+  int32_t precision_bits;       /* 16 or 32 */
+  int32_t state_precision_bits; /* 16 for fp16, 32, or 0 for the device's default */
   int32_t int8_layers;
   int32_t nf4_layers;
   int32_t sf4_layers;
@@ -68,7 +68,7 @@ typedef struct godwit_model_options {
    0,                             \
    GODWIT_ALL_LAYERS,             \
    16,                            \
-   32,                            \
+   0,                             \
    0,                             \
    0,                             \
    0,                             \

@@ -34,7 +34,8 @@ struct ModelOptions {
   int token_chunk_size = 0;
 
   Precision precision = Precision::Fp16;
-  Precision state_precision = Precision::Fp32;  ///< Fp16 needs every layer on a GPU.
+  /// Unset is int16 on CUDA and fp32 elsewhere. Fp16 needs every layer on a GPU.
+  std::optional<Precision> state_precision;
   Quantisation quantisation;
   std::vector<Lora> loras;          ///< Merged in this order.
   std::filesystem::path state;      ///< A tuned or saved state for every sequence to start from.

@@ -6,7 +6,7 @@
 namespace godwit::python {
 namespace {
 
-void take_precision(Keywords& given, const char* name, Precision& target) {
+void take_precision(Keywords& given, const char* name, auto& target) {
   std::string text;
   if (!given.take(name, text)) return;
   if (text != "fp16" && text != "fp32")

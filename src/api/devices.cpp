@@ -12,9 +12,11 @@ namespace {
 
 std::string_view backend_of(std::string_view id) { return id.substr(0, id.find(':')); }
 
+int index_of(const DeviceInfo& gpu) { return std::stoi(gpu.id.substr(gpu.id.find(':') + 1)); }
+
 std::shared_ptr<Device> open_listed(const DeviceInfo& device, const DeviceRequest& request) {
   if (device.kind == DeviceKind::Cpu) return cpu::open({request.threads, request.instruction_set});
-  const int index = std::stoi(device.id.substr(device.id.find(':') + 1));
+  const int index = index_of(device);
   return backend_of(device.id) == "cuda" ? cuda::open(index) : webgpu::open(index);
 }
 
@@ -92,6 +94,16 @@ std::shared_ptr<Device> open_device(const DeviceRequest& request, const Notify& 
     }
   }
   return open_listed(devices.back(), request);
+}
+
+std::shared_ptr<Device> open_as_architecture(const DeviceInfo& device, int architecture) {
+  if (backend_of(device.id) != "cuda") {
+    fail(ErrorCode::InvalidArgument,
+         "--cuda-arch chooses among CUDA's kernels, but the device is {}. Add --device cuda.",
+         device.id);
+  }
+  return cuda::open(index_of(device),
+                    {.newest_architecture = architecture, .hopper = architecture == 90});
 }
 
 int default_chunk_size(const DeviceInfo& device) {

@@ -30,6 +30,9 @@ std::vector<DeviceInfo> select_devices(const DeviceList& list, std::string_view 
 /// Opens the first selected device that works.
 std::shared_ptr<Device> open_device(const DeviceRequest& request, const Notify& notify = {});
 
+/// Opens a CUDA device again, with only the kernels that a card of this architecture runs.
+std::shared_ptr<Device> open_as_architecture(const DeviceInfo& device, int architecture);
+
 /// The default number of prefill tokens in a step on this device.
 int default_chunk_size(const DeviceInfo& device);
 

@@ -19,12 +19,12 @@ Precision precision_of(int bits, const char* name) {
 }
 
 ModelOptions options_of(const godwit_model_options& given) {
-  ModelOptions options{
-      .threads = given.threads,
-      .gpu_layers = given.gpu_layers,
-      .precision = precision_of(given.precision_bits, "precision_bits"),
-      .state_precision = precision_of(given.state_precision_bits, "state_precision_bits"),
-      .quantisation = {given.int8_layers, given.nf4_layers, given.sf4_layers}};
+  ModelOptions options{.threads = given.threads,
+                       .gpu_layers = given.gpu_layers,
+                       .precision = precision_of(given.precision_bits, "precision_bits"),
+                       .quantisation = {given.int8_layers, given.nf4_layers, given.sf4_layers}};
+  if (given.state_precision_bits != 0)
+    options.state_precision = precision_of(given.state_precision_bits, "state_precision_bits");
   if (given.device != nullptr) options.device = given.device;
   if (given.lora != nullptr) {
     options.loras = {{given.lora}};

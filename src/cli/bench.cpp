@@ -20,6 +20,7 @@ struct BenchFlags {
   std::optional<double> density;
   std::vector<std::string> cells{"1x1", "8x1", "1x512"};
   double seconds = 2;
+  std::optional<int> cuda_architecture;
   bool json = false;
 };
 
@@ -29,6 +30,8 @@ void bench(const BenchFlags& flags) {
   for (const std::string& text : flags.cells) cells.push_back(*Cell::parse(text));
 
   std::shared_ptr<Device> device = choose_device(flags.model);
+  if (flags.cuda_architecture)
+    device = open_as_architecture(device->info(), *flags.cuda_architecture);
   const bool random = flags.model.name.empty();
   ModelShape shape = *std::ranges::find(released_shapes(), flags.shape, &ModelShape::name);
   shape.density = flags.density.value_or(shape.density);
@@ -42,6 +45,8 @@ void bench(const BenchFlags& flags) {
   const EngineOptions uncached{.max_batch = 1, .device_cache_bytes = 0, .host_cache_bytes = 0};
   const StepBudget budget = size_engine(model, uncached, flags.model.token_chunk_size).budget;
   const int chunk_size = budget.prefill;
+  const std::optional<Precision> state = flags.model.state_precision;
+  const std::uint64_t state_bytes = model.device->slot_footprint(model.definition.program);
 
   nlohmann::ordered_json report{
       {"model", checkpoint.name()},
@@ -51,12 +56,12 @@ void bench(const BenchFlags& flags) {
       {"weights", describe_weights(model.definition.program)},
       {"gpu_layers",
        info.kind == DeviceKind::Cpu ? 0 : model.definition.info.layers - model.host_layers},
-      {"state_precision", name_of(flags.model.state_precision)},
+      {"state_precision", state ? name_of(*state) : "default"},
+      {"state_bytes", state_bytes},
       {"token_chunk_size", chunk_size},
   };
   if (random) report["density"] = shape.density;
-  note(fmt::format("Chunks of {} tokens; {} state{}", chunk_size,
-                   name_of(flags.model.state_precision),
+  note(fmt::format("Chunks of {} tokens; states of {}{}", chunk_size, format_bytes(state_bytes),
                    random ? fmt::format("; feed-forward density {}", shape.density) : ""));
 
   if (!flags.json) print(fmt::format("{:<12}{:>12}\n", "cell", "tokens/s"));
@@ -88,6 +93,11 @@ void add_bench(Command program) {
   };
   command.list("--cells", "BATCHxTOKENS", flags.cells, check_cell, "What to measure");
   command.number("--seconds", flags.seconds, "The least time to measure each cell for", 0, 3600);
+  const auto set_architecture = [&flags](const std::string& text) {
+    flags.cuda_architecture = std::stoi(text);
+  };
+  command.choice("--cuda-arch", {"75", "80", "90", "120"}, set_architecture,
+                 "Use only the CUDA kernels that such a card runs; 80 for RTX 30 and 40");
   command.toggle("--json", flags.json, "Print JSON");
   add_model_flags(command, flags.model).excludes(shape).excludes(density);
 }

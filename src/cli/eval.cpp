@@ -44,7 +44,7 @@ ModelFlags baseline_flags(const EvalFlags& flags) {
     baseline.name = flags.baseline;
   } else if (flags.model.quantisation.of_layer(0) == Scheme::None &&
              baseline.precision == flags.model.precision &&
-             baseline.state_precision == flags.model.state_precision) {
+             flags.model.state_precision != Precision::Fp16) {
     fail(ErrorCode::InvalidArgument,
          "--kl would compare the model with itself. Add -q, --quant-nf4 or --quant-sf4, or name "
          "another --baseline or --baseline-precision.");

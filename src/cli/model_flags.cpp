@@ -59,8 +59,7 @@ Flag add_weight_flags(Command command, ModelFlags& flags) {
       .shows_default(name_of(flags.precision));
   const auto set_state_precision = [&](Precision precision) { flags.state_precision = precision; };
   add_precision(command, "--state-precision", set_state_precision,
-                "Of the states on a GPU; fp16 halves their memory and speeds up large batches")
-      .shows_default(name_of(flags.state_precision));
+                "Of the states on a GPU; by default, int16 on CUDA and fp32 elsewhere");
   Quantisation& quantisation = flags.quantisation;
   add_layer_count(command, "-q,--quant", quantisation.int8, "Keep the first N layers as Int8");
   add_layer_count(command, "--quant-nf4", quantisation.nf4, "The same as NF4; overrides --quant");

@@ -53,9 +53,11 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
   const std::uint64_t host_free = host_memory_amount().available;
   std::uint64_t free = model.device->available_memory();
   if (model.host_layers > 0) free = std::min(free, host_free);
+  // Layers on the host keep their states in fp32, whatever the device does.
+  const std::uint64_t state_bytes =
+      (model.host_layers > 0 ? model.host : model.device)->slot_footprint(program);
   const auto need = [&](int slots, int chunk) {
-    const MemoryNeed bytes = memory_need(program, {slots, chunk}, *model.device);
-    return bytes.slots + bytes.buffers;
+    return slots * state_bytes + memory_need(program, {slots, chunk}, *model.device).buffers;
   };
 
   int chunk = chunk_size > 0 ? chunk_size : most.chunk_size;
@@ -63,7 +65,6 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
   int slots = options.max_batch > 0 ? options.max_batch : most.slots;
   while (options.max_batch == 0 && slots > 1 && need(slots, chunk) > free / 3 * 2) slots /= 2;
 
-  const std::uint64_t state_bytes = memory_need(program, {1, 1}, *model.device).slots;
   const std::uint64_t snapshot = state_bytes + program.vocabulary_size() * sizeof(float);
   const std::uint64_t rest = free - std::min(free, need(slots, chunk));
   const std::uint64_t device_cache = options.device_cache_bytes.value_or(

@@ -128,6 +128,10 @@ class Device {
   [[nodiscard]] virtual std::uint64_t footprint(const WeightSpec& spec) const {
     return spec.bytes();
   }
+  /// The memory that bind() takes for each slot.
+  [[nodiscard]] virtual std::uint64_t slot_footprint(const Program& program) const {
+    return program.slot_bytes();
+  }
   virtual std::shared_ptr<Weight> allocate(const WeightSpec& spec) = 0;
 
   /// Composes the coarse operations that this device has no kernel for, and allocates the buffers

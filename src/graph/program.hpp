@@ -47,6 +47,8 @@ struct StateSpec {
   int head_size = 0;
   float initial = 0;                  ///< What every value is before the first token.
   Encoding encoding = Encoding::F32;  ///< On the device. The host always sees floats.
+  /// Whether a back end may store it in a smaller format of its own, within fp16's tolerance.
+  bool quantisable = false;
 
   [[nodiscard]] std::int64_t size() const {
     return std::int64_t{width} * (head_size > 0 ? head_size : 1);
@@ -76,7 +78,7 @@ struct Program {
   /// The floats in one slot's state. On the host, the parts lie end to end in the order of
   /// `states`.
   [[nodiscard]] std::int64_t state_size() const;
-  /// The memory that one slot takes on the device.
+  /// The memory that one slot takes in the encodings of `states`.
   [[nodiscard]] std::int64_t slot_bytes() const;
 };
 

@@ -190,6 +190,8 @@ StateId ModelBuilder::state(StateSpec spec) {
   spec.layer = emitter_.layer();
   if (spec.head_size > 0 && options_.state_precision == Precision::Fp16)
     spec.encoding = Encoding::F16;
+  spec.quantisable =
+      spec.head_size > 0 && !options_.state_precision && options_.precision == Precision::Fp16;
   accepted_.insert(carrier_of(spec));
   return definition_.program.add(std::move(spec));
 }

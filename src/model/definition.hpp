@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "godwit/model_info.hpp"
@@ -40,8 +41,9 @@ struct DefineOptions {
   Precision precision = Precision::Fp16;
   Quantisation quantisation;
   std::vector<Hook> hooks;
-  /// For the heads' state matrices. The rest of the state is small.
-  Precision state_precision = Precision::Fp32;
+  /// For the heads' state matrices; the rest of the state is small. Unset leaves the choice to the
+  /// back end, unless `precision` is Fp32.
+  std::optional<Precision> state_precision;
 };
 
 /// Detects the version and the sizes, and checks every tensor against them. Reads no tensor data.

@@ -82,7 +82,7 @@ MemoryNeed memory_need(const Program& program, const Capacity& capacity, const D
   for (const WeightSpec& weight : program.weights) need.weights += device.footprint(weight);
   need.buffers = std::min<std::uint64_t>(
       need.weights, device.info().kind == DeviceKind::Cpu ? 192 << 20 : 384 << 20);
-  need.slots = program.slot_bytes() * capacity.slots;
+  need.slots = device.slot_footprint(program) * capacity.slots;
   // Count the composed form in fp32, which leaves room for a back end's own scratch buffers.
   for (const BufferSpec& buffer :
        compose(program, [](const Operation&) { return false; }).buffers) {

@@ -21,7 +21,7 @@ struct LoadOptions {
   /// If set, this device takes the embedding table and every layer but the last `device_layers`.
   std::shared_ptr<Device> host;
   int device_layers = kAllLayers;
-  Precision state_precision = Precision::Fp32;
+  std::optional<Precision> state_precision;
 };
 
 /// A model whose weights are on a device. Copies share them.

@@ -50,3 +50,9 @@ def test_bench_reports_each_cell(godwit, model, parameters):
     for cell in report["cells"]:
         assert cell["seconds"] >= 0.1
         assert cell["tokens_per_second"] == pytest.approx(cell["tokens"] / cell["seconds"])
+
+
+def test_bench_refuses_a_cuda_architecture_on_another_device(godwit):
+    run = godwit("bench", "--device", "cpu", "--cuda-arch", 80, status=1)
+    assert b"--cuda-arch" in run.stderr
+    assert b"--device cuda" in run.stderr

@@ -1,17 +1,15 @@
-// What only the CUDA back end has: kernels that vary with the width and the batch, and fp16 states.
+// The CUDA back end's choice of kernels, which varies with the width and the batch.
 
 #include <algorithm>
-#include <cmath>
+#include <future>
 #include <numeric>
 
 #include <fmt/core.h>
 
 #include "backend/cpu/device.hpp"
-#include "base/random.hpp"
 #include "base/system.hpp"
 #include "model/random_checkpoint.hpp"
 #include "support/devices.hpp"
-#include "support/files.hpp"
 #include "support/models.hpp"
 
 namespace godwit::test {
@@ -40,7 +38,8 @@ class WideModel {
     expected_ = run_all(runtime, input);
   }
 
-  [[nodiscard]] LoadedModel load(std::shared_ptr<Device> device, Precision state) const {
+  [[nodiscard]] LoadedModel load(std::shared_ptr<Device> device,
+                                 std::optional<Precision> state = {}) const {
     return load_model(
         checkpoint_, std::move(device),
         {.threads = usable_cpu_count(), .quantisation = quantisation_, .state_precision = state});
@@ -107,8 +106,9 @@ std::vector<int> mixed_lengths(int rows) {
 
 void check_every_class(const std::shared_ptr<Device>& device, std::string_view name) {
   const WideModel wide(name);
-  for (const Precision state : {Precision::Fp32, Precision::Fp16}) {
-    SCOPED_TRACE(state == Precision::Fp16 ? "fp16 state" : "fp32 state");
+  for (const std::optional<Precision> state :
+       {std::optional<Precision>(), {Precision::Fp32}, {Precision::Fp16}}) {
+    SCOPED_TRACE(!state ? "int16 state" : state == Precision::Fp16 ? "fp16 state" : "fp32 state");
     const LoadedModel model = wide.load(device, state);
     for (const int batch : {1, 2, 3, 8, 13, 32, 40, 64, 90, 128, 190, 256, 512, 1024})
       wide.check(model, std::vector(batch, 1));
@@ -122,18 +122,10 @@ TEST_P(Cuda, EveryClassAgreesWithTheCpuAtWidth2560) { check_every_class(device()
 TEST_P(Cuda, EveryClassAgreesWithTheCpuAtWidth4096) { check_every_class(device(), "7.2b"); }
 TEST_P(Cuda, EveryClassOfRwkv6AgreesWithTheCpu) { check_every_class(device(), "v6-1.6b"); }
 
-// Short enough for compute-sanitizer.
-TEST_P(Cuda, EveryKernelRunsOnce) {
-  const WideModel wide("0.4b");
-  const LoadedModel model = wide.load(device(), Precision::Fp16);
-  for (const int batch : {1, 8, 40}) wide.check(model, std::vector(batch, 1));
-  wide.check(model, mixed_lengths(500));
-}
-
 /// One layer has 4 bits and the other 8.
 void check_quantised(const std::shared_ptr<Device>& device, std::string_view name) {
   const WideModel wide(name, {.int8 = 2, .nf4 = 1});
-  const LoadedModel model = wide.load(device, Precision::Fp32);
+  const LoadedModel model = wide.load(device);
   for (const int batch : {1, 2, 3, 8, 13, 32, 40, 128}) wide.check(model, std::vector(batch, 1));
   for (const int rows : {5, 190, 300, 1024}) wide.check(model, mixed_lengths(rows));
 }
@@ -144,87 +136,97 @@ TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth2560) { check_quantised(device(), "
 TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth4096) { check_quantised(device(), "7.2b"); }
 TEST_P(Cuda, QuantisedRwkv6AgreesWithTheCpu) { check_quantised(device(), "v6-1.6b"); }
 
-TEST_P(Cuda, AnFp16StateFollowsTheReference) {
-  for (const Version version : {Version::V52, Version::V6, Version::V7}) {
-    for (const reference::Sizes& sizes : {kSmallSizes, {65, 60, 2, 20, 99, 13, 9, 5, 17}}) {
-      const reference::Tensors tensors = reference::random_model(version, sizes, 1);
-      const Expected expected = Expected::from_reference(tensors, random_tokens(50, 65, 3));
-      for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
-        expect_agreement(load_model(checkpoint_of(tensors), device(),
-                                    {.precision = precision, .state_precision = Precision::Fp16}),
-                         expected, Tolerance::of(Precision::Fp16), {1, 7, 256});
-      }
+/// Checks every row of logits against the CPU's, for one step of these runs and a token after it.
+void check_runs(const Checkpoint& checkpoint, const std::shared_ptr<Device>& device,
+                const std::vector<int>& lengths) {
+  const int slots = static_cast<int>(lengths.size());
+  const Capacity capacity{slots, std::reduce(lengths.begin(), lengths.end())};
+  SCOPED_TRACE(fmt::format("{} rows of {} slots", capacity.chunk_size, slots));
+  Runtime actual(load_model(checkpoint, device, {}), capacity);
+  Runtime exact(load_model(checkpoint, cpu::open({}), {Precision::Fp32}), capacity);
+  for (const bool prefill : {true, true, false}) {
+    Input input;
+    for (int slot = 0; slot < slots; ++slot) {
+      input.sequences.push_back(
+          sequence_of(slot, random_tokens(prefill ? lengths[slot] : 1, kSmallSizes.vocab, slot)));
+    }
+    const Logits logits = run_all(actual, input);
+    const Logits expected = run_all(exact, input);
+    for (int slot = 0; slot < slots; ++slot) {
+      ASSERT_TRUE(all_near(logits[slot], expected[slot], Tolerance::of(Precision::Fp16).logits))
+          << "in slot " << slot;
     }
   }
 }
 
-TEST_P(Cuda, AnFp16StateComesBackFromTheHostAsItLeft) {
-  Runtime runtime(load_model(checkpoint_of(reference::random_rwkv7(kSmallSizes, 1)), device(),
-                             {.state_precision = Precision::Fp16}),
-                  {2});
-  run_all(runtime, {{sequence_of(0, random_tokens(20, kSmallSizes.vocab, 1))}});
-  runtime.load(1, runtime.read(0));
-  EXPECT_EQ(runtime.read(1), runtime.read(0));
-  EXPECT_EQ(run_all(runtime, {{{1, {5, 6}}}}), run_all(runtime, {{{0, {5, 6}}}}));
-}
-
-// Rounding to nearest would leave the state unchanged, since a token decays it by 1 part in 13,000.
-TEST_P(Cuda, AnFp16StateKeepsDecaysBelowOneUlp) {
-  constexpr int kTokens = 1000;
-  constexpr double kDecayBias = -9;
-  reference::Sizes sizes = kSmallSizes;
-  sizes.layers = 1;
-  reference::Tensors tensors = reference::random_rwkv7(sizes, 1);
-  for (const auto& [name, value] :
-       {std::pair("w0", kDecayBias), {"w2", 0}, {"key.weight", 0}})  // Nothing added or removed.
-    std::ranges::fill(tensors.at(std::string("blocks.0.att.") + name).values, value);
-  Runtime runtime(
-      load_model(checkpoint_of(tensors), device(), {.state_precision = Precision::Fp16}), {1, 1});
-
-  State state = runtime.read(0);
-  Random random(1);
-  for (float& value : state) value = 1 + random.uniform();
-  runtime.load(0, state);
-  run_all(runtime, {{sequence_of(0, random_tokens(kTokens, sizes.vocab, 1), Outputs::None)}});
-
-  const auto sum_of_matrices = [&](const State& all) {
-    return std::reduce(all.begin() + sizes.width, all.end() - sizes.width, 0.0);
-  };
-  EXPECT_NEAR(sum_of_matrices(runtime.read(0)) / sum_of_matrices(state),
-              std::exp(kTokens * kDecayScale / (1 + std::exp(-kDecayBias))), 0.005);
-}
-
-/// KL(p ‖ q) in nats.
-double divergence(std::span<const float> p, std::span<const float> q) {
-  double sum = 0;
-  for (std::size_t i = 0; i < p.size(); ++i)
-    sum += p[i] > 0 ? p[i] * std::log(double{p[i]} / q[i]) : 0;
-  return sum;
-}
-
-// Token by token, so that the state is rounded every time. The text is the model's own.
-TEST_P(Cuda, AnFp16StateStaysCloseAfter8192Tokens) {
-  constexpr int kBefore = 8192;
-  constexpr int kJudged = 512;
-  const Checkpoint checkpoint = checkpoint_at(source_path("assets/demo.pth"));
-  Runtime exact(load_model(checkpoint, device(), {}), {1, 1});
-  Runtime narrow(load_model(checkpoint, device(), {.state_precision = Precision::Fp16}), {1, 1});
-  Random random(1);
-  TokenId token = 'A';
-  double total = 0;
-  for (int n = 0; n < kBefore + kJudged; ++n) {
-    const Sampler sampler{.temperature = 1, .uniform = random.uniform()};
-    Input input{{{0, {token}, Outputs::Last, sampler}}, Scores::Probabilities};
-    Input same = input;
-    PendingStep other = narrow.submit(same);
-    const StepOutput output = exact.infer(input);
-    if (n >= kBefore) total += divergence(output.scores(0), std::move(other).get().scores(0));
-    token = output.entries[0].token.value();
-    if (token == 0) token = '\n';  // The end of a document would let the model forget it.
+// With few heads, prefill cuts long runs into segments and scans them in parallel.
+TEST_P(Cuda, LongRunsAgreeWithTheCpu) {
+  for (const Version version : {Version::V52, Version::V6, Version::V7}) {
+    const Checkpoint checkpoint = checkpoint_of(reference::random_model(version, kSmallSizes, 2));
+    for (const std::vector<int>& lengths :
+         {std::vector{1024}, {401}, {300, 1, 45, 513, 2, 161, 1}, {96, 192, 97, 95, 288}}) {
+      check_runs(checkpoint, device(), lengths);
+    }
   }
-  fmt::print("KL divergence of the fp16 state: {:.2g}\n", total / kJudged);
-  EXPECT_LT(total / kJudged, 1e-3);
-  EXPECT_NE(narrow.read(0), exact.read(0));
+}
+
+// A single sequence takes the megakernel, whose inputs to matmuls keep their precision. Steps of
+// two sequences come between, so each way goes on from the other's state at every point of the log.
+TEST_P(Cuda, DecodingAloneAndInABatchShareAState) {
+  for (const reference::Sizes& sizes :
+       {kSmallSizes, {50, 64, 1, 64, 70, 5, 9, 3, 11}, {50, 576, 3, 64, 1001, 192, 40, 128, 500}}) {
+    const Checkpoint checkpoint = checkpoint_of(reference::random_rwkv7(sizes, 4));
+    Runtime actual(load_model(checkpoint, device(), {}), {2, 8});
+    Runtime exact(load_model(checkpoint, cpu::open({}), {Precision::Fp32}), {2, 8});
+    const std::vector<TokenId> tokens = random_tokens(22, sizes.vocab, 1);
+    for (std::size_t n = 0; n < tokens.size(); ++n) {
+      Input input{{{1, {tokens[n]}}}};
+      const bool only_alone = n < 9;
+      if (!only_alone && n % 3 == 0) input.sequences.push_back({0, {tokens[n - 1]}});
+      const double limit = Tolerance::of(Precision::Fp16).logits;
+      ASSERT_TRUE(all_near(run_all(actual, input).front(), run_all(exact, input).front(),
+                           only_alone && GetParam() != "cuda_basic" ? limit / 10 : limit))
+          << "at token " << n << " and the width " << sizes.width;
+    }
+  }
+}
+
+// Each megakernel needs every SM, so two that both held some would wait for ever.
+TEST_P(Cuda, SeveralRuntimesDecodeAtOnce) {
+  const LoadedModel model =
+      load_model(checkpoint_of(reference::random_rwkv7(kSmallSizes, 1)), device(), {});
+  const auto decode = [&model] {
+    Runtime runtime(model, {1, 1});
+    return run_all(runtime, {{sequence_of(0, random_tokens(500, kSmallSizes.vocab, 1))}});
+  };
+  const Logits alone = decode();
+  std::vector<std::future<Logits>> others(3);
+  for (std::future<Logits>& other : others) other = std::async(std::launch::async, decode);
+  for (std::future<Logits>& other : others) EXPECT_TRUE(other.get() == alone);
+}
+
+TEST_P(Cuda, Rwkv6TakesDecaysOfZeroAndOfOne) {
+  reference::Tensors tensors = reference::random_model(Version::V6, kSmallSizes, 3);
+  for (const char* name : {"blocks.0.att.time_decay", "blocks.1.att.time_decay"}) {
+    auto& decays = tensors.at(name).values;
+    for (std::size_t i = 0; i < decays.size(); i += 4) {
+      decays[i] = 8;
+      decays[i + 1] = -24;
+    }
+  }
+  check_runs(checkpoint_of(tensors), device(), {500, 1, 30});
+}
+
+// Short enough for compute-sanitizer.
+TEST_P(Cuda, EveryKernelRunsOnce) {
+  const WideModel wide("0.4b");
+  const LoadedModel model = wide.load(device());
+  for (const int batch : {1, 8, 40}) wide.check(model, std::vector(batch, 1));
+  wide.check(model, mixed_lengths(500));
+  for (const Version version : {Version::V6, Version::V7}) {
+    const Checkpoint small = checkpoint_of(reference::random_model(version, kSmallSizes, 2));
+    check_runs(small, device(), {400, 1});
+  }
 }
 
 }  // namespace

@@ -33,12 +33,12 @@ class OnEveryDevice : public testing::TestWithParam<std::string> {
 #endif
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
-#define RUN_ON_EVERY_DEVICE(Suite)                                                           \
-  using Suite = ::godwit::test::OnEveryDevice;                                               \
-  INSTANTIATE_TEST_SUITE_P(                                                                  \
-      On, Suite,                                                                             \
-      testing::Values(CPU_INSTRUCTION_SETS, "cuda", "cuda_basic", "webgpu", "webgpu_basic"), \
-      [](const auto& instance) { return instance.param; })
+#define RUN_ON_EVERY_DEVICE(Suite)                                                                \
+  using Suite = ::godwit::test::OnEveryDevice;                                                    \
+  INSTANTIATE_TEST_SUITE_P(On, Suite,                                                             \
+                           testing::Values(CPU_INSTRUCTION_SETS, "cuda", "cuda_80", "cuda_basic", \
+                                           "webgpu", "webgpu_basic"),                             \
+                           [](const auto& instance) { return instance.param; })
 /// Adds the instruction sets that round to bf16, which the usual tolerances do not cover.
 #define RUN_WITH_BF16(Suite)                                                   \
   INSTANTIATE_TEST_SUITE_P(Bf16, Suite, testing::Values("avx512_bf16", "amx"), \

@@ -11,6 +11,7 @@ godwit_layer(cuda USES graph SOURCES
   host_call.cpp
   lowering.cpp
   matmul.cpp
+  megakernel.cpp
   prefetch_planner.cpp
   quantised_matmul.cpp
   readout.cpp
@@ -19,13 +20,17 @@ godwit_layer(cuda USES graph SOURCES
   slots.cpp
   step_job.cpp
   weight.cpp
-  kernels/chunks_prepare.cu
+  kernels/chunks_prepare6.cu
+  kernels/chunks_prepare7.cu
   kernels/chunks_scan.cu
   kernels/dequantise.cu
+  kernels/gather_gemv.cu
+  kernels/gemm.cu
   kernels/gemv.cu
   kernels/heads.cu
   kernels/hopper/tensor_map.cpp
   kernels/launch.cpp
+  kernels/megakernel.cu
   kernels/mix.cu
   kernels/quantised_gemv_by_input.cu
   kernels/quantised_gemv_by_output.cu

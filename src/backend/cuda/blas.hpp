@@ -12,8 +12,6 @@ namespace godwit::cuda {
 /// cuBLASLt, opened at run time. Sums are fp32, and never TF32. Thread-safe.
 class Blas {
  public:
-  static constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20;
-
   /// For the active GPU; null if the library is missing.
   static std::unique_ptr<Blas> open();
 

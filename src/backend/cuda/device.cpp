@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "backend/cuda/executor.hpp"
+#include "backend/cuda/lowering.hpp"
 
 namespace godwit::cuda {
 namespace {
@@ -64,6 +65,10 @@ class CudaDevice final : public Device {
     constexpr std::uint64_t kPage = 2 << 20;
     const std::uint64_t bytes = spec.bytes() + (is_quantised(spec.encoding) ? spec.rows * 64 : 0);
     return bytes > kPage / 2 ? round_up(bytes, kPage) : bytes;
+  }
+
+  [[nodiscard]] std::uint64_t slot_footprint(const Program& program) const override {
+    return slot_bytes_of(lower(program, *context_));
   }
 
   std::shared_ptr<Weight> allocate(const WeightSpec& spec) override {

@@ -6,7 +6,7 @@
 
 namespace godwit::cuda {
 
-/// For tests: these select the code paths of older or other GPUs.
+/// For tests and benchmarks: these select the code paths of older or other GPUs.
 struct Options {
   bool blas = true;                ///< Use cuBLASLt for GEMMs.
   int newest_architecture = 1000;  ///< 80 leaves out the kernels and launches that need sm_90.

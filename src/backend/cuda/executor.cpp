@@ -18,14 +18,21 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
       return_stream_(context_->make_stream()),
       slots_(*context_, stream_.get(), program_, capacity),
       readout_memory_(*context_, program_.vocabulary_size(), capacity.slots),
+      workspace_(*context_),
       capture_stream_(context_->make_stream()) {
-  if (context_->blas() != nullptr)
-    blas_workspace_ = context_->allocate_zeroed(Blas::kWorkspaceBytes);
   dequant_scratch_ = context_->allocate_zeroed(dequant_scratch_bytes(program_));
   for (const BufferSpec& spec : program_.buffers) {
     buffers_.push_back(
         std::make_shared<Buffer>(*context_, capacity.rows(spec.rows), spec.width, spec.encoding));
   }
+  megakernel_ = Megakernel::plan(bindings());
+}
+
+Bindings CudaExecutor::bindings() const {
+  return {*context_,   program_,
+          weights_,    buffers_,
+          slots_,      workspace_.view(),
+          slot_count_, {dequant_scratch_.get(), dequant_scratch_bytes(program_)}};
 }
 
 CudaExecutor::~CudaExecutor() { cudaStreamSynchronize(stream()); }
@@ -47,17 +54,22 @@ CudaExecutor::Captured CudaExecutor::capture(const StepInfo& info, StepView step
     }
   }
 
-  const Bindings bindings{*context_,   program_,
-                          weights_,    buffers_,
-                          slots_,      blas_workspace_.get(),
-                          slot_count_, {dequant_scratch_.get(), dequant_scratch_bytes(program_)}};
+  const bool single = info.decode_rows == 1 && info.prefill_rows == 0;
   Captured captured{.buffers = buffers_};
   for (std::span<const Operation> rest = program_.operations;;) {
     const auto call = std::ranges::find_if(
         rest, [](const Operation& op) { return std::holds_alternative<HostCall>(op); });
     GraphExec graph = record([&](Queue queue) {
       if (captured.stages.empty()) prologue(queue);
-      record_forward(bindings, queue, info, step, {rest.begin(), call});
+      std::span<const Operation> stage{rest.begin(), call};
+      // No HostCall follows the megakernel's operations.
+      if (single && megakernel_ && call == rest.end()) {
+        const std::span<const Operation> layers = megakernel_->operations();
+        record_forward(bindings(), queue, info, step, {stage.data(), layers.data()});
+        megakernel_->launch(queue.stream, step);
+        stage = stage.subspan(layers.data() + layers.size() - stage.data());
+      }
+      record_forward(bindings(), queue, info, step, stage);
     });
     captured.stages.push_back(
         {std::move(graph), call == rest.end() ? nullptr : &std::get<HostCall>(*call)});

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "backend/cuda/megakernel.hpp"
 #include "backend/cuda/readout.hpp"
 #include "backend/cuda/recorder.hpp"
 
@@ -45,6 +46,7 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   Captured capture(const StepInfo& info, StepView step, const std::function<void(Queue)>& prologue);
 
  private:
+  [[nodiscard]] Bindings bindings() const;
   GraphExec record(const std::function<void(Queue)>& launch_all) const;
 
   std::shared_ptr<const Context> context_;
@@ -55,12 +57,13 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   Stream return_stream_;
   Slots slots_;
   ReadoutMemory readout_memory_;
-  DeviceMemory blas_workspace_;
+  OwnedWorkspace workspace_;
   DeviceMemory dequant_scratch_;
 
   std::mutex capturing_;
   Stream capture_stream_;
   Buffers buffers_;
+  std::optional<Megakernel> megakernel_;
 };
 
 }  // namespace godwit::cuda

@@ -85,7 +85,7 @@ int choose_prefetch_distance(const MatMulEnv& env, const MatMulArgs& matmul) {
   return (matmul.accumulate ? 16 : 6) << 20;
 }
 
-void launch_batch(const MatMulEnv& env, const MatMulGroup& work, const hopper::PrefetchList& next) {
+void launch_batch(const MatMulEnv& env, const MatMulGroup& work, const PrefetchList& next) {
   const int sm_count = env.context.sm_count();
   const int width = choose_persistent_width(work, sm_count);
   const auto is_aligned = [](const MatMulArgs& matmul) { return matmul.out.width % 8 == 0; };
@@ -99,22 +99,16 @@ void launch_batch(const MatMulEnv& env, const MatMulGroup& work, const hopper::P
 }  // namespace
 
 bool suits_hopper(const MatMulEnv& env, const MatMulArgs& matmul) {
-  return env.context.is_hopper() && matmul.in.half && hopper::has_activation(matmul.activation) &&
-         !(matmul.accumulate && matmul.out.half);
-}
-
-bool hopper_gathers(int rows, int inputs, int outputs) {
-  return rows <= hopper::kGatheredRows && std::int64_t{inputs} * outputs >= 4 << 20;
+  return env.context.is_hopper() && suits_gemm(matmul);
 }
 
 void hopper_matmuls(const MatMulEnv& env, std::span<const MatMulArgs> matmuls, bool by_input) {
   while (!matmuls.empty()) {
     const MatMulArgs& first = matmuls.front();
-    const bool gather = by_input && hopper_gathers(env.rows, first.in.width, first.out.width);
+    const bool gather = by_input && is_gathered(env.rows, first.in.width, first.out.width);
     const auto batch =
         matmuls.first(gather ? 1 : std::min<std::size_t>(matmuls.size(), hopper::kMostMatMuls));
-    const hopper::PrefetchList next =
-        env.prefetcher.pass(batch, choose_prefetch_distance(env, first));
+    const PrefetchList next = env.prefetcher.pass(batch, choose_prefetch_distance(env, first));
     if (gather) {
       hopper::gather_gemv(env.queue, env.rows, env.live_rows, first,
                           choose_gather_splits(env, first), next);

@@ -7,9 +7,6 @@ namespace godwit::cuda {
 /// Whether hopper_matmuls() takes a matmul.
 bool suits_hopper(const MatMulEnv& env, const MatMulArgs& matmul);
 
-/// Whether a sparse matmul of this size takes the gather GEMV, which skips zero inputs.
-bool hopper_gathers(int rows, int inputs, int outputs);
-
 /// As unquantised_matmuls(), on the sm_90 kernels.
 void hopper_matmuls(const MatMulEnv& env, std::span<const MatMulArgs> matmuls, bool by_input);
 

@@ -7,13 +7,17 @@
 
 namespace godwit::cuda {
 
-/// The names of Wkv7Args' scratch buffers. The composed form uses the first two as well.
+/// The names of prefill's scratch buffers. Wkv7's composed form uses the first two as well.
 inline constexpr std::array kWkvScratch{"att.kk", "att.term"};
 inline constexpr const char* kWkvBonuses = "att.bonuses";
 inline constexpr const char* kWkvPrepared = "att.prepared";
 
 /// Composes the operations that have no kernel, and gives the kernels the buffers that they need.
+/// The states that are still quantisable afterwards are kept as int16.
 Program lower(const Program& program, const Context& context);
+
+/// Whether a scan takes the kernels for kFusedHeadSize.
+bool is_fused(const Program& program, const Scan6& scan);
 
 /// Whether programmatic dependent launch may be used.
 bool can_overlap(const Program& program, const Context& context);

@@ -11,12 +11,15 @@ namespace godwit::cuda {
 struct MatMulEnv {
   const Context& context;
   Queue queue;
-  void* blas_workspace;
+  Workspace workspace;
   int rows;                       ///< The most in any step of the class.
   const std::int32_t* live_rows;  ///< This step's row count, in device memory.
   int width;                      ///< The model's width.
   PrefetchPlanner& prefetcher;
 };
+
+/// Whether a sparse matmul of this size takes a gathering GEMV, which skips zero inputs.
+bool is_gathered(int rows, int inputs, int outputs);
 
 /// Launches independent unquantised matmuls, each on the GEMV or GEMM that suits it. `by_input`
 /// says that the matrices have a row per input, and that most inputs are zero.

@@ -10,16 +10,15 @@ void PrefetchPlanner::append(const Rows& matrix, int rows) {
   entries_.push_back({static_cast<const std::byte*>(matrix.data), first, first + bytes});
 }
 
-hopper::PrefetchList PrefetchPlanner::pass(std::span<const MatMulArgs> matmuls,
-                                           std::int64_t distance) {
+PrefetchList PrefetchPlanner::pass(std::span<const MatMulArgs> matmuls, std::int64_t distance) {
   for (const MatMulArgs& matmul : matmuls) {
     const auto rest = std::span(entries_).subspan(next_);
     const auto found = std::ranges::find(rest, matmul.matrix.rows.data, &Entry::start);
     if (found != rest.end()) next_ += found - rest.begin() + 1;
   }
-  hopper::PrefetchList list;
+  PrefetchList list;
   int count = 0;
-  for (std::size_t i = next_; i < entries_.size() && count < hopper::PrefetchList::kMost; ++i) {
+  for (std::size_t i = next_; i < entries_.size() && count < PrefetchList::kMost; ++i) {
     const Entry& entry = entries_[i];
     const std::int64_t first = std::max(given_, entry.first);
     const std::int64_t end = std::min(entries_[next_].first + distance, entry.end);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "backend/cuda/kernels/hopper/hopper.hpp"
+#include "backend/cuda/kernels/kernels.hpp"
 
 namespace godwit::cuda {
 
@@ -13,7 +13,7 @@ class PrefetchPlanner {
 
   /// Advances past these matmuls, and returns the next `distance` bytes of weights, except for
   /// those that it has already returned.
-  hopper::PrefetchList pass(std::span<const MatMulArgs> matmuls, std::int64_t distance);
+  PrefetchList pass(std::span<const MatMulArgs> matmuls, std::int64_t distance);
 
  private:
   struct Entry {

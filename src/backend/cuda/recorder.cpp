@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backend/cuda/hopper_matmul.hpp"
 #include "backend/cuda/lowering.hpp"
 #include "backend/cuda/matmul.hpp"
 #include "backend/cuda/quantised_matmul.hpp"
@@ -69,10 +68,13 @@ class Recorder : Bindings {
                          rows(op.key),         rows(op.value),
                          rows(op.out),         vector(op.bonus),
                          slots.part(op.state), program[op.state].head_size};
-    if (args.head_size == kFusedHeadSize && !args.out.half) {
-      scan6_by_head(queue_, step_, info_.decode_rows, prefill_runs(), args);
+    if (!is_fused(program, op)) return scan6(queue_, step_, runs(), args);
+    scan6_decode(queue_, step_, info_.decode_rows, args);
+    if (info_.prefill_rows == 0) return;
+    if (const ChunkScratch scratch = chunk_scratch(); scratch.prepared.data != nullptr) {
+      scan6_chunks(queue_, step_, prefill_size(), args, scratch);
     } else {
-      scan6(queue_, step_, runs(), args);
+      scan6_serial(queue_, step_, prefill_size().runs, args);
     }
   }
 
@@ -109,28 +111,25 @@ class Recorder : Bindings {
                         .gate = rows(op.gate),
                         .first_value = rows(op.first_value),
                         .out = rows(op.out),
-                        .decay_bias = vector(op.decay.bias),
-                        .rate_bias = vector(op.rate.bias),
-                        .value_bias = vector(op.value_mix.bias),
-                        .removal_scale = vector(op.removal_scale),
-                        .key_rate = vector(op.key_rate),
-                        .bonus = vector(op.bonus),
+                        .vectors = gate_vectors(op),
                         .norm = vectors(op.norm),
                         .state = slots.part(op.state),
                         .scratch = {named(kWkvScratch[0]), named(kWkvScratch[1])},
-                        .bonuses = named(kWkvBonuses),
-                        .prepared = named(kWkvPrepared)};
+                        .bonuses = named(kWkvBonuses)};
     wkv7_decode(queue_, step_, info_.decode_rows, args);
     if (info_.prefill_rows == 0) return;
-    (args.prepared.data != nullptr ? wkv7_chunks : wkv7_serial)(queue_, step_, info_.token_rows(),
-                                                                prefill_runs(), args);
+    if (const ChunkScratch scratch = chunk_scratch(); scratch.prepared.data != nullptr) {
+      wkv7_chunks(queue_, step_, prefill_size(), args, scratch);
+    } else {
+      wkv7_serial(queue_, step_, prefill_size(), args);
+    }
   }
 
  private:
   void announce(const MatMul& op) const {
     const WeightSpec& spec = program[op.matrix];
-    const bool gathered = spec.use == WeightUse::SparseMatrix &&
-                          hopper_gathers(count(op.in), spec.rows, spec.columns);
+    const bool gathered =
+        spec.use == WeightUse::SparseMatrix && is_gathered(count(op.in), spec.rows, spec.columns);
     if (spec.encoding == Encoding::F16 && count(op.in) > 0 && !gathered)
       prefetcher_.append(matrix(op.matrix).rows, spec.rows);
   }
@@ -161,7 +160,7 @@ class Recorder : Bindings {
       (is_quantised(spec.encoding) ? quantised : plain)
           .push_back({rows(op.in), matrix(op.matrix), rows(op.out), op.activation, op.accumulate});
     }
-    const MatMulEnv env{context,          queue_,  blas_workspace, count(first),
+    const MatMulEnv env{context,          queue_,  workspace,  count(first),
                         live_rows(first), width(), prefetcher_};
     quantised_matmuls(env, dequant_scratch, quantised, by_output);
     unquantised_matmuls(env, by_output, false);
@@ -180,7 +179,13 @@ class Recorder : Bindings {
         [](const WeightSpec& spec) { return std::int64_t{spec.rows} * spec.columns; });
     return std::min(largest.rows, largest.columns);
   }
-  [[nodiscard]] int prefill_runs() const { return std::min(info_.prefill_rows / 2, slot_count); }
+  [[nodiscard]] ChunkScratch chunk_scratch() const {
+    return {named(kWkvPrepared), named(kWkvScratch[0]), workspace.memory};
+  }
+  [[nodiscard]] PrefillSize prefill_size() const {
+    return {info_.token_rows(), info_.prefill_rows, std::min(info_.prefill_rows / 2, slot_count),
+            context.sm_count()};
+  }
   [[nodiscard]] int runs() const {
     return std::min(slot_count, info_.decode_rows + info_.prefill_rows / 2);
   }
@@ -193,15 +198,6 @@ class Recorder : Bindings {
     return program[id].rows == RowSet::Tokens ? info_.token_rows() : info_.output_rows;
   }
   [[nodiscard]] Rows rows(BufferId id) const { return id ? buffers[id.index]->rows() : Rows{}; }
-  [[nodiscard]] Matrix matrix(WeightId id) const {
-    return id ? static_cast<const DeviceWeight&>(*weights[id.index]).matrix() : Matrix{};
-  }
-  [[nodiscard]] const float* vector(WeightId id) const {
-    return static_cast<const float*>(matrix(id).rows.data);
-  }
-  [[nodiscard]] NormVectors vectors(const Norm& norm) const {
-    return {vector(norm.weight), vector(norm.bias), norm.epsilon};
-  }
 
   [[nodiscard]] MapOperand operand(const Operand& source) const {
     if (const auto* buffer = std::get_if<BufferId>(&source)) return {rows(*buffer)};

@@ -17,9 +17,23 @@ struct Bindings {
   const Weights& weights;
   const Buffers& buffers;
   const Slots& slots;
-  void* blas_workspace;
+  Workspace workspace;
   int slot_count;
   std::span<std::byte> dequant_scratch;
+
+  [[nodiscard]] Matrix matrix(WeightId id) const {
+    return id ? static_cast<const DeviceWeight&>(*weights[id.index]).matrix() : Matrix{};
+  }
+  [[nodiscard]] const float* vector(WeightId id) const {
+    return static_cast<const float*>(matrix(id).rows.data);
+  }
+  [[nodiscard]] NormVectors vectors(const Norm& norm) const {
+    return {vector(norm.weight), vector(norm.bias), norm.epsilon};
+  }
+  [[nodiscard]] GateVectors gate_vectors(const Wkv7& op) const {
+    return {vector(op.decay.bias),    vector(op.rate.bias), vector(op.value_mix.bias),
+            vector(op.removal_scale), vector(op.key_rate),  vector(op.bonus)};
+  }
 };
 
 /// Launches operations for a class of steps. A HostCall among them is left to the caller.

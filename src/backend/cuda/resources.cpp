@@ -24,12 +24,16 @@ void check(cudaError_t status, const char* action) {
 Context::Context(int ordinal, const Options& options) : ordinal_(ordinal) {
   activate();
   architecture_ = std::min(compiled_architecture(), options.newest_architecture);
-  int major = 0;
-  check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal),
-        "describe a GPU");
-  check(cudaDeviceGetAttribute(&sm_count_, cudaDevAttrMultiProcessorCount, ordinal),
-        "describe a GPU");
-  hopper_ = options.hopper && major == 9 && architecture_ == 90;
+  const auto attribute = [ordinal](cudaDeviceAttr name) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, name, ordinal), "describe a GPU");
+    return value;
+  };
+  sm_count_ = attribute(cudaDevAttrMultiProcessorCount);
+  l2_bytes_ = attribute(cudaDevAttrL2CacheSize);
+  cooperates_ = attribute(cudaDevAttrCooperativeLaunch) != 0;
+  hopper_ =
+      options.hopper && attribute(cudaDevAttrComputeCapabilityMajor) == 9 && architecture_ == 90;
   setup_stream_ = make_stream();
   if (options.blas) blas_ = Blas::open();
 }

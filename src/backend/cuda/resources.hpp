@@ -51,14 +51,34 @@ class Context {
   /// Whether the sm_90a kernels can run.
   [[nodiscard]] bool is_hopper() const { return hopper_; }
   [[nodiscard]] int sm_count() const { return sm_count_; }
+  /// Whether it has cooperative launches.
+  [[nodiscard]] bool can_cooperate() const { return cooperates_; }
+  [[nodiscard]] int l2_bytes() const { return l2_bytes_; }
 
  private:
   int ordinal_;
   int sm_count_ = 0;
+  int l2_bytes_ = 0;
   int architecture_ = 0;
   bool hopper_ = false;
+  bool cooperates_ = false;
   Stream setup_stream_;
   std::unique_ptr<Blas> blas_;
+};
+
+/// The memory behind a Workspace.
+class OwnedWorkspace {
+ public:
+  explicit OwnedWorkspace(const Context& context)
+      : memory_(context.allocate_zeroed(kWorkspaceBytes)),
+        arrivals_(context.allocate_zeroed(kMostSplitBlocks * sizeof(unsigned))) {}
+
+  [[nodiscard]] Workspace view() const {
+    return {memory_.get(), reinterpret_cast<unsigned*>(arrivals_.get())};
+  }
+
+ private:
+  DeviceMemory memory_, arrivals_;
 };
 
 }  // namespace godwit::cuda

@@ -5,6 +5,26 @@
 #include <utility>
 
 namespace godwit::cuda {
+namespace {
+
+StateFormat format_of(const StateSpec& part) {
+  if (part.quantisable) return StateFormat::Int16;
+  return part.encoding == Encoding::F16 ? StateFormat::Fp16 : StateFormat::Fp32;
+}
+
+std::int64_t bytes_of(const StateSpec& part) {
+  if (format_of(part) == StateFormat::Int16)
+    return std::int64_t{kInt16HeadBytes} * (part.width / kFusedHeadSize);
+  return row_bytes(part.encoding, round_up(part.size(), kPadding));
+}
+
+}  // namespace
+
+std::int64_t slot_bytes_of(const Program& program) {
+  std::int64_t bytes = 0;
+  for (const StateSpec& part : program.states) bytes += bytes_of(part);
+  return bytes;
+}
 
 Slots::Slots(const Context& context, cudaStream_t stream, const Program& program,
              const Capacity& capacity)
@@ -17,13 +37,17 @@ Slots::Slots(const Context& context, cudaStream_t stream, const Program& program
       reached_(context.make_event()) {
   for (const StateSpec& part : parts_) {
     offsets_.push_back(slot_bytes_);
-    slot_bytes_ += row_bytes(part.encoding, round_up(part.size(), kPadding));
+    slot_bytes_ += bytes_of(part);
   }
   states_ = context.allocate_zeroed(capacity.device_slots() * slot_bytes_);
   sampled_ = context.allocate_zeroed(capacity.all_slots() * sizeof(TokenId));
 }
 
 Slots::~Slots() { cudaStreamSynchronize(transfer_stream_.get()); }
+
+StatePart Slots::part(StateId id) const {
+  return {start(0) + offsets_[id.index], slot_bytes_, format_of(parts_[id.index])};
+}
 
 void Slots::Staging::wait() const { check(cudaEventSynchronize(moved.get()), "move a state"); }
 

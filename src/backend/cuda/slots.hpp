@@ -8,6 +8,9 @@
 
 namespace godwit::cuda {
 
+/// The memory of one slot, for a lowered program.
+std::int64_t slot_bytes_of(const Program& program);
+
 /// Every slot's state, one slot after another, and its last sampled token.
 ///
 /// Copies to and from host slots run on a separate stream. So do other copies and clears of a slot
@@ -21,9 +24,7 @@ class Slots {
   Slots& operator=(const Slots&) = delete;
   ~Slots();
 
-  [[nodiscard]] StatePart part(StateId id) const {
-    return {start(0) + offsets_[id.index], slot_bytes_, parts_[id.index].encoding == Encoding::F16};
-  }
+  [[nodiscard]] StatePart part(StateId id) const;
   [[nodiscard]] StateCopy copy_of(StateId id, bool into_state) const {
     const StateSpec& spec = parts_[id.index];
     return {part(id), static_cast<int>(spec.size()), spec.head_size, into_state};

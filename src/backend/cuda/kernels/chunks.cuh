@@ -3,7 +3,8 @@
 #include "backend/cuda/kernels/mma.cuh"
 #include "backend/cuda/kernels/wkv7.cuh"
 
-// RWKV-7's prefill on the tensor cores, in chunks of 16 tokens.
+// Prefill on the tensor cores, in chunks of 16 tokens. This is the algebra of RWKV-7, and
+// chunks_prepare6.cu has what differs for earlier versions.
 //
 // Let P[t] be the product of a chunk's decays up to token t. With a row for each token, let
 //
@@ -32,22 +33,23 @@ constexpr int kChunk = kBlockSide;
 constexpr int kPiece = HalfTile::kPiece;
 constexpr int kTeam = kChunk * kHead / kPiece;  // Threads per tile, at 16 bytes each.
 
-enum Factor { kRemovalFactor, kReadFactor, kEraseFactor, kKeyFactor, kValueFactor, kFactors };
+/// Only RWKV-7 has the last two.
+enum Factor { kReadFactor, kKeyFactor, kValueFactor, kRemovalFactor, kEraseFactor, kFactors };
 
 struct alignas(16) Couplings {
   __half values[kChunk];  ///< A row of C.
   float bonus;
 };
 
-/// The prepare kernel's output for one head of one token. P[16] goes to the first scratch buffer,
+/// The prepare kernel's output for one head of one token. P[16] goes to ChunkScratch::decays,
 /// in the chunk's first row.
 struct alignas(32) PreparedToken {
   __half factors[kFactors][kHead];
   Couplings couplings;
 
   /// For the head of blockIdx.x.
-  __device__ static PreparedToken& of(const Wkv7Args& args, int row) {
-    return reinterpret_cast<PreparedToken*>(at<__half>(args.prepared, row))[blockIdx.x];
+  __device__ static PreparedToken& of(const ChunkScratch& scratch, int row) {
+    return reinterpret_cast<PreparedToken*>(at<__half>(scratch.prepared, row))[blockIdx.x];
   }
 };
 
@@ -58,6 +60,25 @@ struct Place {
   int column = threadIdx.x % (kHead / kPiece) * kPiece;
 };
 
-void prepare_chunks(Queue queue, StepView step, int rows, const Wkv7Args& args);
+/// The body of a prepare kernel. For one head, a block takes the chunks that start within its 16
+/// rows, usually just one, and calls prepare(first_row, tokens) for each.
+template <class Prepare>
+__device__ void for_each_chunk(const StepView& step, int rows, const Prepare& prepare) {
+  pdl_launch_dependents();
+  const int row = blockIdx.y * kChunk + lane_index();
+  const StepRow token = lane_index() < kChunk && row < rows ? step.rows[row] : StepRow{};
+  unsigned starts = __ballot_sync(kAllLanes, token.length > 1 && token.position % kChunk == 0);
+  pdl_wait();
+  for (; starts != 0; starts &= starts - 1) {
+    const int start = __ffs(static_cast<int>(starts)) - 1;
+    const int left = __shfl_sync(kAllLanes, token.length - token.position, start);
+    prepare(blockIdx.y * kChunk + start, min(left, kChunk));
+  }
+}
+
+void prepare_chunks(Queue queue, StepView step, int rows, const Wkv7Args& args,
+                    const ChunkScratch& scratch);
+void prepare_chunks(Queue queue, StepView step, int rows, const Scan6Args& args,
+                    const ChunkScratch& scratch);
 
 }  // namespace godwit::cuda

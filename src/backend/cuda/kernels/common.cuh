@@ -34,6 +34,8 @@ void launch(Queue queue, void (*kernel)(Params...), dim3 grid, int threads,
   launch(queue, kernel, {.grid = grid, .threads = dim3(threads), .cached = true}, args...);
 }
 
+__device__ inline int lane_index() { return static_cast<int>(threadIdx.x % kWarp); }
+
 /// Programmatic dependent launch (PDL): lets the next kernel start. Calling this before pdl_wait()
 /// lets several kernels queue up, each loading its weights.
 __device__ inline void pdl_launch_dependents() {
@@ -42,8 +44,9 @@ __device__ inline void pdl_launch_dependents() {
 #endif
 }
 
-/// Waits for all earlier kernels. Before this call a block may read only weights, the step and its
-/// operation's own state, and it must not return, or overlapped kernels could finish out of order.
+/// Waits for all earlier kernels. Before this call a block may touch only weights, the step and its
+/// operation's own state, and it may write that state only if no other operation reads it. It must
+/// not return, or overlapped kernels could finish out of order.
 __device__ inline void pdl_wait() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -71,6 +74,16 @@ __device__ inline unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
+/// An L2 cache policy (sm_80 on). Weights are read once a step, so they are evicted first, and the
+/// small vectors and the kernels' own code stay.
+__device__ inline std::uint64_t evict_first() {
+  std::uint64_t policy = 0;
+#if __CUDA_ARCH__ >= 800
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+#endif
+  return policy;
+}
+
 /// cp.async (sm_80 on): fills 16 bytes of shared memory with `bytes` from `from`, then zeros.
 __device__ inline void copy_async(void* to, const void* from, int bytes) {
 #if __CUDA_ARCH__ >= 800
@@ -80,11 +93,44 @@ __device__ inline void copy_async(void* to, const void* from, int bytes) {
 #endif
 }
 
+/// The same for weights that no other block reads.
+__device__ inline void stream_async(void* to, const void* from, int bytes) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(shared_address(to)),
+      "l"(from), "r"(bytes), "l"(evict_first())
+      : "memory");
+#endif
+}
+
 /// Prefetches a multiple of 16 bytes into L2. Does nothing before sm_90.
 __device__ inline void prefetch(const void* from, unsigned bytes) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 #endif
+}
+
+constexpr int kCacheLine = 128;
+
+/// Prefetches one cache line into L2.
+__device__ inline void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// Called by every block after its last load. The blocks that start last do the prefetching.
+__device__ inline void prefetch_lines(const PrefetchList& next) {
+  const unsigned blocks = gridDim.x * gridDim.y;
+  const unsigned sharing = min(blocks, 128U);
+  const unsigned block = blocks - 1 - (blockIdx.y * gridDim.x + blockIdx.x);
+  if (block >= sharing) return;
+#pragma unroll 1
+  for (const auto [start, bytes] : next.stretches) {
+    if (bytes == 0) return;
+    for (unsigned at = (block * blockDim.x + threadIdx.x) * kCacheLine; at < bytes;
+         at += sharing * blockDim.x * kCacheLine) {
+      prefetch_line(start + at);
+    }
+  }
 }
 
 template <class To, class From>
@@ -98,9 +144,13 @@ __device__ inline To bit_cast(const From& from) {
 /// Loads 16 bytes of weights, bypassing L1: they are read once, and would evict inputs.
 __device__ inline uint4 stream_load(const void* from) {
   uint4 value;
-  asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+#if __CUDA_ARCH__ >= 800
+  asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
-               : "l"(from));
+               : "l"(from), "l"(evict_first()));
+#else
+  value = __ldcs(static_cast<const uint4*>(from));
+#endif
   return value;
 }
 
@@ -215,6 +265,21 @@ __device__ inline float activate(Activation activation, float x) {
   return x;
 }
 
+/// Supports the activations that has_activation() accepts.
+template <int kCount>
+__device__ void activate_all(Activation activation, float (&sums)[kCount]) {
+  if (activation == Activation::ReluSquared) {
+#pragma unroll
+    for (float& x : sums) x = activate(Activation::ReluSquared, x);
+  } else if (activation != Activation::None) {
+    // Sigmoid, SiLU and tanh share their code: tanh(x) is 2 sigmoid(2x) - 1.
+    const float gain = activation == Activation::Tanh ? 2 : 1;
+#pragma unroll
+    for (float& x : sums)
+      x = sigmoid(gain * x) * (activation == Activation::Silu ? x : gain) + (1 - gain);
+  }
+}
+
 __device__ inline void finish_output(const MatMulArgs& matmul, int row, int column, float sum) {
   if (column >= matmul.out.width) return;
   put(matmul.out, row, column,
@@ -229,6 +294,27 @@ __device__ inline T warp_sum(T value) {
     value += __shfl_xor_sync(kAllLanes, value, distance);
   }
   return value;
+}
+
+/// For vectors of which each lane of a warp has two elements.
+__device__ inline float dot(Pair left, Pair right) {
+  return warp_sum(left[0] * right[0] + left[1] * right[1]);
+}
+
+/// Orders floats by magnitude, with NaN above infinity.
+__device__ inline unsigned magnitude_bits(float value) {
+  return __float_as_uint(value) & 0x7FFFFFFFU;
+}
+
+__device__ inline unsigned warp_max(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(kAllLanes, value);
+#else
+#pragma unroll
+  for (int distance = kWarp / 2; distance > 0; distance /= 2)
+    value = max(value, __shfl_xor_sync(kAllLanes, value, distance));
+  return value;
+#endif
 }
 
 /// All-reduces each element's sum over the block.

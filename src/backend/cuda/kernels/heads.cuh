@@ -6,8 +6,6 @@
 
 namespace godwit::cuda {
 
-constexpr int kHead = kFusedHeadSize;
-
 /// The vectors of a token that have a value for each key.
 enum KeyVector { kReceptance, kDecay, kKey, kBonus, kRemoval = kBonus, kErase };
 constexpr int kVectors6 = kBonus + 1;
@@ -101,6 +99,10 @@ class HeadState {
   State* kept_;
   Piece pieces_[kTurns];
 };
+
+/// For a decode kernel's grid. Large blocks have the lowest latency, and small blocks keep the most
+/// heads in flight.
+inline bool is_large_batch(dim3 grid) { return grid.x * grid.y > 256; }
 
 /// The rows of one sequence's prefill.
 struct PrefillRun {

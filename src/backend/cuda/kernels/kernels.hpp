@@ -67,11 +67,18 @@ struct StepView {
   const std::int32_t* outputs = nullptr;
 };
 
-/// One part of every slot's state. A head is stored [value][key], so sums over keys are contiguous.
+/// Only matrices may be narrower than fp32, and only those of kFusedHeadSize may be Int16.
+enum class StateFormat { Fp32, Fp16, Int16 };
+
+/// The size of a head in StateFormat::Int16, which int16_head.cuh defines.
+inline constexpr int kInt16HeadBytes = 11136;
+
+/// One part of every slot's state. A head of floats or halves is stored [value][key], so sums over
+/// keys are contiguous.
 struct StatePart {
   std::byte* first = nullptr;
   std::int64_t slot_bytes = 0;
-  bool half = false;  ///< Only matrices may be.
+  StateFormat format = StateFormat::Fp32;
 };
 
 struct NormVectors {
@@ -84,6 +91,29 @@ struct NormVectors {
 struct Queue {
   cudaStream_t stream = nullptr;
   bool overlap = false;  ///< Whether to use programmatic dependent launch.
+};
+
+inline constexpr std::size_t kWorkspaceBytes = 32 << 20;
+/// The most blocks of one launch that may split K through a Workspace.
+inline constexpr int kMostSplitBlocks = 1024;
+
+/// Scratch memory for the operations of one stream, which use it one after another.
+struct Workspace {
+  void* memory = nullptr;        ///< kWorkspaceBytes
+  unsigned* arrivals = nullptr;  ///< kMostSplitBlocks counters, which are 0 between kernels.
+};
+
+/// Weights of later kernels. A kernel prefetches them into L2 as it ends, so that the memory stays
+/// busy until the next kernel issues its own loads.
+struct PrefetchList {
+  static constexpr int kMost = 12;
+
+  struct Stretch {
+    const std::byte* start = nullptr;
+    unsigned bytes = 0;
+  };
+
+  Stretch stretches[kMost];
 };
 
 /// The architecture that the active GPU's kernels were compiled for, as in 90.
@@ -133,7 +163,7 @@ struct NormShiftMixArgs {
 
 void norm_shift_mix(Queue queue, StepView step, const StepInfo& info, const NormShiftMixArgs& args);
 
-// gemv.cu, sparse.cu
+// gemv.cu, gemm.cu, gather_gemv.cu, sparse.cu
 
 /// `in` has the type of `matrix`, unless the matrix is quantised.
 struct MatMulArgs {
@@ -144,6 +174,18 @@ struct MatMulArgs {
   bool accumulate = false;
 };
 
+/// Whether the GEMMs can apply an activation in their epilogue.
+inline bool has_activation(Activation activation) {
+  using enum Activation;
+  return activation == None || activation == ReluSquared || activation == Sigmoid ||
+         activation == Tanh || activation == Silu;
+}
+
+inline bool suits_gemm(const MatMulArgs& matmul) {
+  return matmul.in.half && has_activation(matmul.activation) &&
+         !(matmul.accumulate && matmul.out.half);
+}
+
 /// The rows that these kernels take in one pass over the weights. More take more passes.
 inline constexpr int kDenseHalfRows = 32;
 inline constexpr int kDenseFloatRows = 8;
@@ -153,6 +195,23 @@ inline constexpr int kSparseRows = 8;
 void dense_gemv(Queue queue, int rows, std::span<const MatMulArgs> matmuls);
 /// For a matrix with a row per input. Reads only the rows whose input is non-zero in some live row.
 void sparse_gemv(Queue queue, int rows, const std::int32_t* live_rows, const MatMulArgs& matmul);
+
+/// Independent matmuls of fp16 rows and matrices.
+struct GemmWork {
+  static constexpr int kMostMatMuls = 8;
+
+  std::span<const MatMulArgs> matmuls;
+  int rows = 0;
+  bool by_input = false;  ///< Whether the matrices have a row for each input.
+  int sm_count = 0;
+  Workspace workspace;
+  PrefetchList next;
+};
+
+/// These two need sm_80.
+void gemm(Queue queue, const GemmWork& work);
+/// As sparse_gemv(), on the tensor cores. It takes one matmul of up to kSparseRows rows.
+void gather_gemv(Queue queue, const std::int32_t* live_rows, const GemmWork& work);
 
 // scans.cu. The inputs are floats, and `runs` is the most that a step of the class has.
 
@@ -179,9 +238,9 @@ void scan4(Queue queue, StepView step, int runs, const Scan4Args& args);
 void scan6(Queue queue, StepView step, int runs, const Scan6Args& args);
 void scan7(Queue queue, StepView step, int runs, const Scan7Args& args);
 
-/// In heads.cu, for kFusedHeadSize and an output of floats.
-void scan6_by_head(Queue queue, StepView step, int decode_rows, int prefill_runs,
-                   const Scan6Args& args);
+/// In heads.cu, for kFusedHeadSize and an output of floats. `runs` counts only prefill runs.
+void scan6_decode(Queue queue, StepView step, int rows, const Scan6Args& args);
+void scan6_serial(Queue queue, StepView step, int runs, const Scan6Args& args);
 
 /// A copy between a state part and floats in the host's layout.
 struct StateCopy {
@@ -196,25 +255,49 @@ void copy_states(Queue queue, StepView step, int runs, const StateCopy& copy, Ro
 /// `values` may be pinned memory.
 void copy_state(cudaStream_t stream, const StateCopy& copy, int slot, float* values);
 
-// wkv7.cu, chunks_scan.cu
+// wkv7.cu
 
-/// The halves of scratch memory that wkv7_chunks() needs per head and row.
-inline constexpr int kPreparedHalves = 352;
+struct GateVectors {
+  const float *decay_bias, *rate_bias, *value_bias, *removal_scale, *key_rate, *bonus;
+};
 
-/// The rows from `receptance` to `first_value` are all of one type.
+/// `decay`, `rate` and `value_mix` are of one type. The other inputs are of that type too, or fp32.
 struct Wkv7Args {
   Rows receptance, key, value, decay, rate, value_mix, gate, first_value, out;
-  const float *decay_bias, *rate_bias, *value_bias, *removal_scale, *key_rate, *bonus;
+  GateVectors vectors;
   NormVectors norm;
   StatePart state;
-  /// Scratch for prefill: two rows of floats, a float per head, and halves for wkv7_chunks().
-  Rows scratch[2], bonuses, prepared;
+  /// Scratch for wkv7_serial(): two rows of floats, and a float per head.
+  Rows scratch[2], bonuses;
+};
+
+/// The most that a step of the class has, and the SMs to spread its prefill over.
+struct PrefillSize {
+  int token_rows = 0;
+  int prefill_rows = 0;
+  int runs = 0;  ///< Prefill runs.
+  int sm_count = 0;
 };
 
 void wkv7_decode(Queue queue, StepView step, int rows, const Wkv7Args& args);
-/// Prefill, over the at most `runs` prefill runs among `rows`. wkv7_serial takes fp32 inputs and
-/// overwrites them. wkv7_chunks writes fp16 and needs sm_80.
-void wkv7_serial(Queue queue, StepView step, int rows, int runs, const Wkv7Args& args);
-void wkv7_chunks(Queue queue, StepView step, int rows, int runs, const Wkv7Args& args);
+/// Prefill, token by token. It takes fp32 inputs and overwrites them.
+void wkv7_serial(Queue queue, StepView step, const PrefillSize& size, const Wkv7Args& args);
+
+// chunks_scan.cu: prefill on the tensor cores, which needs sm_80.
+
+inline constexpr int kPreparedHalves = 352;
+
+struct ChunkScratch {
+  Rows prepared;         ///< kPreparedHalves halves for each head.
+  Rows decays;           ///< A float for each channel.
+  void* maps = nullptr;  ///< A Workspace's memory.
+};
+
+/// Writes fp16.
+void wkv7_chunks(Queue queue, StepView step, const PrefillSize& size, const Wkv7Args& args,
+                 const ChunkScratch& scratch);
+/// For kFusedHeadSize and an output of floats.
+void scan6_chunks(Queue queue, StepView step, const PrefillSize& size, const Scan6Args& args,
+                  const ChunkScratch& scratch);
 
 }  // namespace godwit::cuda

@@ -32,7 +32,7 @@ void set_carveout(const void* kernel, const LaunchShape& shape) {
 void start_kernel(Queue queue, const void* kernel, const LaunchShape& shape, void** arguments) {
   if (shape.grid.x == 0 || shape.grid.y == 0) return;
   set_carveout(kernel, shape);
-  std::array<cudaLaunchAttribute, 2> attributes{};
+  std::array<cudaLaunchAttribute, 3> attributes{};
   unsigned count = 0;
   if (queue.overlap) {
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
@@ -41,6 +41,10 @@ void start_kernel(Queue queue, const void* kernel, const LaunchShape& shape, voi
   if (shape.cluster > 1) {
     attributes[count].id = cudaLaunchAttributeClusterDimension;
     attributes[count++].val.clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
+  }
+  if (shape.cooperative) {
+    attributes[count].id = cudaLaunchAttributeCooperative;
+    attributes[count++].val.cooperative = 1;
   }
   const cudaLaunchConfig_t config{
       shape.grid,   shape.threads,     static_cast<std::size_t>(shape.shared),

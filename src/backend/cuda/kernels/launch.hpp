@@ -13,6 +13,8 @@ struct LaunchShape {
   /// carve-out goes to shared memory, so that the kernel can be resident beside the matmuls. It
   /// must be the same for every launch of a kernel.
   bool cached = false;
+  /// Whether all blocks must be resident at once, because they wait for one another.
+  bool cooperative = false;
 };
 
 /// Does nothing for an empty grid.

@@ -38,8 +38,8 @@ struct Panel {
   }
 
   __device__ void prefetch_row(int input) const {
-    prefetch(codes + std::int64_t{input} * pitch);
-    prefetch(scale + std::int64_t{input} * pitch);
+    prefetch_line(codes + std::int64_t{input} * pitch);
+    prefetch_line(scale + std::int64_t{input} * pitch);
   }
 };
 

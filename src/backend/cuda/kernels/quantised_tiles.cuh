@@ -31,10 +31,6 @@ __device__ inline void multiply_tile(Quad& sums, const HalfBlock& weights, uint2
   }
 }
 
-__device__ inline void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 // On sm_120 a bulk copy to shared::cluster is a call into the driver, which reserves gigabytes of
 // stack even if it is never reached. Toolkits before 12.8 have neither shared::cta nor sm_120.
 #if CUDART_VERSION >= 12080

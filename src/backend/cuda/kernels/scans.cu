@@ -1,4 +1,4 @@
-#include "backend/cuda/kernels/state.cuh"
+#include "backend/cuda/kernels/staged_head.cuh"
 
 // The recurrences as primitives, for any head size, and copies of the state. blockIdx.x is the run.
 
@@ -181,6 +181,18 @@ __global__ void copy_state_kernel(StateCopy copy, int slot, float* values) {
   copy_value(copy, slot, values);
 }
 
+/// A block for each head.
+__global__ void copy_int16_state_kernel(StateCopy copy, int slot, float* values) {
+  __shared__ StagedHead head;
+  float* shown = values + blockIdx.x * kHead * kHead;
+  if (!copy.into_state) head.read(copy.state, slot);
+  for (int i = threadIdx.x; i < kHead * kHead; i += blockDim.x) {
+    float& kept = head(i / kHead, i % kHead);
+    copy.into_state ? kept = shown[i] : shown[i] = kept;
+  }
+  if (copy.into_state) head.write(copy.state, slot);
+}
+
 }  // namespace
 
 void scan4(Queue queue, StepView step, int runs, const Scan4Args& args) {
@@ -200,7 +212,12 @@ void copy_states(Queue queue, StepView step, int runs, const StateCopy& copy, Ro
 }
 
 void copy_state(cudaStream_t stream, const StateCopy& copy, int slot, float* values) {
-  launch({stream}, copy_state_kernel, grid_for(1, copy.size), kThreads, copy, slot, values);
+  if (copy.state.format == StateFormat::Int16) {
+    launch({stream}, copy_int16_state_kernel, copy.size / (kHead * kHead), StagedHead::kThreads,
+           copy, slot, values);
+  } else {
+    launch({stream}, copy_state_kernel, grid_for(1, copy.size), kThreads, copy, slot, values);
+  }
 }
 
 }  // namespace godwit::cuda

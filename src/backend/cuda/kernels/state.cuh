@@ -2,9 +2,11 @@
 
 #include "backend/cuda/kernels/common.cuh"
 
-// Reading and writing states, which may be of floats or of halves.
+// Reading and writing states of floats or of halves.
 
 namespace godwit::cuda {
+
+constexpr int kHead = kFusedHeadSize;
 
 /// Stochastic rounding to fp16, which is unbiased. Rounding to nearest would undo any decay of less
 /// than half an ulp, token after token. The noise is a hash of a value computed from the token, so
@@ -35,12 +37,13 @@ __device__ inline T* at(const StatePart& state, int slot) {
 }
 
 __device__ inline float get(const StatePart& state, int slot, int index) {
-  return state.half ? __half2float(at<__half>(state, slot)[index]) : at(state, slot)[index];
+  return state.format == StateFormat::Fp16 ? __half2float(at<__half>(state, slot)[index])
+                                           : at(state, slot)[index];
 }
 
 __device__ inline void put(const StatePart& state, int slot, int index, float value,
                            const Dither& dither) {
-  if (state.half) {
+  if (state.format == StateFormat::Fp16) {
     at<__half>(state, slot)[index] = __float2half_rn(dither(value));
   } else {
     at(state, slot)[index] = value;

@@ -1,17 +1,13 @@
 #include "backend/cuda/kernels/wkv7.cuh"
 
-// RWKV-7's recurrence, token by token. Decode is one fused kernel, which reads and writes the state
+// RWKV-7's recurrence, token by token. Decode is one fused kernel, which passes over the state
 // once. Prefill is three kernels, so that only the scan is serial in the tokens.
 
 namespace godwit::cuda {
 namespace {
 
-__device__ Pair decay_of(const Gates<2>& gates) {
-  return {expf(gates.log_decay[0]), expf(gates.log_decay[1])};
-}
-
 /// A block for each head of each row. Its first warp computes the gates and the epilogue.
-template <class In, class State, int kThreads>
+template <class Types, class State, int kThreads>
 __global__ void __launch_bounds__(kThreads, kThreads > 64 ? 4 : 1)
     decode_kernel(StepView step, const __grid_constant__ Wkv7Args args) {
   __shared__ KeyVectors<kVectors7> vectors;
@@ -30,10 +26,10 @@ __global__ void __launch_bounds__(kThreads, kThreads > 64 ? 4 : 1)
   Pair gate;
   float bonus;
   if (threadIdx.x < kWarp) {
-    const GateWeights<2> weights(args, channel);
+    const GateWeights<2> weights(args.vectors, channel);
     pdl_wait();
-    gate = load<2>(at<In>(args.gate, row, channel));
-    const Gates<2> gates = compute_gates<In>(args, weights, row, channel);
+    gate = load<2>(at<typename Types::Main>(args.gate, row, channel));
+    const Gates<2> gates = compute_gates<Types>(args, weights, row, channel);
     bonus = gates.bonus;
     store(vectors.of[kReceptance].lane + own, gates.receptance);
     store(vectors.of[kDecay].lane + own, decay_of(gates));
@@ -50,13 +46,43 @@ __global__ void __launch_bounds__(kThreads, kThreads > 64 ? 4 : 1)
         epilogue(load<2>(reads.lane + own), bonus, load<2>(values.lane + own), gate));
 }
 
-template <class In, class State>
-void launch_decode(Queue queue, StepView step, int rows, const Wkv7Args& args) {
-  const dim3 grid(args.out.width / kHead, rows);
-  // Large blocks have the lowest latency, and small blocks keep the most heads in flight.
-  bool many = grid.x * grid.y > 384;
-  launch(queue, many ? decode_kernel<In, State, 64> : decode_kernel<In, State, 256>,
-         {.grid = grid, .threads = many ? 64U : 256U}, step, args);
+/// The same for the int16 state.
+template <class Types, int kWarps>
+__global__ void __launch_bounds__(kWarps* kWarp, kWarps > 2 ? 3 : 10)
+    int16_decode_kernel(StepView step, const __grid_constant__ Wkv7Args args) {
+  pdl_launch_dependents();
+  const int row = blockIdx.y;
+  const StepRow token = step.rows[row];
+  const int channel = blockIdx.x * kHead + 2 * lane_index();
+  if (token.length != 1) return pdl_wait();
+  const Int16Head head(args.state, token.slot);
+  const int log_size = head.header().size;
+  Int16Codes<kWarps> codes(head);
+  const OpenLog log = codes.open_log(head, log_size);
+
+  const WkvEpilogue<2> epilogue(args.norm, channel);
+  Gates<2> gates{};
+  Pair gate{};
+  if (threadIdx.x < kWarp) {
+    const GateWeights<2> weights(args.vectors, channel);
+    pdl_wait();
+    gate = load<2>(at<typename Types::Main>(args.gate, row, channel));
+    gates = compute_gates<Types>(args, weights, row, channel);
+  }
+  advance(head, codes, log, gates, [&](Pair read) {
+    store(args.out, row, channel, epilogue(read, gates.bonus, gates.value, gate));
+  });
+}
+
+using DecodeKernel = void (*)(StepView, Wkv7Args);
+
+template <class Types>
+DecodeKernel decode_kernel_for(StateFormat format, bool many) {
+  if (format == StateFormat::Int16)
+    return many ? int16_decode_kernel<Types, 2> : int16_decode_kernel<Types, 8>;
+  if (format == StateFormat::Fp16)
+    return many ? decode_kernel<Types, __half, 64> : decode_kernel<Types, __half, 256>;
+  return many ? decode_kernel<Types, float, 64> : decode_kernel<Types, float, 256>;
 }
 
 constexpr int kGateThreads = 256;
@@ -73,7 +99,8 @@ __global__ void __launch_bounds__(kGateThreads) gates_kernel(StepView step, cons
   const int row = blockIdx.x;
   const int channel = prefill_channel(step, args);
   if (channel < 0) return;
-  const Gates<2> gates = compute_gates<float>(args, GateWeights<2>(args, channel), row, channel);
+  const Gates<2> gates = compute_gates<InputTypes<float, float>>(
+      args, GateWeights<2>(args.vectors, channel), row, channel);
   store(at<float>(args.decay, row, channel), decay_of(gates));
   store(at<float>(args.key, row, channel), gates.key);
   store(at<float>(args.value, row, channel), gates.value);
@@ -98,19 +125,18 @@ __global__ void __launch_bounds__(kGateThreads)
 }  // namespace
 
 void wkv7_decode(Queue queue, StepView step, int rows, const Wkv7Args& args) {
-  if (args.key.half) {
-    (args.state.half ? launch_decode<__half, __half> : launch_decode<__half, float>)(queue, step,
-                                                                                     rows, args);
-  } else {
-    (args.state.half ? launch_decode<float, __half> : launch_decode<float, float>)(queue, step,
-                                                                                   rows, args);
-  }
+  const dim3 grid(args.out.width / kHead, rows);
+  const bool many = is_large_batch(grid);
+  const DecodeKernel kernel = with_input_types(args, [&](auto types) {
+    return decode_kernel_for<decltype(types)>(args.state.format, many);
+  });
+  launch(queue, kernel, {.grid = grid, .threads = many ? 64U : 256U}, step, args);
 }
 
-void wkv7_serial(Queue queue, StepView step, int rows, int runs, const Wkv7Args& args) {
-  const dim3 heads(rows, ceil_div(args.out.width, 2 * kGateThreads));
+void wkv7_serial(Queue queue, StepView step, const PrefillSize& size, const Wkv7Args& args) {
+  const dim3 heads(size.token_rows, ceil_div(args.out.width, 2 * kGateThreads));
   launch(queue, gates_kernel, heads, kGateThreads, step, args);
-  scan_prefill<kVectors7>(queue, step, runs,
+  scan_prefill<kVectors7>(queue, step, size.runs,
                           {{args.receptance, args.decay, args.key, args.scratch[0], args.rate},
                            args.value,
                            args.scratch[1],

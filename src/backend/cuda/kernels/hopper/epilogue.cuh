@@ -2,8 +2,8 @@
 
 #include <cooperative_groups.h>
 
-#include "backend/cuda/kernels/common.cuh"
 #include "backend/cuda/kernels/hopper/hopper.hpp"
+#include "backend/cuda/kernels/split_k.cuh"
 
 // The split-K epilogue. Each block of a cluster sums a part of K, and then reduces and writes a
 // part of the tile, reading the others' sums through distributed shared memory.
@@ -18,10 +18,6 @@ struct Epilogue {
   bool accumulate = false;
 };
 
-/// One row of sums in shared memory. The padding avoids bank conflicts.
-template <int kColumns>
-using SumLine = float[kColumns + 4];
-
 /// Prefetches this block's share. One warp calls it, after the block's own loads are issued.
 __device__ inline void prefetch_share(const PrefetchList& next) {
   const unsigned lane = threadIdx.x % kWarp;
@@ -30,21 +26,6 @@ __device__ inline void prefetch_share(const PrefetchList& next) {
   const unsigned share = (bytes / (gridDim.x * gridDim.y) + 256) / 256 * 256;
   const unsigned first = (blockIdx.y * gridDim.x + blockIdx.x) * share;
   if (first < bytes) prefetch(start + first, min(share, bytes - first));
-}
-
-/// Supports the activations that has_activation() accepts.
-template <int kCount>
-__device__ void activate_all(Activation activation, float (&sums)[kCount]) {
-  if (activation == Activation::ReluSquared) {
-#pragma unroll
-    for (float& x : sums) x = activate(Activation::ReluSquared, x);
-  } else if (activation != Activation::None) {
-    // Sigmoid, SiLU and tanh share their code: tanh(x) is 2 sigmoid(2x) - 1.
-    const float gain = activation == Activation::Tanh ? 2 : 1;
-#pragma unroll
-    for (float& x : sums)
-      x = sigmoid(gain * x) * (activation == Activation::Silu ? x : gain) + (1 - gain);
-  }
 }
 
 __device__ inline void write_quad(const Epilogue& output, int row, int column, Quad values) {

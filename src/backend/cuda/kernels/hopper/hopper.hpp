@@ -8,25 +8,6 @@ namespace godwit::cuda::hopper {
 
 inline constexpr int kMostMatMuls = 8;
 
-inline bool has_activation(Activation activation) {
-  using enum Activation;
-  return activation == None || activation == ReluSquared || activation == Sigmoid ||
-         activation == Tanh || activation == Silu;
-}
-
-/// Weights of later kernels. A kernel prefetches them into L2 as it ends, so that the memory stays
-/// busy until the next kernel issues its own loads.
-struct PrefetchList {
-  static constexpr int kMost = 12;
-
-  struct Stretch {
-    const std::byte* start = nullptr;
-    unsigned bytes = 0;
-  };
-
-  Stretch stretches[kMost];
-};
-
 /// Independent matmuls for one launch: no more than kMostMatMuls.
 struct MatMulGroup {
   std::span<const MatMulArgs> matmuls;
@@ -51,8 +32,6 @@ void split_k_gemm(Queue queue, const MatMulGroup& work, const Tiling& tiling,
 
 /// Tiles are 128 rows by 128, 192 or 256 outputs. Output widths must be multiples of 8.
 void persistent_gemm(Queue queue, const MatMulGroup& work, int tile_outputs, int sm_count);
-
-inline constexpr int kGatheredRows = 8;
 
 /// For a matrix with a row per input. Reads only the rows whose input is non-zero in some live row.
 void gather_gemv(Queue queue, int rows, const std::int32_t* live_rows, const MatMulArgs& matmul,

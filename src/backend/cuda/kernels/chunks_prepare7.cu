@@ -10,7 +10,7 @@ using Square = float[kChunk][kChunk + 8];
 /// A Bᵀ, A Kᵀ, R Bᵀ and R Kᵀ, masked. solve() replaces them with T, Mᵀ, upto(R Bᵀ) T and C.
 enum SquareName { kAB, kAK, kRB, kRK, kSquares };
 
-struct Workspace {
+struct ChunkMemory {
   HalfTile tiles[4];  ///< A, R, B and K
   float decays[kChunk + 1][kHead];
   Square squares[kSquares];
@@ -28,7 +28,7 @@ __device__ float accumulate_decays(float (&decays)[kChunk + 1][kHead], int key) 
 }
 
 /// Each warp computes one of the four squares.
-__device__ void couple_tokens(Workspace& space) {
+__device__ void couple_tokens(ChunkMemory& space) {
   const int square = threadIdx.x / kWarp;
   const bool reads = square >= kRB;
   FloatBlock sums{};
@@ -91,23 +91,25 @@ __device__ void multiply(const Square& square, HalfTile& tile, float (&out)[kChu
   }
 }
 
-template <class In>
-__device__ void prepare_chunk(const Wkv7Args& args, int first_row, int tokens, Workspace& space) {
+template <class Types>
+__device__ void prepare_chunk(const Wkv7Args& args, const ChunkScratch& scratch, int first_row,
+                              int tokens, ChunkMemory& space) {
   const Place place;
   const int token = place.token;
   const int column = place.column;
   const int channel = blockIdx.x * kHead + column;
   const bool real = token < tokens;
   const int row = first_row + min(token, tokens - 1);
-  PreparedToken& prepared = PreparedToken::of(args, row);
+  PreparedToken& prepared = PreparedToken::of(scratch, row);
 
-  Gates<kPiece> gates = compute_gates<In>(args, GateWeights<kPiece>(args, channel), row, channel);
+  Gates<kPiece> gates =
+      compute_gates<Types>(args, GateWeights<kPiece>(args.vectors, channel), row, channel);
   if (real) store(prepared.factors[kValueFactor] + column, gates.value);
   if (real && column == 0) prepared.couplings.bonus = gates.bonus;
   store(&space.decays[token + 1][column], real ? gates.log_decay : Piece{});
   __syncthreads();
   if (const int key = threadIdx.x; key < kHead) {
-    *at<float>(args.scratch[0], first_row, blockIdx.x * kHead + key) =
+    *at<float>(scratch.decays, first_row, blockIdx.x * kHead + key) =
         accumulate_decays(space.decays, key);
   }
   __syncthreads();
@@ -157,33 +159,25 @@ __device__ void prepare_chunk(const Wkv7Args& args, int first_row, int tokens, W
     store(prepared.couplings.values + column, load<kPiece>(&space.squares[kRK][token][column]));
 }
 
-/// For one head, a block takes the chunks that start within its 16 rows, usually just one.
-template <class In>
+template <class Types>
 __global__ void __launch_bounds__(kTeam, 5)
-    prepare_kernel(StepView step, int rows, const __grid_constant__ Wkv7Args args) {
-  __shared__ Workspace space;
-
-  pdl_launch_dependents();
-  const int lane = threadIdx.x % kWarp;
-  const int row = blockIdx.y * kChunk + lane;
-  const StepRow token = lane < kChunk && row < rows ? step.rows[row] : StepRow{};
-  unsigned starts = __ballot_sync(kAllLanes, token.length > 1 && token.position % kChunk == 0);
-  pdl_wait();
-  for (; starts != 0; starts &= starts - 1) {
-    const int start = __ffs(static_cast<int>(starts)) - 1;
-    const int left = __shfl_sync(kAllLanes, token.length - token.position, start);
-    prepare_chunk<In>(args, blockIdx.y * kChunk + start, min(left, kChunk), space);
-  }
+    prepare_kernel(StepView step, int rows, const __grid_constant__ Wkv7Args args,
+                   const ChunkScratch scratch) {
+  __shared__ ChunkMemory space;
+  for_each_chunk(step, rows, [&](int first_row, int tokens) {
+    prepare_chunk<Types>(args, scratch, first_row, tokens, space);
+  });
 }
 
 }  // namespace
 
-void prepare_chunks(Queue queue, StepView step, int rows, const Wkv7Args& args) {
-  launch(queue, args.key.half ? prepare_kernel<__half> : prepare_kernel<float>,
+void prepare_chunks(Queue queue, StepView step, int rows, const Wkv7Args& args,
+                    const ChunkScratch& scratch) {
+  launch(queue, with_input_types(args, [](auto types) { return &prepare_kernel<decltype(types)>; }),
          {.grid = dim3(args.out.width / kHead, ceil_div(rows, kChunk)),
           .threads = kTeam,
           .cached = true},
-         step, rows, args);
+         step, rows, args, scratch);
 }
 
 }  // namespace godwit::cuda
