@@ -46,9 +46,9 @@ class Model:
 
 
 MODELS = (
-    Model("7.2b", 32, 4096, 832, 0.10, (258, 1175, 4022, 12490, 23820, 25890, 20710, 22980)),
-    Model("1.5b", 24, 2048, 512, 0.14, (657, 2785, 10050, 32040, 67880, 80010, 46240, 46690)),
-    Model("0.1b", 12, 768, 288, 0.14, (1470, 8700, 32250, 115000, 299000, 398000, 150000, 119000)),
+    Model("7.2b", 32, 4096, 832, 0.10, (255, 1130, 3980, 12300, 23600, 24100, 20800, 23100)),
+    Model("1.5b", 24, 2048, 512, 0.14, (607, 2740, 9910, 31900, 66500, 79000, 46300, 46800)),
+    Model("0.1b", 12, 768, 288, 0.14, (1290, 8520, 31600, 113000, 299000, 383000, 144000, 119000)),
 )
 
 
@@ -58,10 +58,10 @@ class Bench:
         self.store = store
         self.speeds: Speeds = json.loads(store.read_text()) if store and store.exists() else {}
 
-    def __call__(self, shape: str, flags: str, cells: tuple[str, ...] = CELLS) -> list[float]:
+    def __call__(self, shape: str, flags: str = "", cells: tuple[str, ...] = CELLS) -> list[float]:
         flags = f"--shape {shape} {flags}"
         if flags not in self.speeds:
-            line = f"bench --device cuda --json --token-chunk-size 4096 --cells {','.join(cells)}"
+            line = f"bench --device cuda --json --seconds 1 --cells {','.join(cells)}"
             output = subprocess.check_output([self.binary, *line.split(), *flags.split()])
             report = json.loads(output)["cells"]
             self.speeds[flags] = {cell["cell"]: cell["tokens_per_second"] for cell in report}
@@ -96,7 +96,7 @@ def plot(speeds: dict[Model, list[float]]) -> str:
 
     bar(left, 10, 12, ours, "Godwit")
     bar(left + 80, 10, 12, theirs, "Albatross")
-    text(left + panel, 20, "Tokens/s on an H100, with fp16 weights and state")
+    text(left + panel, 20, "Tokens/s on an H100, with fp16 weights and no flags")
     for row, cell in enumerate(CELLS):
         text(left - 8, top + row * line + 16, cell, "end")
     for column, (model, measured) in enumerate(speeds.items()):
@@ -126,28 +126,29 @@ def main() -> None:
     arguments = parser.parse_args()
     bench = Bench(arguments.binary.resolve(), arguments.speeds)
 
-    half = "--state-precision fp16"
-    speeds = {model: bench(model.shape, half) for model in MODELS}
+    speeds = {model: bench(model.shape) for model in MODELS}
     arguments.plot.write_text(plot(speeds))
-    gains = []
+    gains: dict[str, list[float]] = {"sm_90": [], "sm_80": []}
     for model, measured in speeds.items():
-        exact = bench(model.shape, "--seconds 1")
+        common = bench(model.shape, "--cuda-arch 80")
         rows = []
-        for cell, speed, other, rival in zip(CELLS, measured, exact, model.rival, strict=True):
-            gains.append(speed / rival)
-            gain, share = f"{speed / rival:.2f}×", f"{speed / model.floor(cell):.0%}"
-            rows.append([cell, f"**{figure(speed)}**", figure(other), f"{rival:,}", gain, share])
-        names = ["fp16 state", "fp32 state", "Albatross", "Gain", "Share of the floor"]
+        for cell, speed, other, rival in zip(CELLS, measured, common, model.rival, strict=True):
+            gains["sm_90"].append(speed / rival)
+            gains["sm_80"].append(other / rival)
+            row = [cell, f"{rival:,}", f"**{figure(speed)}**", f"{speed / rival:.2f}×"]
+            row += [f"{speed / model.floor(cell):.0%}", figure(other), f"{other / rival:.2f}×"]
+            rows.append(row)
+        names = ["Albatross", "Godwit", "Ratio", "Share of the floor", "Without sm_90", "Ratio"]
         print_table([model.shape.upper(), *names], rows)
-    print(f"Gains: {min(gains):.2f}× at least, {geometric_mean(gains):.2f}× as a geometric mean\n")
+    for path, ratios in gains.items():
+        print(f"{path}: {min(ratios):.2f}× at least, {geometric_mean(ratios):.2f}× as a mean\n")
 
-    dense = [bench(model.shape, f"{half} --density 0.5 --seconds 1", ("1x1",)) for model in MODELS]
+    dense = [bench(model.shape, "--density 0.5", ("1x1",)) for model in MODELS]
     print_table(
         ["Density 50%", *(model.shape.upper() for model in MODELS)],
         [["1x1", *(figure(speed) for (speed,) in dense)]],
     )
-    older = bench(V6_SHAPE, f"{half} --seconds 1")
-    print_table(["RWKV-6", *CELLS], [["1.6B", *map(figure, older)]])
+    print_table(["RWKV-6", *CELLS], [["1.6B", *map(figure, bench(V6_SHAPE))]])
 
 
 if __name__ == "__main__":

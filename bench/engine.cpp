@@ -2,8 +2,8 @@
 //
 //   bench_engine DEVICE MODEL PART...
 //
-// MODEL is a shape of `godwit bench`, or a model's name. With GODWIT_HALF_STATE set, its state is
-// fp16. Each PART is one of:
+// MODEL is a shape of `godwit bench`, or a model's name. GODWIT_STATE_PRECISION may be fp16 or
+// fp32. Each PART is one of:
 //   a number   that many streams, in turn with the same cell of `godwit bench`
 //   json:N     N streams held to JSON records, in turn with N free ones
 //   worst:N    the same, with a schema that counts its items, so that its states never recur
@@ -146,7 +146,8 @@ void turns(const Model& model) {
 void memory(const Model& model) {
   constexpr int kBatch = 32;
   constexpr int kLength = 100;
-  const std::uint64_t cache = 16 * model.parts().model.definition.program.slot_bytes();
+  const LoadedModel& loaded = model.parts().model;
+  const std::uint64_t cache = 16 * loaded.device->slot_footprint(loaded.definition.program);
   Engine engine(model,
                 {.max_batch = kBatch, .device_cache_bytes = cache, .host_cache_bytes = cache});
   std::deque<Generation> open;
@@ -179,10 +180,10 @@ int main(int argc, char** argv) try {
     return 2;
   }
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A run that is cut off keeps what it has measured.
-  const Model model = open(
-      arguments[1],
-      {.device = arguments[0],
-       .state_precision = environment("GODWIT_HALF_STATE") ? Precision::Fp16 : Precision::Fp32});
+  ModelOptions options{.device = arguments[0]};
+  if (const auto state = environment("GODWIT_STATE_PRECISION"))
+    options.state_precision = *state == "fp16" ? Precision::Fp16 : Precision::Fp32;
+  const Model model = open(arguments[1], options);
   for (const std::string& part : std::span(arguments).subspan(2)) {
     if (part == "turns") {
       turns(model);

@@ -12,16 +12,8 @@ from typing import Any, Self
 
 class Served:
     def __init__(self, binary: Path, *flags: object, folder: Path | None = None) -> None:
-        command = [
-            binary.resolve(),
-            "serve",
-            "--port",
-            "0",
-            "--until-eof",
-            "--device",
-            "cpu",
-            *flags,
-        ]
+        device = [] if "--device" in flags else ["--device", "cpu"]
+        command = [binary.resolve(), "serve", "--port", "0", "--until-eof", *device, *flags]
         self.process = subprocess.Popen(
             list(map(str, command)), stdin=subprocess.PIPE, stderr=subprocess.PIPE, cwd=folder
         )

@@ -16,11 +16,13 @@ export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export GODWIT_SOURCE_DIR=$PWD GODWIT_FIXTURES=$bundle/fixtures GODWIT_BINARY=$bundle/godwit
 export GODWIT_REQUIRE_DEVICE=cuda
 
-# Runs each argument as a command line, all at once, and prints their outputs in order.
+# Runs each argument as a command line, and prints their outputs in order. Only a few run at once:
+# processes take turns on a GPU, and with many, every step waits for all of them.
 together() {
   local line logs pids=() result=0 n=0
   logs=$(mktemp -d)
   for line; do
+    while (($(jobs -pr | wc -l) >= 4)); do sleep 0.2; done
     bash -c "$line" >"$logs/${#pids[@]}" 2>&1 &
     pids+=($!)
   done
@@ -36,11 +38,11 @@ together() {
 tests() {
   local suite kind lines=()
   for suite in adapters backend model runtime engine scheduler; do
-    for kind in cuda cuda_basic; do
+    for kind in cuda cuda_80 cuda_basic; do
       lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/$kind'")
     done
   done
-  lines+=("'$bundle/test_backend' --gtest_brief=1 --gtest_filter='*/cuda_120:*/cuda_80'")
+  lines+=("'$bundle/test_backend' --gtest_brief=1 --gtest_filter='*/cuda_120'")
   for kind in cuda cuda_120 cuda_80 cuda_basic; do
     lines+=("'$bundle/test_cuda' --gtest_brief=1 --gtest_filter='*/$kind'")
   done
@@ -49,12 +51,16 @@ tests() {
 }
 
 sanitize() {
-  local tool lines=()
+  local tool kind lines=()
   for tool in memcheck racecheck; do
     local run="compute-sanitizer --tool $tool --error-exitcode 1 --print-limit 5"
+    # Only Godwit's kernels, since racecheck reports hazards inside cuBLASLt's.
+    run+=" --kernel-name kns=godwit"
     lines+=("$run '$bundle/test_model' --gtest_brief=1 --gtest_filter='*ReadAndWrite*/cuda:*ChangingABuffer*/cuda'")
     lines+=("$run '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Sampling*/cuda:*.*Quantised*/cuda'")
-    lines+=("$run '$bundle/test_cuda' --gtest_brief=1 --gtest_filter='*EveryKernel*/cuda'")
+    for kind in cuda cuda_80; do
+      lines+=("$run '$bundle/test_cuda' --gtest_brief=1 --gtest_filter='*EveryKernel*/$kind'")
+    done
   done
   lines+=("${run/racecheck/memcheck} '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Operations*/cuda'")
   together "${lines[@]}"
@@ -68,15 +74,17 @@ quantised() {
   local flag
   for flag in --quant --quant-nf4; do
     "$bundle/godwit" bench --device cuda --shape 7.2b "$flag" all --token-chunk-size 4096 \
-      --seconds 1 --cells 1x1,8x1,32x1,1x1024,1x4096 || return
+      --state-precision fp32 --seconds 1 --cells 1x1,8x1,32x1,1x1024,1x4096 || return
   done
 }
 
 serving() {
-  "$bundle/bench_engine" cuda 1.5b 1 32 512 {json,worst}:{1,32} turns memory &&
-    "$bundle/godwit" bench --device cuda --shape 1.5b --cells 256x1 &&
+  GODWIT_STATE_PRECISION=fp32 "$bundle/bench_engine" cuda 1.5b \
+    1 32 512 {json,worst}:{1,32} turns memory &&
+    "$bundle/godwit" bench --device cuda --shape 1.5b --state-precision fp32 --cells 256x1 &&
     GODWIT_LOAD_BINARY=$bundle/bench_server_load bench/server_load.sh 256 1024 \
-      --device cuda --shape 1.5b --max-batch 256
+      --device cuda --shape 1.5b --max-batch 256 --state-precision fp32 &&
+    python3 bench/mixed_load.py "$bundle/godwit" -- --device cuda --shape 7.2b
 }
 
 sharing() (
@@ -84,8 +92,8 @@ sharing() (
   folder=$(mktemp -d -p /dev/shm)
   redis-server --bind 127.0.0.1 --port "$port" --save '' --loglevel warning &
   trap 'kill $!; rm -r "$folder"' EXIT
-  "$bundle/bench_engine" cuda 1.5b "shared:redis://127.0.0.1:$port" &&
-    GODWIT_HALF_STATE=1 "$bundle/bench_engine" cuda 1.5b "shared:"{"redis://127.0.0.1:$port","$folder"}
+  GODWIT_STATE_PRECISION=fp32 "$bundle/bench_engine" cuda 1.5b "shared:redis://127.0.0.1:$port" &&
+    GODWIT_STATE_PRECISION=fp16 "$bundle/bench_engine" cuda 1.5b "shared:"{"redis://127.0.0.1:$port","$folder"}
 )
 
 webgpu() {
