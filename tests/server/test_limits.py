@@ -1,3 +1,4 @@
+import contextlib
 import resource
 import socket
 
@@ -62,11 +63,14 @@ def test_routes_that_need_no_key_take_no_large_body(demo):
 
 def test_bodies_in_memory_are_bounded_together(serve_demo):
     server = serve_demo("--max-body-bytes", 1_000_000)
-    body = b'{"prompt": "A", "max_tokens": 32768, "ignore_eos": true}'.ljust(1_000_000)
-    held = [server.send("POST", PATH, body) for _ in range(4)]
-    server.wait_for_metric("running_answers", 4)
     large = b'{"prompt": "a"}'.ljust(1_000_000)
-    assert server.post("/tokenize", large).status == 503
+    head = f"POST {PATH} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(large)}\r\n\r\n"
+    held = []
+    while (status := server.post("/tokenize", large).status) == 200 and len(held) < 20:
+        held.append(server.socket())
+        with contextlib.suppress(ConnectionError):  # An upload may be the one that is refused.
+            held[-1].sendall(head.encode() + large[:-1])
+    assert status == 503
     assert server.post("/tokenize", {"prompt": "a"}).status == 200
     for connection in held:
         connection.close()
