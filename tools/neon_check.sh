@@ -17,7 +17,7 @@ mkdir -p "$out"
 sources=(
   src/backend/cpu/*.cpp src/backend/*/absent.cpp src/graph/*.cpp
   src/base/{encoding,host_memory,processor,progress,system,thread_pool}.cpp
-  src/model/{initial_state,model,split}.cpp src/runtime/{job_pool,plan,runtime,state}.cpp
+  src/model/{initial_state,model,split}.cpp src/runtime/{plan,runtime,state,step_job_pool}.cpp
   tests/backend/{cpu_test,operations_test,rig}.cpp tests/support/{devices,models}.cpp
   "$gtest"/src/gtest{-all,_main}.cc
 )
