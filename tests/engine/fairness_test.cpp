@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/rig.hpp"
+#include "engine/gated_test.hpp"
 #include "support/errors.hpp"
 
 namespace godwit::test {
@@ -31,25 +31,26 @@ int read_tokens(Generation& generation) {
   return tokens;
 }
 
-class Fairness : public testing::TestWithParam<bool> {
+class Fairness : public GatedTest {
  protected:
-  void TearDown() override { gate.open(); }
-
-  /// The first request's first step is then being held.
-  Generation start(RigOptions options, const Request& first) {
-    options.look_ahead = GetParam();
-    rig.emplace(tiny_language({gate.hook()}), options);
-    Generation generation = rig->submit(first);
-    gate.pass(0);
-    return generation;
-  }
-
   /// Counts the step that is being held too.
   int steps_to_first_token(const Request& request) {
     Generation generation = rig->submit(request);
     int steps = 0;
     for (; steps < 1000 && read_tokens(generation) == 0; ++steps) gate.pass(1);
     return steps;
+  }
+
+  /// Short calls, one after another, must each start soon beside this many endless streams.
+  void check_beside_streams(const RigOptions& options, int count) {
+    std::vector<Generation> streams;
+    streams.push_back(start(options, as_call(greedy(prompt_of(2, 0), kEndless), 0)));
+    for (int i = 1; i < count; ++i)
+      streams.push_back(rig->submit(as_call(greedy(prompt_of(2, i), kEndless), i)));
+    for (int round = 0; round < 20; ++round) {
+      gate.pass(round);
+      EXPECT_LE(steps_to_first_token(as_call(greedy(prompt_of(4, round), 4), 100 + round)), 10);
+    }
   }
 
   /// The tokens that each gets in 20 steps, once the shares have settled.
@@ -61,9 +62,6 @@ class Fairness : public testing::TestWithParam<bool> {
     std::ranges::transform(all, tokens.begin(), read_tokens);
     return tokens;
   }
-
-  Gate gate;
-  std::optional<Rig> rig;
 };
 
 INSTANTIATE_TEST_SUITE_P(LookingAhead, Fairness, testing::Bool());
@@ -90,26 +88,10 @@ TEST_P(Fairness, AShortCallPassesACallWithManyLongPrompts) {
   EXPECT_LE(steps_to_first_token(as_call(greedy(prompt_of(4, 9), 4), 2)), 3);
 }
 
-TEST_P(Fairness, AShortCallPassesMoreStreamsThanThereAreSlots) {
-  std::vector<Generation> streams;
-  streams.push_back(start({}, as_call(greedy(prompt_of(2, 0), kEndless), 0)));
-  for (int i = 1; i < 7; ++i)
-    streams.push_back(rig->submit(as_call(greedy(prompt_of(2, i), kEndless), i)));
-  for (int round = 0; round < 20; ++round) {
-    gate.pass(round);
-    EXPECT_LE(steps_to_first_token(as_call(greedy(prompt_of(4, round), 4), 100 + round)), 10);
-  }
-}
+TEST_P(Fairness, AShortCallPassesMoreStreamsThanThereAreSlots) { check_beside_streams({}, 7); }
 
 TEST_P(Fairness, AShortCallPassesMoreStreamsThanCanBeParked) {
-  std::vector<Generation> streams;
-  streams.push_back(start({.parked = 6}, as_call(greedy(prompt_of(2, 0), kEndless), 0)));
-  for (int i = 1; i < 30; ++i)
-    streams.push_back(rig->submit(as_call(greedy(prompt_of(2, i), kEndless), i)));
-  for (int round = 0; round < 20; ++round) {
-    gate.pass(round);
-    EXPECT_LE(steps_to_first_token(as_call(greedy(prompt_of(4, round), 4), 100 + round)), 10);
-  }
+  check_beside_streams({.parked = 6}, 30);
 }
 
 TEST_P(Fairness, TenantsShareTheSlotsEquallyAndThenTheirCallsDo) {

@@ -4,31 +4,17 @@
 #include <cmath>
 #include <future>
 
-#include "engine/rig.hpp"
+#include "engine/gated_test.hpp"
 #include "support/errors.hpp"
 
 namespace godwit::test {
 namespace {
 
-/// A scheduler whose steps the test lets go one by one.
-class Gated : public testing::TestWithParam<bool> {
+class Gated : public GatedTest {
  protected:
-  void TearDown() override { gate.open(); }
-
-  /// The first request's first step is then being held, so that others arrive together.
-  Generation start(RigOptions options, const Request& first) {
-    options.look_ahead = GetParam();
-    rig.emplace(tiny_language({gate.hook()}), options);
-    Generation generation = rig->submit(first);
-    gate.pass(0);
-    return generation;
-  }
   [[nodiscard]] std::ptrdiff_t rows_of(int slot) {
     return std::ranges::count(gate.steps().back(), slot);
   }
-
-  Gate gate;
-  std::optional<Rig> rig;
 };
 
 INSTANTIATE_TEST_SUITE_P(LookingAhead, Gated, testing::Bool());
