@@ -47,7 +47,7 @@ class CompiledGrammar::Follower : public Cursor {
     if (shared->memory() > options_.cache_bytes) {
       shared = std::make_shared<Masks>(grammar_->network_, *grammar_->index_);
     }
-    grammar_->cached_bytes_ = shared->memory();
+    grammar_->count_masks();
     Parser& parser = shared->parser();
     parser.renew_budget();
     if (masks_ != shared) {
@@ -69,7 +69,13 @@ CompiledGrammar::CompiledGrammar(Network network, std::shared_ptr<const TokenInd
     : network_(std::make_shared<const Network>(std::move(network))),
       index_(std::move(index)),
       options_(options),
-      masks_(std::make_shared<Masks>(network_, *index_)) {}
+      masks_(std::make_shared<Masks>(network_, *index_)) {
+  count_masks();
+}
+
+void CompiledGrammar::count_masks() const {
+  cached_bytes_ = masks_->memory() + masks_->parser().scratch_memory();
+}
 
 std::unique_ptr<Constraint::Cursor> CompiledGrammar::start() const {
   return std::make_unique<Follower>(shared_from_this());

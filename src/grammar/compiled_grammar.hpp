@@ -34,6 +34,8 @@ class CompiledGrammar : public Constraint, public std::enable_shared_from_this<C
  private:
   class Follower;
 
+  void count_masks() const;
+
   std::shared_ptr<const Network> network_;
   std::shared_ptr<const TokenIndex> index_;
   Options options_;

@@ -53,6 +53,7 @@ class SeenItems {
  public:
   /// Returns whether the item is new.
   bool insert(const Item& item);
+  [[nodiscard]] std::size_t memory() const { return slots_.capacity() * sizeof(Slot); }
   void clear();
 
  private:

@@ -201,4 +201,10 @@ std::size_t Parser::memory() const {
          (table_.capacity() + frame_stand_ins_.capacity()) * sizeof(StateId);
 }
 
+std::size_t Parser::scratch_memory() const {
+  return (pending_.capacity() + reading_.capacity() + waiting_.capacity() + returns_.capacity()) *
+             sizeof(Item) +
+         seen_.memory();
+}
+
 }  // namespace godwit::grammar

@@ -54,6 +54,8 @@ class Parser {
   void renew_budget() { budget_.renew(); }
 
   [[nodiscard]] std::size_t memory() const;
+  /// What it keeps besides, for the work of one step.
+  [[nodiscard]] std::size_t scratch_memory() const;
 
  private:
   static constexpr StateId kUnknown = std::numeric_limits<StateId>::max();

@@ -103,6 +103,29 @@ def test_a_callers_state_is_charged_once_and_a_configured_one_never(ai00):
         connection.close()
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="a GPU's driver takes memory as it likes")
+def test_a_waiting_calls_grammar_is_charged_in_full(serve_demo):
+    server = serve_demo("--max-batch", 1, "--parking-bytes", 0)
+    held = [server.send("POST", PATH, {"prompt": "x" * 700_000})]
+    server.wait_for_metric("running_answers", 1)
+
+    def queue(count):
+        for _ in range(count):
+            schema = {"enum": [f"v{len(held)}_{i}" for i in range(5000)]}
+            form = {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}
+            body = {"messages": [{"role": "user", "content": "a"}], "response_format": form}
+            held.append(server.send("POST", "/v1/chat/completions", body))
+            server.wait_for_metric("queued_requests", len(held) - 1)
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) * 1024, server.metric("queue_bytes")
+
+    used, charged = queue(20)
+    used_later, charged_later = queue(40)
+    assert used_later - used < 1.25 * (charged_later - charged)
+    for connection in held:
+        connection.close()
+
+
 def test_the_bodies_of_running_calls_shut_nobody_out(serve_demo):
     server = serve_demo("--max-body-bytes", MEGABYTE, *KEYS)
     padding = {"user": "x" * 900_000}
