@@ -15,7 +15,9 @@ enum class Role { System, User, Assistant, Tool };
 struct Tool {
   std::string name;  ///< 1 to 64 letters, digits, underscores, hyphens and dots.
   std::string description;
-  std::string parameters = R"({"type":"object","properties":{}})";  ///< A JSON Schema on one line.
+  std::string parameters = R"({"type":"object","properties":{}})";  ///< A JSON Schema.
+  /// Whether a schema that cannot be enforced in full is refused. If not, the rest is enforced.
+  bool strict = false;
 };
 
 struct ToolCall {
@@ -26,9 +28,9 @@ struct ToolCall {
 };
 
 enum class ToolChoice {
-  Auto,      ///< The reply is text or a call.
+  Auto,      ///< The reply is text, calls, or text and then calls.
   None,      ///< The tools are left out of the prompt.
-  Required,  ///< The reply is a call.
+  Required,  ///< The reply is calls.
 };
 
 /// A tool's result is a message with the role Tool. Results must be in the order of their calls.
@@ -40,6 +42,14 @@ struct Message {
       tool_calls{};  // NOLINT(*-redundant-member-init): {role, text} must not warn.
 
   bool operator==(const Message&) const = default;
+};
+
+/// Other names for a template's speakers, such as a fine-tune was trained with. An empty one keeps
+/// the template's.
+struct Speakers {
+  std::string system;
+  std::string user;
+  std::string assistant;
 };
 
 /// How a family of models writes a conversation: turns of "Name: text", separated by a blank line.
@@ -63,6 +73,8 @@ struct GODWIT_API ChatTemplate {
   static ChatTemplate raven() { return {.user = "Bob", .assistant = "Alice"}; }
   /// "world", "g1", "rwkv7" or "raven", in any letter case. Throws InvalidArgument.
   static ChatTemplate named(std::string_view name);
+  /// Throws InvalidArgument for a name with a colon or a line break, or of more than 64 bytes.
+  [[nodiscard]] ChatTemplate with(const Speakers& speakers) const;
 
   bool operator==(const ChatTemplate&) const = default;
 };
@@ -88,6 +100,7 @@ struct Chat {
   ToolChoice tool_choice = ToolChoice::Auto;
   /// If not empty, only the tools with these names can be called. The prompt still lists them all.
   std::vector<std::string> allowed_tools;
+  bool parallel_tool_calls = true;  ///< Whether a reply may make several calls.
 
   [[nodiscard]] bool offers_tools() const {
     return !tools.empty() && tool_choice != ToolChoice::None;

@@ -29,7 +29,7 @@ struct ScoredToken {
 };
 
 enum class FinishReason {
-  Stop,    ///< End of text, a stop string, a complete grammar, or a finished prefill.
+  Stop,    ///< End of text, a stop string or token, a complete grammar, or a finished prefill.
   Length,  ///< max_tokens
   Cancelled,
   Error,
@@ -55,7 +55,7 @@ struct Piece {
   /// of a stop string get pieces too, with empty text.
   std::optional<ScoredToken> token;
   /// A piece with a name begins a call, and the name is complete. The arguments arrive in parts,
-  /// starting in that piece.
+  /// starting in that piece, and until the next call begins.
   ToolCall tool_call;
 };
 

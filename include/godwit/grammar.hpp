@@ -21,6 +21,8 @@ struct Grammar {
   std::string start = "start";  ///< The rule at which KBNF begins.
   /// Whether the compiled grammar and its masks are kept, for later tokens and other requests.
   bool cache = true;
+  /// Whether a schema that cannot be enforced in full is refused. If not, the rest is enforced.
+  bool strict = true;
 
   static Grammar kbnf(std::string text) { return {Kind::Kbnf, std::move(text)}; }
   static Grammar regex(std::string text) { return {Kind::Regex, std::move(text)}; }
@@ -30,10 +32,10 @@ struct Grammar {
 
 /// Constrains the request's answers to the grammar. Set the prompt first: in a chat with a
 /// reasoning model, the grammar begins after the reasoning. In a chat with tools, the reply is
-/// either a call or an answer, and the grammar must be a JSON Schema.
+/// either calls or an answer, and the grammar must be a JSON Schema.
 ///
 /// Throws InvalidArgument with the place and the cause of a fault, and Unsupported for a keyword of
-/// a schema that would not be enforced.
+/// a strict schema that would not be enforced.
 GODWIT_API void constrain(Request& request, const Model& model, const Grammar& grammar);
 
 /// A constraint on all generated text, from the first byte. It throws as constrain() does.

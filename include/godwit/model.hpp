@@ -42,6 +42,7 @@ struct ModelOptions {
   std::filesystem::path tokenizer;  ///< Empty chooses it from the model.
   std::vector<Hook> hooks;
   std::optional<ChatTemplate> chat_template;  ///< Unset chooses it from the model.
+  Speakers speakers;
 
   /// Receives notices for the user, a sentence or two each.
   std::function<void(const std::string&)> notify;

@@ -50,6 +50,11 @@ struct Request {
 
   /// An answer ends before the first of these to be completed. A chat adds its template's.
   std::vector<std::string> stop;
+  Tokens stop_tokens;         ///< Each ends an answer, as the end-of-text token does.
+  bool include_stop = false;  ///< Keeps the text of the stop string or token, but not a template's.
+  /// No token or stop string ends an answer before it has this many tokens. A complete grammar
+  /// does.
+  int min_tokens = 0;
   bool ignore_end_of_text = false;  ///< Continues past the end-of-text token.
   bool trim = false;                ///< Leaves out white space at both ends, as a chat always does.
   std::shared_ptr<const Constraint> constraint;

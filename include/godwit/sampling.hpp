@@ -7,7 +7,7 @@
 
 namespace godwit {
 
-/// What is subtracted from the logit of a token that has appeared.
+/// What lowers the logit of a token that has appeared.
 struct Penalties {
   float presence = 0;
   float frequency = 0;
@@ -17,6 +17,10 @@ struct Penalties {
   std::optional<float> decay;
   /// Tokens that count as having appeared before the answer, the latest last.
   std::vector<std::int32_t> history;
+  /// As in Transformers and vLLM: the logit of a token of the prompt or the answer is divided by
+  /// this if it is positive, and multiplied if not. It applies before the other penalties.
+  float repetition = 1;
+  int repetition_window = 0;  ///< `repetition` covers only so many of the last tokens. 0 is all.
 };
 
 /// Steers the surprise of the answer's tokens toward `tau` bits.

@@ -57,6 +57,8 @@ class Options(TypedDict, total=False):
     min_p: float
     mirostat: Mapping[Literal["tau", "rate"], float]
     temperature_last: bool
+    repetition_penalty: float
+    repetition_window: int
     presence_penalty: float
     frequency_penalty: float
     penalty_decay: float

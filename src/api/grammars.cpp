@@ -30,13 +30,11 @@ std::vector<Tool> callable_tools(const Chat& chat) {
 void constrain_reply(Request& request, const Model& model, std::optional<Grammar> answer) {
   grammar::ReplyGrammar reply{.answer = std::move(answer)};
   using Lead = grammar::ReplyGrammar::Lead;
-  std::vector<std::string> turn_ends;
   if (const auto* chat = std::get_if<Chat>(&request.prompt)) {
-    ChatPrompt prompt = render_chat(*chat, chat->format.value_or(model.chat_template()));
+    const ChatPrompt prompt = render_chat(*chat, chat->format.value_or(model.chat_template()));
     if (chat->ending == Chat::Ending::Reply) reply.lead = Lead::Name;
     if (prompt.opening == Opening::ClosingTag) reply.lead = Lead::ClosingTag;
     if (prompt.opening == Opening::OpeningTag) reply.lead = Lead::Reasoning;
-    turn_ends = std::move(prompt.turn_ends);
     if (chat->offers_tools()) reply.tools = callable_tools(*chat);
     reply.must_call = chat->tool_choice == ToolChoice::Required;
   }
@@ -44,12 +42,12 @@ void constrain_reply(Request& request, const Model& model, std::optional<Grammar
     fail(ErrorCode::InvalidArgument,
          "only a JSON Schema can be combined with tools, not a grammar or a regex.");
   request.constraint = grammar::GrammarCache::shared().get(model.parts().tokenizer, reply);
-  if (reply.must_call) request.stop.clear();
+  if (reply.must_call) {
+    request.stop.clear();
+    request.stop_tokens.clear();
+  }
   request.ignore_end_of_text = false;  // The grammar decides where the end-of-text token may come.
   request.trim |= reply.is_padded();
-  // The engine ignores the template's stop strings under a constraint, but free text needs them.
-  if (reply.allows_free_text())
-    request.stop.insert(request.stop.end(), turn_ends.begin(), turn_ends.end());
 }
 
 void constrain(Request& request, const Model& model, const Grammar& grammar) {

@@ -28,7 +28,7 @@ Model open(const std::string& name, const ModelOptions& options) {
 Model assemble_model(const ModelSource& source, LoadedModel loaded,
                      std::shared_ptr<const Tokenizer> tokenizer, const ModelOptions& options) {
   const TemplateChoice chat =
-      choose_template(source, loaded.definition.info, options.chat_template);
+      choose_template(source, loaded.definition.info, options.chat_template, options.speakers);
   if (options.notify) options.notify("Chat:   template " + chat.reason);
   return Model(std::make_shared<const Model::Parts>(
       Model::Parts{std::move(loaded), options.token_chunk_size, std::move(tokenizer),

@@ -181,12 +181,19 @@ std::string default_or_demo(const Progress& download, const Notify& notify) try 
 }
 
 TemplateChoice choose_template(const ModelSource& source, const ModelInfo& model,
-                               const std::optional<ChatTemplate>& given) {
-  if (given) return {*given, fmt::format("{}, as asked", template_name(*given)), true};
+                               const std::optional<ChatTemplate>& given, const Speakers& speakers) {
   TemplateEvidence evidence = source.template_evidence;
   evidence.version = model.version;
   evidence.pile_vocabulary = is_pile_model(model);
-  return choose_chat_template(evidence);
+  TemplateChoice choice =
+      given ? TemplateChoice{*given, fmt::format("{}, as asked", template_name(*given)), true}
+            : choose_chat_template(evidence);
+  const ChatTemplate renamed = choice.format.with(speakers);
+  if (renamed == choice.format) return choice;
+  return {renamed,
+          fmt::format("{}, with the speakers {}, {} and {}", choice.reason, renamed.system,
+                      renamed.user, renamed.assistant),
+          true};
 }
 
 ModelSource open_model(const std::string& name, const Progress& download, const Notify& notify) {

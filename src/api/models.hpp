@@ -42,9 +42,9 @@ ModelSource open_model(const std::string& name, const Progress& download = {},
 /// Fetches the default model and returns its name. If that fails, it says why and returns "demo".
 std::string default_or_demo(const Progress& download, const Notify& notify);
 
-/// `given` if it is set, and otherwise what the model's files tell.
+/// `given` if it is set, and otherwise what the model's files tell; in either case with `speakers`.
 TemplateChoice choose_template(const ModelSource& source, const ModelInfo& model,
-                               const std::optional<ChatTemplate>& given);
+                               const std::optional<ChatTemplate>& given, const Speakers& speakers);
 
 /// Reads the tokenizer in `file`. If `file` is empty, takes the first that fits of: the one
 /// embedded in the model, those in its folder, the built-in ones, and one from the hub. Throws

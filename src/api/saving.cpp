@@ -73,7 +73,8 @@ void write_model(const ModelSource& source, const ModelOptions& options, ModelFo
                  const std::filesystem::path& path, const Progress& progress) {
   const Checkpoint& checkpoint = source.checkpoint;
   const ModelInfo info = define_model(checkpoint).info;
-  const TemplateChoice chat = choose_template(source, info, options.chat_template);
+  const TemplateChoice chat =
+      choose_template(source, info, options.chat_template, options.speakers);
   ExportOptions common{thread_count(options), progress};
   if (chat.known) common.chat_template = serialise_template(chat.format);
   const auto end_token = options.tokenizer.empty() ? source.end_token : std::nullopt;

@@ -65,7 +65,7 @@ void show_sizes(const ModelSource& source, const Device& device, const ModelFlag
       {"low ranks", describe_ranks(info.ranks)},
       {"vocabulary", fmt::to_string(info.vocabulary)},
       {"tokenizer", tokenizer_name(source, info, flags)},
-      {"template", choose_template(source, info, flags.chat_template).reason},
+      {"template", choose_template(source, info, flags.chat_template, flags.speakers).reason},
       {"weights",
        fmt::format("{} as {}", format_bytes(need.weights), describe_weights(definition.program))},
       {"state", format_bytes(need.slots) + " for each sequence"},

@@ -29,6 +29,9 @@ void check_range(std::string_view name, std::int64_t value, std::int64_t least, 
 
 void check_fields(const Request& request, const ModelInfo& model) {
   check_range("max_tokens", request.max_tokens, 0, std::numeric_limits<int>::max());
+  check_range("min_tokens", request.min_tokens, 0, request.max_tokens);
+  for (const TokenId token : request.stop_tokens)
+    check_range("a stop token", token, 0, model.vocabulary - 1);
   check_range("n", request.n, 1, Request::kMostAnswers);
   check_range("the number of candidates", std::ssize(request.candidates), 0, Request::kMostAnswers);
   check_range("log_probs", request.log_probs.value_or(0), 0, Request::kMostAlternatives);
@@ -92,10 +95,19 @@ void keep_history(PreparedRequest& prepared, const Tokenizer& tokenizer, std::st
   prepared.boundaries.back() = prepared.prompt.size();
 }
 
+std::shared_ptr<ReplyRules> common_rules(const Request& request, Opening opening,
+                                         std::span<const std::string> turn_ends) {
+  auto rules = std::make_shared<ReplyRules>(opening, turn_ends, request.stop);
+  rules->stop_tokens = {request.stop_tokens.begin(), request.stop_tokens.end()};
+  rules->min_tokens = request.min_tokens;
+  if (request.include_stop) rules->included_stops = {request.stop.begin(), request.stop.end()};
+  rules->includes_stop_tokens = request.include_stop;
+  return rules;
+}
+
 /// For a prompt that is no chat.
 std::shared_ptr<const ReplyRules> plain_rules(const Request& request) {
-  auto rules =
-      std::make_shared<ReplyRules>(Opening::Plain, std::span<const std::string>(), request.stop);
+  auto rules = common_rules(request, Opening::Plain, {});
   rules->trim_start = rules->trim_end = request.trim;
   return rules;
 }
@@ -104,8 +116,8 @@ std::shared_ptr<const ReplyRules> chat_rules(const Request& request, const Chat&
                                              ChatPrompt rendered) {
   // A constraint knows best where its text ends, and which white space belongs to it.
   const bool free_reply = !request.constraint;
-  if (!free_reply) rendered.turn_ends.clear();
-  auto rules = std::make_shared<ReplyRules>(rendered.opening, rendered.turn_ends, request.stop);
+  if (!free_reply && !request.constraint->allows_free_text()) rendered.turn_ends.clear();
+  auto rules = common_rules(request, rendered.opening, rendered.turn_ends);
   rules->trim_end = request.trim || free_reply;
   rules->trim_start = request.trim || (free_reply && chat.ending != Chat::Ending::Continue);
   if (chat.offers_tools() && request.constraint) {
@@ -175,12 +187,16 @@ PreparedRequest prepare_settings(const Request& request, const LanguageModel& la
   const ModelInfo& model = language.model.definition.info;
   check_fields(request, model);
   const bool generates = request.candidates.empty() && !request.embedding;
+  const std::optional<TokenId> end_of_text =
+      request.ignore_end_of_text ? std::nullopt : language.tokenizer->end_of_text();
+  MinLength length{request.min_tokens, request.stop_tokens};
+  if (end_of_text) length.end_tokens.push_back(*end_of_text);
   PreparedRequest prepared{
       .embedding = request.embedding,
       .answers = std::max(request.n, static_cast<int>(request.candidates.size())),
-      .sampler = std::make_shared<TokenSampler>(request.sampling, 0, 0),
+      .sampler = std::make_shared<TokenSampler>(request.sampling, 0, 0, length),
       .max_tokens = generates ? request.max_tokens : 0,
-      .end_of_text = request.ignore_end_of_text ? std::nullopt : language.tokenizer->end_of_text(),
+      .end_of_text = end_of_text,
       .rules = plain_rules(request),
       .constraint = request.constraint,
       .alternatives = request.log_probs,
@@ -212,6 +228,11 @@ PreparedRequest with_prompt(PreparedRequest prepared, const Prompt& prompt, cons
   }
   set_prompt(prepared, prompt, request, language);
   set_states(prepared, request, language);
+  if (request.sampling.penalties.repetition != 1) {
+    auto sampler = std::make_shared<TokenSampler>(*prepared.sampler);
+    sampler->read_prompt(std::span(prepared.prompt).first(prepared.prompt_usage));
+    prepared.sampler = std::move(sampler);
+  }
   if (prepared.score_prompt) {
     check_range(
         "the number of prompt scores (tokens × answers × (1 + log_probs))",

@@ -10,7 +10,8 @@ namespace godwit {
 namespace {
 
 void check_number(std::string_view name, double value, const SamplingOption::Range& range) {
-  if (value >= range.least && value <= range.most) return;
+  // The fields are floats, and a bound such as 0.01 is above the float nearest to it.
+  if (value >= static_cast<float>(range.least) && value <= range.most) return;
   if (range.most < std::numeric_limits<int>::max()) {
     fail(ErrorCode::InvalidArgument, "{} must be from {} to {}, but is {:g}", name, range.least,
          range.most, value);

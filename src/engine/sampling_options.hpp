@@ -34,6 +34,14 @@ void for_each_sampling_option(auto& sampling, const auto& visit) {
   constexpr Range kLogitShift{-1e6, 1e6};
   const auto add = [&](auto& field, const SamplingOption& option) { visit(option, field); };
 
+  add(sampling.penalties.repetition,
+      {"repetition_penalty",
+       "Scales down the logit of a token of the prompt or the answer",
+       {0.01, 100}});
+  add(sampling.penalties.repetition_window,
+      {"repetition_window",
+       "The last tokens that the repetition penalty covers; 0 is all",
+       {0, std::numeric_limits<int>::max()}});
   add(sampling.penalties.presence,
       {"presence_penalty", "Subtracted from the logit of a token that has appeared", kLogitShift,
        Range{-2, 2}});

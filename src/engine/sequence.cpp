@@ -135,10 +135,10 @@ void Sequence::take_token(ScoredToken token, float share) {
     return finish_text(FinishReason::Stop);
   }
 
-  ReplyStream::Text text = reply_.push(language_.tokenizer->piece(id));
+  ReplyStream::Text text = reply_.push(language_.tokenizer->piece(id), id);
   group_->channel->push(Piece{answer_, std::move(text.answer), std::move(text.reasoning),
                               std::move(token), std::move(text.call)});
-  if (reply_.stop() != nullptr) return finish_text(FinishReason::Stop);
+  if (reply_.stopped()) return finish_text(FinishReason::Stop);
   if (matcher_) {
     matched_ = false;
     workers_.advance(matcher_, id);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
+#include <set>
 #include <utility>
 
 namespace godwit {
@@ -16,20 +18,32 @@ Random stream_of(std::uint64_t seed, int answer) {
   return Random(answer == 0 ? seed : Random(seed ^ Random(answer).next()).next());
 }
 
-std::shared_ptr<const std::vector<Adjustment>> bias_of(const Sampling& sampling) {
-  auto bias = std::make_shared<std::vector<Adjustment>>();
-  bias->reserve(sampling.bias.size());
-  for (const auto& [token, amount] : sampling.bias) bias->push_back({token, amount});
+}  // namespace
+
+std::shared_ptr<const TokenAdjustments::Bias> TokenAdjustments::bias_of(const Sampling& sampling,
+                                                                        const MinLength& length) {
+  std::set<TokenId> banned;
+  if (length.min_tokens > 0) banned.insert(length.end_tokens.begin(), length.end_tokens.end());
+  std::map<TokenId, float> amounts = sampling.bias;
+  for (const TokenId token : banned) amounts.try_emplace(token, 0);
+
+  auto bias = std::make_shared<Bias>();
+  bias->amounts.reserve(amounts.size());
+  for (const auto& [token, amount] : amounts) {
+    if (banned.contains(token)) bias->end_tokens.push_back(static_cast<int>(bias->amounts.size()));
+    bias->amounts.push_back({token, amount});
+  }
   return bias;
 }
 
-}  // namespace
-
-TokenAdjustments::TokenAdjustments(const Sampling& sampling)
+TokenAdjustments::TokenAdjustments(const Sampling& sampling, const MinLength& length)
     : presence_(sampling.penalties.presence),
       frequency_(sampling.penalties.frequency),
       decay_(sampling.penalties.decay),
-      bias_(bias_of(sampling)) {
+      repetition_(sampling.penalties.repetition),
+      window_size_(sampling.penalties.repetition_window),
+      tokens_owed_(length.min_tokens),
+      bias_(bias_of(sampling, length)) {
   if (presence_ == 0 && frequency_ == 0) return;
   // Under either rule, the history's presence penalties start undecayed.
   const std::vector<TokenId>& history = sampling.penalties.history;
@@ -40,15 +54,46 @@ TokenAdjustments::TokenAdjustments(const Sampling& sampling)
   }
 }
 
+int TokenAdjustments::index_in_bias(TokenId token) const {
+  const std::vector<Adjustment>& amounts = bias_->amounts;
+  const auto found = std::ranges::lower_bound(amounts, token, {}, &Adjustment::token);
+  const bool biased = found != amounts.end() && found->token == token;
+  return biased ? static_cast<int>(found - amounts.begin()) : kUnlisted;
+}
+
 TokenAdjustments::Entry& TokenAdjustments::entry_of(TokenId token) {
   int& index = known_[token].entry;
   if (index == kUnlisted) {
     index = static_cast<int>(entries_.size());
-    const auto found = std::ranges::lower_bound(*bias_, token, {}, &Adjustment::token);
-    const bool biased = found != bias_->end() && found->token == token;
-    entries_.push_back({token, biased ? static_cast<int>(found - bias_->begin()) : kUnlisted});
+    entries_.push_back({token, index_in_bias(token)});
   }
   return entries_[index];
+}
+
+void TokenAdjustments::drop_if_spent(int index) {
+  Entry& entry = entries_[index];
+  if (std::abs(entry.penalty) >= kNegligible || entry.repeats > 0) return;
+  known_[entries_.back().token].entry = index;
+  known_[entry.token].entry = kUnlisted;
+  entry = entries_.back();
+  entries_.pop_back();
+}
+
+void TokenAdjustments::count_repeat(TokenId token) {
+  if (repetition_ == 1) return;
+  ++entry_of(token).repeats;
+  if (window_size_ == 0) return;
+  window_.push_back(token);
+  if (window_.size() <= window_size_) return;
+  const int oldest = known_[window_.front()].entry;
+  window_.pop_front();
+  --entries_[oldest].repeats;
+  drop_if_spent(oldest);
+}
+
+void TokenAdjustments::read_prompt(std::span<const TokenId> prompt) {
+  if (window_size_ > 0) prompt = prompt.last(std::min(window_size_, prompt.size()));
+  for (const TokenId token : prompt) count_repeat(token);
 }
 
 bool TokenAdjustments::first_appearance(TokenId token) {
@@ -57,41 +102,42 @@ bool TokenAdjustments::first_appearance(TokenId token) {
 
 void TokenAdjustments::append_to(std::vector<Adjustment>& adjustments) const {
   const std::size_t first = adjustments.size();
-  adjustments.insert(adjustments.end(), bias_->begin(), bias_->end());
+  adjustments.insert(adjustments.end(), bias_->amounts.begin(), bias_->amounts.end());
   for (const Entry& entry : entries_) {
-    if (entry.biased == kUnlisted) {
-      adjustments.push_back({entry.token, -entry.penalty});
-    } else {
-      adjustments[first + entry.biased].amount -= entry.penalty;
-    }
+    Adjustment& adjustment = entry.biased == kUnlisted
+                                 ? adjustments.emplace_back(Adjustment{entry.token})
+                                 : adjustments[first + entry.biased];
+    adjustment.amount -= entry.penalty;
+    if (entry.repeats > 0) adjustment.repetition = repetition_;
   }
+  if (tokens_owed_ == 0) return;
+  for (const int index : bias_->end_tokens) adjustments[first + index].amount = -kInfinity;
 }
 
 bool TokenAdjustments::bans() const {
-  return std::ranges::any_of(*bias_, [](const Adjustment& one) { return std::isinf(one.amount); });
+  const auto is_ban = [](const Adjustment& one) { return std::isinf(one.amount); };
+  return tokens_owed_ > 0 || std::ranges::any_of(bias_->amounts, is_ban);
 }
 
 void TokenAdjustments::decay() {
   const float factor = decay_.value_or(1);
   for (auto i = static_cast<int>(entries_.size()) - 1; i >= 0; --i) {
-    Entry& entry = entries_[i];
-    entry.penalty *= factor;
-    if (std::abs(entry.penalty) >= kNegligible) continue;
-    known_[entries_.back().token].entry = i;
-    known_[entry.token].entry = kUnlisted;
-    entry = entries_.back();
-    entries_.pop_back();
+    entries_[i].penalty *= factor;
+    drop_if_spent(i);
   }
 }
 
 void TokenAdjustments::accept(TokenId token) {
+  if (tokens_owed_ > 0) --tokens_owed_;
+  count_repeat(token);
   if (presence_ == 0 && frequency_ == 0) return;
   if (decay_) decay();
   const float first = decay_ ? presence_ : presence_ + frequency_;
   entry_of(token).penalty += first_appearance(token) ? first : frequency_;
 }
 
-TokenSampler::TokenSampler(const Sampling& sampling, std::uint64_t seed, int answer)
+TokenSampler::TokenSampler(const Sampling& sampling, std::uint64_t seed, int answer,
+                           const MinLength& length)
     : sampler_{.temperature = sampling.temperature,
                .top_p = std::min(sampling.top_p, sampling.typical_p),
                .top_k = sampling.top_k,
@@ -100,7 +146,7 @@ TokenSampler::TokenSampler(const Sampling& sampling, std::uint64_t seed, int ans
                .typical = sampling.typical_p < 1,
                .temperature_last = sampling.temperature_last},
       mirostat_(sampling.mirostat),
-      adjustments_(sampling),
+      adjustments_(sampling, length),
       random_(stream_of(seed, answer)) {}
 
 TokenSampler::TokenSampler(TokenSampler unused, std::uint64_t seed, int answer)

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -11,15 +13,23 @@
 
 namespace godwit {
 
+/// Bans the tokens that would end an answer until it has `min_tokens`.
+struct MinLength {
+  int min_tokens = 0;
+  std::vector<TokenId> end_tokens;
+};
+
 /// One sequence's logit bias and penalties. Only tokens that have either cost anything, and a
 /// decayed penalty is dropped once it is too small to change a logit. Copies share the bias.
 class TokenAdjustments {
  public:
-  explicit TokenAdjustments(const Sampling& sampling);
+  TokenAdjustments(const Sampling& sampling, const MinLength& length);
 
+  /// Counts the prompt's tokens toward the repetition penalty.
+  void read_prompt(std::span<const TokenId> prompt);
   void append_to(std::vector<Adjustment>& adjustments) const;
   void accept(TokenId token);
-  /// Whether the bias bans a token.
+  /// Whether it bans a token from the next sample.
   [[nodiscard]] bool bans() const;
 
  private:
@@ -29,6 +39,12 @@ class TokenAdjustments {
     TokenId token = 0;
     int biased = kUnlisted;  ///< The token's index in the bias.
     float penalty = 0;
+    int repeats = 0;  ///< Its appearances that count toward the repetition penalty.
+  };
+
+  struct Bias {
+    std::vector<Adjustment> amounts;  ///< In order of token.
+    std::vector<int> end_tokens;      ///< The indices of those that MinLength bans.
   };
 
   struct Known {
@@ -36,7 +52,12 @@ class TokenAdjustments {
     bool appeared = false;
   };
 
+  static std::shared_ptr<const Bias> bias_of(const Sampling& sampling, const MinLength& length);
+  [[nodiscard]] int index_in_bias(TokenId token) const;
   Entry& entry_of(TokenId token);
+  /// Removes an entry that no longer changes its logit. The last entry takes its place.
+  void drop_if_spent(int index);
+  void count_repeat(TokenId token);
   /// Notes an appearance, and returns whether it is the first.
   bool first_appearance(TokenId token);
   void decay();
@@ -44,8 +65,12 @@ class TokenAdjustments {
   float presence_;
   float frequency_;
   std::optional<float> decay_;
-  std::shared_ptr<const std::vector<Adjustment>> bias_;  ///< In order of token.
-  std::vector<Entry> entries_;                           ///< The tokens that have a penalty.
+  float repetition_;
+  std::size_t window_size_;
+  int tokens_owed_;  ///< Until the answer may end.
+  std::shared_ptr<const Bias> bias_;
+  std::vector<Entry> entries_;  ///< The tokens that have a penalty.
+  std::list<TokenId> window_;   ///< The last tokens, if the repetition penalty has a window.
   std::unordered_map<TokenId, Known> known_;
 };
 
@@ -53,11 +78,13 @@ class TokenAdjustments {
 class TokenSampler {
  public:
   /// Answer 0 of a seed has the stream Random(seed); other answers have unrelated ones.
-  TokenSampler(const Sampling& sampling, std::uint64_t seed, int answer);
+  TokenSampler(const Sampling& sampling, std::uint64_t seed, int answer,
+               const MinLength& length = {});
   /// For another answer with the settings of `unused`, which has sampled nothing. The two share
   /// their bias.
   TokenSampler(TokenSampler unused, std::uint64_t seed, int answer);
 
+  void read_prompt(std::span<const TokenId> prompt) { adjustments_.read_prompt(prompt); }
   /// Appends the request for the next sample, with its logit adjustments.
   void add_sample(Readout& readout, int output, int slot);
   /// Takes the sampled token. Always called between two calls of add_sample().

@@ -33,10 +33,11 @@ struct Sampler {
   [[nodiscard]] Sampler simplified() const;
 };
 
-/// Added to a logit. A sample's adjustments name each token at most once.
+/// Changes a logit. A sample's adjustments name each token at most once.
 struct Adjustment {
   TokenId token = 0;
-  float amount = 0;
+  float amount = 0;      ///< Added last.
+  float repetition = 1;  ///< Divides a positive logit, and multiplies a negative one.
 };
 
 /// One token to sample, which also becomes the slot's last sampled token. No two share a row.

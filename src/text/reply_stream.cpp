@@ -60,16 +60,21 @@ void ReplyStream::take(char byte, Text& text) {
   }
   const std::string* match = stops().match(position_);
   if (match == nullptr) return;
+  const bool closes = reasoning_ && *match == kClosingTag;
+  if (!closes && tokens_ <= rules_->min_tokens) return;
 
-  release(match->size(), text);
+  const bool included = !reasoning_ && rules_->included_stops.contains(*match);
+  const std::size_t dropped = included ? 0 : match->size();
+  if (included) answer_.keep_end();
+  release(dropped, text);
   held_.clear();
   position_ = 0;
-  if (reasoning_ && *match == kClosingTag) {
+  if (closes) {
     text.reasoning += thoughts_.finish();
     reasoning_ = false;
   } else {
     stop_ = match;
-    length_ -= match->size();
+    length_ -= dropped;
   }
 }
 
@@ -79,8 +84,14 @@ void ReplyStream::extract_call(Text& text) {
   text.call = {std::move(piece.name), std::move(piece.arguments)};
 }
 
-ReplyStream::Text ReplyStream::push(std::string_view bytes) {
+ReplyStream::Text ReplyStream::push(std::string_view bytes, std::optional<TokenId> token) {
   Text text;
+  ++tokens_;
+  if (token && !ignores_stops_ && rules_->stop_tokens.contains(*token)) {
+    met_stop_token_ = true;
+    if (!rules_->includes_stop_tokens) return text;
+    answer_.keep_end();
+  }
   for (const char byte : bytes) {
     if (stop_ == nullptr) take(byte, text);
   }

@@ -2,10 +2,12 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "base/integer.hpp"
 #include "text/stop_set.hpp"
 #include "text/tool_calls.hpp"
 #include "text/utf8_stream.hpp"
@@ -29,6 +31,10 @@ struct ReplyRules {
   Opening opening;
   StopSet in_reasoning;
   StopSet in_answer;
+  std::set<TokenId> stop_tokens;
+  int min_tokens = 0;                    ///< No stop string ends the reply within so many tokens.
+  std::set<std::string> included_stops;  ///< The stop strings that stay in the text.
+  bool includes_stop_tokens = false;
   bool trim_start = false;
   bool trim_end = false;
   std::optional<CallReader>
@@ -37,7 +43,7 @@ struct ReplyRules {
 
 /// Turns the bytes of a reply's tokens into valid UTF-8 text. It finds the stop string, separates
 /// reasoning, answer and tool call, and trims them. The joined pieces do not depend on how the
-/// bytes were split, except that stop strings are ignored from the token after a tool call opens.
+/// bytes were split, except that stops are ignored from the token after a tool call opens.
 class ReplyStream {
  public:
   struct Text {
@@ -48,14 +54,16 @@ class ReplyStream {
 
   explicit ReplyStream(std::shared_ptr<const ReplyRules> rules);
 
-  /// The text that these bytes make final. Everything after a stop string is dropped.
-  [[nodiscard]] Text push(std::string_view bytes);
+  /// The text that a token's bytes make final. Everything after a stop string is dropped.
+  [[nodiscard]] Text push(std::string_view bytes, std::optional<TokenId> token = {});
   /// What was held back.
   [[nodiscard]] Text finish();
 
+  /// Whether it has met a stop string or a stop token.
+  [[nodiscard]] bool stopped() const { return stop_ != nullptr || met_stop_token_; }
   /// The stop string that was met, or null.
   [[nodiscard]] const std::string* stop() const { return stop_; }
-  /// The number of bytes pushed, up to any stop string.
+  /// The number of bytes pushed, without a stop that is left out of the text.
   [[nodiscard]] std::size_t length() const { return length_; }
   [[nodiscard]] bool reasoning() const { return reasoning_; }
   [[nodiscard]] bool called_tool() const { return calls_ && calls_->complete(); }
@@ -68,6 +76,8 @@ class ReplyStream {
 
     std::string push(std::string_view bytes) { return trim(utf8_.push(bytes)); }
     std::string finish() { return trim(utf8_.finish()); }
+    /// For a stop that stays in the text, even if it is white space.
+    void keep_end() { trim_end_ = false; }
 
    private:
     std::string trim(std::string_view text);
@@ -98,7 +108,9 @@ class ReplyStream {
   StopSet::Position position_ = 0;
   std::string held_;
   std::size_t length_ = 0;
+  int tokens_ = 0;
   const std::string* stop_ = nullptr;
+  bool met_stop_token_ = false;
 };
 
 }  // namespace godwit

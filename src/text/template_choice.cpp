@@ -9,6 +9,7 @@
 #include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
+#include "text/unicode.hpp"
 
 namespace godwit {
 namespace {
@@ -100,6 +101,25 @@ ChatTemplate ChatTemplate::named(std::string_view name) {
   if (lower == "raven") return raven();
   fail(ErrorCode::InvalidArgument, "there is no chat template {}. Use world, g1, rwkv7 or raven.",
        quote(name));
+}
+
+ChatTemplate ChatTemplate::with(const Speakers& speakers) const {
+  static constexpr std::size_t kLongestName = 64;
+  const auto rename = [](std::string& speaker, std::string_view given) {
+    const std::string_view name = trim_end(trim_start(given));
+    const auto breaks_turn = [](char c) { return c == ':' || is_control(c); };
+    if (name.size() > kLongestName || std::ranges::any_of(name, breaks_turn)) {
+      fail(ErrorCode::InvalidArgument,
+           "a speaker is named {}. Use one line of at most {} bytes, without a colon.", quote(name),
+           kLongestName);
+    }
+    if (!name.empty()) speaker = name;
+  };
+  ChatTemplate renamed = *this;
+  rename(renamed.system, speakers.system);
+  rename(renamed.user, speakers.user);
+  rename(renamed.assistant, speakers.assistant);
+  return renamed;
 }
 
 std::string_view template_name(const ChatTemplate& format) {

@@ -148,7 +148,11 @@ TEST_P(Sampling, AdjustmentsAndMasksChangeOnlyTheirOwnSample) {
     SampleRequest next{supply(readout, logits), n, sampler,
                        static_cast<int>(readout.adjustments.size())};
     for (TokenId token = n; token < kSize && n % 3 != 0; token += 13, ++next.adjustments) {
-      readout.adjustments.push_back({token, token % 5 == 0 ? kBanned : 8 * random.uniform() - 4});
+      // Powers of two, so that every device rounds alike.
+      const auto repetition = static_cast<float>(1 << token % 3) / 2;
+      readout.adjustments.push_back(
+          {token, token % 5 == 0 ? kBanned : 8 * random.uniform() - 4, repetition});
+      adjusted[token] *= adjusted[token] > 0 ? 1 / repetition : repetition;
       adjusted[token] += readout.adjustments.back().amount;
     }
     if (n % 2 == 0) {

@@ -6,5 +6,5 @@ godwit_test(engine
 godwit_test(scheduler
   SOURCES added_space_test.cpp fairness_test.cpp invisible_test.cpp load_test.cpp
           numbers_test.cpp prefix_cache_test.cpp prefix_tree_test.cpp reuse_test.cpp rig.cpp
-          scoring_test.cpp shared_cache_test.cpp shortage_test.cpp
+          scoring_test.cpp shared_cache_test.cpp shortage_test.cpp stopping_test.cpp
   USES godwit_engine test_models)

@@ -59,9 +59,10 @@ std::span<const float> RowSampler::adjust(std::span<const float> logits, const R
                                           const SampleRequest& request) {
   if (request.adjustments == 0 && request.mask < 0) return logits;
   adjusted_.assign(logits.begin(), logits.end());
-  for (const auto& [token, amount] :
+  for (const auto& [token, amount, repetition] :
        std::span(readout.adjustments).subspan(request.first_adjustment, request.adjustments)) {
-    adjusted_[token] += amount;
+    float& logit = adjusted_[token];
+    logit = (logit > 0 ? logit / repetition : logit * repetition) + amount;
   }
   if (request.mask < 0) return adjusted_;
 

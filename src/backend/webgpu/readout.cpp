@@ -50,7 +50,7 @@ class Packer {
     supplied_ = words.size();
     for (const auto& row : readout.supplied) append(std::as_bytes(std::span(*row)), vocabulary);
     adjustments_ = words.size();
-    append(std::as_bytes(std::span(readout.adjustments)), 2 * readout.adjustments.size());
+    append(std::as_bytes(std::span(readout.adjustments)), 3 * readout.adjustments.size());
     masks_ = words.size();
     for (const auto& mask : readout.masks) append(std::as_bytes(std::span(*mask)), mask_words());
 
@@ -100,7 +100,7 @@ class Packer {
     set_sampler(command, request.sampler, vocabulary_);
     all_greedy = all_greedy && command.greedy != 0;
     command.slot = request.slot;
-    command.adjustments = adjustments_ + std::size_t{2} * request.first_adjustment;
+    command.adjustments = adjustments_ + std::size_t{3} * request.first_adjustment;
     command.adjustment_count = request.adjustments;
     command.mask = request.mask < 0 ? 0 : masks_ + request.mask * mask_words();
     command.scratch = scratch_words;

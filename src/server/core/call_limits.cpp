@@ -130,7 +130,7 @@ class Submitter {
  private:
   // What the engine and a call's writer take for each of these, roughly.
   static constexpr std::uint64_t kAnswerBytes = 4096;
-  static constexpr std::uint64_t kAdjustmentBytes = 8;
+  static constexpr std::uint64_t kAdjustmentBytes = 12;
   static constexpr std::uint64_t kPenaltyBytes = 64;
   static constexpr std::uint64_t kBytesPerStopByte = 80;
 

@@ -218,7 +218,10 @@ __device__ Tokens adjusted(const Tokens& row, const SampleRequest& request,
   __syncthreads();
   for (int n = threadIdx.x; n < request.adjustments; n += kRowThreads) {
     if (n >= kRowThreads) adjustment = adjustments[n];
-    if (copy[adjustment.token] != -INFINITY) copy[adjustment.token] += adjustment.amount;
+    const auto [token, amount, repetition] = adjustment;
+    const float logit = copy[token];
+    if (logit != -INFINITY)
+      copy[token] = (logit > 0 ? logit / repetition : logit * repetition) + amount;
   }
   __syncthreads();
   return {copy, row.size};

@@ -43,10 +43,13 @@ fn adjust() {
   }
   storageBarrier();
   for (var n = t.index; n < command.adjustment_count; n += THREADS) {
-    let token = words[command.adjustments + 2 * n];
-    let amount = bitcast<f32>(words[command.adjustments + 2 * n + 1]);
+    let token = words[command.adjustments + 3 * n];
+    let amount = bitcast<f32>(words[command.adjustments + 3 * n + 1]);
+    let repetition = bitcast<f32>(words[command.adjustments + 3 * n + 2]);
     if is_allowed(token) {
-      set_scratch(0, command.scratch + token, bitcast<u32>(bitcast<f32>(given_bits(token)) + amount));
+      let logit = bitcast<f32>(given_bits(token));
+      let penalised = select(logit * repetition, logit / repetition, logit > 0);
+      set_scratch(0, command.scratch + token, bitcast<u32>(penalised + amount));
     }
   }
   storageBarrier();
