@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "godwit/export.h"
@@ -31,6 +32,8 @@ class GODWIT_API Constraint {
     /// Advances past a sampled token that has not ended the answer. Returns true if the answer is
     /// now complete.
     virtual bool accept(std::int32_t token) = 0;
+    /// Bytes that must come next, if it can tell. They are only a hint for speculative decoding.
+    virtual std::string forced_text() { return {}; }
   };
 
   virtual ~Constraint() = default;

@@ -30,6 +30,12 @@ struct SharedCacheOptions {
   std::function<void(const std::string&)> notify;
 };
 
+/// Speculative decoding: one step verifies several guessed tokens. See docs/speculation.md.
+enum class Speculation {
+  Auto,  ///< Guesses where the measured acceptance and the cost of a step make that pay.
+  Off,
+};
+
 /// A field that is 0 or unset is derived from the device and its free memory.
 struct EngineOptions {
   static constexpr int kMostBatch = 1024;
@@ -42,6 +48,7 @@ struct EngineOptions {
   SharedCacheOptions shared_cache;
   /// The budget for the states of sequences that have yielded their slots.
   std::optional<std::uint64_t> parking_bytes;
+  Speculation speculate = Speculation::Auto;
 };
 
 struct SharedCacheStats {
@@ -51,6 +58,27 @@ struct SharedCacheStats {
   std::int64_t dropped_writes = 0;  ///< While the store was behind or failing.
   std::int64_t damaged = 0;         ///< Entries that failed validation.
   std::int64_t failures = 0;        ///< Errors and timeouts.
+};
+
+struct ProposerStats {
+  std::int64_t proposed_tokens = 0;  ///< Its guesses that steps have verified.
+  std::int64_t accepted_tokens = 0;
+};
+
+struct SpeculationStats {
+  std::int64_t steps = 0;  ///< Those that verified guesses.
+  ProposerStats lookup, prediction, grammar, draft;
+  std::int64_t draft_read_tokens =
+      0;  ///< The tokens that the draft model read, but for its guesses.
+
+  /// Calls `visit(name, stats)` for each.
+  template <class Visit>
+  void for_each_proposer(const Visit& visit) const {
+    visit("lookup", lookup);
+    visit("prediction", prediction);
+    visit("grammar", grammar);
+    visit("draft", draft);
+  }
 };
 
 struct EngineStats {
@@ -72,6 +100,7 @@ struct EngineStats {
   std::int64_t generated_tokens = 0;
   std::int64_t preemptions = 0;  ///< How often a sequence has yielded its slot.
   SharedCacheStats shared;
+  SpeculationStats speculation;
 };
 
 /// Runs many requests on one model with continuous batching, on its own thread. Thread-safe.

@@ -73,6 +73,10 @@ struct Usage {
   std::int64_t cached_tokens = 0;     ///< The prompt tokens that came from the prefix cache.
   std::int64_t generated_tokens = 0;  ///< Every sampled token, including one that ended an answer.
   std::int64_t reasoning_tokens = 0;  ///< The sampled tokens that were reasoning.
+  /// The tokens of Request::prediction that each answer has, and those that it lacks.
+  std::int64_t accepted_prediction_tokens = 0, rejected_prediction_tokens = 0;
+  /// The guesses of speculative decoding that steps verified, and those of them that were right.
+  std::int64_t proposed_tokens = 0, accepted_tokens = 0;
 };
 
 /// The consecutive phases of a request, in seconds.

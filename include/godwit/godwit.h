@@ -60,6 +60,7 @@ typedef struct godwit_model_options {
   const char* state;
   const char* tokenizer;
   const char* chat_template;
+  const char* draft;
 } godwit_model_options;
 
 #define GODWIT_MODEL_OPTIONS_INIT \
@@ -73,6 +74,7 @@ typedef struct godwit_model_options {
    0,                             \
    0,                             \
    0,                             \
+   NULL,                          \
    NULL,                          \
    NULL,                          \
    NULL,                          \
@@ -146,9 +148,10 @@ typedef struct godwit_engine_options {
   /* Called on an engine thread when the shared cache fails. */
   void (*notify)(void* context, const char* message);
   void* notify_context;
+  int32_t speculate; /* 1 is auto, and 0 is off. */
 } godwit_engine_options;
 
-#define GODWIT_ENGINE_OPTIONS_INIT {sizeof(godwit_engine_options), NULL, 0, 4096, NULL, NULL}
+#define GODWIT_ENGINE_OPTIONS_INIT {sizeof(godwit_engine_options), NULL, 0, 4096, NULL, NULL, 1}
 
 typedef struct godwit_message {
   const char* role; /* "system", "user", "assistant" or "tool" */
@@ -184,6 +187,7 @@ typedef struct godwit_request {
   int32_t reasoning; /* This and the next two are 0 or 1. */
   int32_t ignore_end_of_text;
   int32_t keep_state;
+  const char* prediction;
 } godwit_request;
 
 #define GODWIT_REQUEST_INIT \
@@ -209,7 +213,8 @@ typedef struct godwit_request {
    0,                       \
    0,                       \
    0,                       \
-   0}
+   0,                       \
+   NULL}
 
 typedef enum godwit_finish {
   GODWIT_RUNNING = 0,
@@ -231,6 +236,10 @@ typedef struct godwit_event {
   int64_t prompt_tokens;
   int64_t cached_tokens;
   int64_t generated_tokens;
+  int64_t accepted_prediction_tokens;
+  int64_t rejected_prediction_tokens;
+  int64_t proposed_tokens;
+  int64_t accepted_tokens;
 } godwit_event;
 
 /* `options` may be NULL. */

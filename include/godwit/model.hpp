@@ -43,6 +43,9 @@ struct ModelOptions {
   std::vector<Hook> hooks;
   std::optional<ChatTemplate> chat_template;  ///< Unset chooses it from the model.
   Speakers speakers;
+  /// A small model with the same vocabulary, which guesses tokens for this one. It is named as a
+  /// Model is, and is loaded on the same device, without adapters, hooks or added quantisation.
+  std::string draft;
 
   /// Receives notices for the user, a sentence or two each.
   std::function<void(const std::string&)> notify;

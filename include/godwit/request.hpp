@@ -58,6 +58,9 @@ struct Request {
   bool ignore_end_of_text = false;  ///< Continues past the end-of-text token.
   bool trim = false;                ///< Leaves out white space at both ends, as a chat always does.
   std::shared_ptr<const Constraint> constraint;
+  /// Text that the answer is expected to repeat much of, such as a file before an edit. It can make
+  /// the answer faster, and never changes it.
+  std::string prediction;
 
   /// If set, each token comes with its log-probability and with this many of the likeliest tokens.
   /// These are the model's raw values, before penalties, bias, temperature and truncation.

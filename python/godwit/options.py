@@ -22,6 +22,7 @@ class EngineOptions(TypedDict, total=False):
     shared_cache_bytes: int
     shared_cache_timeout: float
     shared_cache_tokens: int
+    speculate: Literal["auto", "off"]
 
 
 class ModelOptions(EngineOptions, total=False):
@@ -41,6 +42,7 @@ class ModelOptions(EngineOptions, total=False):
     state: Path
     tokenizer: Path
     template: Literal["world", "g1", "rwkv7", "raven"]
+    draft: Path
     hooks: Sequence[Hook]
 
 
@@ -68,6 +70,7 @@ class Options(TypedDict, total=False):
     schema: str | Mapping[str, Any] | type
     regex: str
     grammar: str
+    prediction: str
     state: State | None
     keep_state: bool
     use_cache: bool

@@ -1,7 +1,7 @@
 """What a model gives back."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .options import Message
@@ -41,6 +41,12 @@ class Usage:
     prompt_tokens: int
     cached_tokens: int
     generated_tokens: int
+    accepted_prediction_tokens: int = 0
+    rejected_prediction_tokens: int = 0
+    # These depend on timing, so equal answers may differ in them.
+    proposed_tokens: int = field(default=0, compare=False)
+    """The guesses of speculative decoding that were verified."""
+    accepted_tokens: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)

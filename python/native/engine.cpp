@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "api/roles.hpp"
+#include "base/quote.hpp"
 #include "binding.hpp"
 #include "engine/sampling_options.hpp"
 #include "godwit/grammar.hpp"
@@ -56,6 +57,11 @@ class EngineHandle {
     given.take("shared_cache_bytes", options.shared_cache.bytes);
     given.take("shared_cache_timeout", options.shared_cache.timeout_seconds);
     given.take("shared_cache_tokens", options.shared_cache.least_tokens);
+    if (std::string mode; given.take("speculate", mode)) {
+      if (mode != "auto" && mode != "off")
+        fail(ErrorCode::InvalidArgument, "speculate must be auto or off, but is {}", quote(mode));
+      options.speculate = mode == "off" ? Speculation::Off : Speculation::Auto;
+    }
     given.finish();
     options.shared_cache.notify = logger("warning");
     const nb::gil_scoped_release release;
@@ -143,6 +149,7 @@ Generation submit(const EngineHandle& handle, const nb::dict& keywords) {
   given.take("max_tokens", request.max_tokens);
   given.take("stop", request.stop);
   given.take("ignore_eos", request.ignore_end_of_text);
+  given.take("prediction", request.prediction);
   given.take("log_probs", request.log_probs);
   given.take("keep_state", request.keep_state);
   given.take("use_cache", request.use_cache);
@@ -190,7 +197,9 @@ nb::object poll(Generation& generation) {
       if (outcome->error) throw Error(*outcome->error);
       const Usage& usage = outcome->usage;
       return nb::make_tuple("outcome", name_of(outcome->reason), outcome->seed, usage.prompt_tokens,
-                            usage.cached_tokens, usage.generated_tokens);
+                            usage.cached_tokens, usage.generated_tokens,
+                            usage.accepted_prediction_tokens, usage.rejected_prediction_tokens,
+                            usage.proposed_tokens, usage.accepted_tokens);
     }
   }
   return nb::none();
@@ -198,16 +207,21 @@ nb::object poll(Generation& generation) {
 
 std::map<std::string, std::int64_t> stats_of(const EngineHandle& handle) {
   const EngineStats stats = handle.use([](Engine& engine) { return engine.stats(); });
-  return {{"max_batch", stats.max_batch},
-          {"queued", stats.queued},
-          {"running", stats.running},
-          {"steps", stats.steps},
-          {"read_tokens", stats.read_tokens},
-          {"cached_tokens", stats.cached_tokens},
-          {"generated_tokens", stats.generated_tokens},
-          {"shared_cache_hits", stats.shared.hits},
-          {"shared_cache_writes", stats.shared.writes},
-          {"shared_cache_failures", stats.shared.failures}};
+  std::map<std::string, std::int64_t> named{{"max_batch", stats.max_batch},
+                                            {"queued", stats.queued},
+                                            {"running", stats.running},
+                                            {"steps", stats.steps},
+                                            {"read_tokens", stats.read_tokens},
+                                            {"cached_tokens", stats.cached_tokens},
+                                            {"generated_tokens", stats.generated_tokens},
+                                            {"shared_cache_hits", stats.shared.hits},
+                                            {"shared_cache_writes", stats.shared.writes},
+                                            {"shared_cache_failures", stats.shared.failures}};
+  stats.speculation.for_each_proposer([&](const std::string& name, const ProposerStats& counts) {
+    named[name + "_proposed_tokens"] = counts.proposed_tokens;
+    named[name + "_accepted_tokens"] = counts.accepted_tokens;
+  });
+  return named;
 }
 
 }  // namespace

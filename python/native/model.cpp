@@ -32,6 +32,7 @@ ModelOptions model_options(const nb::dict& keywords) {
   given.take("embed_on_cpu", options.embed_on_cpu);
   given.take("state", options.state);
   given.take("tokenizer", options.tokenizer);
+  if (std::filesystem::path name; given.take("draft", name)) options.draft = name.string();
   take_precision(given, "precision", options.precision);
   take_precision(given, "state_precision", options.state_precision);
   take_layers(given, "gpu_layers", options.gpu_layers);

@@ -2,7 +2,7 @@ include(Embed)
 find_package(nlohmann_json REQUIRED)
 
 godwit_layer(api USES cpu cuda webgpu engine grammar hub jobs text SOURCES
-  adapters.cpp conversation.cpp devices.cpp engine.cpp grammars.cpp loading.cpp model.cpp
+  adapters.cpp conversation.cpp devices.cpp draft.cpp engine.cpp grammars.cpp loading.cpp model.cpp
   models.cpp saving.cpp state_registry.cpp text_jobs.cpp tokenizers.cpp)
 target_link_libraries(godwit_api PRIVATE nlohmann_json::nlohmann_json)
 godwit_embed(godwit_api demo_model ${PROJECT_SOURCE_DIR}/assets/demo.pth)

@@ -13,7 +13,7 @@ namespace {
 
 LanguageModel language_of(const Model& model) {
   const Model::Parts& parts = model.parts();
-  return {parts.model, parts.tokenizer, parts.fingerprint, parts.chat_template};
+  return {parts.model, parts.tokenizer, parts.fingerprint, parts.chat_template, parts.draft};
 }
 
 bool needs_tool_grammar(const Request& request) {
@@ -28,7 +28,8 @@ struct Engine::Parts {
   Parts(const Model& served, const EngineOptions& options, std::shared_ptr<StateRegistry> registry)
       : model(served),
         scheduler(language_of(model),
-                  size_engine(model.parts().model, options, model.parts().chunk_size),
+                  size_engine(model.parts().model, options, model.parts().chunk_size,
+                              model.parts().draft),
                   options.shared_cache),
         embedder(language_of(model), options, scheduler.sizing()),
         states(std::move(registry)) {}

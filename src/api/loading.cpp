@@ -1,6 +1,7 @@
 #include "api/loading.hpp"
 
 #include "api/adapters.hpp"
+#include "api/draft.hpp"
 #include "base/error.hpp"
 #include "base/system.hpp"
 
@@ -38,6 +39,7 @@ ModelSource open_source(const std::string& name, const ModelOptions& options) {
   source.checkpoint = adapt(source.checkpoint, {options.loras, options.state},
                             thread_count(options), options.notify, &source.files);
   if (!options.tokenizer.empty()) source.files.push_back(options.tokenizer);
+  open_draft(source, options);
   return source;
 }
 

@@ -1,6 +1,7 @@
 #include "godwit/model.hpp"
 
 #include "api/adapters.hpp"
+#include "api/draft.hpp"
 #include "api/loading.hpp"
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
@@ -30,17 +31,18 @@ Model assemble_model(const ModelSource& source, LoadedModel loaded,
   const TemplateChoice chat =
       choose_template(source, loaded.definition.info, options.chat_template, options.speakers);
   if (options.notify) options.notify("Chat:   template " + chat.reason);
+  std::optional<LoadedModel> draft = load_draft(source, loaded.device, options);
   return Model(std::make_shared<const Model::Parts>(
       Model::Parts{std::move(loaded), options.token_chunk_size, std::move(tokenizer),
-                   fingerprint_of(source.checkpoint), source.name, chat.format}));
+                   fingerprint_of(source.checkpoint), source.name, chat.format, std::move(draft)}));
 }
 
 Model random_model(const ModelShape& shape, const ModelOptions& options) {
   const int threads = thread_count(options);
-  const ModelSource source{
-      .checkpoint = adapt(random_checkpoint(shape, threads), {options.loras, options.state},
-                          threads, options.notify),
-      .name = fmt::format("random-{}", shape.name)};
+  ModelSource source{.checkpoint = adapt(random_checkpoint(shape, threads),
+                                         {options.loras, options.state}, threads, options.notify),
+                     .name = fmt::format("random-{}", shape.name)};
+  open_draft(source, options);
   return assemble_model(source, load_onto(choose_device(options), source.checkpoint, options),
                         world_tokenizer(), options);
 }

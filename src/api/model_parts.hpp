@@ -15,6 +15,7 @@ struct Model::Parts {
   Fingerprint fingerprint;
   std::string name;
   ChatTemplate chat_template;
+  std::optional<LoadedModel> draft;
 };
 
 /// The last step of api/loading.hpp, for callers that take the steps one by one.

@@ -31,7 +31,8 @@ struct ModelSource {
   std::optional<TokenId> end_token;
   /// What the names and metadata say about the chat template. The tensors add to this later.
   TemplateEvidence template_evidence;
-  bool from_hub = false;  ///< If so, a tokenizer that it lacks is downloaded too.
+  bool from_hub = false;            ///< If so, a tokenizer that it lacks is downloaded too.
+  std::optional<Checkpoint> draft;  ///< Of ModelOptions::draft.
 };
 
 /// Opens a file, a folder, a short name, hf:OWNER/REPO[/FILE] or "demo", downloading it if need be.

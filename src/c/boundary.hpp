@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <span>
 
 #include "base/error.hpp"
@@ -49,16 +50,18 @@ std::span<T> array_of(T* items, std::size_t count, const char* name) {
 
 inline std::string text_of(const char* text, const char* name) { return &required(text, name); }
 
-/// Checks a struct that starts with its size. No earlier version had a shorter one.
+/// Copies a struct that starts with its size. If it is of the first version, which ended at
+/// `first_size`, the later fields keep their defaults.
 template <class T>
-const T& sized(const T* given, const char* name) {
-  if (required(given, name).size != sizeof(T)) {
+T sized(const T* given, const char* name, T defaults, std::size_t first_size) {
+  if (required(given, name).size != sizeof(T) && given->size != first_size) {
     fail(ErrorCode::InvalidArgument,
          "`{}` gives its size as {}, but this library's has {}. Start it from its INIT macro, and "
          "use a library as new as the header.",
          name, given->size, sizeof(T));
   }
-  return *given;
+  std::memcpy(&defaults, given, given->size);
+  return defaults;
 }
 
 }  // namespace godwit::c

@@ -40,7 +40,9 @@ Prompt prompt_of(const godwit_request& given) {
   return chat;
 }
 
-Request request_of(const godwit_request& given, const Model& model) {
+Request request_of(const godwit_request* chosen, const Model& model) {
+  const auto given = sized<godwit_request>(chosen, "request", GODWIT_REQUEST_INIT,
+                                           offsetof(godwit_request, prediction));
   Request request{.prompt = prompt_of(given),
                   .sampling = {.penalties = {given.presence_penalty, given.frequency_penalty},
                                .temperature = given.temperature,
@@ -51,6 +53,7 @@ Request request_of(const godwit_request& given, const Model& model) {
                   .ignore_end_of_text = given.ignore_end_of_text != 0,
                   .keep_state = given.keep_state != 0};
   if (given.seed >= 0) request.sampling.seed = given.seed;
+  if (given.prediction != nullptr) request.prediction = given.prediction;
   if (given.state != nullptr) request.state = given.state->state;
   for (const char* stop : array_of(given.stop, given.stop_count, "stop"))
     request.stop.push_back(text_of(stop, "a stop string"));
@@ -64,6 +67,21 @@ Request request_of(const godwit_request& given, const Model& model) {
     constrain(request, model, {kind, text});
   }
   return request;
+}
+
+EngineOptions engine_options_of(const godwit_engine_options* chosen) {
+  const auto given = sized<godwit_engine_options>(chosen, "options", GODWIT_ENGINE_OPTIONS_INIT,
+                                                  offsetof(godwit_engine_options, speculate));
+  EngineOptions options{.max_batch = given.max_batch,
+                        .max_queue = given.max_queue,
+                        .speculate = given.speculate != 0 ? Speculation::Auto : Speculation::Off};
+  if (given.shared_cache != nullptr) options.shared_cache.address = given.shared_cache;
+  if (given.notify != nullptr) {
+    options.shared_cache.notify = [given](const std::string& message) {
+      given.notify(given.notify_context, message.c_str());
+    };
+  }
+  return options;
 }
 
 /// Reads events until the next piece or the outcome.
@@ -92,6 +110,10 @@ godwit_event event_of(const Piece& piece, const std::optional<Outcome>& outcome)
   event.prompt_tokens = outcome->usage.prompt_tokens;
   event.cached_tokens = outcome->usage.cached_tokens;
   event.generated_tokens = outcome->usage.generated_tokens;
+  event.accepted_prediction_tokens = outcome->usage.accepted_prediction_tokens;
+  event.rejected_prediction_tokens = outcome->usage.rejected_prediction_tokens;
+  event.proposed_tokens = outcome->usage.proposed_tokens;
+  event.accepted_tokens = outcome->usage.accepted_tokens;
   return event;
 }
 
@@ -105,17 +127,7 @@ godwit_status godwit_engine_new(const godwit_model* model, const godwit_engine_o
                                 godwit_engine** engine) {
   return guarded([&] {
     godwit_engine*& result = required(engine, "engine");
-    EngineOptions chosen;
-    if (options != nullptr) {
-      chosen.max_batch = sized(options, "options").max_batch;
-      chosen.max_queue = options->max_queue;
-      if (options->shared_cache != nullptr) chosen.shared_cache.address = options->shared_cache;
-      if (options->notify != nullptr) {
-        chosen.shared_cache.notify = [given = *options](const std::string& message) {
-          given.notify(given.notify_context, message.c_str());
-        };
-      }
-    }
+    const EngineOptions chosen = options != nullptr ? engine_options_of(options) : EngineOptions{};
     result = new godwit_engine{Engine(required(model, "model").model, chosen)};
   });
 }
@@ -127,7 +139,7 @@ godwit_status godwit_generate(godwit_engine* engine, const godwit_request* reque
   return guarded([&] {
     godwit_stream*& result = required(stream, "stream");
     Engine& own = required(engine, "engine").engine;
-    result = new godwit_stream{own.submit(request_of(sized(request, "request"), own.model()))};
+    result = new godwit_stream{own.submit(request_of(request, own.model()))};
   });
 }
 

@@ -18,7 +18,9 @@ Precision precision_of(int bits, const char* name) {
   return bits == 16 ? Precision::Fp16 : Precision::Fp32;
 }
 
-ModelOptions options_of(const godwit_model_options& given) {
+ModelOptions options_of(const godwit_model_options* chosen) {
+  const auto given = sized<godwit_model_options>(chosen, "options", GODWIT_MODEL_OPTIONS_INIT,
+                                                 offsetof(godwit_model_options, draft));
   ModelOptions options{.threads = given.threads,
                        .gpu_layers = given.gpu_layers,
                        .precision = precision_of(given.precision_bits, "precision_bits"),
@@ -32,6 +34,7 @@ ModelOptions options_of(const godwit_model_options& given) {
   }
   if (given.state != nullptr) options.state = given.state;
   if (given.tokenizer != nullptr) options.tokenizer = given.tokenizer;
+  if (given.draft != nullptr) options.draft = given.draft;
   if (given.chat_template != nullptr)
     options.chat_template = ChatTemplate::named(given.chat_template);
   return options;
@@ -57,7 +60,7 @@ godwit_status godwit_model_load(const char* name, const godwit_model_options* op
   return guarded([&] {
     godwit_model*& result = required(model, "model");
     const Model loaded(text_of(name, "name"),
-                       options != nullptr ? options_of(sized(options, "options")) : ModelOptions{});
+                       options != nullptr ? options_of(options) : ModelOptions{});
     const ModelInfo& info = loaded.info();
     result = new godwit_model{loaded,
                               {loaded.name().c_str(), loaded.device().id.c_str(), info.version,

@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kHelp = R"(+            Answer the last message again
 /clear       Start over
-/stats       Show the tokens and the speed of the last answer
+/stats       Show the last answer's tokens, speed and accepted guesses
 /save FILE   Save the conversation with its state
 /load FILE   Go on with a saved one
 /exit        Leave; so do - and Ctrl-D
@@ -31,6 +31,9 @@ end a line with \, or put them between """ and """.)";
 
 struct ChatFlags {
   ModelFlags model;
+  /// The conversation keeps its own state, so the prefix cache only saves the prefill of the last
+  /// turn.
+  EngineOptions engine{.max_batch = 1, .device_cache_bytes = 0, .host_cache_bytes = 256 << 20};
   SamplingFlags sampling{.max_tokens = 4096,
                          .sampling = {.penalties = {.decay = 0.996F}, .top_p = 0.5F}};
   GrammarFlags grammar;
@@ -77,9 +80,10 @@ fs::path typed_path(std::string_view command, std::string_view text) {
 
 class ChatSession {
  public:
-  ChatSession(const Model& model, jobs::TextSettings settings, std::vector<Message> opening)
+  ChatSession(const Model& model, const EngineOptions& engine, jobs::TextSettings settings,
+              std::vector<Message> opening)
       : model_(model),
-        jobs_(jobs::text_jobs(Engine(model, kEngineOptions), {.workers = 1})),
+        jobs_(jobs::text_jobs(Engine(model, engine), {.workers = 1})),
         settings_(std::move(settings)),
         conversation_(std::move(opening)) {}
 
@@ -99,11 +103,6 @@ class ChatSession {
   }
 
  private:
-  /// The conversation keeps its own state, so the prefix cache only saves the prefill of the last
-  /// turn.
-  static inline const EngineOptions kEngineOptions{
-      .max_batch = 1, .device_cache_bytes = 0, .host_cache_bytes = 256 << 20};
-
   void obey(const ChatInput::Entry& entry) {
     const std::string_view text = entry.text;
     if (!entry.literal && text == "+") return answer(conversation_.retry());
@@ -162,6 +161,8 @@ class ChatSession {
                     "them remembered.\n{}",
                     usage.generated_tokens, usage.reasoning_tokens, usage.prompt_tokens,
                     usage.cached_tokens, describe(*last_)));
+    note(fmt::format("Speculation: {} of {} guessed tokens accepted.", usage.accepted_tokens,
+                     usage.proposed_tokens));
   }
 
   void save(const fs::path& file) const {
@@ -228,7 +229,7 @@ void chat(const ChatFlags& flags) {
                                     .grammar = grammar,
                                     .format = format,
                                     .reasoning = flags.reasoning};
-  ChatSession(model, settings, std::move(opening)).run();
+  ChatSession(model, flags.engine, settings, std::move(opening)).run();
 }
 
 }  // namespace
@@ -253,6 +254,7 @@ void add_chat(Command program) {
   add_sampling_flags(command, flags.sampling);
   add_grammar_flags(command, flags.grammar);
   add_model_flags(command, flags.model);
+  add_speculation_flags(command, flags.model, flags.engine.speculate);
 }
 
 }  // namespace godwit::cli

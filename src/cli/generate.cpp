@@ -14,6 +14,7 @@ namespace {
 
 struct GenerateFlags {
   ModelFlags model;
+  Speculation speculate = Speculation::Auto;
   std::string prompt;
   std::string prompt_file;
   SamplingFlags sampling;
@@ -73,7 +74,10 @@ void generate(const GenerateFlags& flags) {
     note("State:  " + flags.model.state.string());
   }
 
-  Engine engine(model, {.max_batch = 1, .device_cache_bytes = 0, .host_cache_bytes = 0});
+  Engine engine(model, {.max_batch = 1,
+                        .device_cache_bytes = 0,
+                        .host_cache_bytes = 0,
+                        .speculate = flags.speculate});
   Generation generation = engine.submit(request);
   echo(text);
   Result result;
@@ -101,6 +105,7 @@ void add_generate(Command program) {
   add_save_state(command, flags.save_state);
   add_force_flag(command, flags.force);
   add_model_flags(command, flags.model);
+  add_speculation_flags(command, flags.model, flags.speculate);
 }
 
 }  // namespace godwit::cli

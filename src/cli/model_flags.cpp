@@ -119,6 +119,18 @@ Flag add_shape_flag(Command command, std::string& shape) {
       .shows_default(shape);
 }
 
+void add_speculation_flags(Command command, ModelFlags& flags, Speculation& speculate) {
+  const auto set = [&speculate](const std::string& text) {
+    speculate = text == "off" ? Speculation::Off : Speculation::Auto;
+  };
+  command
+      .choice("--speculate", {"auto", "off"}, set,
+              "Speculative decoding: verify several guessed tokens in a step, where that pays")
+      .shows_default("auto");
+  command.name("--draft", flags.draft,
+               "A small model with the same vocabulary that guesses tokens; named as for --model");
+}
+
 void add_engine_flags(Command command, EngineOptions& engine) {
   command.number("--max-batch", engine.max_batch,
                  "Answers that advance together; by default, what suits the device", 1,

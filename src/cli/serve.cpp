@@ -188,6 +188,7 @@ void add_serve(Command program) {
   add_log_flags(command, flags->log);
   add_model_flags(command, flags->model).excludes(add_shape_flag(command, flags->shape));
   add_engine_flags(command, flags->settings.model.engine);
+  add_speculation_flags(command, flags->model, flags->settings.model.engine.speculate);
   command.number("--max-queue", flags->settings.model.engine.max_queue,
                  "Requests that may wait for room in the batch", 1);
   command.number(

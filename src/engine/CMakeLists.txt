@@ -23,6 +23,14 @@ godwit_layer(engine USES runtime store text SOURCES
   shared_entries.cpp
   sizing.cpp
   snapshot_plan.cpp
+  speculation/draft.cpp
+  speculation/forced_text.cpp
+  speculation/guess_plan.cpp
+  speculation/lookup.cpp
+  speculation/ngram_index.cpp
+  speculation/speculator.cpp
+  speculation/step_costs.cpp
+  speculation/verifier.cpp
   speed.cpp
   token_sampler.cpp)
 target_link_libraries(godwit_engine PRIVATE nlohmann_json::nlohmann_json)

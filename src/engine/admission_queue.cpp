@@ -142,8 +142,8 @@ bool AdmissionQueue::admit_one() {
     claimants.push_back(&call);
   }
   if (claims.empty()) return false;
-  const std::optional<std::size_t> chosen =
-      free_.empty() ? preempt_for(claims) : first_claim(claims);
+  const bool full = std::ssize(occupants_) - std::ssize(free_) == sizing_.max_batch;
+  const std::optional<std::size_t> chosen = full ? preempt_for(claims) : first_claim(claims);
   if (chosen) seat_next(*claimants[*chosen]);
   return chosen.has_value();
 }
@@ -159,7 +159,7 @@ bool AdmissionQueue::is_brief(const Call& call) const {
 // and for brief calls, which soon give their places back.
 Turns AdmissionQueue::turns() const {
   const int room = parking_.room();
-  const int reserve = std::min(sizing_.capacity.slots, (room + parking_.used()) / 2);
+  const int reserve = std::min(sizing_.max_batch, (room + parking_.used()) / 2);
   Turns turns;
   if (room > reserve) turns.before_new_call = kTurnBeforeNewCall;
   if (room > 0) {

@@ -18,6 +18,8 @@ class AdmissionQueue {
 
   /// In the order in which they got their slots.
   [[nodiscard]] const Sequences& running() const { return running_; }
+  /// The slots that nothing holds until the next update(). The last was freed last.
+  [[nodiscard]] std::span<const int> free_slots() const { return free_; }
   /// How many requests have a sequence that waits for a slot.
   [[nodiscard]] int queued() const;
   [[nodiscard]] std::int64_t preemptions() const { return preemptions_; }

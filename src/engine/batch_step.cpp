@@ -1,10 +1,9 @@
 #include "engine/batch_step.hpp"
 
 namespace godwit {
-namespace {
 
 /// Takes a step's output in the order in which it was asked for.
-class OutputReader {
+class BatchStep::OutputReader {
  public:
   OutputReader(StepResult output, std::size_t row_size)
       : output_(std::move(output)), row_size_(row_size) {}
@@ -17,9 +16,12 @@ class OutputReader {
   std::span<const float> row() {
     return std::span(output_.scores).subspan(rows_++ * row_size_, row_size_);
   }
-  std::pair<TokenId, float> sample() {
-    const std::size_t index = samples_++;
-    return {output_.tokens[index], output_.shares[index]};
+  /// A sampled token with any log-probabilities, and its share.
+  std::pair<ScoredToken, float> sample(const Sequence& sequence) {
+    const std::optional<int> alternatives = sequence.request().alternatives;
+    const TokenId token = output_.tokens[samples_];
+    return {alternatives ? log_prob(token, *alternatives) : ScoredToken{token},
+            output_.shares[samples_++]};
   }
 
  private:
@@ -29,24 +31,35 @@ class OutputReader {
   std::ptrdiff_t alternatives_ = 0;
 };
 
-}  // namespace
-
 BatchStep::BatchStep(Runtime& runtime, const Sequences& sequences, const StepBudget& budget,
-                     bool look_ahead)
-    : runtime_(runtime) {
+                     bool look_ahead, std::vector<Verifier> verifiers)
+    : runtime_(runtime), verifiers_(std::move(verifiers)) {
+  const int jobs = runtime_.prepared_jobs();
   for (plan(sequences, budget, look_ahead); !runs_.empty() && !job_;) {
     try {
       job_ = runtime_.begin(runs_);
     } catch (const NoRoomForStep&) {
-      // Fail the request with the largest share of the step, or of equal ones the newest, and go on
-      // with the rest.
-      const auto size = [](const Entry& entry) { return entry.tokens + entry.outputs; };
-      std::ranges::max_element(entries_.rbegin(), entries_.rend(), {}, size)
-          ->sequence->group()
-          .fail(std::current_exception());
+      if (verifiers_.empty()) {
+        // Fail the request with the largest share of the step, or of equal ones the newest, and go
+        // on with the rest.
+        const auto size = [](const Entry& entry) { return entry.tokens + entry.outputs; };
+        std::ranges::max_element(entries_.rbegin(), entries_.rend(), {}, size)
+            ->sequence->group()
+            .fail(std::current_exception());
+      } else {
+        for (const Run& run : runs_) report_.refused_rows += static_cast<int>(run.tokens.size());
+        verifiers_.clear();
+      }
       plan(sequences, budget, look_ahead);
     }
   }
+  report_.prepared_job = runtime_.prepared_jobs() != jobs;
+  report_.verifies = !verifiers_.empty();
+  for (const Run& run : runs_) {
+    const int rows = std::max(static_cast<int>(run.tokens.size()), 1);
+    (rows == 1 ? report_.single_rows : report_.other_rows) += rows;
+  }
+  for (Verifier& verifier : verifiers_) verifier.start();
   for (const Entry& entry : entries_) {
     SlotState& slot = entry.sequence->slot;
     const auto pending =
@@ -63,8 +76,10 @@ void BatchStep::plan(const Sequences& sequences, const StepBudget& budget, bool 
   outputs_ = 0;
   std::vector<Demand> demands;
   demands.reserve(sequences.size());
-  for (const std::shared_ptr<Sequence>& sequence : sequences)
-    demands.push_back(sequence->demand(look_ahead));
+  for (const std::shared_ptr<Sequence>& sequence : sequences) {
+    const bool guesses = std::ranges::count(verifiers_, sequence, &Verifier::sequence) > 0;
+    demands.push_back(guesses ? Demand{} : sequence->demand(look_ahead));
+  }
   const std::vector<int> shares = plan_step(demands, budget);
 
   for (const bool single : {true, false}) {
@@ -72,6 +87,10 @@ void BatchStep::plan(const Sequences& sequences, const StepBudget& budget, bool 
       if (shares[i] > 0 && (shares[i] == 1) == single)
         add_run(sequences[i], shares[i], demands[i].all_logits);
     }
+  }
+  for (Verifier& verifier : verifiers_) {
+    verifier.add_runs(runtime_, runs_, outputs_);
+    outputs_ += verifier.outputs();
   }
 }
 
@@ -116,6 +135,12 @@ void BatchStep::ask(Entry& entry, Readout& readout) {
   }
 }
 
+bool BatchStep::ask_verifiers(Readout& readout) {
+  const std::size_t before = readout.samples.size();
+  for (Verifier& verifier : verifiers_) verifier.add_samples(readout);
+  return readout.samples.size() > before;
+}
+
 bool BatchStep::finish(const Sequences& sequences, Readout& readout) {
   readout.clear();
   for (Entry& entry : entries_) ask(entry, readout);
@@ -126,7 +151,8 @@ bool BatchStep::finish(const Sequences& sequences, Readout& readout) {
     readout.supplied.push_back(logits);
     entries_.push_back({.sequence = sequence, .forward = false, .samples = true});
   }
-  if (entries_.empty()) return false;
+  if (entries_.empty() && verifiers_.empty()) return false;
+  ask_verifiers(readout);
 
   if (!job_) job_ = runtime_.begin({});
   readout.scores = readout.score_rows.empty() ? Scores::None : Scores::Logits;
@@ -145,9 +171,36 @@ void BatchStep::take_snapshots(PrefixReuse& reuse) const {
   }
 }
 
-int BatchStep::record() {
+void BatchStep::take_verified(OutputReader& output) {
+  for (Verifier& verifier : verifiers_) {
+    Sequence& sequence = *verifier.sequence();
+    for (int row = 0; row < verifier.samples(); ++row) {
+      std::pair sample = output.sample(sequence);
+      sequence.group().guard([&] { verifier.take(std::move(sample.first), sample.second); });
+    }
+  }
+}
+
+void BatchStep::verify_row_by_row(Readout& readout, MatcherWorkers& workers) {
+  const Clock::time_point start = Clock::now();
+  for (;; ++report_.rounds) {
+    for (const Verifier& verifier : verifiers_) {
+      Sequence& sequence = *verifier.sequence();
+      if (!verifier.wants_row() || sequence.pending_matcher() == nullptr) continue;
+      workers.wait(*sequence.pending_matcher(), start + verifier.patience());
+      sequence.group().guard([&] { sequence.poll(); });
+    }
+    readout.clear();
+    if (!ask_verifiers(readout)) break;
+    job_->finish(readout);
+    OutputReader output(job_->back(), 0);
+    take_verified(output);
+  }
+  report_.round_time = Clock::now() - start;
+}
+
+int BatchStep::record(Readout& readout, MatcherWorkers& workers) {
   OutputReader output(job_->back(), runtime_.program().vocabulary_size());
-  job_.reset();
   int generated = 0;
   for (const Entry& entry : entries_) {
     Sequence& sequence = *entry.sequence;
@@ -168,14 +221,18 @@ int BatchStep::record() {
       entry.kept->assign(row.begin(), row.end());
     }
     if (!entry.samples) continue;
-    const std::pair sample = output.sample();
-    ScoredToken token =
-        alternatives ? output.log_prob(sample.first, *alternatives) : ScoredToken{sample.first};
+    std::pair sample = output.sample(sequence);
     give([&] {
-      sequence.take_token(std::move(token), sample.second);
+      sequence.take_token(std::move(sample.first), sample.second);
       ++generated;
     });
   }
+  if (!verifiers_.empty()) {
+    take_verified(output);
+    verify_row_by_row(readout, workers);
+    for (Verifier& verifier : verifiers_) generated += verifier.settle(runtime_);
+  }
+  job_.reset();
   return generated;
 }
 

@@ -36,7 +36,8 @@ Embedder::Embedder(LanguageModel language, const EngineOptions& options, const S
                .max_queue = options.max_queue,
                .device_cache_bytes = 0,
                .host_cache_bytes = 0,
-               .parking_bytes = generation.parking_bytes / kPartOfParking},
+               .parking_bytes = generation.parking_bytes / kPartOfParking,
+               .speculate = Speculation::Off},
       chunk_size_(std::min(generation.capacity.chunk_size, kLongestChunk)) {}
 
 Generation Embedder::submit(PreparedRequest request) {

@@ -25,6 +25,7 @@ void step(GrammarMatcher& matcher) {
          "the constraint has reached a dead end: it is not complete, and allows no token. Check "
          "that the model's vocabulary can spell what it asks for.");
   }
+  if (matcher.wants_forced_text) matcher.forced_text = matcher.cursor->forced_text();
 }
 
 }  // namespace

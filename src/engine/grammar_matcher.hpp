@@ -23,8 +23,10 @@ struct GrammarMatcher {
   std::shared_ptr<const Constraint> constraint;
   std::unique_ptr<Constraint::Cursor> cursor;
   std::optional<TokenId> token;  ///< What the worker is to accept; unset at the start.
+  bool wants_forced_text = false;
 
   std::shared_ptr<const TokenMask> mask;
+  std::string forced_text;
   bool complete = false;
   std::exception_ptr failure;
 

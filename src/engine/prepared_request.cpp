@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "engine/sampling_options.hpp"
+#include "engine/speculation/ngram_index.hpp"
 #include "runtime/runtime.hpp"
 #include "text/chat_prompt.hpp"
 #include "text/end_token.hpp"
@@ -169,6 +170,14 @@ void set_states(PreparedRequest& prepared, const Request& request, const Languag
     prepared.shortcut = request.shortcut;
 }
 
+std::shared_ptr<const IndexedText> index_prediction(std::string_view text,
+                                                    const Tokenizer& tokenizer) try {
+  Tokens tokens = text.empty() ? Tokens{} : tokenizer.encode_continuation(text);
+  return tokens.empty() ? nullptr : std::make_shared<IndexedText>(std::move(tokens));
+} catch (const Error&) {
+  return nullptr;  // The vocabulary cannot spell it. It is only a hint, so that fails no request.
+}
+
 std::string cache_scope_of(const Request& request) {
   if (request.tenant.empty() && request.cache_salt.empty()) return {};
   return fmt::format("{}:{}{}", request.tenant.size(), request.tenant, request.cache_salt);
@@ -211,6 +220,7 @@ PreparedRequest prepare_settings(const Request& request, const LanguageModel& la
     prepared.embedding->layer += model.layers;
   if (prepared.alternatives)
     prepared.alternatives = std::min(*prepared.alternatives, model.vocabulary);
+  prepared.prediction = index_prediction(request.prediction, *language.tokenizer);
   for (const auto& candidate : request.candidates) {
     const auto* text = std::get_if<std::string>(&candidate);
     prepared.candidates.push_back(text != nullptr ? language.tokenizer->encode_continuation(*text)

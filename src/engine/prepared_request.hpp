@@ -11,12 +11,15 @@
 
 namespace godwit {
 
+struct IndexedText;
+
 /// A model with all that it takes to serve text.
 struct LanguageModel {
   LoadedModel model;
   std::shared_ptr<const Tokenizer> tokenizer;
   Fingerprint fingerprint;
   ChatTemplate chat_template;
+  std::optional<LoadedModel> draft;
 };
 
 /// A request that has been checked and tokenised, so that a scheduler can trust it.
@@ -37,6 +40,7 @@ struct PreparedRequest {
   std::shared_ptr<const Constraint> constraint;
   std::optional<int> alternatives;  ///< Set if generated tokens get log-probabilities.
   bool score_prompt = false;
+  std::shared_ptr<const IndexedText> prediction;  ///< Null for none, and never empty.
 
   std::optional<ModelState> initial;   ///< Unset for the model's own.
   std::optional<ModelState> shortcut;  ///< A state that covers the start of the prompt.

@@ -27,7 +27,7 @@ Scheduler::Scheduler(LanguageModel language, const Sizing& sizing, const SharedC
                   ? nullptr
                   : std::make_unique<SharedCache>(shared, language_.model, wakeup_)),
       admission_(language_, sizing_, parking_, reuse_, workers_),
-      counts_{.max_batch = sizing.capacity.slots,
+      counts_{.max_batch = sizing.max_batch,
               .chunk_size = sizing.capacity.chunk_size,
               .max_parked = parking_.room(),
               .device_cache_budget = sizing.device_cache_bytes,
@@ -50,13 +50,13 @@ Generation Scheduler::submit(PreparedRequest request) {
     const std::string& tenant = group->request.tenant;
     const auto own = open_by_tenant_.find(tenant);
     const bool is_new = own == open_by_tenant_.end();
-    const std::int64_t places = std::int64_t{sizing_.capacity.slots} + sizing_.max_queue;
+    const std::int64_t places = std::int64_t{sizing_.max_batch} + sizing_.max_queue;
     const std::int64_t share = places / (std::ssize(open_by_tenant_) + (is_new ? 1 : 0));
     if (open_groups_ >= places && (is_new ? 0 : own->second) >= share) {
       fail(ErrorCode::Busy,
            "the engine is full: it has {} requests, for a batch of {} and a queue of {}. Try again "
            "shortly.",
-           open_groups_, sizing_.capacity.slots, sizing_.max_queue);
+           open_groups_, sizing_.max_batch, sizing_.max_queue);
     }
     inbox_.push_back(group);
     ++open_by_tenant_[tenant];
@@ -96,12 +96,14 @@ void Scheduler::loop() {
 bool Scheduler::iterate() {
   const Sequences& sequences = admission_.running();
   const bool had_step = in_flight_ != nullptr;
-  if (!sizing_.look_ahead) record();
+  if (had_step && needs_tokens()) record();
   const bool scheduled = schedule();
   if (shared_ && !in_flight_) shared_->confirm();
 
-  auto step = std::make_unique<BatchStep>(runtime_, admission_.in_prefill_order(), sizing_.budget,
-                                          sizing_.look_ahead);
+  auto step = std::make_unique<BatchStep>(
+      runtime_, admission_.in_prefill_order(), sizing_.budget, sizing_.look_ahead,
+      in_flight_ ? std::vector<Verifier>{}
+                 : speculator_.propose(sequences, admission_.free_slots()));
   if (sizing_.look_ahead) {
     // Both waits are hidden behind the forward pass that has just been started.
     record();
@@ -120,11 +122,18 @@ bool Scheduler::iterate() {
   return true;
 }
 
+// Nothing else may see a slot that has read guesses, or reuse the slot of its backup.
+bool Scheduler::needs_tokens() {
+  return !sizing_.look_ahead || in_flight_->report().verifies ||
+         speculator_.wants_tokens(admission_.running(), admission_.free_slots());
+}
+
 bool Scheduler::schedule() {
   receive_requests();
   poll();
   const bool ended = end_answers();
   admission_.update(counts_.steps);
+  speculator_.retire();
   const bool seated = reuse_.update(admission_.running());
   report();
   return ended || seated;
@@ -162,10 +171,12 @@ bool Scheduler::end_answers() {
 
 void Scheduler::record() {
   if (!in_flight_) return;
-  counts_.generated_tokens += std::exchange(in_flight_, nullptr)->record();
+  const std::unique_ptr<BatchStep> step = std::move(in_flight_);
+  counts_.generated_tokens += step->record(readout_, workers_);
   if (shared_) shared_->confirm();
   constexpr std::chrono::milliseconds kLongest(4);
   const Clock::time_point now = Clock::now();
+  speculator_.learn(step->report(), now - std::max(last_record_, step->report().started));
   step_time_ = std::min<Clock::duration>(now - std::exchange(last_record_, now), kLongest);
 }
 
@@ -179,6 +190,7 @@ void Scheduler::report() {
   counts_.device_cache_bytes = cache_.device_bytes();
   counts_.host_cache_bytes = cache_.host_bytes();
   counts_.cached_tokens = reuse_.cached_tokens();
+  counts_.speculation = speculator_.stats();
   {
     const std::lock_guard lock(mutex_);
     stats_ = counts_;
@@ -199,6 +211,7 @@ void Scheduler::report() {
 void Scheduler::fail_batch(const std::exception_ptr& failure) {
   in_flight_ = nullptr;
   cache_.clear();
+  speculator_.reset();
   if (shared_) shared_->withdraw();
   for (const std::shared_ptr<Sequence>& sequence : admission_.running()) {
     sequence->slot.loaded = false;

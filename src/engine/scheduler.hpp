@@ -7,6 +7,7 @@
 #include "engine/admission_queue.hpp"
 #include "engine/batch_step.hpp"
 #include "engine/sizing.hpp"
+#include "engine/speculation/speculator.hpp"
 #include "runtime/pipelined_runtime.hpp"
 
 namespace godwit {
@@ -34,6 +35,8 @@ class Scheduler {
   void loop();
   /// Returns whether there may be more to do at once.
   bool iterate();
+  /// Whether the step in flight must be recorded before the next is planned.
+  bool needs_tokens();
   /// Admits and retires requests, and gives every running sequence a slot with a state. Returns
   /// whether that changed anything.
   bool schedule();
@@ -57,6 +60,7 @@ class Scheduler {
   Parking parking_{runtime_, sizing_};
   MatcherWorkers workers_{wakeup_};
   AdmissionQueue admission_;
+  Speculator speculator_{language_, sizing_, workers_};
   std::vector<std::shared_ptr<SequenceGroup>> groups_;
   std::unique_ptr<BatchStep> in_flight_;
   Readout readout_;

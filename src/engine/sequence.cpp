@@ -1,8 +1,10 @@
 #include "engine/sequence.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "base/error.hpp"
+#include "engine/speculation/lookup.hpp"
 #include "runtime/runtime.hpp"
 
 namespace godwit {
@@ -69,7 +71,7 @@ bool Sequence::needs_logits() const {
 }
 
 Demand Sequence::demand(bool look_ahead) const {
-  if (finished() || paused() || slot.leader || slot.leaving) return {};
+  if (finished() || paused() || !slot.loaded || slot.leader || slot.leaving) return {};
   if (sampling_) return {look_ahead && generated_ + 1 < request().max_tokens ? 1U : 0U};
   if (phase_ == Phase::Generating && generated_ == request().max_tokens) return {};
   std::size_t end = tokens_.size();
@@ -89,6 +91,13 @@ bool Sequence::can_end() const {
          (!needs_logits() || !slot.logits->empty());
 }
 
+int Sequence::room_for_guesses() const {
+  if (!generating() || generated_ == 0 || owes_scores_ || !slot.loaded ||
+      slot.position < group_->prompt().size())
+    return 0;
+  return std::max(request().max_tokens - generated_ - (sampling_ ? 2 : 1), 0);
+}
+
 void Sequence::add_log_prob_queries(Readout& readout, int first_output, int rows) {
   for (; next_scored_ < scored_end_ && next_scored_ <= slot.position; ++next_scored_) {
     const int output = first_output + rows - 1 - static_cast<int>(slot.position - next_scored_);
@@ -98,18 +107,40 @@ void Sequence::add_log_prob_queries(Readout& readout, int first_output, int rows
   }
 }
 
-void Sequence::add_sample(Readout& readout, int output) {
+void Sequence::add_sample(Readout& readout, int output, TokenSampler& sampler) const {
   if (request().alternatives) {
     readout.queries.push_back({.output = output,
                                .sample = static_cast<std::int32_t>(readout.samples.size()),
                                .alternatives = *request().alternatives});
   }
-  sampler_.add_sample(readout, output, slot.index);
-  if (matcher_ && matcher_->mask) {
-    readout.samples.back().mask = static_cast<std::int32_t>(readout.masks.size());
-    readout.masks.push_back(matcher_->mask);
-  }
+  sampler.add_sample(readout, output, slot.index);
+}
+
+void Sequence::add_mask(Readout& readout) const {
+  if (!matcher_ || !matcher_->mask) return;
+  readout.samples.back().mask = static_cast<std::int32_t>(readout.masks.size());
+  readout.masks.push_back(matcher_->mask);
+}
+
+void Sequence::add_sample(Readout& readout, int output) {
+  add_sample(readout, output, sampler_);
+  add_mask(readout);
   sampling_ = true;
+}
+
+void Sequence::add_samples(Readout& readout, int output, std::span<const TokenId> guesses) {
+  add_sample(readout, output);
+  if (guesses.empty()) return;
+  TokenSampler ahead = sampler_;
+  for (const TokenId guess : guesses) {
+    ahead.accept(guess, 1);
+    add_sample(readout, ++output, ahead);
+  }
+}
+
+void Sequence::add_draft_sample(Readout& readout, int output, int draft_slot, int later) const {
+  sampler_.preview_sample(readout, output, draft_slot, later);
+  if (later == 0) add_mask(readout);
 }
 
 void Sequence::take_score(ScoredToken token) {
@@ -125,7 +156,7 @@ void Sequence::take_row(std::span<const float> row) {
 void Sequence::take_token(ScoredToken token, float share) {
   const TokenId id = token.token;
   if (id == kNoToken) fail_to_sample(request());
-  sampling_ = false;
+  if (!std::exchange(sampling_, false)) sampler_.skip_sample();
   ++generated_;
   tokens_.push_back(id);
   sampler_.accept(id, share);
@@ -140,11 +171,18 @@ void Sequence::take_token(ScoredToken token, float share) {
                               std::move(token), std::move(text.call)});
   if (reply_.stopped()) return finish_text(FinishReason::Stop);
   if (matcher_) {
-    matched_ = false;
-    workers_.advance(matcher_, id);
+    advance_matcher(id);
   } else if (generated_ == request().max_tokens) {
     finish_text(FinishReason::Length);
   }
+}
+
+void Sequence::advance_matcher(TokenId token) {
+  const std::string_view piece = language_.tokenizer->piece(token);
+  forced_text_.erase(0, forced_text_.starts_with(piece) ? piece.size() : std::string::npos);
+  matched_ = false;
+  matcher_->wants_forced_text = wants_forced_text;
+  workers_.advance(matcher_, token);
 }
 
 void Sequence::send_scores() {
@@ -161,6 +199,7 @@ void Sequence::poll() {
   if (owes_scores_) send_scores();
   if (matched_ || matcher_->busy) return;
   matched_ = true;
+  forced_text_ = std::exchange(matcher_->forced_text, {});
   if (matcher_->failure) std::rethrow_exception(matcher_->failure);
   if (matcher_->complete) return finish_text(FinishReason::Stop);
   if (generated_ == request().max_tokens) finish_text(FinishReason::Length);
@@ -219,6 +258,9 @@ void Sequence::end(State state) {
         ModelState::Data{std::move(state), language_.fingerprint,
                          needs_logits() ? slot.logits : nullptr, tokens_, request().origin}));
   }
+  if (const IndexedText* prediction = request().prediction.get())
+    group_->count_prediction(
+        count_predicted(*prediction, tokens().subspan(group_->prompt().size())));
   phase_ = Phase::Finished;
   group_->end_answer(std::move(ended));
 }

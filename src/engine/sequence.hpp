@@ -44,6 +44,7 @@ class Sequence {
   [[nodiscard]] std::span<const TokenId> tokens() const { return tokens_; }
   [[nodiscard]] int generated() const { return generated_; }
   [[nodiscard]] bool finished() const { return phase_ == Phase::Finished || group_->closed(); }
+  [[nodiscard]] bool generating() const { return phase_ == Phase::Generating && !finished(); }
   [[nodiscard]] bool paused() const {
     return phase_ == Phase::Generating && generated_ > 0 && group_->channel->full();
   }
@@ -66,12 +67,27 @@ class Sequence {
   /// Whether all its tokens are processed, so that only end() is left.
   [[nodiscard]] bool can_end() const;
 
+  // What speculative decoding asks.
+
+  /// Whether it has some of its prompt, or of a candidate, to read.
+  [[nodiscard]] bool prefills() const { return generated_ == 0 && demand(false).tokens > 0; }
+  /// The most guesses that could follow its tokens.
+  [[nodiscard]] int room_for_guesses() const;
+  /// Whether a sample's settings depend on more of the last sample than its token.
+  [[nodiscard]] bool samples_row_by_row() const { return matcher_ || sampler_.uses_shares(); }
+  /// What its constraint is known to demand next, if `wants_forced_text` is set.
+  [[nodiscard]] std::string_view forced_text() const { return forced_text_; }
+
   // These add its requests to a step's readout. The results must come back in the same order.
 
   /// Scores the tokens that the last `rows` output rows predict.
   void add_log_prob_queries(Readout& readout, int first_output, int rows);
   /// Also adds a log-probability query, if the request wants those.
   void add_sample(Readout& readout, int output);
+  /// Also samples a further row for each guess, as if the guesses so far had been taken.
+  void add_samples(Readout& readout, int output, std::span<const TokenId> guesses);
+  /// Has a draft model sample as this sequence will, `later` tokens after its next.
+  void add_draft_sample(Readout& readout, int output, int draft_slot, int later) const;
 
   void take_score(ScoredToken token);
   /// A row of the residual stream, for an embedding.
@@ -87,6 +103,7 @@ class Sequence {
 
   SlotState slot;
   int steps_in_flight = 0;  ///< Steps that include it, and whose output has not been recorded.
+  bool wants_forced_text = false;
 
  private:
   enum class Phase {
@@ -95,6 +112,9 @@ class Sequence {
     Finished,
   };
 
+  void add_sample(Readout& readout, int output, TokenSampler& sampler) const;
+  void add_mask(Readout& readout) const;
+  void advance_matcher(TokenId token);
   void send_scores();
   void finish_text(FinishReason reason);
   void keep_text_only();
@@ -120,6 +140,7 @@ class Sequence {
   bool sampling_ = false;  ///< A sample has been submitted, and its token has not arrived.
   std::shared_ptr<GrammarMatcher> matcher_;
   bool matched_ = true;  ///< The grammar matcher's result for the last token has been handled.
+  std::string forced_text_;
 };
 
 }  // namespace godwit

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/shortage.hpp"
+#include "engine/speculation/ngram_index.hpp"
 
 namespace godwit {
 namespace {
@@ -51,6 +52,17 @@ void SequenceGroup::count_token(bool reasoning) {
   if (!first_token_) first_token_ = Clock::now();
   ++outcome_.usage.generated_tokens;
   if (reasoning) ++outcome_.usage.reasoning_tokens;
+}
+
+void SequenceGroup::count_guesses(int proposed, int accepted) {
+  outcome_.usage.proposed_tokens += proposed;
+  outcome_.usage.accepted_tokens += accepted;
+}
+
+void SequenceGroup::count_prediction(std::size_t accepted) {
+  outcome_.usage.accepted_prediction_tokens += static_cast<std::int64_t>(accepted);
+  outcome_.usage.rejected_prediction_tokens +=
+      static_cast<std::int64_t>(request.prediction->tokens.size() - accepted);
 }
 
 void SequenceGroup::end_answer(Ended end) {

@@ -30,6 +30,9 @@ class SequenceGroup {
   int admit();
   void count_cached(std::size_t tokens);
   void count_token(bool reasoning);
+  void count_guesses(int proposed, int accepted);
+  /// How many of the prediction's tokens one answer has.
+  void count_prediction(std::size_t accepted);
   void end_answer(Ended end);
 
   void cancel() { close(FinishReason::Cancelled); }

@@ -13,13 +13,14 @@ namespace {
 struct Defaults {
   int slots;
   int chunk_size;
-  int chunk_beside_decode;  ///< Roughly where a step stops being bound by memory bandwidth.
-  int turn;                 ///< Long enough that the copies at its ends cost little beside it.
+  int chunk_beside_decode;   ///< Roughly where a step stops being bound by memory bandwidth.
+  int turn;                  ///< Long enough that the copies at its ends cost little beside it.
+  double cost_per_doubling;  ///< As in CostPrior.
 };
 
-constexpr Defaults kCpu{64, 256, 32, 64};
-constexpr Defaults kIntegratedGpu{64, 256, 128, 64};
-constexpr Defaults kDiscreteGpu{EngineOptions::kMostBatch, 2048, 1024, 512};
+constexpr Defaults kCpu{64, 256, 32, 64, 1.3};
+constexpr Defaults kIntegratedGpu{64, 256, 128, 64, 1.2};
+constexpr Defaults kDiscreteGpu{EngineOptions::kMostBatch, 2048, 1024, 512, 1.12};
 constexpr int kSmallestChunk = 32;
 constexpr int kRowsWithLogits = 256;
 constexpr std::uint64_t kDefaultSnapshots = 1024;
@@ -27,6 +28,10 @@ constexpr std::uint64_t kDefaultHostCache = std::uint64_t{2} << 30;
 constexpr std::uint64_t kDefaultParking = std::uint64_t{4} << 30;
 constexpr std::uint64_t kDefaultParked = 4096;
 constexpr std::uint64_t kMostParkedOnDevice = 64;
+constexpr int kMostVerifiedRows = 64;
+/// Small batches get slots for the backups of so many sequences. Larger ones lend their free slots.
+constexpr int kMostBackups = 8;
+constexpr std::uint64_t kDraftCache = std::uint64_t{256} << 20;
 
 void check(const EngineOptions& options) {
   if (options.max_batch < 0 || options.max_batch > EngineOptions::kMostBatch) {
@@ -41,9 +46,51 @@ void check(const EngineOptions& options) {
   }
 }
 
+/// A hook on the host would see guesses that the answer does not have, and some tokens twice.
+bool speculates(const Program& program, const EngineOptions& options) {
+  return options.speculate == Speculation::Auto &&
+         std::ranges::none_of(program.operations, [](const Operation& operation) {
+           return std::holds_alternative<HostCall>(operation);
+         });
+}
+
+/// Takes the draft's states and buffers from `free`.
+DraftSizing size_draft(const LoadedModel& draft, const EngineOptions& options, int chunk_size,
+                       std::uint64_t& free) {
+  const Program& program = draft.definition.program;
+  const std::uint64_t state_bytes = draft.device->slot_footprint(program);
+  const auto need = [&](const Capacity& capacity) {
+    return capacity.device_slots() * state_bytes +
+           memory_need(program, capacity, *draft.device).buffers;
+  };
+  const auto capacity_of = [&](int slots) {
+    return Capacity{slots, std::max(chunk_size, slots * DraftSizing::kMostUnread),
+                    slots * DraftSizing::kCheckpoints};
+  };
+  int slots = DraftSizing::kMostSequences;
+  if (options.max_batch > 0) slots = std::min(slots, options.max_batch);
+  while (slots > 1 && need(capacity_of(slots)) > free / 4) slots /= 2;
+  Capacity capacity = capacity_of(slots);
+  if (need(capacity) > free) {
+    fail(ErrorCode::OutOfMemory,
+         "the draft model's states and buffers need {} on {}, but only {} is free. Use a smaller "
+         "draft, or none.",
+         format_bytes(need(capacity)), draft.device->info().id, format_bytes(free));
+  }
+
+  const bool caches = options.device_cache_bytes != 0U || options.host_cache_bytes != 0U;
+  const std::uint64_t cache_bytes =
+      caches ? std::min(kDraftCache, (free - need(capacity)) / 16) : 0;
+  const auto snapshots = static_cast<int>(std::min(cache_bytes / state_bytes, kDefaultSnapshots));
+  capacity.spare_slots += snapshots;
+  free -= need(capacity);
+  return {capacity, snapshots, state_bytes, cache_bytes};
+}
+
 }  // namespace
 
-Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int chunk_size) {
+Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int chunk_size,
+                   const std::optional<LoadedModel>& draft) {
   check(options);
   const Program& program = model.definition.program;
   const DeviceInfo& device = model.device->info();
@@ -62,8 +109,18 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
 
   int chunk = chunk_size > 0 ? chunk_size : most.chunk_size;
   while (chunk_size == 0 && chunk > kSmallestChunk && need(1, chunk) > free / 3) chunk /= 2;
+  SpeculationSizing speculation{.costs = {most.cost_per_doubling}};
+  if (speculates(program, options)) {
+    speculation.rows = std::min(chunk, kMostVerifiedRows);
+    if (draft) speculation.draft = size_draft(*draft, options, chunk, free);
+  }
   int slots = options.max_batch > 0 ? options.max_batch : most.slots;
   while (options.max_batch == 0 && slots > 1 && need(slots, chunk) > free / 3 * 2) slots /= 2;
+  const int max_batch = slots;
+  const int with_backups = std::max(slots, 2 * std::min(slots, kMostBackups));
+  if (speculation.rows > 0 &&
+      need(with_backups, chunk) + options.device_cache_bytes.value_or(0) <= free)
+    slots = with_backups;
 
   const std::uint64_t snapshot = state_bytes + program.vocabulary_size() * sizeof(float);
   const std::uint64_t rest = free - std::min(free, need(slots, chunk));
@@ -80,7 +137,7 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
     fail(ErrorCode::OutOfMemory,
          "a batch of {} with a chunk size of {} needs {} on {}, and the prefix cache {} more, but "
          "only {} is free. Make one of the three smaller.",
-         slots, chunk, format_bytes(need(slots, chunk)), device.id, format_bytes(cache_need),
+         max_batch, chunk, format_bytes(need(slots, chunk)), device.id, format_bytes(cache_need),
          format_bytes(free));
   }
 
@@ -88,13 +145,14 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
       std::min({(on_cpu ? rest : host_free) / 4, kDefaultParking, kDefaultParked * state_bytes}));
   const std::uint64_t parked =
       std::min<std::uint64_t>(parking_bytes / state_bytes, Capacity::kMost);
-  const auto device_parking =
-      static_cast<int>(on_cpu ? 0
-                              : std::min({parked, (rest - cache_need) / 4 / state_bytes,
-                                          static_cast<std::uint64_t>(slots), kMostParkedOnDevice}));
+  const auto device_parking = static_cast<int>(
+      on_cpu ? 0
+             : std::min({parked, (rest - cache_need) / 4 / state_bytes,
+                         static_cast<std::uint64_t>(max_batch), kMostParkedOnDevice}));
   const int host_parking = static_cast<int>(parked) - device_parking;
   return {.capacity = {slots, chunk, snapshots(device_cache) + device_parking,
                        snapshots(host_cache) + host_parking},
+          .max_batch = max_batch,
           .device_parking = device_parking,
           .host_parking = host_parking,
           .parking_bytes = parking_bytes,
@@ -105,7 +163,8 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
           .host_cache_bytes = host_cache,
           .max_queue = options.max_queue,
           .buffered_events = options.buffered_events,
-          .look_ahead = !on_cpu};
+          .look_ahead = !on_cpu,
+          .speculation = speculation};
 }
 
 }  // namespace godwit

@@ -1,16 +1,40 @@
 #pragma once
 
+#include "engine/speculation/step_costs.hpp"
 #include "godwit/engine.hpp"
 #include "model/model.hpp"
 #include "runtime/plan.hpp"
 
 namespace godwit {
 
+struct DraftSizing {
+  static constexpr int kMostSequences = 8;
+  static constexpr int kMostGuesses = 7;
+  static constexpr int kCheckpoints = kMostGuesses - 1;  ///< For each slot.
+  /// The most tokens of a sequence that the first step of its guesses reads.
+  static constexpr int kMostUnread = 8;
+
+  /// Of the spare slots, the last are the prefix cache's, and the rest are checkpoints.
+  Capacity capacity;
+  int snapshots = 0;
+  std::uint64_t state_bytes = 0, cache_bytes = 0;
+};
+
+struct SpeculationSizing {
+  static constexpr int kMostSequences = 16;  ///< In a larger batch, none guesses.
+
+  int rows = 0;  ///< The most in a step that verifies guesses. 0 turns speculation off.
+  CostPrior costs;
+  std::optional<DraftSizing> draft;
+};
+
 /// How a scheduler is set up.
 struct Sizing {
   /// Of the spare slots and of the host slots, the last are for parking, and the rest are the
   /// prefix cache's.
   Capacity capacity;
+  /// The slots that no sequence holds, among them any beyond these, are speculation's backups.
+  int max_batch = 0;
   int device_parking = 0, host_parking = 0;
   std::uint64_t parking_bytes = 0;
   /// How many steps a sequence keeps its slot while a call that has none is parked.
@@ -23,10 +47,12 @@ struct Sizing {
   /// Whether a step starts before the previous step's tokens have reached the host. A CPU gains
   /// nothing by that.
   bool look_ahead = false;
+  SpeculationSizing speculation;
 };
 
 /// Fills in what the options leave open, from the memory that is free beside the loaded model.
 /// `chunk_size` may be 0 too. Throws InvalidArgument, or OutOfMemory for what does not fit.
-Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int chunk_size);
+Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int chunk_size,
+                   const std::optional<LoadedModel>& draft = {});
 
 }  // namespace godwit

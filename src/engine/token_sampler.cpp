@@ -155,10 +155,16 @@ TokenSampler::TokenSampler(TokenSampler unused, std::uint64_t seed, int answer)
 }
 
 void TokenSampler::add_sample(Readout& readout, int output, int slot) {
-  sampler_.uniform = random_.uniform();
+  preview_sample(readout, output, slot, 0);
+  skip_sample();
+}
+
+void TokenSampler::preview_sample(Readout& readout, int output, int slot, int later) const {
+  Sampler sampler = sampler_;
+  for (Random random = random_; later-- >= 0;) sampler.uniform = random.uniform();
   const auto first = static_cast<std::int32_t>(readout.adjustments.size());
   adjustments_.append_to(readout.adjustments);
-  readout.samples.push_back({output, slot, sampler_, first,
+  readout.samples.push_back({output, slot, sampler, first,
                              static_cast<std::int32_t>(readout.adjustments.size()) - first});
 }
 

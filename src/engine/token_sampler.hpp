@@ -89,6 +89,12 @@ class TokenSampler {
   void add_sample(Readout& readout, int output, int slot);
   /// Takes the sampled token. Always called between two calls of add_sample().
   void accept(TokenId token, float share);
+  /// As add_sample(), but changes nothing, and takes the random number of `later` tokens on.
+  void preview_sample(Readout& readout, int output, int slot, int later) const;
+  /// Stands in for add_sample(), for a token that a copy has sampled.
+  void skip_sample() { random_.uniform(); }
+  /// Whether accept() needs the true share.
+  [[nodiscard]] bool uses_shares() const { return mirostat_.has_value(); }
   [[nodiscard]] bool bans_tokens() const { return adjustments_.bans(); }
 
  private:

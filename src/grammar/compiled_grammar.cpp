@@ -40,7 +40,35 @@ class CompiledGrammar::Follower : public Cursor {
     return parser.complete(state_) && (options_.eager || !parser.can_go_on(state_));
   }
 
+  std::string forced_text() override {
+    constexpr std::size_t kMostBytes = 128;
+    const std::scoped_lock lock(grammar_->mutex_);
+    std::string text;
+    try {
+      Parser& parser = current().parser();
+      for (StateId state = state_; text.size() < kMostBytes && !parser.complete(state);) {
+        const std::optional<std::uint8_t> byte = only_byte(parser, state);
+        if (!byte) break;
+        text += static_cast<char>(*byte);
+        state = parser.next(state, *byte);
+      }
+    } catch (const Error&) {
+      return text;  // The parser's budget ran out, which a hint must not fail a request for.
+    }
+    return text;
+  }
+
  private:
+  static std::optional<std::uint8_t> only_byte(Parser& parser, StateId state) {
+    std::optional<std::uint8_t> only;
+    for (int byte = 0; byte < 256; ++byte) {
+      if (parser.next(state, static_cast<std::uint8_t>(byte)) == Parser::kDead) continue;
+      if (only) return std::nullopt;
+      only = byte;
+    }
+    return only;
+  }
+
   /// The grammar's masks, with `state_` as a state of their parser. The caller holds the lock.
   Masks& current() {
     std::shared_ptr<Masks>& shared = grammar_->masks_;

@@ -59,7 +59,8 @@ class StepJob {
   /// Starts the forward pass. Blocks only until its last HostCall, if it has any.
   virtual void submit() = 0;
   /// Starts sampling and read-back. Does not wait for the device, and keeps no pointer into the
-  /// readout.
+  /// readout. Until another job is submitted, it may be called again after back(), to sample more
+  /// of the same logits.
   virtual void finish(const Readout& readout) = 0;
   /// Waits for the output.
   virtual StepResult back() = 0;

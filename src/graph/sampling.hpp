@@ -41,6 +41,7 @@ struct Adjustment {
 };
 
 /// One token to sample, which also becomes the slot's last sampled token. No two share a row.
+/// If several name one slot, its last sampled token is any one of theirs.
 struct SampleRequest {
   std::int32_t output = 0;  ///< A row: the step's outputs, and after them Readout::supplied.
   std::int32_t slot = 0;

@@ -75,6 +75,8 @@ class Runtime {
 
   [[nodiscard]] const Program& program() const { return program_; }
   [[nodiscard]] const Capacity& capacity() const { return capacity_; }
+  /// How many steps have waited for their jobs to be prepared. Their times are not typical.
+  [[nodiscard]] int prepared_jobs() const { return jobs_->misses(); }
 
   /// Starts one step and removes its tokens from `input`. If they are refused, neither the input
   /// nor any slot has changed. If the step itself fails, the input is kept too, but its slots are

@@ -16,6 +16,7 @@ StepJobPool::Lease StepJobPool::acquire(const StepInfo& info) {
 
   std::unique_ptr<StepJob> job = take_idle();
   if (!job) {
+    ++misses_;
     const std::lock_guard preparing(preparing_);
     job = take_idle();
     if (!job) {

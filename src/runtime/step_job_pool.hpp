@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <map>
 #include <memory>
@@ -32,6 +33,8 @@ class StepJobPool : public std::enable_shared_from_this<StepJobPool> {
   /// Prepares a job, unless `count` jobs of its class exist already.
   void prepare(const StepInfo& info, int count);
   [[nodiscard]] int count(const StepInfo& info);
+  /// How often acquire() has found no idle job, and so has had to wait for one.
+  [[nodiscard]] int misses() const { return misses_; }
 
  private:
   struct Idle {
@@ -46,6 +49,7 @@ class StepJobPool : public std::enable_shared_from_this<StepJobPool> {
   std::mutex mutex_;
   std::list<Idle> idle_;  ///< The most recently used first.
   std::map<StepInfo, int> counts_;
+  std::atomic<int> misses_ = 0;
 };
 
 }  // namespace godwit

@@ -1,6 +1,8 @@
-// Batching, sharing, the cache, parking and look-ahead change no answer.
+// Batching, sharing, the cache, parking, look-ahead and speculation change no answer.
 
 #include <thread>
+
+#include <gmock/gmock.h>
 
 #include "base/random.hpp"
 #include "engine/rig.hpp"
@@ -45,11 +47,12 @@ class Workload {
     options.parked = one_in(3) ? below(4) : 64;  // With too few, some states are dropped.
     options.parked_on_device = std::min(options.parked, below(4));
     options.turn = 1 + below(6);
+    if (!one_in(4)) options.speculates = 1 + 0.1 * below(4);
     return options;
   }
 
   Request request() {
-    Request request{.sampling = {.seed = random_.next()}, .max_tokens = below(14)};
+    Request request{.sampling = {.seed = random_.next()}, .max_tokens = below(one_in(3) ? 40 : 14)};
     const Tokens prompt = related_tokens();
     request.prompt = prompt;
     if (one_in(6)) request.state = states_[below(2)];
@@ -70,9 +73,17 @@ class Workload {
     if (one_in(4)) request.n = 1 + below(5);
     if (one_in(2)) request.stop = {"ha", "c", "dd"};
     if (one_in(5)) request.constraint = std::make_shared<Fickle>();
+    if (one_in(6)) request.constraint = regex_of(language_, "([a-h]{1,2}: the z\n){2}");
     request.score_prompt = one_in(8);
     request.keep_state = one_in(4);
     return request;
+  }
+
+  /// Sometimes gives the request a prediction: its answer, with a few letters changed.
+  void predict(Request& request, const Result& result) {
+    if (!one_in(3)) return;
+    for (const TokenId token : ids_of(result.answers[0]))
+      request.prediction += one_in(10) ? "q" : language_.tokenizer->piece(token);
   }
 
   /// Later prompts may go on from this request's prompt and answer.
@@ -130,6 +141,24 @@ void expect_same(const Answer& actual, const Answer& alone) {
   EXPECT_TRUE(std::ranges::equal(actual.end->state->values(), alone.end->state->values()));
 }
 
+/// Sums the guesses of many schedulers.
+class GuessCounts {
+ public:
+  void add(const SpeculationStats& stats) {
+    stats.for_each_proposer([this](const char* name, const ProposerStats& counts) {
+      accepted_[name] += counts.accepted_tokens;
+      rejected_[name] += counts.proposed_tokens - counts.accepted_tokens;
+    });
+  }
+  void expect_of_every_proposer(std::int64_t least) const {
+    EXPECT_THAT(accepted_, testing::Each(testing::Pair(testing::_, testing::Ge(least))));
+    EXPECT_THAT(rejected_, testing::Each(testing::Pair(testing::_, testing::Ge(least))));
+  }
+
+ private:
+  std::map<std::string, std::int64_t> accepted_, rejected_;
+};
+
 struct Client {
   Request request;
   Result alone;
@@ -138,16 +167,18 @@ struct Client {
   bool cancelled = false;
 };
 
-TEST(Invisible, RandomArrivalsCancelsPrefixesParkingAndEvictionsChangeNoAnswer) {
-  const std::array languages{tiny_language(),
-                             tiny_language({}, one_cpu_thread(), reference::Version::V4)};
+TEST(Invisible, RandomArrivalsCancelsPrefixesParkingEvictionsAndGuessesChangeNoAnswer) {
+  const std::array languages{
+      tiny_language(), with_tiny_draft(tiny_language()),
+      with_tiny_draft(tiny_language({}, one_cpu_thread(), reference::Version::V4))};
+  GuessCounts guesses;
   std::int64_t cached = 0;
   std::int64_t preemptions = 0;
   int most_parked = 0;
   int cancelled = 0;
   for (std::uint64_t seed = 0; seed < 80 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    const LanguageModel& language = languages[seed % 5 == 0 ? 1 : 0];
+    const LanguageModel& language = languages[seed % 5 == 0 ? 2 : seed % 2];
     Workload workload(language, seed);
     std::vector<Client> clients(16);
     for (Client& client : clients) {
@@ -155,6 +186,7 @@ TEST(Invisible, RandomArrivalsCancelsPrefixesParkingAndEvictionsChangeNoAnswer) 
       Request cold = client.request;
       cold.shortcut.reset();
       client.alone = run_alone(language, cold);
+      workload.predict(client.request, client.alone);
       workload.learn(client.request, client.alone);
     }
 
@@ -195,6 +227,7 @@ TEST(Invisible, RandomArrivalsCancelsPrefixesParkingAndEvictionsChangeNoAnswer) 
     const EngineStats stats = rig.stats();
     EXPECT_EQ(stats.running + stats.queued + stats.parked, 0);
     preemptions += stats.preemptions;
+    guesses.add(stats.speculation);
     EXPECT_LE(stats.device_cache_bytes, stats.device_cache_budget);
     EXPECT_LE(stats.host_cache_bytes, stats.host_cache_budget);
   }
@@ -202,6 +235,7 @@ TEST(Invisible, RandomArrivalsCancelsPrefixesParkingAndEvictionsChangeNoAnswer) 
   EXPECT_GT(cancelled, 10);
   EXPECT_GT(preemptions, 500);
   EXPECT_GT(most_parked, 2);
+  guesses.expect_of_every_proposer(50);
 }
 
 RUN_ON_EVERY_DEVICE(EngineOnDevices);
@@ -209,18 +243,22 @@ RUN_ON_EVERY_DEVICE(EngineOnDevices);
 /// Kernels vary with the batch there, so each answer is scored afresh on the CPU and not repeated.
 TEST_P(EngineOnDevices, EveryTokenHasTheProbabilityThatAColdReadingGivesIt) {
   const LanguageModel judge = tiny_language();
-  const LanguageModel language = tiny_language({}, device());
+  const std::array languages{tiny_language({}, device()),
+                             with_tiny_draft(tiny_language({}, device()))};
+  GuessCounts guesses;
   for (std::uint64_t seed = 0; seed < 6; ++seed) {
     SCOPED_TRACE(seed);
     Workload workload(judge, seed);
     RigOptions options = workload.options();
     options.look_ahead.reset();
-    Rig rig(language, options);
+    options.speculates = seed < 5 ? std::optional(1.1) : std::nullopt;
+    Rig rig(languages[seed % 2], options);
     std::vector<std::pair<Request, Generation>> running;
     for (int i = 0; i < 24; ++i) {
       Request request = workload.request();
       request.log_probs = 1;
       if (std::get<Tokens>(request.prompt).empty()) request.prompt = Tokens{1};
+      workload.predict(request, run_alone(judge, request));
       running.emplace_back(request, rig.submit(request));
       if (i % 8 == 7) rig.run(greedy(request.prompt, 1));
     }
@@ -244,7 +282,9 @@ TEST_P(EngineOnDevices, EveryTokenHasTheProbabilityThatAColdReadingGivesIt) {
             all_near(answer.end->state->values(), again.answers[0].end->state->values(), 1e-3));
       }
     }
+    guesses.add(rig.stats().speculation);
   }
+  guesses.expect_of_every_proposer(1);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "engine/rig.hpp"
 
 #include "backend/cpu/device.hpp"
+#include "grammar/grammar_cache.hpp"
 
 namespace godwit::test {
 namespace {
@@ -25,10 +26,12 @@ Sizing sizing_of(const LanguageModel& language, const RigOptions& options) {
   const std::uint64_t snapshot = size_engine(language.model, {}, 1).snapshot_bytes;
   // With room for the tokens too.
   const auto bytes = [&](int snapshots) { return snapshots * snapshot + snapshot * 9 / 10; };
-  Sizing sizing = size_engine(language.model,
-                              {options.slots, options.max_queue, bytes(options.device_snapshots),
-                               bytes(options.host_snapshots), options.buffered_events},
-                              options.chunk_size);
+  EngineOptions engine{options.slots, options.max_queue, bytes(options.device_snapshots),
+                       bytes(options.host_snapshots), options.buffered_events};
+  engine.speculate = options.speculates ? Speculation::Auto : Speculation::Off;
+  Sizing sizing = size_engine(language.model, engine, options.chunk_size, language.draft);
+  // Steps seem so slow that every grammar mask is waited for.
+  sizing.speculation.costs = {options.speculates.value_or(1), 1000};
   sizing.capacity.spare_slots += options.parked_on_device - sizing.device_parking;
   sizing.capacity.host_slots += options.parked - options.parked_on_device - sizing.host_parking;
   sizing.device_parking = options.parked_on_device;
@@ -56,6 +59,19 @@ LanguageModel world_language(std::vector<Hook> hooks) {
   static const Checkpoint checkpoint =
       checkpoint_of(reference::random_rwkv7({65536, 16, 2, 16, 32, 4, 4, 4, 4}, 1));
   return language_of(world_tokenizer(), checkpoint, std::move(hooks), one_cpu_thread());
+}
+
+LanguageModel with_tiny_draft(LanguageModel language) {
+  reference::Tensors tensors = tiny_tensors();
+  for (double& weight : tensors.at("blocks.1.ffn.value.weight").values) weight *= 0.5;
+  language.draft =
+      load_model(checkpoint_of(tensors), language.model.device, {.precision = Precision::Fp32});
+  return language;
+}
+
+std::shared_ptr<const Constraint> regex_of(const LanguageModel& language, std::string pattern) {
+  return grammar::GrammarCache::shared().get(language.tokenizer,
+                                             {.answer = Grammar::regex(std::move(pattern))});
 }
 
 Rig::Rig(const LanguageModel& language, const RigOptions& options)

@@ -17,6 +17,10 @@ LanguageModel tiny_language(std::vector<Hook> hooks = {},
                             reference::Version version = reference::Version::V7);
 /// The same, with the World vocabulary.
 LanguageModel world_language(std::vector<Hook> hooks = {});
+/// Adds a draft that agrees with tiny_tensors() on most tokens, but not on all.
+LanguageModel with_tiny_draft(LanguageModel language);
+/// Holds the answer to a regular expression.
+std::shared_ptr<const Constraint> regex_of(const LanguageModel& language, std::string pattern);
 inline constexpr int kTinyVocabulary = 100;
 
 inline Tokens prompt_of(int length, std::uint64_t seed) {
@@ -35,6 +39,8 @@ struct RigOptions {
   int parked = 64;
   int parked_on_device = 0;  ///< Of those.
   int turn = 16;
+  /// If set, it speculates as if twice the rows took so many times as long, and times no step.
+  std::optional<double> speculates;
 };
 
 /// A scheduler, behind what an Engine puts before it.

@@ -74,5 +74,15 @@ TEST(Shortage, ALongPromptFailsAndNotTheStreamsBesideIt) {
   EXPECT_EQ(running.collect().outcome.reason, FinishReason::Length);
 }
 
+TEST(Shortage, GuessesThatFindNoRoomAreDroppedAndFailNothing) {
+  Rig rig(tiny_language({}, std::make_shared<CrampedDevice>()),
+          {.chunk_size = 64, .speculates = 1.01});
+  Request request = greedy(prompt_of(4, 0), 60);
+  request.sampling.bias[9] = 100;
+  const Result result = rig.run(request);
+  EXPECT_EQ(ids_of(result.answers[0]), Tokens(60, 9));
+  EXPECT_GT(result.outcome.usage.accepted_tokens, 20);
+}
+
 }  // namespace
 }  // namespace godwit::test

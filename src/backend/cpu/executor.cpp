@@ -59,9 +59,11 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
       RowSampler& sampler = samplers_[thread];
       const Sampled sampled =
           sampler.sample(sampler.adjust(row(request.output), readout, request), request.sampler);
-      slots_.sampled(request.slot) = output.tokens[i] = sampled.token;
+      output.tokens[i] = sampled.token;
       output.shares[i] = sampled.share;
     });
+    for (std::size_t i = 0; i < readout.samples.size(); ++i)
+      slots_.sampled(readout.samples[i].slot) = output.tokens[i];
   }
 
   void query_log_probs(const Readout& readout, const auto& row, StepResult& output) {

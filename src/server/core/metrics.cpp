@@ -53,6 +53,22 @@ void add_engine(const EngineStats& stats, bool ready, std::uint64_t queue_bytes,
   add("read_tokens_total", "Prompt tokens that were read.", stats.read_tokens);
   add("cached_tokens_total", "Prompt tokens that the cache saved reading.", stats.cached_tokens);
   add("generated_tokens_total", "Tokens generated.", stats.generated_tokens);
+  add("speculation_steps_total", "Steps that verified guessed tokens.", stats.speculation.steps);
+  add("draft_read_tokens_total", "Tokens that the draft model read, but for its guesses.",
+      stats.speculation.draft_read_tokens);
+  const auto add_by_proposer = [&](const char* name, const char* help, auto field) {
+    MetricFamily& family = families.emplace_back(
+        MetricFamily{std::string(kPrefix) + name, help, prometheus::MetricType::Counter});
+    stats.speculation.for_each_proposer([&](const char* proposer, const ProposerStats& counts) {
+      prometheus::ClientMetric& metric = family.metric.emplace_back();
+      metric.label = {{"proposer", proposer}};
+      metric.counter.value = static_cast<double>(counts.*field);
+    });
+  };
+  add_by_proposer("speculation_proposed_tokens_total", "Guessed tokens that steps verified.",
+                  &ProposerStats::proposed_tokens);
+  add_by_proposer("speculation_accepted_tokens_total", "Those that were right.",
+                  &ProposerStats::accepted_tokens);
   const SharedCacheStats& shared = stats.shared;
   add("shared_cache_hits_total", "States that came from the shared cache.", shared.hits);
   add("shared_cache_misses_total", "Looks in it that gave none.", shared.misses);
