@@ -206,16 +206,16 @@ void measure_edits(const Model& model, const std::vector<Edit>& edits) {
 }
 
 void measure_unhelped(const Model& model, int batch) {
-  constexpr int kRounds = 3;
+  constexpr double kSeconds = 1.5;
   constexpr TokenId kAlphabet = 32;
-  Request request = greedy("A rainbow is", batch == 1 ? long_answer(model) : 48);
+  Request request = greedy("A rainbow is", batch == 1 ? long_answer(model) : 64);
   request.sampling = {.temperature = 10};
   for (TokenId token = 1; token <= kAlphabet; ++token) request.sampling.bias[64 + token] = 1000;
   request.n = batch;
   Engine off = engine_of(model, Speculation::Off, batch);
   Engine on = engine_of(model, Speculation::Auto, batch);
   Decoding plain, speculative;
-  for (int round = 0; round <= kRounds; ++round) {
+  for (int round = 0; round < 3 || plain.seconds < kSeconds; ++round) {
     if (round == 1) plain = speculative = {};  // The first prepares the step jobs.
     request.sampling.seed = round;
     plain.add(off, request);

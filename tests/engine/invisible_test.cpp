@@ -70,6 +70,7 @@ class Workload {
     if (one_in(3)) request.sampling.penalties = {0.5F, 0.3F};
     if (one_in(5)) request.sampling.mirostat = Mirostat{};
     if (one_in(3)) request.sampling.bias[0] = 3;
+    if (one_in(4)) request.sampling.bias = {{20, 12}, {21, 10}, {22, 10}};  // So that text repeats.
     if (one_in(4)) request.n = 1 + below(5);
     if (one_in(2)) request.stop = {"ha", "c", "dd"};
     if (one_in(5)) request.constraint = std::make_shared<Fickle>();

@@ -29,7 +29,7 @@ Speculator::Member& Speculator::member_of(const std::shared_ptr<Sequence>& seque
 Speculator::Plan Speculator::plan(const Sequences& running, int free_slots, bool needs_masks) {
   const bool has_room =
       most_rows_ > 0 && free_slots > 0 && running.size() <= SpeculationSizing::kMostSequences;
-  for (Member& member : members_) member.sequence->wants_forced_text = has_room;
+  for (const std::shared_ptr<Sequence>& sequence : running) sequence->wants_forced_text = has_room;
   if (!has_room) return {};
   // A step with a prompt in it is bound by arithmetic already.
   if (std::ranges::any_of(running, [](const auto& one) { return one->prefills(); })) return {};
@@ -142,7 +142,6 @@ void Speculator::learn(const StepReport& step, Clock::duration time) {
 void Speculator::retire() {
   std::erase_if(members_, [](const Member& member) {
     if (member.sequence->slot.index >= 0) return false;
-    member.sequence->wants_forced_text = false;
     for (const Source& source : member.sources) source.proposer->leave();
     return true;
   });
