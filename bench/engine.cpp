@@ -84,7 +84,7 @@ double stream_speed(Engine& engine, int batch, double seconds,
 void compare(const Model& model, int batch) {
   const bool on_cpu = model.device().kind == DeviceKind::Cpu;
   const int rounds = on_cpu ? 7 : 1;  // A CPU's timings are noisy.
-  Engine engine(model, {.max_batch = batch});
+  Engine engine(model, {.max_batch = batch, .speculate = Speculation::Off});
   std::vector<double> ratios;
   for (int round = 0; round < rounds; ++round) {
     const double bare =
@@ -111,7 +111,7 @@ void compare_constrained(const Model& model, int batch, bool recurs) {
       "required": ["name", "done", "age"]}})");
   const std::map<std::int32_t, float> bias{
       {model.tokenize("\x7f").front(), -std::numeric_limits<float>::infinity()}};
-  Engine engine(model, {.max_batch = batch});
+  Engine engine(model, {.max_batch = batch, .speculate = Speculation::Off});
   std::vector<double> ratios;
   for (int round = 0; round < kRounds; ++round) {
     const double free = stream_speed(engine, batch, 1, {}, bias);

@@ -112,7 +112,7 @@ void measure_draft(const Model& model, const std::string& shape, double rate) {
     on.run(request);  // Prepares the step jobs.
     for (int i = 0; i < 8; ++i) speculative.add(on, request);
     report(fmt::format("draft {}, acceptance forced to {}, {}", shape, rate,
-                       samples ? "top-p" : "greedy"),
+                       samples ? "top-p with a seed" : "greedy"),
            plain.speed(), speculative.speed(), on.stats());
   }
 }
@@ -217,7 +217,6 @@ void measure_unhelped(const Model& model, int batch) {
   Decoding plain, speculative;
   for (int round = 0; round < 3 || plain.seconds < kSeconds; ++round) {
     if (round == 1) plain = speculative = {};  // The first prepares the step jobs.
-    request.sampling.seed = round;
     plain.add(off, request);
     speculative.add(on, request);
   }

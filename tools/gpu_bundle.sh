@@ -13,7 +13,7 @@ fixtures=${GODWIT_FIXTURES:-../shared/fixtures}
 
 rm -rf "$bundle"
 mkdir -p "$bundle"/programs/{lib,tests/faulty_vulkan}
-for program in "$build"/{godwit,bench/bench_{engine,server_load}} \
+for program in "$build"/{godwit,bench/bench_{engine,server_load,speculation}} \
   "$build"/tests/test_{adapters,backend,cuda,model,runtime,engine,scheduler}; do
   strip -o "$bundle/programs/${program##*/}" "$program"
 done
@@ -24,4 +24,5 @@ strip -o "$bundle/programs/lib/libwgpu_native.so" "$build/wgpu/lib/libwgpu_nativ
 # The programs share most of their code, which a large dictionary finds.
 XZ_OPT=--lzma2=preset=1,dict=64MiB tar -cJf "$bundle/programs.tar.xz" -C "$bundle" --remove-files programs
 tar -czf "$bundle/fixtures.tar.gz" -C "$fixtures" adapters goldens models rwkv.cpp tokenizer
+python3 bench/edits.py "$bundle/edits"
 du -sh "$bundle"

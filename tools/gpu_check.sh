@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs the bundle of tools/gpu_bundle.sh, and fails if there is no GPU.
 #
-#   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised] [serving] [sharing] [webgpu] [cpu]
+#   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised] [serving] [sharing] [speculation]
+#                      [webgpu] [cpu]
 #
 # With no argument it runs every part. `sharing` needs redis-server.
 set -uo pipefail
@@ -87,6 +88,13 @@ serving() {
     python3 bench/mixed_load.py "$bundle/godwit" -- --device cuda --shape 7.2b
 }
 
+speculation() {
+  "$bundle/bench_speculation" cuda 7.2b draft:0.1b:0.74 edits:build-bundle/edits:120 \
+    unhelped:{1,32,512} &&
+    "$bundle/bench_speculation" cpu 1.5b:int8 edits:build-bundle/edits:20 &&
+    "$bundle/bench_speculation" cuda demo chats
+}
+
 sharing() (
   port=65379
   folder=$(mktemp -d -p /dev/shm)
@@ -116,7 +124,7 @@ cpu() {
   GODWIT_REQUIRE_DEVICE=avx512,amx together "${lines[@]}"
 }
 
-(($# > 0)) || set -- tests sanitize bench quantised serving sharing webgpu cpu
+(($# > 0)) || set -- tests sanitize bench quantised serving sharing speculation webgpu cpu
 status=0
 for part; do
   case $part in
@@ -126,6 +134,7 @@ for part; do
     quantised) quantised ;;
     serving) serving ;;
     sharing) sharing ;;
+    speculation) speculation ;;
     webgpu) webgpu ;;
     cpu) cpu ;;
     *) echo "no part is named $part" >&2 && false ;;

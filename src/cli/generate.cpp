@@ -1,3 +1,5 @@
+#include <random>
+
 #include "base/system.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
@@ -68,6 +70,10 @@ void generate(const GenerateFlags& flags) {
                   .stop = flags.sampling.stop,
                   .keep_state = !flags.save_state.empty(),
                   .use_cache = false};
+  // The engine makes only a seeded request repeatable on a GPU, and the printed seed must repeat
+  // it.
+  if (auto& seed = request.sampling.seed; !seed || *seed == static_cast<std::uint64_t>(-1))
+    seed = std::random_device()();
   if (grammar) constrain(request, model, *grammar);
   if (!flags.model.state.empty()) {
     request.state = model.load_state(flags.model.state);

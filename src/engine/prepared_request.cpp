@@ -232,7 +232,8 @@ PreparedRequest prepare_settings(const Request& request, const LanguageModel& la
 PreparedRequest with_prompt(PreparedRequest prepared, const Prompt& prompt, const Request& request,
                             const LanguageModel& language) {
   prepared.seed = request.sampling.seed.value_or(kRandomSeed);
-  if (prepared.seed == kRandomSeed) {
+  prepared.seeded = prepared.seed != kRandomSeed;
+  if (!prepared.seeded) {
     thread_local std::random_device entropy;
     prepared.seed = entropy();
   }

@@ -34,6 +34,7 @@ struct PreparedRequest {
 
   std::shared_ptr<const TokenSampler> sampler;  ///< Each answer starts from a copy.
   std::uint64_t seed = 0;
+  bool seeded = false;  ///< Whether the caller chose the seed.
   int max_tokens = 0;
   std::optional<TokenId> end_of_text;
   std::shared_ptr<const ReplyRules> rules;

@@ -107,7 +107,8 @@ bool Scheduler::iterate() {
   if (sizing_.look_ahead) {
     // Both waits are hidden behind the forward pass that has just been started.
     record();
-    step->await_matchers(workers_, last_record_ + step_time_ * 3 / 4);
+    step->await_matchers(workers_, last_record_ + std::max(step_time_ * 3 / 4,
+                                                           speculator_.least_patience(sequences)));
   }
   poll();
   if (!step->finish(sequences, readout_))

@@ -1,6 +1,7 @@
 #include "engine/sizing.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.hpp"
 #include "base/system.hpp"
@@ -110,9 +111,14 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
   int chunk = chunk_size > 0 ? chunk_size : most.chunk_size;
   while (chunk_size == 0 && chunk > kSmallestChunk && need(1, chunk) > free / 3) chunk /= 2;
   SpeculationSizing speculation{.costs = {most.cost_per_doubling}};
-  if (speculates(program, options)) {
-    speculation.rows = std::min(chunk, kMostVerifiedRows);
-    if (draft) speculation.draft = size_draft(*draft, options, chunk, free);
+  if (speculates(program, options)) speculation.rows = std::min(chunk, kMostVerifiedRows);
+  if (speculation.rows > 0 && draft) {
+    speculation.draft = size_draft(*draft, options, chunk, free);
+    // A small model's step is bound more by latency, so it costs more than its share of the
+    // weights.
+    speculation.costs.draft = std::pow(static_cast<double>(draft->definition.parameters()) /
+                                           static_cast<double>(model.definition.parameters()),
+                                       0.7);
   }
   int slots = options.max_batch > 0 ? options.max_batch : most.slots;
   while (options.max_batch == 0 && slots > 1 && need(slots, chunk) > free / 3 * 2) slots /= 2;

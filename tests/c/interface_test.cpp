@@ -134,6 +134,36 @@ TEST_F(C, ChatsAndGrammarsWork) {
   EXPECT_EQ(end.finish, GODWIT_FINISH_STOP);
 }
 
+TEST_F(C, APredictionIsCountedUnlessTheRequestIsOfTheFirstVersion) {
+  request.prompt = "A computer is";
+  const std::string answer = read_all(start().get()).first;
+  request.prediction = answer.c_str();
+  EXPECT_EQ(read_all(start().get()).second.accepted_prediction_tokens, 10);
+  request.size = offsetof(godwit_request, prediction);
+  const auto [text, end] = read_all(start().get());
+  EXPECT_EQ(text, answer);
+  EXPECT_EQ(end.accepted_prediction_tokens, 0);
+}
+
+TEST_F(C, SpeculationIsOnUnlessTurnedOffAndADraftIsLoadedByName) {
+  const auto proposed = [&](const godwit_engine_options& options) {
+    engine = make(godwit_engine_free, godwit_engine_new, model.get(), &options);
+    return read_all(start().get()).second.proposed_tokens;
+  };
+  request.prompt = "";
+  request.regex = "(tick tock ){9}";
+  request.max_tokens = 100;
+  godwit_engine_options options = GODWIT_ENGINE_OPTIONS_INIT;
+  EXPECT_GT(proposed(options), 0);
+  options.speculate = 0;
+  EXPECT_EQ(proposed(options), 0);
+
+  godwit_model_options drafted = GODWIT_MODEL_OPTIONS_INIT;
+  drafted.draft = "./absent.pth";
+  godwit_model* none = nullptr;
+  EXPECT_EQ(godwit_model_load("demo", &drafted, &none), GODWIT_ERROR_NOT_FOUND);
+}
+
 TEST_F(C, AStreamIsCancelledFromAnotherThreadOrByItsEnginesEnd) {
   request.max_tokens = 1 << 30;
   request.ignore_end_of_text = 1;

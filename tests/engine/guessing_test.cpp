@@ -87,8 +87,8 @@ TEST(Lookup, LearnsWhatItsMatchesAreWorth) {
 }
 
 /// Steps whose seconds are 1 + `per_row` for each further row.
-StepCosts linear_costs(double per_row, int sequences = 1) {
-  StepCosts costs({});
+StepCosts linear_costs(double per_row, int sequences = 1, double draft = 0) {
+  StepCosts costs({.draft = draft});
   for (int i = 0; i < 3; ++i) {
     costs.add_decode(sequences, 1 + per_row * (sequences - 1));
     for (const int rows : {2, 4, 8, 16, 32, 48, 64})
@@ -97,7 +97,9 @@ StepCosts linear_costs(double per_row, int sequences = 1) {
   return costs;
 }
 
-Offer steady(float chance, double seconds = 0) { return {std::vector(31, chance), seconds}; }
+Offer steady(float chance, bool runs_draft = false) {
+  return {std::vector(31, chance), runs_draft};
+}
 
 GuessPlan plan_one(const Decoder& decoder, const StepCosts& costs) {
   const std::vector<GuessPlan> plans = plan_guesses({&decoder, 1}, costs, {64, 1});
@@ -108,7 +110,7 @@ TEST(GuessPlan, TheLengthFollowsTheAcceptanceAndTheCosts) {
   const StepCosts cheap = linear_costs(0.03), dear = linear_costs(0.3);
   EXPECT_EQ(plan_one({1, {steady(0.995F)}}, cheap).guesses, 31);
   EXPECT_EQ(plan_one({1, {steady(0.8F)}}, cheap).guesses, 7);
-  EXPECT_EQ(plan_one({1, {steady(0.8F, 0.3)}}, cheap).guesses, 3);
+  EXPECT_EQ(plan_one({1, {steady(0.8F, true)}}, linear_costs(0.03, 1, 0.3)).guesses, 3);
   EXPECT_EQ(plan_one({1, {steady(0.1F)}}, cheap).guesses, 0);
   EXPECT_EQ(plan_one({1, {steady(0.5F)}}, dear).guesses, 0);
   EXPECT_EQ(plan_one({1, {steady(0.995F)}}, linear_costs(1)).guesses, 0);
@@ -116,9 +118,10 @@ TEST(GuessPlan, TheLengthFollowsTheAcceptanceAndTheCosts) {
 }
 
 TEST(GuessPlan, TakesTheOfferThatSavesTheMostTime) {
-  const StepCosts costs = linear_costs(0.03);
-  EXPECT_EQ(plan_one({1, {steady(0.5F), steady(0.8F, 0.05), {}}}, costs).offer, 1);
-  EXPECT_EQ(plan_one({1, {steady(0.7F), steady(0.8F, 0.4), {}}}, costs).offer, 0);
+  EXPECT_EQ(
+      plan_one({1, {steady(0.5F), steady(0.8F, true), {}}}, linear_costs(0.03, 1, 0.05)).offer, 1);
+  EXPECT_EQ(plan_one({1, {steady(0.7F), steady(0.8F, true), {}}}, linear_costs(0.03, 1, 0.4)).offer,
+            0);
 }
 
 TEST(GuessPlan, TheBackupAdvancesOnlyIfARejectionIsLikely) {

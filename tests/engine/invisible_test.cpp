@@ -48,6 +48,7 @@ class Workload {
     options.parked_on_device = std::min(options.parked, below(4));
     options.turn = 1 + below(6);
     if (!one_in(4)) options.speculates = 1 + 0.1 * below(4);
+    options.times_steps = one_in(4);  // Masks may then be late in the middle of a step's guesses.
     return options;
   }
 
@@ -252,6 +253,7 @@ TEST_P(EngineOnDevices, EveryTokenHasTheProbabilityThatAColdReadingGivesIt) {
     Workload workload(judge, seed);
     RigOptions options = workload.options();
     options.look_ahead.reset();
+    options.times_steps = false;
     options.speculates = seed < 5 ? std::optional(1.1) : std::nullopt;
     Rig rig(languages[seed % 2], options);
     std::vector<std::pair<Request, Generation>> running;

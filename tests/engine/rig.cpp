@@ -30,8 +30,9 @@ Sizing sizing_of(const LanguageModel& language, const RigOptions& options) {
                        bytes(options.host_snapshots), options.buffered_events};
   engine.speculate = options.speculates ? Speculation::Auto : Speculation::Off;
   Sizing sizing = size_engine(language.model, engine, options.chunk_size, language.draft);
+  sizing.speculation.costs = {options.speculates.value_or(1)};
   // Steps seem so slow that every grammar mask is waited for.
-  sizing.speculation.costs = {options.speculates.value_or(1), 1000};
+  if (!options.times_steps) sizing.speculation.costs.fixed_seconds = 1000;
   sizing.capacity.spare_slots += options.parked_on_device - sizing.device_parking;
   sizing.capacity.host_slots += options.parked - options.parked_on_device - sizing.host_parking;
   sizing.device_parking = options.parked_on_device;

@@ -41,6 +41,7 @@ struct RigOptions {
   int turn = 16;
   /// If set, it speculates as if twice the rows took so many times as long, and times no step.
   std::optional<double> speculates;
+  bool times_steps = false;  ///< If so, that is only what it expects at first.
 };
 
 /// A scheduler, behind what an Engine puts before it.

@@ -39,6 +39,23 @@ TEST_P(SpeculationOnDevices, ADraftThatIsTheModelIsAlwaysRight) {
   EXPECT_GE(draft.accepted_tokens, draft.proposed_tokens - (on_cpu() ? 0 : 7));
 }
 
+TEST_P(SpeculationOnDevices, ASeededRequestThatRunsAloneRepeatsExactly) {
+  const LanguageModel language = with_tiny_draft(tiny_language({}, device()));
+  Rig rig(language, {.slots = 1,
+                     .chunk_size = 64,
+                     .host_snapshots = 0,
+                     .look_ahead = true,
+                     .speculates = 1.1,
+                     .times_steps = true});
+  Request request = sampled(prompt_of(8, 1), 60);
+  request.log_probs = 0;
+  const Result first = rig.run(request), second = rig.run(request);
+  EXPECT_GT(first.outcome.usage.accepted_tokens, 10);
+  EXPECT_EQ(first.outcome.usage.proposed_tokens, second.outcome.usage.proposed_tokens);
+  EXPECT_TRUE(std::ranges::equal(first.answers[0].tokens, second.answers[0].tokens, {},
+                                 &ScoredToken::log_prob, &ScoredToken::log_prob));
+}
+
 /// Plays the verifier, which accepts any number of each proposal.
 TEST_P(SpeculationOnDevices, ADraftGuessesAsIfItHadReadOnlyTheAcceptedTokens) {
   const LanguageModel judge = tiny_language();

@@ -47,6 +47,22 @@ def test_every_sampling_option_has_a_type_a_flag_and_its_docs(package, godwit, r
         assert f"`{option}`" in pages["server"]
 
 
+def test_a_prediction_and_a_draft_change_no_answer(package, model):
+    predicted = model.generate(PROMPT, **GREEDY, prediction=ANSWER + "!?")
+    usage = predicted.usage
+    assert predicted.text == ANSWER
+    assert (usage.accepted_prediction_tokens, usage.rejected_prediction_tokens) == (len(ANSWER), 2)
+    for speculate in ("auto", "off"):
+        with package.Model("demo", **ON_CPU, draft="demo", speculate=speculate) as drafted:
+            answer = drafted.generate(PROMPT, **GREEDY, prediction=ANSWER)
+            assert answer.text == ANSWER
+            assert (answer.usage.accepted_tokens > 0) == (speculate == "auto")
+            accepted = drafted.stats()["prediction_accepted_tokens"]
+            assert (accepted > 0) == (speculate == "auto")
+    with pytest.raises(package.InvalidArgumentError, match="auto or off"):
+        package.Model("demo", **ON_CPU, speculate="on")
+
+
 def test_mirostat_is_a_mapping_that_excludes_top_k(package, model):
     assert model.generate(PROMPT, mirostat={"tau": 0.01}, stop=".", seed=1).text == ANSWER
     with pytest.raises(package.InvalidArgumentError, match="mirostat excludes top_k"):

@@ -50,6 +50,15 @@ TEST_F(Config, AnEmptyFileHasAi00sDefaultsWhereTheyAreSafeAndFast) {
   EXPECT_THAT(warnings, ElementsAre());
 }
 
+TEST_F(Config, SpeculationIsOnUnlessTurnedOffAndTheDraftIsInTheModelsFolder) {
+  EXPECT_EQ(read("").model.engine.speculate, Speculation::Auto);
+  const Settings settings =
+      read("[model]\npath = 'weights'\nspeculate = 'off'\ndraft = 'small.st'");
+  EXPECT_EQ(settings.model.engine.speculate, Speculation::Off);
+  EXPECT_THAT(settings.model.options.draft, testing::EndsWith("weights/small.st"));
+  EXPECT_THAT(failure_of("[model]\nspeculate = 'on'"), HasSubstr("speculate"));
+}
+
 TEST_F(Config, EveryKeyReachesTheSettings) {
   const Settings settings = read(R"(
     [model]

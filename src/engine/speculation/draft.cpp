@@ -15,8 +15,7 @@ class Draft::Follower final : public Proposer {
   Offer offer(std::span<const TokenId> tokens, int most) override {
     score(tokens.size());
     if (slot < 0 && draft_.free_.empty()) return {};
-    return {std::vector(std::min(most, DraftSizing::kMostGuesses), rate_.value()),
-            draft_.costs_.draft()};
+    return {std::vector(std::min(most, DraftSizing::kMostGuesses), rate_.value()), true};
   }
 
   void prepare(int count) override {

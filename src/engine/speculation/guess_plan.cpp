@@ -73,6 +73,10 @@ class GuessPlanner {
   [[nodiscard]] const std::vector<GuessPlan>& best() const { return best_; }
 
  private:
+  [[nodiscard]] double seconds_per_guess(const Offer& offer) const {
+    return offer.runs_draft ? costs_.draft(sequences_) : 0;
+  }
+
   [[nodiscard]] int best_offer(const Decoder& decoder) const {
     const auto seconds_saved = [&](const Offer& offer) {
       double saved = 0;
@@ -80,7 +84,7 @@ class GuessPlanner {
       for (const float chance : offer.chances) {
         reach *= chance;
         saved += std::max(
-            0.0, (reach * decode_seconds_ - offer.seconds_per_guess) / sequences_ - row_seconds_);
+            0.0, (reach * decode_seconds_ - seconds_per_guess(offer)) / sequences_ - row_seconds_);
       }
       return saved;
     };
@@ -96,15 +100,15 @@ class GuessPlanner {
       (bet.rows() == 1 ? single_rows : other_rows) += bet.rows();
       if (bet.plan.guesses == 0) continue;
       tokens += bet.accepted;
-      proposing = std::max(proposing, bet.plan.guesses * bet.offer().seconds_per_guess);
+      proposing = std::max(proposing, bet.plan.guesses * seconds_per_guess(bet.offer()));
       if (bet.decoder->row_by_row) rounds += bet.accepted;
       rolled_back += bet.rolled_back();
     }
     if (single_rows + other_rows > limits_.rows) return 0;
     const double step =
         other_rows == 0 ? decode_seconds_ : costs_.verify(sequences_, single_rows, other_rows);
-    return tokens /
-           (step + proposing + rounds * costs_.round() + rolled_back * kRereads * row_seconds_);
+    return tokens / (step + proposing + rounds * costs_.round(sequences_) +
+                     rolled_back * kRereads * row_seconds_);
   }
 
   const StepCosts& costs_;

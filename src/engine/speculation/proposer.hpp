@@ -12,7 +12,7 @@ namespace godwit {
 struct Offer {
   /// For each guess, the probability that it is accepted if all before it are.
   std::vector<float> chances;
-  double seconds_per_guess = 0;
+  bool runs_draft = false;  ///< Whether each guess costs a step of the draft model.
 };
 
 /// Guesses one sequence's next tokens, for speculative decoding. A wrong guess costs only time.

@@ -16,7 +16,8 @@ Speculator::Speculator(const LanguageModel& language, const Sizing& sizing, Matc
     : sizing_(sizing),
       workers_(workers),
       most_rows_(sizing.speculation.rows),
-      costs_(sizing.speculation.costs) {
+      costs_(sizing.speculation.costs),
+      untimed_costs_({sizing.speculation.costs.per_doubling, sizing.speculation.costs.draft, 1}) {
   if (const std::optional<DraftSizing>& draft = sizing.speculation.draft)
     draft_.emplace(*language.draft, *draft, costs_, stats_.draft_read_tokens);
 }
@@ -52,7 +53,8 @@ Speculator::Plan Speculator::plan(const Sequences& running, int free_slots, bool
       decoder.offers.push_back(source.proposer->offer(sequence->tokens(), most));
   }
   const int rows = running.size() > 1 ? sizing_.budget.prefill_beside_decode : most_rows_;
-  plan.guesses = plan_guesses(decoders, costs_, {std::min(rows, most_rows_), free_slots});
+  plan.guesses = plan_guesses(decoders, must_repeat(running) ? untimed_costs_ : costs_,
+                              {std::min(rows, most_rows_), free_slots});
   return plan;
 }
 
@@ -75,17 +77,32 @@ bool Speculator::wants_tokens(const Sequences& running, std::span<const int> fre
   return !plan(running, static_cast<int>(free_slots.size()), false).guesses.empty();
 }
 
-Clock::duration Speculator::decode_time(const Plan& plan) const {
-  return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(
-      costs_.decode(static_cast<int>(plan.members.size())).value_or(0)));
+// A GPU's rounding depends on the rows of a step. A seeded request that runs alone gives the same
+// answer each time only if its steps are the same.
+bool Speculator::must_repeat(const Sequences& running) const {
+  const auto is_first_request = [&](const auto& one) {
+    return &one->group() == &running[0]->group();
+  };
+  return most_rows_ > 0 && sizing_.look_ahead && !sizing_.speculation.costs.fixed_seconds &&
+         !running.empty() && running.size() <= SpeculationSizing::kMostSequences &&
+         running[0]->request().seeded && std::ranges::all_of(running, is_first_request);
 }
 
-// A plain step computes masks beside its forward pass. So the wait is short unless guesses are in
-// sight already, and then only serves to find the text that a grammar forces.
-bool Speculator::await_masks(const Plan& plan) {
+Clock::duration Speculator::least_patience(const Sequences& running) const {
+  constexpr std::chrono::milliseconds kLongerThanMasksTake(25);
+  return must_repeat(running) ? kLongerThanMasksTake : Clock::duration{};
+}
+
+Clock::duration Speculator::patience(const Sequences& running, const Plan& plan,
+                                     double share) const {
+  if (must_repeat(running)) return least_patience(running);
+  const double step = costs_.decode(static_cast<int>(plan.members.size())).value_or(0);
+  return std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(step * share));
+}
+
+bool Speculator::await_masks(const Plan& plan, Clock::duration wait) {
   constexpr std::chrono::microseconds kShortestWait(50);
   constexpr int kRestAfterLateMask = 32;
-  const Clock::duration wait = decode_time(plan) / (plan.guesses.empty() ? 64 : 4);
   const Clock::time_point deadline = Clock::now() + wait;
   bool any = false;
   for (Member* member : plan.members) {
@@ -105,7 +122,10 @@ std::vector<Verifier> Speculator::propose(const Sequences& running,
                                           std::span<const int> free_slots) {
   const auto backups = static_cast<int>(free_slots.size());
   Plan chosen = plan(running, backups, false);
-  if (await_masks(chosen)) chosen = plan(running, backups, true);
+  // A plain step computes masks beside its forward pass. So unless guesses are in sight, the wait
+  // is short, and only serves to find the text that a grammar forces.
+  const double share = chosen.guesses.empty() ? 1.0 / 64 : 1.0 / 4;
+  if (await_masks(chosen, patience(running, chosen, share))) chosen = plan(running, backups, true);
 
   for (std::size_t i = 0; i < chosen.guesses.size(); ++i) {
     const GuessPlan& own = chosen.guesses[i];
@@ -120,9 +140,10 @@ std::vector<Verifier> Speculator::propose(const Sequences& running,
     if (guesses.empty()) continue;
     // The slot that was freed last is the likeliest to have its memory.
     const int backup = free_slots[free_slots.size() - 1 - verifiers.size()];
-    verifiers.emplace_back(chosen.members[i]->sequence, guesses,
-                           Verifier::Settings{backup, own.advances_backup, decode_time(chosen)},
-                           *source.stats);
+    verifiers.emplace_back(
+        chosen.members[i]->sequence, guesses,
+        Verifier::Settings{backup, own.advances_backup, patience(running, chosen, 1)},
+        *source.stats);
   }
   return verifiers;
 }

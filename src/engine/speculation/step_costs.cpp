@@ -12,6 +12,7 @@ namespace {
 constexpr std::size_t kLeastSamples = 3;
 /// A size that seemed dear while the machine was busy gets another try after so many steps.
 constexpr std::int64_t kStepsToForget = 2048;
+constexpr double kUsualRound = 0.03;  ///< As a share of a decode step.
 
 /// A device pads the two kinds of rows apart, and picks its kernels by their sum.
 int size_of_step(int single_rows, int other_rows) {
@@ -50,6 +51,14 @@ double StepCosts::verify(int sequences, int single_rows, int other_rows) const {
     expected = grown(size, *timed);
   }
   return std::max(expected, least);
+}
+
+double StepCosts::round(int sequences) const {
+  return seconds(round_).value_or(*decode(sequences) * kUsualRound);
+}
+
+double StepCosts::draft(int sequences) const {
+  return seconds(draft_).value_or(*decode(sequences) * prior_.draft);
 }
 
 void StepCosts::add_decode(int sequences, double seconds) {

@@ -10,6 +10,7 @@ namespace godwit {
 /// What steps are expected to cost until they have been timed.
 struct CostPrior {
   double per_doubling = 1;  ///< How much longer a step takes with twice the rows.
+  double draft = 0;         ///< A guess of the draft model, as a share of a decode step.
   /// If set, a decode step takes so many seconds, and no step is timed. Speculation is then
   /// repeatable.
   std::optional<double> fixed_seconds;
@@ -22,13 +23,15 @@ class StepCosts {
 
   /// A step in which each sequence advances by one token. Unset until it has been timed.
   [[nodiscard]] std::optional<double> decode(int sequences) const;
+
+  // These need decode(sequences), from which they estimate what has not been timed.
+
   /// A step that verifies guesses, with so many runs of one token and so many rows in longer runs.
-  /// Needs decode(sequences), from which it extrapolates to sizes that have not been timed.
   [[nodiscard]] double verify(int sequences, int single_rows, int other_rows) const;
   /// Sampling one more row of a step, after the host has seen the last.
-  [[nodiscard]] double round() const { return seconds(round_).value_or(0); }
+  [[nodiscard]] double round(int sequences) const;
   /// One guess of the draft model.
-  [[nodiscard]] double draft() const { return seconds(draft_).value_or(0); }
+  [[nodiscard]] double draft(int sequences) const;
 
   void add_decode(int sequences, double seconds);
   void add_verify(int single_rows, int other_rows, double seconds);

@@ -103,6 +103,10 @@ void take_limits(const Json& table, ServerLimits& limits, EngineOptions& engine)
 Settings settings_of(const Json& config, const Warn& warn) {
   Settings settings{.listen = listen_settings(config["listen"]), .admin = admin_settings(config)};
   settings.model = model_settings(load_request_of(config), settings.admin.model_root, warn);
+  if (config["model"].value("speculate", "") == "Off")
+    settings.model.engine.speculate = Speculation::Off;
+  if (const std::string draft = config["model"].value("draft", ""); !draft.empty())
+    settings.model.options.draft = path_in(settings.admin.model_root, draft).string();
   if (config.contains("limits"))
     take_limits(config["limits"], settings.limits, settings.model.engine);
   if (config.contains("web")) take(config["web"], "path", settings.web_archive);

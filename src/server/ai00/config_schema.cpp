@@ -36,6 +36,7 @@ struct Key {
 constexpr double kMostFloat = std::numeric_limits<float>::max();
 constexpr std::string_view kSchemes[] = {"None", "Int8", "NF4", "SF4"};
 constexpr std::string_view kPrecisions[] = {"Fp16", "Fp32"};
+constexpr std::string_view kSpeculations[] = {"Auto", "Off"};
 constexpr std::string_view kPlaces[] = {"Cpu", "Gpu"};
 
 constexpr Key kQuant{"quant", Kind::Integer, "0"};
@@ -60,6 +61,8 @@ constexpr Key kModelKeys[] = {
     kChunkSize,
     kMaxBatch,
     kEmbedDevice,
+    {"speculate", Kind::Word, {}, {}, 0, 0, kSpeculations},
+    {"draft", Kind::Text},
     {.name = "stop", .kind = Kind::Anything, .unused = "each request gives its own stop strings"},
     retired("embed_layer"),
     retired("head_chunk_size"),
@@ -171,6 +174,7 @@ constexpr Key kLoadKeys[] = {
     {"tokenizer_path", Kind::Text, R"("")"},
     {"initial_state", Kind::Text, R"("")"},
     {"chat_template", Kind::Text, R"("")"},
+    {"draft", Kind::Text, R"("")"},
     kGrammar,
     kAdapter,
     retired("embed_layer"),

@@ -57,8 +57,9 @@ JsonText reload_of(const ServedModel& served, const ShowPath& show) {
                  {"bnf", object({{"enable_bytes_cache", settings.grammar.enable_bytes_cache},
                                  {"start_nonterminal", settings.grammar.start_nonterminal}})},
                  {"adapter", adapter_of(served)}};
-  // ai00 has neither field, so they are sent only when set.
+  // ai00 has none of these fields, so they are sent only when set.
   if (!options.state.empty()) reload.emplace_back("initial_state", show(options.state));
+  if (!options.draft.empty()) reload.emplace_back("draft", show(options.draft));
   if (options.chat_template)
     reload.emplace_back("chat_template", template_name(*options.chat_template));
   return reload;

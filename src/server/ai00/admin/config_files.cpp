@@ -24,9 +24,10 @@ bool is_blank(const Json& text) { return text.get_ref<const std::string&>().empt
 }
 
 void keep_what_is_left_out(const Json& old, Json& config) {
-  for (const char* key : {"/model/embed_device", "/listen/slot", "/listen/app_keys",
-                          "/listen/api_keys", "/listen/allow_origins", "/listen/allow_hosts",
-                          "/listen/certificate", "/listen/private_key", "/limits"}) {
+  for (const char* key :
+       {"/model/embed_device", "/model/speculate", "/model/draft", "/listen/slot",
+        "/listen/app_keys", "/listen/api_keys", "/listen/allow_origins", "/listen/allow_hosts",
+        "/listen/certificate", "/listen/private_key", "/limits"}) {
     const Pointer at(key);
     if (old.contains(at) && config[at].is_null()) config[at] = old[at];
   }

@@ -34,6 +34,7 @@ void keep_flags(const Settings& settings, const Field& body, ModelSettings& mode
   if (keeps("--tokenizer", {"tokenizer_path"})) options.tokenizer = flags.tokenizer;
   if (keeps("--template", {"chat_template"})) options.chat_template = flags.chat_template;
   if (keeps("--state", {"state", "initial_state"})) options.state = flags.state;
+  if (keeps("--draft", {"draft"})) options.draft = flags.draft;
   // A saved model has its adapters and its quantisation in it already.
   if (!is_saved_model(model.name)) {
     if (keeps("--lora", {"lora"})) options.loras = flags.loras;
@@ -73,6 +74,8 @@ ModelSettings read_load_request(const Settings& settings, const Field& body, con
   }
   if (const std::string file = request["initial_state"]; !file.empty())
     options.state = file == first.options.state ? first.options.state : path_in(root, file);
+  if (const std::string name = request["draft"]; !name.empty())
+    options.draft = name == first.options.draft ? name : path_in(root, name).string();
   if (const std::string name = request["chat_template"]; !name.empty())
     options.chat_template = ChatTemplate::named(name);
 
