@@ -105,14 +105,14 @@ void measure_draft(const Model& model, const std::string& shape, double rate) {
                        random_checkpoint(*shape_named(shape), thread_count({})), {}));
   for (const bool samples : {false, true}) {
     Request request = greedy("A rainbow is", long_answer(model));
-    if (samples) request.sampling = {.top_p = 0.9F, .seed = 1};
+    if (samples) request.sampling = {.top_p = 0.9F};
     Engine off = engine_of(drafted, Speculation::Off), on = engine_of(drafted, Speculation::Auto);
     Decoding plain, speculative;
     plain.add(off, request);
     on.run(request);  // Prepares the step jobs.
     for (int i = 0; i < 8; ++i) speculative.add(on, request);
     report(fmt::format("draft {}, acceptance forced to {}, {}", shape, rate,
-                       samples ? "top-p with a seed" : "greedy"),
+                       samples ? "top-p" : "greedy"),
            plain.speed(), speculative.speed(), on.stats());
   }
 }

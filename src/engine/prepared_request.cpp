@@ -232,8 +232,8 @@ PreparedRequest prepare_settings(const Request& request, const LanguageModel& la
 PreparedRequest with_prompt(PreparedRequest prepared, const Prompt& prompt, const Request& request,
                             const LanguageModel& language) {
   prepared.seed = request.sampling.seed.value_or(kRandomSeed);
-  prepared.seeded = prepared.seed != kRandomSeed;
-  if (!prepared.seeded) {
+  prepared.repeats = prepared.seed != kRandomSeed || request.sampling.temperature == 0;
+  if (prepared.seed == kRandomSeed) {
     thread_local std::random_device entropy;
     prepared.seed = entropy();
   }

@@ -34,7 +34,7 @@ struct PreparedRequest {
 
   std::shared_ptr<const TokenSampler> sampler;  ///< Each answer starts from a copy.
   std::uint64_t seed = 0;
-  bool seeded = false;  ///< Whether the caller chose the seed.
+  bool repeats = false;  ///< Whether it is seeded or greedy, and so should repeat exactly.
   int max_tokens = 0;
   std::optional<TokenId> end_of_text;
   std::shared_ptr<const ReplyRules> rules;

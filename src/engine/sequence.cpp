@@ -92,10 +92,15 @@ bool Sequence::can_end() const {
 }
 
 int Sequence::room_for_guesses() const {
-  if (!generating() || generated_ == 0 || owes_scores_ || !slot.loaded ||
+  if (!generating() || generated_ == 0 || rests() || owes_scores_ || !slot.loaded ||
       slot.position < group_->prompt().size())
     return 0;
   return std::max(request().max_tokens - generated_ - (sampling_ ? 2 : 1), 0);
+}
+
+void Sequence::rest_from_guessing() {
+  constexpr int kTokens = 32;
+  rests_until_ = generated_ + kTokens;
 }
 
 void Sequence::add_log_prob_queries(Readout& readout, int first_output, int rows) {

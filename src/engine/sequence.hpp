@@ -73,6 +73,9 @@ class Sequence {
   [[nodiscard]] bool prefills() const { return generated_ == 0 && demand(false).tokens > 0; }
   /// The most guesses that could follow its tokens.
   [[nodiscard]] int room_for_guesses() const;
+  /// Leaves no room for guesses for a while, after a grammar mask that came too late for them.
+  void rest_from_guessing();
+  [[nodiscard]] bool rests() const { return generated_ < rests_until_; }
   /// Whether a sample's settings depend on more of the last sample than its token.
   [[nodiscard]] bool samples_row_by_row() const { return matcher_ || sampler_.uses_shares(); }
   /// What its constraint is known to demand next, if `wants_forced_text` is set.
@@ -141,6 +144,7 @@ class Sequence {
   std::shared_ptr<GrammarMatcher> matcher_;
   bool matched_ = true;  ///< The grammar matcher's result for the last token has been handled.
   std::string forced_text_;
+  int rests_until_ = 0;
 };
 
 }  // namespace godwit

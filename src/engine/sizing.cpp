@@ -14,14 +14,13 @@ namespace {
 struct Defaults {
   int slots;
   int chunk_size;
-  int chunk_beside_decode;   ///< Roughly where a step stops being bound by memory bandwidth.
-  int turn;                  ///< Long enough that the copies at its ends cost little beside it.
-  double cost_per_doubling;  ///< As in CostPrior.
+  int chunk_beside_decode;  ///< Roughly where a step stops being bound by memory bandwidth.
+  int turn;                 ///< Long enough that the copies at its ends cost little beside it.
 };
 
-constexpr Defaults kCpu{64, 256, 32, 64, 1.3};
-constexpr Defaults kIntegratedGpu{64, 256, 128, 64, 1.2};
-constexpr Defaults kDiscreteGpu{EngineOptions::kMostBatch, 2048, 1024, 512, 1.12};
+constexpr Defaults kCpu{64, 256, 32, 64};
+constexpr Defaults kIntegratedGpu{64, 256, 128, 64};
+constexpr Defaults kDiscreteGpu{EngineOptions::kMostBatch, 2048, 1024, 512};
 constexpr int kSmallestChunk = 32;
 constexpr int kRowsWithLogits = 256;
 constexpr std::uint64_t kDefaultSnapshots = 1024;
@@ -29,6 +28,8 @@ constexpr std::uint64_t kDefaultHostCache = std::uint64_t{2} << 30;
 constexpr std::uint64_t kDefaultParking = std::uint64_t{4} << 30;
 constexpr std::uint64_t kDefaultParked = 4096;
 constexpr std::uint64_t kMostParkedOnDevice = 64;
+/// CostPrior::per_doubling, as measured up to 32 rows. Only CUDA has tensor cores for further rows.
+constexpr double kDoubling = 1.3, kDoublingOnCuda = 1.12;
 constexpr int kMostVerifiedRows = 64;
 /// Small batches get slots for the backups of so many sequences. Larger ones lend their free slots.
 constexpr int kMostBackups = 8;
@@ -110,7 +111,7 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
 
   int chunk = chunk_size > 0 ? chunk_size : most.chunk_size;
   while (chunk_size == 0 && chunk > kSmallestChunk && need(1, chunk) > free / 3) chunk /= 2;
-  SpeculationSizing speculation{.costs = {most.cost_per_doubling}};
+  SpeculationSizing speculation{.costs = {device.backend == "Cuda" ? kDoublingOnCuda : kDoubling}};
   if (speculates(program, options)) speculation.rows = std::min(chunk, kMostVerifiedRows);
   if (speculation.rows > 0 && draft) {
     speculation.draft = size_draft(*draft, options, chunk, free);

@@ -150,9 +150,10 @@ TEST_F(C, SpeculationIsOnUnlessTurnedOffAndADraftIsLoadedByName) {
     engine = make(godwit_engine_free, godwit_engine_new, model.get(), &options);
     return read_all(start().get()).second.proposed_tokens;
   };
-  request.prompt = "";
-  request.regex = "(tick tock ){9}";
-  request.max_tokens = 100;
+  request.prompt = "A computer is";
+  request.max_tokens = 50;
+  const std::string answer = read_all(start().get()).first;
+  request.prediction = answer.c_str();
   godwit_engine_options options = GODWIT_ENGINE_OPTIONS_INIT;
   EXPECT_GT(proposed(options), 0);
   options.speculate = 0;

@@ -17,7 +17,7 @@ def test_it_changes_neither_the_text_nor_the_saved_state(godwit, tmp_path, flags
 
 @pytest.mark.parametrize("mode", ["auto", "off"])
 def test_a_chats_stats_show_the_acceptance(godwit, mode):
-    flags = ["--regex", "(tick tock ){9}", "--speculate", mode]
+    flags = ["--logit-bias", "97=1000", "-n", 100, "--speculate", mode]
     log = godwit("chat", *SAMPLED, *flags, input=b"Hi\n/stats\n").stderr.decode()
     accepted, proposed = map(int, re.search(r"Speculation: (\d+) of (\d+)", log).groups())
     assert accepted == proposed
@@ -27,7 +27,7 @@ def test_a_chats_stats_show_the_acceptance(godwit, mode):
 def test_a_draft_with_another_vocabulary_is_refused_before_anything_loads(godwit, trainers):
     draft = trainers / "model.safetensors"
     log = godwit("generate", *SAMPLED, "-p", "A", "--draft", draft, status=1).stderr.decode()
-    assert re.search(r"the draft model has a vocabulary of \d+ tokens, but demo has 256", log)
+    assert re.search(r"the draft trainers has a vocabulary of \d+ tokens, but demo has 256", log)
     assert "Model:" not in log
 
 

@@ -45,9 +45,7 @@ Speculator::Plan Speculator::plan(const Sequences& running, int free_slots, bool
     Decoder& decoder = decoders.emplace_back(
         Decoder{static_cast<int>(pending), {}, sequence->samples_row_by_row()});
     const int most = std::min(sequence->room_for_guesses(), kMostGuessesOfOne);
-    if (most == 0 || sequence->generated() < member.rests_until ||
-        (needs_masks && sequence->pending_matcher() != nullptr))
-      continue;
+    if (most == 0 || (needs_masks && sequence->pending_matcher() != nullptr)) continue;
     if (member.sources.empty()) add_sources(member);
     for (const Source& source : member.sources)
       decoder.offers.push_back(source.proposer->offer(sequence->tokens(), most));
@@ -77,15 +75,15 @@ bool Speculator::wants_tokens(const Sequences& running, std::span<const int> fre
   return !plan(running, static_cast<int>(free_slots.size()), false).guesses.empty();
 }
 
-// A GPU's rounding depends on the rows of a step. A seeded request that runs alone gives the same
-// answer each time only if its steps are the same.
+// A GPU's rounding depends on the rows of a step. A seeded or greedy request that runs alone gives
+// the same answer each time only if its steps are the same.
 bool Speculator::must_repeat(const Sequences& running) const {
   const auto is_first_request = [&](const auto& one) {
     return &one->group() == &running[0]->group();
   };
   return most_rows_ > 0 && sizing_.look_ahead && !sizing_.speculation.costs.fixed_seconds &&
          !running.empty() && running.size() <= SpeculationSizing::kMostSequences &&
-         running[0]->request().seeded && std::ranges::all_of(running, is_first_request);
+         running[0]->request().repeats && std::ranges::all_of(running, is_first_request);
 }
 
 Clock::duration Speculator::least_patience(const Sequences& running) const {
@@ -102,18 +100,17 @@ Clock::duration Speculator::patience(const Sequences& running, const Plan& plan,
 
 bool Speculator::await_masks(const Plan& plan, Clock::duration wait) {
   constexpr std::chrono::microseconds kShortestWait(50);
-  constexpr int kRestAfterLateMask = 32;
   const Clock::time_point deadline = Clock::now() + wait;
   bool any = false;
   for (Member* member : plan.members) {
     Sequence& sequence = *member->sequence;
     if (sequence.pending_matcher() == nullptr) continue;
     any = true;
-    if (sequence.generated() < member->rests_until) continue;
+    if (sequence.rests()) continue;
     if (wait >= kShortestWait) workers_.wait(*sequence.pending_matcher(), deadline);
     sequence.group().guard([&] { sequence.poll(); });
     if (sequence.pending_matcher() != nullptr && !plan.guesses.empty())
-      member->rests_until = sequence.generated() + kRestAfterLateMask;
+      sequence.rest_from_guessing();
   }
   return any;
 }

@@ -35,7 +35,6 @@ class Speculator {
   struct Member {
     std::shared_ptr<Sequence> sequence;
     std::vector<Source> sources;
-    int rests_until = 0;  ///< It does not guess until it has generated so many tokens.
   };
   struct Plan {
     std::vector<Member*> members;  ///< Those that decode in the next step.

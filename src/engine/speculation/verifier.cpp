@@ -55,6 +55,7 @@ int Verifier::settle(Runtime& runtime) {
   stats_->proposed_tokens += guesses_;
   stats_->accepted_tokens += accepted_;
   sequence_->group().count_guesses(guesses_, accepted_);
+  if (wants_row()) sequence_->rest_from_guessing();
   SlotState& slot = sequence_->slot;
   // An answer that has ended may have dropped tokens, or spelt its last ones anew.
   const std::span tokens = sequence_->tokens();
