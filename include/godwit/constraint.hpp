@@ -38,7 +38,7 @@ class GODWIT_API Constraint {
   /// May be called from several threads at once.
   [[nodiscard]] virtual std::unique_ptr<Cursor> start() const = 0;
   /// Whether it restricts only tool calls, and leaves the reply's text free. If not, the reply may
-  /// be JSON too, so only JSON in a code fence is read as a call.
+  /// be JSON too, so only JSON in a code fence or a tag is read as a call.
   [[nodiscard]] virtual bool allows_free_text() const { return false; }
   /// About how many bytes it holds, for a budget on waiting requests.
   [[nodiscard]] virtual std::size_t memory() const { return 0; }

@@ -20,7 +20,7 @@ from .errors import (
 )
 from .hooks import Buffer, Hook, HookSite
 from .model import Model, devices
-from .options import ChatOptions, Message, ModelOptions, Options
+from .options import ChatOptions, Message, ModelOptions, Options, ToolCall
 from .results import Completion, Info, Piece, Usage
 from .state import Session, State
 from .stream import Stream
@@ -49,6 +49,7 @@ __all__ = [
     "Session",
     "State",
     "Stream",
+    "ToolCall",
     "TransferError",
     "UnsupportedError",
     "Usage",

@@ -1,10 +1,10 @@
 """What a model gives back."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .options import Message
+from .options import Message, ToolCall
 from .state import State
 
 
@@ -55,6 +55,8 @@ class Completion:
     seed: int
     state: State | None
     """With `keep_state`, the state after the prompt and the answer."""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    """The calls that were written to their end."""
 
     def __str__(self) -> str:
         return self.text
@@ -62,7 +64,10 @@ class Completion:
     @property
     def message(self) -> Message:
         """The answer as a message, to append to a chat."""
-        return {"role": "assistant", "content": self.text}
+        message: Message = {"role": "assistant", "content": self.text}
+        if self.tool_calls:
+            message["tool_calls"] = self.tool_calls
+        return message
 
     def json(self) -> Any:
         return json.loads(self.text)

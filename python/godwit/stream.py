@@ -1,5 +1,6 @@
 """Requests in progress."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -26,6 +27,8 @@ class Stream:
         self._scored = request.get("log_probs") is not None
         self._bell = _native.Bell()
         self._pieces: list[Piece] = []
+        self._calls: list[list[str]] = []  # Each has its name, and the parts of its arguments.
+        self._last_call_is_whole = False
         self._state: State | None = None
         self._embedding: NDArray[np.float32] | None = None
         self._end: Completion | Error | None = None
@@ -87,11 +90,16 @@ class Stream:
         try:
             while event := self._generation.poll():
                 match event:
-                    case ("piece", text, reasoning, token, log_prob, alternatives):
+                    case ("piece", text, reasoning, token, log_prob, alternatives, name, part):
+                        if name:
+                            self._calls.append([name])
+                        if part:
+                            self._calls[-1].append(part)
                         log_prob = log_prob if self._scored else None
                         self._pieces.append(Piece(text, reasoning, token, log_prob, alternatives))
                         return self._pieces[-1]
-                    case ("ended", state, embedding):
+                    case ("ended", state, embedding, called_tool):
+                        self._last_call_is_whole = called_tool
                         self._state = State(self._model, state) if state else None
                         self._embedding = embedding
                     case ("outcome", reason, seed, *counts):
@@ -104,6 +112,7 @@ class Stream:
     def _join(self, reason: Any, seed: int, usage: Usage) -> Completion:
         pieces = self._pieces
         log_probs = [piece.log_prob for piece in pieces if piece.log_prob is not None]
+        calls = self._calls if self._last_call_is_whole else self._calls[:-1]
         return Completion(
             text="".join(piece.text for piece in pieces),
             reasoning="".join(piece.reasoning for piece in pieces),
@@ -113,6 +122,9 @@ class Stream:
             usage=usage,
             seed=seed,
             state=self._state,
+            tool_calls=[
+                {"name": name, "arguments": json.loads("".join(parts))} for name, *parts in calls
+            ],
         )
 
 

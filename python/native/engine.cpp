@@ -5,8 +5,12 @@
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+#include <tuple>
+
+#include <nanobind/stl/tuple.h>
 
 #include "api/roles.hpp"
+#include "base/quote.hpp"
 #include "binding.hpp"
 #include "engine/sampling_options.hpp"
 #include "godwit/grammar.hpp"
@@ -89,9 +93,34 @@ class EngineHandle {
   std::shared_ptr<Engine> engine_;
 };
 
-Chat chat_of(Keywords& given, const std::vector<std::pair<std::string, std::string>>& messages) {
+/// A role, a content, and the name and arguments of each call.
+using Messages = std::vector<
+    std::tuple<std::string, std::string, std::vector<std::pair<std::string, std::string>>>>;
+
+void take_tools(Keywords& given, Chat& chat) {
+  std::vector<std::tuple<std::string, std::string, std::string, bool>> tools;
+  given.take("tools", tools);
+  for (const auto& [name, description, parameters, strict] : tools)
+    chat.tools.push_back({name, description, parameters, strict});
+  given.take("parallel_tool_calls", chat.parallel_tool_calls);
+  given.take("allowed_tools", chat.allowed_tools);
+  std::string choice = "auto";
+  given.take("tool_choice", choice);
+  if (choice != "auto" && choice != "none" && choice != "required") {
+    fail(ErrorCode::InvalidArgument, "tool_choice must be auto, none or required, but is {}",
+         quote(choice));
+  }
+  if (choice != "auto")
+    chat.tool_choice = choice == "none" ? ToolChoice::None : ToolChoice::Required;
+}
+
+Chat chat_of(Keywords& given, const Messages& messages) {
   Chat chat;
-  for (const auto& [role, content] : messages) chat.messages.push_back({role_named(role), content});
+  for (const auto& [role, content, calls] : messages) {
+    Message& message = chat.messages.emplace_back(Message{role_named(role), content});
+    for (const auto& [name, arguments] : calls) message.tool_calls.push_back({name, arguments});
+  }
+  take_tools(given, chat);
   if (bool on = false; given.take("reasoning", on) && on) chat.reasoning = Reasoning::On;
   if (bool on = false; given.take("continue_final_message", on) && on)
     chat.ending = Chat::Ending::Continue;
@@ -137,11 +166,14 @@ Generation submit(const EngineHandle& handle, const nb::dict& keywords) {
   Keywords given(keywords);
   if (std::variant<std::string, Tokens> prompt; given.take("prompt", prompt))
     std::visit([&](auto& value) { request.prompt = std::move(value); }, prompt);
-  if (std::vector<std::pair<std::string, std::string>> messages; given.take("messages", messages))
+  if (Messages messages; given.take("messages", messages))
     request.prompt = chat_of(given, messages);
   take_sampling(given, request.sampling);
   given.take("max_tokens", request.max_tokens);
+  given.take("min_tokens", request.min_tokens);
   given.take("stop", request.stop);
+  given.take("stop_token_ids", request.stop_tokens);
+  given.take("include_stop_str_in_output", request.include_stop);
   given.take("ignore_eos", request.ignore_end_of_text);
   given.take("log_probs", request.log_probs);
   given.take("keep_state", request.keep_state);
@@ -173,7 +205,8 @@ nb::object to_python(const Piece& piece) {
     for (const Alternative& other : piece.token->alternatives)
       alternatives[nb::int_(other.token)] = other.log_prob;
   }
-  return nb::make_tuple("piece", piece.text, piece.reasoning, token, log_prob, alternatives);
+  return nb::make_tuple("piece", piece.text, piece.reasoning, token, log_prob, alternatives,
+                        piece.tool_call.name, piece.tool_call.arguments);
 }
 
 /// The next event that Python has a use for, as a tuple that starts with its kind; or None.
@@ -184,7 +217,7 @@ nb::object poll(Generation& generation) {
       const std::size_t width = ended->embedding.size();
       nb::object embedding = nb::none();
       if (width > 0) embedding = nb::cast(to_array(std::move(ended->embedding), {width}));
-      return nb::make_tuple("ended", ended->state, embedding);
+      return nb::make_tuple("ended", ended->state, embedding, ended->called_tool);
     }
     if (const auto* outcome = std::get_if<Outcome>(&*event)) {
       if (outcome->error) throw Error(*outcome->error);

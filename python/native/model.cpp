@@ -40,6 +40,9 @@ ModelOptions model_options(const nb::dict& keywords) {
   take_layers(given, "quant_sf4", options.quantisation.sf4);
   if (std::string name; given.take("template", name))
     options.chat_template = ChatTemplate::named(name);
+  given.take("system_name", options.speakers.system);
+  given.take("user_name", options.speakers.user);
+  given.take("assistant_name", options.speakers.assistant);
   using Path = std::filesystem::path;
   std::vector<std::variant<Path, std::pair<Path, float>>> loras;
   given.take("loras", loras);

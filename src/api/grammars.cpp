@@ -37,12 +37,15 @@ void constrain_reply(Request& request, const Model& model, std::optional<Grammar
     if (prompt.opening == Opening::OpeningTag) reply.lead = Lead::Reasoning;
     if (chat->offers_tools()) reply.tools = callable_tools(*chat);
     reply.must_call = chat->tool_choice == ToolChoice::Required;
+    reply.several_calls = chat->parallel_tool_calls;
   }
   if (!reply.tools.empty() && reply.answer && reply.answer->kind != Grammar::Kind::JsonSchema)
     fail(ErrorCode::InvalidArgument,
          "only a JSON Schema can be combined with tools, not a grammar or a regex.");
   request.constraint = grammar::GrammarCache::shared().get(model.parts().tokenizer, reply);
-  if (reply.must_call) {
+  const bool guaranteed =
+      reply.answer && reply.answer->kind == Grammar::Kind::JsonSchema && reply.answer->strict;
+  if (reply.must_call || guaranteed) {
     request.stop.clear();
     request.stop_tokens.clear();
   }

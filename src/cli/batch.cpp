@@ -15,6 +15,7 @@
 #include "formats/own_file.hpp"
 #include "server/batch/journal.hpp"
 #include "server/batch/runner.hpp"
+#include "server/core/log.hpp"
 #include "server/openai/endpoints.hpp"
 
 namespace godwit::cli {
@@ -131,6 +132,7 @@ std::set<std::string> version_1_setups(const Model& model, const ModelFlags& fla
 }
 
 void run_batch(const BatchFlags& flags) {
+  server::start_log({});
   // The input checks each line as it reads it again, so lines may be added meanwhile.
   const batch::Input input(
       flags.input == "-" ? open_input(flags.input) : file_source(flags.input, OnChange::Continue),

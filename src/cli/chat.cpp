@@ -12,6 +12,7 @@
 #include "cli/outputs.hpp"
 #include "cli/prompt_file.hpp"
 #include "cli/sampling_flags.hpp"
+#include "engine/advised_sampling.hpp"
 #include "godwit/jobs/text.hpp"
 #include "text/unicode.hpp"
 
@@ -31,6 +32,7 @@ end a line with \, or put them between """ and """.)";
 
 struct ChatFlags {
   ModelFlags model;
+  /// What the flags that are not given stand for, once one is.
   SamplingFlags sampling{.max_tokens = 4096,
                          .sampling = {.penalties = {.decay = 0.996F}, .top_p = 0.5F}};
   GrammarFlags grammar;
@@ -77,10 +79,12 @@ fs::path typed_path(std::string_view command, std::string_view text) {
 
 class ChatSession {
  public:
-  ChatSession(const Model& model, jobs::TextSettings settings, std::vector<Message> opening)
+  ChatSession(const Model& model, jobs::TextSettings settings, std::vector<Message> opening,
+              bool penalises_history)
       : model_(model),
         jobs_(jobs::text_jobs(Engine(model, kEngineOptions), {.workers = 1})),
         settings_(std::move(settings)),
+        penalises_history_(penalises_history),
         conversation_(std::move(opening)) {}
 
   void run() {
@@ -139,7 +143,7 @@ class ChatSession {
 
   void answer(const jobs::Turn& turn) {
     jobs::TextSettings settings = settings_;
-    settings.sampling.penalties.history = recent_replies();
+    if (penalises_history_) settings.sampling.penalties.history = recent_replies();
     // With the same seed, a retry would sample the same reply.
     if (settings_.sampling.seed) ++*settings_.sampling.seed;
     auto job = jobs_.infer(turn, settings).spawn(ShowAnswer());
@@ -190,10 +194,24 @@ class ChatSession {
   Model model_;
   jobs::TextJobs jobs_;
   jobs::TextSettings settings_;
+  bool penalises_history_;
   jobs::Conversation conversation_;
   std::optional<Outcome> last_;
   ChatInput input_;
 };
+
+Sampling sampling_of(const ChatFlags& flags, const Model& model, bool constrained) {
+  const int vocabulary = model.info().vocabulary;
+  if (flags.sampling.sets_sampler()) {
+    const Sampling usual = advised_sampling(ChatTemplate::world(), vocabulary);
+    return flags.sampling.chosen(usual.penalties.presence);
+  }
+  Sampling sampling =
+      advised_sampling(model.chat_template(), vocabulary,
+                       {.reasons = flags.reasoning != Reasoning::Off, .constrained = constrained});
+  sampling.seed = flags.sampling.sampling.seed;
+  return sampling;
+}
 
 void chat(const ChatFlags& flags) {
   const auto prompt_file = flags.prompt_file.empty() ? nullptr : open_input(flags.prompt_file);
@@ -220,15 +238,15 @@ void chat(const ChatFlags& flags) {
     format.assistant = file.bot;
     opening.insert(opening.end(), file.messages.begin(), file.messages.end());
   }
-  // Where tokens are bytes, a penalty would keep the model from spelling.
-  const float penalty = model.info().vocabulary > 256 ? 0.3F : 0;
-  const jobs::TextSettings settings{.sampling = flags.sampling.chosen(penalty),
+  const jobs::TextSettings settings{.sampling = sampling_of(flags, model, grammar.has_value()),
                                     .max_tokens = flags.sampling.max_tokens,
                                     .stop = flags.sampling.stop,
                                     .grammar = grammar,
                                     .format = format,
                                     .reasoning = flags.reasoning};
-  ChatSession(model, settings, std::move(opening)).run();
+  // G1's advised penalties are meant for one reply.
+  const bool penalises_history = flags.sampling.sets_sampler() || !format.reasons;
+  ChatSession(model, settings, std::move(opening), penalises_history).run();
 }
 
 }  // namespace

@@ -109,6 +109,21 @@ void add_template_flag(Command command, ModelFlags& flags) {
   };
   command.choice("--template", {"world", "g1", "rwkv7", "raven"}, set,
                  "How a chat is written; by default, chosen from the model");
+  const auto add_speaker = [&](const char* flag, std::string Speakers::* speaker,
+                               const char* help) {
+    const auto read = [&flags, speaker](const std::string& text) {
+      flags.speakers.*speaker = text;
+      try {
+        std::ignore = ChatTemplate().with(flags.speakers);
+      } catch (const Error& error) {
+        throw UsageError(error.what());
+      }
+    };
+    command.option(flag, "NAME", read, help);
+  };
+  add_speaker("--system-name", &Speakers::system, "What a fine-tune calls the system's turns");
+  add_speaker("--user-name", &Speakers::user, "The same for the user's");
+  add_speaker("--assistant-name", &Speakers::assistant, "The same for its own");
 }
 
 Flag add_shape_flag(Command command, std::string& shape) {

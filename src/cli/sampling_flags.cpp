@@ -120,6 +120,16 @@ Sampling SamplingFlags::chosen(float penalty) const {
   return result;
 }
 
+bool SamplingFlags::sets_sampler() const {
+  return given.size() > given.count("seed") || sampling.temperature_last;
+}
+
+void add_sampler_flags(Command command, SamplingFlags& flags) {
+  FlagMaker maker(command, flags);
+  for_each_sampling_option(
+      flags.sampling, [&](const SamplingOption& option, auto& field) { maker.add(option, field); });
+}
+
 void add_sampling_flags(Command command, SamplingFlags& flags) {
   command.number("-n,--max-tokens", flags.max_tokens, "The most tokens to generate", 0);
   const auto add_stop = [&](const std::string& text) {
@@ -127,9 +137,7 @@ void add_sampling_flags(Command command, SamplingFlags& flags) {
     flags.stop.push_back(text);
   };
   command.option("--stop", "TEXT", add_stop, "End before this text. Repeatable").repeatable();
-  FlagMaker maker(command, flags);
-  for_each_sampling_option(
-      flags.sampling, [&](const SamplingOption& option, auto& field) { maker.add(option, field); });
+  add_sampler_flags(command, flags);
 }
 
 std::string describe(const Outcome& outcome) {

@@ -8,7 +8,7 @@
 #include "godwit/events.hpp"
 #include "godwit/sampling.hpp"
 
-// The sampling flags of generate and chat.
+// The sampling flags of generate, chat and serve.
 
 namespace godwit::cli {
 
@@ -21,8 +21,13 @@ struct SamplingFlags {
 
   /// `penalty` is the default for both the presence and the frequency penalty.
   [[nodiscard]] Sampling chosen(float penalty = 0) const;
+  /// Whether any option but the seed was given.
+  [[nodiscard]] bool sets_sampler() const;
 };
 
+/// Those of `sampling` alone.
+void add_sampler_flags(Command command, SamplingFlags& flags);
+/// Those, and the flags that end an answer.
 void add_sampling_flags(Command command, SamplingFlags& flags);
 
 /// As in "Prefill: 13 tokens at 900.0 tokens/s. Decode: 39 tokens at 80.0 tokens/s. Seed: 7."

@@ -11,6 +11,7 @@
 #include "cli/commands.hpp"
 #include "cli/limit_flags.hpp"
 #include "cli/model_flags.hpp"
+#include "cli/sampling_flags.hpp"
 #include "model/random_checkpoint.hpp"
 #include "server/ai00/config.hpp"
 #include "server/core/caller.hpp"
@@ -26,6 +27,7 @@ struct ServeFlags {
   std::filesystem::path config;
   server::Settings settings;
   ModelFlags model;
+  SamplingFlags sampling{.sampling = {}};
   std::string shape;  ///< The shape of random weights to serve in place of a model.
   bool until_eof = false;
   server::LogSettings log;
@@ -75,6 +77,8 @@ server::Settings settings_of(Command command, ServeFlags& flags) {
   settings.model.engine.shared_cache.notify = [](const std::string& text) { spdlog::warn(text); };
   settings.model.name = flags.model.name;
   settings.model.options = static_cast<const ModelOptions&>(flags.model);
+  settings.defaults.seed = flags.sampling.sampling.seed;
+  if (flags.sampling.sets_sampler()) settings.defaults.sampling = flags.sampling.sampling;
   settings.flag_given = [command](const char* flag) { return command.given(flag); };
   if (!flags.shape.empty()) {
     settings.model.make = [shape = flags.shape, options = settings.model.options] {
@@ -179,7 +183,8 @@ void add_listen_flags(Command command, server::Settings& settings) {
 }  // namespace
 
 void add_serve(Command program) {
-  Command command = program.subcommand("serve", "Serve OpenAI's API and ai00's over HTTP");
+  Command command =
+      program.subcommand("serve", "Serve the APIs of OpenAI, Anthropic, Ollama and ai00");
   const auto flags = std::make_shared<ServeFlags>();
   command.runs([command, flags] { serve(command, *flags); });
   command.name("-c,--config", flags->config, "An ai00 Config.toml; flags override it");
@@ -196,6 +201,7 @@ void add_serve(Command program) {
   command.toggle("--until-eof", flags->until_eof,
                  "Stop when standard input ends, as a pipe does with the process that holds it");
   add_template_flag(command, flags->model);
+  add_sampler_flags(command, flags->sampling);
   add_limit_flags(command, flags->settings.limits, LimitsFor::Server);
 }
 

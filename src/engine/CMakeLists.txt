@@ -2,6 +2,7 @@ find_package(nlohmann_json REQUIRED)
 
 godwit_layer(engine USES runtime store text SOURCES
   admission_queue.cpp
+  advised_sampling.cpp
   batch_step.cpp
   channel.cpp
   embedder.cpp

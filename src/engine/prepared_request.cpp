@@ -122,7 +122,7 @@ std::shared_ptr<const ReplyRules> chat_rules(const Request& request, const Chat&
   rules->trim_start = request.trim || (free_reply && chat.ending != Chat::Ending::Continue);
   if (chat.offers_tools() && request.constraint) {
     rules->trim_start = true;
-    rules->calls.emplace(!request.constraint->allows_free_text());
+    rules->calls.emplace(request.constraint->allows_free_text());
   }
   return rules;
 }

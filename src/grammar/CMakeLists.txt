@@ -4,6 +4,7 @@ godwit_layer(grammar USES base text SOURCES
   compiled_grammar.cpp
   conjunction.cpp
   dfa.cpp
+  exclusions.cpp
   expression.cpp
   grammar_cache.cpp
   item_sets.cpp
@@ -22,6 +23,7 @@ godwit_layer(grammar USES base text SOURCES
   scanner.cpp
   schema.cpp
   schema_text.cpp
+  schema_values.cpp
   spelling.cpp
   symbol_set.cpp
   token_index.cpp

@@ -4,12 +4,11 @@
 #include <set>
 #include <string_view>
 
+#include "grammar/scanner.hpp"
+
 namespace godwit::grammar {
 namespace {
 
-/// How deep into required properties and alternatives to look when proving the options of a oneOf
-/// disjoint.
-constexpr int kProofDepth = 6;
 constexpr std::size_t kComparedBytesPerStep = 64;
 
 /// Whether `schema` leads back to `target`, or into any other cycle, without consuming a value.
@@ -24,14 +23,14 @@ bool loops(const Schema& schema, const Schema* target, int depth, Budget& budget
          });
 }
 
-/// The anyOf or oneOf that follows the first `chosen`, and the schema that has it; or nulls.
-std::pair<const Schema*, const Schema::Alternatives*> next_choice(
-    const std::vector<const Schema*>& parts, std::size_t chosen) {
+/// The anyOf or oneOf that follows the first `chosen`, or null.
+const Schema::Alternatives* next_choice(const std::vector<const Schema*>& parts,
+                                        std::size_t chosen) {
   for (const Schema* part : parts) {
-    if (chosen < part->alternatives.size()) return {part, &part->alternatives[chosen]};
+    if (chosen < part->alternatives.size()) return &part->alternatives[chosen];
     chosen -= part->alternatives.size();
   }
-  return {};
+  return nullptr;
 }
 
 }  // namespace
@@ -55,38 +54,67 @@ void Conjunction::gather(const Schema& schema) {
   for (const Schema* part : schema.all_of) gather(*part);
 }
 
-std::optional<std::vector<Conjunction>> Conjunction::split() const {
-  const auto [part, alternatives] = next_choice(parts_, chosen_);
-  if (!part) return std::nullopt;
-  std::vector<Conjunction> branches;
-  for (const Schema* option : alternatives->options) {
-    for (std::size_t i = 0; alternatives->exclusive && i < branches.size(); ++i) {
-      Conjunction both = branches[i];
-      both.gather(*option);
-      if (both.is_plainly_empty(kProofDepth)) continue;
-      part->refuse(ErrorCode::Unsupported,
-                   fmt::format("oneOf is enforced only where types, constants or a required "
-                               "property tell its options apart, and options {} and {} may "
-                               "overlap. Use anyOf",
-                               i, branches.size()));
+std::optional<std::vector<Conjunction>> Conjunction::split(
+    const std::function<const Schema*(const Schema*)>& negation) const {
+  const Schema::Alternatives* alternatives = next_choice(parts_, chosen_);
+  if (!alternatives) return std::nullopt;
+  const std::vector<const Schema*>& options = alternatives->options;
+  std::vector<Conjunction> branches(options.size(), *this);
+  for (std::size_t i = 0; i < options.size(); ++i) {
+    branches[i].gather(*options[i]);
+    ++branches[i].chosen_;
+    for (std::size_t j = 0; alternatives->exclusive && j < i; ++j) {
+      Conjunction both = branches[j];
+      both.gather(*options[i]);
+      if (both.is_plainly_empty()) continue;
+      branches[i].gather(*negation(options[j]));
+      branches[j].gather(*negation(options[i]));
     }
-    branches.push_back(*this);
-    branches.back().gather(*option);
-    ++branches.back().chosen_;
   }
   return branches;
 }
 
+const Schema* Conjunction::next_excluded() const {
+  std::size_t skipped = refuted_;
+  for (const Schema* part : parts_) {
+    if (skipped < part->excluded.size()) return part->excluded[skipped];
+    skipped -= part->excluded.size();
+  }
+  return nullptr;
+}
+
+Conjunction Conjunction::excluding_by(const Schema* contradiction) const {
+  Conjunction branch = *this;
+  branch.add(contradiction);
+  ++branch.refuted_;
+  return branch;
+}
+
+bool Conjunction::has_no_string() const {
+  const Counts length = counts(&Schema::length);
+  if (length.least > length.most) return true;
+  const std::vector<Expr> all = patterns();
+  if (all.size() < 2) return false;
+  Dfa common = determinize(all[0], *budget_);
+  for (std::size_t i = 1; i < all.size(); ++i)
+    common = intersect(common, determinize(all[i], *budget_), *budget_);
+  return common.empty();
+}
+
 bool Conjunction::is_plainly_empty(int depth) const {
-  if (const auto values = constants(); types() == 0 || (values && values->empty())) return true;
+  Types left = types();
+  if (const auto values = constants(); left == 0 || (values && values->empty())) return true;
+  if (numbers().plainly_empty()) left &= ~(kInteger | kFraction);
+  if (const Counts items = counts(&Schema::item_count); items.least > items.most) left &= ~kArray;
+  if (left == 0 || (left == kString && has_no_string())) return true;
   if (depth == 0) return false;
   const auto lacks_one = [&](const Schema* part) {
     return std::ranges::any_of(part->required, [&](const std::string& name) {
       return property(name).is_plainly_empty(depth - 1);
     });
   };
-  if (types() == kObject && std::ranges::any_of(parts_, lacks_one)) return true;
-  const Schema::Alternatives* alternatives = next_choice(parts_, chosen_).second;
+  if (left == kObject && std::ranges::any_of(parts_, lacks_one)) return true;
+  const Schema::Alternatives* alternatives = next_choice(parts_, chosen_);
   return alternatives && std::ranges::all_of(alternatives->options, [&](const Schema* option) {
            Conjunction branch = *this;
            branch.gather(*option);
@@ -99,6 +127,37 @@ Types Conjunction::types() const {
   Types types = kAnyType;
   for (const Schema* part : parts_) types &= part->types;
   return types;
+}
+
+Types Conjunction::meant_types() const {
+  Types implied = 0;
+  for (const Schema* part : parts_) {
+    if (part->lists_properties || !part->pattern_properties.empty()) implied |= kObject;
+    if (part->items || !part->prefix_items.empty()) implied |= kArray;
+  }
+  return types() == kAnyType && implied != 0 ? implied : types();
+}
+
+bool Conjunction::is_closed() const {
+  const auto lists = [](const Schema* part) {
+    return part->lists_properties || !part->pattern_properties.empty();
+  };
+  return all(&Schema::additional).types() == 0 ||
+         (std::ranges::any_of(parts_, lists) && std::ranges::none_of(parts_, &Schema::additional));
+}
+
+std::vector<const std::string*> Conjunction::property_names() const {
+  std::vector<const std::string*> names;
+  std::set<std::string_view> seen;
+  for (const auto list : {&Schema::property_order, &Schema::required}) {
+    for (const Schema* part : parts_) {
+      for (const std::string& name : part->*list) {
+        budget_->spend(8 * (8 + name.size()));
+        if (seen.insert(name).second) names.push_back(&name);
+      }
+    }
+  }
+  return names;
 }
 
 std::optional<std::vector<const Constant*>> Conjunction::constants() const {
@@ -136,8 +195,9 @@ Numbers Conjunction::numbers() const {
   Numbers all{.integers = (types() & kFraction) == 0};
   for (const Schema* part : parts_) {
     for (const Bound& bound : part->numbers.bounds) all.bounds.push_back(bound);
-    for (const std::uint32_t divisor : part->numbers.divisors) all.divisors.push_back(divisor);
+    for (const Divisor& divisor : part->numbers.divisors) all.divisors.push_back(divisor);
   }
+  if ((types() & kInteger) == 0) all.divisors.push_back({.excluded = true});
   return all;
 }
 
@@ -162,7 +222,15 @@ Conjunction Conjunction::property(const std::string& name) const {
   budget_->spend((8 + name.size() / kComparedBytesPerStep) * parts_.size());
   for (const Schema* part : parts_) {
     const auto listed = part->properties.find(name);
-    all.add(listed != part->properties.end() ? listed->second : part->additional);
+    bool described = listed != part->properties.end();
+    if (described) all.add(listed->second);
+    for (const auto& [names, schema] : part->pattern_properties) {
+      budget_->spend(8 * (1 + name.size()));
+      if (!names.matches(characters_of(name))) continue;
+      all.add(schema);
+      described = true;
+    }
+    if (!described) all.add(part->additional);
   }
   return all;
 }

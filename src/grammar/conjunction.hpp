@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "grammar/limits.hpp"
@@ -23,9 +25,23 @@ class Conjunction {
   [[nodiscard]] const std::vector<const Schema*>& parts() const { return parts_; }
 
   /// If an anyOf or oneOf is still undecided, returns a conjunction for each option of the first.
-  [[nodiscard]] std::optional<std::vector<Conjunction>> split() const;
+  /// `negation` gives the schema that excludes another option of a oneOf.
+  [[nodiscard]] std::optional<std::vector<Conjunction>> split(
+      const std::function<const Schema*(const Schema*)>& negation) const;
+  /// The first of the parts' excluded schemas that is yet to be dealt with, or null.
+  [[nodiscard]] const Schema* next_excluded() const;
+  /// Deals with that one by adding a schema that contradicts it. Null adds nothing.
+  [[nodiscard]] Conjunction excluding_by(const Schema* contradiction) const;
+  /// Whether no value can meet it, by its own keywords or those of what it requires.
+  [[nodiscard]] bool is_plainly_empty(int depth = kProofDepth) const;
 
   [[nodiscard]] Types types() const;
+  /// A schema that lists properties or items, and names no type, means an object or an array.
+  [[nodiscard]] Types meant_types() const;
+  /// Whether an object gets only the properties that are listed or required, or match a pattern.
+  [[nodiscard]] bool is_closed() const;
+  /// The listed properties in their order, and then those that are only required.
+  [[nodiscard]] std::vector<const std::string*> property_names() const;
   /// The values of the right types that all its enums share, if it has any enum.
   [[nodiscard]] std::optional<std::vector<const Constant*>> constants() const;
   [[nodiscard]] Counts counts(Counts Schema::* keywords) const;
@@ -38,17 +54,21 @@ class Conjunction {
   [[nodiscard]] Conjunction all(const Schema* Schema::* keyword) const;
 
   bool operator<(const Conjunction& other) const {
-    return parts_ != other.parts_ ? parts_ < other.parts_ : chosen_ < other.chosen_;
+    return std::tie(parts_, chosen_, refuted_) <
+           std::tie(other.parts_, other.chosen_, other.refuted_);
   }
 
  private:
+  /// How deep into required properties and alternatives a proof looks.
+  static constexpr int kProofDepth = 6;
+
   void gather(const Schema& schema);
-  /// Whether no value can meet it, by its types and constants or those of required properties.
-  [[nodiscard]] bool is_plainly_empty(int depth) const;
+  [[nodiscard]] bool has_no_string() const;
 
   Budget* budget_;
   std::vector<const Schema*> parts_;
-  std::size_t chosen_ = 0;  ///< How many of the parts' alternatives have been decided, in order.
+  std::size_t chosen_ = 0;   ///< How many of the parts' alternatives have been decided, in order.
+  std::size_t refuted_ = 0;  ///< The same for their excluded schemas.
 };
 
 }  // namespace godwit::grammar

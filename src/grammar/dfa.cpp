@@ -1,6 +1,7 @@
 #include "grammar/dfa.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 namespace godwit::grammar {
@@ -14,12 +15,15 @@ class Nfa {
  public:
   Nfa(const Expr& expression, Budget& budget) : budget_(budget) {
     entry_ = compile(*expression, add({}));
-    seen_.resize(nodes_.size());
   }
 
   /// With `stop_at_match`, the empty text does not match, and nothing follows a match.
-  Dfa determinize(bool stop_at_match) {
-    Nodes start = closure({entry_});
+  Dfa determinize(bool stop_at_match) { return determinize(entry_, stop_at_match); }
+
+ private:
+  Dfa determinize(std::uint32_t entry, bool stop_at_match) {
+    seen_.resize(nodes_.size());
+    Nodes start = closure({entry});
     if (stop_at_match) std::erase(start, kMatch);
     return explore(std::move(start), budget_, [&](const Nodes& here, const auto& edge) {
       const bool matches = !here.empty() && here[0] == kMatch;
@@ -29,7 +33,6 @@ class Nfa {
     });
   }
 
- private:
   static constexpr std::uint32_t kMatch = 0;
 
   /// It reads one of `symbols`, or nothing if that is null, and goes to any of `next`.
@@ -48,6 +51,7 @@ class Nfa {
     budget_.spend(1);
     if (expression.kind == Kind::Symbols) return add({&expression.symbols, {next}});
     if (expression.kind == Kind::Repeat) return compile_repeat(expression, next);
+    if (expression.kind >= Kind::Ahead) return compile_assertion(expression, next);
     if (expression.kind == Kind::Choice) {
       Nodes options;
       for (const Expr& part : expression.parts) options.push_back(compile(*part, next));
@@ -57,6 +61,25 @@ class Nfa {
       next = compile(*expression.parts[i], next);
     }
     return next;
+  }
+
+  /// All that follows is compiled already, so it can be intersected with the condition.
+  std::uint32_t compile_assertion(const Expression& assertion, std::uint32_t next) {
+    const Expr rest = assertion.kind == Kind::TextEnd ? sequence({}) : assertion.parts[0];
+    Dfa condition = Nfa(rest, budget_).determinize(false);
+    if (assertion.kind == Kind::NotAhead) condition = complement(std::move(condition));
+    const Dfa& both =
+        embedded_.emplace_back(intersect(condition, determinize(next, false), budget_));
+    const auto first = static_cast<std::uint32_t>(nodes_.size());
+    for (const Dfa::State& state : both.states)
+      add({nullptr, Nodes(state.accepts ? 1 : 0, kMatch)});
+    for (std::size_t i = 0; i < both.states.size(); ++i) {
+      for (const Dfa::Edge& edge : both.states[i].edges) {
+        const std::uint32_t reader = add({&edge.symbols, {first + edge.target}});
+        nodes_[first + i].next.push_back(reader);
+      }
+    }
+    return first;
   }
 
   std::uint32_t compile_repeat(const Expression& repeat, std::uint32_t exit) {
@@ -135,6 +158,7 @@ class Nfa {
 
   Budget& budget_;
   std::vector<Node> nodes_;
+  std::deque<Dfa> embedded_;  ///< Nodes point to their symbols.
   std::uint32_t entry_ = 0;
   std::vector<std::uint32_t> seen_;
   std::uint32_t visit_ = 0;

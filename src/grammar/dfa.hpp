@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <string_view>
@@ -25,6 +26,8 @@ struct Dfa {
   std::vector<State> states;
 
   [[nodiscard]] bool matches(std::u32string_view text) const;
+  /// Whether it matches no text. Every state must be reachable.
+  [[nodiscard]] bool empty() const { return std::ranges::none_of(states, &State::accepts); }
 };
 
 /// Throws InvalidArgument if `count` is above kMostStates.

@@ -31,8 +31,12 @@ struct Expression {
     /// at the top of an expression over characters, and in each other's first part.
     Both,
     Except,
-    TextStart,
-    TextEnd,  ///< Anchors, which exist only while a regex is parsed.
+    /// The rest of the text is, or is not, its one part. These and TextEnd occur only below Both or
+    /// Except, and in no repetition without a bound.
+    Ahead,
+    NotAhead,
+    TextEnd,
+    TextStart,  ///< It exists only while a regex is parsed.
   };
 
   Kind kind = Kind::Sequence;

@@ -9,14 +9,17 @@ constexpr std::size_t kCachedVocabularies = 4;
 
 /// Equal for replies that compile to the same grammar.
 std::string key_of(const ReplyGrammar& reply) {
-  std::string key = fmt::format("{} {} {} ", static_cast<int>(reply.lead), reply.must_call,
-                                reply.answer ? static_cast<int>(reply.answer->kind) : -1);
+  std::string key =
+      fmt::format("{} {} {} {} ", static_cast<int>(reply.lead), reply.must_call,
+                  reply.several_calls, reply.answer ? static_cast<int>(reply.answer->kind) : -1);
   const auto add = [&](std::string_view text) { key += fmt::format("{}:{}", text.size(), text); };
   if (reply.answer) {
+    key += reply.answer->strict ? 's' : 'l';
     add(reply.answer->start);
     add(reply.answer->text);
   }
   for (const Tool& tool : reply.tools) {
+    key += tool.strict ? 'S' : 'L';
     add(tool.name);
     add(tool.parameters);
   }

@@ -84,7 +84,15 @@ std::map<std::string, StringFormat, std::less<>> make_formats() {
       {"json-pointer", {"(/([^/~]|~[01])*)*"}},
       {"base64", {base64}},
       {"byte", {base64}},
+      {"base64url", {R"(([\w-]{4})*([\w-]{2}(==|[\w-]=))?)"}},
+      {"ipvanyaddress", {ipv4() + "|" + ipv6()}},
+      {"fraction", {R"(-?(0|[1-9]\d*)(/[1-9]\d*)?)"}},
   };
+  // Each of these is written only in its ASCII form.
+  formats["idn-email"] = formats["email"];
+  formats["idn-hostname"] = formats["hostname"];
+  formats["iri"] = formats["uri"];
+  formats["iri-reference"] = formats["uri-reference"];
   for (const char* version : {"1", "3", "4", "5", "6", "7", "8"}) {
     formats[std::string("uuid") + version] = {uuid(version, "[89ab]")};
   }

@@ -7,6 +7,7 @@
 #include <limits>
 #include <optional>
 
+#include "base/ascii.hpp"
 #include "grammar/spelling.hpp"
 
 namespace godwit::grammar {
@@ -114,14 +115,66 @@ class Comparison {
   std::string fraction_;
 };
 
-Dfa multiples_of(std::uint32_t divisor, Budget& budget) {
-  return explore(std::uint64_t{0}, budget, [&](std::uint64_t remainder, const auto& edge) {
-    if (remainder == 0) edge(SymbolSet::of('-'), 0);
-    for (Symbol digit = 0; digit < 10; ++digit) {
-      edge(SymbolSet::of('0' + digit), (10 * remainder + digit) % divisor);
-    }
-    return remainder == 0;
+/// Divides a number without an exponent, as it reads the digits.
+struct Division {
+  std::uint64_t remainder = 0;
+  int decimals = -1;      ///< Those read so far, as far as that matters; -1 before the point.
+  bool too_fine = false;  ///< It has a digit other than 0 beyond the divisor's decimals.
+
+  auto operator<=>(const Division&) const = default;
+
+  [[nodiscard]] Division after(char c, const Divisor& divisor) const {
+    if (c == '-' || too_fine) return *this;
+    if (c == '.') return {remainder, 0};
+    if (decimals == divisor.decimals) return c == '0' ? *this : Division{0, 0, true};
+    return {(10 * remainder + (c - '0')) % divisor.units, decimals < 0 ? -1 : decimals + 1};
+  }
+
+  [[nodiscard]] bool meets(const Divisor& divisor) const {
+    std::uint64_t left = remainder;
+    for (int i = std::max(decimals, 0); i < divisor.decimals; ++i) left = 10 * left % divisor.units;
+    return (left == 0 && !too_fine) != divisor.excluded;
+  }
+};
+
+Dfa multiples_of(const Divisor& divisor, bool integers, Budget& budget) {
+  return explore(Division(), budget, [&](const Division& here, const auto& edge) {
+    if (here == Division()) edge(SymbolSet::of('-'), here);
+    if (here.decimals < 0 && !integers) edge(SymbolSet::of('.'), here.after('.', divisor));
+    for (char c = '0'; c <= '9'; ++c) edge(SymbolSet::of(c), here.after(c, divisor));
+    return here.meets(divisor);
   });
+}
+
+/// Those of `written` that meet the bounds and the divisors.
+Expr narrowed(const Expr& written, bool integers, const Numbers& numbers, Rules& rules) {
+  Budget& budget = rules.budget();
+  Dfa dfa = determinize(written, budget);
+  for (const Bound& bound : numbers.bounds)
+    dfa = intersect(dfa, Comparison(bound, integers).automaton(budget), budget);
+  for (const Divisor& divisor : numbers.divisors)
+    dfa = intersect(dfa, multiples_of(divisor, integers, budget), budget);
+  return rules.write(dfa, Writing::Bytes);
+}
+
+/// A multiple with a fraction has no more digits than a double keeps, so it is still one when
+/// parsed.
+Expr multiples(const Numbers& numbers, Rules& rules) {
+  constexpr int kUsualDecimals = 6;
+  Expr whole = narrowed(integer(), true, numbers, rules);
+  int decimals = 0;
+  for (const Divisor& divisor : numbers.divisors) {
+    if (divisor.units > kMostDecimalDivisor) return whole;
+    if (!divisor.excluded) decimals = std::max({decimals, divisor.decimals, 1});
+  }
+  if (numbers.integers) return whole;
+  if (decimals == 0) decimals = kUsualDecimals;
+  const Expr digit = one_of({'0', '9'});
+  const Expr leading = sequence(
+      {one_of({'1', '9'}), repeat(digit, 0, std::numeric_limits<double>::digits10 - decimals - 1)});
+  const Expr fractions = sequence({maybe(literal("-")), choice({literal("0"), leading}),
+                                   literal("."), repeat(digit, 1, decimals)});
+  return choice({whole, narrowed(fractions, false, numbers, rules)});
 }
 
 /// A bound as its leading digits, from 1 to 10 in size, and their power of ten.
@@ -187,33 +240,48 @@ std::string decimal_of(double value) {
           std::to_chars(text.begin(), text.end(), value, std::chars_format::fixed).ptr};
 }
 
+std::optional<Divisor> divisor_of(double value) {
+  std::string text = decimal_of(value);
+  const std::size_t point = std::min(text.find('.'), text.size());
+  text.erase(point, 1);
+  const auto decimals = static_cast<int>(text.size() - point);
+  const std::optional<int> units =
+      parse_within(text, 1, decimals == 0 ? kMostDivisor : kMostDecimalDivisor);
+  if (!units || decimals > kMostDivisorDecimals) return std::nullopt;
+  return Divisor{static_cast<std::uint32_t>(*units), decimals};
+}
+
 bool Numbers::admits(double number) const {
+  const auto divides = [&](const Divisor& divisor) {
+    Division division;
+    for (const char c : decimal_of(number)) division = division.after(c, divisor);
+    return division.meets(divisor);
+  };
   return std::ranges::all_of(bounds, [&](const Bound& bound) { return bound.admits(number); }) &&
-         std::ranges::all_of(divisors, [&](double each) { return std::fmod(number, each) == 0; });
+         std::ranges::all_of(divisors, divides);
+}
+
+bool Numbers::plainly_empty() const {
+  const Bound *least = nullptr, *most = nullptr;
+  for (const Bound& bound : bounds) {
+    const Bound*& tightest = bound.upper ? most : least;
+    if (tightest == nullptr || !bound.admits(tightest->value)) tightest = &bound;
+  }
+  return least != nullptr && most != nullptr &&
+         !(least->admits(most->value) && most->admits(least->value));
 }
 
 Expr json_numbers(const Numbers& numbers, Rules& rules) {
   constexpr std::size_t kExponentSteps = 3000;
-  const bool integers = numbers.integers || !numbers.divisors.empty();
-  Budget& budget = rules.budget();
-  if (!integers) budget.spend(kExponentSteps);
-  Expr plain = integers ? integer() : sequence({integer(), fraction()});
-  if (numbers.bounds.empty() && numbers.divisors.empty()) {
-    if (integers) return plain;
+  if (!numbers.divisors.empty()) return multiples(numbers, rules);
+  if (numbers.integers)
+    return numbers.bounds.empty() ? integer() : narrowed(integer(), true, numbers, rules);
+  rules.budget().spend(kExponentSteps);
+  const Expr plain = sequence({integer(), fraction()});
+  if (numbers.bounds.empty())
     return sequence({plain, maybe(exponent({0, 999}, {0, kLargestExponent + 1}))});
-  }
-
-  Dfa dfa = determinize(plain, budget);
-  for (const Bound& bound : numbers.bounds) {
-    dfa = intersect(dfa, Comparison(bound, integers).automaton(budget), budget);
-  }
-  for (const std::uint32_t divisor : numbers.divisors) {
-    dfa = intersect(dfa, multiples_of(divisor, budget), budget);
-  }
-  Expr bounded = rules.write(dfa, Writing::Bytes);
-  if (numbers.integers) return bounded;
-  if (integers) return sequence({bounded, maybe(literal(".0"))});
-  return choice({bounded, scientific(numbers, 1, rules), scientific(numbers, -1, rules)});
+  return choice({narrowed(plain, false, numbers, rules), scientific(numbers, 1, rules),
+                 scientific(numbers, -1, rules)});
 }
 
 }  // namespace godwit::grammar

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,18 @@ struct Bound {
   auto operator<=>(const Bound&) const = default;
 };
 
+/// The multiples of `units` / 10^`decimals`, by exact decimal arithmetic.
+struct Divisor {
+  std::uint32_t units = 1;
+  int decimals = 0;
+  bool excluded = false;  ///< It stands for all other numbers instead.
+
+  auto operator<=>(const Divisor&) const = default;
+};
+
+/// Nothing for a divisor past the limits.
+std::optional<Divisor> divisor_of(double value);
+
 /// The shortest digits that read back as `value`, with no exponent.
 std::string decimal_of(double value);
 
@@ -28,9 +41,11 @@ std::string decimal_of(double value);
 struct Numbers {
   bool integers = false;
   std::vector<Bound> bounds;
-  std::vector<std::uint32_t> divisors;  ///< With any divisor, the numbers are integers.
+  std::vector<Divisor> divisors;
 
   [[nodiscard]] bool admits(double number) const;
+  /// Whether two of its bounds contradict each other.
+  [[nodiscard]] bool plainly_empty() const;
   auto operator<=>(const Numbers&) const = default;
 };
 

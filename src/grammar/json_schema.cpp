@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
-#include "grammar/conjunction.hpp"
+#include "grammar/exclusions.hpp"
 #include "grammar/json_syntax.hpp"
 #include "grammar/scanner.hpp"
 
@@ -53,7 +54,7 @@ class StringTest {
 class SchemaCompiler {
  public:
   SchemaCompiler(Rules& rules, SchemaMemo& memo)
-      : rules_(rules), memo_(memo), budget_(rules.budget()), json_(rules) {}
+      : rules_(rules), memo_(memo), budget_(rules.budget()), json_(rules), exclusions_(budget_) {}
 
   RuleId compile(const Conjunction& root) {
     const RuleId first = value(root)->rule;
@@ -85,7 +86,7 @@ class SchemaCompiler {
   Expr define(const Conjunction& schemas) {
     if (schemas.types() == 0) return choice({});
     std::vector<Expr> options;
-    if (const auto branches = schemas.split()) {
+    if (const auto branches = exclusions_.split(schemas)) {
       for (const Conjunction& branch : *branches) options.push_back(value(branch));
       return choice(std::move(options));
     }
@@ -94,24 +95,14 @@ class SchemaCompiler {
       return choice(std::move(options));
     }
 
-    const Types types = meant_types(schemas);
+    const Types types = schemas.meant_types();
     if (types & kNull) options.push_back(literal("null"));
     if (types & kBoolean) options.push_back(choice({literal("true"), literal("false")}));
-    if (types & kInteger) options.push_back(number(schemas.numbers()));
+    if (types & (kInteger | kFraction)) options.push_back(number(schemas.numbers()));
     if (types & kString) options.push_back(string(Strings(schemas)));
     if (types & kArray) options.push_back(array(schemas));
     if (types & kObject) options.push_back(object(schemas));
     return choice(std::move(options));
-  }
-
-  /// A schema that lists properties or items, and names no type, means an object or an array.
-  static Types meant_types(const Conjunction& schemas) {
-    Types implied = 0;
-    for (const Schema* part : schemas.parts()) {
-      if (part->lists_properties) implied |= kObject;
-      if (part->items || !part->prefix_items.empty()) implied |= kArray;
-    }
-    return schemas.types() == kAnyType && implied != 0 ? implied : schemas.types();
   }
 
   std::optional<std::vector<const Constant*>> fitting_constants(const Conjunction& schemas) {
@@ -123,9 +114,9 @@ class SchemaCompiler {
       budget_.spend(8 * (constant->identity.size() + schemas.parts().size()));
       for (const Schema* part : schemas.parts()) {
         if ((part->shapes & constant->type) == 0) continue;
-        part->refuse(ErrorCode::Unsupported,
-                     "an enum or const of arrays or objects is not enforced together with keywords "
-                     "for what is in them. Leave those out");
+        part->cannot_enforce(
+            "beside an enum or const of arrays or objects, a keyword for what is in them is not "
+            "enforced");
       }
       if (constant->type == kString) return !fits(constant->text);
       return (constant->type & (kInteger | kFraction)) != 0 && !numbers.admits(constant->number);
@@ -168,10 +159,8 @@ class SchemaCompiler {
   std::optional<Strings> allowed_names(const Conjunction& schemas) {
     const Conjunction names = schemas.all(&Schema::property_names);
     if (names.parts().empty()) return std::nullopt;
-    if (names.split()) {
-      names.parts()[0]->refuse(ErrorCode::Unsupported,
-                               "anyOf and oneOf are not enforced in propertyNames");
-    }
+    if (exclusions_.split(names))
+      names.parts()[0]->cannot_enforce("anyOf and oneOf are not enforced in propertyNames");
     Strings allowed(names);
     if (const auto constants = names.constants(); constants || (names.types() & kString) == 0) {
       std::vector<Expr> listed;
@@ -183,7 +172,6 @@ class SchemaCompiler {
     return allowed;
   }
 
-  /// The listed properties in their order, and then those that are only required.
   std::vector<JsonSyntax::Member> members(const Conjunction& schemas,
                                           const std::optional<Strings>& names) {
     std::set<std::string_view> required;
@@ -192,68 +180,97 @@ class SchemaCompiler {
     const std::optional<Dfa> allowed =
         names ? std::optional(names->automaton(budget_)) : std::nullopt;
     std::vector<JsonSyntax::Member> all;
-    std::set<std::string_view> seen;
-    for (const auto list : {&Schema::property_order, &Schema::required}) {
-      for (const Schema* part : schemas.parts()) {
-        for (const std::string& name : part->*list) {
-          budget_.spend(8 * (8 + name.size()));
-          if (!seen.insert(name).second) continue;
-          const bool fits = !allowed || allowed->matches(characters_of(name));
-          all.push_back(
-              {name, fits ? value(schemas.property(name)) : choice({}), required.contains(name)});
-        }
-      }
+    for (const std::string* name : schemas.property_names()) {
+      const bool fits = !allowed || allowed->matches(characters_of(*name));
+      all.push_back(
+          {*name, fits ? value(schemas.property(*name)) : choice({}), required.contains(*name)});
     }
     return all;
   }
 
-  Expr other_key(std::span<const JsonSyntax::Member> listed, const std::optional<Strings>& names) {
-    const Strings allowed = names.value_or(Strings(Conjunction(budget_)));
-    if (listed.empty()) return string(allowed);
+  Dfa unlisted_keys(std::span<const JsonSyntax::Member> listed, const Strings& allowed) {
     std::vector<Expr> taken;
     for (const JsonSyntax::Member& member : listed) taken.push_back(exactly(member.name));
     const Dfa others = complement(determinize(choice(std::move(taken)), budget_));
-    return json_.string(intersect(others, allowed.automaton(budget_), budget_));
+    return intersect(others, allowed.automaton(budget_), budget_);
+  }
+
+  /// Keys that all match the same of an object's patternProperties, and the schemas of their
+  /// values.
+  struct KeyClass {
+    Dfa keys;
+    Conjunction values;
+    const Schema* matched_in = nullptr;  ///< The latest part that has a pattern which they match.
+  };
+
+  std::vector<KeyClass> key_classes(const Conjunction& schemas, Dfa keys) {
+    // Dialects of regexes agree on what does not match only within ASCII.
+    const Dfa ascii = determinize(repeat(one_of({' ', '~'}), 0), budget_);
+    std::vector<KeyClass> classes{{std::move(keys), Conjunction(budget_)}};
+    for (const Schema* part : schemas.parts()) {
+      for (const auto& [names, schema] : part->pattern_properties) {
+        const Dfa others = intersect(complement(names), ascii, budget_);
+        for (const KeyClass& each : std::exchange(classes, {})) {
+          classes.push_back({intersect(each.keys, others, budget_), each.values, each.matched_in});
+          classes.push_back({intersect(each.keys, names, budget_), each.values, part});
+          classes.back().values.add(schema);
+        }
+        std::erase_if(classes, [](const KeyClass& each) { return each.keys.empty(); });
+      }
+      for (KeyClass& each : classes) {
+        if (each.matched_in != part) each.values.add(part->additional);
+      }
+    }
+    return classes;
+  }
+
+  JsonSyntax::MoreMembers more_members(const Conjunction& schemas,
+                                       std::span<const JsonSyntax::Member> listed,
+                                       const Strings& allowed) {
+    const auto has_patterns = [](const Schema* part) { return !part->pattern_properties.empty(); };
+    const bool closed = schemas.is_closed();
+    JsonSyntax::MoreMembers more;
+    if (std::ranges::any_of(schemas.parts(), has_patterns)) {
+      for (const KeyClass& each : key_classes(schemas, unlisted_keys(listed, allowed))) {
+        if (each.matched_in != nullptr || !closed)
+          more.kinds.emplace_back(json_.string(each.keys), value(each.values));
+      }
+    } else if (!closed) {
+      more.kinds.emplace_back(
+          listed.empty() ? string(allowed) : json_.string(unlisted_keys(listed, allowed)),
+          value(schemas.all(&Schema::additional)));
+    }
+    return more;
   }
 
   Expr object(const Conjunction& schemas) {
     const std::optional<Strings> names = allowed_names(schemas);
     const std::vector<JsonSyntax::Member> listed = members(schemas, names);
-
-    // A schema that lists properties allows no others, unless additionalProperties says so.
-    const auto& parts = schemas.parts();
-    const Conjunction additional = schemas.all(&Schema::additional);
-    const bool open =
-        additional.types() != 0 &&
-        (std::ranges::none_of(parts, &Schema::lists_properties) ||
-         std::ranges::any_of(parts, [](const Schema* part) { return part->additional; }));
+    JsonSyntax::MoreMembers more =
+        more_members(schemas, listed, names.value_or(Strings(Conjunction(budget_))));
+    const bool open = !more.kinds.empty();
 
     const Counts counts = schemas.counts(&Schema::property_count);
     const std::size_t required = std::ranges::count(listed, true, &JsonSyntax::Member::required);
     if (counts.most < std::max<std::size_t>(required, counts.least)) return choice({});
     if (counts.least > std::max<std::size_t>(required, 1)) {
-      parts[0]->refuse(
-          ErrorCode::Unsupported,
+      schemas.parts()[0]->cannot_enforce(
           "minProperties is enforced only up to 1, or the number of required properties");
     }
     if (counts.most != kUnbounded && required < listed.size() &&
-        (open || counts.most < listed.size())) {
-      parts[0]->refuse(ErrorCode::Unsupported,
-                       "maxProperties is not enforced on optional properties");
-    }
+        (open || counts.most < listed.size()))
+      schemas.parts()[0]->cannot_enforce("maxProperties is not enforced on optional properties");
 
-    std::optional<JsonSyntax::MoreMembers> more;
-    if (open) {
-      more = {other_key(listed, names), value(additional)};
-      if (counts.most != kUnbounded) more->most = counts.most - listed.size();
-    }
-    return json_.object(listed, more, counts.least == 0);
+    if (counts.most != kUnbounded)
+      more.most = counts.most - std::min<std::size_t>(counts.most, listed.size());
+    return json_.object(listed, open ? std::optional(more) : std::nullopt, counts.least == 0);
   }
 
   Rules& rules_;
   SchemaMemo& memo_;
   Budget& budget_;
   JsonSyntax json_;
+  Exclusions exclusions_;
   std::map<Conjunction, RuleId> known_;
   std::vector<std::pair<const Conjunction*, RuleId>> undefined_;
   std::map<Numbers, Expr> numbers_;
@@ -261,9 +278,10 @@ class SchemaCompiler {
 
 }  // namespace
 
-RuleId compile_schema(std::string_view text, Rules& rules, SchemaMemo& memo, Types types) {
-  const std::deque<Schema> schemas = parse_schemas(text, rules.budget(), memo.patterns);
-  const Schema of_types{.constrains = types != kAnyType, .types = types};
+RuleId compile_schema(std::string_view text, bool strict, Rules& rules, SchemaMemo& memo,
+                      Types types) {
+  const std::deque<Schema> schemas = parse_schemas(text, strict, rules.budget(), memo);
+  const Schema of_types{.strict = strict, .constrains = types != kAnyType, .types = types};
   Conjunction root(rules.budget());
   root.add(&schemas.front());
   root.add(&of_types);

@@ -73,7 +73,9 @@ Expr JsonSyntax::object(std::span<const Member> members, const std::optional<Mor
   // From the last member back: `rest` is one or more of the members from here on.
   Expr rest = choice({});
   if (more && more->most > 0) {
-    const Expr member = rules_.share(sequence({more->key, colon_, more->value}));
+    std::vector<Expr> kinds;
+    for (const auto& [key, value] : more->kinds) kinds.push_back(sequence({key, colon_, value}));
+    const Expr member = rules_.share(choice(std::move(kinds)));
     rest = rules_.share(
         sequence({member, repeat(sequence({comma_, member}), 0, less(more->most, 1))}));
   }

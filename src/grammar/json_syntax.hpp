@@ -23,8 +23,7 @@ class JsonSyntax {
 
   /// Members with names of the model's choice, after the listed ones.
   struct MoreMembers {
-    Expr key;
-    Expr value;
+    std::vector<std::pair<Expr, Expr>> kinds;  ///< Each has its keys and its values.
     std::uint32_t most = kUnbounded;
   };
 

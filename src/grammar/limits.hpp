@@ -21,6 +21,9 @@ inline constexpr std::size_t kMostSubschemas = 50'000;
 inline constexpr std::size_t kMostStates = 100'000;
 /// Of multipleOf, whose automaton has a state for each remainder.
 inline constexpr std::size_t kMostDivisor = 50'000;
+/// Of the digits of a multipleOf, read as a whole number, if its multiples may have a fraction.
+inline constexpr std::size_t kMostDecimalDivisor = 2'000;
+inline constexpr int kMostDivisorDecimals = 9;
 inline constexpr std::size_t kMostNodes = 2'000'000;
 
 inline constexpr std::int64_t kMostCompileSteps = 30'000'000;

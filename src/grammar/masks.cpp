@@ -38,7 +38,8 @@ TokenMask Masks::compute(StateId state, bool may_end) {
   TokenMask mask = index_.plain_up_to(room.value_or(0));
   if (!room) index_.plain().allow_readable(parser_, state, mask);
   index_.others().allow_readable(parser_, state, mask);
-  if (may_end && parser_.complete(state)) allow(*index_.tokenizer().end_of_text(), mask);
+  const std::optional<TokenId> end = index_.tokenizer().end_of_text();
+  if (may_end && end && parser_.complete(state)) allow(*end, mask);
   return mask;
 }
 

@@ -1,6 +1,7 @@
 #include "grammar/regex.hpp"
 
 #include <charconv>
+#include <optional>
 
 #include "grammar/regex_classes.hpp"
 
@@ -28,12 +29,13 @@ class RegexParser {
         flags_{.unicode = options.unicode} {}
 
   Expr parse() {
-    const auto conditions = look_aheads();
+    auto conditions = look_aheads();
     const Expr body = conditions.empty() ? alternatives() : concatenation();
     if (source_.at("|"))
       source_.fail_at(source_.offset(), "after a look-ahead, put alternatives in a group");
     if (!source_.done()) source_.fail_at(source_.offset(), "this ')' closes no group");
     Expr whole = resolve_both(body, options_.search && conditions.empty(), options_.search);
+    if (looks_ahead_) conditions.emplace_back(Kind::Both, padding(true));
     for (const auto& [kind, condition] : conditions)
       whole = std::make_shared<Expression>(Expression{.kind = kind, .parts = {whole, condition}});
     return whole;
@@ -62,33 +64,36 @@ class RegexParser {
     return conditions;
   }
 
+  static Expr padding(bool open) {
+    return repeat(one_of(SymbolSet::characters()), 0, open ? kUnbounded : 0);
+  }
+
   /// An end that is open may have any text beyond it, unless an anchor forbids that.
   [[nodiscard]] Expr resolve_both(const Expr& expression, bool open_start, bool open_end) const {
-    const auto padding = [](bool open) {
-      return repeat(one_of(SymbolSet::characters()), 0, open ? kUnbounded : 0);
-    };
-    return resolve(resolve(expression, Kind::TextStart, padding(open_start)), Kind::TextEnd,
-                   padding(open_end));
+    const Expr started = resolve(expression, Kind::TextStart, padding(open_start));
+    // The automaton that a look-ahead needs takes anchors at the end wherever they are.
+    if (looks_ahead_) return sequence({started, padding(open_end)});
+    return resolve(started, Kind::TextEnd, padding(open_end));
   }
 
   /// Removes the anchors of one end, and pads that end of the alternatives that have none.
-  [[nodiscard]] Expr resolve(const Expr& expression, Kind anchor, const Expr& padding) const {
+  [[nodiscard]] Expr resolve(const Expr& expression, Kind anchor, const Expr& beyond) const {
     const bool at_start = anchor == Kind::TextStart;
     const Expression* found = find_anchor(expression, anchor, budget_);
-    if (!found) return at_start ? sequence({padding, expression}) : sequence({expression, padding});
+    if (!found) return at_start ? sequence({beyond, expression}) : sequence({expression, beyond});
     if (expression->kind == anchor) return sequence({});
 
     std::vector<Expr> parts = expression->parts;
     if (expression->kind == Kind::Choice) {
-      for (Expr& part : parts) part = resolve(part, anchor, padding);
+      for (Expr& part : parts) part = resolve(part, anchor, beyond);
       return choice(std::move(parts));
     }
     if (expression->kind == Kind::Repeat && expression->most == 1) {
-      return choice({resolve(parts[0], anchor, padding), padding});
+      return choice({resolve(parts[0], anchor, beyond), beyond});
     }
     if (expression->kind == Kind::Sequence) {
       Expr& outermost = at_start ? parts.front() : parts.back();
-      outermost = resolve(outermost, anchor, padding);
+      outermost = resolve(outermost, anchor, beyond);
       Expr resolved = sequence(std::move(parts));
       found = find_anchor(resolved, anchor, budget_);
       if (!found) return resolved;
@@ -108,7 +113,8 @@ class RegexParser {
     for (;;) {
       skip_regex_comments(source_, flags_);
       if (source_.done() || source_.at("|)")) return sequence(std::move(parts));
-      if (Expr part = atom()) parts.push_back(repetitions(std::move(part)));
+      const int before = assertions_;
+      if (Expr part = atom()) parts.push_back(repetitions(std::move(part), assertions_ > before));
     }
   }
 
@@ -120,8 +126,10 @@ class RegexParser {
       return std::make_shared<Expression>(Expression{.kind = kind, .least = start});
     };
     if (source_.take("^") || source_.take("\\A")) return anchor(Kind::TextStart);
-    if (source_.take("$") || source_.take("\\z") || source_.take("\\Z"))
+    if (source_.take("$") || source_.take("\\z") || source_.take("\\Z")) {
+      ++assertions_;
       return anchor(Kind::TextEnd);
+    }
     if (source_.at("*+?") || at_count()) source_.fail_at(start, "there is nothing to repeat");
     if (source_.take("(")) return source_.nested([&] { return group(start); });
     return one_of(parse_regex_class(source_, flags_, budget_));
@@ -129,15 +137,15 @@ class RegexParser {
 
   Expr group(std::size_t start) {
     const RegexFlags outside = flags_;
+    std::optional<Kind> look_ahead;
     if (source_.take("?")) {
-      if (source_.at("=!") || source_.take("<=") || source_.take("<!")) {
-        source_.fail_at(
-            start,
-            options_.unicode
-                ? "look-arounds are not supported"
-                : "look-arounds are not supported, but for look-aheads that follow a first ^");
-      }
-      if (source_.take("P<") || source_.take("<")) {
+      if (source_.at("=!") && !options_.unicode) {
+        look_ahead = source_.take_character() == '=' ? Kind::Ahead : Kind::NotAhead;
+      } else if (source_.at("=!") || source_.take("<=") || source_.take("<!")) {
+        source_.fail_at(start, options_.unicode
+                                   ? "look-arounds are not supported"
+                                   : "of look-arounds, only look-aheads are supported");
+      } else if (source_.take("P<") || source_.take("<")) {
         source_.take_while(kWordBytes);
         source_.expect(">");
       } else {
@@ -149,7 +157,11 @@ class RegexParser {
     Expr inside = alternatives();
     if (!source_.take(")")) source_.fail_at(start, "this '(' is never closed");
     flags_ = outside;
-    return inside;
+    if (!look_ahead) return inside;
+    looks_ahead_ = true;
+    ++assertions_;
+    return std::make_shared<Expression>(
+        Expression{.kind = *look_ahead, .parts = {sequence({inside, padding(true)})}});
   }
 
   void set_flags() {
@@ -184,7 +196,7 @@ class RegexParser {
     return value;
   }
 
-  Expr repetitions(Expr part) {
+  Expr repetitions(Expr part, bool asserts) {
     skip_regex_comments(source_, flags_);
     const std::size_t start = source_.offset();
     std::uint32_t least = 0;
@@ -203,8 +215,11 @@ class RegexParser {
     } else if (!source_.take("*")) {
       return part;
     }
+    if (asserts && most == kUnbounded) {
+      source_.fail_at(start, "a repetition without a bound cannot hold a look-ahead or an anchor");
+    }
     source_.take("?");
-    return source_.nested([&] { return repetitions(repeat(part, least, most)); });
+    return source_.nested([&] { return repetitions(repeat(part, least, most), asserts); });
   }
 
   Scanner& source_;
@@ -212,6 +227,8 @@ class RegexParser {
   RegexOptions options_;
   bool has_anchor_;
   RegexFlags flags_;
+  int assertions_ = 0;        ///< The look-aheads and anchors at the end so far.
+  bool looks_ahead_ = false;  ///< Elsewhere than at the very start.
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "grammar/reply_grammar.hpp"
 
 #include <set>
+#include <tuple>
 
 #include "base/quote.hpp"
 #include "grammar/json_schema.hpp"
@@ -32,19 +33,45 @@ Expr lead_in(const ReplyGrammar& reply, Rules& rules) {
 
 RuleId compile_answer(const Grammar& answer, Rules& rules, SchemaMemo& memo) {
   if (answer.kind == Grammar::Kind::Kbnf) return parse_kbnf(answer.text, answer.start, rules);
-  if (answer.kind == Grammar::Kind::JsonSchema) return compile_schema(answer.text, rules, memo);
+  if (answer.kind == Grammar::Kind::JsonSchema)
+    return compile_schema(answer.text, answer.strict, rules, memo);
   Scanner source(answer.text, "regex");
   return rules.share(rules.write(parse_regex(source, {}, rules.budget()), Writing::Utf8))->rule;
 }
 
-/// Every text that CallReader does not take for a call.
-Expr free_text(Rules& rules) {
+/// The texts that CallReader does not take for a call, and those that end with the tag of one.
+std::pair<Expr, Expr> free_texts(Rules& rules) {
+  Budget& budget = rules.budget();
+  const Expr any = repeat(one_of(SymbolSet::characters()), 0);
   const Expr space = repeat(one_of(SymbolSet::of(kSpaceBytes)), 0);
   const SymbolSet trimmed = unicode_property("White_Space").value();
-  const Expr calls = sequence({repeat(one_of(trimmed), 0),
-                               maybe(sequence({literal(kCallFence), space})), literal("{"), space,
-                               literal(kCallKey), repeat(one_of(SymbolSet::characters()), 0)});
-  return rules.write(complement(determinize(calls, rules.budget())), Writing::Utf8);
+  const Expr opens =
+      sequence({repeat(one_of(trimmed), 0), maybe(sequence({literal(kCallFence), space})),
+                literal("{"), space, literal(kCallKey), any});
+  const Expr tag = sequence({any, literal(kCallTag)});
+  const Dfa text = complement(determinize(choice({opens, sequence({tag, any})}), budget));
+  const Dfa preface =
+      intersect(first_matches(tag, budget), complement(determinize(opens, budget)), budget);
+  return {rules.write(text, Writing::Utf8), rules.write(preface, Writing::Utf8)};
+}
+
+/// The ways to write a reply's calls. It may end after any call's JSON, and must at a blank line.
+std::vector<Expr> call_forms(const ReplyGrammar& reply, const Expr& object, const Expr& preface,
+                             Rules& rules) {
+  const RuleId calls = rules.declare();
+  const Expr line_break = literal("\n");
+  const auto closed_by = [&](const Expr& closing) {
+    if (!reply.several_calls) return object;
+    const Expr next = sequence({line_break, choice({line_break, call(calls)})});
+    return rules.share(sequence({object, maybe(sequence({closing, maybe(next)}))}));
+  };
+  const Expr after_fence = closed_by(sequence({line_break, literal(kCallFenceEnd)}));
+  const Expr after_tag =
+      sequence({maybe(line_break), closed_by(sequence({maybe(line_break), literal(kCallTagEnd)}))});
+  const Expr fenced = sequence({literal(kCallFence), line_break, after_fence});
+  rules.define(calls, choice({fenced, sequence({literal(kCallTag), after_tag})}));
+  if (!preface) return {call(calls)};
+  return {fenced, object, sequence({preface, after_tag})};
 }
 
 void check_names(std::span<const Tool> tools) {
@@ -65,21 +92,19 @@ void check_names(std::span<const Tool> tools) {
 
 RuleId compile_arguments(const Tool& tool, Rules& rules, SchemaMemo& memo) {
   try {
-    return compile_schema(tool.parameters, rules, memo, kObject);
+    return compile_schema(tool.parameters, tool.strict, rules, memo, kObject);
   } catch (const Error& error) {
     fail(error.code(), "The tool {} cannot be used. {}", quote(tool.name), error.what());
   }
 }
 
-}  // namespace
-
-Network compile_reply(const ReplyGrammar& reply) {
+Network compile_with(const ReplyGrammar& reply, SchemaMemo& memo) {
   Rules rules;
-  SchemaMemo memo;
   std::vector<Expr> options;
   std::optional<RuleId> answer;
+  Expr preface;
   if (reply.allows_free_text()) {
-    options.push_back(free_text(rules));
+    std::tie(options.emplace_back(), preface) = free_texts(rules);
   } else if (!reply.must_call) {
     answer = compile_answer(*reply.answer, rules, memo);
     const bool may_be_empty = reply.answer->kind == Grammar::Kind::Regex;
@@ -89,12 +114,16 @@ Network compile_reply(const ReplyGrammar& reply) {
   check_names(reply.tools);
   std::vector<RuleId> arguments;
   JsonSyntax json(rules);
-  const Expr fence = sequence({literal(kCallFence), literal("\n")});
+  std::vector<Expr> objects;
   for (const Tool& tool : reply.tools) {
     arguments.push_back(compile_arguments(tool, rules, memo));
     const std::vector<JsonSyntax::Member> members = {{"name", json.string(exactly(tool.name))},
                                                      {"arguments", call(arguments.back())}};
-    options.push_back(sequence({reply.needs_fence() ? fence : maybe(fence), json.object(members)}));
+    objects.push_back(json.object(members));
+  }
+  if (!objects.empty()) {
+    for (Expr& form : call_forms(reply, rules.share(choice(std::move(objects))), preface, rules))
+      options.push_back(std::move(form));
   }
 
   const Expr sentence = sequence({lead_in(reply, rules), choice(std::move(options))});
@@ -112,6 +141,19 @@ Network compile_reply(const ReplyGrammar& reply) {
          quote(reply.tools[i].name));
   }
   return network;
+}
+
+}  // namespace
+
+Network compile_reply(const ReplyGrammar& reply) {
+  SchemaMemo memo;
+  try {
+    return compile_with(reply, memo);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::InvalidArgument || !memo.can_simplify) throw;
+  }
+  memo = {.simplified = true};
+  return compile_with(reply, memo);
 }
 
 }  // namespace godwit::grammar

@@ -10,7 +10,7 @@
 namespace godwit::grammar {
 
 /// The grammar of a whole reply: the rest of any tag that the prompt opened, and then an answer or
-/// a tool call.
+/// tool calls. Calls may follow free text.
 struct ReplyGrammar {
   enum class Lead {
     None,
@@ -24,6 +24,7 @@ struct ReplyGrammar {
   std::optional<Grammar> answer;
   std::vector<Tool> tools;
   bool must_call = false;
+  bool several_calls = true;
 
   [[nodiscard]] bool allows_free_text() const { return !answer && !must_call; }
   /// Whether white space around the answer is insignificant. If so, the model may write its usual
@@ -31,8 +32,6 @@ struct ReplyGrammar {
   [[nodiscard]] bool is_padded() const {
     return lead != Lead::None && (!answer || answer->kind == Grammar::Kind::JsonSchema);
   }
-  /// Whether a call must be in a code fence, to tell it from a JSON answer.
-  [[nodiscard]] bool needs_fence() const { return !allows_free_text(); }
 };
 
 /// Throws as constrain() does.

@@ -9,10 +9,13 @@ find_package(OpenSSL REQUIRED)
 add_subdirectory(http)
 add_subdirectory(core)
 add_subdirectory(openai)
+add_subdirectory(anthropic)
+add_subdirectory(ollama)
 add_subdirectory(ai00)
 add_subdirectory(batch)
 
-godwit_layer(server USES ai00 batch openai SOURCES page.cpp server.cpp status_routes.cpp)
+godwit_layer(server USES ai00 anthropic batch ollama openai
+  SOURCES page.cpp server.cpp status_routes.cpp)
 godwit_web_files(page page)
 godwit_embed_files(godwit_server page_files ${page})
 set_source_files_properties(status_routes.cpp PROPERTIES

@@ -8,8 +8,12 @@
 #include "server/ai00/routes.hpp"
 #include "server/ai00/schemas.hpp"
 #include "server/ai00/web.hpp"
+#include "server/anthropic/routes.hpp"
+#include "server/anthropic/schemas.hpp"
 #include "server/core/log.hpp"
 #include "server/http/server.hpp"
+#include "server/ollama/routes.hpp"
+#include "server/ollama/schemas.hpp"
 #include "server/openai/routes.hpp"
 #include "server/openai/schemas.hpp"
 #include "server/page.hpp"
@@ -37,10 +41,13 @@ struct Server::Parts {
   http::Router routes() {
     http::Router router;
     add_status_routes(router, services);
+    anthropic::add_routes(router, services);
     openai::add_routes(router, services);
+    ollama::add_routes(router, services);
     ai00::add_routes(router, services);
     if (!ai00::add_web_ui(router, services.settings)) add_page(router);
-    schema::add_openapi_routes(router, std::array{openai::describe_api(), ai00::describe_api()});
+    schema::add_openapi_routes(router, std::array{openai::describe_api(), anthropic::describe_api(),
+                                                  ollama::describe_api(), ai00::describe_api()});
     return router;
   }
 

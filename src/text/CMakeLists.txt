@@ -10,6 +10,7 @@ find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 godwit_layer(text USES base SOURCES
   chat_prompt.cpp
+  compact_json.cpp
   end_token.cpp
   message_text.cpp
   piece_trie.cpp
@@ -30,6 +31,7 @@ godwit_layer(text USES base SOURCES
   text_file.cpp
   tokenizer.cpp
   tool_calls.cpp
+  tool_list.cpp
   unicode.cpp
   utf8_stream.cpp
   vocabulary.cpp

@@ -1,10 +1,13 @@
 #include "text/chat_prompt.hpp"
 
 #include <array>
+#include <span>
 
 #include "base/error.hpp"
 #include "text/message_text.hpp"
 #include "text/tool_calls.hpp"
+#include "text/tool_list.hpp"
+#include "text/unicode.hpp"
 
 namespace godwit {
 namespace {
@@ -24,24 +27,66 @@ std::string turn(const std::string& speaker, std::string_view text) {
   return fmt::format("{}:{}{}", speaker, text.empty() ? "" : " ", text);
 }
 
-std::string turn(const Message& message, const ChatTemplate& format) {
-  std::string text = message.content;
-  for (const ToolCall& call : message.tool_calls)
-    text += (text.empty() ? "" : "\n") + write_call(call.name, call.arguments);
-  text = without_crlf(text);
-  const auto from_outside = [&] { return without_tool_results(single_paragraph(text)); };
-  switch (message.role) {
-    case Role::System: return turn(format.system, single_paragraph(text));
-    case Role::User: return turn(format.user, from_outside());
-    case Role::Tool:
-      return turn(format.user, fmt::format("{}\n{}", kToolResultHeading, from_outside()));
-    case Role::Assistant: break;
+/// Writes messages as turns. Results take the form of the calls that they answer.
+class TurnWriter {
+ public:
+  explicit TurnWriter(const ChatTemplate& format) : format_(format) {}
+
+  /// Removes the messages of one turn from the front.
+  std::string take_turn(std::span<const Message>& messages) {
+    const Message& first = messages.front();
+    std::size_t count = 1;
+    while (count < messages.size() && joins(first, messages[count])) ++count;
+    const std::span<const Message> taken = messages.first(count);
+    messages = messages.subspan(count);
+    switch (first.role) {
+      case Role::System: return turn(format_.system, single_paragraph(without_crlf(first.content)));
+      case Role::User: return turn(format_.user, from_outside(first));
+      case Role::Tool: return turn(format_.user, results(taken));
+      case Role::Assistant: break;
+    }
+    // A model knows the usual speakers whatever the template calls them.
+    const std::array<std::string_view, 6> speakers{format_.system, format_.user, format_.assistant,
+                                                   "System",       "User",       "Assistant"};
+    return turn(format_.assistant, without_turns(without_crlf(reply(taken)), speakers));
   }
-  // A model knows the usual speakers whatever the template calls them.
-  const std::array<std::string_view, 6> speakers{format.system, format.user, format.assistant,
-                                                 "System",      "User",      "Assistant"};
-  return turn(format.assistant, without_turns(text, speakers));
-}
+
+ private:
+  static std::string from_outside(const Message& message) {
+    return without_tool_results(single_paragraph(without_crlf(message.content)));
+  }
+
+  /// Some APIs make each call of a reply a message of its own.
+  [[nodiscard]] bool joins(const Message& first, const Message& next) const {
+    if (next.role != first.role) return false;
+    if (first.role == Role::Tool) return form_ == CallForm::Tagged;
+    return first.role == Role::Assistant && next.content.empty() && !next.tool_calls.empty();
+  }
+
+  std::string reply(std::span<const Message> messages) {
+    std::string text(trim_end(messages.front().content));
+    std::size_t calls = 0;
+    for (const Message& message : messages) calls += message.tool_calls.size();
+    if (calls > 0) form_ = calls == 1 && text.empty() ? CallForm::Fenced : CallForm::Tagged;
+    for (const Message& message : messages) {
+      for (const ToolCall& call : message.tool_calls) text += '\n' + write_call(call, form_);
+    }
+    return text;
+  }
+
+  [[nodiscard]] std::string results(std::span<const Message> messages) const {
+    if (form_ == CallForm::Fenced)
+      return single_paragraph(
+          fmt::format("{}\n{}", kToolResultHeading, from_outside(messages.front())));
+    std::string text;
+    for (const Message& message : messages)
+      text += fmt::format("{}\n{}\n{}\n", kToolResultTag, from_outside(message), kToolResultTagEnd);
+    return single_paragraph(text);
+  }
+
+  const ChatTemplate& format_;
+  CallForm form_ = CallForm::Fenced;  ///< Of the latest calls.
+};
 
 std::string_view effort_hint(Reasoning reasoning) {
   if (reasoning == Reasoning::Low) return " (think a bit)";
@@ -90,10 +135,11 @@ ChatPrompt render_chat(const Chat& chat, const ChatTemplate& format) {
   const auto mark = [&] { prompt.boundaries.push_back(prompt.text.size()); };
   const std::vector<Message> listed =
       chat.offers_tools() ? with_tool_list(chat) : std::vector<Message>();
-  const std::vector<Message>& messages = chat.offers_tools() ? listed : chat.messages;
-  for (const Message& message : messages) {
-    prompt.text += turn(message, format);
-    const bool last = &message == &messages.back();
+  TurnWriter writer(format);
+  for (std::span<const Message> left = chat.offers_tools() ? listed : chat.messages;
+       !left.empty();) {
+    prompt.text += writer.take_turn(left);
+    const bool last = left.empty();
     if (last && chat.ending == Chat::Ending::Continue) break;
     // The next prompt will have this message without the hint.
     const bool hinted =

@@ -66,8 +66,7 @@ std::string without_turns(std::string_view text, std::span<const std::string_vie
 }
 
 std::string without_tool_results(std::string_view text) {
-  // G1 was trained on the second too.
-  constexpr std::array<std::string_view, 2> kHeadings{kToolResultHeading, "<tool_response>"};
+  constexpr std::array kHeadings{kToolResultHeading, kToolResultTag, kToolResultTagEnd};
   std::string quoted;
   while (!text.empty()) {
     std::string_view line = take_line(text);

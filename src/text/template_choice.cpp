@@ -9,6 +9,7 @@
 #include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
+#include "text/compact_json.hpp"
 #include "text/unicode.hpp"
 
 namespace godwit {
@@ -84,11 +85,6 @@ std::optional<ChatTemplate> template_in_jinja(std::string_view text) {
   if (has("User:") && has("Assistant:")) return ChatTemplate::world();
   if (has("Bob:") && has("Alice:")) return ChatTemplate::raven();
   return std::nullopt;
-}
-
-/// JSON's strings are Jinja's too.
-std::string jinja_string(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 }  // namespace
@@ -180,9 +176,10 @@ std::string jinja_template(const ChatTemplate& format) {
       fmt::arg("legacy", format.user == "User" && format.assistant == "Assistant"
                              ? "{#- rwkv-world -#}\n"
                              : ""),
-      fmt::arg("system", jinja_string(format.system + ":")),
-      fmt::arg("user", jinja_string(format.user + ":")),
-      fmt::arg("assistant", jinja_string(format.assistant + ":")),
+      // JSON's strings are Jinja's too.
+      fmt::arg("system", json_string(format.system + ":")),
+      fmt::arg("user", json_string(format.user + ":")),
+      fmt::arg("assistant", json_string(format.assistant + ":")),
       fmt::arg("tag", !format.reasons ? R"("")"
                       : skips ? R"((" <think>" if enable_thinking else " <think>\n</think>"))"
                               : R"((" <think>" if enable_thinking else ""))"));

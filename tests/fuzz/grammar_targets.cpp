@@ -83,7 +83,8 @@ void fuzz_regex(std::string_view input) {
 void fuzz_schema(std::string_view input) {
   compile_and_follow([&](grammar::Rules& rules) {
     grammar::SchemaMemo memo;
-    return grammar::call_nonempty(grammar::compile_schema(input, rules, memo));
+    return grammar::call_nonempty(
+        grammar::compile_schema(input, input.size() % 2 == 0, rules, memo));
   });
 }
 

@@ -6,13 +6,16 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
 #include "fuzz/targets.hpp"
 #include "fuzz/tiny_model.hpp"
 #include "server/ai00/routes.hpp"
+#include "server/anthropic/routes.hpp"
 #include "server/batch/lines.hpp"
 #include "server/batch/runner.hpp"
+#include "server/ollama/routes.hpp"
 #include "server/openai/endpoints.hpp"
 #include "server/openai/routes.hpp"
 #include "support/sources.hpp"
@@ -56,6 +59,9 @@ class LocalExchange final : public http::Exchange {
   [[nodiscard]] const http::Request& request() const override { return request_; }
 
   void release_body() override {}
+  void add_header(std::string /*name*/, std::string value) override {
+    expect_that(std::ranges::none_of(value, is_control), "a header has a control character");
+  }
   void respond(http::Response response) override {
     response_ = std::move(response);
     over_ = true;
@@ -101,13 +107,17 @@ class LocalExchange final : public http::Exchange {
 /// the time. No caller is an administrator, so no request can name a file.
 struct Service {
   Service() {
+    anthropic::add_routes(router, services);
     openai::add_routes(router, services);
+    ollama::add_routes(router, services);
     ai00::add_routes(router, services);
     std::promise<bool> loaded;
     services.models.load(services.settings.model,
                          [&](const std::exception_ptr& error) { loaded.set_value(!error); });
     expect_that(loaded.get_future().get(), "the model did not load");
-    services.responses.add("", "resp_1", {"{}", {{{Role::User, "a"}, {Role::Assistant, "b"}}}});
+    for (const std::string& digits : {std::string("1"), std::string(32, '0')})
+      services.responses.add("", "resp_" + digits,
+                             {"{}", {{{Role::User, "a"}, {Role::Assistant, "b"}}}});
   }
 
   Services services{
@@ -121,6 +131,13 @@ void call_route(Service& service, const std::string& path, std::string_view body
                                            "/v1/completions",
                                            "/v1/embeddings",
                                            "/v1/responses",
+                                           "/v1/messages",
+                                           "/v1/messages/count_tokens",
+                                           "/api/chat",
+                                           "/api/generate",
+                                           "/api/embed",
+                                           "/api/embeddings",
+                                           "/api/show",
                                            "/tokenize",
                                            "/detokenize",
                                            "/api/oai/chooses",
@@ -144,7 +161,8 @@ void call_route(Service& service, const std::string& path, std::string_view body
   } else {
     batch::visit_lines(*test::source_of(response.body), [](const batch::Line& line) {
       if (line.text.starts_with("event:") || line.text.ends_with("[DONE]")) return;
-      expect_json(line.text.substr(std::string_view("data:").size()));
+      expect_json(
+          line.text.substr(line.text.starts_with('{') ? 0 : std::string_view("data:").size()));
     });
   }
   if (response.status != 200) fail(ErrorCode::InvalidArgument, "{}", response.body);

@@ -10,12 +10,13 @@ const std::vector<Tool> kTools = {
     {"note", "", "{}"}};
 const std::string kCall = R"({"name": "add", "arguments": {"a": 1}})";
 const std::string kFenced = "```json\n" + kCall;
+const std::string kTagged = "<tool_call>\n" + kCall + "\n</tool_call>";
 
 /// The text, name and arguments, which must not depend on where the reply is cut.
-Texts read(const std::string& reply, bool needs_fence = false) {
+Texts read(const std::string& reply, bool free_text = true) {
   Texts first;
   for (std::size_t cut = 0; cut <= reply.size(); ++cut) {
-    CallReader reader(needs_fence);
+    CallReader reader(free_text);
     Texts all(3);
     for (const auto& piece :
          {reader.push(reply.substr(0, cut)), reader.push(reply.substr(cut)), reader.finish()}) {
@@ -55,7 +56,7 @@ TEST(Reply, ATokenMayStraddleTheEndOfTheReasoning) {
 }
 
 TEST(Reply, ARequiredCallIsAllThatCanBeWritten) {
-  const ReplyGrammar reply{.tools = kTools, .must_call = true};
+  const ReplyGrammar reply{.tools = kTools, .must_call = true, .several_calls = false};
   EXPECT_EQ(outcome(reply, kFenced), "complete");
   EXPECT_EQ(outcome(reply, "Hello"), "refused at 0");
   EXPECT_EQ(outcome(reply, "```json\n{\"name\":\"sub"), "refused at 17");
@@ -63,7 +64,9 @@ TEST(Reply, ARequiredCallIsAllThatCanBeWritten) {
 }
 
 TEST(Reply, AnOptionalCallFitsItsSchemaOnceItIsOpened) {
-  ReplyGrammar reply{.tools = kTools};
+  ReplyGrammar reply{.tools = kTools, .several_calls = false};
+  EXPECT_EQ(outcome(reply, "So. <tool_call>" + kCall), "complete");
+  EXPECT_EQ(outcome(reply, "So. <tool_call>no"), "refused at 15");
   EXPECT_EQ(outcome(reply, kFenced), "complete");
   EXPECT_EQ(outcome(reply, kCall), "complete");
   EXPECT_EQ(outcome(reply, "Hello\n\n" + kCall), "may end");
@@ -75,6 +78,35 @@ TEST(Reply, AnOptionalCallFitsItsSchemaOnceItIsOpened) {
   EXPECT_EQ(outcome(reply, kFenced), "complete");
   EXPECT_EQ(outcome(reply, R"({"name": 1})"), "complete");
   EXPECT_EQ(outcome(reply, "Hello"), "refused at 0");
+}
+
+TEST(Reply, SeveralCallsOfEitherFormAreReadInTheWorldVocabulary) {
+  const auto tokenizer = world_tokenizer();
+  const auto grammar = GrammarCache::shared().get(tokenizer, {.tools = kTools});
+  const std::string note = "```json\n{\"name\":\"note\",\"arguments\":{}}\n```";
+  const Texts calls{"add", R"({"a": 1})", "note", "{}"};
+  for (const auto& [text, reply] : {std::pair("", kTagged + "\n" + note + "\n\n"),
+                                    {"", kFenced + "\n```\n" + note + "\n\n"},
+                                    {"1 < 2.", "1 < 2.\n\n" + kTagged + "\n" + note + "\n\n"}}) {
+    const auto cursor = grammar->start();
+    CallReader reader(true);
+    std::string said;
+    Texts found;
+    bool complete = false;
+    for (const TokenId token : tokenizer->encode(reply)) {
+      ASSERT_TRUE(!complete && allows(*cursor, token)) << reply;
+      complete = cursor->accept(token);
+      const CallReader::Piece piece = reader.push(tokenizer->piece(token));
+      said += piece.text;
+      if (!piece.name.empty()) found.insert(found.end(), {piece.name, ""});
+      if (!found.empty()) found.back() += piece.arguments;
+    }
+    EXPECT_TRUE(complete && reader.complete());
+    EXPECT_EQ(said + reader.finish().text, text);
+    EXPECT_EQ(found, calls);
+  }
+  EXPECT_EQ(outcome({.tools = kTools}, kTagged), "may end");
+  EXPECT_EQ(outcome({.tools = kTools}, kTagged + "\nSo"), "refused at 64");
 }
 
 TEST(Reply, NamesTheToolThatCannotBeUsed) {
@@ -91,22 +123,16 @@ TEST(Reply, NamesTheToolThatCannotBeUsed) {
 TEST(CallReader, PartsCallsFromText) {
   EXPECT_EQ(read(kFenced), (Texts{"", "add", R"({"a": 1})"}));
   EXPECT_EQ(read(kCall), (Texts{"", "add", R"({"a": 1})"}));
-  EXPECT_EQ(read(kCall, true), (Texts{kCall, "", ""}));
+  EXPECT_EQ(read(kCall, false), (Texts{kCall, "", ""}));
   EXPECT_EQ(read("{\n \"name\":\"f\",\"arguments\":{\"}\\\"\\\\\":{}}\n}"),
             (Texts{"", "f", R"({"}\"\\":{}})"}));
-  for (const char* text : {"Hello", "```python", "```json\n[1]", "{\"names\": 1}", "``", ""}) {
+  EXPECT_EQ(read("a <" + kTagged), (Texts{"a <", "add", R"({"a": 1})"}));
+  EXPECT_EQ(read(kTagged, false), (Texts{"", "add", R"({"a": 1})"}));
+  EXPECT_EQ(read(R"("<tool_call>")", false), (Texts{R"("<tool_call>")", "", ""}));
+  for (const char* text : {"Hello", "```python", "```json\n[1]", "{\"names\": 1}", "``", "",
+                           "<tool <tool_c", "a \n"}) {
     EXPECT_EQ(read(text), (Texts{text, "", ""}));
   }
-}
-
-TEST(ToolPrompt, IsInTheFormatThatTheModelsKnow) {
-  EXPECT_EQ(describe_tools(kTools, true),
-            "Tools:\n"
-            R"([{"name":"add","description":"Adds \"two\"\nnumbers","parameters":)" +
-                kTools[0].parameters +
-                R"(},{"name":"note","parameters":{}}])"
-                "\nReturn only a JSON function call.");
-  EXPECT_EQ(write_call("add", R"({"a": 1})"), kFenced + "\n```");
 }
 
 }  // namespace

@@ -125,11 +125,14 @@ TEST(Schema, TakesWhatZodAndPydanticWrite) {
   const std::string cats = R"({"oneOf": [)" + pet("1", "1") + "," + pet("1", "2") + "]}";
   expect_schema(R"({"oneOf": [)" + cats + "," + pet("2", "1") + "]}",
                 {R"({"k":1,"c":2})", R"({"k":2,"c":1})"}, {R"({"k":2,"c":2})"});
-  expect_refusal(R"({"oneOf": [)" + cats + "," + pet("1", "2") + "]}", {"may overlap"});
+  expect_schema(R"({"oneOf": [)" + cats + "," + pet("1", "2") + "]}", {R"({"k":1,"c":1})"},
+                {R"({"k":1,"c":2})"});
+  expect_schema(R"({"type": "string", "format": "cuid", "pattern": "^c"})", {R"("c1")"},
+                {R"("1")"});
 }
 
 TEST(Schema, ToolsShareTheRulesOfEqualStrings) {
-  ReplyGrammar reply{.must_call = true};
+  ReplyGrammar reply{.must_call = true, .several_calls = false};
   for (int i = 0; i < 20; ++i) {
     reply.tools.push_back({fmt::format("t{}", i), "",
                            R"({"properties": {"u": {"format": "uri", "maxLength": 2083}}})"});
@@ -158,20 +161,48 @@ TEST(Schema, CombinesSchemas) {
 }
 
 TEST(Schema, RefusesByNameWhatItDoesNotEnforce) {
-  for (const std::string keyword : {"not", "if", "contains", "patternProperties", "uniqueItems",
-                                    "dependentRequired", "unevaluatedProperties", "maxLenght"}) {
+  for (const std::string keyword :
+       {"not", "if", "contains", "uniqueItems", "dependentSchemas", "unevaluatedProperties"}) {
     expect_refusal(R"({"properties": {"a": {")" + keyword +
                        (keyword == "not" ? R"(": {"const": 1}}}})" : R"(": true}}})"),
                    {"#/properties/a", keyword});
   }
   expect_refusal(R"({"format": "colour"})", {"colour"});
-  expect_refusal(R"({"multipleOf": 0.5})", {"multipleOf"});
-  expect_refusal(R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})", {"oneOf", "0 and 1"});
+  expect_refusal(R"({"multipleOf": 3.14159})", {"multipleOf"});
+  expect_refusal(R"({"oneOf": [{"type": "string"}, {"format": "email"}]})", {"oneOf", "#/oneOf/1"});
   expect_refusal(R"({"minProperties": 2})", {"minProperties"});
   expect_refusal(R"({"const": [1], "maxItems": 0})", {"const"});
   expect_refusal(R"({"$ref": "other.json"})", {"$ref", "other.json"});
   expect_schema(R"({"title": "T", "x-order": 1, "properties": {"not": {"default": {"if": 1}}}})",
                 {R"({"not":1})"}, {});
+}
+
+TEST(Schema, UndefinedKeywordsAreAnnotationsAndNullIsAbsent) {
+  expect_schema(R"({"type": "string", "nullable": true, "maxLength": 1, "optional": true,
+                    "enum": null, "pattern": null, "javaType": {"if": 1}})",
+                {R"("a")", "null"}, {R"("ab")", "1"});
+  expect_schema(R"({"const": null})", {"null"}, {"1"});
+}
+
+TEST(Schema, TakesOlderDraftsAndLooseTypes) {
+  expect_schema(R"({"type": "integer", "minimum": 1, "exclusiveMinimum": true})", {"2"}, {"1"});
+  expect_schema(R"({"properties": {"a": {"type": "STRING, int", "required": true}}})",
+                {R"({"a":1})", R"({"a":""})"}, {"{}", R"({"a":null})"});
+}
+
+TEST(Schema, WithoutStrictAllThatCanBeIsEnforced) {
+  const auto expect_lenient = [](const std::string& schema, const Texts& valid,
+                                 const Texts& others) {
+    expect_language({.kind = Grammar::Kind::JsonSchema, .text = schema, .strict = false}, valid,
+                    others);
+    EXPECT_THROW(over_bytes({.answer = Grammar::json_schema(schema)}), Error) << schema;
+  };
+  expect_lenient(R"({"items": {"$ref": "#/gone"}, "uniqueItems": true, "maxItems": 2})", {"[1,2]"},
+                 {"[1,2,3]"});
+  expect_lenient(R"({"type": "string", "pattern": "\\bb", "format": "colour", "maxLength": 1})",
+                 {R"("b")"}, {R"("bb")"});
+  expect_lenient(R"({"pattern": "^a", "maxLength": 1000000})", {R"("a")"}, {R"("b")"});
+  expect_lenient(R"({"oneOf": [{"type": "null"}, {"type": "null"}]})", {"null"}, {"1"});
 }
 
 TEST(Schema, SaysWhereAndWhyItDoesNotCompile) {

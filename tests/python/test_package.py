@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scripted
 from serving import PATIENCE, ask, require, wait_until
 
 PROMPT = "A computer is"
@@ -45,6 +46,31 @@ def test_every_sampling_option_has_a_type_a_flag_and_its_docs(package, godwit, r
         assert f"`{flag}" in pages["cli"]
         assert f"`{option}`" in pages["python"]
         assert f"`{option}`" in pages["server"]
+
+
+def test_a_tool_loop_has_two_calls_in_one_turn(package, tmp_path):
+    _, path, _, tokenizer = scripted.write_scripted_model(tmp_path)
+    options = {"tools": [scripted.WEATHER], "temperature": 0}
+    question = ask(scripted.COMPARE)
+    with package.Model(path, tokenizer=tokenizer, **ON_CPU) as model:
+        first = model.chat(question, **options)
+        assert first.text == scripted.PREFACE
+        assert [(call["name"], call["arguments"]) for call in first.tool_calls] == scripted.CALLS
+        results = [{"role": "tool", "content": text} for text in ("5", "30")]
+        assert model.chat([*question, first.message, *results], **options).text == scripted.VERDICT
+        assert model.chat(question, tool_choice="required", **options).text == ""
+
+
+def test_openais_shapes_of_calls_give_the_same_prompt(model):
+    def reading(calls, results):
+        messages = [{"role": "assistant", "tool_calls": calls}, *results]
+        return model.chat(messages, max_tokens=1, log_probs=0, temperature=0).log_probs
+
+    plain = [{"name": name, "arguments": {"n": 1}} for name in "fg"]
+    wrapped = [{"id": name, "function": {"name": name, "arguments": '{"n": 1}'}} for name in "fg"]
+    results = [{"role": "tool", "tool_call_id": name, "content": name * 3} for name in "fg"]
+    assert reading(wrapped, results[::-1]) == reading(plain, results) != reading(plain, results[::-1])
+    assert model.generate(PROMPT, temperature=0, stop_token_ids=[ord("h")]).text == " a mac"
 
 
 def test_mirostat_is_a_mapping_that_excludes_top_k(package, model):

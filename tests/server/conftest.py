@@ -1,6 +1,8 @@
 import pytest
 from ai00_client import CONFIG, DEMO, NO_GPU, TUNED, Client, lay_out
+from scripted import write_scripted_model
 from serving import DEVICE, EXACT, ON_DEVICE, Server
+from tensors import write_random_model
 
 # An ai00 configuration chooses its own device, unless the tests are asked to run on another.
 AI00_FLAGS, AI00_ENV = (("--threads", 1), NO_GPU) if DEVICE == "cpu" else (ON_DEVICE, {})
@@ -27,13 +29,31 @@ def serve_demo(serve):
     return lambda *flags, **options: serve("-m", "demo", *EXACT, *flags, **options)
 
 
+def shared_server(binary, offline, folder, *flags):
+    server = Server([binary, "serve", "--port", 0, *flags, *EXACT], folder, offline(folder))
+    yield server
+    assert server.stop() == 0, server.log()
+
+
 @pytest.fixture(scope="session")
 def demo(binary, offline, tmp_path_factory):
     """One server of the demo model, for all tests that need no flags and change nothing."""
-    folder = tmp_path_factory.mktemp("demo")
-    server = Server([binary, "serve", "--port", 0, "-m", "demo", *EXACT], folder, offline(folder))
-    yield server
-    assert server.stop() == 0, server.log()
+    yield from shared_server(binary, offline, tmp_path_factory.mktemp("demo"), "-m", "demo")
+
+
+@pytest.fixture(scope="session")
+def world(binary, offline, tmp_path_factory):
+    """The same for a random model with the World vocabulary."""
+    folder = tmp_path_factory.mktemp("world")
+    write_random_model(folder / "world.st")
+    yield from shared_server(binary, offline, folder, "-m", "world.st")
+
+
+@pytest.fixture(scope="session")
+def scripted(binary, offline, tmp_path_factory):
+    """The same for the model of scripted.py, under any name."""
+    folder = tmp_path_factory.mktemp("scripted")
+    yield from shared_server(binary, offline, folder, *write_scripted_model(folder), "--alias", "*")
 
 
 @pytest.fixture

@@ -19,11 +19,16 @@ SCHEMA = {
 WEATHER = {"name": "weather", "description": "Says how warm it is", "parameters": SCHEMA}
 FLAT_TOOLS = [{"type": "function"} | WEATHER, {"type": "function", "name": "time"}]
 TOOLS = [{"type": "function", "function": each} for each in (WEATHER, {"name": "time"})]
+NOT_ONE = {"not": {"const": 1}}
 NAMED = {"type": "function", "function": {"name": "weather"}}
 
 
-def schema_format(schema):
-    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+def schema_format(schema, **more):
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, **more}}
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
 def check_weather(text):
@@ -137,13 +142,14 @@ def test_a_tool_call_makes_a_round_trip(client, demo, stream):
 
     result = {"role": "tool", "tool_call_id": call.id, "content": '{"degrees": 7}'}
     second = send([*QUESTION, first.message, result])
-    described = [WEATHER, {"name": "time", "parameters": {"type": "object", "properties": {}}}]
+    weather = {"name": "weather", "description": WEATHER["description"]}
+    listed = compact(weather | {"arguments": SCHEMA["properties"]})
+    written = compact({"name": "weather", "arguments": json.loads(call.function.arguments)})
     prompt = (
-        f"System: Tools:\n{json.dumps(described, separators=(',', ':'))}\n"
+        f'System: Tools:\n[\n{listed},\n{{"name":"time","arguments":{{}}}}\n]\n'
         "Return only a JSON function call, or answer if none is needed.\n\n"
         "User: What is a cat?\n\n"
-        f'Assistant: ```json\n{{"name": "weather", "arguments": {call.function.arguments}}}'
-        "\n```\n\n"
+        f"Assistant: ```json\n{written}\n```\n\n"
         'User: Function output:\n{"degrees": 7}\n\nAssistant:'
     )
     plain = demo.call(TEXT, prompt=prompt, stop="\n\n", max_tokens=900, **SETTINGS)
@@ -194,6 +200,18 @@ def test_a_stop_string_ends_text_but_cuts_no_call(demo):
     assert answer["finish_reason"] == "tool_calls"
 
 
+def test_no_stop_cuts_a_strict_schemas_answer(demo):
+    body = {"response_format": schema_format(SCHEMA, strict=True), "stop": '"'}
+    answer = choice(demo, stop_token_ids=[ord(":")], **body)
+    check_weather(answer["message"]["content"])
+    assert answer["finish_reason"] == "stop"
+
+
+def test_without_strict_the_rest_of_a_schema_is_enforced(demo):
+    answer = choice(demo, response_format=schema_format(SCHEMA | NOT_ONE))
+    check_weather(answer["message"]["content"])
+
+
 def test_text_that_only_begins_like_a_call_is_not_lost(demo):
     body = {"tools": TOOLS, "logit_bias": {ord("`"): 100}, "max_tokens": 2}
     deltas, reason = streamed(demo, **body)
@@ -241,10 +259,11 @@ def test_a_response_calls_a_tool_and_reads_its_result(client, stream):
         ({"regex": "a("}, "regex", "line 1, column 2"),
         ({"regex": "a", "grammar": "start ::= 'a';"}, "regex", "together with grammar"),
         ({"regex": "a", "tools": TOOLS}, "regex", "together with tools"),
-        ({"response_format": schema_format({"not": {"const": 1}})}, "response_format", '"not"'),
+        ({"response_format": schema_format(NOT_ONE, strict=True)}, "response_format", '"not"'),
+        ({"tools": [{"name": "f", "parameters": NOT_ONE, "strict": True}]}, "tools", '"not"'),
         ({"response_format": {"type": "json_schema"}}, "response_format.schema", "JSON Schema"),
         ({"response_format": {"type": "xml"}}, "response_format.type", "json_object"),
-        ({"tools": [{"type": "web_search"}]}, "tools[0].type", "function"),
+        ({"tools": [{"type": "web_search"}], "tool_choice": "required"}, "tool_choice", "no tool"),
         ({"tools": TOOLS * 2}, "tools", "Two tools"),
         ({"tool_choice": "required"}, "tool_choice", "no tool"),
         ({"tools": TOOLS[1:], "tool_choice": NAMED}, "tool_choice.function.name", "weather"),

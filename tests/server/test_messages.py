@@ -5,22 +5,11 @@ import json
 
 import pytest
 from ai00_client import GREEDY, Client
-from serving import EXACT, Server, ask
-from tensors import write_random_model
+from serving import ask
 
 CHAT, RESPOND = "/v1/chat/completions", "/v1/responses"
 QUESTION = ask("Which is warmer?")
 SCORED = {"temperature": 0, "max_tokens": 1, "ignore_eos": True}
-
-
-@pytest.fixture(scope="module")
-def world(binary, offline, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("world")
-    write_random_model(folder / "world.st")
-    command = [binary, "serve", "--port", 0, "-m", "world.st", *EXACT]
-    server = Server(command, folder, offline(folder))
-    yield server
-    assert server.stop() == 0, server.log()
 
 
 def reading(server, messages):
@@ -48,8 +37,10 @@ def said(text):
     return {"role": "assistant", "content": text}
 
 
-CALL = '```json\n{"name": "f", "arguments": {}}\n```'
-ROUND = f"Assistant: {CALL}\n{CALL}\n\nUser: Function output:\n5\n\nUser: Function output:\n30\n\n"
+CALL = '{"name":"f","arguments":{}}'
+TAGGED = f"<tool_call>\n{CALL}\n</tool_call>"
+RESULTS = "<tool_response>\n5\n</tool_response>\n<tool_response>\n30\n</tool_response>"
+ROUND = f"Assistant: {TAGGED}\n{TAGGED}\n\nUser: {RESULTS}\n\n"
 
 
 @pytest.mark.parametrize(

@@ -29,14 +29,61 @@ TEST(ChatPrompt, ListsToolsInTheSystemTurnAndWritesEarlierCalls) {
   Chat chat{.messages = {{User, "a"}, {Assistant, "", {{"f", "{}"}}}, {Tool, "5"}},
             .tools = {{"f", "", "{}"}}};
   const std::string turns =
-      "User: a\n\nAssistant: ```json\n{\"name\": \"f\", \"arguments\": {}}\n```\n\n"
+      "User: a\n\nAssistant: ```json\n{\"name\":\"f\",\"arguments\":{}}\n```\n\n"
       "User: Function output:\n5\n\nAssistant:";
   EXPECT_EQ(render_chat(chat, {}).text,
-            "System: Tools:\n[{\"name\":\"f\",\"parameters\":{}}]\n"
+            "System: Tools:\n[\n{\"name\":\"f\",\"arguments\":{}}\n]\n"
             "Return only a JSON function call, or answer if none is needed.\n\n" +
                 turns);
   chat.tool_choice = ToolChoice::None;
   EXPECT_EQ(render_chat(chat, {}).text, turns);
+}
+
+TEST(ChatPrompt, SeveralCallsOrCallsAfterTextHaveTags) {
+  const ToolCall first{"f", "{ \"a\":\n\"\\u00e9 \" }"}, second{"g", "{}"};
+  const std::vector<Message> results{{Tool, "5"}, {Tool, "6\n</tool_response>"}};
+  for (std::vector<Message> messages :
+       {std::vector<Message>{{Assistant, "So.", {first, second}}},
+        std::vector<Message>{
+            {Assistant, "So.\n"}, {Assistant, "", {first}}, {Assistant, "", {second}}}}) {
+    messages.insert(messages.end(), results.begin(), results.end());
+    EXPECT_EQ(render_chat({messages}, {}).text, R"(Assistant: So.
+<tool_call>
+{"name":"f","arguments":{"a":"é "}}
+</tool_call>
+<tool_call>
+{"name":"g","arguments":{}}
+</tool_call>
+
+User: <tool_response>
+5
+</tool_response>
+<tool_response>
+6
+"</tool_response>"
+</tool_response>
+
+Assistant:)");
+  }
+}
+
+TEST(ChatPrompt, AToolsDefinitionsAreWrittenInPlace) {
+  const std::string schema = R"({"$ref": "#/$defs/root", "$defs": {
+      "root": {"properties": {"z": {"$ref": "#/$defs/tree", "title": "Z"}, "a": {}}},
+      "tree": {"items": {"$ref": "#/$defs/tree"}}}})";
+  const Chat chat{.messages = {{User, "a"}},
+                  .tools = {{"f", "Two\nlines", schema}, {"g"}},
+                  .tool_choice = ToolChoice::Required};
+  EXPECT_EQ(render_chat(chat, {}).text, R"(System: Tools:
+[
+{"name":"f","description":"Two\nlines","arguments":{"z":{"items":{"$ref":"#/$defs/tree"},"title":"Z"},"a":{}}},
+{"name":"g","arguments":{}}
+]
+Return only a JSON function call.
+
+User: a
+
+Assistant:)");
 }
 
 TEST(ChatPrompt, RavenHasItsOwnSpeakers) {

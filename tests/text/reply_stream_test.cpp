@@ -72,7 +72,7 @@ TEST(ReplyStream, PartsReasoningFromTheAnswer) {
 TEST(ReplyStream, ExtractsAToolCallThatNoStopStringCuts) {
   // The second stop string holds back the call's opening.
   ReplyRules rules = chat_rules(Opening::Plain, {"1", R"({"name": "add)"});
-  rules.calls.emplace(false);
+  rules.calls.emplace(true);
   ReplyStream reply(std::make_shared<ReplyRules>(rules));
   ToolCall call;
   for (const char* token : {R"( {"name")", R"(: "add", )", R"("arguments": {"a": 1)", "}}"}) {

@@ -84,7 +84,7 @@ async function answer(speaker, signal) {
   transcript.append(make("article", { className: "message assistant" }, markdown.element, footer));
   scrollTo(0, document.documentElement.scrollHeight);
 
-  // As `godwit chat` does. Where a token is a letter, a penalty would ruin the spelling.
+  // Where a token is a letter, a penalty would ruin the spelling.
   const penalty = speaker.info.vocabulary === 256 ? 0 : 0.3;
   const sampling = { topP: 0.5, presencePenalty: penalty, frequencyPenalty: penalty };
   const messages = [...history];

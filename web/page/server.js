@@ -10,6 +10,7 @@ import { call, get } from "./api.js";
  * @property {number} width
  * @property {number} vocabulary
  * @property {boolean} reasons
+ * @property {Record<"chat" | "reasoning", Record<string, any>>} sampling Its default settings.
  * @property {{id: string, name: string}[]} states
  * @property {{id: string, name: string, features: string, memory: number}} device
  *
@@ -50,10 +51,13 @@ export function watchHistory(listener) {
 /** Asks now. */
 export async function refresh() {
   const question = ++lastQuestion;
+  /** @type {any} */
   let info = { version: server.version, model: null, admin: null };
   let trouble = null;
   try {
-    info = await get("server_info");
+    const answer = await get("server_info");
+    if (answer.model) answer.model.sampling = await get("default_sampling");
+    info = answer;
     if (!info.model) await call("health"); // Its refusal says why.
   } catch (error) {
     trouble = error;

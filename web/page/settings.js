@@ -13,13 +13,13 @@ import * as storage from "./storage.js";
  * @property {number} min
  * @property {number} [max] With one, it gets a slider.
  * @property {number} step
- * @property {number} [usual] Stands for an empty field.
+ * @property {number} [usual] Stands for an empty field, where the server has no default.
  * @property {string[]} [samplers] Those that have it, if not all.
  */
 
 const TRUNCATING = ["nucleus", "typical"];
 
-/** @type {Dial[]} The usual values are those of `godwit chat`. */
+/** @type {Dial[]} */
 export const DIALS = [
   {
     name: "temperature",
@@ -28,7 +28,6 @@ export const DIALS = [
     min: 0,
     max: 2,
     step: 0.05,
-    usual: 1,
   },
   {
     name: "top_p",
@@ -37,7 +36,6 @@ export const DIALS = [
     min: 0,
     max: 1,
     step: 0.01,
-    usual: 0.5,
     samplers: ["nucleus"],
   },
   {
@@ -57,7 +55,6 @@ export const DIALS = [
     min: 0,
     max: 1,
     step: 0.01,
-    usual: 0,
     samplers: TRUNCATING,
   },
   {
@@ -87,7 +84,6 @@ export const DIALS = [
     min: -2,
     max: 2,
     step: 0.05,
-    usual: 0.3,
   },
   {
     name: "frequency_penalty",
@@ -96,7 +92,6 @@ export const DIALS = [
     min: -2,
     max: 2,
     step: 0.05,
-    usual: 0.3,
   },
   {
     name: "penalty_decay",
@@ -154,13 +149,22 @@ export function applies(dial) {
 }
 
 /**
+ * @param {ServedModel | null} model
+ * @returns {Record<string, any>} How the server samples a chat that sets no sampler.
+ */
+function serverDefaults(model) {
+  return model?.sampling[model.reasons && settings.effort !== "none" ? "reasoning" : "chat"] ?? {};
+}
+
+/**
  * @param {Dial} dial
  * @param {ServedModel | null} model
  * @returns {number | undefined}
  */
 export function usualValue(dial, model) {
-  // Where a token is a letter, a penalty would ruin the spelling.
-  return dial.name.endsWith("_penalty") && model?.vocabulary === 256 ? 0 : dial.usual;
+  // A grammar must repeat its punctuation.
+  if (dial.name.endsWith("_penalty") && settings.constraint !== "none") return 0;
+  return dial.usual ?? serverDefaults(model)[dial.name] ?? undefined;
 }
 
 /** @returns {object} Throws if the schema is not JSON. */
@@ -189,7 +193,11 @@ export function requestFields(model) {
     numbers[dial.name] = entered === "" ? usualValue(dial, model) : Number(entered);
   }
   const { tau, rate, ...others } = numbers;
+  // These have no dials.
+  const { repetition_penalty, repetition_window, temperature_last } = serverDefaults(model);
   return {
+    ...(settings.sampler === "nucleus" && { temperature_last }),
+    ...{ repetition_penalty, repetition_window },
     ...others,
     ...constraintFields(),
     mirostat: settings.sampler === "mirostat" ? { tau, rate } : undefined,

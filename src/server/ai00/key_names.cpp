@@ -1,30 +1,12 @@
 #include "server/ai00/key_names.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <tuple>
-#include <utility>
-#include <vector>
 
 #include "base/ascii.hpp"
+#include "server/core/edit_distance.hpp"
 
 namespace godwit::server::ai00 {
-namespace {
-
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t change = diagonal + (c == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({change, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-}  // namespace
 
 NearestKey nearest_key(std::string_view table, std::string_view name,
                        std::span<const std::string> paths) {

@@ -14,7 +14,8 @@ namespace {
 const Endpoint& find_endpoint(const Dialect& dialect, const Field& url) {
   std::string known;
   for (const Endpoint& endpoint : dialect.endpoints) {
-    if (url.is_string() && url.string() == endpoint.path) return endpoint;
+    if (url.is_string() && (url.string() == endpoint.path || "/v1" + url.string() == endpoint.path))
+      return endpoint;
     known += fmt::format("{}{}", known.empty() ? "one of " : ", ", endpoint.path);
   }
   url.expected(known);
@@ -59,7 +60,7 @@ void Input::check(std::size_t index, Entry& entry) const {
         fmt::format("{} is that of line {} too", quote(id), places_[first].line),
         "duplicate_custom_id");
   }
-  line.allow_only({"custom_id", "method", "url", "body"});
+  line.check_names({"custom_id", "method", "url", "body"});
   if (const Field method = line["method"]) std::ignore = method.one_of({"POST", "post"});
   entry.endpoint = &find_endpoint(dialect_, line["url"]);
   const Field body = line["body"];

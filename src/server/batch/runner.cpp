@@ -5,6 +5,8 @@
 #include <map>
 #include <mutex>
 
+#include <spdlog/spdlog.h>
+
 #include "server/batch/record.hpp"
 #include "server/core/call_limits.hpp"
 
@@ -68,10 +70,11 @@ class Runner {
     if (entry.fault) return report_(failed(index, entry, *entry.fault));
     try {
       const Document line = std::exchange(entry.document, std::nullopt).value();
-      const Field body(&line.root()["body"].json(), "");
+      const Field body = line.root()["body"].as_root();
       // A file may be written for another service, so `model` can be any name.
       std::ignore = body["model"].string_or("");
       Call call = entry.endpoint->read(body, context_);
+      for (const std::string& notice : line.ignored().take_notices()) spdlog::warn("{}", notice);
       if (call.writer) body["stream"].refuse("cannot be true in a batch", "unsupported_value");
       Open open{.entry = entry, .render = std::move(call.render)};
       // As one call, the lines run in order, and none is preempted for another.

@@ -9,7 +9,12 @@ godwit_layer(server_core USES api http SOURCES
   admin_tokens.cpp
   call_limits.cpp
   caller.cpp
+  chat_fields.cpp
   chat_history.cpp
+  edit_distance.cpp
+  embedding_fields.cpp
+  handlers.cpp
+  ignored_fields.cpp
   json.cpp
   json_document.cpp
   json_text.cpp
@@ -21,10 +26,12 @@ godwit_layer(server_core USES api http SOURCES
   openapi.cpp
   queue_budget.cpp
   response_store.cpp
+  sampling_fields.cpp
   schema.cpp
   served_model.cpp
   stamps.cpp
   streaming.cpp
+  token_format.cpp
   uuid.cpp)
 target_link_libraries(godwit_server_core
   PUBLIC nlohmann_json::nlohmann_json spdlog::spdlog

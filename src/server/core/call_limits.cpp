@@ -72,12 +72,6 @@ void check_counts(const Call& call, const ServerLimits& limits) {
       continue;
     }
     answers += copies * request.n;
-    if (request.max_tokens > limits.max_tokens) {
-      throw Refusal(400,
-                    fmt::format("an answer may have at most {} tokens (--max-tokens), not {}.",
-                                limits.max_tokens, request.max_tokens),
-                    "max_tokens", "invalid_value");
-    }
   }
   if (answers > limits.answers) {
     throw Refusal(400,
@@ -147,6 +141,7 @@ class Submitter {
                           std::min<std::uint64_t>(request.sampling.penalties.history.size(),
                                                   context_.model().info().vocabulary) *
                               kPenaltyBytes;
+    bytes += request.stop_tokens.size() * kPenaltyBytes;
     for (const std::string& stop : request.stop) bytes += stop.size() * kBytesPerStopByte;
     charge(bytes);
     for (const std::optional<ModelState>& state : {initial, request.shortcut}) {
@@ -165,6 +160,12 @@ class Submitter {
     const std::uint64_t answers = std::max<std::uint64_t>(request.n, request.candidates.size());
     const std::uint64_t copies = 2 + std::min(answers, most_started_);
     charge(answers * kAnswerBytes + copies * prompt.size() * sizeof(TokenId));
+
+    if (request.sampling.penalties.repetition != 1) {
+      const std::uint64_t penalised =
+          std::min<std::uint64_t>(prompt.size(), context_.model().info().vocabulary);
+      charge((copies - 1) * penalised * kPenaltyBytes);
+    }
 
     if (!request.log_probs) return;
     const std::int64_t listed =

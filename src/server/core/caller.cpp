@@ -1,5 +1,6 @@
 #include "server/core/caller.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include <fmt/format.h>
@@ -15,6 +16,21 @@ std::array<unsigned char, SHA256_DIGEST_LENGTH> sha256_of(std::string_view text)
   return bytes;
 }
 
+/// Anthropic's clients may send both, one of them a placeholder.
+std::array<std::string_view, 2> given_keys(const http::Request& request) {
+  return {request.bearer().value_or(""), request.header("x-api-key").value_or("")};
+}
+
+std::optional<std::string_view> key_in(const http::Request& request,
+                                       std::span<const std::string> keys) {
+  for (const std::string_view given : given_keys(request)) {
+    bool known = false;
+    for (const std::string& key : keys) known |= same_secret(given, key);
+    if (known && !given.empty()) return given;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool same_secret(std::string_view a, std::string_view b) {
@@ -24,22 +40,20 @@ bool same_secret(std::string_view a, std::string_view b) {
 
 std::optional<http::Refusal> api_key_refusal(std::span<const std::string> keys,
                                              const http::Request& request) {
-  if (keys.empty()) return std::nullopt;
-  const std::string_view given = request.bearer().value_or("");
-  if (given.empty()) {
-    return http::Refusal(401, "this server needs an API key, as \"Authorization: Bearer KEY\".", {},
-                         "invalid_api_key");
-  }
-  bool known = false;
-  for (const std::string& key : keys) known |= same_secret(given, key);
-  if (known) return std::nullopt;
-  return http::Refusal(401, "the API key is not one of this server's.", {}, "invalid_api_key");
+  if (keys.empty() || key_in(request, keys)) return std::nullopt;
+  const bool has_none = std::ranges::all_of(given_keys(request), &std::string_view::empty);
+  return http::Refusal(401,
+                       has_none ? "this server needs an API key, as \"Authorization: Bearer KEY\" "
+                                  "or \"x-api-key: KEY\"."
+                                : "the API key is not one of this server's.",
+                       {}, "invalid_api_key");
 }
 
 std::string tenant_of(std::span<const std::string> keys, const http::Request& request) {
-  if (const auto refusal = api_key_refusal(keys, request)) throw http::Refusal(*refusal);
   if (keys.empty()) return {};
-  return fmt::format("{:02x}", fmt::join(sha256_of(request.bearer().value_or("")), ""));
+  const std::optional<std::string_view> key = key_in(request, keys);
+  if (!key) throw http::Refusal(api_key_refusal(keys, request).value());
+  return fmt::format("{:02x}", fmt::join(sha256_of(*key), ""));
 }
 
 bool is_blank_key(std::string_view key) {

@@ -20,9 +20,6 @@ struct ChatHistory {
 ///
 /// A result must answer one of the assistant's latest consecutive calls. Either each of those calls
 /// gets one result, or none does.
-///
-/// A result answers one of the calls that the assistant last made in a row. Those get one result
-/// each, or none at all.
 class ChatHistoryBuilder {
  public:
   /// `list` is the field with the messages; the error for a missing result names it.

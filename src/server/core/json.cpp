@@ -37,10 +37,18 @@ std::string describe_range(std::string_view kind, T least, T most, T none) {
 
 }  // namespace
 
-Field::Field(const Json* value, std::string path)
-    : value_(value != nullptr && !value->is_null() ? value : nullptr), path_(std::move(path)) {}
+Names operator+(Names first, const Names& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Field::Field(const Json* value, std::string path, IgnoredFields* ignored)
+    : value_(value != nullptr && !value->is_null() ? value : nullptr),
+      path_(std::move(path)),
+      ignored_(ignored) {}
 
 bool Field::is_string() const { return value_ != nullptr && value_->is_string(); }
+bool Field::is_boolean() const { return value_ != nullptr && value_->is_boolean(); }
 bool Field::is_number() const { return value_ != nullptr && value_->is_number(); }
 bool Field::is_array() const { return value_ != nullptr && value_->is_array(); }
 bool Field::is_object() const { return value_ != nullptr && value_->is_object(); }
@@ -51,7 +59,7 @@ bool Field::empty() const {
 
 Field Field::operator[](std::string_view key) const {
   std::string path = path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key);
-  return {has(key) ? &*value_->find(std::string(key)) : nullptr, std::move(path)};
+  return {has(key) ? &*value_->find(std::string(key)) : nullptr, std::move(path), ignored_};
 }
 
 Field Field::either(std::string_view key, std::string_view alias) const {
@@ -67,16 +75,32 @@ bool Field::has(std::string_view key) const {
   return value_->contains(std::string(key));
 }
 
-void Field::allow_only(std::span<const std::string_view> keys) const {
+Field Field::any_of(const Names& keys) const {
+  Field first = (*this)[keys.front()];
+  for (const std::string_view key : std::span(keys).subspan(1)) {
+    Field other = (*this)[key];
+    if (!first && other) {
+      first = std::move(other);
+    } else if (other && other.json() != first.json()) {
+      other.refuse(fmt::format("is another name for {}, but has another value", first.path_),
+                   "invalid_value");
+    }
+  }
+  return first;
+}
+
+void Field::check_names(const Names& known) const {
   for (const auto& [key, member] : members()) {
-    if (member && std::ranges::find(keys, key) == keys.end())
-      member.refuse("is not a known field. Check its spelling, or leave it out",
+    if (!member || std::ranges::count(known, key) > 0 || !ignored_->add(member.path_)) continue;
+    if (const auto meant = near_miss(key, known)) {
+      member.refuse(fmt::format("is not a known field, but looks like a misspelling of {}", *meant),
                     "unknown_parameter");
+    }
   }
 }
 
-void Field::allow_only(std::initializer_list<std::string_view> keys) const {
-  allow_only(std::span(keys.begin(), keys.size()));
+void Field::pass_over() const {
+  if (value_ != nullptr) ignored_->add(path_);
 }
 
 const std::string& Field::string() const {
@@ -85,7 +109,7 @@ const std::string& Field::string() const {
 }
 
 bool Field::boolean() const {
-  if (value_ == nullptr || !value_->is_boolean()) expected("true or false");
+  if (!is_boolean()) expected("true or false");
   return value_->get<bool>();
 }
 
@@ -162,7 +186,7 @@ float Field::number_or(float otherwise, float least, float most) const {
 
 Field Field::item(std::size_t index) const {
   const bool there = is_array() && index < value_->size();
-  return {there ? &(*value_)[index] : nullptr, fmt::format("{}[{}]", path_, index)};
+  return {there ? &(*value_)[index] : nullptr, fmt::format("{}[{}]", path_, index), ignored_};
 }
 
 std::vector<Field> Field::items() const {
@@ -187,7 +211,7 @@ std::vector<std::pair<std::string, Field>> Field::members() const {
   std::vector<std::pair<std::string, Field>> fields;
   for (const auto& [key, value] : value_->get_ref<const Json::object_t&>()) {
     const std::string shown = key.empty() ? "\"\"" : key.substr(0, kMostShown);
-    fields.emplace_back(key, Field(&value, path_.empty() ? shown : path_ + '.' + shown));
+    fields.emplace_back(key, Field(&value, path_.empty() ? shown : path_ + '.' + shown, ignored_));
   }
   return fields;
 }
@@ -204,6 +228,17 @@ std::map<std::int32_t, float> Field::token_numbers(int vocabulary, float most) c
     numbers[id] = member.number(-most, most);
   }
   return numbers;
+}
+
+void refuse_given(const Field& field, std::string_view why) {
+  if (!field.empty()) field.refuse(fmt::format("is not supported{}", why), "unsupported_parameter");
+}
+
+void refuse_unless(const Field& field, std::string_view only) {
+  if (field && field.string() != only) {
+    field.refuse(fmt::format("is supported only as \"{}\", not as {}", only, quote(field.string())),
+                 "unsupported_value");
+  }
 }
 
 void Field::refuse(std::string_view complaint, std::string code) const {

@@ -13,9 +13,14 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include "server/core/ignored_fields.hpp"
+
 namespace godwit::server {
 
 using Json = nlohmann::ordered_json;
+using Names = std::vector<std::string_view>;
+
+Names operator+(Names first, const Names& second);
 
 /// A field of a Document, which must outlive it. The field may be absent, and null counts as
 /// absent. Reading it as the wrong type throws an http::Refusal with 400 that names the field.
@@ -24,10 +29,15 @@ class Field {
   static constexpr int kMostInt = std::numeric_limits<int>::max();
   static constexpr float kMostFloat = std::numeric_limits<float>::max();
 
-  Field(const Json* value, std::string path);
+  /// check_names() and pass_over() need `ignored`.
+  Field(const Json* value, std::string path, IgnoredFields* ignored = nullptr);
+
+  /// The same value, whose members are named without its own path.
+  [[nodiscard]] Field as_root() const { return {value_, "", ignored_}; }
 
   explicit operator bool() const { return value_ != nullptr; }
   [[nodiscard]] bool is_string() const;
+  [[nodiscard]] bool is_boolean() const;
   [[nodiscard]] bool is_number() const;
   [[nodiscard]] bool is_array() const;
   [[nodiscard]] bool is_object() const;
@@ -42,9 +52,12 @@ class Field {
   [[nodiscard]] Field item(std::size_t index) const;
   /// Unlike operator[], this treats a null member as present.
   [[nodiscard]] bool has(std::string_view key) const;
-  /// Refuses a member of any other name, unless it is null.
-  void allow_only(std::span<const std::string_view> keys) const;
-  void allow_only(std::initializer_list<std::string_view> keys) const;
+  /// The first that is given of a member's several names. Any others must have the same value.
+  [[nodiscard]] Field any_of(const Names& keys) const;
+  /// Passes over each member of another name that is not null, but refuses a near miss of one.
+  void check_names(const Names& known) const;
+  /// Notes that this field, if it is given, has no effect.
+  void pass_over() const;
 
   // These are for required fields: they refuse an absent one.
   [[nodiscard]] const std::string& string() const;
@@ -59,6 +72,7 @@ class Field {
   [[nodiscard]] std::vector<float> floats() const;
   [[nodiscard]] std::vector<std::int32_t> tokens(int vocabulary) const;
   [[nodiscard]] const Json& json() const;
+  [[nodiscard]] const std::string& path() const { return path_; }
 
   [[nodiscard]] std::string string_or(std::string_view otherwise) const;
   [[nodiscard]] bool boolean_or(bool otherwise) const;
@@ -82,7 +96,13 @@ class Field {
  private:
   const Json* value_;
   std::string path_;
+  IgnoredFields* ignored_;
 };
+
+/// Refuses the field unless it is empty. `why` follows "is not supported".
+void refuse_given(const Field& field, std::string_view why);
+/// Refuses the field unless it is missing or has this value.
+void refuse_unless(const Field& field, std::string_view only);
 
 /// A parsed JSON object.
 class Document {
@@ -96,9 +116,12 @@ class Document {
   Document(std::string_view text, std::int64_t most_depth, std::string_view name = "the body");
 
   [[nodiscard]] Field root() const;
+  /// What its fields have passed over so far.
+  [[nodiscard]] const IgnoredFields& ignored() const { return *ignored_; }
 
  private:
   std::shared_ptr<const Json> value_;
+  std::shared_ptr<IgnoredFields> ignored_ = std::make_shared<IgnoredFields>();
 };
 
 }  // namespace godwit::server

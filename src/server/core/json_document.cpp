@@ -152,6 +152,6 @@ Document::Document(std::string_view text, std::int64_t most_depth, std::string_v
         fmt::format("must be a JSON object, but is of the type {}.", value_->type_name()));
 }
 
-Field Document::root() const { return {value_.get(), ""}; }
+Field Document::root() const { return {value_.get(), "", ignored_.get()}; }
 
 }  // namespace godwit::server

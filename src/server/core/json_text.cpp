@@ -72,8 +72,13 @@ JsonText JsonText::raw(std::string text) {
   return value;
 }
 
-JsonText JsonText::with(std::initializer_list<Member> members) const {
+JsonText JsonText::with(const std::vector<Member>& members) const {
   return raw(object_text(members, {text_.data(), text_.size() - 1}));
+}
+
+Members operator+(Members first, const Members& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
 }
 
 JsonText object(std::initializer_list<JsonText::Member> members) {

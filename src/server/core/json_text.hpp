@@ -44,7 +44,7 @@ class JsonText {
   static JsonText raw(std::string text);
 
   /// This object with further members, so that a stream serialises what never changes only once.
-  [[nodiscard]] JsonText with(std::initializer_list<Member> members) const;
+  [[nodiscard]] JsonText with(const std::vector<Member>& members) const;
 
   [[nodiscard]] const std::string& text() const& { return text_; }
   [[nodiscard]] std::string text() && { return std::move(text_); }
@@ -56,6 +56,7 @@ class JsonText {
 using Items = std::vector<JsonText>;
 using Members = std::vector<JsonText::Member>;
 
+Members operator+(Members first, const Members& second);
 JsonText object(std::initializer_list<JsonText::Member> members);
 JsonText array(std::initializer_list<JsonText> items);
 inline JsonText text_or_null(const std::string& text) { return text.empty() ? JsonText() : text; }

@@ -15,7 +15,7 @@ struct ServerLimits {
 
   http::ConnectionLimits http;
   int json_depth = 64;
-  int answers = 128;       ///< Per call: `n` times the prompts.
+  int answers = 1024;      ///< Per call: `n` times the prompts.
   int inputs = 2048;       ///< Per call: texts to embed, or candidates to score.
   int max_tokens = 32768;  ///< Per answer.
   int prompt_tokens = 1 << 20;

@@ -78,7 +78,8 @@ void start_log(const LogSettings& settings) {
 void log_access(const http::AccessRecord& record) {
   // The page and load balancers poll these every second.
   const bool routine = record.route != nullptr && record.status == 200 &&
-                       (record.route->quick || record.route->path == "/server_info");
+                       (record.route->quick || record.route->path == "/server_info" ||
+                        record.route->path == "/default_sampling");
   const spdlog::level::level_enum level = routine ? spdlog::level::debug : spdlog::level::info;
   const std::shared_ptr<spdlog::logger> logger = spdlog::get(kAccessLogger);
   if (!logger || !logger->should_log(level)) return;

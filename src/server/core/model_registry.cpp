@@ -85,9 +85,13 @@ ModelRegistry::~ModelRegistry() {
 std::shared_ptr<ServedModel> ModelRegistry::find(std::string_view name) const {
   const std::lock_guard lock(mutex_);
   if (!served_) fail(ErrorCode::Busy, "{}", absence_);
-  const auto matches = [&](const std::string& alias) { return alias == name || alias == "*"; };
-  if (name.empty() || name == served_->model().name() || name == served_->settings().name ||
-      std::ranges::any_of(settings_.aliases, matches)) {
+  // Ollama's clients add its default tag.
+  const auto matches = [&](const std::string& own) {
+    return name == own || name == own + ":latest";
+  };
+  if (name.empty() || matches(served_->model().name()) || matches(served_->settings().name) ||
+      std::ranges::any_of(settings_.aliases, matches) ||
+      std::ranges::count(settings_.aliases, "*") > 0) {
     return served_;
   }
   throw http::Refusal(404,

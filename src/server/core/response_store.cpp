@@ -61,6 +61,15 @@ std::optional<StoredResponse> ResponseStore::find(const std::string& tenant,
   return entry.response;
 }
 
+std::optional<Message> ResponseStore::find_reply(const std::string& tenant, const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  Shelf& own = shelves_[tenant];
+  const auto found = own.entries.find(id);
+  if (found == own.entries.end()) return std::nullopt;
+  own.texts.splice(own.texts.end(), own.texts, found->second.text_place);
+  return found->second.response.history.messages.back();
+}
+
 bool ResponseStore::remove(const std::string& tenant, const std::string& id) {
   const std::lock_guard lock(mutex_);
   Shelf& own = shelves_[tenant];

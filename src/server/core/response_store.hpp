@@ -33,6 +33,8 @@ class ResponseStore {
   /// `id` must not be in the store.
   void add(const std::string& tenant, const std::string& id, StoredResponse response);
   std::optional<StoredResponse> find(const std::string& tenant, const std::string& id);
+  /// The response's own message, without the conversation before it.
+  std::optional<Message> find_reply(const std::string& tenant, const std::string& id);
   /// Returns whether the id was known.
   bool remove(const std::string& tenant, const std::string& id);
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -61,6 +62,12 @@ struct AdminSettings {
   std::filesystem::path model_root = "assets/models";
 };
 
+/// For the chats that set no sampler of their own.
+struct SamplingDefaults {
+  std::optional<Sampling> sampling;  ///< Unset for the model's advised settings.
+  std::optional<std::uint64_t> seed;
+};
+
 struct Settings {
   ModelSettings model;
   /// Whether a flag, such as "--precision", was given. Flags for the model also apply to later
@@ -69,7 +76,8 @@ struct Settings {
   ListenSettings listen;
   AdminSettings admin;
   ServerLimits limits;
-  std::vector<std::string> aliases;   ///< Other names of the model under /v1; "*" is any.
+  SamplingDefaults defaults;
+  std::vector<std::string> aliases;   ///< Other names of the model; "*" is any.
   std::filesystem::path web_archive;  ///< A zipped web UI; empty for none.
 };
 

@@ -210,9 +210,12 @@ void Connection::prepare(Response& response, const Refusal* refusal) {
     const std::optional<std::string_view> origin = request.header("origin");
     if (origin && !site_.options.allowed.refusal(request)) {
       response.headers.emplace_back("Access-Control-Allow-Origin", *origin);
-      response.headers.emplace_back("Access-Control-Expose-Headers", "Retry-After, X-Request-Id");
+      std::string exposed = "Retry-After, X-Request-Id";
+      for (const auto& [name, value] : turn_->headers) exposed += ", " + name;
+      response.headers.emplace_back("Access-Control-Expose-Headers", exposed);
     }
   }
+  response.headers.insert(response.headers.end(), turn_->headers.begin(), turn_->headers.end());
   response.headers.emplace_back("X-Request-Id", turn_->record.id);
   turn_->record.status = response.status;
   if (refusal != nullptr) turn_->record.error = refusal->code();
@@ -243,7 +246,7 @@ void Connection::end(std::string_view part) { send_part(part, true); }
 void Connection::send_part(std::string_view part, bool last) {
   if (!std::exchange(streaming_, true)) {
     // X-Accel-Buffering keeps nginx from buffering the events.
-    Response head{.content_type = "text/event-stream",
+    Response head{.content_type = route_->stream_type,
                   .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}};
     prepare(head, nullptr);
     output_ += write_stream_head(head, framing_);

@@ -40,7 +40,8 @@ struct Turn {
   ~Turn() { *all_held -= held; }
 
   Request request;
-  AccessRecord record;  ///< For the connection's thread only.
+  AccessRecord record;  ///< For the connection's thread only, as is the next.
+  Headers headers;      ///< A handler's, for the response.
   std::shared_ptr<std::atomic<std::uint64_t>> all_held;
   std::uint64_t held = 0;
   std::atomic<bool> lost = false;  ///< The connection closed before the response was complete.

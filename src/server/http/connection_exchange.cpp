@@ -53,6 +53,11 @@ class ConnectionExchange final : public Exchange {
     });
   }
 
+  void add_header(std::string name, std::string value) override {
+    act(link_, [turn = link_->turn, header = std::pair(std::move(name), std::move(value))](
+                   Connection&) { turn->headers.push_back(header); });
+  }
+
   void respond(Response response) override {
     act(link_, [response = std::move(response)](Connection& to) mutable {
       to.respond(std::move(response));

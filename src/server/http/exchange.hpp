@@ -28,11 +28,13 @@ class Exchange {
   /// Frees the request's body, which nothing may read afterwards.
   virtual void release_body() = 0;
 
+  /// Adds a header to whatever response follows.
+  virtual void add_header(std::string name, std::string value) = 0;
   virtual void respond(Response response) = 0;
   /// Responds with the router's body for this error. A stream that has begun is cut off instead.
   virtual void refuse(const std::exception& error) = 0;
 
-  /// Sends part of a text/event-stream; the first call sends the status 200 too. `sent` runs once
+  /// Sends part of the route's stream; the first call sends the status 200 too. `sent` runs once
   /// the socket has taken the bytes, and a writer that waits for it buffers nothing.
   virtual void write(std::string bytes, Task sent) = 0;
   /// Sends the stream's last part.

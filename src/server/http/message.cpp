@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
 #include "base/ascii.hpp"
+#include "base/quote.hpp"
 #include "base/shortage.hpp"
 #include "base/url.hpp"
 #include "godwit/error.hpp"
@@ -73,6 +76,14 @@ void Request::set_target(std::string_view target) {
     std::string name = decode_target_part(take_until(pair, '='), Plus::Space);
     query.emplace_back(std::move(name), decode_target_part(pair, Plus::Space));
   }
+}
+
+Refusal Refusal::lacking(const Request& request, std::string_view reason) {
+  return {404,
+          fmt::format("{} {} is not supported by Godwit: {}.", request.method, quote(request.path),
+                      reason),
+          {},
+          "unsupported_route"};
 }
 
 Refusal Refusal::of(const std::exception& error) {

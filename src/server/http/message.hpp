@@ -51,6 +51,9 @@ class Refusal : public std::runtime_error {
   /// A Refusal is copied. An Error gets the status for its code, and any other exception 500.
   static Refusal of(const std::exception& error);
 
+  /// For a route of an API that this server lacks.
+  static Refusal lacking(const Request& request, std::string_view reason);
+
   [[nodiscard]] int status() const { return status_; }
   /// The part of the body that is at fault, such as "messages[0].role". May be empty.
   [[nodiscard]] const std::string& field() const { return field_; }

@@ -17,8 +17,10 @@ std::size_t closeness(std::string_view pattern, std::string_view path) {
 
 std::string methods_of(const std::vector<const Route*>& routes) {
   std::string methods;
-  for (const Route* route : routes)
-    methods += route->method + (route->method == "GET" ? ", HEAD, " : ", ");
+  for (const Route* route : routes) {
+    if (route->needs_header == nullptr)
+      methods += route->method + (route->method == "GET" ? ", HEAD, " : ", ");
+  }
   return methods + "OPTIONS";
 }
 
@@ -39,6 +41,10 @@ Route::Handler at_once(std::function<Response(const Request&)> answer) {
 
 void Router::add(Route route) { routes_.push_back(std::move(route)); }
 
+void Router::lack(std::string method, std::string path, std::string reason) {
+  lacking_.push_back({std::move(method), std::move(path), std::move(reason)});
+}
+
 void Router::explain(std::string prefix, Explainer explainer) {
   explainers_.emplace_back(std::move(prefix) + '*', std::move(explainer));
 }
@@ -57,11 +63,18 @@ std::vector<const Route*> Router::routes_of(const std::string& path) const {
 
 const Route* Router::match(const Request& request) const {
   const std::vector<const Route*> routes = routes_of(request.path);
-  const auto found = std::ranges::find(routes, request.method, &Route::method);
+  const auto found = std::ranges::find_if(routes, [&](const Route* route) {
+    return route->method == request.method &&
+           (route->needs_header == nullptr || request.header(route->needs_header));
+  });
   return found != routes.end() ? *found : nullptr;
 }
 
 void Router::refuse_unmatched(const Request& request) const {
+  for (const auto& [method, path, reason] : lacking_) {
+    if (closeness(method, request.method) > 0 && closeness(path, request.path) > 0)
+      throw Refusal::lacking(request, reason);
+  }
   const std::vector<const Route*> routes = routes_of(request.path);
   // A catch-all route does not show that this path exists.
   if (routes.empty() || routes.front()->path == "/*") refuse_path(request);

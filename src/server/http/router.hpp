@@ -23,6 +23,9 @@ struct Route {
   bool quick = false;        ///< The handler never waits, and runs on the connection's thread.
   /// For routes that need no credentials: limits the body to 64 KiB, as for every GET.
   bool small_body = false;
+  const char* stream_type = "text/event-stream";
+  /// If set, only requests with this header match. Of routes that match alike, the first is taken.
+  const char* needs_header = nullptr;
 };
 
 /// A handler that has its response by the time it returns.
@@ -33,6 +36,9 @@ class Router {
   using Explainer = std::function<std::string(const Refusal&)>;
 
   void add(Route route);
+  /// Names a route of an API that this server lacks; the method may be *. A request that matches
+  /// it, and no route, gets 404 with the `reason`.
+  void lack(std::string method, std::string path, std::string reason);
   /// Sets the writer of error bodies for paths with this prefix. The longest prefix wins.
   void explain(std::string prefix, Explainer explainer);
 
@@ -47,11 +53,16 @@ class Router {
   [[nodiscard]] bool is_cross_origin(const Request& request) const;
 
  private:
+  struct Lacking {
+    std::string method, path, reason;
+  };
+
   /// The routes, of any method, that match the path best.
   [[nodiscard]] std::vector<const Route*> routes_of(const std::string& path) const;
 
   std::vector<Route> routes_;
   std::vector<std::pair<std::string, Explainer>> explainers_;
+  std::vector<Lacking> lacking_;
 };
 
 }  // namespace godwit::http

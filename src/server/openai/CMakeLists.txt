@@ -6,12 +6,14 @@ godwit_layer(openai USES server_core SOURCES
   embeddings.cpp
   envelope.cpp
   fields.cpp
+  item_id.cpp
   messages.cpp
   response_writer.cpp
   responses.cpp
   routes.cpp
   schemas.cpp
-  token_format.cpp)
+  token_details.cpp
+  tokenizer_routes.cpp)
 target_link_libraries(godwit_openai PRIVATE OpenSSL::Crypto)
 # Templates are most of this file's compile time, and it needs no speed.
 set_source_files_properties(schemas.cpp PROPERTIES

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "server/core/json_text.hpp"
-#include "server/openai/token_format.hpp"
+#include "server/core/token_format.hpp"
 #include "text/utf8_stream.hpp"
 
 namespace godwit::server::openai {

@@ -5,12 +5,14 @@
 #include <fmt/core.h>
 
 #include "server/core/call_limits.hpp"
+#include "server/core/sampling_fields.hpp"
 #include "server/openai/completion_text.hpp"
 #include "server/openai/constraints.hpp"
 #include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
 #include "server/openai/schemas.hpp"
+#include "server/openai/token_details.hpp"
 
 namespace godwit::server::openai {
 namespace {
@@ -21,6 +23,7 @@ constexpr int kDefaultTokens = 16;
 struct ChoiceLayout {
   TokenFormat token_format;
   CompletionText::Options options;
+  TokenDetails details;
   std::size_t choices = 1;  ///< For each prompt.
   /// For each prompt. An empty prompt is prefilled as one token, which must not be echoed.
   std::vector<bool> is_empty;
@@ -55,18 +58,22 @@ class CompletionWriter final : public ChunkWriter {
     const std::size_t index = request * layout_.choices + answer;
     Choice& choice = choices_.at(index);
 
+    Members details;
     if (!std::exchange(choice.has_prompt, true)) {
-      choice.text.add_prompt(layout_.shown(request, prompts_[request]),
-                             scored ? scored->tokens : std::span<const ScoredToken>());
+      const std::span<const TokenId> prompt = layout_.shown(request, prompts_[request]);
+      choice.text.add_prompt(prompt, scored ? scored->tokens : std::span<const ScoredToken>());
+      details = layout_.details.of_prompt(prompt);
     }
     if (piece) {
       const auto tokens =
           piece->token ? std::span(&*piece->token, 1) : std::span<const ScoredToken>();
       choice.text.add_answer(piece->text, tokens);
+      details = std::move(details) + layout_.details.of_answer(tokens);
     }
-    if (!ended && choice.text.empty()) return;
+    if (!ended && choice.text.empty() && details.empty()) return;
     const JsonText reason = ended ? name_of(ended->reason) : JsonText();
-    send(index, {"text", choice.text.take_text()}, choice.text.take_log_probs(), reason, out);
+    send(index, Members{{"text", choice.text.take_text()}} + details, choice.text.take_log_probs(),
+         reason, out);
   }
 
   ChoiceLayout layout_;
@@ -89,14 +96,18 @@ Items write_choices(std::vector<Completed>& completed, const ChoiceLayout& layou
       std::ranges::stable_sort(answers, std::greater<>(), mean_log_prob);
       answers.resize(layout.choices);
     }
-    for (const Answer& answer : answers) {
+    const std::span<const TokenId> prompt = layout.shown(request, completed[request].prompt);
+    const Members of_prompt = layout.details.of_prompt(prompt, answers.front().scored);
+    for (Answer& answer : answers) {
+      layout.details.trim(answer);
       CompletionText text(layout.token_format, layout.options);
-      text.add_prompt(layout.shown(request, completed[request].prompt), answer.scored);
+      text.add_prompt(prompt, answer.scored);
       text.add_answer(answer.text, answer.tokens);
-      choices.push_back(object({{"index", choices.size()},
-                                {"text", text.take_text()},
-                                {"logprobs", text.take_log_probs()},
-                                {"finish_reason", name_of(answer.end->reason)}}));
+      const Members choice{{"index", choices.size()},
+                           {"text", text.take_text()},
+                           {"logprobs", text.take_log_probs()},
+                           {"finish_reason", name_of(answer.end->reason)}};
+      choices.emplace_back(choice + layout.details.of_answer(answer.tokens) + of_prompt);
     }
   }
   return choices;
@@ -110,7 +121,9 @@ void read_best_of(const Field& field, bool streams, const CallContext& context, 
   request.log_probs = request.log_probs.value_or(0);
 }
 
-void check_echo(const Field& echo, const std::vector<Prompt>& prompts, const ChoiceLayout& layout) {
+/// `repeated` is the field that asks for each choice to repeat its prompt.
+void check_echo(const Field& repeated, const std::vector<Prompt>& prompts,
+                const ChoiceLayout& layout) {
   std::size_t bytes = 0;
   for (const Prompt& prompt : prompts) {
     if (const auto* text = std::get_if<std::string>(&prompt)) {
@@ -121,7 +134,7 @@ void check_echo(const Field& echo, const std::vector<Prompt>& prompts, const Cho
     }
   }
   if (bytes * layout.choices <= ServerLimits::kEchoedBytes) return;
-  echo.refuse(
+  repeated.refuse(
       fmt::format("may repeat {} bytes of prompts over all choices", ServerLimits::kEchoedBytes),
       "invalid_value");
 }
@@ -129,19 +142,19 @@ void check_echo(const Field& echo, const std::vector<Prompt>& prompts, const Cho
 }  // namespace
 
 Call read_completion(const Field& body, const CallContext& context) {
-  body.allow_only(completion_schema().field_names());
-  Request request = read_generation(body, context);
+  Request request =
+      read_generation(body, completion_schema().field_names(), kDefaultTokens, context);
   refuse_given(body["suffix"], ": RWKV models write only after their prompt");
   read_constraints(body, body["response_format"], context, request);
-  request.max_tokens = read_max_tokens(body["max_tokens"], kDefaultTokens, context);
+  read_sampling(body, context, request);
   if (const Field count = body["logprobs"])
     request.log_probs = count.integer(0, Request::kMostAlternatives);
 
-  ChoiceLayout layout{
-      TokenFormat(context.model()),
-      {.echo = body["echo"].boolean_or(false), .log_probs = request.log_probs.has_value()},
-      static_cast<std::size_t>(request.n)};
-  request.score_prompt = layout.options.echo && layout.options.log_probs;
+  const CompletionText::Options options{.echo = body["echo"].boolean_or(false),
+                                        .log_probs = request.log_probs.has_value()};
+  request.score_prompt = options.echo && options.log_probs;
+  ChoiceLayout layout{TokenFormat(context.model()), options, TokenDetails(body, context, request),
+                      static_cast<std::size_t>(request.n)};
   const Streaming streaming = read_streaming(body);
   read_best_of(body["best_of"], streaming.on, context, request);
 
@@ -159,7 +172,8 @@ Call read_completion(const Field& body, const CallContext& context) {
     call.prompts.push_back(std::move(prompt));
   }
   call.requests.push_back(std::move(request));
-  if (layout.options.echo) check_echo(body["echo"], call.prompts, layout);
+  if (options.echo || layout.details.has_ids())
+    check_echo(body[options.echo ? "echo" : "return_token_ids"], call.prompts, layout);
 
   const JsonText envelope = envelope_of("cmpl-", "text_completion", context.model());
   if (streaming.on) {

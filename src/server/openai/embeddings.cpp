@@ -1,10 +1,9 @@
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
-#include <fmt/core.h>
 #include <openssl/evp.h>
 
+#include "server/core/embedding_fields.hpp"
 #include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
 #include "server/openai/fields.hpp"
@@ -12,14 +11,6 @@
 
 namespace godwit::server::openai {
 namespace {
-
-void normalise(std::vector<float>& vector) {
-  double squares = 0;
-  for (const double value : vector) squares += value * value;
-  if (squares == 0) return;
-  const double length = std::sqrt(squares);
-  for (float& value : vector) value = static_cast<float>(value / length);
-}
 
 std::string to_base64(std::span<const float> vector) {
   static_assert(std::endian::native == std::endian::little);
@@ -31,10 +22,6 @@ std::string to_base64(std::span<const float> vector) {
 }
 
 EmbeddingOptions read_options(const Field& body, const ModelInfo& info) {
-  if (const Field size = body["dimensions"]; size.integer_or(info.width, 1) != info.width) {
-    size.refuse(fmt::format("can only be {}: this model's vectors cannot be shortened", info.width),
-                "unsupported_value");
-  }
   EmbeddingOptions options;
   options.layer = body["layer"].integer_or(options.layer, -info.layers, info.layers - 1);
   if (const Field pooling = body["pooling"]; pooling && pooling.one_of({"last", "mean"}) == 1)
@@ -57,7 +44,7 @@ void refuse_token_ids(const Field& input) {
 }  // namespace
 
 Call read_embedding(const Field& body, const CallContext& context) {
-  body.allow_only(embedding_schema().field_names());
+  body.check_names(embedding_schema().field_names());
   Request request{.max_tokens = 0, .embedding = read_options(body, context.model().info())};
   read_state(body, request);
 
@@ -73,12 +60,11 @@ Call read_embedding(const Field& body, const CallContext& context) {
 
   const Field format = body["encoding_format"];
   call.render = [base64 = format && format.one_of({"float", "base64"}) == 1,
-                 unit = body["normalize"].boolean_or(true),
+                 shape = read_vector_shape(body, context),
                  name = context.model().name()](std::vector<Completed> completed) {
     Items data;
     for (Completed& one : completed) {
-      std::vector<float>& vector = one.result.answers.at(0).end->embedding;
-      if (unit) normalise(vector);
+      const std::vector<float> vector = shape.of(one);
       const JsonText values = base64 ? to_base64(vector) : JsonText::floats(vector);
       data.push_back(
           object({{"object", "embedding"}, {"index", data.size()}, {"embedding", values}}));

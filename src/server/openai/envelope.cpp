@@ -63,15 +63,14 @@ void ChunkWriter::add(std::size_t request, Event event, std::string& out) {
   timings_ = outcome->timings;
 }
 
-void ChunkWriter::send(std::size_t index, const JsonText::Member& content,
-                       const JsonText& log_probs, const JsonText& reason, std::string& out) const {
-  const JsonText::Member choices{
-      "choices",
-      array({object(
-          {{"index", index}, content, {"logprobs", log_probs}, {"finish_reason", reason}})})};
-  const JsonText chunk =
-      with_usage_ ? envelope_.with({choices, {"usage", nullptr}}) : envelope_.with({choices});
-  append_event(chunk.text(), out);
+void ChunkWriter::send(std::size_t index, Members content, const JsonText& log_probs,
+                       const JsonText& reason, std::string& out, Members beside) const {
+  content.emplace(content.begin(), "index", index);
+  content.emplace_back("logprobs", log_probs);
+  content.emplace_back("finish_reason", reason);
+  beside.emplace_back("choices", array({content}));
+  if (with_usage_) beside.emplace_back("usage", nullptr);
+  append_event(envelope_.with(beside).text(), out);
 }
 
 void ChunkWriter::finish(std::string& out) {

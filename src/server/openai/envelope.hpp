@@ -33,9 +33,10 @@ class ChunkWriter : public StreamWriter {
   /// Gets every event but the outcomes.
   virtual void add_to_choice(std::size_t request, const Event& event, std::string& out) = 0;
 
-  /// `content` is the choice's "delta" or "text". `reason` is null until its last chunk.
-  void send(std::size_t index, const JsonText::Member& content, const JsonText& log_probs,
-            const JsonText& reason, std::string& out) const;
+  /// `content` has the choice's "delta" or "text". `reason` is null until its last chunk. `beside`
+  /// goes into the chunk itself.
+  void send(std::size_t index, Members content, const JsonText& log_probs, const JsonText& reason,
+            std::string& out, Members beside = {}) const;
 
  private:
   JsonText envelope_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string_view>
 #include <vector>
 
 #include "server/openai/endpoints.hpp"
@@ -9,10 +8,11 @@
 
 namespace godwit::server::openai {
 
-/// Reads the sampling options, the stop strings, `n` and the state.
-Request read_generation(const Field& body, const CallContext& context);
+/// Checks the body's names, and reads `n`, the state, the caches and where an answer ends. `names`
+/// are the endpoint's own, and `otherwise` is its usual limit on tokens.
+Request read_generation(const Field& body, const Names& names, int otherwise,
+                        const CallContext& context);
 void read_state(const Field& body, Request& request);
-int read_max_tokens(const Field& field, int otherwise, const CallContext& context);
 
 struct Streaming {
   bool on = false;
@@ -23,10 +23,5 @@ Streaming read_streaming(const Field& body);
 
 /// A string, an array of token ids, or an array of at most `most` of either.
 std::vector<Prompt> read_prompts(const Field& field, int most, const CallContext& context);
-
-/// Refuses the field unless it is empty. `why` follows "is not supported".
-void refuse_given(const Field& field, std::string_view why);
-/// Refuses the field unless it is missing or has this value.
-void refuse_unless(const Field& field, std::string_view only);
 
 }  // namespace godwit::server::openai

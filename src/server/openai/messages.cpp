@@ -3,17 +3,23 @@
 #include <fmt/core.h>
 
 #include "base/quote.hpp"
-#include "server/openai/fields.hpp"
+#include "server/core/chat_fields.hpp"
+#include "server/core/response_store.hpp"
+#include "server/openai/constraints.hpp"
+#include "server/openai/item_id.hpp"
 
 namespace godwit::server::openai {
 namespace {
 
 const std::string& read_part(const Field& part) {
   const std::string& type = part["type"].string();
-  if (type == "text" || type == "input_text" || type == "output_text") return part["text"].string();
-  if (type == "refusal") return part["refusal"].string();
-  part.refuse(fmt::format("has the type {}, but this model reads only text", quote(type)),
-              "unsupported_value");
+  if (type != "text" && type != "input_text" && type != "output_text" && type != "refusal") {
+    part.refuse(fmt::format("has the type {}, but this model reads only text", quote(type)),
+                "unsupported_value");
+  }
+  part.check_names(
+      {"type", "text", "refusal", "annotations", "logprobs", "parsed", "cache_control"});
+  return part[type == "refusal" ? "refusal" : "text"].string();
 }
 
 std::string read_content(const Field& content) {
@@ -24,30 +30,16 @@ std::string read_content(const Field& content) {
   return text;
 }
 
-Reasoning read_effort(const Field& effort) {
-  using enum Reasoning;
-  constexpr Reasoning kLevels[] = {Off, Low, Low, On, High, High, High};
-  return kLevels[effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"})];
-}
-
-ToolCall read_tool_call(const Field& function) {
-  const Field arguments = function["arguments"];
-  // Some clients send back the object that they parsed.
-  const std::string text =
-      arguments.is_object() ? JsonText::of(arguments.json()).text() : arguments.string_or("");
-  return {function["name"].string(), text.empty() ? "{}" : text};
-}
-
 void read_message(const Field& message, ChatHistoryBuilder& history) {
   if (!message.is_object()) message.expected("an object with a role and content");
   refuse_given(message["function_call"], ". Use tool_calls");
   refuse_given(message["audio"], ": this model reads only text");
   // The fields after `refusal` appear when a client sends a reply back unchanged. They are ignored,
   // as the models are trained on histories without reasoning.
-  message.allow_only({"role", "content", "name", "audio", "tool_calls", "tool_call_id", "refusal",
-                      "annotations", "reasoning_content", "reasoning", "parsed", "type", "id",
-                      "status", "phase", "provider_specific_fields", "thinking_blocks",
-                      "cache_control"});
+  message.check_names({"role", "content", "name", "audio", "function_call", "tool_calls",
+                       "tool_call_id", "refusal", "annotations", "reasoning_content", "reasoning",
+                       "parsed", "type", "id", "status", "phase", "provider_specific_fields",
+                       "thinking_blocks", "cache_control"});
 
   constexpr Role kRoles[] = {Role::System, Role::System, Role::User, Role::Assistant, Role::Tool};
   Message result{
@@ -64,16 +56,44 @@ void read_message(const Field& message, ChatHistoryBuilder& history) {
   for (const Field& call : calls.items()) {
     ids.push_back(call["id"].string_or(""));
     refuse_unless(call["type"], "function");
-    result.tool_calls.push_back(read_tool_call(call["function"]));
+    const Field function = call["function"];
+    call.check_names({"id", "type", "function", "index"});
+    function.check_names({"name", "arguments", "parsed_arguments"});
+    result.tool_calls.push_back(read_tool_call(function["name"], function["arguments"]));
   }
   history.add(std::move(result), ids);
+}
+
+/// Adds an item of a stored response's output, and returns its size.
+std::size_t add_stored_item(const Field& field, const CallContext& context,
+                            ChatHistoryBuilder& history) {
+  const std::optional<ItemId> id = ItemId::parse(field.string());
+  std::optional<Message> reply;
+  if (id && context.responses != nullptr)
+    reply = context.responses->find_reply(context.caller.tenant, id->response);
+  if (!reply || (id->kind == ItemId::Kind::Call && id->call >= reply->tool_calls.size())) {
+    throw http::Refusal(
+        404,
+        fmt::format("{} is {}, which was not stored, or is no longer. Send the item itself.",
+                    field.path(), quote(field.string())),
+        field.path(), "not_found");
+  }
+  std::size_t bytes = reply->content.size();
+  for (const ToolCall& call : reply->tool_calls) bytes += call.arguments.size();
+  if (id->kind == ItemId::Kind::Message) history.add({Role::Assistant, reply->content});
+  if (id->kind == ItemId::Kind::Call)
+    history.add({Role::Assistant, "", {reply->tool_calls[id->call]}}, {id->call_id()});
+  return bytes;
 }
 
 void read_item(const Field& item, ChatHistoryBuilder& history) {
   const std::string type = item["type"].string_or("");
   if (type == "function_call") {
-    history.add({Role::Assistant, "", {read_tool_call(item)}}, {item["call_id"].string_or("")});
+    item.check_names({"type", "id", "call_id", "name", "arguments", "parsed_arguments", "status"});
+    history.add({Role::Assistant, "", {read_tool_call(item["name"], item["arguments"])}},
+                {item["call_id"].string_or("")});
   } else if (type == "function_call_output") {
+    item.check_names({"type", "id", "call_id", "output", "status"});
     history.add_result(read_content(item["output"]), item["call_id"]);
   } else if (type != "reasoning") {
     refuse_unless(item["type"], "message");
@@ -81,42 +101,51 @@ void read_item(const Field& item, ChatHistoryBuilder& history) {
   }
 }
 
+bool is_reference(const Field& item) {
+  return item["type"] ? item["type"].string() == "item_reference" : item["id"] && !item["role"];
+}
+
 }  // namespace
 
-std::vector<Message> read_messages(const Field& messages) {
+Chat read_conversation(const Field& body, const CallContext& context) {
+  Chat chat = read_chat_settings(body, context);
+  const Field messages = body["messages"];
   if (!messages) messages.expected("an array of messages");
   ChatHistoryBuilder history({}, messages);
   for (const Field& message : messages.items()) read_message(message, history);
-  return history.finish().messages;
+  chat.messages = history.finish().messages;
+  if (chat.messages.empty()) messages.refuse("must have at least one message", "empty_array");
+
+  if (const Field go_on = body["continue_final_message"]; go_on.boolean_or(false)) {
+    if (chat.messages.back().role != Role::Assistant)
+      go_on.refuse("needs the last message to be the assistant's", "invalid_value");
+    continue_last_message(chat);
+  } else if (!body["add_generation_prompt"].boolean_or(true)) {
+    chat.ending = Chat::Ending::History;
+  }
+  read_chat_tools(body, chat);
+  return chat;
 }
 
-ChatHistory read_input(const Field& input, ChatHistory earlier) {
+ChatHistory read_input(const Field& input, ChatHistory earlier, const CallContext& context) {
   ChatHistoryBuilder history(std::move(earlier), input);
   if (input.is_string()) {
     history.add({Role::User, input.string()});
-  } else {
-    if (input && !input.is_array()) input.expected("a string or an array of messages");
-    for (const Field& item : input.items()) read_item(item, history);
+    return history.finish();
+  }
+  if (input && !input.is_array()) input.expected("a string or an array of messages");
+  std::uint64_t referenced = 0;
+  for (const Field& item : input.items()) {
+    if (!is_reference(item)) {
+      read_item(item, history);
+      continue;
+    }
+    item.check_names({"type", "id"});
+    referenced += add_stored_item(item["id"], context, history);
+    if (referenced > context.limits().http.body_bytes)
+      input.refuse("refers to more than a body may hold (--max-body-bytes)", "invalid_value");
   }
   return history.finish();
-}
-
-Chat read_chat_settings(const Field& body, const Field& effort, const CallContext& context) {
-  Chat chat;
-  if (const Field name = body["chat_template"]) {
-    try {
-      chat.format = ChatTemplate::named(name.string());
-    } catch (const Error& error) {
-      throw http::Refusal(400, error.what(), "chat_template", "invalid_value");
-    }
-  }
-  if (effort) chat.reasoning = read_effort(effort);
-  if (chat.reasoning != Reasoning::Off &&
-      !chat.format.value_or(context.model().chat_template()).reasons) {
-    effort.refuse("needs a model that reasons, such as RWKV-7 G1. Leave it out, or give \"none\"",
-                  "unsupported_value");
-  }
-  return chat;
 }
 
 }  // namespace godwit::server::openai

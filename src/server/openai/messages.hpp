@@ -1,19 +1,14 @@
 #pragma once
 
-#include <vector>
-
 #include "godwit/chat.hpp"
 #include "server/core/chat_history.hpp"
 #include "server/openai/endpoints.hpp"
 
 namespace godwit::server::openai {
 
-/// A chat's `messages`.
-std::vector<Message> read_messages(const Field& messages);
+/// A chat's `messages`, with its settings, its tools and how its prompt ends.
+Chat read_conversation(const Field& body, const CallContext& context);
 /// Adds a response's `input`: a string, or a list of messages, tool calls and their results.
-ChatHistory read_input(const Field& input, ChatHistory earlier);
-
-/// A chat without messages, from the reasoning effort and `chat_template`.
-Chat read_chat_settings(const Field& body, const Field& effort, const CallContext& context);
+ChatHistory read_input(const Field& input, ChatHistory earlier, const CallContext& context);
 
 }  // namespace godwit::server::openai

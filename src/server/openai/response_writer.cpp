@@ -20,14 +20,17 @@ JsonText write_usage(const Usage& usage) {
 
 }  // namespace
 
-ResponseWriter::ResponseWriter(ResponsePlan plan)
-    : plan_(std::move(plan)),
-      id_(new_id("resp_")),
-      reasoning_id_(new_id("rs_")),
-      message_id_(new_id("msg_")),
-      call_item_id_(new_id("fc_")),
-      created_(unix_time()) {
+ResponseWriter::ResponseWriter(ResponsePlan plan) : plan_(std::move(plan)) {
   result_.answers.resize(1);
+}
+
+std::vector<ItemId> ResponseWriter::output_items() const {
+  std::vector<ItemId> items;
+  if (!answer().reasoning.empty()) items.push_back({id_, Kind::Reasoning});
+  if (!answer().text.empty() || answer().tool_calls.empty()) items.push_back({id_, Kind::Message});
+  for (std::size_t i = 0; i < answer().tool_calls.size(); ++i)
+    items.push_back({id_, Kind::Call, i});
+  return items;
 }
 
 bool ResponseWriter::is_cut_short() const {
@@ -38,8 +41,8 @@ JsonText ResponseWriter::log_probs(std::span<const ScoredToken> tokens) const {
   return plan_.token_format ? plan_.token_format->describe(tokens) : array({});
 }
 
-JsonText ResponseWriter::part(Item kind, bool done) const {
-  if (kind == Item::Reasoning)
+JsonText ResponseWriter::part(Kind kind, bool done) const {
+  if (kind == Kind::Reasoning)
     return object({{"type", "reasoning_text"}, {"text", done ? answer().reasoning : ""}});
   return object({{"type", "output_text"},
                  {"text", done ? answer().text : ""},
@@ -47,38 +50,37 @@ JsonText ResponseWriter::part(Item kind, bool done) const {
                  {"logprobs", done ? log_probs(answer().tokens) : array({})}});
 }
 
-JsonText ResponseWriter::item(Item kind, bool done) const {
-  if (kind == Item::Call) {
-    const ToolCall& call = answer().tool_calls.back();
-    return object({{"id", call_item_id_},
+JsonText ResponseWriter::item(const ItemId& id, bool done) const {
+  const auto status = [done](bool whole) {
+    return !done ? "in_progress" : whole ? "completed" : "incomplete";
+  };
+  const std::vector<ToolCall>& calls = answer().tool_calls;
+  if (id.kind == Kind::Call) {
+    const bool whole = id.call + 1 < calls.size() || (answer().end && answer().end->called_tool);
+    return object({{"id", id.text()},
                    {"type", "function_call"},
-                   {"call_id", tool_call_id_},
-                   {"name", call.name},
-                   {"arguments", done ? call.arguments : ""},
-                   {"status", !done                       ? "in_progress"
-                              : answer().end->called_tool ? "completed"
-                                                          : "incomplete"}});
+                   {"call_id", id.call_id()},
+                   {"name", calls[id.call].name},
+                   {"arguments", done ? calls[id.call].arguments : ""},
+                   {"status", status(whole)}});
   }
-  const JsonText content = done ? array({part(kind, true)}) : array({});
-  if (kind == Item::Reasoning) {
-    return object({{"id", reasoning_id_},
-                   {"type", "reasoning"},
-                   {"summary", array({})},
-                   {"content", content}});
+  const JsonText content = done ? array({part(id.kind, true)}) : array({});
+  if (id.kind == Kind::Reasoning) {
+    return object(
+        {{"id", id.text()}, {"type", "reasoning"}, {"summary", array({})}, {"content", content}});
   }
-  return object({{"id", message_id_},
+  return object({{"id", id.text()},
                  {"type", "message"},
                  {"role", "assistant"},
-                 {"status", !done            ? "in_progress"
-                            : is_cut_short() ? "incomplete"
-                                             : "completed"},
+                 {"status", status(!is_cut_short() || !calls.empty())},
                  {"content", content}});
 }
 
 JsonText ResponseWriter::response(const char* status, const JsonText& error) const {
   Items output;
-  if (ended_ && !answer().reasoning.empty()) output.push_back(item(Item::Reasoning, true));
-  if (ended_) output.push_back(item(last_item(), true));
+  if (ended_) {
+    for (const ItemId& id : output_items()) output.push_back(item(id, true));
+  }
   Members members{
       {"id", id_},
       {"object", "response"},
@@ -99,7 +101,10 @@ JsonText ResponseWriter::complete() {
   if (plan_.store != nullptr) {
     plan_.record.body = body.text();
     ChatHistory& history = plan_.record.history;
-    if (last_item() == Item::Call) history.open_calls = {tool_call_id_};
+    if (!answer().tool_calls.empty()) history.open_calls.clear();
+    for (const ItemId& id : output_items()) {
+      if (id.kind == Kind::Call) history.open_calls.push_back(id.call_id());
+    }
     history.messages.push_back({Role::Assistant, answer().text, answer().tool_calls});
     plan_.store->add(plan_.tenant, id_, std::move(plan_.record));
   }
@@ -127,63 +132,60 @@ void ResponseWriter::add(std::size_t request, Event event, std::string& out) {
 
 void ResponseWriter::add_piece(const Piece& piece, std::string& out) {
   if (!piece.reasoning.empty()) {
-    move_to(Item::Reasoning, out);
-    send_in_part("response.reasoning_text.delta", {{"delta", piece.reasoning}}, out);
+    move_to({id_, Kind::Reasoning}, out);
+    send_in_item("response.reasoning_text.delta", {{"delta", piece.reasoning}}, out);
   }
   if (!piece.text.empty()) add_text(piece.text, out);
-  if (!piece.tool_call.name.empty()) move_to(Item::Call, out);
+  if (!piece.tool_call.name.empty())
+    move_to({id_, Kind::Call, answer().tool_calls.size() - 1}, out);
   if (piece.tool_call.arguments.empty()) return;
-  send("response.function_call_arguments.delta",
-       {{"item_id", call_item_id_},
-        {"output_index", output_index_},
-        {"delta", piece.tool_call.arguments}},
-       out);
+  send_in_item("response.function_call_arguments.delta", {{"delta", piece.tool_call.arguments}},
+               out);
 }
 
 void ResponseWriter::add_text(const std::string& text, std::string& out) {
-  move_to(Item::Message, out);
+  move_to({id_, Kind::Message}, out);
   const JsonText scores = log_probs(std::span(answer().tokens).subspan(sent_tokens_));
   sent_tokens_ = answer().tokens.size();
-  send_in_part("response.output_text.delta", {{"delta", text}, {"logprobs", scores}}, out);
+  send_in_item("response.output_text.delta", {{"delta", text}, {"logprobs", scores}}, out);
 }
 
-void ResponseWriter::move_to(Item kind, std::string& out) {
-  if (kind == open_) return;
-  if (open_ == Item::Reasoning)
-    send_in_part("response.reasoning_text.done", {{"text", answer().reasoning}}, out);
-  if (open_ == Item::Message) {
-    send_in_part("response.output_text.done",
+void ResponseWriter::close_item(std::string& out) {
+  if (!open_) return;
+  if (open_->kind == Kind::Reasoning)
+    send_in_item("response.reasoning_text.done", {{"text", answer().reasoning}}, out);
+  if (open_->kind == Kind::Message) {
+    send_in_item("response.output_text.done",
                  {{"text", answer().text}, {"logprobs", log_probs(answer().tokens)}}, out);
   }
-  if (open_ == Item::Call) {
-    send("response.function_call_arguments.done",
-         {{"item_id", call_item_id_},
-          {"output_index", output_index_},
-          {"name", answer().tool_calls.back().name},
-          {"arguments", answer().tool_calls.back().arguments}},
-         out);
-  } else if (open_ != Item::None) {
-    send_in_part("response.content_part.done", {{"part", part(open_, true)}}, out);
+  if (open_->kind == Kind::Call) {
+    const ToolCall& call = answer().tool_calls[open_->call];
+    send_in_item("response.function_call_arguments.done",
+                 {{"name", call.name}, {"arguments", call.arguments}}, out);
+  } else {
+    send_in_item("response.content_part.done", {{"part", part(open_->kind, true)}}, out);
   }
-  if (open_ != Item::None) {
-    send("response.output_item.done",
-         {{"output_index", output_index_}, {"item", item(open_, true)}}, out);
-  }
-  open_ = kind;
-  if (open_ == Item::None) return;
+  send("response.output_item.done", {{"output_index", output_index_}, {"item", item(*open_, true)}},
+       out);
+}
+
+void ResponseWriter::move_to(const ItemId& next, std::string& out) {
+  if (next == open_) return;
+  close_item(out);
+  open_ = next;
   send("response.output_item.added",
-       {{"output_index", ++output_index_}, {"item", item(open_, false)}}, out);
-  if (open_ != Item::Call)
-    send_in_part("response.content_part.added", {{"part", part(open_, false)}}, out);
+       {{"output_index", ++output_index_}, {"item", item(next, false)}}, out);
+  if (next.kind != Kind::Call)
+    send_in_item("response.content_part.added", {{"part", part(next.kind, false)}}, out);
 }
 
 void ResponseWriter::finish(std::string& out) {
   // The tokens that ended the reply have no text.
-  if (plan_.token_format && last_item() == Item::Message && sent_tokens_ < answer().tokens.size())
+  if (plan_.token_format && answer().tool_calls.empty() && sent_tokens_ < answer().tokens.size())
     add_text("", out);
   ended_ = true;
-  move_to(last_item(), out);
-  move_to(Item::None, out);
+  move_to(output_items().back(), out);
+  close_item(out);
   send(is_cut_short() ? "response.incomplete" : "response.completed", {{"response", complete()}},
        out);
 }
@@ -198,11 +200,9 @@ void ResponseWriter::send(const std::string& type, Members members, std::string&
   out += fmt::format("event: {}\ndata: {}\n\n", type, JsonText(members).text());
 }
 
-void ResponseWriter::send_in_part(const std::string& type, Members members, std::string& out) {
-  members.insert(members.begin(),
-                 {{"item_id", open_ == Item::Reasoning ? reasoning_id_ : message_id_},
-                  {"output_index", output_index_},
-                  {"content_index", 0}});
+void ResponseWriter::send_in_item(const std::string& type, Members members, std::string& out) {
+  if (open_->kind != Kind::Call) members.emplace(members.begin(), "content_index", 0);
+  members.insert(members.begin(), {{"item_id", open_->text()}, {"output_index", output_index_}});
   send(type, std::move(members), out);
 }
 

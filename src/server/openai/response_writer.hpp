@@ -7,8 +7,9 @@
 #include "server/core/json_text.hpp"
 #include "server/core/response_store.hpp"
 #include "server/core/stamps.hpp"
+#include "server/core/token_format.hpp"
 #include "server/openai/endpoints.hpp"
-#include "server/openai/token_format.hpp"
+#include "server/openai/item_id.hpp"
 
 namespace godwit::server::openai {
 
@@ -35,37 +36,35 @@ class ResponseWriter final : public StreamWriter {
   void fail(const http::Refusal& refusal, std::string& out) override;
 
  private:
-  /// The output is the reasoning, if there is any, and then the message or a tool call.
-  enum class Item { None, Reasoning, Message, Call };
+  using Kind = ItemId::Kind;
 
   [[nodiscard]] const Answer& answer() const { return result_.answers.front(); }
-  [[nodiscard]] Item last_item() const {
-    return answer().tool_calls.empty() ? Item::Message : Item::Call;
-  }
+  /// The reasoning if there is any, the message unless there are only calls, and the calls.
+  [[nodiscard]] std::vector<ItemId> output_items() const;
   [[nodiscard]] bool is_cut_short() const;
   [[nodiscard]] JsonText log_probs(std::span<const ScoredToken> tokens) const;
   /// The content of these two is empty unless `done`.
-  [[nodiscard]] JsonText part(Item kind, bool done) const;
-  [[nodiscard]] JsonText item(Item kind, bool done) const;
+  [[nodiscard]] JsonText part(Kind kind, bool done) const;
+  [[nodiscard]] JsonText item(const ItemId& id, bool done) const;
   [[nodiscard]] JsonText response(const char* status, const JsonText& error = nullptr) const;
   JsonText complete();
 
   void add_piece(const Piece& piece, std::string& out);
   /// Sends text, with the log-probabilities that have not been sent yet.
   void add_text(const std::string& text, std::string& out);
-  /// Opens an output item of this kind, closing the current one, unless it is already open.
-  void move_to(Item kind, std::string& out);
+  /// Opens an output item, closing the current one, unless it is already open.
+  void move_to(const ItemId& next, std::string& out);
+  void close_item(std::string& out);
   void send(const std::string& type, Members members, std::string& out);
-  /// Sends an event about the open item's text.
-  void send_in_part(const std::string& type, Members members, std::string& out);
+  /// Sends an event about the open item.
+  void send_in_item(const std::string& type, Members members, std::string& out);
 
   ResponsePlan plan_;
-  std::string id_, reasoning_id_, message_id_, call_item_id_;
-  std::string tool_call_id_ = new_id("call_");  ///< The id that the tool's result refers to.
-  std::int64_t created_;
+  std::string id_ = new_id(ItemId::kResponsePrefix);
+  std::int64_t created_ = unix_time();
   Result result_;
   bool ended_ = false;
-  Item open_ = Item::None;
+  std::optional<ItemId> open_;
   int output_index_ = -1;
   int sequence_number_ = 0;
   std::size_t sent_tokens_ = 0;

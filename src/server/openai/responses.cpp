@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
 #include "base/quote.hpp"
+#include "server/core/chat_fields.hpp"
+#include "server/core/sampling_fields.hpp"
 #include "server/openai/constraints.hpp"
 #include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
@@ -16,19 +18,12 @@ void refuse_unsupported(const Field& body) {
   if (const Field background = body["background"]; background.boolean_or(false))
     refuse_given(background, ". Wait for the response, or stream it");
   refuse_given(body["conversation"], ". Use previous_response_id");
-  for (const char* name : {"prompt", "context_management", "moderation", "background_options"})
+  for (const char* name : {"prompt", "moderation", "background_options"})
     refuse_given(body[name], "");
   if (const Field n = body["n"]; n.integer_or(1) != 1)
     refuse_given(n, ": a response is one answer");
-
-  body["text"].allow_only({"format", "verbosity"});
-  refuse_unless(body["text"]["verbosity"], "medium");
-  // The reasoning is given in full, and so needs no summary.
-  const Field reasoning = body["reasoning"];
-  reasoning.allow_only({"effort", "summary", "generate_summary", "mode", "context"});
-  refuse_unless(reasoning["mode"], "standard");
-  if (reasoning["context"].string_or("") != "current_turn")
-    refuse_unless(reasoning["context"], "auto");
+  body["text"].check_names({"format", "verbosity"});
+  body["context_management"].pass_over();  // The context has no end, and so needs no compaction.
 }
 
 StoredResponse read_previous(const Field& field, const CallContext& context) {
@@ -60,10 +55,12 @@ Members repeat_settings(const Field& body, const Request& request, const CallCon
   Members metadata;
   const auto labels = body["metadata"].members();
   metadata.reserve(labels.size());
-  for (const auto& [key, value] : labels) metadata.emplace_back(key, value.string());
+  for (const auto& [key, value] : labels) metadata.emplace_back(key, given(value));
   // The input is never cut: one that is over the limit is refused.
   const Field truncation = body["truncation"];
   if (truncation) std::ignore = truncation.one_of({"auto", "disabled"});
+  const Field reasoning = body["reasoning"];
+  const Field effort = reasoning.is_object() ? reasoning["effort"] : body["reasoning_effort"];
   return {
       {"model", context.model().name()},
       {"instructions", text_or_null(body["instructions"].string_or(""))},
@@ -72,7 +69,7 @@ Members repeat_settings(const Field& body, const Request& request, const CallCon
       {"temperature", request.sampling.temperature},
       {"top_p", request.sampling.top_p},
       {"top_logprobs", request.log_probs.value_or(0)},
-      {"reasoning", object({{"effort", given(body["reasoning"]["effort"])}, {"summary", nullptr}})},
+      {"reasoning", object({{"effort", given(effort)}, {"summary", nullptr}})},
       {"text", object({{"format", given(body["text"]["format"], object({{"type", "text"}}))}})},
       {"tools", body["tools"].empty() ? array({}) : given(body["tools"])},
       {"tool_choice", body["tool_choice"].empty() ? "auto" : given(body["tool_choice"])},
@@ -102,10 +99,9 @@ Request keep_history_instead(Request& request) {
 }  // namespace
 
 Call read_response(const Field& body, const CallContext& context) {
-  body.allow_only(response_schema().field_names());
-  Request request = read_generation(body, context);
+  Request request = read_generation(body, response_schema().field_names() + chat_setting_names(),
+                                    Field::kMostInt, context);
   refuse_unsupported(body);
-  request.max_tokens = read_max_tokens(body["max_output_tokens"], Field::kMostInt, context);
 
   ResponsePlan plan;
   if (wants_log_probs(body)) {
@@ -115,16 +111,16 @@ Call read_response(const Field& body, const CallContext& context) {
   if (body["store"].boolean_or(true)) plan.store = context.responses;
   plan.tenant = context.caller.tenant;
   request.keep_state = plan.store != nullptr;
-  plan.settings = repeat_settings(body, request, context);
 
   StoredResponse previous = read_previous(body["previous_response_id"], context);
   request.shortcut = previous.state;
-  plan.record = {.history = read_input(body["input"], std::move(previous.history)),
+  plan.record = {.history = read_input(body["input"], std::move(previous.history), context),
                  .identity = context.served->states()};
   if (plan.record.history.messages.empty())
     body["input"].refuse("must hold at least one message", "missing_required_parameter");
 
-  Chat chat = read_chat_settings(body, body["reasoning"]["effort"], context);
+  Chat chat = read_chat_settings(body, context);
+  read_chat_tools(body, chat);
   chat.messages = plan.record.history.messages;
   if (const std::string text = body["instructions"].string_or(""); !text.empty())
     chat.messages.insert(chat.messages.begin(), {Role::System, text});
@@ -133,6 +129,8 @@ Call read_response(const Field& body, const CallContext& context) {
       chat.reasoning != Reasoning::Off || (format.reasons && format.empty_think_block);
   request.prompt = std::move(chat);
   read_constraints(body, body["text"]["format"], context, request);
+  read_sampling(body, context, request);
+  plan.settings = repeat_settings(body, request, context);
 
   Call call;
   // A short body may continue a long conversation, of which the plan has a copy.

@@ -3,23 +3,25 @@
 #include <fmt/core.h>
 
 #include "base/quote.hpp"
-#include "server/core/call_limits.hpp"
-#include "server/core/streaming.hpp"
+#include "server/core/handlers.hpp"
+#include "server/core/sampling_fields.hpp"
 #include "server/openai/endpoints.hpp"
 #include "server/openai/envelope.hpp"
-#include "server/openai/fields.hpp"
-#include "server/openai/schemas.hpp"
-#include "server/openai/token_format.hpp"
+#include "server/openai/tokenizer_routes.hpp"
 
 namespace godwit::server::openai {
 namespace {
 
-constexpr std::string_view kModelPath = "/v1/models/";
-constexpr std::string_view kResponsePath = "/v1/responses/";
+constexpr std::string_view kModelPath = "/models/";
+constexpr std::string_view kResponsePath = "/responses/";
+
+std::string path_after(const http::Request& request, std::string_view part) {
+  return request.path.substr(request.path.find(part) + part.size());
+}
 
 JsonText describe_model(std::string_view id) {
-  static const std::int64_t created = unix_time();
-  return object({{"id", id}, {"object", "model"}, {"created", created}, {"owned_by", "godwit"}});
+  return object(
+      {{"id", id}, {"object", "model"}, {"created", model_time()}, {"owned_by", "godwit"}});
 }
 
 JsonText list_models(const http::Request& /*request*/, Services& services) {
@@ -28,8 +30,7 @@ JsonText list_models(const http::Request& /*request*/, Services& services) {
 }
 
 JsonText get_model(const http::Request& request, Services& services) {
-  const std::string name = request.path.substr(kModelPath.size());
-  return describe_model(services.models.find(name)->model().name());
+  return describe_model(services.models.find(path_after(request, kModelPath))->model().name());
 }
 
 [[noreturn]] void refuse_response(const std::string& id) {
@@ -39,7 +40,9 @@ JsonText get_model(const http::Request& request, Services& services) {
 JsonText get_response(const http::Request& request, Services& services) {
   if (request.parameter("stream") == "true")
     throw http::Refusal(400, "a stored response cannot be streamed.", "stream");
-  const std::string id = request.path.substr(kResponsePath.size());
+  const std::string id = path_after(request, kResponsePath);
+  if (id.ends_with("/input_items"))
+    throw http::Refusal::lacking(request, "a response's input is not kept as items");
   const CallContext context = services.context(request);
   std::optional<StoredResponse> response = context.responses->find(context.caller.tenant, id);
   if (!response) refuse_response(id);
@@ -47,85 +50,59 @@ JsonText get_response(const http::Request& request, Services& services) {
 }
 
 JsonText delete_response(const http::Request& request, Services& services) {
-  const std::string id = request.path.substr(kResponsePath.size());
+  const std::string id = path_after(request, kResponsePath);
   const CallContext context = services.context(request);
   if (!context.responses->remove(context.caller.tenant, id)) refuse_response(id);
   return object({{"id", id}, {"object", "response"}, {"deleted", true}});
 }
 
-// The three below have vLLM's shapes, which evaluation harnesses know.
-
-JsonText tokenize(const http::Request& request, Services& services) {
-  const Document document(request.body, services.settings.limits.json_depth);
-  const Field body = document.root();
-  const CallContext context = services.context(request, body["model"].string_or(""));
-  // RWKV's tokenizers have no special tokens to add.
-  body.allow_only(tokenize_schema().field_names());
-  const std::string& text = body.either("prompt", "content").string();
-  refuse_huge_text(context.model(), text, context.limits());
-  const Tokens tokens = TokenFormat(context.model()).encode(text);
-  if (std::ssize(tokens) > context.limits().prompt_tokens) {
-    body["prompt"].refuse(
-        fmt::format("has {} tokens, and at most {} (--max-prompt-tokens) are taken", tokens.size(),
-                    context.limits().prompt_tokens),
-        "context_length_exceeded");
-  }
-  return object({{"tokens", Items(tokens.begin(), tokens.end())},
-                 {"count", tokens.size()},
-                 {"max_model_len", context.limits().prompt_tokens}});
-}
-
-JsonText detokenize(const http::Request& request, Services& services) {
-  const Document document(request.body, services.settings.limits.json_depth);
-  const Field body = document.root();
-  const CallContext context = services.context(request, body["model"].string_or(""));
-  body.allow_only(detokenize_schema().field_names());
-  const Tokens tokens = body["tokens"].tokens(context.model().info().vocabulary);
-  if (std::ssize(tokens) > context.limits().prompt_tokens) {
-    body["tokens"].refuse(
-        fmt::format("has more than {} ids (--max-prompt-tokens)", context.limits().prompt_tokens),
-        "context_length_exceeded");
-  }
-  return object({{"prompt", TokenFormat(context.model()).decode_documents(tokens)}});
-}
-
-JsonText describe_tokenizer(const http::Request& request, Services& services) {
+JsonText describe_sampling(const http::Request& request, Services& services) {
   const CallContext context = services.context(request);
-  const bool has_end = TokenFormat(context.model()).has_end_of_text();
-  return object({{"eos_token", has_end ? JsonText(TokenFormat::kEndOfText) : nullptr},
-                 {"bos_token", nullptr},
-                 {"vocab_size", context.model().info().vocabulary}});
+  const ChatTemplate& format = context.model().chat_template();
+  const auto row = [&](ReplyKind kind) {
+    return write_sampling(default_sampling(context, format, kind));
+  };
+  return object({{"chat", row({})},
+                 {"reasoning", row({.reasons = true})},
+                 {"tools", row({.may_call = true})}});
+}
+
+void add_lacking_routes(http::Router& router, const std::string& base) {
+  const auto lack = [&](const char* method, std::initializer_list<const char*> paths,
+                        const char* reason) {
+    for (const char* path : paths) router.lack(method, base + path, reason);
+  };
+  lack("*", {"/audio/*", "/images/*", "/videos*", "/realtime*", "/moderations"},
+       "its models only write and embed text");
+  lack("*",
+       {"/assistants*", "/chat/completions/*", "/containers*", "/conversations*", "/evals*",
+        "/files*", "/fine_tuning/*", "/threads*", "/uploads*", "/vector_stores*"},
+       "it stores nothing but responses");
+  lack("*", {"/batches*"}, "run the file with `godwit batch`");
+  lack("POST", {"/responses/*"},
+       "a response is created, fetched or deleted. To cancel one, close its connection, and to "
+       "count tokens, use /tokenize");
+  lack("DELETE", {"/models/*"}, "the server's operator chooses its model");
 }
 
 }  // namespace
 
 void add_routes(http::Router& router, Services& services) {
+  constexpr std::string_view kBase = "/v1";
   router.explain("", explain);
-  for (const Endpoint& endpoint : kEndpoints) {
-    const auto handle = [&endpoint, &services](const http::ExchangePtr& exchange) {
-      const Document document(exchange->request().body, services.settings.limits.json_depth);
-      const Field body = document.root();
-      const CallContext context =
-          services.context(exchange->request(), body["model"].string_or(""));
-      run_call(exchange, endpoint.read(body, context), context, services.metrics);
-    };
-    router.add({"POST", endpoint.path, handle, services.api_key_guard()});
+  // Users often leave /v1 out of an app's base URL.
+  for (const std::string& base : {std::string(kBase), std::string()}) {
+    for (const Endpoint& endpoint : kEndpoints)
+      router.add(call_route(base + (endpoint.path + kBase.size()), endpoint.read, services));
+    const auto below = [&](std::string_view part) { return fmt::format("{}{}*", base, part); };
+    router.add(plain_route("GET", base + "/models", list_models, services));
+    router.add(plain_route("GET", below(kModelPath), get_model, services));
+    router.add(plain_route("GET", below(kResponsePath), get_response, services));
+    router.add(plain_route("DELETE", below(kResponsePath), delete_response, services));
+    add_lacking_routes(router, base);
   }
-
-  const auto add = [&](const char* method, std::string path,
-                       JsonText (*answer)(const http::Request&, Services&)) {
-    const auto respond = [answer, &services](const http::Request& request) {
-      return http::Response{.body = answer(request, services).text()};
-    };
-    router.add({method, std::move(path), http::at_once(respond), services.api_key_guard()});
-  };
-  add("GET", "/v1/models", list_models);
-  add("GET", std::string(kModelPath) + '*', get_model);
-  add("GET", std::string(kResponsePath) + '*', get_response);
-  add("DELETE", std::string(kResponsePath) + '*', delete_response);
-  add("POST", "/tokenize", tokenize);
-  add("POST", "/detokenize", detokenize);
-  add("GET", "/tokenizer_info", describe_tokenizer);
+  router.add(plain_route("GET", "/default_sampling", describe_sampling, services));
+  add_tokenizer_routes(router, services);
 }
 
 }  // namespace godwit::server::openai

@@ -24,7 +24,8 @@ Fields sampling_fields() {
           return map(bounded(number())).with("propertyNames", {{"pattern", "^[0-9]+$"}});
         },
         [&](std::optional<Mirostat>) {
-          return request({{"tau", bounded(number())}, {"rate", bounded(number())}});
+          return any_of({request({{"tau", bounded(number())}, {"rate", bounded(number())}}),
+                         integer().with("enum", {0, 2})});
         },
         [&](Seed) { return integer().with("format", "int64"); },
     }(field);
@@ -72,7 +73,10 @@ Schema messages() {
 
 Schema response_format() {
   return request({{"type", one_of({"text", "json_object", "json_schema"}).required()},
-                  {"json_schema", request({{"name", string()}, {"schema", object().required()}})},
+                  {"json_schema", request({{"name", string()},
+                                           {"strict", boolean()},
+                                           {"schema", object().required()}})},
+                  {"strict", boolean()},
                   {"schema", object()}})
       .describe(
           "Structured output. Chats put the schema in json_schema, and responses beside the type.")
@@ -100,7 +104,9 @@ Fields generation_fields() {
                  string().describe("Only calls with the same key and salt share cached prompts.")},
                 {"grammar", string().describe("KBNF that the answer follows.")},
                 {"regex", string().describe("What the whole answer matches.")},
-                {"repetition_penalty", number().least(1).most(1)},
+                {"min_tokens", integer().least(0)},
+                {"stop_token_ids", token_ids()},
+                {"include_stop_str_in_output", boolean().by_default(false)},
                 {"store", boolean().describe("Whether a response is kept; by default, it is.")},
                 {"metadata", map(string())}} +
          known({"user", "safety_identifier", "service_tier", "prompt_cache_key",
@@ -111,7 +117,8 @@ Fields generation_fields() {
 Fields conversation_fields() {
   const Fields function{{"name", string().with("pattern", "^[A-Za-z0-9_.-]{1,64}$").required()},
                         {"description", string()},
-                        {"parameters", object().describe("A JSON Schema.")}};
+                        {"parameters", object().describe("A JSON Schema.")},
+                        {"strict", boolean()}};
   const Fields type{{"type", constant("function").required()}};
   const Schema tool =
       any_of({request(type + Fields{{"function", request(function).required()}}),
@@ -121,10 +128,25 @@ Fields conversation_fields() {
   return generation_fields() +
          Fields{{"tools", array(tool)},
                 {"tool_choice", any_of({one_of({"auto", "none", "required"}), tool})},
-                {"parallel_tool_calls",
-                 boolean().describe("A reply has at most one call either way.")},
+                {"parallel_tool_calls", boolean().by_default(true)},
                 {"top_logprobs", alternatives()},
-                {"chat_template", one_of({"world", "g1", "rwkv7", "raven"})}};
+                {"chat_template", one_of({"world", "g1", "rwkv7", "raven"})},
+                {"system_name", string()},
+                {"user_name", string()},
+                {"assistant_name", string()}};
+}
+
+Schema token_limit() {
+  return integer().least(-1).describe("-1, or too many, is the server's limit.");
+}
+
+Fields token_detail_fields() {
+  return {{"return_token_ids", boolean().by_default(false)}, {"prompt_logprobs", alternatives()}};
+}
+
+Fields ending_fields() {
+  return {{"continue_final_message", boolean().by_default(false)},
+          {"add_generation_prompt", boolean().by_default(true)}};
 }
 
 Fields counts(std::initializer_list<const char*> names) {
@@ -203,18 +225,16 @@ namespace godwit::server::openai {
 const schema::Schema& chat_schema() {
   using namespace schema;
   static const Schema body =
-      request(conversation_fields() +
-              Fields{{"messages", messages().required()},
-                     {"max_completion_tokens", integer().least(0)},
-                     {"max_tokens", integer().least(0)},
-                     {"logprobs", boolean().by_default(false)},
-                     {"reasoning_effort", reasoning_effort()},
-                     {"response_format", response_format()},
-                     {"continue_final_message", boolean().by_default(false)}} +
-              known({"prediction"}, "Ignored.") +
-              known({"functions", "function_call", "modalities", "verbosity", "audio", "moderation",
-                     "web_search_options"},
-                    kNeutralOnly))
+      request(
+          conversation_fields() + token_detail_fields() + ending_fields() +
+          Fields{{"messages", messages().required()},
+                 {"max_completion_tokens", token_limit()},
+                 {"max_tokens", token_limit()},
+                 {"logprobs", boolean().by_default(false)},
+                 {"reasoning_effort", reasoning_effort()},
+                 {"response_format", response_format()}} +
+          known({"prediction", "verbosity", "web_search_options"}, "Ignored.") +
+          known({"functions", "function_call", "modalities", "audio", "moderation"}, kNeutralOnly))
           .with("examples",
                 Json::parse(R"([{"messages": [{"role": "user", "content": "What is a cat?"}]}])"))
           .named("ChatRequest");
@@ -223,9 +243,9 @@ const schema::Schema& chat_schema() {
 
 const schema::Schema& completion_schema() {
   using namespace schema;
-  static const Schema body = request(generation_fields() +
+  static const Schema body = request(generation_fields() + token_detail_fields() +
                                      Fields{{"prompt", prompts().nullable().required()},
-                                            {"max_tokens", integer().least(0).by_default(16)},
+                                            {"max_tokens", token_limit().by_default(16)},
                                             {"echo", boolean().by_default(false)},
                                             {"logprobs", alternatives()},
                                             {"best_of", integer().least(1)},
@@ -243,13 +263,13 @@ const schema::Schema& response_schema() {
               Fields{{"input", any_of({string(), messages()}).required()},
                      {"instructions", string()},
                      {"previous_response_id", string()},
-                     {"max_output_tokens", integer().least(0)},
+                     {"max_output_tokens", token_limit()},
                      {"reasoning", request({{"effort", reasoning_effort()}})},
                      {"text", request({{"format", response_format()}})},
                      {"include", array(constant("message.output_text.logprobs"))}} +
-              known({"truncation", "max_tool_calls", "background", "background_options",
-                     "conversation", "prompt", "context_management", "moderation", "image",
-                     "access_programs", "storage_routing"},
+              known({"truncation", "max_tool_calls", "context_management"}, "Ignored.") +
+              known({"background", "background_options", "conversation", "prompt", "moderation",
+                     "image", "access_programs", "storage_routing"},
                     kNeutralOnly))
           .with("examples", Json::parse(R"([{"input": "What is a cat?"}])"))
           .named("ResponseRequest");
@@ -262,7 +282,7 @@ const schema::Schema& embedding_schema() {
       request(model_field() + state_field() +
               Fields{{"input", prompts().required()},
                      {"encoding_format", one_of({"float", "base64"})},
-                     {"dimensions", integer().describe("Only the model's width.")},
+                     {"dimensions", integer().least(1).describe("Keeps the first so many.")},
                      {"layer", integer().by_default(-1)},
                      {"pooling", one_of({"last", "mean"})},
                      {"normalize", boolean().by_default(true)},
@@ -278,8 +298,11 @@ const schema::Schema& embedding_schema() {
 const schema::Schema& tokenize_schema() {
   using namespace schema;
   static const Schema body =
-      request(model_field() +
+      request(model_field() + ending_fields() +
               Fields{{"prompt", string()},
+                     {"messages", messages().describe("In place of `prompt`.")},
+                     {"tools", array(object())},
+                     {"tool_choice", anything()},
                      {"content", string().describe("llama.cpp's name for `prompt`.")}} +
               known({"add_special_tokens"}, "Ignored."));
   return body;
@@ -358,7 +381,7 @@ schema::Api describe_api() {
        {"get", "/v1/models/{model}", "Describe the served model", {}, model, {}, key, "getModel"},
        {"post",
         "/tokenize",
-        "Turn text into token ids",
+        "Turn a text or a chat into token ids",
         tokenize_schema(),
         object({{"tokens", token_ids()}, {"count", integer()}}),
         {},
@@ -380,6 +403,14 @@ schema::Api describe_api() {
         {},
         key,
         "describeTokenizer"},
+       {"get",
+        "/default_sampling",
+        "Give the sampling of a chat that sets none",
+        {},
+        object({{"chat", object()}, {"reasoning", object()}, {"tools", object()}}),
+        {},
+        key,
+        "getDefaultSampling"},
        {"get",
         "/server_info",
         "Describe the served model, and the caller's way to the admin routes",

@@ -2,7 +2,7 @@
 
 #include "server/core/openapi.hpp"
 
-// The bodies of OpenAI's routes. A request field that is not in its schema is refused.
+// The bodies of OpenAI's routes. They leave out the other names that a field has at other servers.
 
 namespace godwit::server::openai {
 

@@ -76,7 +76,8 @@ ModelSettings read_load_request(const Settings& settings, const Field& body, con
   if (const std::string name = request["chat_template"]; !name.empty())
     options.chat_template = ChatTemplate::named(name);
 
-  // A request has no fields for these, which describe the machine.
+  // A request has no fields for these.
+  options.speakers = first.options.speakers;
   options.threads = first.options.threads;
   options.gpu_layers = first.options.gpu_layers;
   options.instruction_set = first.options.instruction_set;

@@ -1,4 +1,4 @@
-#include "server/openai/token_format.hpp"
+#include "server/core/token_format.hpp"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 #include "api/model_parts.hpp"
 #include "text/utf8_stream.hpp"
 
-namespace godwit::server::openai {
+namespace godwit::server {
 
 TokenFormat::TokenFormat(const Model& model) : tokenizer_(model.parts().tokenizer) {}
 
@@ -75,4 +75,4 @@ JsonText TokenFormat::describe(std::span<const ScoredToken> tokens) const {
   return entries;
 }
 
-}  // namespace godwit::server::openai
+}  // namespace godwit::server

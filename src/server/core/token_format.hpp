@@ -11,9 +11,9 @@
 #include "server/core/json_text.hpp"
 #include "text/tokenizer.hpp"
 
-namespace godwit::server::openai {
+namespace godwit::server {
 
-/// Converts tokens to and from the text that OpenAI's clients use. It does not keep the model's
+/// Converts tokens to and from the text that clients use. It does not keep the model's
 /// weights alive.
 class TokenFormat {
  public:
@@ -40,4 +40,4 @@ class TokenFormat {
   std::shared_ptr<const Tokenizer> tokenizer_;
 };
 
-}  // namespace godwit::server::openai
+}  // namespace godwit::server

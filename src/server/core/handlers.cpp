@@ -1,0 +1,60 @@
+#include "server/core/handlers.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "base/system.hpp"
+#include "server/core/streaming.hpp"
+
+namespace godwit::server {
+namespace {
+
+void report_ignored(const IgnoredFields& ignored, http::Exchange& exchange) {
+  std::string names = ignored.header();
+  if (names.empty()) return;
+  exchange.add_header(IgnoredFields::kHeader, std::move(names));
+  // A request must not wait for the log's reader.
+  for (const std::string& notice : ignored.take_notices()) {
+    if (takes_output_now(StandardStream::Error)) spdlog::warn("{}", notice);
+  }
+}
+
+/// `use` gets the exchange, what `read` returned, and the context.
+http::Route body_route(std::string path, Services& services, auto read, auto use) {
+  const auto handle = [&services, read, use](const http::ExchangePtr& exchange) {
+    const Document document(exchange->request().body, services.settings.limits.json_depth);
+    const Field body = document.root();
+    const CallContext context = services.context(exchange->request(), body["model"].string_or(""));
+    auto result = read(body, context);
+    report_ignored(document.ignored(), *exchange);
+    use(exchange, std::move(result), context);
+  };
+  return {"POST", std::move(path), handle, services.api_key_guard()};
+}
+
+}  // namespace
+
+http::Route call_route(std::string path, Call (*read)(const Field&, const CallContext&),
+                       Services& services) {
+  return body_route(std::move(path), services, read,
+                    [&services](const auto& exchange, Call call, const CallContext& context) {
+                      run_call(exchange, std::move(call), context, services.metrics);
+                    });
+}
+
+http::Route query_route(std::string path, JsonText (*answer)(const Field&, const CallContext&),
+                        Services& services) {
+  return body_route(std::move(path), services, answer,
+                    [](const auto& exchange, JsonText body, const CallContext&) {
+                      exchange->respond({.body = std::move(body).text()});
+                    });
+}
+
+http::Route plain_route(std::string method, std::string path,
+                        JsonText (*answer)(const http::Request&, Services&), Services& services) {
+  const auto respond = [answer, &services](const http::Request& request) {
+    return http::Response{.body = answer(request, services).text()};
+  };
+  return {std::move(method), std::move(path), http::at_once(respond), services.api_key_guard()};
+}
+
+}  // namespace godwit::server
