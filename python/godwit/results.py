@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .options import Message
+from .options import Message, ToolCall
 from .state import State
 
 
@@ -61,6 +61,8 @@ class Completion:
     seed: int
     state: State | None
     """With `keep_state`, the state after the prompt and the answer."""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    """The calls that were written to their end."""
 
     def __str__(self) -> str:
         return self.text
@@ -68,7 +70,10 @@ class Completion:
     @property
     def message(self) -> Message:
         """The answer as a message, to append to a chat."""
-        return {"role": "assistant", "content": self.text}
+        message: Message = {"role": "assistant", "content": self.text}
+        if self.tool_calls:
+            message["tool_calls"] = self.tool_calls
+        return message
 
     def json(self) -> Any:
         return json.loads(self.text)
