@@ -127,6 +127,7 @@ class Submitter {
   static constexpr std::uint64_t kAdjustmentBytes = 12;
   static constexpr std::uint64_t kPenaltyBytes = 64;
   static constexpr std::uint64_t kBytesPerStopByte = 80;
+  static constexpr std::uint64_t kBytesPerPredictedByte = 16;
 
   /// Such a state stays in memory whatever the calls do.
   [[nodiscard]] bool is_configured(const ModelState& state) const {
@@ -142,6 +143,7 @@ class Submitter {
                                                   context_.model().info().vocabulary) *
                               kPenaltyBytes;
     bytes += request.stop_tokens.size() * kPenaltyBytes;
+    bytes += request.prediction.size() * kBytesPerPredictedByte;
     for (const std::string& stop : request.stop) bytes += stop.size() * kBytesPerStopByte;
     charge(bytes);
     for (const std::optional<ModelState>& state : {initial, request.shortcut}) {

@@ -110,6 +110,7 @@ Call read_chat(const Field& body, const CallContext& context) {
   Request request = read_generation(body, chat_schema().field_names() + chat_setting_names(),
                                     Field::kMostInt, context);
   request.prompt = read_conversation(body, context);
+  request.prediction = read_prediction(body["prediction"]);
   refuse_unsupported_in_chat(body, std::get<Chat>(request.prompt));
   body["web_search_options"].pass_over();
   read_constraints(body, body["response_format"], context, request);

@@ -12,6 +12,8 @@ void add_usage(const Usage& part, Usage& sum) {
   sum.cached_tokens += part.cached_tokens;
   sum.generated_tokens += part.generated_tokens;
   sum.reasoning_tokens += part.reasoning_tokens;
+  sum.accepted_prediction_tokens += part.accepted_prediction_tokens;
+  sum.rejected_prediction_tokens += part.rejected_prediction_tokens;
 }
 
 }  // namespace
@@ -48,7 +50,10 @@ JsonText wrap(const JsonText& envelope, const Items& choices, const Usage& usage
       {"completion_tokens", usage.generated_tokens},
       {"total_tokens", usage.prompt_tokens + usage.generated_tokens},
       {"prompt_tokens_details", object({{"cached_tokens", usage.cached_tokens}})},
-      {"completion_tokens_details", object({{"reasoning_tokens", usage.reasoning_tokens}})},
+      {"completion_tokens_details",
+       object({{"reasoning_tokens", usage.reasoning_tokens},
+               {"accepted_prediction_tokens", usage.accepted_prediction_tokens},
+               {"rejected_prediction_tokens", usage.rejected_prediction_tokens}})},
   });
   return envelope.with({{"choices", choices}, {"usage", counts}});
 }

@@ -127,6 +127,12 @@ Chat read_conversation(const Field& body, const CallContext& context) {
   return chat;
 }
 
+std::string read_prediction(const Field& prediction) {
+  if (!prediction) return {};
+  if (!prediction.is_object()) prediction.expected("an object with a type and content");
+  return read_content(prediction["content"]);
+}
+
 ChatHistory read_input(const Field& input, ChatHistory earlier, const CallContext& context) {
   ChatHistoryBuilder history(std::move(earlier), input);
   if (input.is_string()) {

@@ -71,6 +71,13 @@ Schema messages() {
       .with("minItems", 1);
 }
 
+Schema prediction() {
+  return request({{"type", constant("content")},
+                  {"content", any_of({string(), array(object())}).required()}})
+      .describe(
+          "Text that the answer may repeat. It can make the answer faster, and never changes it.");
+}
+
 Schema response_format() {
   return request({{"type", one_of({"text", "json_object", "json_schema"}).required()},
                   {"json_schema", request({{"name", string()},
@@ -159,7 +166,9 @@ Schema completion(std::string_view kind, const Fields& choice) {
   const Schema usage =
       object(counts({"prompt_tokens", "completion_tokens", "total_tokens"}) +
              Fields{{"prompt_tokens_details", object(counts({"cached_tokens"}))},
-                    {"completion_tokens_details", object(counts({"reasoning_tokens"}))}});
+                    {"completion_tokens_details",
+                     object(counts({"reasoning_tokens", "accepted_prediction_tokens",
+                                    "rejected_prediction_tokens"}))}});
   return object({{"id", string()},
                  {"object", constant(kind)},
                  {"created", integer()},
@@ -232,8 +241,9 @@ const schema::Schema& chat_schema() {
                  {"max_tokens", token_limit()},
                  {"logprobs", boolean().by_default(false)},
                  {"reasoning_effort", reasoning_effort()},
+                 {"prediction", prediction()},
                  {"response_format", response_format()}} +
-          known({"prediction", "verbosity", "web_search_options"}, "Ignored.") +
+          known({"verbosity", "web_search_options"}, "Ignored.") +
           known({"functions", "function_call", "modalities", "audio", "moderation"}, kNeutralOnly))
           .with("examples",
                 Json::parse(R"([{"messages": [{"role": "user", "content": "What is a cat?"}]}])"))
