@@ -19,9 +19,13 @@ def git(*arguments: str) -> bytes:
 
 def changes(revision: str) -> list[tuple[str, str]]:
     """The blobs before and after each change."""
-    log = git("log", "--no-merges", "--diff-filter=M", "--raw", "--no-abbrev", "--format=", revision)
+    log = git(
+        "log", "--no-merges", "--diff-filter=M", "--raw", "--no-abbrev", "--format=", revision
+    )
     rows = [line.split(maxsplit=5) for line in log.decode().splitlines() if line]
-    return [(row[2], row[3]) for row in rows if row[2] != row[3] and Path(row[5]).suffix in SUFFIXES]
+    return [
+        (row[2], row[3]) for row in rows if row[2] != row[3] and Path(row[5]).suffix in SUFFIXES
+    ]
 
 
 def main() -> None:

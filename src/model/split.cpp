@@ -158,7 +158,8 @@ class SplitJob final : public StepJob {
     upper_->finish(readout);
     arrival_ = std::make_shared<Arrival>();
     upper_->back([arrival = arrival_](StepResult output, const std::exception_ptr& error) {
-      arrival->set(std::move(output), error);
+      // The waiter may call finish() again, which frees this closure, before set() has returned.
+      std::shared_ptr(arrival)->set(std::move(output), error);
     });
     for (std::size_t i = 0; i < readout.samples.size(); ++i)
       executor_->sampled[readout.samples[i].slot] = {arrival_, i};

@@ -33,7 +33,8 @@ def test_usage_counts_the_predictions_tokens_and_the_answer_is_the_same(demo):
         assert reply["usage"]["completion_tokens"] == plain["usage"]["completion_tokens"]
 
     streamed = {"stream": True, "stream_options": {"include_usage": True}, "n": 2}
-    assert counts(demo.post(PATH, CAT | predict(text) | streamed).events()[-1]) == (2 * len(text), 0)
+    chunks = demo.post(PATH, CAT | predict(text) | streamed).events()
+    assert counts(chunks[-1]) == (2 * len(text), 0)
 
 
 @pytest.mark.parametrize("prediction", ["text", {"type": "content"}, predict(7)["prediction"]])
