@@ -28,8 +28,6 @@ constexpr std::uint64_t kDefaultHostCache = std::uint64_t{2} << 30;
 constexpr std::uint64_t kDefaultParking = std::uint64_t{4} << 30;
 constexpr std::uint64_t kDefaultParked = 4096;
 constexpr std::uint64_t kMostParkedOnDevice = 64;
-/// CostPrior::per_doubling, as measured up to 32 rows. Only CUDA has tensor cores for further rows.
-constexpr double kDoubling = 1.3, kDoublingOnCuda = 1.12;
 constexpr int kMostVerifiedRows = 64;
 /// Small batches get slots for the backups of so many sequences. Larger ones lend their free slots.
 constexpr int kMostBackups = 8;
@@ -54,6 +52,20 @@ bool speculates(const Program& program, const EngineOptions& options) {
          std::ranges::none_of(program.operations, [](const Operation& operation) {
            return std::holds_alternative<HostCall>(operation);
          });
+}
+
+/// Fitted to steps of up to 32 rows, on CPUs and on an H100.
+CostPrior expected_costs(const LoadedModel& model, const std::optional<LoadedModel>& draft) {
+  const DeviceInfo& device = model.device->info();
+  const auto parameters = static_cast<double>(model.definition.parameters());
+  // Only CUDA has tensor cores for the further rows.
+  CostPrior costs{.per_doubling = device.backend == "Cuda" ? 1.12 : 1.3};
+  // A small model's step is bound by latency. So it costs more than its share of the weights, and
+  // on a GPU the wait for the host and the slower kernels of several rows weigh more.
+  if (draft)
+    costs.draft = std::pow(static_cast<double>(draft->definition.parameters()) / parameters, 0.7);
+  if (device.kind != DeviceKind::Cpu) costs.surcharge = 1.4 / (1 + parameters / 3e8);
+  return costs;
 }
 
 /// Takes the draft's states and buffers from `free`.
@@ -111,16 +123,9 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
 
   int chunk = chunk_size > 0 ? chunk_size : most.chunk_size;
   while (chunk_size == 0 && chunk > kSmallestChunk && need(1, chunk) > free / 3) chunk /= 2;
-  SpeculationSizing speculation{.costs = {device.backend == "Cuda" ? kDoublingOnCuda : kDoubling}};
+  SpeculationSizing speculation{.costs = expected_costs(model, draft)};
   if (speculates(program, options)) speculation.rows = std::min(chunk, kMostVerifiedRows);
-  if (speculation.rows > 0 && draft) {
-    speculation.draft = size_draft(*draft, options, chunk, free);
-    // A small model's step is bound more by latency, so it costs more than its share of the
-    // weights.
-    speculation.costs.draft = std::pow(static_cast<double>(draft->definition.parameters()) /
-                                           static_cast<double>(model.definition.parameters()),
-                                       0.7);
-  }
+  if (speculation.rows > 0 && draft) speculation.draft = size_draft(*draft, options, chunk, free);
   int slots = options.max_batch > 0 ? options.max_batch : most.slots;
   while (options.max_batch == 0 && slots > 1 && need(slots, chunk) > free / 3 * 2) slots /= 2;
   const int max_batch = slots;

@@ -36,7 +36,9 @@ CopyCursor CopyCursor::at_start() {
 
 void CopyCursor::advance(std::span<const TokenId> source, const NgramIndex& index,
                          std::span<const TokenId> context) {
-  const bool goes_on = length_ > 0 && source[place_] == context.back() && ++place_ < source.size();
+  const bool goes_on =
+      length_ > 0 && source[place_] == context.back() && place_ + 1 < source.size();
+  ++place_;
   length_ = goes_on ? std::min(length_ + 1, kLongestMatch) : 0;
   if (length_ < kLongestMatch) {
     // Of equally long matches the first stays, so the order of these is one of preference.

@@ -10,6 +10,11 @@ constexpr int kMostGuessesOfOne = 31;
 
 double in_seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
+CostPrior untimed(CostPrior prior) {
+  prior.fixed_seconds = 1;
+  return prior;
+}
+
 }  // namespace
 
 Speculator::Speculator(const LanguageModel& language, const Sizing& sizing, MatcherWorkers& workers)
@@ -17,7 +22,7 @@ Speculator::Speculator(const LanguageModel& language, const Sizing& sizing, Matc
       workers_(workers),
       most_rows_(sizing.speculation.rows),
       costs_(sizing.speculation.costs),
-      untimed_costs_({sizing.speculation.costs.per_doubling, sizing.speculation.costs.draft, 1}) {
+      untimed_costs_(untimed(sizing.speculation.costs)) {
   if (const std::optional<DraftSizing>& draft = sizing.speculation.draft)
     draft_.emplace(*language.draft, *draft, costs_, stats_.draft_read_tokens);
 }

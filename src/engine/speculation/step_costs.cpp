@@ -43,7 +43,7 @@ double StepCosts::verify(int sequences, int single_rows, int other_rows) const {
   const auto grown = [&](int from, double seconds) {
     return seconds * std::pow(prior_.per_doubling, std::log2(static_cast<double>(rows) / from));
   };
-  double expected = grown(padded_rows(sequences), least);
+  double expected = grown(padded_rows(sequences), least) + prior_.surcharge * least;
   for (const auto& [size, samples] : verify_) {
     const std::optional<double> timed = seconds(samples);
     if (!timed) continue;

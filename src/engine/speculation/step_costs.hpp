@@ -11,6 +11,7 @@ namespace godwit {
 struct CostPrior {
   double per_doubling = 1;  ///< How much longer a step takes with twice the rows.
   double draft = 0;         ///< A guess of the draft model, as a share of a decode step.
+  double surcharge = 0;     ///< What a step pays for being no plain decode step, as the same share.
   /// If set, a decode step takes so many seconds, and no step is timed. Speculation is then
   /// repeatable.
   std::optional<double> fixed_seconds;
