@@ -119,7 +119,12 @@ def function_in(item: Any, what: str) -> Mapping[str, Any]:
 def native_tool(tool: Any) -> tuple[str, str, str, bool]:
     function = function_in(tool, "a tool")
     parameters = schema_text(function.get("parameters") or {"properties": {}})
-    return function["name"], function.get("description") or "", parameters, bool(function.get("strict"))
+    return (
+        function["name"],
+        function.get("description") or "",
+        parameters,
+        bool(function.get("strict")),
+    )
 
 
 def native_options(options: Mapping[str, Any], allowed: type) -> dict[str, Any]:

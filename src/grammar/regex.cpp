@@ -113,8 +113,9 @@ class RegexParser {
     for (;;) {
       skip_regex_comments(source_, flags_);
       if (source_.done() || source_.at("|)")) return sequence(std::move(parts));
-      const int before = assertions_;
-      if (Expr part = atom()) parts.push_back(repetitions(std::move(part), assertions_ > before));
+      const std::size_t start = source_.offset();
+      if (Expr part = atom())
+        parts.push_back(repetitions(std::move(part), last_assertion_ >= start));
     }
   }
 
@@ -127,7 +128,7 @@ class RegexParser {
     };
     if (source_.take("^") || source_.take("\\A")) return anchor(Kind::TextStart);
     if (source_.take("$") || source_.take("\\z") || source_.take("\\Z")) {
-      ++assertions_;
+      last_assertion_ = start;
       return anchor(Kind::TextEnd);
     }
     if (source_.at("*+?") || at_count()) source_.fail_at(start, "there is nothing to repeat");
@@ -159,7 +160,7 @@ class RegexParser {
     flags_ = outside;
     if (!look_ahead) return inside;
     looks_ahead_ = true;
-    ++assertions_;
+    last_assertion_ = start;
     return std::make_shared<Expression>(
         Expression{.kind = *look_ahead, .parts = {sequence({inside, padding(true)})}});
   }
@@ -216,7 +217,9 @@ class RegexParser {
       return part;
     }
     if (asserts && most == kUnbounded) {
-      source_.fail_at(start, "a repetition without a bound cannot hold a look-ahead or an anchor");
+      source_.fail_at(*last_assertion_,
+                      "this is repeated without a bound, where a look-ahead is not supported, and "
+                      "an anchor only at the end");
     }
     source_.take("?");
     return source_.nested([&] { return repetitions(repeat(part, least, most), asserts); });
@@ -227,8 +230,8 @@ class RegexParser {
   RegexOptions options_;
   bool has_anchor_;
   RegexFlags flags_;
-  int assertions_ = 0;        ///< The look-aheads and anchors at the end so far.
-  bool looks_ahead_ = false;  ///< Elsewhere than at the very start.
+  std::optional<std::size_t> last_assertion_;  ///< Where the latest look-ahead or $ begins.
+  bool looks_ahead_ = false;                   ///< Elsewhere than at the very start.
 };
 
 }  // namespace

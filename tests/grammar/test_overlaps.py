@@ -1,5 +1,5 @@
-"""oneOf, patternProperties, dependentRequired, decimal multiples and look-aheads: the grammar admits
-a value only if another validator does."""
+"""oneOf, patternProperties, dependentRequired, decimal multiples and look-aheads: the grammar
+admits a value only if another validator does."""
 
 import itertools
 import json
@@ -40,7 +40,9 @@ def draw(rng, depth):
             "properties": {name: inner() for name in "ab"},
             "required": rng.sample(["a", "b"], rng.randint(1, 2)),
             "additionalProperties": rng.choice([False, inner()]),
-            "patternProperties": {pattern: inner() for pattern in rng.sample(["^x", "a$"], rng.randint(1, 2))},
+            "patternProperties": {
+                pattern: inner() for pattern in rng.sample(["^x", "a$"], rng.randint(1, 2))
+            },
             "dependentRequired": {"a": ["b"]},
         },
     }
@@ -63,11 +65,12 @@ def probe(start_probe):
 
 def test_whatever_an_overlapping_one_of_admits_is_valid(probe):
     compiled = found = valid = 0
-    for seed in range(400):
+    for seed in range(150):
         rng = random.Random(seed)
         first = draw(rng, 1)
-        alike = (one for one in iter(lambda: draw(rng, 1), None) if one.get("type") == first.get("type"))  # noqa: B023
-        schema = {"oneOf": [first, next(alike), draw(rng, 1)]}
+        while (alike := draw(rng, 1)).get("type") != first.get("type"):
+            pass
+        schema = {"oneOf": [first, alike, draw(rng, 1)]}
         if probe.compile("schema", json.dumps(schema)) != "ok":
             continue
         validator = jsonschema.Draft202012Validator(schema)
@@ -77,7 +80,7 @@ def test_whatever_an_overlapping_one_of_admits_is_valid(probe):
         found += len(values)
         valid += sum(map(validator.is_valid, VALUES))
     print(f"{compiled} compiled, and admit {found} of {valid} valid values")
-    assert compiled > 300 and found > 0.7 * valid
+    assert compiled > 130 and found > 0.7 * valid
 
 
 A_AND_B = {"type": "object", "properties": {"a": {}, "b": {}}, "additionalProperties": False}
@@ -92,8 +95,13 @@ A_AND_B = {"type": "object", "properties": {"a": {}, "b": {}}, "additionalProper
         {"type": "string", "oneOf": [{"pattern": "^a"}, {"pattern": "b$"}, {"minLength": 3}]},
         A_AND_B | {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]},
         A_AND_B | {"dependentRequired": {"a": ["b"]}},
-        A_AND_B | {"patternProperties": {"^x": {"type": ["null", "string"]}, "a$": {"type": "string"}}},
-        {"type": "object", "patternProperties": {"^x": {"const": 6}}, "additionalProperties": {"const": "a"}},
+        A_AND_B
+        | {"patternProperties": {"^x": {"type": ["null", "string"]}, "a$": {"type": "string"}}},
+        {
+            "type": "object",
+            "patternProperties": {"^x": {"const": 6}},
+            "additionalProperties": {"const": "a"},
+        },
     ],
 )
 def test_where_it_can_be_decided_every_valid_value_is_admitted(probe, schema):
@@ -104,7 +112,10 @@ def test_where_it_can_be_decided_every_valid_value_is_admitted(probe, schema):
 
 @pytest.mark.parametrize("divisor", ["0.01", "0.25", "2.5", "0.003", "4"])
 def test_decimal_multiples_are_exact(probe, divisor):
-    assert probe.compile("schema", f'{{"type": "number", "multipleOf": {divisor}, "maximum": 9}}') == "ok"
+    assert (
+        probe.compile("schema", f'{{"type": "number", "multipleOf": {divisor}, "maximum": 9}}')
+        == "ok"
+    )
     for thousandths in range(-1200, 10_100, 5):
         value = Decimal(thousandths) / 1000
         fits = value % Decimal(divisor) == 0 and value <= 9

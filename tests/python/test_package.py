@@ -69,7 +69,9 @@ def test_openais_shapes_of_calls_give_the_same_prompt(model):
     plain = [{"name": name, "arguments": {"n": 1}} for name in "fg"]
     wrapped = [{"id": name, "function": {"name": name, "arguments": '{"n": 1}'}} for name in "fg"]
     results = [{"role": "tool", "tool_call_id": name, "content": name * 3} for name in "fg"]
-    assert reading(wrapped, results[::-1]) == reading(plain, results) != reading(plain, results[::-1])
+    assert (
+        reading(wrapped, results[::-1]) == reading(plain, results) != reading(plain, results[::-1])
+    )
     assert model.generate(PROMPT, temperature=0, stop_token_ids=[ord("h")]).text == " a mac"
 
 

@@ -89,7 +89,11 @@ def openai(scripted):
 def test_openai_chats(openai, forecast, stream):
     def send(messages, **body):
         if not stream:
-            create = openai.chat.completions.create if body.get("tools") else openai.chat.completions.parse
+            create = (
+                openai.chat.completions.create
+                if body.get("tools")
+                else openai.chat.completions.parse
+            )
             return create(model=NAME, messages=messages, **body).choices[0]
         with openai.chat.completions.stream(model=NAME, messages=messages, **body) as events:
             return events.get_final_completion().choices[0]
@@ -129,14 +133,13 @@ def test_openai_responses(openai, stream):
     assert {reply.output_text for reply in replies} == {VERDICT}
 
 
-@pytest.mark.parametrize("api", ["responses", "chat_completions"])
-def test_openai_agents(scripted, monkeypatch, forecast, weather, api):
+def test_openai_agents(scripted, monkeypatch, forecast, weather):
     agents = require("agents")
     monkeypatch.setenv("OPENAI_BASE_URL", scripted.url + "/v1")
     monkeypatch.setenv("OPENAI_API_KEY", "none")
-    agents.set_default_openai_api(api)
 
-    async def run():
+    async def run(api):
+        agents.set_default_openai_api(api)
         plain = agents.Agent(name="Assistant")  # Its default model's name is the server's alias.
         assert (await agents.Runner.run(plain, GREET)).final_output == GREETING
         typed = plain.clone(output_type=forecast)
@@ -147,8 +150,10 @@ def test_openai_agents(scripted, monkeypatch, forecast, weather, api):
         names = [event.name async for event in streamed.stream_events() if hasattr(event, "name")]
         assert (names.count("tool_called"), streamed.final_output) == (2, VERDICT)
 
-    asyncio.run(run())
-    assert sorted(weather.asked) == ["Oslo", "Oslo", "Rome", "Rome"]
+    with asyncio.Runner() as runner:  # The package keeps its connections, and so needs one loop.
+        for api in "responses", "chat_completions":
+            runner.run(run(api))
+    assert sorted(weather.asked) == ["Oslo"] * 4 + ["Rome"] * 4
 
 
 @pytest.fixture
@@ -163,7 +168,9 @@ def test_anthropic(anthropic, forecast, stream):
     def send(messages, **body):
         body |= {"model": NAME, "max_tokens": 2048, "messages": messages}
         if not stream:
-            return (anthropic.messages.parse if "output_format" in body else anthropic.messages.create)(**body)
+            return (
+                anthropic.messages.parse if "output_format" in body else anthropic.messages.create
+            )(**body)
         with anthropic.messages.stream(**body) as events:
             return events.get_final_message()
 
@@ -173,7 +180,11 @@ def test_anthropic(anthropic, forecast, stream):
     count = anthropic.messages.count_tokens(model=NAME, system=system, messages=ask(GREET))
     assert count.input_tokens == plain.usage.input_tokens
     cut = send(ask(GREET), stop_sequences=[","])
-    assert (cut.content[0].text, cut.stop_reason, cut.stop_sequence) == ("Hello there", "stop_sequence", ",")
+    assert (cut.content[0].text, cut.stop_reason, cut.stop_sequence) == (
+        "Hello there",
+        "stop_sequence",
+        ",",
+    )
     thought, text = send(ask(GREET), thinking={"type": "enabled", "budget_tokens": 1024}).content
     assert (thought.thinking, text.text) == (THOUGHT, GREETING)
     assert send(ask(DESCRIBE), output_format=forecast).parsed_output == forecast(**FORECAST)
@@ -241,7 +252,10 @@ def test_ollamas_models_embeddings_and_errors(demo):
     expected = demo.call("/v1/embeddings", input="A cat")["data"][0]["embedding"]
     assert client.embed("demo", ["A dog", "A cat"]).embeddings[1] == pytest.approx(expected)
     assert client.embeddings("demo", "A cat").embedding == pytest.approx(expected)
-    for fail, words in (lambda: client.show("llama"), "demo"), (lambda: client.pull("demo"), "not supported"):
+    for fail, words in (
+        (lambda: client.show("llama"), "demo"),
+        (lambda: client.pull("demo"), "not supported"),
+    ):
         with pytest.raises(ollama.ResponseError, match=words) as raised:
             fail()
         assert raised.value.status_code == 404
@@ -262,13 +276,16 @@ def test_pydantic_ai(scripted, monkeypatch, forecast, weather, provider):
         model = f"{provider}:{NAME}"
         async with agent(model).run_stream(GREET) as streamed:
             assert await streamed.get_output() == GREETING
-        assert (await agent(model, output_type=forecast).run(DESCRIBE)).output == forecast(**FORECAST)
+        assert (await agent(model, output_type=forecast).run(DESCRIBE)).output == forecast(
+            **FORECAST
+        )
         assert (await agent(model, tools=[weather, label]).run(COMPARE)).output == VERDICT
 
     asyncio.run(run())
     assert sorted(weather.asked) == ["Oslo", "Rome"]
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:pydantic")
 @pytest.mark.parametrize("provider", ["openai", "anthropic", "ollama_chat"])
 def test_litellm(scripted, forecast, provider):
     litellm = require("litellm")
@@ -276,13 +293,13 @@ def test_litellm(scripted, forecast, provider):
     base = scripted.url + ("/v1" if provider == "openai" else "")
 
     def send(messages, **body):
-        return litellm.completion(f"{provider}/{NAME}", messages, api_base=base, api_key="-", **body)
+        return litellm.completion(
+            f"{provider}/{NAME}", messages, api_base=base, api_key="-", **body
+        )
 
     assert send(ask(GREET)).choices[0].message.content == GREETING
     chunks = send(ask(GREET), stream=True)
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == GREETING
-    # For a model that it does not know, its Anthropic client asks for JSON with a tool of its own.
-    if provider != "anthropic":
-        typed = send(ask(DESCRIBE), response_format=forecast).choices[0]
-        assert json.loads(typed.message.content) == FORECAST
+    typed = send(ask(DESCRIBE), response_format=forecast).choices[0]
+    assert json.loads(typed.message.content) == FORECAST
     run_chat_loop(lambda messages: send(messages, tools=TOOLS).choices[0])

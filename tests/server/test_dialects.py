@@ -6,7 +6,12 @@ import pytest
 from scripted import CITY, WEATHER
 from serving import ask
 
-CHAT, RESPOND, MESSAGES, OLLAMA = "/v1/chat/completions", "/v1/responses", "/v1/messages", "/api/chat"
+CHAT, RESPOND, MESSAGES, OLLAMA = (
+    "/v1/chat/completions",
+    "/v1/responses",
+    "/v1/messages",
+    "/api/chat",
+)
 SYSTEM, QUESTION, PREFACE = "Be brief.", "Which is warmer, Zürich or Rome?", "I will look."
 CITIES = {"a": ("Zürich", "5"), "b": ("Rome", "30")}
 LENGTH = 24
@@ -26,8 +31,14 @@ def through_chats(server, sampling):
     tools = [{"type": "function", "function": WEATHER}]
     reply = server.call(CHAT, messages=messages, tools=tools, max_tokens=LENGTH, **sampling)
     usage = reply["usage"]
-    assert server.call("/tokenize", messages=messages, tools=tools)["count"] == usage["prompt_tokens"]
-    return reply["choices"][0]["message"]["content"], usage["prompt_tokens"], usage["completion_tokens"]
+    assert (
+        server.call("/tokenize", messages=messages, tools=tools)["count"] == usage["prompt_tokens"]
+    )
+    return (
+        reply["choices"][0]["message"]["content"],
+        usage["prompt_tokens"],
+        usage["completion_tokens"],
+    )
 
 
 def through_responses(server, sampling):
@@ -35,10 +46,18 @@ def through_responses(server, sampling):
         *ask(QUESTION),
         {"role": "assistant", "content": [{"type": "output_text", "text": PREFACE}]},
         *(
-            {"type": "function_call", "call_id": key, "name": "weather", "arguments": f'{{"city":\n"{city}"}}'}
+            {
+                "type": "function_call",
+                "call_id": key,
+                "name": "weather",
+                "arguments": f'{{"city":\n"{city}"}}',
+            }
             for key, (city, _) in CITIES.items()
         ),
-        *({"type": "function_call_output", "call_id": key, "output": CITIES[key][1]} for key in "ab"),
+        *(
+            {"type": "function_call_output", "call_id": key, "output": CITIES[key][1]}
+            for key in "ab"
+        ),
     ]
     body = {"instructions": SYSTEM, "tools": [{"type": "function"} | WEATHER], "store": False}
     reply = server.call(RESPOND, input=items, max_output_tokens=LENGTH, **body, **sampling)
@@ -52,7 +71,9 @@ def through_anthropic(server, sampling):
         for key, (city, _) in CITIES.items()
     ]
     said = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": PREFACE}, *calls]
-    results = [{"type": "tool_result", "tool_use_id": key, "content": CITIES[key][1]} for key in "ba"]
+    results = [
+        {"type": "tool_result", "tool_use_id": key, "content": CITIES[key][1]} for key in "ba"
+    ]
     reply = server.call(
         MESSAGES,
         system=[{"type": "text", "text": SYSTEM}],
@@ -61,11 +82,18 @@ def through_anthropic(server, sampling):
         max_tokens=LENGTH,
         **sampling,
     )
-    return reply["content"][0]["text"], reply["usage"]["input_tokens"], reply["usage"]["output_tokens"]
+    return (
+        reply["content"][0]["text"],
+        reply["usage"]["input_tokens"],
+        reply["usage"]["output_tokens"],
+    )
 
 
 def through_ollama(server, sampling):
-    calls = [{"function": {"name": "weather", "arguments": {"city": city}}} for city, _ in CITIES.values()]
+    calls = [
+        {"function": {"name": "weather", "arguments": {"city": city}}}
+        for city, _ in CITIES.values()
+    ]
     messages = [
         {"role": "system", "content": SYSTEM},
         *ask(QUESTION),
@@ -73,7 +101,9 @@ def through_ollama(server, sampling):
         *({"role": "tool", "content": degrees} for _, degrees in CITIES.values()),
     ]
     body = {"tools": [{"type": "function", "function": WEATHER}], "stream": False}
-    reply = server.call(OLLAMA, messages=messages, options=sampling | {"num_predict": LENGTH}, **body)
+    reply = server.call(
+        OLLAMA, messages=messages, options=sampling | {"num_predict": LENGTH}, **body
+    )
     return reply["message"]["content"], reply["prompt_eval_count"], reply["eval_count"]
 
 
@@ -88,10 +118,14 @@ def test_a_conversation_gives_the_same_tokens_in_every_dialect(world, sampling):
 def test_a_last_message_of_the_assistants_is_continued(demo):
     messages = [*ask("What is a cat?"), {"role": "assistant", "content": "A cat is a"}]
     body = {"messages": messages, "temperature": 0, "max_tokens": 9}
-    expected = demo.call(CHAT, continue_final_message=True, **body)["choices"][0]["message"]["content"]
+    expected = demo.call(CHAT, continue_final_message=True, **body)["choices"][0]["message"][
+        "content"
+    ]
     reply = demo.call(MESSAGES, **body)
     assert (reply["content"][0]["text"], reply["stop_reason"]) == (expected, "max_tokens")
-    reply = demo.call(OLLAMA, messages=messages, stream=False, options={"temperature": 0, "num_predict": 9})
+    reply = demo.call(
+        OLLAMA, messages=messages, stream=False, options={"temperature": 0, "num_predict": 9}
+    )
     assert (reply["message"]["content"], reply["done_reason"]) == (expected, "length")
 
 
@@ -114,7 +148,10 @@ def test_generate_continues_its_context_and_a_raw_prompt(demo):
         *ask("And a dog?"),
     ]
     chat = demo.call(OLLAMA, messages=messages, **body)
-    assert (second["response"], second["prompt_eval_count"]) == (chat["message"]["content"], chat["prompt_eval_count"])
+    assert (second["response"], second["prompt_eval_count"]) == (
+        chat["message"]["content"],
+        chat["prompt_eval_count"],
+    )
     raw = demo.call("/api/generate", prompt="A computer is", raw=True, **body)
     assert raw["response"].startswith(" a machine for") and "context" not in raw
     assert demo.post("/api/generate", {"prompt": "A", "context": [1, 2]}).status == 400
@@ -153,7 +190,9 @@ def test_keys_and_limits_hold_in_every_dialect(serve_demo):
     assert server.get("/api/tags").status == 401
 
     key = {"x-api-key": "k", "Authorization": "Bearer placeholder"}
-    assert server.post(MESSAGES, body | {"max_tokens": 99}, key).json()["usage"]["output_tokens"] == 3
+    assert (
+        server.post(MESSAGES, body | {"max_tokens": 99}, key).json()["usage"]["output_tokens"] == 3
+    )
     assert server.post(OLLAMA, body, key).json()["eval_count"] == 3
     for path in MESSAGES, OLLAMA:
         reply = server.post(path, body | {"messages": ask("a" * 41)}, key)

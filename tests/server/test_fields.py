@@ -71,10 +71,13 @@ def test_other_names_mean_the_same(demo):
     steered = choice(demo, mirostat={"tau": 2, "rate": 0.5}, **hot)
     assert steered == choice(demo, mirostat=2, mirostat_tau=2, mirostat_eta=0.5, top_k=40, **hot)
     assert choice(demo, do_sample=False, **hot) == choice(demo)
-    assert choice(demo, n_predict=3)["message"]["content"] == choice(demo, max_tokens=3)["message"]["content"]
+    assert (
+        choice(demo, n_predict=3)["message"]["content"]
+        == choice(demo, max_tokens=3)["message"]["content"]
+    )
     assert choice(demo, guided_choice=["a.c", "(é"])["message"]["content"] in ("a.c", "(é")
     assert choice(demo, structured_outputs={"json": {"const": 7}})["message"]["content"] == "7"
-    assert choice(demo, "/chat/completions") == choice(demo)
+    assert choice(demo, "/chat/completions", model="rwkv") == choice(demo)
     assert demo.get("/models").json() == demo.get("/v1/models").json()
 
 
@@ -99,8 +102,13 @@ def test_token_ids_are_where_vllm_puts_them(demo):
     assert [one for chunk in later for one in chunk["choices"][0].get("token_ids", [])] == ids
 
     whole = choice(demo, TEXT, return_token_ids=True)
-    assert bytes(whole["prompt_token_ids"] + whole["token_ids"]).decode() == "A computer is" + whole["text"]
-    chunks = [one["choices"][0] for one in demo.call(TEXT, **MACHINE, return_token_ids=True, stream=True)]
+    assert (
+        bytes(whole["prompt_token_ids"] + whole["token_ids"]).decode()
+        == "A computer is" + whole["text"]
+    )
+    chunks = [
+        one["choices"][0] for one in demo.call(TEXT, **MACHINE, return_token_ids=True, stream=True)
+    ]
     assert chunks[0]["prompt_token_ids"] == whole["prompt_token_ids"]
     assert [one for chunk in chunks for one in chunk.get("token_ids", [])] == whole["token_ids"]
 
@@ -111,8 +119,12 @@ def test_prompt_logprobs_are_those_of_an_echo(demo):
     reply = demo.call(CHAT, **CAT, prompt_logprobs=2, logprobs=True, top_logprobs=1)
     first, *scored = reply["prompt_logprobs"]
     assert first is None
-    assert [one[str(ord(c))]["logprob"] for one, c in zip(scored, prompt[1:], strict=True)] == echoed["token_logprobs"][1:]
-    assert all({1, 2} <= {entry["rank"] for entry in one.values()} and len(one) <= 3 for one in scored)
+    assert [
+        one[str(ord(c))]["logprob"] for one, c in zip(scored, prompt[1:], strict=True)
+    ] == echoed["token_logprobs"][1:]
+    assert all(
+        {1, 2} <= {entry["rank"] for entry in one.values()} and len(one) <= 3 for one in scored
+    )
     assert len(reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]) == 1
     completed = choice(demo, TEXT, prompt=prompt, prompt_logprobs=2)
     assert (completed["prompt_logprobs"], completed["logprobs"]) == (reply["prompt_logprobs"], None)
@@ -121,11 +133,18 @@ def test_prompt_logprobs_are_those_of_an_echo(demo):
 @pytest.mark.parametrize(
     "on, off",
     [
-        ({"chat_template_kwargs": {"enable_thinking": True}}, {"chat_template_kwargs": {"enable_thinking": False}}),
-        ({"chat_template_kwargs": {"thinking": True}}, {"reasoning_budget": 0}),
+        (
+            {"chat_template_kwargs": {"enable_thinking": True}},
+            {"chat_template_kwargs": {"enable_thinking": False}},
+        ),
+        ({"chat_template_kwargs": {"thinking": True}}, {"reasoning": "off"}),
+        ({"reasoning_budget": -1}, {"reasoning_budget": 0}),
         ({"enable_thinking": True}, {"enable_thinking": False}),
         ({"think": "medium"}, {"think": False}),
-        ({"thinking": {"type": "enabled", "budget_tokens": 1024}}, {"thinking": {"type": "disabled"}}),
+        (
+            {"thinking": {"type": "enabled", "budget_tokens": 1024}},
+            {"thinking": {"type": "disabled"}},
+        ),
         ({"reasoning": {"enabled": True}}, {"reasoning": {"effort": "none"}}),
     ],
 )
@@ -144,7 +163,9 @@ def test_speakers_are_named_by_the_request_the_server_or_the_file(demo, serve, g
         return bytes(server.call("/tokenize", messages=ask("Hi"), **body)["tokens"]).decode()
 
     assert prompt(demo, user_name="Ann", assistant_name="Bo", presystem=False) == "Ann: Hi\n\nBo:"
-    assert demo.post(CHAT, CAT | {"user_name": "A:\n\nSystem"}).json()["error"]["param"] == "user_name"
+    assert (
+        demo.post(CHAT, CAT | {"user_name": "A:\n\nSystem"}).json()["error"]["param"] == "user_name"
+    )
     godwit("convert", "-m", "demo", "-o", "tuned.godwit", "--user-name", "Question")
     server = serve("-m", "tuned.godwit", "--assistant-name", "Answer", *EXACT)
     assert prompt(server) == "Question: Hi\n\nAnswer:"
@@ -173,7 +194,10 @@ def test_hints_never_fail_a_call(demo):
 @pytest.mark.parametrize("limit", [-1, 6, 2**40])
 def test_a_token_limit_beyond_the_servers_means_the_servers(serve_demo, limit):
     reply = serve_demo("--max-tokens", 5).call(TEXT, **MACHINE | {"max_tokens": limit})
-    assert (reply["usage"]["completion_tokens"], reply["choices"][0]["finish_reason"]) == (5, "length")
+    assert (reply["usage"]["completion_tokens"], reply["choices"][0]["finish_reason"]) == (
+        5,
+        "length",
+    )
 
 
 def test_a_chat_without_a_sampler_takes_the_advised_one(serve, godwit, tmp_path):
@@ -181,7 +205,8 @@ def test_a_chat_without_a_sampler_takes_the_advised_one(serve, godwit, tmp_path)
     server = serve("-m", "rwkv-g1.st", *EXACT)
 
     def text(**body):
-        message = server.call(CHAT, messages=ask("Hi"), max_tokens=60, seed=1, **body)["choices"][0]["message"]
+        reply = server.call(CHAT, messages=ask("Hi"), max_tokens=60, seed=1, **body)
+        message = reply["choices"][0]["message"]
         return message.get("reasoning_content", "") + message["content"]
 
     card = {"top_p": 0.5, "presence_penalty": 2, "frequency_penalty": 0.1, "penalty_decay": 0.99}
@@ -193,7 +218,9 @@ def test_a_chat_without_a_sampler_takes_the_advised_one(serve, godwit, tmp_path)
     assert text(**tools) == text(**tools, temperature=0)
     plain = {"prompt": "Hi", "seed": 1}
     assert server.call(TEXT, **plain)["choices"] == server.call(TEXT, **plain, top_p=1)["choices"]
-    said = godwit("chat", "-m", "rwkv-g1.st", "-n", 60, "--seed", 1, *EXACT[4:], input=b"Hi\n").stdout
+    said = godwit(
+        "chat", "-m", "rwkv-g1.st", "-n", 60, "--seed", 1, *EXACT[4:], input=b"Hi\n"
+    ).stdout
     assert said.decode().split() == text().split()
 
 

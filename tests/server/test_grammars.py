@@ -19,6 +19,7 @@ SCHEMA = {
 WEATHER = {"name": "weather", "description": "Says how warm it is", "parameters": SCHEMA}
 FLAT_TOOLS = [{"type": "function"} | WEATHER, {"type": "function", "name": "time"}]
 TOOLS = [{"type": "function", "function": each} for each in (WEATHER, {"name": "time"})]
+NO_CALL = {ord("`"): -100, ord("<"): -100}
 NOT_ONE = {"not": {"const": 1}}
 NAMED = {"type": "function", "function": {"name": "weather"}}
 
@@ -187,14 +188,14 @@ def test_tool_choice_decides_whether_to_call(demo):
 
 def test_auto_leaves_it_to_the_model(demo):
     body = {"tools": TOOLS[:1], "response_format": schema_format({"const": 1})}
-    assert choice(demo, logit_bias={ord("`"): -100}, **body)["message"]["content"] == "1"
+    assert choice(demo, logit_bias=NO_CALL, **body)["message"]["content"] == "1"
     call = choice(demo, logit_bias={ord("`"): 100}, **body)["message"]["tool_calls"][0]
     check_weather(call["function"]["arguments"])
 
 
 def test_a_stop_string_ends_text_but_cuts_no_call(demo):
     body = {"tools": TOOLS[:1], "response_format": schema_format({"const": "a}b"}), "stop": "}"}
-    assert choice(demo, logit_bias={ord("`"): -100}, **body)["message"]["content"] == '"a'
+    assert choice(demo, logit_bias=NO_CALL, **body)["message"]["content"] == '"a'
     answer = choice(demo, logit_bias={ord("`"): 100}, **body)
     check_weather(answer["message"]["tool_calls"][0]["function"]["arguments"])
     assert answer["finish_reason"] == "tool_calls"
@@ -248,7 +249,9 @@ def test_a_response_calls_a_tool_and_reads_its_result(client, stream):
     resent = send(input=[*QUESTION, call, result])
     assert stored.output_text == resent.output_text != ""
     assert stored.usage.input_tokens == resent.usage.input_tokens
-    assert stored.usage.input_tokens > first.usage.input_tokens + len(call.arguments)
+    assert stored.usage.input_tokens > first.usage.input_tokens + len(
+        compact(json.loads(call.arguments))
+    )
 
 
 @pytest.mark.parametrize("stream", [False, True])

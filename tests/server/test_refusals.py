@@ -69,6 +69,7 @@ IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
         (EMBED, {"layer": 4}, "layer"),
         (RESPOND, {"input": []}, "input"),
         (RESPOND, {"input": [{"type": "computer_call", "id": "x"}]}, "input[0].type"),
+        (RESPOND, {"input": [{"type": "item_reference", "id": "x"}]}, "input[0].id"),
         (RESPOND, {"background": True}, "background"),
         (RESPOND, {"conversation": "conv_1"}, "conversation"),
         (RESPOND, {"n": 2}, "n"),

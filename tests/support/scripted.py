@@ -39,7 +39,9 @@ SCRIPT = [
     [COMPARE + ANSWERS, ">\n", TWO_CALLS[0]],
     ["</tool_response>" + ANSWERS, ">\nRome", " is warmer."],
     [DESCRIBE + ANSWERS, ">\n" + json.dumps(FORECAST)],
-    [DESCRIBE + ANSWERS, ">\n```json\n" + call("final_result", FORECAST), "\n```"],
+    # These are the tools through which pydantic-ai and litellm ask for JSON.
+    [DESCRIBE + ANSWERS, ">\n```json\n" + call("final_result", FORECAST)],
+    [DESCRIBE + ANSWERS, ">\n```json\n" + call("json_tool_call", FORECAST)],
 ]
 
 

@@ -23,26 +23,26 @@ class ReasoningSwitches {
     if (field) (field.boolean() ? on_ : off_) = true;
   }
 
-  /// A budget is a hint, since the model cannot be held to it.
+  /// Any budget but 0 is a hint, since the model cannot be held to it.
   void add_budget(const Field& field) {
-    if (field) off_ |= field.integer(-1) == 0;
+    if (field) (field.integer(-1) != 0 ? on_ : off_) = true;
   }
 
-  void add_level(const Field& field) {
+  /// Returns whether it says anything.
+  bool add_level(const Field& field) {
     using enum Reasoning;
-    constexpr Reasoning kLevels[] = {Off, Low, Low, On, High, High, High};
-    if (field.string_or("default") == "default" || field.string() == "auto") return;
-    level_ = kLevels[field.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"})];
+    constexpr Reasoning kLevels[] = {Off, Off, Low, Low, On, On, High, High, High};
+    if (field.string_or("default") == "default" || field.string() == "auto") return false;
+    level_ = kLevels[field.one_of(
+        {"none", "off", "minimal", "low", "on", "medium", "high", "xhigh", "max"})];
     off_ |= level_ == Off;
+    return true;
   }
 
   /// A flag, a level, or an object with either.
   void add(const Field& field) {
-    if (!field || field.is_boolean()) return add_flag(field);
-    if (!field.is_object()) {
-      on_ |= field.string() != "default" && field.string() != "auto";
-      return add_level(field);
-    }
+    if (field.is_boolean()) return add_flag(field);
+    if (!field.is_object()) return add_effort(field);
     // The reasoning is given in full, and so needs no summary.
     field.check_names(
         {"type", "enabled", "effort", "budget_tokens", "summary", "generate_summary"});
@@ -53,10 +53,7 @@ class ReasoningSwitches {
     add_effort(field["effort"]);
   }
 
-  void add_effort(const Field& field) {
-    if (field && !field.is_string()) field.expected("a string");
-    add(field);
-  }
+  void add_effort(const Field& field) { on_ |= add_level(field); }
 
   [[nodiscard]] Reasoning result() const { return on_ && !off_ ? level_ : Reasoning::Off; }
 

@@ -85,12 +85,12 @@ ModelRegistry::~ModelRegistry() {
 std::shared_ptr<ServedModel> ModelRegistry::find(std::string_view name) const {
   const std::lock_guard lock(mutex_);
   if (!served_) fail(ErrorCode::Busy, "{}", absence_);
-  // Ollama's clients add its default tag.
+  // Ollama's clients add its default tag, and RWKV-Runner's call every model "rwkv".
   const auto matches = [&](const std::string& own) {
     return name == own || name == own + ":latest";
   };
-  if (name.empty() || matches(served_->model().name()) || matches(served_->settings().name) ||
-      std::ranges::any_of(settings_.aliases, matches) ||
+  if (name.empty() || name == "rwkv" || matches(served_->model().name()) ||
+      matches(served_->settings().name) || std::ranges::any_of(settings_.aliases, matches) ||
       std::ranges::count(settings_.aliases, "*") > 0) {
     return served_;
   }

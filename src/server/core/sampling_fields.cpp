@@ -76,6 +76,7 @@ void refuse_lacking_samplers(const Field& fields) {
 
 /// llama.cpp and Ollama give a version, and its settings beside it.
 std::optional<Mirostat> read_mirostat(const Field& field, const Field& fields) {
+  if (field.is_boolean() && !field.boolean()) return std::nullopt;
   if (field.is_number()) {
     const int version = field.integer(0, 2);
     if (version == 1) field.refuse("is supported only as version 2", "unsupported_value");
@@ -156,8 +157,9 @@ int read_token_limit(const Field& field, int most) {
 
 const Names& sampling_names() {
   static const Names names = [] {
-    Names all{"do_sample",  "repeat_last_n", "mirostat_tau",   "mirostat_eta",
-              "min_tokens", "ignore_eos",    "stop_token_ids", "include_stop_str_in_output"};
+    Names all{"do_sample",    "repeat_last_n",  "mirostat_tau",
+              "mirostat_eta", "min_tokens",     "min_new_tokens",
+              "ignore_eos",   "stop_token_ids", "include_stop_str_in_output"};
     const Sampling sampling;
     for_each_sampling_option(sampling, [&](const SamplingOption& option, const auto&) {
       all = std::move(all) + names_of(option.name);
@@ -215,7 +217,8 @@ void read_ending(const Field& fields, const Field& stop, const std::vector<Field
   for (const Field& limit : limits) {
     if (limit) least = std::min(least.value_or(most), read_token_limit(limit, most));
   }
-  request.min_tokens = fields["min_tokens"].integer_or(0, 0, least.value_or(most));
+  request.min_tokens =
+      fields.any_of({"min_tokens", "min_new_tokens"}).integer_or(0, 0, least.value_or(most));
   request.max_tokens = least.value_or(std::clamp(otherwise, request.min_tokens, most));
   request.stop = read_stops(stop);
   if (const Field ids = fields["stop_token_ids"]) {

@@ -72,11 +72,9 @@ std::size_t add_stored_item(const Field& field, const CallContext& context,
   if (id && context.responses != nullptr)
     reply = context.responses->find_reply(context.caller.tenant, id->response);
   if (!reply || (id->kind == ItemId::Kind::Call && id->call >= reply->tool_calls.size())) {
-    throw http::Refusal(
-        404,
-        fmt::format("{} is {}, which was not stored, or is no longer. Send the item itself.",
-                    field.path(), quote(field.string())),
-        field.path(), "not_found");
+    field.refuse(fmt::format("is {}, which was not stored, or is no longer. Send the item itself",
+                             quote(field.string())),
+                 "not_found");
   }
   std::size_t bytes = reply->content.size();
   for (const ToolCall& call : reply->tool_calls) bytes += call.arguments.size();
