@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include <fmt/format.h>
+
 #include "engine/sampling_options.hpp"
 
 namespace godwit::cli {

@@ -246,7 +246,7 @@ std::optional<Divisor> divisor_of(double value) {
   text.erase(point, 1);
   const auto decimals = static_cast<int>(text.size() - point);
   const std::optional<int> units =
-      parse_within(text, 1, decimals == 0 ? kMostDivisor : kMostDecimalDivisor);
+      parse_within(text, 1, static_cast<int>(decimals == 0 ? kMostDivisor : kMostDecimalDivisor));
   if (!units || decimals > kMostDivisorDecimals) return std::nullopt;
   return Divisor{static_cast<std::uint32_t>(*units), decimals};
 }

@@ -43,9 +43,9 @@ class SchemaReader {
   std::deque<Schema> read_all() {
     find(root_, "#");
     // Reading a schema may discover more.
-    for (std::size_t done = 0; done < sources_.size(); ++done) {
+    for (std::size_t done = 0; done < sources_.size();) {
       schema_ = found_.at(sources_[done]);
-      read(*sources_[done]);
+      read(*sources_[done++]);
     }
     return std::move(schemas_);
   }

@@ -83,11 +83,13 @@ TEST(Reply, AnOptionalCallFitsItsSchemaOnceItIsOpened) {
 TEST(Reply, SeveralCallsOfEitherFormAreReadInTheWorldVocabulary) {
   const auto tokenizer = world_tokenizer();
   const auto grammar = GrammarCache::shared().get(tokenizer, {.tools = kTools});
-  const std::string note = "```json\n{\"name\":\"note\",\"arguments\":{}}\n```";
+  const std::string note = "\n```json\n{\"name\":\"note\",\"arguments\":{}}\n```\n\n";
   const Texts calls{"add", R"({"a": 1})", "note", "{}"};
-  for (const auto& [text, reply] : {std::pair("", kTagged + "\n" + note + "\n\n"),
-                                    {"", kFenced + "\n```\n" + note + "\n\n"},
-                                    {"1 < 2.", "1 < 2.\n\n" + kTagged + "\n" + note + "\n\n"}}) {
+  const std::vector<std::pair<std::string, std::string>> replies{
+      {"", kTagged + note},
+      {"", kFenced + "\n```" + note},
+      {"1 < 2.", "1 < 2.\n\n" + kTagged + note}};
+  for (const auto& [text, reply] : replies) {
     const auto cursor = grammar->start();
     CallReader reader(true);
     std::string said;

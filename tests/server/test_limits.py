@@ -25,18 +25,19 @@ def test_limits_on_a_body(serve_demo):
         (PATH, {"prompt": [[65]]}, {"prompt": "a", "metadata": {"a": [[]]}}),
         (PATH, {"prompt": "a", "n": 4}, {"prompt": "a", "n": 5}),
         (PATH, {"prompt": ["a"] * 2, "n": 2}, {"prompt": ["a"] * 3, "n": 2}),
-        (PATH, {"prompt": "a", "max_tokens": 5}, {"prompt": "a", "max_tokens": 6}),
         (PATH, {"prompt": "a" * 30}, {"prompt": "a" * 31, "stream": True}),
         ("/v1/embeddings", {"input": ["a"] * 2}, {"input": ["a"] * 3}),
         ("/tokenize", {"prompt": "a" * 30}, {"prompt": "a" * 31}),
         ("/tokenize", {"prompt": "a"}, {"prompt": "a" * 900}),
-        ("/api/oai/completions", {"prompt": "a"}, {"prompt": "a", "max_tokens": 6}),
         ("/api/oai/chooses", {"choices": ["a" * 15] * 2}, {"choices": ["a" * 16] * 2}),
         ("/detokenize", {"tokens": [1] * 30}, {"tokens": [1] * 31}),
     ]:
         assert (server.post(path, within).status, server.post(path, over).status) == (200, 400)
     unbounded = server.call("/v1/chat/completions", messages=ask("Hi"), temperature=0)
     assert unbounded["usage"]["completion_tokens"] == 5
+    for limit in -1, 6:
+        reply = server.call("/api/oai/completions", prompt="A computer", top_k=1, max_tokens=limit)
+        assert reply["usage"]["completion"] == 5
 
 
 def test_a_small_body_cannot_ask_for_endless_work(demo):

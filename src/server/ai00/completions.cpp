@@ -98,8 +98,9 @@ Call read_generation(const Field& body, const CallContext& context, const Form& 
   const bool empty_prompt = conversation.prompt.text.empty();
   const bool streams = body["stream"].boolean_or(false);
   Request request = request_for(std::move(conversation.prompt), body, context);
-  request.max_tokens =
-      std::clamp(body["max_tokens"].integer_or(256), 1, context.limits().max_tokens);
+  const int most = context.limits().max_tokens;
+  const int wanted = body["max_tokens"].integer_or(256, -1);
+  request.max_tokens = wanted < 0 ? most : std::clamp(wanted, 1, most);
   request.stop = read_stops(body);
   request.trim = form.is_chat;
   request.sampling = read_sampling(body, model.info().vocabulary);

@@ -30,7 +30,7 @@ Fields generation_fields() {
                        {"presence_penalty", number().by_default(0.3)},
                        {"frequency_penalty", number().by_default(0.3)},
                        {"penalty_decay", number().least(0).most(1).by_default(0.99654026)}});
-  return nucleus + Fields{{"max_tokens", integer().least(0).by_default(256)},
+  return nucleus + Fields{{"max_tokens", integer().least(-1).by_default(256)},
                           {"stop", any_of({texts()}).by_default("\n\n")},
                           {"stream", boolean().by_default(false)},
                           {"state", state()},
