@@ -17,22 +17,26 @@ enum class Scheme {
   Int8,  ///< 8.5 bits a weight.
   NF4,   ///< 4.5 bits a weight, on levels that suit normally distributed weights.
   SF4,   ///< 4.5 bits a weight, on levels that suit heavier tails.
+  Int6,  ///< 6.5 bits a weight.
 };
 
 inline constexpr int kAllLayers = std::numeric_limits<int>::max();
 
 struct Quantisation {
-  /// How many of the first layers take each scheme. SF4 overrides NF4, which overrides Int8.
+  /// How many of the first layers take each scheme. The later of Int8, Int6, NF4 and SF4 overrides
+  /// the earlier.
   int int8 = 0;
   int nf4 = 0;
   int sf4 = 0;
   /// Overrides the counts for single layers.
   std::map<int, Scheme> layers;
+  int int6 = 0;
 
   [[nodiscard]] Scheme of_layer(int layer) const {
     if (const auto found = layers.find(layer); found != layers.end()) return found->second;
     if (layer < sf4) return Scheme::SF4;
     if (layer < nf4) return Scheme::NF4;
+    if (layer < int6) return Scheme::Int6;
     return layer < int8 ? Scheme::Int8 : Scheme::None;
   }
 };

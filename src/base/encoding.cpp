@@ -26,6 +26,7 @@ constexpr std::array kEntries{
     Entry{"F32", {}},
     Entry{"F16", {}},
     Entry{"Int8", {.bits = 8, .zero = 128}},
+    Entry{"Int6", {.bits = 6, .zero = 32}},
     Entry{"NF4", {.bits = 4, .book = &kNormalBook}},
     Entry{"SF4", {.bits = 4, .book = &kStudentBook}},
     Entry{"Q4_0", {.bits = 4, .zero = 8}},

@@ -13,12 +13,13 @@ namespace godwit {
 
 // NOLINTBEGIN(readability-identifier-naming): these are the names that ggml gave them.
 /// How the values of a row are represented. All but the first two are quantised: see QuantLayout.
-/// Godwit quantises to Int8, NF4 and SF4. Int8 also holds ggml's Q8_0, and the others hold the ggml
-/// types of the same names.
+/// Those up to SF4 are Godwit's own schemes. Int8 also holds ggml's Q8_0, and the later ones hold
+/// the ggml types of the same names.
 enum class Encoding {
   F32,
   F16,
   Int8,
+  Int6,
   NF4,
   SF4,
   Q4_0,

@@ -23,6 +23,9 @@ class Composer {
     emit(Normalize{op.in, op.norm, program_[op.in].width, normed});
     reach({op.after_norm, op.before_shift});
     emit(Shift{normed, op.state, previous});
+    if (op.gain) {
+      for (const BufferId rows : {normed, previous}) emit(Map::multiply(rows, op.gain, rows));
+    }
     for (const auto& [amount, out] : op.mixes) emit(Map::mix(normed, previous, amount, out));
   }
 

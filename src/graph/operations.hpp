@@ -184,7 +184,7 @@ struct HostCall {
 // Coarse operations: a back end may run each as a fused kernel. compose.cpp defines them in terms
 // of the primitives.
 
-/// u = norm(in), and for each mix: out = u + (the previous token's u - u) * amount.
+/// u = norm(in), and for each mix: out = (u + (the previous token's u - u) * amount) * gain.
 struct NormShiftMix {
   struct Mix {
     WeightId amount;
@@ -197,6 +197,7 @@ struct NormShiftMix {
   std::vector<Mix> mixes;
   HookPoint after_norm = HookPoint::PostAttLayerNorm;
   HookPoint before_shift = HookPoint::PreAttTokenShift;
+  WeightId gain;  ///< Unset for ones. The state holds u without it.
 };
 
 /// MatMuls that do not depend on one another.

@@ -34,6 +34,9 @@ struct WeightSpec {
   int rows = 0;
   int columns = 0;
   Encoding encoding = Encoding::F32;
+  /// For a quantised Matrix: whether its inputs are mostly zero. Its groups run across inputs, so
+  /// it cannot be a SparseMatrix, but a back end may still store its codes by input.
+  bool sparse_inputs = false;
 
   [[nodiscard]] std::int64_t bytes() const { return rows * row_bytes(encoding, columns); }
 };

@@ -17,6 +17,7 @@ Encoding encoding_of(Scheme scheme, Encoding unquantised) {
   switch (scheme) {
     case Scheme::None: break;
     case Scheme::Int8: return Encoding::Int8;
+    case Scheme::Int6: return Encoding::Int6;
     case Scheme::NF4: return Encoding::NF4;
     case Scheme::SF4: return Encoding::SF4;
   }
@@ -121,7 +122,10 @@ WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs
            "model again.",
            checkpoint_.name(), spec.name);
     }
-    if (!quantised->transposed && use == WeightUse::SparseMatrix) spec.use = WeightUse::Matrix;
+    if (!quantised->transposed && use == WeightUse::SparseMatrix) {
+      spec.use = WeightUse::Matrix;
+      spec.sparse_inputs = true;
+    }
     spec.encoding = quantised->encoding;
   } else if (!prefix_.empty()) {
     spec.encoding = encoding_of(options_.quantisation.of_layer(emitter_.layer()), encoding_);
