@@ -60,6 +60,7 @@ typedef struct godwit_model_options {
   const char* state;
   const char* tokenizer;
   const char* chat_template;
+  int32_t int6_layers;
 } godwit_model_options;
 
 #define GODWIT_MODEL_OPTIONS_INIT \
@@ -76,7 +77,8 @@ typedef struct godwit_model_options {
    NULL,                          \
    NULL,                          \
    NULL,                          \
-   NULL}
+   NULL,                          \
+   0}
 
 typedef struct godwit_model_info {
   const char* name;

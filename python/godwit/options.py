@@ -35,6 +35,7 @@ class ModelOptions(EngineOptions, total=False):
     precision: Literal["fp16", "fp32"]
     state_precision: Literal["fp16", "fp32"]
     quant: Layers
+    quant_int6: Layers
     quant_nf4: Layers
     quant_sf4: Layers
     loras: Sequence[Path | tuple[Path, float]]

@@ -36,6 +36,7 @@ ModelOptions model_options(const nb::dict& keywords) {
   take_precision(given, "state_precision", options.state_precision);
   take_layers(given, "gpu_layers", options.gpu_layers);
   take_layers(given, "quant", options.quantisation.int8);
+  take_layers(given, "quant_int6", options.quantisation.int6);
   take_layers(given, "quant_nf4", options.quantisation.nf4);
   take_layers(given, "quant_sf4", options.quantisation.sf4);
   if (std::string name; given.take("template", name))

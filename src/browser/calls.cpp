@@ -54,6 +54,7 @@ Json load(const Json& call) {
       .quantisation = one_of<Quantisation>(call.value("quantisation", "none"), "quantisation",
                                            {{"none", {}},
                                             {"int8", {.int8 = kAllLayers}},
+                                            {"int6", {.int6 = kAllLayers}},
                                             {"nf4", {.nf4 = kAllLayers}},
                                             {"sf4", {.sf4 = kAllLayers}}})};
   const int chunk_size = options.capacity.chunk_size;

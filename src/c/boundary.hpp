@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <span>
 
 #include "base/error.hpp"
@@ -49,16 +50,19 @@ std::span<T> array_of(T* items, std::size_t count, const char* name) {
 
 inline std::string text_of(const char* text, const char* name) { return &required(text, name); }
 
-/// Checks a struct that starts with its size. No earlier version had a shorter one.
+/// Checks a struct that starts with its size. One from an earlier header has the `earlier` size,
+/// and the fields that it lacks are zero.
 template <class T>
-const T& sized(const T* given, const char* name) {
-  if (required(given, name).size != sizeof(T)) {
+T sized(const T* given, const char* name, std::size_t earlier = sizeof(T)) {
+  if (required(given, name).size != sizeof(T) && given->size != earlier) {
     fail(ErrorCode::InvalidArgument,
          "`{}` gives its size as {}, but this library's has {}. Start it from its INIT macro, and "
          "use a library as new as the header.",
          name, given->size, sizeof(T));
   }
-  return *given;
+  T whole{};
+  std::memcpy(&whole, given, given->size);
+  return whole;
 }
 
 }  // namespace godwit::c

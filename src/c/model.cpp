@@ -22,7 +22,10 @@ ModelOptions options_of(const godwit_model_options& given) {
   ModelOptions options{.threads = given.threads,
                        .gpu_layers = given.gpu_layers,
                        .precision = precision_of(given.precision_bits, "precision_bits"),
-                       .quantisation = {given.int8_layers, given.nf4_layers, given.sf4_layers}};
+                       .quantisation = {.int8 = given.int8_layers,
+                                        .nf4 = given.nf4_layers,
+                                        .sf4 = given.sf4_layers,
+                                        .int6 = given.int6_layers}};
   if (given.state_precision_bits != 0)
     options.state_precision = precision_of(given.state_precision_bits, "state_precision_bits");
   if (given.device != nullptr) options.device = given.device;
@@ -56,8 +59,11 @@ godwit_status godwit_model_load(const char* name, const godwit_model_options* op
                                 godwit_model** model) {
   return guarded([&] {
     godwit_model*& result = required(model, "model");
-    const Model loaded(text_of(name, "name"),
-                       options != nullptr ? options_of(sized(options, "options")) : ModelOptions{});
+    const Model loaded(
+        text_of(name, "name"),
+        options != nullptr
+            ? options_of(sized(options, "options", offsetof(godwit_model_options, int6_layers)))
+            : ModelOptions{});
     const ModelInfo& info = loaded.info();
     result = new godwit_model{loaded,
                               {loaded.name().c_str(), loaded.device().id.c_str(), info.version,

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -18,11 +19,22 @@ struct BenchFlags {
   ModelFlags model;
   std::string shape = "0.1b";  ///< Used when no model is named.
   std::optional<double> density;
+  std::optional<Encoding> gguf;
   std::vector<std::string> cells{"1x1", "8x1", "1x512"};
   double seconds = 2;
   std::optional<int> cuda_architecture;
   bool json = false;
 };
+
+/// The encoding of the layers in each type of file.
+const std::map<std::string, Encoding>& gguf_types() {
+  static const std::map<std::string, Encoding> types{{"q4_0", Encoding::Q4_0},
+                                                     {"q4_k_m", Encoding::Q4_K},
+                                                     {"q5_k_m", Encoding::Q5_K},
+                                                     {"q6_k", Encoding::Q6_K},
+                                                     {"q8_0", Encoding::Int8}};
+  return types;
+}
 
 void bench(const BenchFlags& flags) {
   std::vector<Cell> cells;
@@ -35,6 +47,7 @@ void bench(const BenchFlags& flags) {
   const bool random = flags.model.name.empty();
   ModelShape shape = *std::ranges::find(released_shapes(), flags.shape, &ModelShape::name);
   shape.density = flags.density.value_or(shape.density);
+  shape.gguf = flags.gguf;
   const Checkpoint checkpoint =
       random ? adapt(random_checkpoint(shape, thread_count(flags.model)),
                      {flags.model.loras, flags.model.state}, thread_count(flags.model), note)
@@ -88,6 +101,11 @@ void add_bench(Command program) {
       "--density", flags.density,
       "The share of their feed-forward units that fire; by default, a trained model's", 0.001,
       0.999);
+  const auto set_gguf = [&flags](const std::string& text) { flags.gguf = gguf_types().at(text); };
+  std::vector<std::string> names;
+  for (const auto& [name, encoding] : gguf_types()) names.push_back(name);
+  const Flag gguf =
+      command.choice("--gguf-type", names, set_gguf, "Hold them as a GGUF file of this type does");
   const auto check_cell = [](const std::string& text) {
     if (!Cell::parse(text)) refuse("BATCHxTOKENS, such as 8x1", text);
   };
@@ -99,7 +117,7 @@ void add_bench(Command program) {
   command.choice("--cuda-arch", {"75", "80", "90", "120"}, set_architecture,
                  "Use only the CUDA kernels that such a card runs; 80 for RTX 30 and 40");
   command.toggle("--json", flags.json, "Print JSON");
-  add_model_flags(command, flags.model).excludes(shape).excludes(density);
+  add_model_flags(command, flags.model).excludes(shape).excludes(density).excludes(gguf);
 }
 
 }  // namespace godwit::cli

@@ -46,7 +46,7 @@ ModelFlags baseline_flags(const EvalFlags& flags) {
              baseline.precision == flags.model.precision &&
              flags.model.state_precision != Precision::Fp16) {
     fail(ErrorCode::InvalidArgument,
-         "--kl would compare the model with itself. Add -q, --quant-nf4 or --quant-sf4, or name "
+         "--kl would compare the model with itself. Add -q or another --quant flag, or name "
          "another --baseline or --baseline-precision.");
   }
   return baseline;

@@ -62,8 +62,10 @@ Flag add_weight_flags(Command command, ModelFlags& flags) {
                 "Of the states on a GPU; by default, int16 on CUDA and fp32 elsewhere");
   Quantisation& quantisation = flags.quantisation;
   add_layer_count(command, "-q,--quant", quantisation.int8, "Keep the first N layers as Int8");
-  add_layer_count(command, "--quant-nf4", quantisation.nf4, "The same as NF4; overrides --quant");
-  add_layer_count(command, "--quant-sf4", quantisation.sf4, "The same as SF4; overrides both");
+  add_layer_count(command, "--quant-int6", quantisation.int6,
+                  "The same as Int6; overrides --quant");
+  add_layer_count(command, "--quant-nf4", quantisation.nf4, "The same as NF4; overrides both");
+  add_layer_count(command, "--quant-sf4", quantisation.sf4, "The same as SF4; overrides all");
   command.number("--threads", flags.threads, "CPU threads; by default, all usable", 1, 1024);
   return model;
 }

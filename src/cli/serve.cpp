@@ -42,8 +42,8 @@ void apply_config(Command command, ServeFlags& flags) {
   if (command.given("--api-key")) flags.settings.listen.api_keys.clear();
   if (command.given("--allow-origin")) flags.settings.listen.allowed.origins.clear();
   if (command.given("--allow-host")) flags.settings.listen.allowed.hosts.clear();
-  if (saved || command.given("--quant") || command.given("--quant-nf4") ||
-      command.given("--quant-sf4"))
+  if (saved || command.given("--quant") || command.given("--quant-int6") ||
+      command.given("--quant-nf4") || command.given("--quant-sf4"))
     model.options.quantisation = {};
   static_cast<ModelOptions&>(flags.model) = model.options;
   flags.model.name = model.name;

@@ -10,14 +10,23 @@ namespace {
 using Strip = std::array<float, kStrip>;
 using Codes = std::array<std::uint8_t, kStrip>;
 
-/// The value of the largest magnitude, with its sign.
-float extreme(const Strip& values) {
-  float low = 0;
-  float high = 0;
-  for (const float value : values) {
-    low = std::min(low, value);
-    high = std::max(high, value);
+/// The least and the greatest of the values and zero. Their number is a multiple of eight.
+std::pair<float, float> range_of(std::span<const float> values) {
+  constexpr std::size_t kChains = 8;
+  std::array<float, kChains> low{};
+  std::array<float, kChains> high{};
+  for (std::size_t first = 0; first < values.size(); first += kChains) {
+    for (std::size_t i = 0; i < kChains; ++i) {
+      low[i] = std::min(low[i], values[first + i]);
+      high[i] = std::max(high[i], values[first + i]);
+    }
   }
+  return {std::ranges::min(low), std::ranges::max(high)};
+}
+
+/// The value of the largest magnitude, with its sign.
+float extreme(std::span<const float> values) {
+  const auto [low, high] = range_of(values);
   return high >= -low ? high : low;
 }
 
@@ -28,17 +37,29 @@ Half covering(float scale) {
   return static_cast<Half>(static_cast<int>(nearest) + static_cast<int>(short_of));
 }
 
-float inverse(Half scale) { return to_float(scale) == 0 ? 0 : 1 / to_float(scale); }
+/// The greatest factor of a group in ggml's own files.
+int most_factor(Encoding encoding) {
+  if (encoding == Encoding::Q2_K) return 15;
+  if (encoding == Encoding::Q3_K) return 31;
+  return encoding == Encoding::Q6_K ? 127 : 63;
+}
 
-/// Maps the extreme value to -128, the code with no positive counterpart.
-Half fit_integers(const Strip& values, Codes& codes) {
-  const Half scale = covering(extreme(values) / -128);
-  const float gain = inverse(scale);
-  for (int i = 0; i < kStrip; ++i) {
-    codes[i] =
-        static_cast<std::uint8_t>(std::clamp(static_cast<int>(values[i] * gain + 128.5F), 0, 255));
+/// Without an offset, the extreme value takes code 0, whose level has no positive counterpart.
+GroupLevels spanning(const QuantLayout& layout, std::span<const float> values) {
+  if (!layout.offsets) return {extreme(values) / static_cast<float>(-layout.zero)};
+  const auto [low, high] = range_of(values);
+  return {(high - low) / static_cast<float>((1 << layout.bits) - 1), low};
+}
+
+void round_to(const QuantLayout& layout, GroupLevels levels, std::span<const float> values,
+              std::uint8_t* codes) {
+  const float gain = levels.step == 0 ? 0 : 1 / levels.step;
+  const float zero = static_cast<float>(layout.zero) + 0.5F;
+  const int top = (1 << layout.bits) - 1;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const auto code = static_cast<int>((values[i] - levels.offset) * gain + zero);
+    codes[i] = static_cast<std::uint8_t>(std::clamp(code, 0, top));
   }
-  return scale;
 }
 
 /// Looks up a code book's nearest level for any value within kReach. The boundaries between levels
@@ -102,20 +123,80 @@ const NearestLevels& nearest_levels(Encoding encoding) {
   return encoding == Encoding::NF4 ? normal : student;
 }
 
-}  // namespace
-
-void quantise_row(Encoding encoding, std::span<const float> values, std::byte* row) {
+void quantise_to_book(Encoding encoding, std::span<const float> values, std::byte* row) {
   QuantisedRowWriter writer(encoding, std::ssize(values), row);
   for (std::int64_t first = 0; first < std::ssize(values); first += kStrip) {
     Strip strip{};
     std::copy_n(&values[first], std::min<std::int64_t>(kStrip, std::ssize(values) - first),
                 strip.begin());
     Codes codes{};
-    writer.set_block(first / kStrip, encoding == Encoding::Int8
-                                         ? fit_integers(strip, codes)
-                                         : fit_book(strip, nearest_levels(encoding), codes));
+    writer.set_block(first / kStrip, fit_book(strip, nearest_levels(encoding), codes));
     writer.set_codes(first / kStrip, codes);
   }
+}
+
+template <int Block, int Group>
+void quantise_evenly(Encoding encoding, std::span<const float> values, std::byte* row) {
+  const QuantLayout& layout = quant_layout_of(encoding);
+  QuantisedRowWriter writer(encoding, std::ssize(values), row);
+  for (std::int64_t first = 0; first < std::ssize(values); first += Block) {
+    const std::int64_t count = std::min<std::int64_t>(Block, std::ssize(values) - first);
+    std::array<float, Block> block{};
+    std::copy_n(&values[first], count, block.begin());
+    const auto group = [&](int n) { return std::span(block).subspan(n * Group, Group); };
+    std::array<GroupLevels, Block / Group> wanted{};
+    for (int n = 0; n < Block / Group; ++n) wanted[n] = spanning(layout, group(n));
+    const BlockScales scales(encoding, wanted);
+    scales.write(writer, first / Block);
+    std::array<std::uint8_t, Block> codes{};
+    for (int n = 0; n < Block / Group; ++n)
+      round_to(layout, scales.levels(n), group(n), &codes[n * Group]);
+    for (int i = 0; i < count; i += kStrip)
+      writer.set_codes((first + i) / kStrip, std::span(codes).subspan(i).template first<kStrip>());
+  }
+}
+
+}  // namespace
+
+BlockScales::BlockScales(Encoding encoding, std::span<const GroupLevels> wanted) {
+  if (quant_layout_of(encoding).group == 0) {
+    scale_ = covering(wanted[0].step);
+    offset_ = to_half(wanted[0].offset);
+    return;
+  }
+  groups_ = static_cast<int>(wanted.size());
+  const auto most = static_cast<float>(most_factor(encoding));
+  const auto share = [&](float GroupLevels::* field, Half& unit, auto& factors) {
+    float largest = 0;
+    for (const GroupLevels& group : wanted) largest = std::max(largest, std::abs(group.*field));
+    unit = covering(largest / most);
+    const float gain = largest == 0 ? 0 : 1 / to_float(unit);
+    for (int n = 0; n < groups_; ++n) {
+      const float factor = wanted[n].*field * gain;
+      factors[n] = static_cast<std::int8_t>(factor + std::copysign(0.5F, factor));
+    }
+  };
+  share(&GroupLevels::step, scale_, factors_);
+  share(&GroupLevels::offset, offset_, offset_factors_);
+}
+
+GroupLevels BlockScales::levels(int group) const {
+  return {to_float(scale_) * static_cast<float>(factors_[group]),
+          to_float(offset_) * static_cast<float>(offset_factors_[group])};
+}
+
+void BlockScales::write(QuantisedRowWriter& writer, std::int64_t block) const {
+  writer.set_block(block, scale_, offset_);
+  for (int n = 0; n < groups_; ++n)
+    writer.set_group(block * groups_ + n, factors_[n], offset_factors_[n]);
+}
+
+void quantise_row(Encoding encoding, std::span<const float> values, std::byte* row) {
+  const QuantLayout& layout = quant_layout_of(encoding);
+  if (layout.book != nullptr) return quantise_to_book(encoding, values, row);
+  if (layout.group == 0) return quantise_evenly<kStrip, kStrip>(encoding, values, row);
+  if (layout.group == kStrip) return quantise_evenly<256, kStrip>(encoding, values, row);
+  quantise_evenly<256, kStrip / 2>(encoding, values, row);
 }
 
 }  // namespace godwit

@@ -116,10 +116,8 @@ WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs
     if (quantised->transposed &&
         (use != WeightUse::SparseMatrix || quantised->encoding > Encoding::SF4)) {
       fail(ErrorCode::BadFormat,
-           "{}: {} is quantised by columns, which only a feed-forward output in Int8, NF4 or SF4 "
-           "may "
-           "be. Convert the "
-           "model again.",
+           "{}: {} is quantised by columns, which only a feed-forward output in Int8, Int6, NF4 or "
+           "SF4 may be. Convert the model again.",
            checkpoint_.name(), spec.name);
     }
     if (!quantised->transposed && use == WeightUse::SparseMatrix) {

@@ -51,6 +51,7 @@ std::string remedies(const Checkpoint& checkpoint, const Definition& definition,
   const std::string narrow = wide ? "--precision fp16 " : "";
   bool fits = wide && offer_weights(options.quantisation, "--precision fp16");
   fits = fits || offer_weights({.int8 = kAllLayers}, narrow + "--quant all");
+  fits = fits || offer_weights({.int6 = kAllLayers}, narrow + "--quant-int6 all");
   if (!fits) offer_weights({.nf4 = kAllLayers}, narrow + "--quant-nf4 all");
   const bool on_gpu = share.device.info().kind != DeviceKind::Cpu;
   for (int layers = definition.info.layers - 1; on_gpu && layers > 0; --layers) {

@@ -1,5 +1,6 @@
 #include "model/random_checkpoint.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
@@ -10,6 +11,7 @@
 #include "base/integer.hpp"
 #include "base/random.hpp"
 #include "base/thread_pool.hpp"
+#include "graph/quantise.hpp"
 
 namespace godwit {
 namespace {
@@ -83,6 +85,33 @@ struct Recipe {
   std::uint64_t seed = 0;
 };
 
+void make_row(const Recipe& recipe, std::int64_t row, BFloat16* out) {
+  Random random(Random(recipe.seed << 32 | static_cast<std::uint64_t>(row)).next());
+  std::uint64_t bits = 0;
+  for (std::int64_t column = 0; column < recipe.shape.back(); ++column, bits /= kLevels) {
+    if (column % 4 == 0) bits = random.next();
+    out[column] = recipe.levels[bits % kLevels];
+  }
+  if (recipe.pinned) std::fill_n(out, kBiasChannels, to_bfloat16(*recipe.pinned));
+}
+
+/// llama.cpp quantises every large matrix of an RWKV alike, but for the head, which has at least
+/// six bits. The low-rank factors stay in 16 bits.
+Checkpoint::Quantised as_in_gguf(const Recipe& recipe, Encoding layers, bool is_head) {
+  const Encoding encoding = is_head && layers != Encoding::Int8 ? Encoding::Q6_K : layers;
+  const auto read = [recipe, encoding](std::int64_t first_row, std::span<std::byte> rows) {
+    std::vector<BFloat16> narrow(recipe.shape.back());
+    std::vector<float> values(narrow.size());
+    const std::int64_t stride = row_bytes(encoding, recipe.shape.back());
+    for (std::int64_t row = 0; row < std::ssize(rows) / stride; ++row) {
+      make_row(recipe, first_row + row, narrow.data());
+      std::ranges::transform(narrow, values.begin(), [](BFloat16 v) { return to_float(v); });
+      quantise_row(encoding, values, &rows[row * stride]);
+    }
+  };
+  return {encoding, false, read};
+}
+
 TensorView make_tensor(const Recipe& recipe, ThreadPool& pool) {
   const std::int64_t count = element_count(recipe.shape);
   const std::int64_t columns = recipe.shape.back();
@@ -92,16 +121,8 @@ TensorView make_tensor(const Recipe& recipe, ThreadPool& pool) {
   const std::int64_t rows = count / columns;
   const std::int64_t task_rows = ceil_div(rows, pool.size());
   pool.run(pool.size(), [&](std::int64_t task, int) {
-    for (std::int64_t row = task * task_rows; row < std::min(rows, (task + 1) * task_rows); ++row) {
-      BFloat16* out = reinterpret_cast<BFloat16*>(memory.get()) + row * columns;
-      Random random(Random(recipe.seed << 32 | static_cast<std::uint64_t>(row)).next());
-      std::uint64_t bits = 0;
-      for (std::int64_t column = 0; column < columns; ++column, bits /= kLevels) {
-        if (column % 4 == 0) bits = random.next();
-        out[column] = recipe.levels[bits % kLevels];
-      }
-      if (recipe.pinned) std::fill_n(out, kBiasChannels, to_bfloat16(*recipe.pinned));
-    }
+    for (std::int64_t row = task * task_rows; row < std::min(rows, (task + 1) * task_rows); ++row)
+      make_row(recipe, row, reinterpret_cast<BFloat16*>(memory.get()) + row * columns);
   });
   return TensorView::contiguous(DType::BF16, recipe.shape, {{memory.get(), size}, memory});
 }
@@ -120,7 +141,12 @@ Checkpoint random_checkpoint(const ModelShape& shape, int threads) {
   const auto add = [&](const std::string& name, const Shape& size, const Levels& levels,
                        std::optional<float> pinned = {}) {
     const Recipe recipe{size, levels, pinned, tensors.size()};
-    tensors[prefix + name] = {size, [recipe, pool] { return make_tensor(recipe, *pool); }};
+    Checkpoint::Tensor& tensor = tensors[prefix + name];
+    tensor = {size, [recipe, pool] { return make_tensor(recipe, *pool); }};
+    if (shape.gguf && size.size() == 2 && name.ends_with(".weight")) {
+      tensor.quantised = as_in_gguf(recipe, *shape.gguf, name == "head.weight");
+      tensor.bits = quant_layout_of(tensor.quantised->encoding).bits;
+    }
   };
   const auto add_norm = [&](const std::string& name) {
     add(name + ".weight", {width}, constant(1));

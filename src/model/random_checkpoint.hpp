@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -13,6 +14,8 @@ struct ModelShape {
   ModelInfo info;
   /// The share of feed-forward units that a token activates.
   double density = 0;
+  /// If set, the matrices are quantised as in a GGUF file whose layers have this encoding.
+  std::optional<Encoding> gguf;
 };
 
 std::span<const ModelShape> released_shapes();

@@ -183,7 +183,7 @@ TEST_F(Config, BadValuesAreRefusedByName) {
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {"model.max_batch = 0", "model.max_batch must be a whole number from 1 to 1024"},
            {"model.quant = 1.5", "model.quant must be a whole number"},
-           {"model.quant_type = 'int4'", "one of None, Int8, NF4, SF4, but it is \"int4\""},
+           {"model.quant_type = 'int4'", "one of None, Int8, Int6, NF4, SF4, but it is \"int4\""},
            {"model = { name = 'a', model_name = 'b' }", "are one key"},
            {"model.name = '../a.st'", "may not contain \"..\""},
            {"model = 3", "model must be a table"},

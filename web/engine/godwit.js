@@ -13,7 +13,7 @@ export { GodwitError, whyUnsupported };
  *
  * @typedef {object} LoadOptions
  * @property {"fp16" | "fp32"} [precision] By default fp16.
- * @property {"none" | "int8" | "nf4" | "sf4"} [quantisation] Of every layer.
+ * @property {"none" | "int8" | "int6" | "nf4" | "sf4"} [quantisation] Of every layer.
  * @property {Source} [tokenizer] By default the file's own, or else bytes or World.
  * @property {number} [chunkSize] The most prompt tokens in a step; by default 128.
  * @property {(progress: Progress) => void} [onProgress]

@@ -34,7 +34,8 @@ Quantisation quantisation_of(const Json& request, const Warn& warn) {
   const int layers = request["quant"];
   const std::string type = request["quant_type"];
   if (layers > 0 && type == "None") warn("quant has no effect while quant_type is None.");
-  return {type == "Int8" ? layers : 0, type == "NF4" ? layers : 0, type == "SF4" ? layers : 0};
+  const auto as = [&](const char* scheme) { return type == scheme ? layers : 0; };
+  return {.int8 = as("Int8"), .nf4 = as("NF4"), .sf4 = as("SF4"), .int6 = as("Int6")};
 }
 
 /// The part of a complete configuration that a load request also has.
@@ -119,6 +120,7 @@ StateFile state_file(const Json& state, const fs::path& root) {
 std::pair<int, const char*> quant_fields(const Quantisation& quantisation) {
   if (quantisation.sf4 > 0) return {quantisation.sf4, "SF4"};
   if (quantisation.nf4 > 0) return {quantisation.nf4, "NF4"};
+  if (quantisation.int6 > 0) return {quantisation.int6, "Int6"};
   return {quantisation.int8, quantisation.int8 > 0 ? "Int8" : "None"};
 }
 

@@ -34,7 +34,7 @@ struct Key {
 };
 
 constexpr double kMostFloat = std::numeric_limits<float>::max();
-constexpr std::string_view kSchemes[] = {"None", "Int8", "NF4", "SF4"};
+constexpr std::string_view kSchemes[] = {"None", "Int8", "Int6", "NF4", "SF4"};
 constexpr std::string_view kPrecisions[] = {"Fp16", "Fp32"};
 constexpr std::string_view kPlaces[] = {"Cpu", "Gpu"};
 

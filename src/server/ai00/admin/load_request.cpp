@@ -11,7 +11,7 @@ namespace godwit::server::ai00 {
 namespace {
 namespace fs = std::filesystem;
 
-constexpr const char* kQuantFlags[] = {"--quant", "--quant-nf4", "--quant-sf4"};
+constexpr const char* kQuantFlags[] = {"--quant", "--quant-int6", "--quant-nf4", "--quant-sf4"};
 
 /// Applies the server's flags that the request does not override, and logs which they are.
 void keep_flags(const Settings& settings, const Field& body, ModelSettings& model,
