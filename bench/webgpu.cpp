@@ -1,7 +1,9 @@
 // Profiles a step on webgpu:0. Each kind of dispatch is timed on its own, cycling through the
 // layers, with the barrier that precedes it in a real step.
 //
-//   bench_webgpu SHAPE LAYERS fp16|int8|nf4 CELL...
+//   bench_webgpu SHAPE LAYERS ENCODING CELL...
+//
+// ENCODING is F16, Int8, Int6 or NF4, or that of a GGUF file's layers, such as Q4_K.
 
 #include <algorithm>
 #include <chrono>
@@ -86,16 +88,26 @@ void run(const std::vector<std::string>& arguments) {
   const auto found = arguments.size() < 4
                          ? shapes.end()
                          : std::ranges::find(shapes, arguments[0], &ModelShape::name);
-  if (found == shapes.end())
-    fail(ErrorCode::InvalidArgument, "usage: bench_webgpu SHAPE LAYERS fp16|int8|nf4 CELL...");
+  if (found == shapes.end() || !encoding_named(arguments[2]))
+    fail(ErrorCode::InvalidArgument, "usage: bench_webgpu SHAPE LAYERS ENCODING CELL...");
   ModelShape shape = *found;
   shape.info.layers = std::stoi(arguments[1]);
+  const Encoding encoding = *encoding_named(arguments[2]);
+  if (encoding > Encoding::SF4) shape.gguf = encoding;
+  const auto as = [&](Encoding scheme) { return encoding == scheme ? kAllLayers : 0; };
   const LoadOptions options{.threads = usable_cpu_count(),
-                            .quantisation = {.int8 = arguments[2] == "int8" ? kAllLayers : 0,
-                                             .nf4 = arguments[2] == "nf4" ? kAllLayers : 0}};
+                            .quantisation = {.int8 = as(Encoding::Int8),
+                                             .nf4 = as(Encoding::NF4),
+                                             .sf4 = as(Encoding::SF4),
+                                             .int6 = as(Encoding::Int6)}};
   const LoadedModel model =
       load_model(random_checkpoint(shape, options.threads), webgpu::open(0), options);
   for (const std::string& text : std::span(arguments).subspan(3)) {
+    if (text.starts_with("Q_")) {
+      putenv(strdup(text.c_str()));
+      fmt::print("{} ", text);
+      continue;
+    }
     const std::optional<Cell> cell = Cell::parse(text);
     if (!cell) fail(ErrorCode::InvalidArgument, "{} is no cell such as 8x1", text);
     profile(model, *cell);

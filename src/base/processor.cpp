@@ -25,14 +25,17 @@ ProcessorFeatures detect_features() {
   };
   // __builtin_cpu_supports checks that the system saves the registers, but older compilers lack
   // these names.
+  constexpr unsigned kAvxVnni = 1U << 4;
   constexpr unsigned kBf16 = 1U << 5;
   constexpr unsigned kTilesOfBf16 = 1U << 22 | 1U << 24;
   has.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
              (ask(1, 0).c & bit_F16C) != 0;
   has.avx512 = has.avx2 && __builtin_cpu_supports("avx512f") &&
                __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-               __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
-  has.avx512_bf16 = has.avx512 && (ask(7, 1).a & kBf16) != 0;
+               __builtin_cpu_supports("avx512vl");
+  has.avx_vnni = has.avx2 && (ask(7, 1).a & kAvxVnni) != 0;
+  has.avx512_vnni = has.avx512 && __builtin_cpu_supports("avx512vnni");
+  has.avx512_bf16 = has.avx512_vnni && (ask(7, 1).a & kBf16) != 0;
   has.amx = has.avx512_bf16 && (ask(7, 0).d & kTilesOfBf16) == kTilesOfBf16;
 #elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
   has.neon_dot_products = true;

@@ -2,10 +2,13 @@
 
 namespace godwit {
 
-/// What both the processor and the operating system support. On x86, each implies those before it.
+/// What both the processor and the operating system support.
 struct ProcessorFeatures {
-  bool avx2 = false;    ///< With FMA and F16C.
-  bool avx512 = false;  ///< F, BW, DQ, VL and VNNI.
+  bool avx2 = false;  ///< With FMA and F16C.
+  bool avx_vnni = false;
+  // Each of these implies AVX2 and the one before it.
+  bool avx512 = false;  ///< F, BW, DQ and VL.
+  bool avx512_vnni = false;
   bool avx512_bf16 = false;
   bool amx = false;  ///< Tiles of bf16, once request_amx() has succeeded.
   bool neon_dot_products = false;

@@ -7,6 +7,7 @@ godwit_layer(model USES graph formats SOURCES
   definition.cpp
   emitter.cpp
   encoder.cpp
+  equalisation.cpp
   export_gguf.cpp
   export_st.cpp
   fingerprint.cpp

@@ -45,11 +45,48 @@ ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const ModelInfo& info,
 void ModelBuilder::enter_layer(int layer) {
   emitter_.begin_layer(layer);
   prefix_ = fmt::format("blocks.{}.", layer);
+  equalise(layer, options_.quantisation.of_layer(layer) != Scheme::None);
 }
 
 void ModelBuilder::leave_layers() {
   emitter_.begin_layer(definition_.info.layers);
   prefix_.clear();
+  equalise(definition_.info.layers, quantises_every_layer());
+}
+
+/// Rows that are stored quantised cannot be scaled, so their file decides.
+void ModelBuilder::equalise(int layer, bool quantised) {
+  const auto is_stored = [&](const std::string& name) {
+    return checkpoint_.at(name).quantised.has_value();
+  };
+  first_set_ = definition_.equalised.size();
+  for (ChannelSet& set : channel_sets(checkpoint_, layer, prefix_.empty())) {
+    if (checkpoint_.factors().contains(set.name) ||
+        (quantised && std::ranges::none_of(set.readers, is_stored) &&
+         std::ranges::none_of(set.writers, is_stored))) {
+      definition_.equalised.push_back(std::move(set));
+    }
+  }
+}
+
+const ChannelSet* ModelBuilder::equalised(const std::string& name) const {
+  const auto sets = std::span(definition_.equalised).subspan(first_set_);
+  const auto found = std::ranges::find(sets, prefix_ + name, &ChannelSet::name);
+  return found == sets.end() ? nullptr : &*found;
+}
+
+WeightId ModelBuilder::gain(const std::string& block) {
+  const ChannelSet* set = equalised(block + ".input");
+  if (set == nullptr) return {};
+  return definition_.constant(set->name, definition_.info.width, 1, {set->name, -1});
+}
+
+WeightId ModelBuilder::constant(float value) {
+  return definition_.constant(prefix_ + "constant", definition_.info.width, value);
+}
+
+void ModelBuilder::holds_scaled_inputs(BufferId buffer) {
+  emitter_.mark_scaled(buffer, equalised("att.input")->name);
 }
 
 /// A one-dimensional `shape` accepts any tensor with that many elements, since vectors are also
@@ -68,7 +105,10 @@ const Checkpoint::Tensor& ModelBuilder::accept(const std::string& name, const Sh
 
 WeightId ModelBuilder::declare(WeightSpec spec,
                                std::function<TensorView(const TensorView&)> prepare) {
-  definition_.sources.push_back({spec.name, std::move(prepare)});
+  const MatrixScaling scaling =
+      scaling_of(std::span(definition_.equalised).subspan(first_set_), spec.name);
+  definition_.sources.push_back({spec.name, std::move(prepare),
+                                 spec.use == WeightUse::Matrix ? scaling : scaling.transposed()});
   return definition_.program.add(std::move(spec));
 }
 
@@ -126,7 +166,9 @@ WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs
     }
     spec.encoding = quantised->encoding;
   } else if (!prefix_.empty()) {
-    spec.encoding = encoding_of(options_.quantisation.of_layer(emitter_.layer()), encoding_);
+    // In trained models, this one has inputs with millions of times the energy of the others.
+    if (spec.name != "blocks.0.att.output.weight")
+      spec.encoding = encoding_of(options_.quantisation.of_layer(emitter_.layer()), encoding_);
   } else if (use == WeightUse::Matrix && quantises_every_layer()) {
     spec.encoding = kSideEncoding;
   }

@@ -30,7 +30,7 @@ class ModelBuilder {
   WeightId head_vector(const std::string& name, Formula formula);
   Norm norm(const std::string& name, int size, float epsilon);
   /// A `*.weight` matrix, stored [outputs, inputs]. Inside a layer, it is quantised if that layer
-  /// is. Outside, it is quantised if all layers are.
+  /// is, but for the first layer's att.output. Outside, it is quantised if all layers are.
   WeightId matrix(const std::string& name, int outputs, int inputs);
   /// The same, for inputs that are mostly zero.
   WeightId sparse_matrix(const std::string& name, int outputs, int inputs);
@@ -40,6 +40,10 @@ class ModelBuilder {
   WeightId factor_side_by_side(const std::string& name, int inputs, int outputs, Part part);
   /// One of the factors in a tensor [count, inputs, outputs].
   WeightId factor_stacked(const std::string& name, int inputs, int outputs, Part part);
+  /// What the token shift multiplies the inputs of "att" or "ffn" by. Unset for ones.
+  WeightId gain(const std::string& block);
+  /// A vector of the model's width.
+  WeightId constant(float value);
   /// Accepts a tensor that the math does not use, if it is there.
   void ignore(const std::string& name);
 
@@ -53,6 +57,9 @@ class ModelBuilder {
   void emit(const Operation& operation) { emitter_.emit(operation); }
   void reach(std::initializer_list<HookPoint> points) { emitter_.reach(points); }
   [[nodiscard]] bool is_hooked(HookPoint point) const { return emitter_.is_hooked(point); }
+  [[nodiscard]] bool is_layer_hooked() const { return emitter_.is_layer_hooked(); }
+  /// Says that a buffer has the gain of "att" applied, until it is next written.
+  void holds_scaled_inputs(BufferId buffer);
   /// Emits the embedding look-up, and returns its output.
   BufferId embed(const std::string& table);
   void head(BufferId residual, const Norm& norm, const std::string& matrix);
@@ -64,6 +71,8 @@ class ModelBuilder {
   const Checkpoint::Tensor& accept(const std::string& name, const Shape& shape);
   WeightId declare(WeightSpec spec, std::function<TensorView(const TensorView&)> prepare = {});
   [[nodiscard]] bool quantises_every_layer() const;
+  void equalise(int layer, bool quantised);
+  [[nodiscard]] const ChannelSet* equalised(const std::string& name) const;
   WeightId large(const std::string& name, WeightUse use, int outputs, int inputs);
   WeightId repeated(const std::string& name, int size, int repeats, Formula formula);
 
@@ -74,6 +83,7 @@ class ModelBuilder {
   Emitter emitter_;
   std::set<std::string> accepted_;
   std::string prefix_;
+  std::size_t first_set_ = 0;  ///< Where this layer's start in Definition::equalised.
 };
 
 }  // namespace godwit

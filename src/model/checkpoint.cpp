@@ -11,8 +11,14 @@ namespace godwit {
 
 Checkpoint Checkpoint::adapted(Tensors tensors) const {
   Checkpoint result(name_, std::move(tensors), files_);
+  result.factors_ = factors_;
   result.original_ = original_ ? original_ : std::make_shared<const Checkpoint>(*this);
   return result;
+}
+
+Checkpoint Checkpoint::equalised(Factors factors) && {
+  factors_ = std::move(factors);
+  return std::move(*this);
 }
 
 std::string_view Checkpoint::metadata(std::string_view key) const {

@@ -46,12 +46,18 @@ class Checkpoint {
   };
   using Tensors = std::map<std::string, Tensor, std::less<>>;
   using Files = std::vector<std::shared_ptr<const TensorFile>>;
+  /// Each channel's factor, by the name of its set: see equalisation.hpp.
+  using Factors = std::map<std::string, std::vector<float>, std::less<>>;
 
   Checkpoint(std::string name, Tensors tensors, Files files = {})
       : name_(std::move(name)), tensors_(std::move(tensors)), files_(std::move(files)) {}
 
   /// The same model with the tensors that an adapter or a state has changed.
   [[nodiscard]] Checkpoint adapted(Tensors tensors) const;
+  /// The same model, with quantised rows that have these factors applied. open() and its like must
+  /// still give the true values.
+  [[nodiscard]] Checkpoint equalised(Factors factors) &&;
+  [[nodiscard]] const Factors& factors() const { return factors_; }
   /// The checkpoint before any call of adapted().
   [[nodiscard]] const Checkpoint& original() const { return original_ ? *original_ : *this; }
 
@@ -74,6 +80,7 @@ class Checkpoint {
   std::string name_;
   Tensors tensors_;
   Files files_;
+  Factors factors_;
   std::shared_ptr<const Checkpoint> original_;
 };
 

@@ -93,9 +93,19 @@ void emit_layer(const Version& version, Layer layer) {
 
 std::int64_t Definition::parameters() const {
   std::int64_t total = 0;
-  for (const WeightSpec& weight : program.weights)
-    total += std::int64_t{weight.rows} * weight.columns;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const WeightSpec& weight = program.weights[i];
+    if (!sources[i].tensor.empty()) total += std::int64_t{weight.rows} * weight.columns;
+  }
   return total;
+}
+
+WeightId Definition::constant(std::string name, int size, float value, Scaling scaling) {
+  const auto fill = [size, value](const TensorView&) {
+    return TensorView::contiguous(DType::F32, {size}, Bytes::own(std::vector<float>(size, value)));
+  };
+  sources.push_back({.prepare = fill, .scaling = {.columns = std::move(scaling)}});
+  return program.add(WeightSpec{std::move(name), WeightUse::Vector, 1, size});
 }
 
 Definition define_model(const Checkpoint& checkpoint, const DefineOptions& options) {

@@ -7,16 +7,17 @@
 #include "godwit/model_info.hpp"
 #include "godwit/options.hpp"
 #include "graph/program.hpp"
-#include "model/checkpoint.hpp"
+#include "model/equalisation.hpp"
 
 namespace godwit {
 
 /// The tensor that fills a weight.
 struct WeightSource {
-  std::string tensor;  ///< Empty for a constant of a hook, which `prepare` gives.
+  std::string tensor;  ///< Empty for a constant, which `prepare` gives.
   /// Computes the weight's values from the tensor's, if they differ. Not applied to rows that are
   /// stored quantised.
   std::function<TensorView(const TensorView&)> prepare;
+  MatrixScaling scaling;  ///< Applied after `prepare`, and like it, not to stored quantised rows.
 };
 
 /// Where a layer starts in each of a program's lists.
@@ -33,8 +34,11 @@ struct Definition {
   std::vector<WeightSource> sources;  ///< One for each of the program's weights.
   std::vector<LayerStart> layers;     ///< One for each layer, and one for the output.
   std::vector<BufferId> carried;      ///< The buffers whose values pass from layer to layer.
+  std::vector<ChannelSet> equalised;  ///< The channels that the program computes scaled.
 
   [[nodiscard]] std::int64_t parameters() const;
+  /// Adds a vector of `size` times `value`, scaled.
+  WeightId constant(std::string name, int size, float value, Scaling scaling = {});
 };
 
 struct DefineOptions {

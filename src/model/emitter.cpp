@@ -37,6 +37,12 @@ bool Emitter::is_hooked(HookPoint point) const {
   return std::ranges::any_of(hooks_, [&](const Hook& hook) { return applies(hook, point); });
 }
 
+bool Emitter::is_layer_hooked() const {
+  return std::ranges::any_of(hooks_, [&](const Hook& hook) {
+    return is_in_layer(hook.point) && applies(hook, hook.point);
+  });
+}
+
 bool Emitter::has_hook_inside(const Operation& operation) const {
   if (hooks_.empty() || !is_coarse(operation)) return false;
   bool found = false;
@@ -48,9 +54,15 @@ bool Emitter::has_hook_inside(const Operation& operation) const {
 
 void Emitter::emit(const Operation& operation) {
   if (!has_hook_inside(operation)) return append(operation);
-  expand(definition_.program, operation,
-         {[this](const Operation& part) { append(part); },
-          [this](HookPoint point) { reach({point}); }});
+  const Composition parts{[this](const Operation& part) { append(part); },
+                          [this](HookPoint point) { reach({point}); }};
+  const auto* shift = std::get_if<NormShiftMix>(&operation);
+  if (shift == nullptr || !shift->gain) return expand(definition_.program, operation, parts);
+  // The gain comes last, so that the buffers within stay as they are for later hooks.
+  NormShiftMix plain = *shift;
+  plain.gain = {};
+  expand(definition_.program, plain, parts);
+  for (const auto& mix : shift->mixes) append(Map::multiply(mix.out, shift->gain, mix.out));
 }
 
 void Emitter::append(const Operation& operation) {
@@ -62,6 +74,7 @@ void Emitter::append(const Operation& operation) {
   for (const BufferId id : outputs_of(operation)) {
     std::erase(live_, id);
     live_.push_back(id);
+    scaled_.erase(id.index);
   }
 
   const auto* product = std::get_if<MatMul>(&operation);
@@ -92,10 +105,36 @@ void Emitter::reach(std::initializer_list<HookPoint> points) {
     for (std::size_t i = 0; i < hooks_.size(); ++i) {
       if (!applies(hooks_[i], point)) continue;
       reached_[i] = true;
-      build_hook(hooks_[i],
-                 {definition_, layer_, live_, [this](const Operation& op) { append(op); }});
+      run(hooks_[i]);
     }
   }
+}
+
+void Emitter::run(const Hook& hook) {
+  std::vector<BufferId> restored;
+  const auto restore = [&](BufferId id) {
+    if (std::ranges::count(restored, id) > 0) return;
+    restored.push_back(id);
+    rescale(id, 1);
+  };
+  const std::map<int, std::string> marks = scaled_;
+  build_hook(hook,
+             {definition_, layer_, live_, [this](const Operation& op) { append(op); }, restore});
+  scaled_ = marks;
+  for (const BufferId id : restored) rescale(id, -1);
+}
+
+/// Multiplies a buffer by a power of its factors, if it has any.
+void Emitter::rescale(BufferId buffer, float power) {
+  const BufferSpec spec = definition_.program[buffer];
+  std::string name = scaled_.contains(buffer.index) ? scaled_.at(buffer.index) : "";
+  for (const ChannelSet& set : definition_.equalised) {
+    if (set.layer == layer_ && std::ranges::count(set.buffers, spec.name) > 0) name = set.name;
+  }
+  if (name.empty()) return;
+  flush_products();
+  const WeightId factors = definition_.constant(name, spec.width, 1, {name, power});
+  definition_.program.operations.emplace_back(Map::multiply(buffer, factors, buffer));
 }
 
 void Emitter::finish() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -10,7 +11,7 @@ namespace godwit {
 
 /// Appends operations to a definition. It groups matmuls that can run together, and runs the hooks.
 /// A fused operation with a hooked point inside is replaced by its composed form, in that layer
-/// only.
+/// only. An equalised buffer holds its true values while a hook uses it.
 class Emitter {
  public:
   Emitter(Definition& definition, std::span<const Hook> hooks);
@@ -22,6 +23,9 @@ class Emitter {
   void emit(const Operation& operation);
   void reach(std::initializer_list<HookPoint> points);
   [[nodiscard]] bool is_hooked(HookPoint point) const;
+  [[nodiscard]] bool is_layer_hooked() const;
+  /// For a buffer that holds a set's scaled channels only until it is next written.
+  void mark_scaled(BufferId buffer, std::string set) { scaled_[buffer.index] = std::move(set); }
 
   /// Throws if a hook's point was never reached.
   void finish();
@@ -31,12 +35,15 @@ class Emitter {
   [[nodiscard]] bool has_hook_inside(const Operation& operation) const;
   void append(const Operation& operation);
   void flush_products();
+  void run(const Hook& hook);
+  void rescale(BufferId buffer, float power);
 
   Definition& definition_;
   std::span<const Hook> hooks_;
   std::vector<bool> reached_;
   int layer_ = -1;
   std::vector<BufferId> live_;  ///< In the order in which they were last written.
+  std::map<int, std::string> scaled_;
   /// Matmuls that are not yet appended. Each wave depends on the one before.
   std::vector<MatMuls> waves_;
 };

@@ -9,8 +9,16 @@
 
 namespace godwit {
 
-WeightEncoder::WeightEncoder(const Checkpoint& checkpoint, int threads)
-    : checkpoint_(checkpoint), pool_(threads), scratch_(pool_.size()) {}
+WeightEncoder::WeightEncoder(const Checkpoint& checkpoint, int threads,
+                             std::span<const ChannelSet> equalised)
+    : checkpoint_(checkpoint),
+      factors_(checkpoint.factors()),
+      pool_(threads),
+      scratch_(pool_.size()) {
+  for (const ChannelSet& set : equalised) {
+    if (!factors_.contains(set.name)) factors_[set.name] = equalising_factors(checkpoint, set);
+  }
+}
 
 void WeightEncoder::encode(const WeightSource& source, const WeightSpec& spec, const Sink& sink) {
   constexpr std::int64_t kBlockBytes = 16 << 20;
@@ -19,6 +27,7 @@ void WeightEncoder::encode(const WeightSource& source, const WeightSpec& spec, c
   const Checkpoint::Tensor& tensor =
       source.tensor.empty() ? nothing : checkpoint_.at(source.tensor);
   const bool as_stored = tensor.quantised && is_quantised(spec.encoding);
+  const ScalingFactors scaling(source.scaling, factors_);
   TensorView view;
   if (!as_stored) {
     view = tensor.read(buffer_);
@@ -48,6 +57,15 @@ void WeightEncoder::encode(const WeightSource& source, const WeightSpec& spec, c
         std::vector<float>& values = scratch_[thread];
         values.resize(count * spec.columns);
         view.read((first + row) * spec.columns, values);
+        if (!scaling.empty()) {
+          check_range(values, spec);
+          // A saved model holds such a weight rounded but not scaled, and must give the same.
+          if (spec.encoding == Encoding::F16)
+            for (float& value : values) value = to_float(to_half(value));
+          for (std::int64_t n = 0; n < count; ++n)
+            scaling.apply(first + row + n,
+                          std::span(values).subspan(n * spec.columns, spec.columns));
+        }
         encode_values(values, spec, out);
       }
     });
@@ -55,14 +73,17 @@ void WeightEncoder::encode(const WeightSource& source, const WeightSpec& spec, c
   }
 }
 
-void WeightEncoder::encode_values(std::span<const float> values, const WeightSpec& spec,
-                                  std::byte* out) const {
+void WeightEncoder::check_range(std::span<const float> values, const WeightSpec& spec) const {
   const float limit = spec.encoding == Encoding::F32 ? INFINITY : kHalfOverflow;
   const auto fits = [limit](float value) { return std::abs(value) < limit; };
   int all_fit = 1;
   for (const float value : values) all_fit &= static_cast<int>(fits(value));
   if (all_fit == 0) refuse(spec, *std::ranges::find_if_not(values, fits));
+}
 
+void WeightEncoder::encode_values(std::span<const float> values, const WeightSpec& spec,
+                                  std::byte* out) const {
+  check_range(values, spec);
   if (spec.encoding == Encoding::F32) {
     std::ranges::copy(values, reinterpret_cast<float*>(out));
   } else if (spec.encoding == Encoding::F16) {

@@ -99,6 +99,7 @@ class TensorList {
     std::map<std::string, WeightUse> uses;
     for (std::size_t i = 0; i < definition.sources.size(); ++i)
       uses[definition.sources[i].tensor] = definition.program.weights[i].use;
+    uses.erase("");  // Constants.
     for (int layer = 0; layer < info_.layers; ++layer) {
       for (const std::string_view mix : mix_names(info_.version)) uses.erase(in_layer(layer, mix));
       add_mixes(layer);

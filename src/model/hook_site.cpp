@@ -26,7 +26,9 @@ class Site final : public HookSite {
 
   Buffer buffer(std::string_view name) override {
     for (const BufferId id : place_.live) {
-      if (program_[id].name == name) return handle(id);
+      if (program_[id].name != name) continue;
+      place_.lend(id);
+      return handle(id);
     }
     refuse(fmt::format("no buffer \"{}\" holds a value here. These do: {}", name,
                        fmt::join(buffer_names(), ", ")));

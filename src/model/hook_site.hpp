@@ -13,6 +13,8 @@ struct HookPlace {
   int layer;
   const std::vector<BufferId>& live;
   std::function<void(const Operation&)> emit;
+  /// Called with each buffer that the hook asks for, before any operation uses it.
+  std::function<void(BufferId)> lend;
 };
 
 /// Lets a hook add its operations, checking each.

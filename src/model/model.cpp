@@ -47,7 +47,7 @@ LoadedModel load_model(const Checkpoint& checkpoint, std::shared_ptr<Device> dev
   check_fit(checkpoint, model, options);
   model.initial_state = carried_state(checkpoint, program);
 
-  WeightEncoder encoder(checkpoint, options.threads);
+  WeightEncoder encoder(checkpoint, options.threads, model.definition.equalised);
   const std::uint64_t total = program.weight_bytes();
   std::uint64_t done = 0;
   std::string digests;

@@ -143,6 +143,11 @@ Checkpoint random_checkpoint(const ModelShape& shape, int threads) {
     const Recipe recipe{size, levels, pinned, tensors.size()};
     Checkpoint::Tensor& tensor = tensors[prefix + name];
     tensor = {size, [recipe, pool] { return make_tensor(recipe, *pool); }};
+    tensor.open_corner = [recipe, pool](std::int64_t rows, std::int64_t columns) {
+      Recipe top = recipe;
+      top.shape[0] = std::min(rows, top.shape[0]);
+      return make_tensor(top, *pool).corner(rows, columns);
+    };
     if (shape.gguf && size.size() == 2 && name.ends_with(".weight")) {
       tensor.quantised = as_in_gguf(recipe, *shape.gguf, name == "head.weight");
       tensor.bits = quant_layout_of(tensor.quantised->encoding).bits;

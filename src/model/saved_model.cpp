@@ -14,7 +14,12 @@
 namespace godwit {
 namespace {
 
-constexpr OwnFormat kFormat{"model", 1};
+constexpr OwnFormat kFormat{"model", 2};
+/// What a model with neither equalising factors nor Int6 is written as, for earlier programs.
+constexpr OwnFormat kFirstFormat{"model", 1};
+
+/// The tensor of a channel set's factors has this after the set's name.
+constexpr std::string_view kFactorsEnding = ".factors";
 
 /// Its value is as in "NF4 128 384 columns": the encoding, the matrix's shape, and what is
 /// quantised.
@@ -84,6 +89,54 @@ Checkpoint::Tensor read_plain(const std::shared_ptr<const OwnFile>& file, const 
               }};
 }
 
+/// Makes a quantised tensor give the values from before equalisation.
+void undo_scaling(Checkpoint::Tensor& tensor, const ScalingFactors& scaling) {
+  const auto undo = [scaling](const TensorView& view) {
+    std::vector<float> values = view.to_floats();
+    for (std::int64_t row = 0; row < view.shape[0]; ++row)
+      scaling.undo(row, std::span(values).subspan(row * view.shape[1], view.shape[1]));
+    return TensorView::contiguous(DType::F32, view.shape, Bytes::own(std::move(values)));
+  };
+  tensor.open = [undo, open = tensor.open] { return undo(open()); };
+  tensor.open_corner = [undo, corner = tensor.open_corner](std::int64_t rows,
+                                                           std::int64_t columns) {
+    return undo(corner(rows, columns));
+  };
+}
+
+bool fits_set(const Checkpoint& checkpoint, const ChannelSet& set, std::span<const float> factors) {
+  const std::string& reader = set.readers.front();
+  return checkpoint.dimension(reader, has_output_rows(reader) ? 1 : 0) == std::ssize(factors) &&
+         std::ranges::all_of(factors, [&](float x) { return is_equalising_factor(x, set); });
+}
+
+Checkpoint::Tensors with_true_values(const Checkpoint& stored, const Checkpoint::Factors& factors,
+                                     const ByteSource& source) {
+  const int layers = define_model(stored).info.layers;
+  Checkpoint::Tensors tensors = stored.tensors();
+  std::size_t known = 0;
+  for (int layer = 0; layer <= layers; ++layer) {
+    std::vector<ChannelSet> sets = channel_sets(stored, layer, layer == layers);
+    std::erase_if(sets, [&](const ChannelSet& set) { return !factors.contains(set.name); });
+    known += sets.size();
+    std::set<std::string> scaled;
+    for (const ChannelSet& set : sets) {
+      if (!fits_set(stored, set, factors.at(set.name)))
+        fail_damaged(source, "the factors of {} do not fit it", set.name);
+      scaled.insert(set.readers.begin(), set.readers.end());
+      scaled.insert(set.writers.begin(), set.writers.end());
+    }
+    for (const std::string& name : scaled) {
+      const MatrixScaling scaling = scaling_of(sets, name);
+      if (tensors.at(name).quantised)
+        undo_scaling(tensors.at(name),
+                     {has_output_rows(name) ? scaling : scaling.transposed(), factors});
+    }
+  }
+  if (known < factors.size()) fail_damaged(source, "it has factors for channels that it lacks");
+  return tensors;
+}
+
 }  // namespace
 
 void save_model(const Checkpoint& checkpoint, const std::filesystem::path& path,
@@ -92,14 +145,14 @@ void save_model(const Checkpoint& checkpoint, const std::filesystem::path& path,
   const Program& program = definition.program;
   carried_state(checkpoint, program);  // Refuses a state that could not be loaded again.
   checkpoint.verify();
-  WeightEncoder encoder(checkpoint, options.threads);
+  WeightEncoder encoder(checkpoint, options.threads, definition.equalised);
   std::vector<StreamedTensor> tensors;
   Metadata metadata{{kSavedFingerprintKey, fingerprint_of(checkpoint).samples()}};
   const auto add_plain = [&](const std::string& name, DType dtype) {
     tensors.push_back(stream_tensor(encoder, name, {name}, checkpoint.at(name).shape, dtype));
   };
 
-  std::set<std::string> seen;  // One tensor may fill several weights.
+  std::set<std::string> seen{""};  // One tensor may fill several weights, and constants have none.
   for (std::size_t i = 0; i < program.weights.size(); ++i) {
     const WeightSpec& spec = program.weights[i];
     const WeightSource& source = definition.sources[i];
@@ -115,20 +168,40 @@ void save_model(const Checkpoint& checkpoint, const std::filesystem::path& path,
   for (const StateSpec& part : program.states) {
     if (checkpoint.has(carrier_of(part))) add_plain(carrier_of(part), DType::F32);
   }
+  for (const auto& [set, factors] : encoder.factors()) {
+    const auto write = [&values = factors](const ByteSink& sink) {
+      sink(std::as_bytes(std::span(values)));
+    };
+    tensors.push_back(
+        {set + std::string(kFactorsEnding), DType::F32, {std::ssize(factors)}, write});
+  }
+  const bool is_first_format =
+      encoder.factors().empty() &&
+      std::ranges::count(program.weights, Encoding::Int6, &WeightSpec::encoding) == 0;
   if (!options.tokenizer.empty()) metadata[kSavedTokenizerKey] = options.tokenizer;
   if (!options.chat_template.empty()) metadata[kSavedTemplateKey] = options.chat_template;
   if (options.end_token) metadata[kSavedEndTokenKey] = std::to_string(*options.end_token);
   report_progress(tensors, options.progress);
-  write_own_file(path, kFormat, std::move(tensors), std::move(metadata));
+  write_own_file(path, is_first_format ? kFirstFormat : kFormat, std::move(tensors),
+                 std::move(metadata));
 }
 
 Checkpoint read_saved_model(const TensorFile& file) {
   const auto own = std::make_shared<const OwnFile>(file, kFormat);
   Checkpoint::Tensors tensors;
+  Checkpoint::Factors factors;
   for (const auto& [name, entry] : file.tensors) {
-    tensors[name] = entry.dtype == DType::U8 ? read_quantised(own, name) : read_plain(own, name);
+    if (name.ends_with(kFactorsEnding)) {
+      factors[name.substr(0, name.size() - kFactorsEnding.size())] = own->view(name).to_floats();
+    } else {
+      tensors[name] = entry.dtype == DType::U8 ? read_quantised(own, name) : read_plain(own, name);
+    }
   }
-  return {file.source->name(), std::move(tensors), {{own, &own->index()}}};
+  const Checkpoint::Files files{{own, &own->index()}};
+  Checkpoint stored(file.source->name(), std::move(tensors), files);
+  if (factors.empty()) return stored;
+  Checkpoint model(stored.name(), with_true_values(stored, factors, *file.source), files);
+  return std::move(model).equalised(std::move(factors));
 }
 
 }  // namespace godwit

@@ -18,6 +18,28 @@ void measure(const Checkpoint& checkpoint, ModelInfo& info) {
   info.ranks.decay = checkpoint.dimension("blocks.0.att.time_decay_w1", 1);
 }
 
+/// Fills `u` with the normalised token and `p` with the one before it, both times the gain.
+void normalise_and_shift(const Layer& layer, BufferId u, BufferId p) {
+  ModelBuilder& model = layer.model;
+  const Norm norm = model.norm("ln1", layer.info.width, kLayerNormEpsilon);
+  const WeightId gain = model.gain("att");
+  if (gain && !model.is_layer_hooked()) {
+    return model.emit(NormShiftMix{.in = layer.x,
+                                   .norm = norm,
+                                   .state = layer.att_shift,
+                                   .mixes = {{model.constant(0), u}, {model.constant(1), p}},
+                                   .gain = gain});
+  }
+  model.emit(Normalize{layer.x, norm, layer.info.width, u});
+  model.reach({PostAttLayerNorm, PreAttTokenShift});
+  model.emit(Shift{u, layer.att_shift, p});
+  if (!gain) return;
+  for (const BufferId rows : {u, p}) {
+    model.emit(Map::multiply(rows, gain, rows));
+    model.holds_scaled_inputs(rows);
+  }
+}
+
 /// mix(u, p, time_maa_s + z_s ∘ time_maa_w2[s]) for each input s
 std::array<BufferId, kInputCount> adaptive_shift(const Layer& layer) {
   ModelBuilder& model = layer.model;
@@ -26,9 +48,7 @@ std::array<BufferId, kInputCount> adaptive_shift(const Layer& layer) {
   const BufferId u = model.buffer("normed", width);
   const BufferId p = model.buffer("previous", width);
   const BufferId probe = model.matmul_input("att.xx", width);
-  model.emit(Normalize{layer.x, model.norm("ln1", width, kLayerNormEpsilon), width, u});
-  model.reach({PostAttLayerNorm, PreAttTokenShift});
-  model.emit(Shift{u, layer.att_shift, p});
+  normalise_and_shift(layer, u, p);
   model.emit(Map::mix(u, p, model.vector("att.time_maa_x", width), probe));
   model.reach({PostAttTokenShift, PreAttTokenShiftAdapt});
 

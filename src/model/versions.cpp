@@ -13,7 +13,8 @@ std::vector<BufferId> Layer::shift_and_mix(const std::string& prefix, std::strin
                   .norm = model.norm(att ? "ln1" : "ln2", info.width, kLayerNormEpsilon),
                   .state = att ? att_shift : ffn_shift,
                   .after_norm = att ? PostAttLayerNorm : PostFfnLayerNorm,
-                  .before_shift = att ? PreAttTokenShift : PreFfnTokenShift};
+                  .before_shift = att ? PreAttTokenShift : PreFfnTokenShift,
+                  .gain = model.gain(prefix.substr(0, 3))};
   const ModelBuilder::Formula complement = [](double amount) { return 1 - amount; };
   std::vector<BufferId> mixed;
   for (const char letter : letters) {

@@ -19,13 +19,13 @@ INSTANTIATE_TEST_SUITE_P(On, CpuMatMuls, testing::Values(CPU_INSTRUCTION_SETS),
 /// A matmul whose input may be rounded. Its weights depend on the arguments alone.
 struct OneMatMul {
   OneMatMul(const std::shared_ptr<Device>& device, WeightUse use, Encoding encoding, int inputs,
-            int outputs)
+            int outputs, bool sparse_inputs = false)
       : rig(device, inputs), out(rig.buffer(outputs)) {
     const int rows = use == WeightUse::SparseMatrix ? inputs : outputs;
     weights = rig.noise(inputs * outputs);
     const WeightId matrix =
         is_quantised(encoding)
-            ? rig.quantised(use, rows, inputs + outputs - rows, encoding, weights)
+            ? rig.quantised(use, rows, inputs + outputs - rows, encoding, weights, sparse_inputs)
             : rig.weight(use, rows, weights, encoding);
     const BufferId in = rig.buffer(inputs, Encoding::F16);
     rig.emit(Map{.a = rig.input(), .out = in});
@@ -43,11 +43,16 @@ TEST_P(CpuMatMuls, AreBitIdenticalForAnyRowsAndThreads) {
   constexpr int kRows = 139;
   Values x = Rig(device(), 1).noise(kRows * kInputs);
   for (float& value : x) value = std::max(value - 0.3F, 0.0F);
-  for (const WeightUse use : {WeightUse::Matrix, WeightUse::SparseMatrix}) {
-    for (const Encoding encoding : {F16, Int8, NF4, Q4_K, Q6_K}) {
-      if (use == WeightUse::SparseMatrix && encoding > SF4) continue;
+  for (const auto& kind : {std::pair(WeightUse::Matrix, false),
+                           {WeightUse::Matrix, true},
+                           {WeightUse::SparseMatrix, false}}) {
+    const WeightUse use = kind.first;
+    for (const Encoding encoding : {F16, Int8, Int6, NF4, Q4_K, Q5_K, Q6_K}) {
+      if (use == WeightUse::SparseMatrix ? encoding > SF4 : kind.second && encoding == F16)
+        continue;
       const auto run = [&](int threads, int chunk_size) {
-        OneMatMul matmul(cpu::open({threads, GetParam()}), use, encoding, kInputs, 270);
+        OneMatMul matmul(cpu::open({threads, GetParam()}), use, encoding, kInputs, 270,
+                         kind.second);
         return matmul.rig.run(matmul.out, x, chunk_size);
       };
       const Values alone = run(1, 1);
@@ -62,7 +67,7 @@ TEST_P(CpuMatMuls, AreBitIdenticalForAnyRowsAndThreads) {
 TEST_P(CpuMatMuls, KeepRelativePrecisionAtAnyInputMagnitude) {
   constexpr int kInputs = 2 * kStrip;
   constexpr int kOutputs = 40;
-  for (const Encoding encoding : {Encoding::Int8, Encoding::NF4, Encoding::Q4_1}) {
+  for (const Encoding encoding : {Encoding::Int8, Encoding::Int6, Encoding::NF4, Encoding::Q4_1}) {
     for (const float scale : {0.0F, 1e-20F, 1.0F, 1e25F}) {
       OneMatMul matmul(device(), WeightUse::Matrix, encoding, kInputs, kOutputs);
       // One strip has inputs of the largest magnitude throughout, which gives the largest sums.

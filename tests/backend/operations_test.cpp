@@ -122,21 +122,23 @@ struct MatMulCase {
   WeightUse use;
   Encoding encoding;
   Encoding in = encoding;
+  bool sparse_inputs = false;
 };
 
 /// tanh(W x) + W x, through both kinds of epilogue.
 void check_matmul(const std::shared_ptr<Device>& device, const MatMulCase& c) {
-  const bool sparse = c.use == WeightUse::SparseMatrix;
+  const bool by_input = c.use == WeightUse::SparseMatrix;
+  const bool sparse = by_input || c.sparse_inputs;
   Rig rig(device, c.inputs);
   Values x = rig.noise(c.rows * c.inputs);
   // The first row is dense, the second all zeros, and the others about one-eighth dense.
   for (int i = c.inputs; sparse && i < c.rows * c.inputs; ++i)
     x[i] = i >= 2 * c.inputs && x[i] > 0.75F ? x[i] : 0;
-  const int rows = sparse ? c.inputs : c.outputs;
+  const int rows = by_input ? c.inputs : c.outputs;
   Values w = rig.noise(c.inputs * c.outputs);
   const WeightId matrix =
       is_quantised(c.encoding)
-          ? rig.quantised(c.use, rows, c.inputs + c.outputs - rows, c.encoding, w)
+          ? rig.quantised(c.use, rows, c.inputs + c.outputs - rows, c.encoding, w, c.sparse_inputs)
           : rig.weight(c.use, rows, w, c.encoding);
   const BufferId in = rig.buffer(c.inputs, c.in);
   const BufferId out = rig.buffer(c.outputs);
@@ -147,7 +149,7 @@ void check_matmul(const std::shared_ptr<Device>& device, const MatMulCase& c) {
   const Values expected = tabulate(c.rows, c.outputs, [&](int row, int o) {
     double sum = 0;
     for (int i = 0; i < c.inputs; ++i)
-      sum += double{x[row * c.inputs + i]} * w[sparse ? i * c.outputs + o : o * c.inputs + i];
+      sum += double{x[row * c.inputs + i]} * w[by_input ? i * c.outputs + o : o * c.inputs + i];
     return std::tanh(sum) + sum;
   });
   // Beside fp16 inputs, a back end may round the dequantised weights to fp16 as well.
@@ -192,10 +194,69 @@ TEST_P(Operations, MatMulsReadEveryQuantisedEncoding) {
   }
 }
 
+TEST_P(Operations, MatMulsSkipZerosInMatricesQuantisedByOutput) {
+  for (auto encoding = Encoding::Int8; encoding <= Encoding::Q6_K;
+       encoding = static_cast<Encoding>(static_cast<int>(encoding) + 1)) {
+    const auto check = [&](int rows, int inputs, int outputs, Encoding in) {
+      check_matmul(device(), {rows, inputs, outputs, WeightUse::Matrix, encoding, in, true});
+    };
+    for (const int rows : {1, 3, 40}) {
+      check(rows, 45, 83, Encoding::F16);
+      check(rows, 1792, 530, Encoding::F16);
+    }
+    check(5, 512, 150, Encoding::F32);
+  }
+}
+
+TEST_P(Operations, AGroupMixesEncodings) {
+  using enum Encoding;
+  constexpr int kInputs = 256;
+  constexpr int kOutputs = 22;
+  Rig rig(device(), kInputs);
+  const Values x = rig.noise(kInputs);
+  Values expected(kOutputs);
+  MatMuls group;
+  for (const Encoding encoding : {Q4_K, F32, NF4, Int6, SF4, Q6_K, Int8}) {
+    Values w = rig.noise(kOutputs * kInputs);
+    const WeightId matrix = is_quantised(encoding)
+                                ? rig.quantised(WeightUse::Matrix, kOutputs, kInputs, encoding, w)
+                                : rig.weight(WeightUse::Matrix, kOutputs, w);
+    group.matmuls.push_back({rig.input(), matrix, rig.buffer(kOutputs)});
+    for (int i = 0; i < kOutputs * kInputs; ++i) expected[i / kInputs] += w[i] * x[i % kInputs];
+  }
+  rig.emit(group);
+  const BufferId total = group.matmuls.front().out;
+  for (const MatMul& other : std::span(group.matmuls).subspan(1))
+    rig.emit(Map::add(other.out, total, total));
+  EXPECT_TRUE(all_near(rig.run(total, x), expected, 1e-4));
+}
+
+TEST_P(Operations, TheTokenShiftsGainLeavesItsStateAlone) {
+  constexpr int kWidth = 72;
+  constexpr int kRows = 9;
+  const auto run = [&](bool gained, Values& gain) {
+    Rig rig(device(), kWidth);
+    const Values x = rig.noise(kRows * kWidth);
+    gain = rig.noise(kWidth);
+    const BufferId out = rig.buffer(kWidth);
+    NormShiftMix op{.in = rig.input(),
+                    .norm = {rig.vector(rig.noise(kWidth)), rig.vector(rig.noise(kWidth)), 1e-5F},
+                    .state = rig.state(kWidth),
+                    .mixes = {{rig.vector(rig.noise(kWidth)), out}}};
+    if (gained) op.gain = rig.vector(gain);
+    rig.emit(op);
+    return rig.run(out, x, 4);
+  };
+  Values gain;
+  Values expected = run(false, gain);
+  for (int i = 0; i < kRows * kWidth; ++i) expected[i] *= gain[i % kWidth];
+  EXPECT_TRUE(all_near(run(true, gain), expected, 1e-6));
+}
+
 TEST_P(Operations, EmbedReadsAQuantisedTable) {
   constexpr int kWidth = 512;
-  for (const Encoding encoding :
-       {Encoding::Int8, Encoding::Q5_1, Encoding::Q2_K, Encoding::Q4_K, Encoding::Q6_K}) {
+  for (const Encoding encoding : {Encoding::Int8, Encoding::Int6, Encoding::NF4, Encoding::Q5_1,
+                                  Encoding::Q2_K, Encoding::Q4_K, Encoding::Q6_K}) {
     Rig rig(device(), kWidth);
     Values table;
     rig.emit(Embed{rig.quantised(WeightUse::Table, 3, kWidth, encoding, table), rig.input()});

@@ -168,9 +168,10 @@ def test_files_are_as_their_page_defines_them(godwit, logits, tmp_path):
     godwit("convert", "-m", "demo", "-o", "plain", "--precision", "fp32")
     godwit("convert", "-m", "demo", "-o", "model", "-q", 1)
     logits([1], "-m", "model", "--save-state", "state")
-    for kind in ("model", "state"):
+    assert read_header(tmp_path / "plain")[0]["godwit.version"] == "1"
+    for kind, version in (("model", "2"), ("state", "1")):
         metadata, header, data = read_header(tmp_path / kind)
-        assert (metadata["godwit.format"], metadata["godwit.version"]) == (kind, "1")
+        assert (metadata["godwit.format"], metadata["godwit.version"]) == (kind, version)
         checksum = metadata.pop("godwit.checksum")
         fields = [field for item in sorted(metadata.items()) for field in item]
         digests = ""

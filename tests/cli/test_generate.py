@@ -17,7 +17,7 @@ def test_writes_the_continuation_alone_and_names_the_device(godwit):
     assert len(result.stdout) == 40
     log = result.stderr.decode()
     assert "the demo model" in log
-    assert re.search(r"Device: .*\(cpu; (AVX2|AVX512|NEON|portable), \d+ thread", log)
+    assert re.search(r"Device: .*\(cpu; (AVX\w+|NEON|portable), \d+ thread", log)
     assert re.search(r"Prefill: 13 tokens at [\d.]+ tokens/s. Decode: 39 tokens", log)
     assert "\r" not in log
 

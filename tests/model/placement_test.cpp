@@ -5,6 +5,7 @@
 #include "backend/cpu/device.hpp"
 #include "base/random.hpp"
 #include "graph/quantise.hpp"
+#include "model/outliers.hpp"
 #include "runtime/pipelined_runtime.hpp"
 #include "support/devices.hpp"
 #include "support/models.hpp"
@@ -27,8 +28,8 @@ TEST(Quantising, TakesTheLargeMatricesOfTheChosenLayers) {
     if (is_quantised(spec.encoding))
       ++counts[spec.name.substr(0, 9) + std::string(name_of(spec.encoding))];
   }
-  // Two low-rank factors in each layer are whole tensors.
-  EXPECT_EQ(counts, (std::map<std::string, int>{{"blocks.0.SF4", 8},
+  // Two low-rank factors in each layer are whole tensors. The first att.output is left alone.
+  EXPECT_EQ(counts, (std::map<std::string, int>{{"blocks.0.SF4", 7},
                                                 {"blocks.0.Int8", 2},
                                                 {"blocks.1.NF4", 8},
                                                 {"blocks.1.Int8", 2},
@@ -40,6 +41,10 @@ TEST(Quantising, EveryLayerTakesTheHeadAndAllFactorsToInt8) {
   for (const WeightSpec& spec :
        define_model(checkpoint, {.quantisation = {.nf4 = kSizes.layers}}).program.weights) {
     if (spec.use == WeightUse::Vector) continue;
+    if (spec.name == "blocks.0.att.output.weight") {
+      EXPECT_EQ(spec.encoding, Encoding::F16);
+      continue;
+    }
     const bool large = spec.name.starts_with("blocks.") && spec.name.ends_with(".weight");
     const Encoding other = spec.use == WeightUse::Table ? Encoding::F16 : Encoding::Int8;
     EXPECT_EQ(spec.encoding, large ? Encoding::NF4 : other) << spec.name;
@@ -48,6 +53,7 @@ TEST(Quantising, EveryLayerTakesTheHeadAndAllFactorsToInt8) {
 
 TEST(Quantising, KeepsItsSizeAndItsErrorAtAnyScale) {
   for (const auto& [encoding, bits, error] : {std::tuple(Encoding::Int8, 8.5, 1 / 127.0),
+                                              {Encoding::Int6, 6.5, 1 / 31.0},
                                               {Encoding::NF4, 4.5, 0.2},
                                               {Encoding::SF4, 4.5, 0.25}}) {
     EXPECT_EQ(row_bytes(encoding, 4096) * 8, 4096 * bits);
@@ -62,6 +68,22 @@ TEST(Quantising, KeepsItsSizeAndItsErrorAtAnyScale) {
       values.resize(1024);
       EXPECT_TRUE(all_near(decoded, values, error * scale)) << name_of(encoding);
     }
+  }
+}
+
+TEST(Quantising, KeepsWithinAStepInEveryEncodingOfGgml) {
+  std::vector<float> values;
+  for (const TokenId n : random_tokens(1024, 2001, 1))
+    values.push_back(static_cast<float>(n - 1000) / 1000);
+  std::fill_n(&values[256], 256, 0.0F);
+  for (auto encoding = Encoding::Q4_0; encoding <= Encoding::Q6_K;
+       encoding = static_cast<Encoding>(static_cast<int>(encoding) + 1)) {
+    std::vector<std::byte> row(row_bytes(encoding, std::ssize(values)));
+    quantise_row(encoding, values, row.data());
+    std::vector<float> decoded(values.size());
+    decode_row(encoding, row.data(), decoded);
+    EXPECT_TRUE(all_near(decoded, values, 2.0 / ((1 << quant_layout_of(encoding).bits) - 1)))
+        << name_of(encoding);
   }
 }
 
@@ -82,9 +104,15 @@ TEST(Quantising, Nf4LosesLittleOfNormalWeights) {
 }
 
 /// The tensors as quantising leaves them.
-reference::Tensors dequantised(reference::Tensors tensors, const Program& program) {
-  for (const WeightSpec& spec : program.weights) {
+reference::Tensors dequantised(reference::Tensors tensors, const Definition& definition) {
+  const Checkpoint checkpoint = checkpoint_of(tensors);
+  Checkpoint::Factors factors;
+  for (const ChannelSet& set : definition.equalised)
+    factors[set.name] = equalising_factors(checkpoint, set);
+  for (std::size_t n = 0; n < definition.sources.size(); ++n) {
+    const WeightSpec& spec = definition.program.weights[n];
     if (!is_quantised(spec.encoding)) continue;
+    const ScalingFactors scaling(definition.sources[n].scaling, factors);
     std::vector<double>& values = tensors.at(spec.name).values;
     const bool by_columns = spec.use == WeightUse::SparseMatrix || !spec.name.ends_with(".weight");
     const auto at = [&](int row, int i) -> double& {
@@ -94,8 +122,10 @@ reference::Tensors dequantised(reference::Tensors tensors, const Program& progra
     std::vector<std::byte> quantised(row_bytes(spec.encoding, spec.columns));
     for (int row = 0; row < spec.rows; ++row) {
       for (int i = 0; i < spec.columns; ++i) floats[i] = static_cast<float>(at(row, i));
+      scaling.apply(row, floats);
       quantise_row(spec.encoding, floats, quantised.data());
       decode_row(spec.encoding, quantised.data(), floats);
+      scaling.undo(row, floats);
       for (int i = 0; i < spec.columns; ++i) at(row, i) = floats[i];
     }
   }
@@ -105,12 +135,13 @@ reference::Tensors dequantised(reference::Tensors tensors, const Program& progra
 TEST_P(Placement, AQuantisedModelIsTheModelOfItsDecodedWeights) {
   for (const reference::Version version :
        {reference::Version::V4, reference::Version::V6, reference::Version::V7}) {
-    const reference::Tensors tensors = reference::random_model(version, kSizes, 1);
+    const reference::Tensors tensors = with_outliers(reference::random_model(version, kSizes, 1));
     for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
-      const LoadedModel model = load_model(checkpoint_of(tensors), device(),
-                                           {.precision = precision, .quantisation = {4, 2, 1}});
-      const Expected expected = Expected::from_reference(
-          dequantised(tensors, model.definition.program), random_tokens(60, kSizes.vocab, 1));
+      const LoadedModel model =
+          load_model(checkpoint_of(tensors), device(),
+                     {.precision = precision, .quantisation = {4, 2, 1, {}, 3}});
+      const Expected expected = Expected::from_reference(dequantised(tensors, model.definition),
+                                                         random_tokens(60, kSizes.vocab, 1));
       expect_agreement(model, expected, Tolerance::of(precision), {1, 7, 256});
     }
   }

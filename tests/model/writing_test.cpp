@@ -47,6 +47,7 @@ TEST_P(SavedModels, GiveIdenticalLogitsForEveryVersionAndScheme) {
           {Precision::Fp32, {}},
           {Precision::Fp16, {.int8 = kAllLayers}},
           {Precision::Fp16, {.nf4 = 2, .sf4 = 1}},
+          {Precision::Fp16, {.int6 = kAllLayers}},
           {Precision::Fp32, {.nf4 = 1}}}) {
       SCOPED_TRACE(static_cast<int>(version));
       save_model(model, folder / "saved", {precision, quantisation});
@@ -74,6 +75,16 @@ TEST_P(SavedModels, OfVersion1StillRun) {
       all_near(logits_of(model, tokens), expected.view("resumed_logits").to_floats(), limit));
 }
 
+TEST_P(SavedModels, OfVersion2StillRun) {
+  const std::filesystem::path folder = source_path("tests/data/version-2");
+  const TensorFile expected = file_at(folder / "expected.safetensors");
+  const std::vector<float> ids = expected.view("tokens").to_floats();
+  const LoadedModel model =
+      load_model(checkpoint_at(folder / "model.godwit"), device(), {Precision::Fp32});
+  EXPECT_TRUE(all_near(logits_of(model, {ids.begin(), ids.end()}),
+                       expected.view("logits").to_floats(), Tolerance::of(Precision::Fp32).logits));
+}
+
 TEST(SavedModel, IsNeverQuantisedAgain) {
   const TemporaryFolder folder;
   save_model(random_checkpoint_of(), folder / "a",
@@ -94,8 +105,8 @@ TEST(SavedModel, RefusesANewerVersionAndDamage) {
     };
   };
   const std::string_view version = R"("godwit.version":")";
-  EXPECT_TRUE(fails_with(reading_with(good.find(version) + version.size(), '2'),
-                         ErrorCode::Unsupported, {"version 2", "version 1"}));
+  EXPECT_TRUE(fails_with(reading_with(good.find(version) + version.size(), '3'),
+                         ErrorCode::Unsupported, {"version 3", "version 2"}));
   EXPECT_TRUE(fails_with(reading_with(good.find("Int8 36 36") + 9, '5'), ErrorCode::BadFormat,
                          {"header", "checksum"}));
   for (const char* name : {"emb.weight", "ln_out.bias", "blocks.0.ffn.value.weight"}) {

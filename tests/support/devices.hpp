@@ -29,7 +29,7 @@ class OnEveryDevice : public testing::TestWithParam<std::string> {
 #ifdef __aarch64__
 #define CPU_INSTRUCTION_SETS "neon", "portable"
 #else
-#define CPU_INSTRUCTION_SETS "avx512", "avx2", "portable"
+#define CPU_INSTRUCTION_SETS "avx512_vnni", "avx512", "avx_vnni", "avx2", "portable"
 #endif
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.

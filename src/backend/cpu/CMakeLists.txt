@@ -2,6 +2,7 @@ godwit_layer(cpu USES graph SOURCES
   device.cpp
   executor.cpp
   forward.cpp
+  gemm.cpp
   instruction_set.cpp
   kernels_avx2.cpp
   kernels_avx512.cpp

@@ -253,9 +253,18 @@ void Forward::apply(const NormShiftMix& op) {
       const StepRow& token = step_->rows[row];
       float* state = slots_.part(token.slot, op.state);
       kernels_.normalize(in[row], norm, current, size);
+      const float* before = token.position == 0 ? state : previous;
+      const auto gained = [&](const float* values, int scratch) -> const float* {
+        if (!op.gain) return values;
+        float* result = scratch_[thread].rows()[scratch];
+        kernels_.multiply(values, vector(op.gain), result, size);
+        return result;
+      };
+      const float* from = gained(current, 2);
+      const float* to = gained(before, 3);
       for (const auto& [amount, out] : op.mixes) {
-        kernels_.map(Map::Function::Mix, Activation::None, current,
-                     token.position == 0 ? state : previous, vector(amount), rows(out)[row], size);
+        kernels_.map(Map::Function::Mix, Activation::None, from, to, vector(amount), rows(out)[row],
+                     size);
       }
       if (token.length == 1) {
         std::copy_n(current, size, state);

@@ -23,7 +23,9 @@ Sets runnable(std::initializer_list<std::pair<bool, const Kernels*>> candidates)
 
 Sets exact_sets() {
   const ProcessorFeatures& has = processor_features();
-  return runnable({{has.avx512, avx512_kernels()},
+  return runnable({{has.avx512_vnni, avx512_vnni_kernels()},
+                   {has.avx512, avx512_kernels()},
+                   {has.avx_vnni, avx_vnni_kernels()},
                    {has.avx2, avx2_kernels()},
                    {has.neon_dot_products, neon_kernels()},
                    {true, &portable_kernels()}});

@@ -163,6 +163,7 @@ struct Kernels {
   void (*finish)(const float* sums, int size, const Epilogue& out);
   void (*map)(Map::Function function, Activation activation, const float* a, const float* b,
               const float* c, float* out, int size);
+  void (*multiply)(const float* a, const float* b, float* out, int size);
   float (*sum)(const float* in, int size);
   void (*normalize)(const float* in, const NormVectors& norm, float* out, int size);
   void (*scan4)(const Scan4Token& token, int size);
@@ -182,7 +183,9 @@ const Kernels& select_kernels(std::string_view instruction_set);
 const Kernels& portable_kernels();
 // These are null in a build for another architecture.
 const Kernels* avx2_kernels();
+const Kernels* avx_vnni_kernels();
 const Kernels* avx512_kernels();
+const Kernels* avx512_vnni_kernels();
 const Kernels* avx512_bf16_kernels();
 const Kernels* amx_kernels();
 const Kernels* neon_kernels();

@@ -19,7 +19,6 @@ namespace {
 constexpr int kLanes = 8;
 constexpr int kStreams = 4;
 constexpr int kTilePanels = 1;
-constexpr int kIntegerRows = 4;
 constexpr std::ptrdiff_t kCacheBytes = 256 << 10;
 
 using Vec = float __attribute__((vector_size(32)));
@@ -98,17 +97,6 @@ struct Levels {
 
 inline Levels widen(Codes a) { return {a & 0x00FF00FFU, codes_of(_mm256_srli_epi16(raw(a), 8))}; }
 inline Dot start_dot(std::int32_t correction) { return codes_of(_mm256_set1_epi32(correction)); }
-inline Dot add_pair_dot(Dot sum, Codes levels, std::int32_t pair) {
-  sum += codes_of(_mm256_madd_epi16(raw(levels), _mm256_set1_epi32(pair)));
-  asm("" : "+x"(sum));  // Stops the compiler from reassociating and spilling.
-  return sum;
-}
-inline Dot add_first_half(Dot sum, const Levels& levels, const std::int32_t* quad) {
-  return add_pair_dot(sum, levels.even, quad[0]);
-}
-inline Dot add_second_half(Dot sum, const Levels& levels, const std::int32_t* quad) {
-  return add_pair_dot(sum, levels.odd, quad[1]);
-}
 inline void store_quads(std::int32_t* to, Vec a, Vec b) {
   const __m256i packed = _mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b));
   constexpr int kOrder = _MM_SHUFFLE(3, 1, 2, 0);
@@ -120,8 +108,35 @@ inline void store_quads(std::int32_t* to, Vec a, Vec b) {
 
 // clang-format off
 #include "backend/cpu/simd_kernels.hpp"
-#include "backend/cpu/simd_integers.hpp"
 // clang-format on
+
+namespace plain {
+
+constexpr int kIntegerRows = 4;
+
+inline Dot add_pair_dot(Dot sum, Codes levels, std::int32_t pair) {
+  sum += codes_of(_mm256_madd_epi16(raw(levels), _mm256_set1_epi32(pair)));
+  asm("" : "+x"(sum));  // Stops the compiler from reassociating and spilling.
+  return sum;
+}
+
+#include "backend/cpu/simd_pair_dots.hpp"
+
+}  // namespace plain
+
+namespace vnni {
+
+constexpr int kIntegerRows = 5;  // Ten sums cover the instruction's latency.
+
+inline Dot add_pair_dot(Dot sum, Codes levels, std::int32_t pair) {
+  // As text, so that the compiler uses AVX-VNNI nowhere else.
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(levels), "x"(_mm256_set1_epi32(pair)));
+  return sum;
+}
+
+#include "backend/cpu/simd_pair_dots.hpp"
+
+}  // namespace vnni
 
 }  // namespace
 }  // namespace godwit::cpu::avx2
@@ -135,7 +150,12 @@ inline void store_quads(std::int32_t* to, Vec a, Vec b) {
 namespace godwit::cpu {
 
 const Kernels* avx2_kernels() {
-  static constexpr Kernels kKernels = avx2::kernels("AVX2", avx2::integers_or_floats);
+  static constexpr Kernels kKernels = avx2::kernels("AVX2", avx2::plain::integers_or_floats);
+  return &kKernels;
+}
+
+const Kernels* avx_vnni_kernels() {
+  static constexpr Kernels kKernels = avx2::kernels("AVX_VNNI", avx2::vnni::integers_or_floats);
   return &kKernels;
 }
 
@@ -144,5 +164,6 @@ const Kernels* avx2_kernels() {
 #else
 
 const godwit::cpu::Kernels* godwit::cpu::avx2_kernels() { return nullptr; }
+const godwit::cpu::Kernels* godwit::cpu::avx_vnni_kernels() { return nullptr; }
 
 #endif

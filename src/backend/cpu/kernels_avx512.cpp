@@ -10,14 +10,14 @@
 
 #include <immintrin.h>
 
-#define GODWIT_AVX512 "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni"
+#define GODWIT_AVX512 "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl"
 
 // As in kernels_avx2.cpp.
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target(GODWIT_AVX512))), apply_to = function)
 #else
 #pragma GCC push_options
-#pragma GCC target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")
+#pragma GCC target("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")
 #endif
 
 namespace godwit::cpu::avx512 {
@@ -89,17 +89,6 @@ struct Levels {
 
 inline Levels widen(Codes a) { return {a & 0x00FF00FFU, codes_of(_mm512_srli_epi16(raw(a), 8))}; }
 inline Dot start_dot(std::int32_t correction) { return codes_of(_mm512_set1_epi32(correction)); }
-inline Dot add_pair_dot(Dot sum, Codes levels, std::int32_t pair) {
-  // With the intrinsic, GCC 12 copies every sum to another register and back.
-  asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(levels), "v"(_mm512_set1_epi32(pair)));
-  return sum;
-}
-inline Dot add_first_half(Dot sum, const Levels& levels, const std::int32_t* quad) {
-  return add_pair_dot(sum, levels.even, quad[0]);
-}
-inline Dot add_second_half(Dot sum, const Levels& levels, const std::int32_t* quad) {
-  return add_pair_dot(sum, levels.odd, quad[1]);
-}
 inline void store_quads(std::int32_t* to, Vec a, Vec b) {
   const __m512i packed = _mm512_packs_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b));
   const __m512i quads = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed);
@@ -107,11 +96,33 @@ inline void store_quads(std::int32_t* to, Vec a, Vec b) {
   _mm512_storeu_si512(to, _mm512_shufflehi_epi16(_mm512_shufflelo_epi16(quads, kOrder), kOrder));
 }
 
-// clang-format off
 #include "backend/cpu/simd_kernels.hpp"
-#include "backend/cpu/simd_integers.hpp"
+
+namespace plain {
+
+inline Dot add_pair_dot(Dot sum, Codes levels, std::int32_t pair) {
+  sum += codes_of(_mm512_madd_epi16(raw(levels), _mm512_set1_epi32(pair)));
+  asm("" : "+v"(sum));  // Stops the compiler from reassociating and spilling.
+  return sum;
+}
+
+#include "backend/cpu/simd_pair_dots.hpp"
+
+}  // namespace plain
+
+namespace vnni {
+
+inline Dot add_pair_dot(Dot sum, Codes levels, std::int32_t pair) {
+  // With the intrinsic, GCC 12 copies every sum to another register and back.
+  asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(levels), "v"(_mm512_set1_epi32(pair)));
+  return sum;
+}
+
+#include "backend/cpu/simd_pair_dots.hpp"
+
+}  // namespace vnni
+
 #include "backend/cpu/simd_bfloats.hpp"
-// clang-format on
 
 }  // namespace
 }  // namespace godwit::cpu::avx512
@@ -125,7 +136,13 @@ inline void store_quads(std::int32_t* to, Vec a, Vec b) {
 namespace godwit::cpu {
 
 const Kernels* avx512_kernels() {
-  static constexpr Kernels kKernels = avx512::kernels("AVX512", avx512::integers_or_floats);
+  static constexpr Kernels kKernels = avx512::kernels("AVX512", avx512::plain::integers_or_floats);
+  return &kKernels;
+}
+
+const Kernels* avx512_vnni_kernels() {
+  static constexpr Kernels kKernels =
+      avx512::kernels("AVX512_VNNI", avx512::vnni::integers_or_floats);
   return &kKernels;
 }
 
@@ -144,6 +161,7 @@ const Kernels* amx_kernels() {
 #else
 
 const godwit::cpu::Kernels* godwit::cpu::avx512_kernels() { return nullptr; }
+const godwit::cpu::Kernels* godwit::cpu::avx512_vnni_kernels() { return nullptr; }
 const godwit::cpu::Kernels* godwit::cpu::avx512_bf16_kernels() { return nullptr; }
 const godwit::cpu::Kernels* godwit::cpu::amx_kernels() { return nullptr; }
 

@@ -51,15 +51,9 @@ void write_planes(const std::byte* from, std::ptrdiff_t strips, std::byte* to, i
   }
 }
 
-void write_codes(int bits, const std::byte* from, std::ptrdiff_t strips, std::byte* to, int lane) {
-  switch (bits) {
-    case 2: return write_planes<2>(from, strips, to, lane);
-    case 3: return write_planes<3>(from, strips, to, lane);
-    case 4: return write_planes<4>(from, strips, to, lane);
-    case 5: return write_planes<5>(from, strips, to, lane);
-    case 6: return write_planes<6>(from, strips, to, lane);
-    default: return interleave<Word>(from, strips * kQuads, to, lane);
-  }
+void write_strips(int bits, const std::byte* from, std::ptrdiff_t strips, std::byte* to, int lane) {
+  if (bits == 8) return interleave<Word>(from, strips * kQuads, to, lane);
+  with_bits(bits, [&](auto constant) { write_planes<constant()>(from, strips, to, lane); });
 }
 
 CodeBook levels_of(const QuantLayout& quant, int bias) {
@@ -70,6 +64,50 @@ CodeBook levels_of(const QuantLayout& quant, int bias) {
   }
   return levels;
 }
+
+template <int kBits>
+std::array<std::uint8_t, kStrip> unpack_strip(const std::byte* from) {
+  std::array<std::uint8_t, kStrip> codes{};
+  for (int first = 0; first < kStrip; first += 8, from += kBits) {
+    std::uint64_t stream = 0;
+    std::memcpy(&stream, from, kBits);
+    for (int i = 0; i < 8; ++i) codes[first + i] = stream >> i * kBits & ((1U << kBits) - 1);
+  }
+  return codes;
+}
+
+std::array<std::uint8_t, kStrip> strip_codes(int bits, const std::byte* row, std::ptrdiff_t strip) {
+  return with_bits(bits, [&](auto constant) {
+    return unpack_strip<constant()>(row + strip * kStrip / 8 * bits);
+  });
+}
+
+int first_plane_bits(const QuantLayout& quant) {
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(quant.bits)));
+}
+
+/// Where a vector of outputs has its codes in a row of a SparseMatrix.
+class VectorPlace {
+ public:
+  VectorPlace(const SparseMatrix& matrix, int vector)
+      : low_bits_(first_plane_bits(matrix.quant)),
+        high_bits_(matrix.quant.bits - low_bits_),
+        low_bit_(vector / kQuad * low_bits_),
+        high_bit_(vector / kQuad * high_bits_),
+        low_(low_bit_ / 8 * matrix.lanes * kQuad + vector % kQuad),
+        high_(matrix.second_plane + high_bit_ / 8 * matrix.lanes * kQuad + vector % kQuad) {}
+
+  void put(std::byte* row, std::ptrdiff_t lane, unsigned code) const {
+    const unsigned low = low_bits_ == 8 ? code ^ 0x80U : code & ((1U << low_bits_) - 1);
+    row[low_ + lane * kQuad] |= static_cast<std::byte>(low << low_bit_ % 8);
+    if (high_bits_ > 0)
+      row[high_ + lane * kQuad] |= static_cast<std::byte>(code >> low_bits_ << high_bit_ % 8);
+  }
+
+ private:
+  int low_bits_, high_bits_, low_bit_, high_bit_;
+  std::ptrdiff_t low_, high_;
+};
 
 }  // namespace
 
@@ -114,22 +152,36 @@ void DenseMatrix::write(int output, const std::byte* row) const {
                             to + own.factors, lane);
     interleave<std::int8_t>(bytes + all.offset_factors, (own.codes - own.offset_factors) / kPanel,
                             to + own.offset_factors, lane);
-    write_codes(quant.bits, row + index * step.scales, own.strips, to + own.codes, lane);
+    write_strips(quant.bits, row + index * step.scales, own.strips, to + own.codes, lane);
   }
 }
 
 SparseMatrix::SparseMatrix(const WeightSpec& spec, int vector_lanes)
     : encoding(spec.encoding),
-      levels(levels_of(quant_layout_of(encoding), 0)),
-      inputs(spec.rows),
-      outputs(spec.columns),
+      quant(quant_layout_of(encoding)),
+      levels(levels_of(quant, 0)),
+      across_inputs(spec.use == WeightUse::Matrix),
+      inputs(across_inputs ? spec.columns : spec.rows),
+      outputs(across_inputs ? spec.rows : spec.columns),
+      sections(quant, spec.columns),
       lanes(vector_lanes),
       span(kSpanVectors * lanes),
-      span_bytes(is_quantised(encoding) ? span * quant_layout_of(encoding).bits / 8
-                                        : row_bytes(encoding, span)),
-      scales(ceil_div(outputs, span) * span_bytes),
-      // An odd number of cache lines spreads the same column of many rows over all cache sets.
-      pitch((ceil_div(row_bytes(encoding, round_up(outputs, span)), kCacheLine) | 1) * kCacheLine) {
+      width(round_up(outputs, span)),
+      span_bytes(is_quantised(encoding) ? span * quant.bits / 8 : row_bytes(encoding, span)) {
+  std::ptrdiff_t used = row_bytes(encoding, width);
+  if (is_quantised(encoding)) {
+    const auto plane_bytes = [&](int bits) { return round_up(width * bits / 8, lanes * kQuad); };
+    second_plane = plane_bytes(first_plane_bits(quant));
+    scales = second_plane + plane_bytes(quant.bits - first_plane_bits(quant));
+    used = scales + (across_inputs ? 0 : width / kStrip * std::ptrdiff_t{sizeof(Half)});
+  }
+  // An odd number of cache lines spreads the same column of many rows over all cache sets.
+  pitch = (ceil_div(used, kCacheLine) | 1) * kCacheLine;
+}
+
+std::ptrdiff_t SparseMatrix::bytes() const {
+  const std::ptrdiff_t apart = across_inputs ? (sections.end - sections.scales) * width : 0;
+  return inputs * pitch + apart + kCacheLine;
 }
 
 void SparseMatrix::write(int input, const std::byte* row) const {
@@ -138,22 +190,35 @@ void SparseMatrix::write(int input, const std::byte* row) const {
     std::copy_n(row, row_bytes(encoding, outputs), to);
     return;
   }
-  const QuantisedSections all(quant_layout_of(encoding), outputs);
-  std::copy(row + all.scales, row + all.end, to + scales);
-  for (int first = 0; first < outputs; first += span, to += span_bytes) {
-    for (int v = 0; v < kSpanVectors && first + v * lanes < outputs; ++v) {
-      const int output = first + v * lanes;
-      if (encoding == Encoding::Int8) {
-        for (int lane = 0; lane < lanes; ++lane)
-          to[(v / kQuad * lanes + lane) * kQuad + v % kQuad] = row[output + lane] ^ std::byte{0x80};
-      } else {
-        for (int lane = 0; lane < lanes; ++lane) {
-          const std::byte code = row[(output + lane) / 2] >> lane % 2 * 4 & std::byte{0xF};
-          to[lane * kQuad + v % kQuad] |= code << v / kQuad * 4;
-        }
-      }
+  std::copy(row + sections.scales, row + sections.end, to + scales);
+  const int vectors = kStrip / lanes;
+  for (int strip = 0; strip < ceil_div(outputs, kStrip); ++strip) {
+    const auto codes = strip_codes(quant.bits, row, strip);
+    for (int v = 0; v < vectors; ++v) {
+      const VectorPlace place(*this, strip * vectors + v);
+      for (int lane = 0; lane < lanes; ++lane) place.put(to, lane, codes[v * lanes + lane]);
     }
   }
+}
+
+void SparseMatrix::write_codes(int output, const std::byte* row, int first_strip,
+                               int end_strip) const {
+  const VectorPlace place(*this, output / lanes);
+  const int lane = output % lanes;
+  const std::ptrdiff_t step = pitch;
+  for (int strip = first_strip; strip < end_strip; ++strip) {
+    const auto codes = strip_codes(quant.bits, row, strip);
+    const int count = std::min(kStrip, inputs - strip * kStrip);
+    std::byte* to = data + step * strip * kStrip;
+    for (int i = 0; i < count; ++i) place.put(to + i * step, lane, codes[i]);
+  }
+}
+
+void SparseMatrix::write_coefficients(int output, const std::byte* row) const {
+  for (std::int64_t at = sections.scales; at < sections.factors; at += sizeof(Half))
+    std::memcpy(coefficients(at) + output * sizeof(Half), row + at, sizeof(Half));
+  for (std::int64_t at = sections.factors; at < sections.end; ++at)
+    coefficients(at)[output] = row[at];
 }
 
 }  // namespace godwit::cpu

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "base/code_bits.hpp"
 #include "graph/program.hpp"
 
 // The memory layouts of matrices. All padding is zero.
@@ -62,25 +63,46 @@ struct DenseMatrix {
 /// The sparse kernel keeps this many vectors of sums, a span of outputs, in registers.
 inline constexpr int kSpanVectors = 8;
 
-/// One row per input, so that an input's weights are contiguous. A quantised row holds signed 8-bit
-/// levels or 4-bit codes, and then its scales. Within a span, each 32-bit word serves one SIMD
-/// lane: what would be input v in a Matrix's bit plane is that lane of vector v.
+/// One row per input, so that an input's weights are contiguous. A quantised row holds bit planes
+/// that run through all its spans. Each 32-bit word serves one SIMD lane: what would be input v in
+/// a Matrix's plane is that lane of vector v. Codes of 8 bits are stored as signed levels.
+///
+/// If the blocks run along a row, its scales follow its planes. If they run across the inputs, as
+/// in a GGUF, the other sections of the quantised rows come after all rows, as [item][output].
 struct SparseMatrix {
   SparseMatrix(const WeightSpec& spec, int vector_lanes);
 
+  static bool suits(const WeightSpec& spec) {
+    return spec.use == WeightUse::SparseMatrix || spec.sparse_inputs;
+  }
+
   /// Includes padding, so that a vector load of the last scales stays in bounds.
-  [[nodiscard]] std::ptrdiff_t bytes() const { return inputs * pitch + kCacheLine; }
+  [[nodiscard]] std::ptrdiff_t bytes() const;
+  /// Stores the weights of one input, if the blocks run along a row.
   void write(int input, const std::byte* row) const;
+  /// Otherwise, these store the weights of one output: some strips of codes, and the rest.
+  void write_codes(int output, const std::byte* row, int first_strip, int end_strip) const;
+  void write_coefficients(int output, const std::byte* row) const;
+  /// Where all outputs' items lie that are at `offset` in a quantised row.
+  [[nodiscard]] std::byte* coefficients(std::int64_t offset) const {
+    return data + inputs * pitch + (offset - sections.scales) * width;
+  }
 
   Encoding encoding;
+  QuantLayout quant;
   CodeBook levels{};  ///< The level of each 4-bit code.
+  bool across_inputs;
   int inputs;
   int outputs;
+  QuantisedSections sections;  ///< Of the rows that are written.
   int lanes;
   int span;
+  int width;                  ///< The outputs, padded to whole spans.
   std::ptrdiff_t span_bytes;  ///< Without its scales.
-  std::ptrdiff_t scales;      ///< Their byte offset in a row.
-  std::ptrdiff_t pitch;
+  // Byte offsets in a row.
+  std::ptrdiff_t second_plane = 0;
+  std::ptrdiff_t scales = 0;
+  std::ptrdiff_t pitch = 0;
   std::byte* data = nullptr;
 };
 

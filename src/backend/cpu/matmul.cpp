@@ -139,7 +139,8 @@ void MatMulRunner::run_sparse(const BoundMatMul& matmul) {
   // Long sequential reads are fastest. So with few rows, threads divide the segments before they
   // divide the outputs, and blocks are as wide as the thread count allows.
   const bool apart = segments > 1 && matmul.rows <= kMostRowsApart && context_.pool.size() > 1;
-  const int rows = even_part(matmul.rows, kMostSparseRows);
+  // Setting up a group of inputs costs more than a few spans repay, so such blocks are wider.
+  const int rows = even_part(matmul.rows, kMostSparseRows / (matrix.across_inputs ? 4 : 1));
   const int blocks = apart ? segments : ceil_div(matmul.rows, rows);
   const int spans = ceil_div(matrix.outputs, matrix.span);
   const int most = std::min(Workspace::kSums / rows, kMostSparseOutputs) / matrix.span;

@@ -155,12 +155,12 @@ inline constexpr DenseKernel kAmx{kBfloatRowBytes, kAmxRows, stage_bfloats, mult
 /// Quantised weights stay with the integer kernel, which is as quick and more exact.
 inline const DenseKernel& bfloats_for_halves(const DenseMatrix& matrix, int rows, bool narrow) {
   const bool pays = narrow && rows >= kLeastBfloatRows && matrix.encoding == Encoding::F16;
-  return pays ? kBfloats : integers_or_floats(matrix, rows, narrow);
+  return pays ? kBfloats : vnni::integers_or_floats(matrix, rows, narrow);
 }
 
 inline const DenseKernel& amx_for_many_rows(const DenseMatrix& matrix, int rows, bool narrow) {
   // AMX needs more rows to beat the integer kernel than to beat the float kernel.
   const int least = is_quantised(matrix.encoding) ? 2 * kLeastBfloatRows : kLeastBfloatRows;
   const bool pays = narrow && rows >= least && matrix.encoding != Encoding::F32;
-  return pays ? kAmx : integers_or_floats(matrix, rows, narrow);
+  return pays ? kAmx : vnni::integers_or_floats(matrix, rows, narrow);
 }

@@ -10,10 +10,10 @@ inline Vec top_byte(const Codes& bytes, int j) {
 
 /// One quad's codes from a plane whose words are `stride` bytes apart.
 template <int kWidth>
-inline Codes read_plane(const std::byte* plane, std::ptrdiff_t stride, int quad) {
+inline Codes read_plane(const std::byte* plane, std::ptrdiff_t stride, unsigned quad) {
   const Codes word = load_codes(plane + quad * kWidth / 8 * stride);
   if constexpr (kWidth == 8) return word;
-  return (word >> quad * kWidth % 8) & ((1U << kWidth) - 1) * kEveryByte;
+  return (word >> static_cast<int>(quad * kWidth % 8)) & ((1U << kWidth) - 1) * kEveryByte;
 }
 
 /// Reads a piece's biased levels: one quad in each lane, and one lane per output.
@@ -105,12 +105,5 @@ void dequantise_as(const Piece<1>& piece, float* out) {
 template <int kPanels>
 inline void dequantise_piece(const Piece<kPanels>& all, int panel, float* out) {
   const Piece<1> piece{all.matrix, all.layout, {all.panels[panel]}};
-  switch (piece.matrix->quant.bits) {
-    case 2: return dequantise_as<2>(piece, out);
-    case 3: return dequantise_as<3>(piece, out);
-    case 4: return dequantise_as<4>(piece, out);
-    case 5: return dequantise_as<5>(piece, out);
-    case 6: return dequantise_as<6>(piece, out);
-    default: return dequantise_as<8>(piece, out);
-  }
+  with_bits(piece.matrix->quant.bits, [&](auto bits) { dequantise_as<bits()>(piece, out); });
 }

@@ -1,4 +1,4 @@
-// GEMV and GEMM with 4-bit and 8-bit weights, in integers. Each strip of inputs is quantised to 16
+// GEMV and GEMM with weights of 4 to 8 bits, in integers. Each strip of inputs is quantised to 16
 // bits with its own scale, which loses less than rounding to fp16. A strip's sum is exact, and
 // strips are added in order, whatever the tile size.
 //
@@ -16,7 +16,9 @@ struct RoundedStrip {
 
   std::int32_t quads[kQuads][2];
   float scale;
-  std::int32_t correction;  ///< -kLevelBias times the inputs' sum.
+  float sum;  ///< Of the rounded inputs.
+  /// -kLevelBias times the sum of the whole numbers: of the strip, then of each half.
+  std::int32_t corrections[3];
 };
 
 inline constexpr std::ptrdiff_t kStrips = kPiece / kStrip;
@@ -29,17 +31,24 @@ inline void round_strip(const float* in, RoundedStrip& out) {
   const float scale = highest(largest) * (1 / RoundedStrip::kLargest);
   const Vec gain = splat(1 / scale);
   const Vec rounder = splat(0x1.8p23F);
-  Vec sums = splat(0);
+  constexpr int kHalf = kStrip / 2;
+  Vec sums[2] = {splat(0), splat(0)};
   for (int i = 0; i < kStrip; i += 2 * kLanes) {
     const Vec a = multiply_add(load(in + i), gain, rounder) - rounder;
     const Vec b = multiply_add(load(in + i + kLanes), gain, rounder) - rounder;
     store_quads(out.quads[i / kQuad], a, b);
-    sums = sums + (a + b);
+    sums[i / kHalf] = sums[i / kHalf] + a;
+    sums[(i + kLanes) / kHalf] = sums[(i + kLanes) / kHalf] + b;
   }
+  const float first = total(sums[0]);
+  const float all = first + total(sums[1]);
   // An input that is not finite leaves NaN in the sum, which must reach the output.
-  const float all = total(sums);
-  out.scale = std::isnan(all) ? all : scale;
-  out.correction = std::isnan(all) ? 0 : -kLevelBias * static_cast<std::int32_t>(all);
+  const bool spoilt = std::isnan(all);
+  out.scale = spoilt ? all : scale;
+  out.sum = all * scale;
+  out.corrections[0] = spoilt ? 0 : -kLevelBias * static_cast<std::int32_t>(all);
+  out.corrections[1] = spoilt ? 0 : -kLevelBias * static_cast<std::int32_t>(first);
+  out.corrections[2] = out.corrections[0] - out.corrections[1];
 }
 
 inline void stage_integers(const float* in, int size, Staged row) {
@@ -94,28 +103,35 @@ struct PlainScales {
   }
 };
 
-template <int kRows, int kPanels, class Source, class Scales>
+/// A strip has kGroups groups, each with its own scale.
+template <int kRows, int kGroups, int kPanels, class Source, class Scales>
 void integer_tile(Piece<kPanels>& shared, const Source source, const Scales& scales) {
   constexpr int kVectors = kPanels * kPerPanel;
   // A GEMV's extra panels only add memory streams, so they are computed one after another.
   constexpr int kTogether = std::min(kPanels, kTilePanels) * kPerPanel;
   constexpr int kSteps = kVectors / kTogether * kQuads;
+  constexpr int kGroupQuads = kQuads / kGroups;
   Piece<kPanels> piece = shared;  // A copy can live in registers.
   const auto* in = reinterpret_cast<const RoundedStrip*>(piece.in);
   const std::ptrdiff_t strips = piece.layout->strips;
   for (std::ptrdiff_t strip = 0; strip < strips; ++strip, ++in) {
     piece.prefetch_next();
-#pragma GCC unroll 4
-    for (int first = 0; first < kVectors; first += kTogether) {
+#pragma GCC unroll 8
+    for (int part = 0; part < kVectors / kTogether * kGroups; ++part) {
+      const int first = part / kGroups * kTogether;
+      const int group = part % kGroups;
       Dot dots[kRows][kTogether];
 #pragma GCC unroll 32
-      for (int n = 0; n < kRows * kTogether; ++n)
-        dots[n / kTogether][n % kTogether] = start_dot(in[n / kTogether * kStrips].correction);
+      for (int n = 0; n < kRows * kTogether; ++n) {
+        dots[n / kTogether][n % kTogether] =
+            start_dot(in[n / kTogether * kStrips].corrections[kGroups - 1 + group]);
+      }
 
 #pragma GCC unroll 8
-      for (int quad = 0; quad < kQuads; ++quad) {
-        const int step = first / kTogether * kQuads + quad + 1;
-        if (step * (Source::kPrefetches - 1) % kSteps == 0) piece.prefetch_next();
+      for (int index = 0; index < kGroupQuads; ++index) {
+        const int quad = group * kGroupQuads + index;
+        constexpr int kSpread = Source::kPrefetches - 1;
+        if ((part * kGroupQuads + index + 1) * kSpread % kSteps < kSpread) piece.prefetch_next();
         Levels levels[kTogether];
 #pragma GCC unroll 4
         for (int v = 0; v < kTogether; ++v) levels[v] = source(strip, quad, first + v);
@@ -134,7 +150,7 @@ void integer_tile(Piece<kPanels>& shared, const Source source, const Scales& sca
       for (std::ptrdiff_t n = 0; n < std::ptrdiff_t{kRows} * kTogether; ++n) {
         const std::ptrdiff_t row = n / kTogether;
         const std::ptrdiff_t v = first + n % kTogether;
-        const Vec scale = scales(strip, v) * splat(in[row * kStrips].scale);
+        const Vec scale = scales(strip * kGroups + group, v) * splat(in[row * kStrips].scale);
         float* sums = piece.sums + (row * kVectors + v) * kLanes;
         store(sums, multiply_add(to_floats(dots[row][n % kTogether]), scale, load(sums)));
       }
@@ -147,66 +163,98 @@ void integer_tile(Piece<kPanels>& shared, const Source source, const Scales& sca
 /// Adds each strip's offset times the sum of its inputs.
 template <int kPanels>
 void add_offsets(Piece<kPanels> piece, int rows) {
+  constexpr std::ptrdiff_t kVectors = std::ptrdiff_t{kPanels} * kPerPanel;
   const auto offsets = GroupCoefficients<kPanels>::offsets(piece);
   for (int row = 0; row < rows; ++row, piece.advance(1, kIntegerRowBytes)) {
     const auto* in = reinterpret_cast<const RoundedStrip*>(piece.in);
+    Vec sums[kVectors];
+#pragma GCC unroll 8
+    for (std::ptrdiff_t v = 0; v < kVectors; ++v) sums[v] = load(piece.sums + v * kLanes);
     for (int strip = 0; strip < piece.layout->strips; ++strip) {
-      const Vec all =
-          splat(static_cast<float>(in[strip].correction) * (in[strip].scale / -kLevelBias));
-      for (std::ptrdiff_t v = 0; v < std::ptrdiff_t{kPanels} * kPerPanel; ++v) {
-        float* sums = piece.sums + v * kLanes;
-        store(sums, multiply_add(offsets.of[strip][v], all, load(sums)));
-      }
+#pragma GCC unroll 8
+      for (std::ptrdiff_t v = 0; v < kVectors; ++v)
+        sums[v] = multiply_add(offsets.of[strip][v], splat(in[strip].sum), sums[v]);
     }
+#pragma GCC unroll 8
+    for (std::ptrdiff_t v = 0; v < kVectors; ++v) store(piece.sums + v * kLanes, sums[v]);
   }
 }
 
-template <int kMostRows, int kPanels, int kBits>
-void multiply_integers_as(const DenseBlock& block, Workspace& workspace) {
-  for_pieces<kPanels>(block, workspace, [&](Piece<kPanels>& piece) {
-    if (block.matrix->quant.offsets) add_offsets(piece, block.rows);
-    const DirectLevels<kBits, kPanels> direct{LevelReader<kBits, kPanels>(piece)};
-    int rows = block.rows;
-    piece.pace(ceil_div(rows, kMostRows), direct.kPrefetches);
-    if constexpr (kMostRows == 1) {
-      // A piece starts with its scales, which would halve the prefetch distance for 4-bit codes.
-      if constexpr (kBits == 4) piece.ahead += 2 * piece.layout->codes;
+template <int kBits, int kGroups>
+void multiply_one_row(const DenseBlock& block, Workspace& workspace) {
+  for_pieces<kStreams>(block, workspace, [&](Piece<kStreams>& piece) {
+    if (block.matrix->quant.offsets) add_offsets(piece, 1);
+    const DirectLevels<kBits, kStreams> direct{LevelReader<kBits, kStreams>(piece)};
+    piece.pace(1, direct.kPrefetches);
+    // A piece starts with its scales, which would halve the prefetch distance for short codes.
+    if constexpr (kBits < 8) piece.ahead += 2 * piece.layout->codes;
+    if constexpr (kBits == 4 || kBits == 8) {
       if (block.matrix->quant.group == 0)
-        return integer_tile<1>(piece, direct, PlainScales<kPanels>{piece.panels});
+        return integer_tile<1, 1>(piece, direct, PlainScales<kStreams>{piece.panels});
     }
-    const auto scales = GroupCoefficients<kPanels>::scales(piece);
-    if constexpr (kMostRows > 1) {
-      const StoredLevels<kPanels> stored{reinterpret_cast<Levels*>(workspace.converted)};
-      if (rows >= stored.kLeastTiles * kMostRows) {
-        for (int strip = 0; strip < piece.layout->strips; ++strip) {
-#pragma GCC unroll 8
-          for (int quad = 0; quad < kQuads; ++quad) {
-#pragma GCC unroll 4
-            for (int v = 0; v < kPanels * kPerPanel; ++v)
-              stored(strip, quad, v) = direct(strip, quad, v);
-          }
-        }
-        piece.pace(rows / kMostRows, stored.kPrefetches);
-        for (; rows >= kMostRows; rows -= kMostRows) integer_tile<kMostRows>(piece, stored, scales);
-      }
-    }
-    for_tiles<kMostRows>(rows, [&](auto some) { integer_tile<some()>(piece, direct, scales); });
+    if constexpr (kBits < 8)
+      integer_tile<1, kGroups>(piece, direct, GroupCoefficients<kStreams>::scales(piece));
   });
 }
 
+template <int kBits, int kGroups>
+void multiply_rows(const DenseBlock& block, Workspace& workspace) {
+  // Codes in two planes take so long to decode that storing their levels always pays.
+  constexpr bool kOnePlane = kBits == 4 || kBits == 8;
+  for_pieces<kTilePanels>(block, workspace, [&](Piece<kTilePanels>& piece) {
+    if (block.matrix->quant.offsets) add_offsets(piece, block.rows);
+    const DirectLevels<kBits, kTilePanels> direct{LevelReader<kBits, kTilePanels>(piece)};
+    const StoredLevels<kTilePanels> stored{reinterpret_cast<Levels*>(workspace.converted)};
+    const auto scales = GroupCoefficients<kTilePanels>::scales(piece);
+    const int tiles = ceil_div(block.rows, kIntegerRows);
+    const auto multiply_by = [&](const auto& source) {
+      for_tiles<kIntegerRows>(
+          block.rows, [&](auto rows) { integer_tile<rows(), kGroups>(piece, source, scales); });
+    };
+    if constexpr (kOnePlane) {
+      if (tiles < stored.kLeastTiles) {
+        piece.pace(tiles, direct.kPrefetches);
+        return multiply_by(direct);
+      }
+    }
+    piece.pace(tiles, stored.kPrefetches);
+    // Few tiles would not prefetch every line.
+    const std::ptrdiff_t ahead = piece.layout->codes + piece.layout->bytes;
+    for (std::ptrdiff_t strip = 0; strip < piece.layout->strips; ++strip) {
+#pragma GCC unroll 8
+      for (int quad = 0; quad < kQuads; ++quad) {
+        if (!kOnePlane && quad < kBits) {
+          for (const std::byte* panel : piece.panels)
+            prefetch(panel + ahead + (strip * kBits + quad) * kCacheLine);
+        }
+#pragma GCC unroll 4
+        for (int v = 0; v < kTilePanels * kPerPanel; ++v)
+          stored(strip, quad, v) = direct(strip, quad, v);
+      }
+    }
+    multiply_by(stored);
+  });
+}
+
+template <int kBits, int kGroups = 1>
+void multiply_integers_as(const DenseBlock& block, Workspace& workspace) {
+  block.rows == 1 ? multiply_one_row<kBits, kGroups>(block, workspace)
+                  : multiply_rows<kBits, kGroups>(block, workspace);
+}
+
 inline void multiply_integers(const DenseBlock& block, Workspace& workspace) {
-  const bool bytes = block.matrix->quant.bits == 8;
-  if (block.rows == 1) {
-    return bytes ? multiply_integers_as<1, kStreams, 8>(block, workspace)
-                 : multiply_integers_as<1, kStreams, 4>(block, workspace);
+  if (block.matrix->encoding == Encoding::Q6_K) return multiply_integers_as<6, 2>(block, workspace);
+  switch (block.matrix->quant.bits) {
+    case 4: return multiply_integers_as<4>(block, workspace);
+    case 5: return multiply_integers_as<5>(block, workspace);
+    case 6: return multiply_integers_as<6>(block, workspace);
+    default: return multiply_integers_as<8>(block, workspace);
   }
-  bytes ? multiply_integers_as<kIntegerRows, kTilePanels, 8>(block, workspace)
-        : multiply_integers_as<kIntegerRows, kTilePanels, 4>(block, workspace);
 }
 
 inline constexpr DenseKernel kIntegers{kIntegerRowBytes, kIntegerRows, stage_integers,
                                        multiply_integers};
 
 inline const DenseKernel& integers_or_floats(const DenseMatrix& matrix, int /*rows*/, bool narrow) {
-  return narrow && (matrix.quant.bits == 4 || matrix.quant.bits == 8) ? kIntegers : kFloats;
+  return narrow && matrix.quant.bits >= 4 ? kIntegers : kFloats;
 }

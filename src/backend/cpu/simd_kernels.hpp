@@ -25,6 +25,6 @@
 // clang-format on
 
 constexpr Kernels kernels(std::string_view name, decltype(Kernels::dense) dense) {
-  return {name, kLanes,    kCacheBytes, dense, list_active, sparse, finish, map,
+  return {name, kLanes,    kCacheBytes, dense, list_active, sparse, finish, map,         multiply,
           sum,  normalize, scan4,       scan6, scan7,       wkv7,   peak,   exponentiate};
 }

@@ -13,6 +13,10 @@ inline void map(Map::Function function, Activation activation, const float* a, c
   });
 }
 
+inline void multiply(const float* a, const float* b, float* out, int size) {
+  for_vectors(size, [=](auto at) { at.put(out, at(a) * at(b)); });
+}
+
 inline float sum(const float* in, int size) {
   Vec sums = splat(0);
   for_vectors(size, [&](auto at) { sums = sums + at(in); });

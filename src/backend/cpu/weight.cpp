@@ -10,14 +10,16 @@ CpuWeight::CpuWeight(std::shared_ptr<Context> context, WeightSpec spec)
     : context_(std::move(context)),
       spec_(std::move(spec)),
       memory_(context_->arena.allocate(footprint(spec_, context_->kernels))) {
-  if (spec_.use == WeightUse::Matrix) dense_.emplace(spec_).data = memory_.get();
-  if (spec_.use == WeightUse::SparseMatrix)
+  if (SparseMatrix::suits(spec_)) {
     sparse_.emplace(spec_, context_->kernels.lanes).data = memory_.get();
+  } else if (spec_.use == WeightUse::Matrix) {
+    dense_.emplace(spec_).data = memory_.get();
+  }
 }
 
 std::int64_t CpuWeight::footprint(const WeightSpec& spec, const Kernels& kernels) {
+  if (SparseMatrix::suits(spec)) return SparseMatrix(spec, kernels.lanes).bytes();
   if (spec.use == WeightUse::Matrix) return DenseMatrix(spec).bytes();
-  if (spec.use == WeightUse::SparseMatrix) return SparseMatrix(spec, kernels.lanes).bytes();
   return spec.bytes();
 }
 
@@ -32,11 +34,24 @@ void CpuWeight::write(int first_row, std::span<const std::byte> rows) {
       const std::byte* from = rows.data() + row * stride;
       if (dense_) {
         dense_->write(first_row + row, from);
+      } else if (sparse_ && sparse_->across_inputs) {
+        sparse_->write_coefficients(first_row + row, from);
       } else if (sparse_) {
         sparse_->write(first_row + row, from);
       } else {
         std::copy_n(from, stride, memory_.get() + (first_row + row) * stride);
       }
+    }
+  });
+  if (!sparse_ || !sparse_->across_inputs) return;
+  // Outputs share bytes, so here the threads divide the inputs.
+  constexpr int kTaskStrips = 4;
+  const int strips = ceil_div(spec_.columns, kStrip);
+  context_->pool.run(ceil_div(strips, kTaskStrips), [&](std::int64_t task, int) {
+    const int first = static_cast<int>(task) * kTaskStrips;
+    for (int row = 0; row < count; ++row) {
+      sparse_->write_codes(first_row + row, rows.data() + row * stride, first,
+                           std::min(strips, first + kTaskStrips));
     }
   });
 }

@@ -31,7 +31,7 @@ class WebGpuDevice final : public Device {
   }
 
   [[nodiscard]] std::uint64_t footprint(const WeightSpec& spec) const override {
-    return spec.rows * pitch_of(spec.encoding, spec.columns);
+    return footprint_of(spec);
   }
 
   std::shared_ptr<Weight> allocate(const WeightSpec& spec) override {

@@ -29,7 +29,7 @@ struct Task {
   const WeightSpec* spec;
   const Piece* piece;
 
-  [[nodiscard]] bool by_input() const { return spec->use == WeightUse::SparseMatrix; }
+  [[nodiscard]] bool by_input() const { return is_by_input(*spec); }
   [[nodiscard]] int outputs() const { return by_input() ? piece->columns : piece->rows; }
   [[nodiscard]] int inputs() const { return by_input() ? piece->rows : piece->columns; }
 };
@@ -37,11 +37,14 @@ struct Task {
 /// The tasks of one dispatch.
 struct Group {
   std::vector<Task> tasks;
-  std::vector<Range> buffers;
+  std::vector<WeightBuffer> buffers;  ///< One may come several times, for different encodings.
 
   [[nodiscard]] std::size_t index_of(const Task& task) const {
-    return std::ranges::find(buffers, task.piece->stored.buffer.buffer, &Range::buffer) -
-           buffers.begin();
+    const auto serves = [&](const WeightBuffer& other) {
+      return other.range.buffer == task.piece->stored.buffer.buffer &&
+             other.spec->encoding == task.spec->encoding;
+    };
+    return std::ranges::find_if(buffers, serves) - buffers.begin();
   }
 
   [[nodiscard]] int blocks(int outputs) const {
@@ -61,7 +64,7 @@ class MatMulRecorder {
         std::ranges::find_if(groups_, [&](const Group& some) { return joins(task, some); });
     if (group == groups_.end()) group = groups_.emplace(group);
     if (group->index_of(task) == group->buffers.size())
-      group->buffers.push_back(task.piece->stored.buffer);
+      group->buffers.push_back({task.piece->stored.buffer, task.spec});
     group->tasks.push_back(task);
   }
 
@@ -84,8 +87,14 @@ class MatMulRecorder {
     const auto together = [&](BufferId MatMul::* operand) {
       return at_[task.matmul->*operand].buffer.buffer == at_[first.matmul->*operand].buffer.buffer;
     };
-    return !task.by_input() && !first.by_input() && task.spec->encoding == first.spec->encoding &&
-           together(&MatMul::in) && together(&MatMul::out) && group.tasks.size() < kMostMatMuls &&
+    const CodeBook* book = quant_layout_of(task.spec->encoding).book;
+    const auto has_another_book = [&](const Task& other) {
+      const CodeBook* own = quant_layout_of(other.spec->encoding).book;
+      return book != nullptr && own != nullptr && own != book;
+    };
+    return !task.by_input() && !first.by_input() &&
+           std::ranges::none_of(group.tasks, has_another_book) && together(&MatMul::in) &&
+           together(&MatMul::out) && group.tasks.size() < kMostMatMuls &&
            group.index_of(task) < (is_gemm() ? 1 : kMostWeightBuffers);
   }
 
@@ -112,7 +121,7 @@ class MatMulRecorder {
       const auto quads = [](std::uint64_t bytes) {
         return static_cast<std::uint32_t>(bytes / kQuadBytes);
       };
-      layouts[n] = {.matrix = {task.spec->encoding, *task.piece},
+      layouts[n] = {.matrix = {*task.spec, *task.piece},
                     .buffer = static_cast<std::uint32_t>(group.index_of(task)),
                     .source = quads(in.offset),
                     .source_stride = quads(in.stride),
@@ -133,7 +142,7 @@ class MatMulRecorder {
   void bind_operands(KernelCall& call, const Group& group) const {
     const Task& first = group.tasks.front();
     call.reads("source", {at_[first.matmul->in].buffer}, kQuad);
-    bind_weights(call, first.spec->encoding, group.buffers);
+    bind_weights(call, group.buffers);
   }
 
   [[nodiscard]] int gemv_threads(const Group& group, int rows) const {
@@ -148,11 +157,23 @@ class MatMulRecorder {
   void gemv(const Group& group) {
     const int rows = rows_at_once(group);
     // More outputs share a read of the rows; fewer keep more workgroups in flight.
-    const int quads = rows == 1 || context_.is_software() ? 1 : 2;
-    KernelCall& call = start("gemv", gemv_threads(group, rows), group, 4 * quads)
+    int quads = rows == 1 || context_.is_software() ? 1 : 2;
+    int threads = gemv_threads(group, rows);
+    int batch = 1;
+    const auto knob = [](const char* n, int d) {
+      return getenv(n) && atoi(getenv(n)) ? atoi(getenv(n)) : d;
+    };
+    if (group.tasks.front().inputs() >= 1024) {
+      quads = knob("Q_Q", quads);
+      threads = knob("Q_T", threads);
+      batch = knob("Q_B", batch);
+    } else {
+      quads = knob("Q_SQ", quads);
+    }
+    KernelCall& call = start("gemv", threads, group, 4 * quads)
                            .define("ROWS", rows)
                            .define("QUADS", quads)
-                           .define("OUTPUTS_AT_ONCE", 4 * quads)
+                           .define("BATCH", batch)
                            .grid(ceil_div(rows_, rows), group.blocks(4 * quads));
     bind_operands(call, group);
   }
@@ -180,7 +201,7 @@ class MatMulRecorder {
     const Task& task = group.tasks.front();
     const bool software = context_.is_software();
     const int rows = rows_at_once(group);
-    const int share = software ? 2 : 4;
+    const int share = software ? 2 : getenv("Q_S") && atoi(getenv("Q_S")) ? atoi(getenv("Q_S")) : 4;
     const int slices = ceil_div(task.inputs(), share * kThreads);
     const std::uint64_t stride = stride_of(task.outputs());
     context_.grow(at_.scratch, stride * slices * round_up(rows_, rows), "partial sums");
@@ -190,12 +211,14 @@ class MatMulRecorder {
         calls_.emplace_back(at_.call("sparse_gemv", kThreads, task.matmul->in))
             .define("ROWS", rows)
             .define("SHARE", share)
-            .define("BATCH", software ? 2 : 8)
+            .define("BATCH", software                                 ? 2
+                             : getenv("Q_SB") && atoi(getenv("Q_SB")) ? atoi(getenv("Q_SB"))
+                                                                      : 8)
             .set("slices", slices)
             .reads("source", at_[task.matmul->in], kFloat)
             .writes("partial", partial, kQuad)
             .grid(ceil_div(rows_, rows), ceil_div(task.outputs(), 8 * kThreads), slices);
-    bind_piece(call, task.spec->encoding, *task.piece);
+    bind_piece(call, *task.spec, *task.piece);
     start("split_k_sum", software ? 16 : 256, group, 1)
         .set("slices", slices)
         .reads("partial", partial, kQuad)

@@ -31,7 +31,7 @@ class Recorder {
       KernelCall& call = by_quads("embed", op.out, 2)
                              .set("first_token", piece.first_row)
                              .reads("sampled", at_.slots.sampled(), kWord);
-      bind_piece(call, table.spec().encoding, piece);
+      bind_piece(call, table.spec(), piece);
     }
   }
 
@@ -116,6 +116,7 @@ class Recorder {
                            .writes("state", at_.slots.part(op.state), kQuad)
                            .grid(ceil_div(quads, threads), at_.shape.tokens);
     add_norm(call, op.norm, kQuad);
+    op.gain ? call.reads("gain", at_[op.gain].vector(), kQuad) : call.fills("gain", 1, kQuad);
     for (std::size_t n = 0; n < op.mixes.size(); ++n) {
       call.reads(fmt::format("amount{}", n), at_[op.mixes[n].amount].vector(), kQuad)
           .writes(fmt::format("mixed{}", n), at_[op.mixes[n].out], kQuad);

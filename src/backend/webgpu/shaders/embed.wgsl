@@ -15,7 +15,7 @@ fn run(group: vec3u) {
   if token == SAMPLED { token = max(bitcast<i32>(sampled(step.entries[row].slot, 0)), 0); }
   let index = u32(token) - p.first_token;
   if index >= p.matrix.rows { return; }
-  let fetched = fetch0(p.matrix, index, chunk);
+  let fetched = fetch(p.matrix, index, chunk);
 #repeat half 2
   set_result(row, 2 * chunk + $half, trim(dequantise(fetched, $half), 2 * chunk + $half, p.width));
 #end

@@ -47,7 +47,7 @@ fn fetch_slice(matmul: MatMul, index: u32, corner: vec2u, slice: u32) -> Fetched
 #else
   let at = vec2u(corner.y + own / 2 % (TILE / 4) * 4 + own / 2 / (TILE / 4), slice * 2 + own % 2);
 #end
-  fetched.chunk = fetch0(m, min(at.x, m.rows - 1), min(at.y, m.chunks - 1));
+  fetched.chunk = fetch(m, min(at.x, m.rows - 1), min(at.y, m.chunks - 1));
   return fetched;
 }
 

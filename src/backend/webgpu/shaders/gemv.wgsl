@@ -1,8 +1,8 @@
 // GEMV for a few rows, which is memory-bound. A workgroup takes QUADS quads of outputs in ROWS
 // rows, and its threads split the inputs.
 
-#include matrix
 #include matmul
+#include tiles
 
 #if SUBGROUPS
 const PARTS = THREADS / 4;  // No subgroup is smaller.
@@ -16,22 +16,47 @@ var<private> sums: array<vec4f, QUADS * ROWS>;
 fn multiply$b(matmul: MatMul, block: u32, first_row: u32) {
   let m = matmul.matrix;
   let x_start = matmul.source + first_row * matmul.source_stride;
-  for (var chunk = t.index; chunk < m.chunks; chunk += THREADS) {
-    var chunks: array<Chunk, OUTPUTS_AT_ONCE>;
-#repeat o OUTPUTS_AT_ONCE
-    chunks[$o] = fetch$b(m, min(block * OUTPUTS_AT_ONCE + $o, m.rows - 1), chunk);
+  for (var first = t.index; first < m.chunks; first += BATCH * THREADS) {
+    var tiles: array<Tile$b, BATCH * QUADS>;
+#repeat n BATCH
+#repeat q QUADS
+    tiles[$n * QUADS + $q] = fetch_tile$b(m, block * QUADS + $q, min(first + $n * THREADS, m.chunks - 1));
 #end
+#end
+#repeat n BATCH
+    let chunk = min(first + $n * THREADS, m.chunks - 1);
+    let live = $n == 0 || first + $n * THREADS < m.chunks;
+    // A chunk's levels are summed before they are scaled.
+    var terms = array<vec4f, QUADS * ROWS>();
+    var inputs = array<f32, ROWS>();
 #unroll half 2
     var w: array<mat4x4f, QUADS>;
 #repeat q QUADS
-    w[$q] = transpose(mat4x4f(
-        dequantise(chunks[4 * $q], $half), dequantise(chunks[4 * $q + 1], $half),
-        dequantise(chunks[4 * $q + 2], $half), dequantise(chunks[4 * $q + 3], $half)));
+    w[$q] = transpose(unscaled$b(tiles[$n * QUADS + $q], chunk, $half));
 #end
 #repeat r ROWS
-    let x = source(0, x_start + $r * matmul.source_stride + 2 * chunk + $half);
+    let x = select(vec4f(), source(0, x_start + $r * matmul.source_stride + 2 * chunk + $half), live);
+    inputs[$r] += x.x + x.y + x.z + x.w;
 #repeat q QUADS
+#if BITS$b
+    terms[QUADS * $r + $q] = multiply_add(w[$q], x, terms[QUADS * $r + $q]);
+#else
     sums[QUADS * $r + $q] = multiply_add(w[$q], x, sums[QUADS * $r + $q]);
+#end
+#end
+#end
+#end
+#if BITS$b
+#repeat q QUADS
+    let tile = tiles[$n * QUADS + $q];
+    let scales = coefficients$b(tile.scales, tile.factors, m.scales, chunk);
+    let offsets = coefficients$b(tile.offsets, tile.offset_factors, m.offsets, chunk);
+#repeat r ROWS
+    sums[QUADS * $r + $q] = fma(terms[QUADS * $r + $q], scales, sums[QUADS * $r + $q]);
+#if OFFSETS$b
+    sums[QUADS * $r + $q] = fma(vec4f(inputs[$r]), offsets, sums[QUADS * $r + $q]);
+#end
+#end
 #end
 #end
 #end

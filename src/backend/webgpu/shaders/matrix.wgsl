@@ -1,111 +1,124 @@
-// Reads matrices in chunks of eight values of a row: fetch0 from the buffer `weights0`, and so on.
-// Fetching is separate from dequantising, so that a kernel can have many loads in flight.
+// Reads a chunk of one row from `weights0`, in any of weight.hpp's arrangements. Fetching is separate
+// from dequantising, so that a kernel can have many loads in flight.
 
+#include codes
 #include layout
 
-#if BITS
+#if BITS0
 struct Chunk {
-  codes: vec2u,  // Four in each word.
+  codes: vec2u,
+#if TRANSPOSED0
+  // For each of the eight values.
+  scales: vec4u,
+  offsets: vec4u,
+  factors: vec2u,
+  offset_factors: vec2u,
+#else
   scale: f32,
   offset: f32,
+#end
 }
 
-#if BOOK
-var<workgroup> levels: array<f32, 16>;
+fn word_at(place: u32) -> u32 { return weights0[place / 16][place / 4 % 4]; }
+
+// Where a row's item of `size` bytes lies that would be at `place` if the row were in one piece.
+fn item_at(m: Matrix, row: u32, place: u32, size: u32) -> u32 {
+  return m.start + (row / TILE0 * m.pitch + place) * TILE0 + row % TILE0 * size;
+}
+
+#if TRANSPOSED0
+fn halves_at(m: Matrix, section: u32, row: u32, chunk: u32) -> vec4u {
+  return weights0[(m.start + section) / 16 + row / BLOCK0 * m.chunks + chunk];
+}
+
+#if GROUP0
+fn factors_at(m: Matrix, section: u32, row: u32, chunk: u32) -> vec2u {
+  let place = m.start + section + (row / GROUP0 * m.chunks + chunk) * 8;
+  return vec2u(word_at(place), word_at(place + 4));
+}
 #end
 
-#declare b BUFFERS
-fn word_at$b(place: u32) -> u32 {
-#if BYTES
-  return weights$b[place / 8][place / 4 % 2];
+fn coefficients(halves: vec4u, factors: vec2u, half: u32) -> vec4f {
+  let numbers = four_halves(select(halves.xy, halves.zw, half == 1));
+#if GROUP0
+  return numbers * signed_bytes(select(factors.x, factors.y, half == 1));
 #else
-  return weights$b[place / 4];
+  return numbers;
 #end
 }
-
+#else
 // A block's fp16 number, times its group's factor.
-fn coefficient$b(blocks: u32, groups: u32, chunk: u32) -> f32 {
-  let place = blocks + chunk / (BLOCK / 8) * 2;
-  let number = unpack2x16float(word_at$b(place) >> (place % 4 * 8)).x;
-#if GROUP
-  let factor = groups + chunk / (GROUP / 8);
-  return number * f32(bitcast<i32>(word_at$b(factor) << (24 - factor % 4 * 8)) >> 24);
+fn coefficient(m: Matrix, row: u32, blocks: u32, groups: u32, chunk: u32) -> f32 {
+  let place = item_at(m, row, blocks + chunk / (BLOCK0 / 8) * 2, 2);
+  let number = unpack2x16float(word_at(place) >> (place % 4 * 8)).x;
+#if GROUP0
+  let factor = item_at(m, row, groups + chunk / (GROUP0 / 8), 1);
+  return number * f32(bitcast<i32>(word_at(factor) << (24 - factor % 4 * 8)) >> 24);
 #else
   return number;
 #end
 }
+#end
 
-fn fetch$b(m: Matrix, row: u32, chunk: u32) -> Chunk {
-  let start = m.start + row * m.pitch;
-  let place = start + chunk * BITS;
+fn fetch(m: Matrix, row: u32, chunk: u32) -> Chunk {
+  let place = chunk * BITS0;
+  let first = item_at(m, row, place / 4 * 4, 4);
   var fetched: Chunk;
-#if BYTES
-  fetched.codes = weights$b[place / 8];
-#else
-#if NIBBLES
-  fetched.codes = vec2u(word_at$b(place)) >> vec2u(0, 16);
-#else
-  let shift = place % 4 * 8;
-  let next = word_at$b(place + 4);
-  let low = (word_at$b(place) >> shift) | ((next << 1) << (31 - shift));
-  fetched.codes = vec2u(low, (low >> (4 * BITS)) | ((next >> shift) << (32 - 4 * BITS)));
+  fetched.codes = split_codes(word_at(first), word_at(first + 4 * TILE0), place, BITS0);
+#if TRANSPOSED0
+  fetched.scales = halves_at(m, m.scales, row, chunk);
+#if GROUP0
+  fetched.factors = factors_at(m, m.factors, row, chunk);
+#end
+#if OFFSETS0
+  fetched.offsets = halves_at(m, m.offsets, row, chunk);
+#if GROUP0
+  fetched.offset_factors = factors_at(m, m.offset_factors, row, chunk);
 #end
 #end
-  fetched.scale = coefficient$b(start + m.scales, start + m.factors, chunk);
-#if OFFSETS
-  fetched.offset = coefficient$b(start + m.offsets, start + m.offset_factors, chunk);
+#else
+  fetched.scale = coefficient(m, row, m.scales, m.factors, chunk);
+#if OFFSETS0
+  fetched.offset = coefficient(m, row, m.offsets, m.offset_factors, chunk);
+#end
 #end
   return fetched;
 }
-#end
 
 fn dequantise(chunk: Chunk, half: u32) -> vec4f {
-  let word = select(chunk.codes.x, chunk.codes.y, half == 1);
-  let codes = (vec4u(word) >> (vec4u(0, 1, 2, 3) * BITS)) & vec4u((1u << BITS) - 1);
-#if BOOK
-  let level = vec4f(levels[codes.x], levels[codes.y], levels[codes.z], levels[codes.w]);
+  let level = levels0(select(chunk.codes.x, chunk.codes.y, half == 1));
+#if TRANSPOSED0
+  let scale = coefficients(chunk.scales, chunk.factors, half);
+  let offset = coefficients(chunk.offsets, chunk.offset_factors, half);
 #else
-  // Placing a code in the mantissa of 2^23 is quicker than a conversion.
-  let level = bitcast<vec4f>(codes | vec4u(0x4B000000)) - f32(0x800000 + ZERO);
+  let scale = chunk.scale;
+  let offset = chunk.offset;
 #end
-#if OFFSETS
-  return level * chunk.scale + chunk.offset;
+#if OFFSETS0
+  return level * scale + offset;
 #else
-  return level * chunk.scale;
+  return level * scale;
 #end
 }
 #else
-#if HALVES
+#if HALVES0
 alias Chunk = vec4u;
 
-#declare b BUFFERS
-fn fetch$b(m: Matrix, row: u32, chunk: u32) -> Chunk {
-  return weights$b[(m.start + row * m.pitch) / 16 + chunk];
+fn fetch(m: Matrix, row: u32, chunk: u32) -> Chunk {
+  return weights0[(m.start + row * m.pitch) / 16 + chunk];
 }
-#end
 
 fn dequantise(chunk: Chunk, half: u32) -> vec4f {
-  let words = select(chunk.xy, chunk.zw, half == 1);
-  return vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
+  return four_halves(select(chunk.xy, chunk.zw, half == 1));
 }
 #else
 alias Chunk = mat2x4f;
 
-#declare b BUFFERS
-fn fetch$b(m: Matrix, row: u32, chunk: u32) -> Chunk {
+fn fetch(m: Matrix, row: u32, chunk: u32) -> Chunk {
   let place = (m.start + row * m.pitch) / 16 + 2 * chunk;
-  return Chunk(bitcast<vec4f>(weights$b[place]), bitcast<vec4f>(weights$b[place + 1]));
+  return Chunk(bitcast<vec4f>(weights0[place]), bitcast<vec4f>(weights0[place + 1]));
 }
-#end
 
 fn dequantise(chunk: Chunk, half: u32) -> vec4f { return select(chunk[0], chunk[1], half == 1); }
 #end
 #end
-
-// The whole workgroup calls this before it dequantises anything.
-fn load_code_book() {
-#if BOOK
-  if t.index < 16 { levels[t.index] = p.book[t.index / 4][t.index % 4]; }
-  workgroupBarrier();
-#end
-}

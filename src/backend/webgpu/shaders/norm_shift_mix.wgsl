@@ -17,6 +17,7 @@ fn run(group: vec3u) {
   let carried = state(entry.slot, quad);
   let scale = weight(0, quad);
   let offset = bias(0, quad);
+  let factor = gain(0, quad);
   var amounts: array<vec4f, MIXES>;
 #repeat n MIXES
   amounts[$n] = amount$n(0, quad);
@@ -37,16 +38,16 @@ fn run(group: vec3u) {
   let y = trim(values[$n][1] - mean.y, $n * THREADS + t.index, p.width);
   own += vec2f(dot(x, x), dot(y, y));
 #end
-  let gain = inverseSqrt(sum(own) / f32(p.width) + p.epsilon);
+  let scales = inverseSqrt(sum(own) / f32(p.width) + p.epsilon);
   if column_of(group) > last_quad { return; }
 
-  let current = trim((pair[0] - mean.x) * gain.x * scale + offset, quad, p.width);
-  var previous = trim((pair[1] - mean.y) * gain.y * scale + offset, quad, p.width);
+  let current = trim((pair[0] - mean.x) * scales.x * scale + offset, quad, p.width);
+  var previous = trim((pair[1] - mean.y) * scales.y * scale + offset, quad, p.width);
   if entry.position == 0 {
     set_state(entry.slot, quad, previous);
     previous = carried;
   }
 #repeat n MIXES
-  set_mixed$n(row, quad, current + (previous - current) * amounts[$n]);
+  set_mixed$n(row, quad, (current + (previous - current) * amounts[$n]) * factor);
 #end
 }

@@ -62,7 +62,7 @@ fn run(group: vec3u) {
   for (var first = 0u; first < count; first += BATCH) {
     var chunks: array<Chunk, BATCH>;
 #unroll n BATCH
-    chunks[$n] = fetch0(p.matrix, first_input + listed[first + $n], chunk);
+    chunks[$n] = fetch(p.matrix, first_input + listed[first + $n], chunk);
 #end
 #unroll n BATCH
     let low = dequantise(chunks[$n], 0);
