@@ -147,12 +147,8 @@ struct Cost {
 
 void print_costs(const ModelShape& shape) {
   const Cost plain(shape, {});
-  fmt::print(
-      "{{\"decode_bytes\": {{\"fp16\": {}, \"Int8\": {}, \"NF4\": {}}}, "
-      "\"decode_operations\": {}, \"prompt_operations\": {}}}\n",
-      plain.decode_bytes, Cost(shape, {.int8 = kAllLayers}).decode_bytes,
-      Cost(shape, {.nf4 = kAllLayers}).decode_bytes, plain.decode_operations,
-      plain.prompt_operations);
+  fmt::print("{{\"decode_operations\": {}, \"prompt_operations\": {}}}\n", plain.decode_operations,
+             plain.prompt_operations);
 }
 
 /// Memory bandwidth drifts within seconds, so it is measured alternately with decode. Each figure

@@ -1,9 +1,9 @@
 """Sets what Godwit's quantisation loses beside what llama.cpp's does, on a byte-level model.
 
-    python bench/cpu_quality.py build TEXT...
+    python bench/cpu_quality.py build TEXT... [--calibrate TEXT]
 
 It needs what cpu_speed.py does. Each engine is set against its own run of the 16-bit weights, so
-rounded activations count.
+rounded activations count. --calibrate also needs llama-imatrix and llama-quantize on the PATH.
 """
 
 import argparse
@@ -36,27 +36,37 @@ def main() -> None:
     parser.add_argument("build", type=Path)
     parser.add_argument("texts", type=Path, nargs="+")
     parser.add_argument("--model", default="demo")
+    parser.add_argument("--calibrate", type=Path, help="also compare both fitted to this text")
     options = parser.parse_args()
     godwit = options.build / "godwit"
 
     print("| Text | Schemes | Bits a weight | KL divergence | Ratio |\n|---|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        file, saved = Path(folder) / "model.gguf", Path(folder) / "model.godwit"
-        rival.run(godwit, "convert", "-m", options.model, "-o", file)
+        file = Path(folder) / "model.gguf"
+        convert = [godwit, "convert", "-m", options.model, "-o"]
+        rival.run(*convert, file)
         with rival.loaded(file) as model:
             weights = rival.library().llama_model_n_params(model)
+        pairs = {}
+        for kind, (scheme, flags) in SCHEMES.items():
+            rival.run(*convert, file.with_name(scheme), *flags)
+            pairs[f"{scheme} / {kind}"] = file.with_name(scheme), rival.quantised(file, kind)
+        if options.calibrate:
+            fitted, importance, packed = map(file.with_name, ("fitted", "im.gguf", "packed.gguf"))
+            rival.run(*convert, fitted, "--calibrate", options.calibrate, "--bits", "4.5")
+            rival.run("llama-imatrix", "-m", file, "-f", options.calibrate, "-o", importance)
+            rival.run("llama-quantize", "--imatrix", importance, file, packed, "Q4_K_M")
+            pairs["calibrated / Q4_K_M with an importance matrix"] = fitted, packed
         for text in options.texts:
             exact = log_probabilities(file, text.read_bytes())
-            for kind, scheme, flags in SCHEMES[1:]:
-                packed = rival.quantised(file, kind)
+            for name, (saved, packed) in pairs.items():
                 rough = log_probabilities(packed, text.read_bytes())
                 theirs = (np.exp(exact) * (exact - rough)).sum(axis=1).mean()
-                evaluate = [godwit, "eval", "-m", file, "-f", text, "--device", "cpu", "--kl"]
-                ours = json_from(*evaluate, "--json", *flags)["kl_divergence"]
-                rival.run(godwit, "convert", "-m", file, "-o", saved, *flags)
+                evaluate = [godwit, "eval", "-m", saved, "-f", text, "--device", "cpu", "--json"]
+                ours = json_from(*evaluate, "--kl", "--baseline", file)["kl_divergence"]
                 bits = [8 * path.stat().st_size / weights for path in (saved, packed)]
                 print(
-                    f"| {text.name} | {scheme} / {kind} | {bits[0]:.2f} / {bits[1]:.2f} "
+                    f"| {text.name} | {name} | {bits[0]:.2f} / {bits[1]:.2f} "
                     f"| {ours:.2g} / {theirs:.2g} | {ours / theirs:.2f} |"
                 )
 

@@ -3,8 +3,8 @@
     pip install numpy diskcache jinja2 typing-extensions
     python bench/cpu_speed.py build
 
-Both engines read the same GGUF of random weights, and quantise it themselves. The first run builds
-llama.cpp and writes 7 GB of models, all under ~/.cache/godwit/rival.
+Both engines run the same GGUF files of random weights, and Godwit also runs its own schemes of the
+same sizes. The first run builds llama.cpp and writes 7 GB of models under ~/.cache/godwit/rival.
 """
 
 import argparse
@@ -20,12 +20,12 @@ from typing import Any
 import numpy as np
 import rival
 
-# llama.cpp's type, then Godwit's scheme and its flags.
-SCHEMES = [
-    ("F16", "fp16", []),
-    ("Q8_0", "Int8", ["--quant", "all"]),
-    ("Q4_K_M", "NF4", ["--quant-nf4", "all"]),
-]
+# Godwit's own scheme and its flags, for each of llama.cpp's types that has one of its size.
+SCHEMES = {
+    "Q8_0": ("Int8", ["--quant", "all"]),
+    "Q6_K": ("Int6", ["--quant-int6", "all"]),
+    "Q4_K_M": ("NF4", ["--quant-nf4", "all"]),
+}
 CELLS = ["1x1", "8x1", "1x512"]
 
 
@@ -55,57 +55,69 @@ def rival_speed(model: Any, cell: str, threads: int, seconds: float) -> float:
         return repeat(tokens, seconds)
 
 
-def compare(shape: str, options: argparse.Namespace) -> list[float]:
-    """Prints a row for each cell, and returns the ratios."""
+def compare(shape: str, kind: str, options: argparse.Namespace) -> list[float]:
+    """Prints a row for each cell and way of running it. Returns the ratios on the same file."""
     helper = options.build / "bench/bench_cpu"
-    file = rival.CACHE / f"{shape}.gguf"
-    if not file.exists():
-        rival.run(helper, "export", shape, file)
-    costs = json_from(helper, "costs", shape)
-    bench = [options.build / "godwit", "bench", "-m", file, "--device", "cpu", "--json"]
+    plain = rival.CACHE / f"{shape}.gguf"
+    if not plain.exists():
+        rival.run(helper, "export", shape, plain)
+    file = rival.quantised(plain, kind)
+    ways: dict[str, list[object]] = {kind: ["-m", file]}
+    if kind in SCHEMES and not options.same_file_only:
+        scheme, flags = SCHEMES[kind]
+        ways[f"{scheme} / {kind}"] = ["-m", plain, *flags]
+    bench = [options.build / "godwit", "bench", "--device", "cpu", "--json"]
     bench += ["--threads", options.threads, "--seconds", options.seconds]
-    ratios = []
-    for kind, scheme, flags in SCHEMES:
-        with rival.loaded(rival.quantised(file, kind)) as model:
-            theirs = [rival_speed(model, cell, options.threads, options.seconds) for cell in CELLS]
-        # The ceilings drift, so they are taken on both sides of what they are set against.
-        before = json_from(helper, "ceilings", options.threads)
-        report = json_from(*bench, *flags, "--cells", ",".join(CELLS))
-        after = json_from(helper, "ceilings", options.threads)
-        ceiling = {key: (before[key] + after[key]) / 2 for key in before}
-        operations = "float_operations" if scheme == "fp16" else "integer_operations"
-        limits = {
-            "1x1": (costs["decode_bytes"][scheme], ceiling["bytes"], "GB/s"),
-            "8x1": (costs["decode_operations"], ceiling[operations], "GOP/s"),
-            "1x512": (costs["prompt_operations"], ceiling[operations], "GOP/s"),
-        }
-        for cell, result, other in zip(CELLS, report["cells"], theirs, strict=True):
-            ours = result["tokens_per_second"]
-            cost, limit, unit = limits[cell]
-            ratios.append(ours / other)
-            print(
-                f"| {shape} | {scheme} / {kind} | {cell} | {ours:.1f} | {other:.1f} "
-                f"| {ours / other:.2f} | {ours * cost / limit:.0%} of {limit / 1e9:.0f} {unit} |",
-                flush=True,
-            )
-    return ratios
+    bench += ["--cells", ",".join(CELLS)]
+
+    # The machine's speed drifts, so the engines take turns.
+    theirs, ceilings = [], []
+    ours: dict[str, list[list[float]]] = {name: [] for name in ways}
+    with rival.loaded(file) as model:
+        for _ in range(options.rounds):
+            theirs.append([rival_speed(model, c, options.threads, options.seconds) for c in CELLS])
+            for name, way in ways.items():
+                cells = json_from(*bench, *way)["cells"]
+                ours[name].append([cell["tokens_per_second"] for cell in cells])
+            ceilings.append(json_from(helper, "ceilings", options.threads))
+
+    costs = json_from(helper, "costs", shape)
+    arithmetic = "float_operations" if kind == "F16" else "integer_operations"
+    peak = statistics.median(ceiling[arithmetic] for ceiling in ceilings)
+    operations = [None, costs["decode_operations"], costs["prompt_operations"]]
+    ratios = {name: np.median(np.divide(speeds, theirs), axis=0) for name, speeds in ours.items()}
+    for name, speeds in ours.items():
+        columns = (CELLS, np.median(speeds, axis=0), np.median(theirs, axis=0), ratios[name])
+        for cell, speed, other, ratio, cost in zip(*columns, operations, strict=True):
+            share = f"{speed * cost / peak:.0%} of {peak / 1e9:.0f} GOP/s" if cost else ""
+            row = [shape, name, cell, f"{speed:.1f}", f"{other:.1f}", f"{ratio:.2f}", share]
+            print(f"| {' | '.join(row)} |", flush=True)
+    return list(ratios[kind])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("build", type=Path, help="a build with GODWIT_TESTS")
     parser.add_argument("--shapes", nargs="+", default=["0.1b", "1.5b"])
+    parser.add_argument("--types", nargs="+", default=["F16", "Q8_0", "Q4_K_M"])
+    parser.add_argument("--same-file-only", action="store_true", help="leave out Godwit's schemes")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--seconds", type=float, default=3, help="the least time for each cell")
+    parser.add_argument("--seconds", type=float, default=1, help="the least time for each cell")
     options = parser.parse_args()
 
     print(f"{options.threads} threads; {rival.describe()}\n")
-    print("| Model | Weights | Cell | Godwit | llama.cpp | Ratio | Share of the ceiling |")
+    print("| Model | Weights | Cell | Godwit | llama.cpp | Ratio | Share of peak arithmetic |")
     print("|---|---|---|--:|--:|--:|--:|")
-    ratios = [ratio for shape in options.shapes for ratio in compare(shape, options)]
+    ratios = [
+        ratio
+        for shape in options.shapes
+        for kind in options.types
+        for ratio in compare(shape, kind, options)
+    ]
     print(
-        f"\nAhead in {sum(ratio > 1 for ratio in ratios)} of {len(ratios)} cells. Geometric mean "
-        f"{statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}."
+        f"\nOn the same file, the geometric mean is {statistics.geometric_mean(ratios):.2f} "
+        f"and the least {min(ratios):.2f}."
     )
 
 

@@ -14,7 +14,7 @@ fixtures=${GODWIT_FIXTURES:-../shared/fixtures}
 rm -rf "$bundle"
 mkdir -p "$bundle"/programs/{lib,tests/faulty_vulkan}
 for program in "$build"/{godwit,bench/bench_{engine,server_load}} \
-  "$build"/tests/test_{adapters,backend,cuda,model,runtime,engine,scheduler}; do
+  "$build"/tests/test_{adapters,backend,calibration,cuda,model,runtime,engine,scheduler}; do
   strip -o "$bundle/programs/${program##*/}" "$program"
 done
 cp "$build"/tests/faulty_vulkan/* "$bundle/programs/tests/faulty_vulkan"

@@ -37,7 +37,7 @@ together() {
 
 tests() {
   local suite kind lines=()
-  for suite in adapters backend model runtime engine scheduler; do
+  for suite in adapters backend calibration model runtime engine scheduler; do
     for kind in cuda cuda_80 cuda_basic; do
       lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/$kind'")
     done
@@ -98,7 +98,7 @@ sharing() (
 
 webgpu() {
   local suite kind lines=()
-  for suite in adapters backend model runtime engine scheduler; do
+  for suite in adapters backend calibration model runtime engine scheduler; do
     for kind in webgpu webgpu_basic; do
       lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/$kind'")
     done
@@ -111,7 +111,7 @@ webgpu() {
 cpu() {
   local suite lines=()
   for suite in adapters backend model runtime; do
-    lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/avx512*:*/amx'")
+    lines+=("'$bundle/test_$suite' --gtest_brief=1 --gtest_filter='*/avx512*:*/avx_vnni:*/amx'")
   done
   GODWIT_REQUIRE_DEVICE=avx512,amx together "${lines[@]}"
 }

@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 find_path(LIBEDIT_INCLUDE_DIR histedit.h REQUIRED)
 find_library(LIBEDIT_LIBRARY edit REQUIRED)
 
-godwit_layer(cli USES api server SOURCES
+godwit_layer(cli USES api calibration server SOURCES
   arguments.cpp
   batch.cpp
   bench.cpp

@@ -70,17 +70,22 @@ Flag add_weight_flags(Command command, ModelFlags& flags) {
   return model;
 }
 
-Flag add_model_flags(Command command, ModelFlags& flags) {
+Flag add_device_flag(Command command, ModelFlags& flags) {
   static constexpr const char* kDevices = "auto, economical, ask, cpu, cuda[:N] or webgpu[:N]";
-  const Flag model = add_weight_flags(command, flags);
   const auto set_device = [&](const std::string& text) {
     flags.device = lower_case(text);
     if (flags.device != "ask" && !is_device_selector(flags.device)) refuse(kDevices, text);
   };
-  command.option("--device", "NAME", set_device, kDevices).shows_default(flags.device);
+  return command.option("--device", "NAME", set_device, kDevices).shows_default(flags.device);
+}
+
+Flag add_model_flags(Command command, ModelFlags& flags) {
+  const Flag model = add_weight_flags(command, flags);
+  add_device_flag(command, flags);
   command
       .text("--instruction-set", flags.instruction_set,
-            "CPU kernels: avx512, avx2, neon or portable, by default the best; or amx or "
+            "CPU kernels: avx512_vnni, avx512, avx_vnni, avx2, neon or portable, by default the "
+            "best; or amx or "
             "avx512_bf16, which round to bf16")
       .environment("GODWIT_INSTRUCTION_SET");
   command.number("--token-chunk-size", flags.token_chunk_size,

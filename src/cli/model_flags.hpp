@@ -17,6 +17,7 @@ Flag add_file_flags(Command command, ModelFlags& flags);
 Flag add_weight_flags(Command command, ModelFlags& flags);
 Flag add_model_flags(Command command, ModelFlags& flags);
 
+Flag add_device_flag(Command command, ModelFlags& flags);
 Flag add_precision(Command command, const char* name, std::function<void(Precision)> set,
                    const char* help);
 void add_template_flag(Command command, ModelFlags& flags);

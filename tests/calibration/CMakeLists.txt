@@ -1,0 +1,1 @@
+godwit_test(calibration SOURCES calibration_test.cpp USES test_models godwit_calibration)
