@@ -43,7 +43,7 @@ void run(const std::vector<std::string>& arguments) {
     const std::chrono::duration<double> taken = now - std::exchange(start, now);
     fmt::print(stderr, "{:<28}{:>8.1f} s\n", std::exchange(doing, next), taken.count());
   };
-  calibrate(random_checkpoint(shape, thread_count(options)), {windows(256), windows(32)},
+  calibrate(random_checkpoint(shape, thread_count(options)), {windows(128), windows(16)},
             *choose_device(options), {.threads = thread_count(options), .report = report});
   report("");
 }

@@ -10,7 +10,7 @@ CalibrationText calibration_text(const std::shared_ptr<const ByteSource>& text,
                                  const std::shared_ptr<const Tokenizer>& tokenizer) {
   // With fewer, the fit would learn the text's accidents.
   constexpr std::int64_t kLeastWindows = 64;
-  constexpr std::int64_t kMostWindows = 288;
+  constexpr std::int64_t kMostWindows = 144;
   constexpr int kHeldOutOneIn = 9;
   constexpr int kLength = kWindow - 1;  // Token 0 comes first.
   Passages passages = text_passages(text, tokenizer, 0, kLength);

@@ -65,6 +65,20 @@ class C : public testing::Test {
   godwit_request request = GODWIT_REQUEST_INIT;
 };
 
+TEST_F(C, OptionsFromBeforeInt6AreReadUpToTheirSize) {
+  const auto logits = [](std::size_t size) {
+    godwit_model_options options = GODWIT_MODEL_OPTIONS_INIT;
+    options.size = size;
+    options.device = "cpu";
+    options.int6_layers = GODWIT_ALL_LAYERS;
+    const auto loaded = make(godwit_model_free, godwit_model_load, "demo", &options);
+    return step(make(godwit_session_free, godwit_session_new, loaded.get()), "A bird");
+  };
+  const std::vector<float> plain = step(session(), "A bird");
+  EXPECT_EQ(logits(offsetof(godwit_model_options, int6_layers)), plain);
+  EXPECT_NE(logits(sizeof(godwit_model_options)), plain);
+}
+
 TEST_F(C, TokenizesIntoABufferOrSaysWhatItNeeds) {
   EXPECT_STREQ(godwit_model_get_info(model.get())->device, "cpu");
   std::size_t count = 0;

@@ -1,14 +1,20 @@
 #include "backend/cpu/device.hpp"
-#include "model/adapting.hpp"
 #include "model/fingerprint.hpp"
 #include "model/outliers.hpp"
 #include "model/saved_model.hpp"
 #include "support/devices.hpp"
+#include "support/files.hpp"
+#include "support/models.hpp"
 
 namespace godwit::test {
 namespace {
 
 RUN_ON_EVERY_DEVICE(Equalised);
+
+std::vector<float> all_logits(const LoadedModel& model, std::span<const TokenId> tokens) {
+  Runtime runtime(model, {});
+  return run_all(runtime, {{sequence_of(0, tokens)}}).front();
+}
 
 double mean_square_apart(std::span<const float> a, std::span<const float> b) {
   double sum = 0;
@@ -19,9 +25,9 @@ double mean_square_apart(std::span<const float> a, std::span<const float> b) {
 TEST(Equalising, MakesOutliersCostNothing) {
   const std::vector<TokenId> tokens = random_tokens(100, kSmallSizes.vocab, 1);
   const auto logits = [&](const reference::Tensors& tensors, const Quantisation& quantisation) {
-    return logits_of(load_model(checkpoint_of(tensors), cpu::open({}),
-                                {.precision = Precision::Fp32, .quantisation = quantisation}),
-                     tokens);
+    return all_logits(load_model(checkpoint_of(tensors), cpu::open({}),
+                                 {.precision = Precision::Fp32, .quantisation = quantisation}),
+                      tokens);
   };
   for (const reference::Version version : kVersions) {
     SCOPED_TRACE(static_cast<int>(version));
@@ -77,7 +83,7 @@ std::vector<std::pair<std::string, std::vector<float>>> all_that_hooks_see(
     options.hooks.push_back({point, {}, watch});
   }
   const std::vector<float> logits =
-      logits_of(load_model(checkpoint, device, options), random_tokens(5, kSmallSizes.vocab, 1));
+      all_logits(load_model(checkpoint, device, options), random_tokens(5, kSmallSizes.vocab, 1));
   seen.emplace_back("logits", logits);
   return seen;
 }

@@ -81,7 +81,7 @@ TEST_P(SavedModels, OfVersion2StillRun) {
   const std::vector<float> ids = expected.view("tokens").to_floats();
   const LoadedModel model =
       load_model(checkpoint_at(folder / "model.godwit"), device(), {Precision::Fp32});
-  EXPECT_TRUE(all_near(logits_of(model, {ids.begin(), ids.end()}),
+  EXPECT_TRUE(all_near(logits_of(model, std::vector<TokenId>(ids.begin(), ids.end())),
                        expected.view("logits").to_floats(), Tolerance::of(Precision::Fp32).logits));
 }
 

@@ -1,6 +1,7 @@
 #include "backend/cpu/gemm.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/host_memory.hpp"
 #include "base/integer.hpp"
@@ -11,7 +12,12 @@ namespace {
 /// Copies `count` lines of `size` values. `line` and `value` are the strides between them.
 void gather_lines(const float* from, std::ptrdiff_t line, std::ptrdiff_t value, int count, int size,
                   float* to, std::ptrdiff_t to_line, std::ptrdiff_t to_value) {
+  const bool adjacent = line == 1 && to_line == 1 && count == kPanel;
   for (std::ptrdiff_t i = 0; i < size; ++i) {
+    if (adjacent) {
+      std::memcpy(to + i * to_value, from + i * value, kPanel * sizeof(float));
+      continue;
+    }
     for (std::ptrdiff_t n = 0; n < count; ++n)
       to[n * to_line + i * to_value] = from[n * line + i * value];
   }

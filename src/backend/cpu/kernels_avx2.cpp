@@ -95,8 +95,9 @@ struct Levels {
   Codes odd;
 };
 
+constexpr int kWidenBias = 0;
+
 inline Levels widen(Codes a) { return {a & 0x00FF00FFU, codes_of(_mm256_srli_epi16(raw(a), 8))}; }
-inline Dot start_dot(std::int32_t correction) { return codes_of(_mm256_set1_epi32(correction)); }
 inline void store_quads(std::int32_t* to, Vec a, Vec b) {
   const __m256i packed = _mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b));
   constexpr int kOrder = _MM_SHUFFLE(3, 1, 2, 0);

@@ -87,8 +87,9 @@ struct Levels {
   Codes odd;
 };
 
+constexpr int kWidenBias = 0;
+
 inline Levels widen(Codes a) { return {a & 0x00FF00FFU, codes_of(_mm512_srli_epi16(raw(a), 8))}; }
-inline Dot start_dot(std::int32_t correction) { return codes_of(_mm512_set1_epi32(correction)); }
 inline void store_quads(std::int32_t* to, Vec a, Vec b) {
   const __m512i packed = _mm512_packs_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b));
   const __m512i quads = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), packed);

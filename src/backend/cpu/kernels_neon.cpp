@@ -72,7 +72,7 @@ inline Codes move_to_top(Codes a, int byte) {
 inline Vec to_floats(Codes a) { return vcvtq_f32_s32(vreinterpretq_s32_u32(a)); }
 
 // SDOT takes signed bytes, so an input is split as 256 * high + low, and a quad is one word of high
-// bytes and one of low. The levels' bias is removed on load, so no correction is needed.
+// bytes and one of low.
 struct Dot {
   int32x4_t high;
   int32x4_t low;
@@ -80,8 +80,9 @@ struct Dot {
 
 using Levels = int8x16_t;
 
+constexpr int kWidenBias = kByteBias;
+
 inline Levels widen(Codes a) { return vreinterpretq_s8_u32(a ^ 0x80808080U); }
-inline Dot start_dot(std::int32_t /*correction*/) { return {vdupq_n_s32(0), vdupq_n_s32(0)}; }
 inline Dot add_first_half(Dot sum, Levels levels, const std::int32_t* quad) {
   return {vdotq_lane_s32(sum.high, levels, vreinterpret_s8_s32(vld1_s32(quad)), 0), sum.low};
 }

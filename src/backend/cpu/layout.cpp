@@ -125,7 +125,8 @@ PieceLayout::PieceLayout(Encoding encoding, int inputs)
 DenseMatrix::DenseMatrix(const WeightSpec& spec)
     : encoding(spec.encoding),
       quant(quant_layout_of(encoding)),
-      levels(levels_of(quant, kLevelBias)),
+      bias(quant.book != nullptr ? kByteBias : quant.zero),
+      levels(levels_of(quant, bias)),
       inputs(spec.columns),
       panels(ceil_div(spec.rows, kPanel)),
       pieces(ceil_div(inputs, kPiece)),

@@ -19,8 +19,8 @@ inline constexpr int kCacheLine = 64;
 /// w quads, the first quad in the lowest bits.
 inline constexpr int kQuad = 4;
 inline constexpr int kQuads = kStrip / kQuad;
-/// A Matrix's levels are stored as unsigned bytes with this bias.
-inline constexpr int kLevelBias = 128;
+/// A signed byte plus this is an unsigned one.
+inline constexpr int kByteBias = 128;
 
 /// One piece of a panel. Unquantised weights are [input][kPanel]. Quantised weights keep the
 /// sections of a quantised row, each as [item][kPanel], with the codes last so that the piece is
@@ -50,7 +50,9 @@ struct DenseMatrix {
 
   Encoding encoding;
   QuantLayout quant;
-  CodeBook levels{};  ///< The level of each 4-bit code.
+  /// Kernels read a level plus this, an unsigned byte. That is the code, unless there is a book.
+  int bias;
+  CodeBook levels{};  ///< The same for each 4-bit code.
   int inputs;
   int panels;
   int pieces;

@@ -8,21 +8,22 @@ inline Vec top_byte(const Codes& bytes, int j) {
   return to_floats(j == 0 ? bytes << 24 : (j == 3 ? bytes & 0xFF000000U : move_to_top(bytes, j)));
 }
 
-/// One quad's codes from a plane whose words are `stride` bytes apart.
-template <int kWidth>
+/// One quad's bits from a plane whose words are `stride` bytes apart, shifted left by kShift.
+template <int kWidth, int kShift = 0>
 inline Codes read_plane(const std::byte* plane, std::ptrdiff_t stride, unsigned quad) {
   const Codes word = load_codes(plane + quad * kWidth / 8 * stride);
   if constexpr (kWidth == 8) return word;
-  return (word >> static_cast<int>(quad * kWidth % 8)) & ((1U << kWidth) - 1) * kEveryByte;
+  const auto from = static_cast<int>(quad * kWidth % 8);
+  return (from >= kShift ? word >> (from - kShift) : word << (kShift - from)) &
+         (((1U << kWidth) - 1) << kShift) * kEveryByte;
 }
 
-/// Reads a piece's biased levels: one quad in each lane, and one lane per output.
-template <int kBits, int kPanels>
+/// Reads a piece's biased levels: one quad in each lane, and one lane per output. kLookUp is needed
+/// for a code book, and suits any 4-bit encoding.
+template <int kBits, int kPanels, bool kLookUp = kBits == 4>
 class LevelReader {
  public:
-  explicit LevelReader(const Piece<kPanels>& piece)
-      : table_(load_table(piece.matrix->levels)),
-        bias_((kLevelBias - piece.matrix->quant.zero) * kEveryByte) {
+  explicit LevelReader(const Piece<kPanels>& piece) : table_(load_table(piece.matrix->levels)) {
     for (int n = 0; n < kPanels; ++n) codes_[n] = piece.panels[n] + piece.layout->codes;
   }
 
@@ -33,14 +34,12 @@ class LevelReader {
         codes_[v / kPerPanel] + strip * kBits * kStride + v % kPerPanel * sizeof(Codes);
     Codes codes = read_plane<kLow>(words, kStride, quad);
     if constexpr (kBits > kLow)
-      codes = codes | read_plane<kBits - kLow>(words + kLow * kStride, kStride, quad) << kLow;
-    if constexpr (kBits == 4) return look_up(table_, codes);
-    return kBits == 8 ? codes : codes + bias_;
+      codes = codes | read_plane<kBits - kLow, kLow>(words + kLow * kStride, kStride, quad);
+    return kLookUp ? look_up(table_, codes) : codes;
   }
 
  private:
   Codes table_;
-  std::uint32_t bias_;
   std::array<const std::byte*, kPanels> codes_{};
 };
 
@@ -50,25 +49,33 @@ struct GroupCoefficients {
   static constexpr int kSmallestGroup = 16;
 
   static GroupCoefficients scales(const Piece<kPanels>& piece) {
-    return {piece, 0, piece.layout->factors};
+    GroupCoefficients result;
+    result.fill(piece, 0, piece.layout->factors);
+    return result;
   }
-  static GroupCoefficients offsets(const Piece<kPanels>& piece) {
-    return {piece, piece.layout->offsets, piece.layout->offset_factors};
+  /// Returns this, or null if the encoding has no offsets.
+  const GroupCoefficients* fill_offsets(const Piece<kPanels>& piece) {
+    if (!piece.matrix->quant.offsets) return nullptr;
+    fill(piece, piece.layout->offsets, piece.layout->offset_factors);
+    return this;
   }
 
-  GroupCoefficients(const Piece<kPanels>& piece, std::ptrdiff_t halves, std::ptrdiff_t factors) {
+  void fill(const Piece<kPanels>& piece, std::ptrdiff_t halves, std::ptrdiff_t factors) {
     const int group = piece.matrix->quant.group;
     const int count = piece.layout->strips * (group == kSmallestGroup ? 2 : 1);
-    for (std::ptrdiff_t n = 0; n < count; ++n) {
-#pragma GCC unroll 16
-      for (std::ptrdiff_t v = 0; v < std::ptrdiff_t{kPanels} * kPerPanel; ++v) {
-        const std::byte* panel = piece.panels[v / kPerPanel];
-        const auto* half = reinterpret_cast<const Half*>(panel + halves) + v % kPerPanel * kLanes;
-        const auto* factor =
-            reinterpret_cast<const std::int8_t*>(panel + factors) + v % kPerPanel * kLanes;
-        // In encodings with groups, a piece is exactly one block.
-        of[n][v] = group == 0 ? load(half + n * kPanel) : load(half) * load(factor + n * kPanel);
+    for (std::ptrdiff_t v = 0; v < std::ptrdiff_t{kPanels} * kPerPanel; ++v) {
+      const std::byte* panel = piece.panels[v / kPerPanel];
+      const auto* half = reinterpret_cast<const Half*>(panel + halves) + v % kPerPanel * kLanes;
+      const auto* factor =
+          reinterpret_cast<const std::int8_t*>(panel + factors) + v % kPerPanel * kLanes;
+      if (group == 0) {
+        for (std::ptrdiff_t n = 0; n < count; ++n) of[n][v] = load(half + n * kPanel);
+        continue;
       }
+      // In encodings with groups, a piece is exactly one block.
+      const Vec unit = load(half);
+#pragma GCC unroll 8
+      for (std::ptrdiff_t n = 0; n < count; ++n) of[n][v] = unit * load(factor + n * kPanel);
     }
   }
 
@@ -82,7 +89,9 @@ void dequantise_as(const Piece<1>& piece, float* out) {
   const QuantLayout& quant = piece.matrix->quant;
   const LevelReader<kBits, 1> levels(piece);
   const auto scales = GroupCoefficients<1>::scales(piece);
-  const auto offsets = quant.offsets ? GroupCoefficients<1>::offsets(piece) : scales;
+  GroupCoefficients<1> storage;
+  const auto* offsets = storage.fill_offsets(piece);
+  const std::uint32_t rebias = (kByteBias - piece.matrix->bias) * kEveryByte;
   const int halved = static_cast<int>(quant.group == GroupCoefficients<1>::kSmallestGroup);
   for (int strip = 0; strip < piece.layout->strips; ++strip) {
     for (std::ptrdiff_t v = 0; v < kPerPanel; ++v) {
@@ -90,8 +99,8 @@ void dequantise_as(const Piece<1>& piece, float* out) {
       for (int quad = 0; quad < kQuads; ++quad) {
         const int group = (strip * 2 + quad / (kQuads / 2)) >> (1 - halved);
         const Vec scale = scales.of[group][v] * splat(1 / kTopByte);
-        const Vec offset = quant.offsets ? offsets.of[group][v] : splat(0);
-        const Codes bytes = levels(strip, quad, v) ^ kLevelBias * kEveryByte;
+        const Vec offset = offsets != nullptr ? offsets->of[group][v] : splat(0);
+        const Codes bytes = (levels(strip, quad, v) + rebias) ^ kByteBias * kEveryByte;
         float* to = out + std::ptrdiff_t{strip * kQuads + quad} * kQuad * kPanel + v * kLanes;
 #pragma GCC unroll 4
         for (int j = 0; j < kQuad; ++j, to += kPanel)

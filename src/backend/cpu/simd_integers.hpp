@@ -6,8 +6,8 @@
 //
 //   kIntegerRows: the rows of a tile; highest(a): the largest lane
 //   store_quads(to, a, b): stores two vectors of whole numbers, as two words per quad
-//   Levels; widen(codes): converts a quad of biased levels in each lane to Levels
-//   Dot: a sum in each lane; start_dot(bias correction); to_floats(dot)
+//   Levels; widen(codes): converts a quad of unsigned bytes in each lane, less kWidenBias
+//   Dot: a sum in each lane, which starts as Dot{}; to_floats(dot)
 //   add_first_half, add_second_half(dot, levels, quad): together, they add a quad's dot product
 
 struct RoundedStrip {
@@ -16,9 +16,7 @@ struct RoundedStrip {
 
   std::int32_t quads[kQuads][2];
   float scale;
-  float sum;  ///< Of the rounded inputs.
-  /// -kLevelBias times the sum of the whole numbers: of the strip, then of each half.
-  std::int32_t corrections[3];
+  float sums[3];  ///< Of the rounded inputs: of all, then of each half.
 };
 
 inline constexpr std::ptrdiff_t kStrips = kPiece / kStrip;
@@ -41,14 +39,12 @@ inline void round_strip(const float* in, RoundedStrip& out) {
     sums[(i + kLanes) / kHalf] = sums[(i + kLanes) / kHalf] + b;
   }
   const float first = total(sums[0]);
-  const float all = first + total(sums[1]);
-  // An input that is not finite leaves NaN in the sum, which must reach the output.
-  const bool spoilt = std::isnan(all);
-  out.scale = spoilt ? all : scale;
-  out.sum = all * scale;
-  out.corrections[0] = spoilt ? 0 : -kLevelBias * static_cast<std::int32_t>(all);
-  out.corrections[1] = spoilt ? 0 : -kLevelBias * static_cast<std::int32_t>(first);
-  out.corrections[2] = out.corrections[0] - out.corrections[1];
+  const float second = total(sums[1]);
+  // An input that is not finite leaves NaN in the sum, which reaches the output.
+  out.scale = scale;
+  out.sums[0] = (first + second) * scale;
+  out.sums[1] = first * scale;
+  out.sums[2] = second * scale;
 }
 
 inline void stage_integers(const float* in, int size, Staged row) {
@@ -66,12 +62,14 @@ inline void stage_integers(const float* in, int size, Staged row) {
 }
 
 /// Decodes levels from the matrix as they are needed.
-template <int kBits, int kPanels>
+template <int kBits, int kPanels, bool kLookUp = kBits == 4>
 struct DirectLevels {
   /// One for each line of a strip's codes, and one for its scales.
   static constexpr int kPrefetches = kBits + 1;
 
-  LevelReader<kBits, kPanels> reader;
+  explicit DirectLevels(const Piece<kPanels>& piece) : reader(piece) {}
+
+  LevelReader<kBits, kPanels, kLookUp> reader;
 
   Levels operator()(std::ptrdiff_t strip, int quad, std::ptrdiff_t v) const {
     return widen(reader(strip, quad, v));
@@ -103,9 +101,10 @@ struct PlainScales {
   }
 };
 
-/// A strip has kGroups groups, each with its own scale.
+/// A strip has kGroups groups, each with its own scale. `offsets` is null if there are none.
 template <int kRows, int kGroups, int kPanels, class Source, class Scales>
-void integer_tile(Piece<kPanels>& shared, const Source source, const Scales& scales) {
+void integer_tile(Piece<kPanels>& shared, const Source source, const Scales& scales,
+                  const GroupCoefficients<kPanels>* offsets = nullptr) {
   constexpr int kVectors = kPanels * kPerPanel;
   // A GEMV's extra panels only add memory streams, so they are computed one after another.
   constexpr int kTogether = std::min(kPanels, kTilePanels) * kPerPanel;
@@ -114,19 +113,14 @@ void integer_tile(Piece<kPanels>& shared, const Source source, const Scales& sca
   Piece<kPanels> piece = shared;  // A copy can live in registers.
   const auto* in = reinterpret_cast<const RoundedStrip*>(piece.in);
   const std::ptrdiff_t strips = piece.layout->strips;
+  const auto unbias = static_cast<float>(kWidenBias - piece.matrix->bias);
   for (std::ptrdiff_t strip = 0; strip < strips; ++strip, ++in) {
     piece.prefetch_next();
 #pragma GCC unroll 8
     for (int part = 0; part < kVectors / kTogether * kGroups; ++part) {
       const int first = part / kGroups * kTogether;
       const int group = part % kGroups;
-      Dot dots[kRows][kTogether];
-#pragma GCC unroll 32
-      for (int n = 0; n < kRows * kTogether; ++n) {
-        dots[n / kTogether][n % kTogether] =
-            start_dot(in[n / kTogether * kStrips].corrections[kGroups - 1 + group]);
-      }
-
+      Dot dots[kRows][kTogether] = {};
 #pragma GCC unroll 8
       for (int index = 0; index < kGroupQuads; ++index) {
         const int quad = group * kGroupQuads + index;
@@ -146,54 +140,46 @@ void integer_tile(Piece<kPanels>& shared, const Source source, const Scales& sca
         }
       }
 
+      const auto add_terms = [&](auto with_offsets) {
 #pragma GCC unroll 32
-      for (std::ptrdiff_t n = 0; n < std::ptrdiff_t{kRows} * kTogether; ++n) {
-        const std::ptrdiff_t row = n / kTogether;
-        const std::ptrdiff_t v = first + n % kTogether;
-        const Vec scale = scales(strip * kGroups + group, v) * splat(in[row * kStrips].scale);
-        float* sums = piece.sums + (row * kVectors + v) * kLanes;
-        store(sums, multiply_add(to_floats(dots[row][n % kTogether]), scale, load(sums)));
-      }
+        for (std::ptrdiff_t n = 0; n < std::ptrdiff_t{kRows} * kTogether; ++n) {
+          const std::ptrdiff_t row = n / kTogether;
+          const std::ptrdiff_t v = first + n % kTogether;
+          const RoundedStrip& own = in[row * kStrips];
+          const Vec inputs = splat(own.sums[kGroups - 1 + group]);
+          float* sums = piece.sums + (row * kVectors + v) * kLanes;
+          const Vec dot = to_floats(dots[row][n % kTogether]);
+          const Vec term = with_offsets && kWidenBias == 0
+                               ? dot * splat(own.scale)
+                               : multiply_add(dot, splat(own.scale), inputs * splat(unbias));
+          Vec sum = multiply_add(term, scales(strip * kGroups + group, v), load(sums));
+          if (with_offsets) sum = multiply_add((*offsets)(strip, v), inputs, sum);
+          store(sums, sum);
+        }
+      };
+      // Encodings with offsets have whole strips for groups, and no bias.
+      kGroups == 1 && offsets != nullptr ? add_terms(std::true_type{})
+                                         : add_terms(std::false_type{});
     }
   }
   shared.ahead = piece.ahead;
   shared.advance(kRows, kIntegerRowBytes);
 }
 
-/// Adds each strip's offset times the sum of its inputs.
-template <int kPanels>
-void add_offsets(Piece<kPanels> piece, int rows) {
-  constexpr std::ptrdiff_t kVectors = std::ptrdiff_t{kPanels} * kPerPanel;
-  const auto offsets = GroupCoefficients<kPanels>::offsets(piece);
-  for (int row = 0; row < rows; ++row, piece.advance(1, kIntegerRowBytes)) {
-    const auto* in = reinterpret_cast<const RoundedStrip*>(piece.in);
-    Vec sums[kVectors];
-#pragma GCC unroll 8
-    for (std::ptrdiff_t v = 0; v < kVectors; ++v) sums[v] = load(piece.sums + v * kLanes);
-    for (int strip = 0; strip < piece.layout->strips; ++strip) {
-#pragma GCC unroll 8
-      for (std::ptrdiff_t v = 0; v < kVectors; ++v)
-        sums[v] = multiply_add(offsets.of[strip][v], splat(in[strip].sum), sums[v]);
-    }
-#pragma GCC unroll 8
-    for (std::ptrdiff_t v = 0; v < kVectors; ++v) store(piece.sums + v * kLanes, sums[v]);
-  }
-}
-
-template <int kBits, int kGroups>
+template <int kBits, int kGroups, bool kBook>
 void multiply_one_row(const DenseBlock& block, Workspace& workspace) {
   for_pieces<kStreams>(block, workspace, [&](Piece<kStreams>& piece) {
-    if (block.matrix->quant.offsets) add_offsets(piece, 1);
-    const DirectLevels<kBits, kStreams> direct{LevelReader<kBits, kStreams>(piece)};
+    const DirectLevels<kBits, kStreams, kBook> direct(piece);
     piece.pace(1, direct.kPrefetches);
     // A piece starts with its scales, which would halve the prefetch distance for short codes.
     if constexpr (kBits < 8) piece.ahead += 2 * piece.layout->codes;
-    if constexpr (kBits == 4 || kBits == 8) {
-      if (block.matrix->quant.group == 0)
-        return integer_tile<1, 1>(piece, direct, PlainScales<kStreams>{piece.panels});
+    if constexpr (kBook || kBits == 8) {
+      integer_tile<1, 1>(piece, direct, PlainScales<kStreams>{piece.panels});
+    } else {
+      GroupCoefficients<kStreams> offsets;
+      integer_tile<1, kGroups>(piece, direct, GroupCoefficients<kStreams>::scales(piece),
+                               offsets.fill_offsets(piece));
     }
-    if constexpr (kBits < 8)
-      integer_tile<1, kGroups>(piece, direct, GroupCoefficients<kStreams>::scales(piece));
   });
 }
 
@@ -202,14 +188,16 @@ void multiply_rows(const DenseBlock& block, Workspace& workspace) {
   // Codes in two planes take so long to decode that storing their levels always pays.
   constexpr bool kOnePlane = kBits == 4 || kBits == 8;
   for_pieces<kTilePanels>(block, workspace, [&](Piece<kTilePanels>& piece) {
-    if (block.matrix->quant.offsets) add_offsets(piece, block.rows);
-    const DirectLevels<kBits, kTilePanels> direct{LevelReader<kBits, kTilePanels>(piece)};
+    const DirectLevels<kBits, kTilePanels> direct(piece);
     const StoredLevels<kTilePanels> stored{reinterpret_cast<Levels*>(workspace.converted)};
     const auto scales = GroupCoefficients<kTilePanels>::scales(piece);
+    GroupCoefficients<kTilePanels> storage;
+    const auto* offsets = storage.fill_offsets(piece);
     const int tiles = ceil_div(block.rows, kIntegerRows);
     const auto multiply_by = [&](const auto& source) {
-      for_tiles<kIntegerRows>(
-          block.rows, [&](auto rows) { integer_tile<rows(), kGroups>(piece, source, scales); });
+      for_tiles<kIntegerRows>(block.rows, [&](auto rows) {
+        integer_tile<rows(), kGroups>(piece, source, scales, offsets);
+      });
     };
     if constexpr (kOnePlane) {
       if (tiles < stored.kLeastTiles) {
@@ -236,14 +224,16 @@ void multiply_rows(const DenseBlock& block, Workspace& workspace) {
   });
 }
 
-template <int kBits, int kGroups = 1>
+template <int kBits, int kGroups = 1, bool kBook = false>
 void multiply_integers_as(const DenseBlock& block, Workspace& workspace) {
-  block.rows == 1 ? multiply_one_row<kBits, kGroups>(block, workspace)
+  block.rows == 1 ? multiply_one_row<kBits, kGroups, kBook>(block, workspace)
                   : multiply_rows<kBits, kGroups>(block, workspace);
 }
 
 inline void multiply_integers(const DenseBlock& block, Workspace& workspace) {
   if (block.matrix->encoding == Encoding::Q6_K) return multiply_integers_as<6, 2>(block, workspace);
+  if (block.matrix->quant.book != nullptr)
+    return multiply_integers_as<4, 1, true>(block, workspace);
   switch (block.matrix->quant.bits) {
     case 4: return multiply_integers_as<4>(block, workspace);
     case 5: return multiply_integers_as<5>(block, workspace);

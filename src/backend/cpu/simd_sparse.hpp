@@ -19,8 +19,9 @@ inline ActiveList list_active(const float* in, int first, int end, Active* out) 
   return {out, next};
 }
 
-/// Reads one input's weights, a span at a time. kBits of 16 and 32 mean unquantised weights.
-template <int kBits>
+/// Reads one input's weights, a span at a time. kBits of 16 and 32 mean unquantised weights. With
+/// kCodes it gives the codes, which is quicker, rather than their levels.
+template <int kBits, bool kCodes = false>
 class SpanReader {
  public:
   static constexpr bool kQuantised = kBits <= 8;
@@ -29,7 +30,7 @@ class SpanReader {
 
   explicit SpanReader(const SparseMatrix& matrix)
       : table_(load_table(matrix.levels)),
-        bias_((kLevelBias - matrix.quant.zero) * kEveryByte),
+        bias_((kByteBias - matrix.quant.zero) * kEveryByte),
         second_plane_(matrix.second_plane) {}
 
   void prefetch_span(const std::byte* row, std::ptrdiff_t span) const {
@@ -49,10 +50,10 @@ class SpanReader {
                              : read_plane<kLow>(own, sizeof(Codes), v / kQuad);
       if constexpr (kBits > kLow)
         codes = codes | read_plane<kBits - kLow>(row + second_plane_, sizeof(Codes), quad) << kLow;
-      if constexpr (kBits == 4) {
+      if constexpr (kBits == 4 && !kCodes) {
         codes = look_up(table_, codes);
-      } else if constexpr (kBits < 8) {
-        codes = (codes + bias_) ^ kLevelBias * kEveryByte;
+      } else if constexpr (kBits < 8 && !kCodes) {
+        codes = (codes + bias_) ^ kByteBias * kEveryByte;
       }
       return top_byte(codes, v % kQuad);
     }
@@ -156,10 +157,10 @@ class SharedCoefficients {
 };
 
 /// The same where the blocks run across the inputs. It takes those that share their scales.
-template <int kBits>
+template <int kBits, bool kCodes>
 int add_group(const SparseBlock& block, ActiveList list, float* all_sums) {
   const SparseMatrix& matrix = *block.matrix;
-  const SpanReader<kBits> reader(matrix);
+  const SpanReader<kBits, kCodes> reader(matrix);
   const int input = list.begin->index;
   const int last = input | ((matrix.quant.group > 0 ? matrix.quant.group : kStrip) - 1);
   const std::byte* rows[kStrip];
@@ -176,13 +177,14 @@ int add_group(const SparseBlock& block, ActiveList list, float* all_sums) {
   const QuantisedSections& at = matrix.sections;
   const SharedCoefficients scales(matrix, input, at.scales, at.factors);
   const SharedCoefficients offsets(matrix, input, at.offsets, at.offset_factors);
+  const float start = kCodes ? all * static_cast<float>(-matrix.quant.zero) : 0;
   const bool has_offsets = matrix.quant.offsets;
 
   const std::ptrdiff_t end = block.first_span + block.spans;
   for (std::ptrdiff_t span = block.first_span; span < end; ++span, all_sums += kSpan) {
     Vec sums[kSpanVectors];
 #pragma GCC unroll 8
-    for (Vec& sum : sums) sum = splat(0);
+    for (Vec& sum : sums) sum = splat(start);
     for (int n = 0; n < count; ++n) {
       reader.prefetch_span(later_rows[n], span);
 #pragma GCC unroll 8
@@ -201,8 +203,9 @@ int add_group(const SparseBlock& block, ActiveList list, float* all_sums) {
 }
 
 inline auto* sparse_step(const SparseMatrix& matrix) {
+  if (matrix.across_inputs && matrix.quant.book != nullptr) return &add_group<4, false>;
   if (matrix.across_inputs)
-    return with_bits(matrix.quant.bits, [](auto bits) { return &add_group<bits()>; });
+    return with_bits(matrix.quant.bits, [](auto bits) { return &add_group<bits(), (bits() < 8)>; });
   switch (matrix.encoding) {
     case Encoding::F32: return &add_inputs<32>;
     case Encoding::F16: return &add_inputs<16>;

@@ -201,7 +201,10 @@ class MatMulRecorder {
     const Task& task = group.tasks.front();
     const bool software = context_.is_software();
     const int rows = rows_at_once(group);
-    const int share = software ? 2 : getenv("Q_S") && atoi(getenv("Q_S")) ? atoi(getenv("Q_S")) : 4;
+    const int share = software                               ? 2
+                      : getenv("Q_S") && atoi(getenv("Q_S")) ? atoi(getenv("Q_S"))
+                      : rows == 1                            ? 2
+                                                             : 4;
     const int slices = ceil_div(task.inputs(), share * kThreads);
     const std::uint64_t stride = stride_of(task.outputs());
     context_.grow(at_.scratch, stride * slices * round_up(rows_, rows), "partial sums");
