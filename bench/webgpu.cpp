@@ -103,11 +103,6 @@ void run(const std::vector<std::string>& arguments) {
   const LoadedModel model =
       load_model(random_checkpoint(shape, options.threads), webgpu::open(0), options);
   for (const std::string& text : std::span(arguments).subspan(3)) {
-    if (text.starts_with("Q_")) {
-      putenv(strdup(text.c_str()));
-      fmt::print("{} ", text);
-      continue;
-    }
     const std::optional<Cell> cell = Cell::parse(text);
     if (!cell) fail(ErrorCode::InvalidArgument, "{} is no cell such as 8x1", text);
     profile(model, *cell);

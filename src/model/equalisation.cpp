@@ -159,31 +159,41 @@ void ScalingFactors::undo(std::int64_t row, std::span<float> values) const {
 // squares. That is least when a factor is the square root of their ratio.
 std::vector<float> equalising_factors(const Checkpoint& checkpoint, const ChannelSet& set,
                                       std::span<const float> magnitudes) {
-  std::vector<float> wanted = reader_magnitudes(checkpoint, set);
-  LogMagnitudes own(wanted.size());
-  float least = 1;  // A smaller imbalance costs too little to be worth a change.
-  if (!magnitudes.empty()) {
-    std::ranges::transform(magnitudes, own.begin(), [](float value) { return std::log2(value); });
-  } else if (!set.squared) {
-    own = estimated_magnitudes(checkpoint, set, wanted.size());
+  const LogMagnitudes weights = reader_magnitudes(checkpoint, set);
+  LogMagnitudes own(weights.size());
+  // Hidden units have scales of their own, which need only stay in fp16's range.
+  const bool by_weights = magnitudes.empty() && set.squared;
+  if (by_weights) {
+    std::ranges::transform(weights, own.begin(), std::negate<>());
+  } else if (magnitudes.empty()) {
+    own = estimated_magnitudes(checkpoint, set, weights.size());
   } else {
-    // Each hidden unit has scales of its own, which need only stay in fp16's range.
-    std::ranges::transform(wanted, own.begin(), std::negate<>());
-    least = 3;
+    std::ranges::transform(magnitudes, own.begin(), [](float value) { return std::log2(value); });
   }
-  for (std::size_t i = 0; i < wanted.size(); ++i) wanted[i] = (own[i] - wanted[i]) / 2;
-  const float centre = finite_median(wanted);
+
+  std::vector<float> exponents(weights.size());
+  for (std::size_t i = 0; i < own.size(); ++i) exponents[i] = (own[i] - weights[i]) / 2;
+  const float centre = finite_median(exponents);
+  const float least = by_weights ? 3 : 1;  // A smaller imbalance costs too little to matter.
+  for (float& exponent : exponents) {
+    exponent -= centre;
+    if (!std::isfinite(exponent) || std::abs(exponent) < least) exponent = 0;
+  }
+
+  // No channel may grow far beyond the typical one, or it could overflow fp16.
+  if (by_weights && std::ranges::min(exponents) < 0) {
+    own = weight_magnitudes(checkpoint.at(set.writers.front()), 0);
+    for (float& magnitude : own) magnitude *= 2;
+  }
+  const float ceiling = finite_median(own) + 2;
   const float step = set.squared ? 2 : 1;
-  for (float& value : wanted) {
-    const float exponent = value - centre;
-    if (!std::isfinite(exponent) || std::abs(exponent) < least) {
-      value = 1;
-    } else {
-      const auto rounded = static_cast<int>(std::round(exponent / step) * step);
-      value = std::ldexp(1.0F, std::clamp(rounded, -kMostExponent, kMostExponent));
-    }
+  std::vector<float> factors(exponents.size());
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    const float exponent = std::max(exponents[i], std::min(0.0F, own[i] - ceiling));
+    const auto rounded = static_cast<int>(std::round(exponent / step) * step);
+    factors[i] = std::ldexp(1.0F, std::clamp(rounded, -kMostExponent, kMostExponent));
   }
-  return wanted;
+  return factors;
 }
 
 bool is_equalising_factor(float factor, const ChannelSet& set) {

@@ -57,7 +57,8 @@ TEST_P(Calibrating, BeatsNf4AtItsSizeAndReportsWhatTheFileLoses) {
 
 TEST(Calibration, RefusesAQuantisedModelAndTooFewBits) {
   const TemporaryFolder folder;
-  const Checkpoint model = checkpoint_of(reference::random_rwkv7(kSmallSizes, 1));
+  const Checkpoint model =
+      checkpoint_of(reference::random_rwkv7({100, 128, 4, 64, 992, 16, 24, 8, 32}, 1));
   save_model(model, folder / "saved", {.quantisation = {.int8 = 1}});
   const auto calibrating = [](const Checkpoint& checkpoint, double bits) {
     return [=] { calibrate(checkpoint, random_text(), *cpu::open({}), {bits}); };

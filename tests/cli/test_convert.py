@@ -194,4 +194,5 @@ def test_files_are_as_their_page_defines_them(godwit, logits, tmp_path):
     assert metadata[f"godwit.packed.{name}"] == f"Int8 {width} {hidden} columns"
     rows = tensor(tmp_path / "model", name)
     scales = rows[:, width:].copy().view("<f2").astype(np.float32).repeat(32, axis=1)
-    assert np.all(np.abs(scales * (rows[:, :width] - 128.0) - original.T) <= np.abs(scales) + 1e-6)
+    scaled = (original * tensor(tmp_path / "model", "blocks.0.ffn.hidden.factors")).T
+    assert np.all(np.abs(scales * (rows[:, :width] - 128.0) - scaled) <= np.abs(scales) + 1e-6)

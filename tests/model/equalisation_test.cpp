@@ -41,6 +41,15 @@ TEST(Equalising, MakesOutliersCostNothing) {
   }
 }
 
+TEST(Equalising, DoesNotMagnifyLiveUnitsAmongDeadOnes) {
+  reference::Tensors tensors = reference::random_rwkv7(kSmallSizes, 1);
+  std::vector<double>& down = tensors.at("blocks.1.ffn.value.weight").values;
+  for (std::size_t i = 0; i < down.size(); ++i) down[i] *= i % 4 == 0 ? 1 : 1e-6;
+  const Checkpoint checkpoint = checkpoint_of(tensors);
+  const ChannelSet hidden = channel_sets(checkpoint, 1, false).back();
+  EXPECT_GE(std::ranges::min(equalising_factors(checkpoint, hidden)), 1.0F / 16);
+}
+
 TEST(Equalising, LeavesTheModelsIdentityAlone) {
   const TemporaryFolder folder;
   for (const reference::Version version : kVersions) {

@@ -157,23 +157,12 @@ class MatMulRecorder {
   void gemv(const Group& group) {
     const int rows = rows_at_once(group);
     // More outputs share a read of the rows; fewer keep more workgroups in flight.
-    int quads = rows == 1 || context_.is_software() ? 1 : 2;
-    int threads = gemv_threads(group, rows);
-    int batch = 1;
-    const auto knob = [](const char* n, int d) {
-      return getenv(n) && atoi(getenv(n)) ? atoi(getenv(n)) : d;
-    };
-    if (group.tasks.front().inputs() >= 1024) {
-      quads = knob("Q_Q", quads);
-      threads = knob("Q_T", threads);
-      batch = knob("Q_B", batch);
-    } else {
-      quads = knob("Q_SQ", quads);
-    }
-    KernelCall& call = start("gemv", threads, group, 4 * quads)
+    const Task& first = group.tasks.front();
+    const bool has_factors = quant_layout_of(first.spec->encoding).group > 0;
+    const int quads = (rows == 1 && !has_factors) || context_.is_software() ? 1 : 2;
+    KernelCall& call = start("gemv", gemv_threads(group, rows), group, 4 * quads)
                            .define("ROWS", rows)
                            .define("QUADS", quads)
-                           .define("BATCH", batch)
                            .grid(ceil_div(rows_, rows), group.blocks(4 * quads));
     bind_operands(call, group);
   }
@@ -201,10 +190,7 @@ class MatMulRecorder {
     const Task& task = group.tasks.front();
     const bool software = context_.is_software();
     const int rows = rows_at_once(group);
-    const int share = software                               ? 2
-                      : getenv("Q_S") && atoi(getenv("Q_S")) ? atoi(getenv("Q_S"))
-                      : rows == 1                            ? 2
-                                                             : 4;
+    const int share = software || rows == 1 ? 2 : 4;
     const int slices = ceil_div(task.inputs(), share * kThreads);
     const std::uint64_t stride = stride_of(task.outputs());
     context_.grow(at_.scratch, stride * slices * round_up(rows_, rows), "partial sums");
@@ -214,9 +200,7 @@ class MatMulRecorder {
         calls_.emplace_back(at_.call("sparse_gemv", kThreads, task.matmul->in))
             .define("ROWS", rows)
             .define("SHARE", share)
-            .define("BATCH", software                                 ? 2
-                             : getenv("Q_SB") && atoi(getenv("Q_SB")) ? atoi(getenv("Q_SB"))
-                                                                      : 8)
+            .define("BATCH", software ? 2 : 8)
             .set("slices", slices)
             .reads("source", at_[task.matmul->in], kFloat)
             .writes("partial", partial, kQuad)

@@ -223,7 +223,6 @@ MatrixLayout::MatrixLayout(const WeightSpec& spec, const Piece& piece)
 
 void bind_weights(KernelCall& call, std::span<const WeightBuffer> buffers) {
   call.define("BUFFERS", static_cast<int>(buffers.size()));
-  call.set("nothing", 0).define("OPAQUE", getenv("Q_O") ? atoi(getenv("Q_O")) : 0);
   const CodeBook* book = nullptr;
   for (std::size_t n = 0; n < buffers.size(); ++n) {
     const WeightSpec& spec = *buffers[n].spec;

@@ -17,12 +17,7 @@ fn even_levels(word: u32, bits: u32, zero: u32) -> vec4f {
   let places = vec4u(0, bits, 2 * bits - moved, 3 * bits - moved);
   let exponents = (vec4u(150) - places) << vec4u(23);
   let codes = vec4u(vec2u(word), vec2u(word >> moved)) & (vec4u((1u << bits) - 1) << places);
-#if OPAQUE
-  let marked = codes | (exponents + p.nothing);
-#else
-  let marked = codes | exponents;
-#end
-  return bitcast<vec4f>(marked) - (bitcast<vec4f>(exponents) + f32(zero));
+  return bitcast<vec4f>(codes | exponents) - (bitcast<vec4f>(exponents) + f32(zero));
 }
 
 fn signed_bytes(word: u32) -> vec4f { return even_levels(word ^ 0x80808080u, 8, 128); }

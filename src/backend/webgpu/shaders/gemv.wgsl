@@ -16,26 +16,21 @@ var<private> sums: array<vec4f, QUADS * ROWS>;
 fn multiply$b(matmul: MatMul, block: u32, first_row: u32) {
   let m = matmul.matrix;
   let x_start = matmul.source + first_row * matmul.source_stride;
-  for (var first = t.index; first < m.chunks; first += BATCH * THREADS) {
-    var tiles: array<Tile$b, BATCH * QUADS>;
-#repeat n BATCH
+  for (var chunk = t.index; chunk < m.chunks; chunk += THREADS) {
+    var tiles: array<Tile$b, QUADS>;
 #repeat q QUADS
-    tiles[$n * QUADS + $q] = fetch_tile$b(m, block * QUADS + $q, min(first + $n * THREADS, m.chunks - 1));
+    tiles[$q] = fetch_tile$b(m, block * QUADS + $q, chunk);
 #end
-#end
-#repeat n BATCH
-    let chunk = min(first + $n * THREADS, m.chunks - 1);
-    let live = $n == 0 || first + $n * THREADS < m.chunks;
     // A chunk's levels are summed before they are scaled.
     var terms = array<vec4f, QUADS * ROWS>();
     var inputs = array<f32, ROWS>();
 #unroll half 2
     var w: array<mat4x4f, QUADS>;
 #repeat q QUADS
-    w[$q] = transpose(unscaled$b(tiles[$n * QUADS + $q], chunk, $half));
+    w[$q] = transpose(unscaled$b(tiles[$q], chunk, $half));
 #end
 #repeat r ROWS
-    let x = select(vec4f(), source(0, x_start + $r * matmul.source_stride + 2 * chunk + $half), live);
+    let x = source(0, x_start + $r * matmul.source_stride + 2 * chunk + $half);
     inputs[$r] += x.x + x.y + x.z + x.w;
 #repeat q QUADS
 #if BITS$b
@@ -48,14 +43,13 @@ fn multiply$b(matmul: MatMul, block: u32, first_row: u32) {
 #end
 #if BITS$b
 #repeat q QUADS
-    let tile = tiles[$n * QUADS + $q];
+    let tile = tiles[$q];
     let scales = coefficients$b(tile.scales, tile.factors, m.scales, chunk);
     let offsets = coefficients$b(tile.offsets, tile.offset_factors, m.offsets, chunk);
 #repeat r ROWS
     sums[QUADS * $r + $q] = fma(terms[QUADS * $r + $q], scales, sums[QUADS * $r + $q]);
 #if OFFSETS$b
     sums[QUADS * $r + $q] = fma(vec4f(inputs[$r]), offsets, sums[QUADS * $r + $q]);
-#end
 #end
 #end
 #end
