@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "backend/cpu/device.hpp"
 #include "model/fingerprint.hpp"
 #include "model/outliers.hpp"

@@ -95,7 +95,8 @@ class VectorPlace {
         low_bit_(vector / kQuad * low_bits_),
         high_bit_(vector / kQuad * high_bits_),
         low_(low_bit_ / 8 * matrix.lanes * kQuad + vector % kQuad),
-        high_(matrix.second_plane + high_bit_ / 8 * matrix.lanes * kQuad + vector % kQuad) {}
+        high_(matrix.second_plane + std::ptrdiff_t{high_bit_ / 8} * matrix.lanes * kQuad +
+              vector % kQuad) {}
 
   void put(std::byte* row, std::ptrdiff_t lane, unsigned code) const {
     const unsigned low = low_bits_ == 8 ? code ^ 0x80U : code & ((1U << low_bits_) - 1);
