@@ -61,6 +61,7 @@ typedef struct godwit_model_options {
   const char* tokenizer;
   const char* chat_template;
   const char* draft;
+  int32_t int6_layers;
 } godwit_model_options;
 
 #define GODWIT_MODEL_OPTIONS_INIT \
@@ -78,7 +79,8 @@ typedef struct godwit_model_options {
    NULL,                          \
    NULL,                          \
    NULL,                          \
-   NULL}
+   NULL,                          \
+   0}
 
 typedef struct godwit_model_info {
   const char* name;

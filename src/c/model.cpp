@@ -24,7 +24,10 @@ ModelOptions options_of(const godwit_model_options* chosen) {
   ModelOptions options{.threads = given.threads,
                        .gpu_layers = given.gpu_layers,
                        .precision = precision_of(given.precision_bits, "precision_bits"),
-                       .quantisation = {given.int8_layers, given.nf4_layers, given.sf4_layers}};
+                       .quantisation = {.int8 = given.int8_layers,
+                                        .nf4 = given.nf4_layers,
+                                        .sf4 = given.sf4_layers,
+                                        .int6 = given.int6_layers}};
   if (given.state_precision_bits != 0)
     options.state_precision = precision_of(given.state_precision_bits, "state_precision_bits");
   if (given.device != nullptr) options.device = given.device;

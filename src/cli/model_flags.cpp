@@ -62,23 +62,30 @@ Flag add_weight_flags(Command command, ModelFlags& flags) {
                 "Of the states on a GPU; by default, int16 on CUDA and fp32 elsewhere");
   Quantisation& quantisation = flags.quantisation;
   add_layer_count(command, "-q,--quant", quantisation.int8, "Keep the first N layers as Int8");
-  add_layer_count(command, "--quant-nf4", quantisation.nf4, "The same as NF4; overrides --quant");
-  add_layer_count(command, "--quant-sf4", quantisation.sf4, "The same as SF4; overrides both");
+  add_layer_count(command, "--quant-int6", quantisation.int6,
+                  "The same as Int6; overrides --quant");
+  add_layer_count(command, "--quant-nf4", quantisation.nf4, "The same as NF4; overrides both");
+  add_layer_count(command, "--quant-sf4", quantisation.sf4, "The same as SF4; overrides all");
   command.number("--threads", flags.threads, "CPU threads; by default, all usable", 1, 1024);
   return model;
 }
 
-Flag add_model_flags(Command command, ModelFlags& flags) {
+Flag add_device_flag(Command command, ModelFlags& flags) {
   static constexpr const char* kDevices = "auto, economical, ask, cpu, cuda[:N] or webgpu[:N]";
-  const Flag model = add_weight_flags(command, flags);
   const auto set_device = [&](const std::string& text) {
     flags.device = lower_case(text);
     if (flags.device != "ask" && !is_device_selector(flags.device)) refuse(kDevices, text);
   };
-  command.option("--device", "NAME", set_device, kDevices).shows_default(flags.device);
+  return command.option("--device", "NAME", set_device, kDevices).shows_default(flags.device);
+}
+
+Flag add_model_flags(Command command, ModelFlags& flags) {
+  const Flag model = add_weight_flags(command, flags);
+  add_device_flag(command, flags);
   command
       .text("--instruction-set", flags.instruction_set,
-            "CPU kernels: avx512, avx2, neon or portable, by default the best; or amx or "
+            "CPU kernels: avx512_vnni, avx512, avx_vnni, avx2, neon or portable, by default the "
+            "best; or amx or "
             "avx512_bf16, which round to bf16")
       .environment("GODWIT_INSTRUCTION_SET");
   command.number("--token-chunk-size", flags.token_chunk_size,

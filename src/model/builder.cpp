@@ -17,6 +17,7 @@ Encoding encoding_of(Scheme scheme, Encoding unquantised) {
   switch (scheme) {
     case Scheme::None: break;
     case Scheme::Int8: return Encoding::Int8;
+    case Scheme::Int6: return Encoding::Int6;
     case Scheme::NF4: return Encoding::NF4;
     case Scheme::SF4: return Encoding::SF4;
   }
@@ -44,11 +45,48 @@ ModelBuilder::ModelBuilder(const Checkpoint& checkpoint, const ModelInfo& info,
 void ModelBuilder::enter_layer(int layer) {
   emitter_.begin_layer(layer);
   prefix_ = fmt::format("blocks.{}.", layer);
+  equalise(layer, options_.quantisation.of_layer(layer) != Scheme::None);
 }
 
 void ModelBuilder::leave_layers() {
   emitter_.begin_layer(definition_.info.layers);
   prefix_.clear();
+  equalise(definition_.info.layers, quantises_every_layer());
+}
+
+/// Rows that are stored quantised cannot be scaled, so their file decides.
+void ModelBuilder::equalise(int layer, bool quantised) {
+  const auto is_stored = [&](const std::string& name) {
+    return checkpoint_.at(name).quantised.has_value();
+  };
+  first_set_ = definition_.equalised.size();
+  for (ChannelSet& set : channel_sets(checkpoint_, layer, prefix_.empty())) {
+    if (checkpoint_.factors().contains(set.name) ||
+        (quantised && std::ranges::none_of(set.readers, is_stored) &&
+         std::ranges::none_of(set.writers, is_stored))) {
+      definition_.equalised.push_back(std::move(set));
+    }
+  }
+}
+
+const ChannelSet* ModelBuilder::equalised(const std::string& name) const {
+  const auto sets = std::span(definition_.equalised).subspan(first_set_);
+  const auto found = std::ranges::find(sets, prefix_ + name, &ChannelSet::name);
+  return found == sets.end() ? nullptr : &*found;
+}
+
+WeightId ModelBuilder::gain(const std::string& block) {
+  const ChannelSet* set = equalised(block + ".input");
+  if (set == nullptr) return {};
+  return definition_.constant(set->name, definition_.info.width, 1, {set->name, -1});
+}
+
+WeightId ModelBuilder::constant(float value) {
+  return definition_.constant(prefix_ + "constant", definition_.info.width, value);
+}
+
+void ModelBuilder::holds_scaled_inputs(BufferId buffer) {
+  emitter_.mark_scaled(buffer, equalised("att.input")->name);
 }
 
 /// A one-dimensional `shape` accepts any tensor with that many elements, since vectors are also
@@ -67,7 +105,10 @@ const Checkpoint::Tensor& ModelBuilder::accept(const std::string& name, const Sh
 
 WeightId ModelBuilder::declare(WeightSpec spec,
                                std::function<TensorView(const TensorView&)> prepare) {
-  definition_.sources.push_back({spec.name, std::move(prepare)});
+  const MatrixScaling scaling =
+      scaling_of(std::span(definition_.equalised).subspan(first_set_), spec.name);
+  definition_.sources.push_back({spec.name, std::move(prepare),
+                                 spec.use == WeightUse::Matrix ? scaling : scaling.transposed()});
   return definition_.program.add(std::move(spec));
 }
 
@@ -115,16 +156,19 @@ WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs
     if (quantised->transposed &&
         (use != WeightUse::SparseMatrix || quantised->encoding > Encoding::SF4)) {
       fail(ErrorCode::BadFormat,
-           "{}: {} is quantised by columns, which only a feed-forward output in Int8, NF4 or SF4 "
-           "may "
-           "be. Convert the "
-           "model again.",
+           "{}: {} is quantised by columns, which only a feed-forward output in Int8, Int6, NF4 or "
+           "SF4 may be. Convert the model again.",
            checkpoint_.name(), spec.name);
     }
-    if (!quantised->transposed && use == WeightUse::SparseMatrix) spec.use = WeightUse::Matrix;
+    if (!quantised->transposed && use == WeightUse::SparseMatrix) {
+      spec.use = WeightUse::Matrix;
+      spec.sparse_inputs = true;
+    }
     spec.encoding = quantised->encoding;
   } else if (!prefix_.empty()) {
-    spec.encoding = encoding_of(options_.quantisation.of_layer(emitter_.layer()), encoding_);
+    // In trained models, this one has inputs with millions of times the energy of the others.
+    if (spec.name != "blocks.0.att.output.weight")
+      spec.encoding = encoding_of(options_.quantisation.of_layer(emitter_.layer()), encoding_);
   } else if (use == WeightUse::Matrix && quantises_every_layer()) {
     spec.encoding = kSideEncoding;
   }

@@ -168,9 +168,10 @@ def test_files_are_as_their_page_defines_them(godwit, logits, tmp_path):
     godwit("convert", "-m", "demo", "-o", "plain", "--precision", "fp32")
     godwit("convert", "-m", "demo", "-o", "model", "-q", 1)
     logits([1], "-m", "model", "--save-state", "state")
-    for kind in ("model", "state"):
+    assert read_header(tmp_path / "plain")[0]["godwit.version"] == "1"
+    for kind, version in (("model", "2"), ("state", "1")):
         metadata, header, data = read_header(tmp_path / kind)
-        assert (metadata["godwit.format"], metadata["godwit.version"]) == (kind, "1")
+        assert (metadata["godwit.format"], metadata["godwit.version"]) == (kind, version)
         checksum = metadata.pop("godwit.checksum")
         fields = [field for item in sorted(metadata.items()) for field in item]
         digests = ""
@@ -193,4 +194,5 @@ def test_files_are_as_their_page_defines_them(godwit, logits, tmp_path):
     assert metadata[f"godwit.packed.{name}"] == f"Int8 {width} {hidden} columns"
     rows = tensor(tmp_path / "model", name)
     scales = rows[:, width:].copy().view("<f2").astype(np.float32).repeat(32, axis=1)
-    assert np.all(np.abs(scales * (rows[:, :width] - 128.0) - original.T) <= np.abs(scales) + 1e-6)
+    scaled = (original * tensor(tmp_path / "model", "blocks.0.ffn.hidden.factors")).T
+    assert np.all(np.abs(scales * (rows[:, :width] - 128.0) - scaled) <= np.abs(scales) + 1e-6)
