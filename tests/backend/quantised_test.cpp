@@ -24,6 +24,9 @@ struct Member {
   Encoding encoding;
   int outputs;
   WeightUse use = Matrix;
+  bool sparse_inputs = false;
+
+  [[nodiscard]] bool is_sparse() const { return use == SparseMatrix || sparse_inputs; }
 };
 
 /// A group of matmuls with the same input, of which one output can be read.
@@ -31,16 +34,16 @@ class Group {
  public:
   Group(const std::shared_ptr<Device>& device, int inputs, const std::vector<Member>& members,
         std::size_t shown = 0, Encoding type = F16)
-      : rig_(device, inputs), inputs_(inputs), shown_(members[shown]) {
+      : rig_(device, inputs), inputs_(inputs), tolerance_(type == F16 ? 0x1p-10 : 0x1p-17), shown_(members[shown]) {
     const BufferId in = rig_.buffer(inputs, type);
     rig_.emit(Map{.a = rig_.input(), .out = in});
     MatMuls group;
-    for (const auto& [encoding, outputs, use] : members) {
+    for (const auto& [encoding, outputs, use, sparse_inputs] : members) {
       const int rows = use == Matrix ? outputs : inputs;
       Values values = is_quantised(encoding) ? Values() : rig_.noise(inputs * outputs);
       const WeightId matrix =
           is_quantised(encoding)
-              ? rig_.quantised(use, rows, inputs + outputs - rows, encoding, values)
+              ? rig_.quantised(use, rows, inputs + outputs - rows, encoding, values, sparse_inputs)
               : rig_.weight(use, rows, values, encoding);
       if (group.matmuls.size() == shown) weights_ = std::move(values);
       group.matmuls.push_back({in, matrix, rig_.buffer(outputs)});
@@ -54,7 +57,8 @@ class Group {
   Values run(const Values& x) { return run_all(*runtime_, {{rig_.sequence(0, x)}}).front(); }
 
   /// Rounding the weights to fp16 changes each term by at most 2^-11 of its input, since no weight
-  /// is much above 1. So the tolerance scales with the row's Euclidean norm.
+  /// is much above 1. So the tolerance scales with the row's Euclidean norm. With fp32 inputs,
+  /// only the sums are rounded.
   void check(const Values& x) {
     const Values actual = run(x);
     EXPECT_EQ(run(x), actual) << "a second run differs";
@@ -71,60 +75,74 @@ class Group {
         for (int o = 0; value != 0 && o < outputs; ++o) sums[o] += value * weights[o * stride];
       }
       ASSERT_TRUE(all_near(std::span(actual).subspan(std::size_t{1} * row * outputs, outputs),
-                           Values(sums.begin(), sums.end()), 0x1p-10 * std::sqrt(squares)))
+                           Values(sums.begin(), sums.end()), tolerance_ * std::sqrt(squares)))
           << fmt::format("row {} of {} × {} × {} in {}, sparse {}", row, rows, inputs_, outputs,
-                         name_of(shown_.encoding), shown_.use == SparseMatrix);
+                         name_of(shown_.encoding), shown_.is_sparse());
     }
   }
 
  private:
   Rig rig_;
   int inputs_;
+  double tolerance_;
   Member shown_;
   Values weights_;
   std::optional<Runtime> runtime_;
 };
 
+void check_member(const std::shared_ptr<Device>& device, int inputs, const Member& member,
+                  std::initializer_list<int> row_counts, Encoding type = F16) {
+  Group group(device, inputs, {member}, 0, type);
+  for (const int rows : row_counts) {
+    Values x = group.noise(rows);
+    // The second row is dense, and the others about one-eighth dense.
+    for (std::size_t i = 0; member.is_sparse() && i < x.size(); ++i)
+      x[i] = i / inputs == 1 || x[i] > 0.75F ? x[i] : 0;
+    group.check(x);
+  }
+}
+
 void check_sizes(const std::shared_ptr<Device>& device, int inputs, int outputs,
                  std::initializer_list<int> row_counts) {
   for (const Member& member : {Member{Int8, outputs},
                                {NF4, outputs},
-                               {Q3_K, outputs},
+                               {Q6_K, outputs},
+                               {Q4_K, outputs, Matrix, true},
                                {Int8, outputs, SparseMatrix},
-                               {SF4, outputs, SparseMatrix}}) {
-    Group group(device, inputs, {member});
-    for (const int rows : row_counts) {
-      Values x = group.noise(rows);
-      // The second row is dense, and the others about one-eighth dense.
-      for (std::size_t i = 0; member.use == SparseMatrix && i < x.size(); ++i)
-        x[i] = i / inputs == 1 || x[i] > 0.75F ? x[i] : 0;
-      group.check(x);
-    }
-  }
+                               {SF4, outputs, SparseMatrix}})
+    check_member(device, inputs, member, row_counts);
 }
 
 // Short enough for compute-sanitizer.
 TEST_P(QuantisedMatMuls, EveryQuantisedKernelRunsOnce) {
-  check_sizes(device(), 1060, 40, {1, 2, 13, 20, 130});
-  Group many_tiles(device(), 4096, {{Int8, 5300}});
-  many_tiles.check(many_tiles.noise(1));
+  check_sizes(device(), 1060, 40, {1, 2, 5, 13, 20, 130, 300});
   Group many_steps(device(), 4096, {{NF4, 20}});
   many_steps.check(many_steps.noise(20));
+}
+
+TEST_P(QuantisedMatMuls, TakeEveryEncodingInEveryLayout) {
+  for (const Encoding encoding :
+       {Int8, Int6, NF4, SF4, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K}) {
+    for (const Member& member :
+         {Member{encoding, 270}, {encoding, 270, Matrix, true}, {encoding, 270, SparseMatrix}}) {
+      if (member.use == SparseMatrix && encoding > SF4) continue;
+      check_member(device(), 330, member, {1, 2, 7, 20, 270});
+      check_member(device(), 330, member, {2}, F32);
+    }
+  }
 }
 
 TEST_P(QuantisedMatMuls, TakeAnyNumberOfRows) {
   check_sizes(device(), 1100, 300, {1, 2, 3, 8, 13, 17, 40, 70, 128, 200, 300});
 }
 
-// Each block takes more tiles than its ring holds.
-TEST_P(QuantisedMatMuls, GemvTakesALargeMatrix) { check_sizes(device(), 2600, 14000, {1}); }
+TEST_P(QuantisedMatMuls, TakeALargeMatrix) { check_sizes(device(), 2600, 14000, {1}); }
 
 TEST_P(QuantisedMatMuls, TakeManyOutputsOfFewInputs) {
   check_sizes(device(), 90, 5000, {1, 5, 13, 40});
   check_sizes(device(), 200, 40000, {1, 13});
 }
 
-// Blocks take ever fewer outputs, until a weight row no longer fits in shared memory.
 TEST_P(QuantisedMatMuls, TakeLongRows) {
   check_sizes(device(), 9000, 140, {1, 5, 13, 40, 130});
   check_sizes(device(), 20000, 21, {1, 5, 20});

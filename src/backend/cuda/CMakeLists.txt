@@ -32,8 +32,9 @@ godwit_layer(cuda USES graph SOURCES
   kernels/launch.cpp
   kernels/megakernel.cu
   kernels/mix.cu
-  kernels/quantised_gemv_by_input.cu
-  kernels/quantised_gemv_by_output.cu
+  kernels/pack.cu
+  kernels/quantised_gather.cu
+  kernels/quantised_gemm.cu
   kernels/rows.cu
   kernels/sample.cu
   kernels/scans.cu
@@ -41,8 +42,7 @@ godwit_layer(cuda USES graph SOURCES
   kernels/wkv7.cu)
 
 # These take sm_90's own instructions, whichever architectures the rest is built for.
-add_library(godwit_hopper OBJECT kernels/hopper/gather_gemv.cu kernels/hopper/gemv_by_input.cu
-  kernels/hopper/gemv_by_output.cu kernels/hopper/persistent_gemm.cu
+add_library(godwit_hopper OBJECT kernels/hopper/gather_gemv.cu kernels/hopper/persistent_gemm.cu
   kernels/hopper/quantised_gemm.cu kernels/hopper/split_k_gemm.cu)
 set_target_properties(godwit_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
 target_compile_options(godwit_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)

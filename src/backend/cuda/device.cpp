@@ -63,7 +63,7 @@ class CudaDevice final : public Device {
   [[nodiscard]] std::uint64_t footprint(const WeightSpec& spec) const override {
     // The driver hands out large allocations in whole pages.
     constexpr std::uint64_t kPage = 2 << 20;
-    const std::uint64_t bytes = spec.bytes() + (is_quantised(spec.encoding) ? spec.rows * 64 : 0);
+    const std::uint64_t bytes = DeviceWeight::bytes_of(spec);
     return bytes > kPage / 2 ? round_up(bytes, kPage) : bytes;
   }
 

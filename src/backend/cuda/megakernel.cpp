@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
+
+#include "backend/cuda/kernels/tune.hpp"
 
 namespace godwit::cuda {
 namespace {
@@ -45,6 +48,15 @@ struct LayerOperations {
   const MatMul* down;
 };
 
+mega::Weights tiled(const Matrix& matrix) {
+  const bool half = matrix.format.bits == 0;
+  return {.data = static_cast<const std::byte*>(matrix.rows.data),
+          .format = matrix.format,
+          .inputs = matrix.rows.stride,
+          .tiles = ceil_div(matrix.rows.stride, half ? kStepInputs : kTileInputs),
+          .tile_bytes = half ? kTileOutputs * kStepInputs * 2 : matrix.format.tile_bytes()};
+}
+
 /// Fills in a layer and the sizes, or returns nothing if the kernel cannot run it. The matmuls are
 /// in the order of mega::Projection.
 std::optional<mega::Layer> describe(const Bindings& bindings, const LayerOperations& operations,
@@ -53,12 +65,13 @@ std::optional<mega::Layer> describe(const Bindings& bindings, const LayerOperati
   const Wkv7& wkv = *operations.wkv;
   const StatePart heads = bindings.slots.part(wkv.state);
   bool suits = heads.format == StateFormat::Int16;
-  const auto weights_of = [&](const MatMul& matmul) {
-    suits = suits && program[matmul.matrix].encoding == Encoding::F16;
-    return bindings.matrix(matmul.matrix).rows.data;
+  const auto matrix_of = [&](const MatMul& matmul) {
+    suits = suits && program[matmul.matrix].encoding != Encoding::F32;
+    return bindings.matrix(matmul.matrix);
   };
+  const auto weights_of = [&](const MatMul& matmul) { return tiled(matrix_of(matmul)); };
   const auto shifted = [&](const NormShiftMix& op) {
-    return mega::Shifted{bindings.vectors(op.norm), bindings.slots.part(op.state).first};
+    return mega::Shifted{bindings.vectors(op.norm), bindings.slots.part(op.state).first, bindings.vector(op.gain)};
   };
 
   const GateVectors gates = bindings.gate_vectors(wkv);
@@ -73,7 +86,7 @@ std::optional<mega::Layer> describe(const Bindings& bindings, const LayerOperati
       .ffn_amount = bindings.vector(operations.ffn->mixes.front().amount),
       .output = weights_of(operations.output->matmuls.front()),
       .up = weights_of(*operations.up),
-      .down = weights_of(*operations.down)};
+      .down = matrix_of(*operations.down)};
   const BufferId results[kProjections] = {wkv.receptance, wkv.key,  wkv.value,       wkv.decay.in,
                                           wkv.rate.in,    wkv.gate, wkv.value_mix.in};
   for (int p = 0; p < operations.count(); ++p) {
@@ -92,26 +105,61 @@ std::optional<mega::Layer> describe(const Bindings& bindings, const LayerOperati
   }
   args.x = static_cast<float*>(bindings.buffers[operations.att->in.index]->rows().data);
   args.width = program[operations.att->in].width;
-  args.hidden = program[operations.up->out].width;
+  args.hidden = round_up(program[operations.up->out].width, kPadding);
   args.slot_bytes = heads.slot_bytes;
   return suits ? std::optional(layer) : std::nullopt;
 }
 
-/// Gives each projection one block, and each further block to the one whose blocks have most rows.
-void divide_blocks(mega::Args& args) {
+/// Gives each projection one block, and each further block to the one whose blocks read most bytes.
+void divide_blocks(mega::Args& args, const mega::Layer& typical) {
   std::array<int, kProjections> counts{};
   counts.fill(1);
   // Three quarters of the SMs still saturate the memory.
   const int heads = args.width / kFusedHeadSize;
-  args.first_block[0] = heads * 4 <= args.blocks && args.blocks - heads >= kProjections ? heads : 0;
-  for (int given = args.first_block[0] + kProjections; given < args.blocks; ++given) {
-    int busiest = 0;
-    for (int p = 1; p < kProjections; ++p) {
-      if (args.outputs[p] * counts[busiest] > args.outputs[busiest] * counts[p]) busiest = p;
-    }
-    ++counts[busiest];
-  }
+  args.first_block[0] = heads * tune("MH", 4) <= args.blocks && args.blocks - heads >= kProjections ? heads : 0;
+  const auto load = [&](int p) {
+    const std::int64_t bytes = typical.projections[p].output_tile_bytes();
+    const int most = mega::most_tiles(args.outputs[p], counts[p]);
+    return std::pair(most > 1 ? most * bytes : 0, args.outputs[p] * bytes / counts[p]);
+  };
+  for (int given = args.first_block[0] + kProjections; given < args.blocks; ++given)
+    ++counts[std::ranges::max(std::views::iota(0, int{kProjections}), {}, load)];
   for (int p = 0; p < kProjections; ++p) args.first_block[p + 1] = args.first_block[p] + counts[p];
+}
+
+/// Chooses how many of a block's warps split K, so that the busiest has the fewest tiles.
+void seat_warps(mega::Weights& weights, int outputs, int blocks, mega::Args& args) {
+  constexpr int kMostSums = 48;  // In tiles.
+  const int most = mega::most_tiles(outputs, blocks);
+  const auto turns = [&](int shift) {
+    return ceil_div(most, mega::kWarps >> shift) * ceil_div(weights.tiles, 1 << shift);
+  };
+  for (int shift = 1; 1 << shift <= mega::kWarps; ++shift) {
+    if (turns(shift) < turns(weights.across_shift) ||
+        (turns(shift) == turns(weights.across_shift) && most << shift <= tune("MS", kMostSums)))
+      weights.across_shift = shift;
+  }
+  args.sum_floats = std::max(args.sum_floats, (most << weights.across_shift) * kTileOutputs);
+}
+
+/// Returns whether a block's shared memory suffices.
+bool divide_work(mega::Args& args, std::span<mega::Layer> layers, const Context& context) {
+  divide_blocks(args, layers.back());
+  for (mega::Layer& layer : layers) {
+    for (int p = 0; p < kProjections; ++p) {
+      seat_warps(layer.projections[p], args.outputs[p], args.first_block[p + 1] - args.first_block[p], args);
+    }
+    seat_warps(layer.output, args.width, args.blocks - args.first_block[0], args);
+    seat_warps(layer.up, args.hidden, args.blocks, args);
+  }
+  const int room = (context.shared_bytes() - mega::shared_bytes(args)) / mega::kWarps;
+  args.slot_room = std::min(room / 128 * 128, tune("MR", mega::kMostSlotBytes));
+
+  const double rate = context.bytes_per_cycle() / args.blocks * tune("MP", 90) / 100;
+  args.pace = {.cycles = static_cast<int>(mega::kPaceBytes / std::max(rate, 1.0)),
+               .lead = std::min(tune("ML", 128) << 10, context.l2_bytes() / args.blocks),
+               .grain = tune("MG", 128), .early = tune("ME", 0)};
+  return args.slot_room >= kMostTileBytes;
 }
 
 }  // namespace
@@ -148,10 +196,7 @@ std::optional<Megakernel> Megakernel::plan(const Bindings& bindings) {
   if (layers.empty() || args.width > mega::kMostWidth) return std::nullopt;
   if (context.architecture() < 80 || !context.can_cooperate() || args.blocks < mega::kFewestBlocks)
     return std::nullopt;
-  // On wider models, sm_90's own kernels are a few percent faster.
-  if (context.is_hopper() && args.width > 1024) return std::nullopt;
-  divide_blocks(args);
-  if (mega::shared_bytes(args) > mega::kMostSharedBytes) return std::nullopt;
+  if (tune("MO", 1) == 0 || !divide_work(args, layers, context)) return std::nullopt;
 
   const std::span<const std::byte> table = std::as_bytes(std::span(layers));
   kernel.layers_ = context.allocate_zeroed(table.size());
@@ -162,7 +207,6 @@ std::optional<Megakernel> Megakernel::plan(const Bindings& bindings) {
   kernel.mailboxes_ = context.allocate_zeroed(mega::mailbox_floats(args) * sizeof(float));
   args.layers = reinterpret_cast<const mega::Layer*>(kernel.layers_.get());
   args.mailboxes = reinterpret_cast<float*>(kernel.mailboxes_.get());
-  args.prefetch_bytes = std::min(64 << 10, context.l2_bytes() / 4 / args.blocks);
   return kernel;
 }
 

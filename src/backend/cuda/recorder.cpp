@@ -35,7 +35,7 @@ class Recorder : Bindings {
   void operator()(const Op& /*op*/) const {}
 
   void operator()(const Embed& op) const {
-    embed(queue_, step_, count(op.out), matrix(op.table), slots.sampled(), rows(op.out));
+    embed(queue_, step_, count(op.out), weight(op.table).table(), slots.sampled(), rows(op.out));
   }
 
   void operator()(const SelectOutputs& op) const {
@@ -93,7 +93,7 @@ class Recorder : Bindings {
   }
 
   void operator()(const NormShiftMix& op) const {
-    NormShiftMixArgs args{rows(op.in), vectors(op.norm), slots.part(op.state)};
+    NormShiftMixArgs args{rows(op.in), vectors(op.norm), slots.part(op.state), vector(op.gain)};
     for (const auto& [amount, out] : op.mixes) {
       args.amounts[args.mixes] = vector(amount);
       args.outs[args.mixes++] = rows(out);

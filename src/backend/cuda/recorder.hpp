@@ -21,9 +21,10 @@ struct Bindings {
   int slot_count;
   std::span<std::byte> dequant_scratch;
 
-  [[nodiscard]] Matrix matrix(WeightId id) const {
-    return id ? static_cast<const DeviceWeight&>(*weights[id.index]).matrix() : Matrix{};
+  [[nodiscard]] const DeviceWeight& weight(WeightId id) const {
+    return static_cast<const DeviceWeight&>(*weights[id.index]);
   }
+  [[nodiscard]] Matrix matrix(WeightId id) const { return id ? weight(id).matrix() : Matrix{}; }
   [[nodiscard]] const float* vector(WeightId id) const {
     return static_cast<const float*>(matrix(id).rows.data);
   }

@@ -34,11 +34,27 @@ Context::Context(int ordinal, const Options& options) : ordinal_(ordinal) {
   cooperates_ = attribute(cudaDevAttrCooperativeLaunch) != 0;
   hopper_ =
       options.hopper && attribute(cudaDevAttrComputeCapabilityMajor) == 9 && architecture_ == 90;
+  // Another GPU's kernels get the shared memory that every GPU from sm_80 on has.
+  const bool own_kernels = architecture_ == compiled_architecture() && options.hopper;
+  shared_bytes_ = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  if (!own_kernels) shared_bytes_ = std::min(shared_bytes_, 99 << 10);
+  bytes_per_cycle_ = 2.0 * attribute(cudaDevAttrMemoryClockRate) *
+                     attribute(cudaDevAttrGlobalMemoryBusWidth) / 8 /
+                     std::max(attribute(cudaDevAttrClockRate), 1);
   setup_stream_ = make_stream();
   if (options.blas) blas_ = Blas::open();
 }
 
 void Context::activate() const { check(cudaSetDevice(ordinal_), "select the GPU"); }
+
+void Context::with_staging(std::size_t bytes, const std::function<void(std::byte*)>& use) const {
+  const std::lock_guard lock(staging_mutex_);
+  if (staging_bytes_ < bytes) {
+    staging_ = allocate_zeroed(bytes);
+    staging_bytes_ = bytes;
+  }
+  use(staging_.get());
+}
 
 Stream Context::make_stream() const {
   activate();

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <type_traits>
 
 #include <cuda_runtime_api.h>
@@ -44,6 +46,8 @@ class Context {
 
   /// For transfers that need no ordering with steps.
   [[nodiscard]] cudaStream_t setup_stream() const { return setup_stream_.get(); }
+  /// Lends device memory to work that `use` puts on setup_stream().
+  void with_staging(std::size_t bytes, const std::function<void(std::byte*)>& use) const;
   /// Null without cuBLASLt.
   [[nodiscard]] const Blas* blas() const { return blas_.get(); }
   /// The newest architecture that the kernels may use, such as 80.
@@ -54,16 +58,25 @@ class Context {
   /// Whether it has cooperative launches.
   [[nodiscard]] bool can_cooperate() const { return cooperates_; }
   [[nodiscard]] int l2_bytes() const { return l2_bytes_; }
+  /// The most shared memory of one block.
+  [[nodiscard]] int shared_bytes() const { return shared_bytes_; }
+  /// The memory's peak bandwidth, in bytes for each cycle of an SM's clock.
+  [[nodiscard]] double bytes_per_cycle() const { return bytes_per_cycle_; }
 
  private:
   int ordinal_;
   int sm_count_ = 0;
   int l2_bytes_ = 0;
+  int shared_bytes_ = 0;
+  double bytes_per_cycle_ = 0;
   int architecture_ = 0;
   bool hopper_ = false;
   bool cooperates_ = false;
   Stream setup_stream_;
   std::unique_ptr<Blas> blas_;
+  mutable std::mutex staging_mutex_;
+  mutable DeviceMemory staging_;
+  mutable std::size_t staging_bytes_ = 0;
 };
 
 /// The memory behind a Workspace.

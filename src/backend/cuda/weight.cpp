@@ -1,39 +1,61 @@
 #include "backend/cuda/weight.hpp"
 
-#include <bit>
 #include <cstdlib>
+
+#include "backend/cuda/kernels/quantised.hpp"
 
 namespace godwit::cuda {
 namespace {
 
 static_assert(kPadding == kStrip);
 
-QuantFormat format_of(const WeightSpec& spec, int pitch) {
+RowFormat row_format_of(const WeightSpec& spec) {
+  if (!is_quantised(spec.encoding)) return {};
   const QuantLayout& quant = quant_layout_of(spec.encoding);
   const QuantisedSections sections(quant, spec.columns);
-  QuantFormat format{.bits = quant.bits,
-                     .pitch = pitch,
-                     .by_input = spec.use == WeightUse::SparseMatrix,
-                     .zero = quant.zero,
-                     .block_shift = std::countr_zero<unsigned>(quant.block),
-                     .group_shift = quant.group > 0 ? std::countr_zero<unsigned>(quant.group) : 0,
-                     .scales = static_cast<int>(sections.scales),
-                     .offsets = quant.offsets ? static_cast<int>(sections.offsets) : 0,
-                     .factors = static_cast<int>(sections.factors),
-                     .offset_factors = static_cast<int>(sections.offset_factors)};
-  for (int code = 0; code < 16; ++code) {
-    const int level = quant.book != nullptr ? (*quant.book)[code] : code - quant.zero;
-    format.levels[code / 4] |= static_cast<unsigned>(std::abs(level)) << (code % 4 * 8);
+  RowFormat format{.bits = quant.bits,
+                   .pitch = static_cast<int>(sections.end),
+                   .zero = quant.book != nullptr ? kByteBias : quant.zero,
+                   .block = quant.block,
+                   .group = quant.group,
+                   .scales = static_cast<int>(sections.scales),
+                   .offsets = quant.offsets ? static_cast<int>(sections.offsets) : 0,
+                   .factors = static_cast<int>(sections.factors),
+                   .offset_factors = static_cast<int>(sections.offset_factors),
+                   .book = quant.book != nullptr};
+  for (int code = 0; format.book && code < 16; ++code) {
+    const auto magnitude = static_cast<unsigned>(std::abs((*quant.book)[code]));
+    format.levels.words[code / 4] |= magnitude << (code % 4 * 8);
   }
   return format;
 }
 
-/// Rows keep this pitch in shared memory, where an odd number of sectors avoids bank conflicts.
-std::size_t quantised_pitch(std::size_t row_size) { return (ceil_div(row_size, 32) | 1) * 32; }
+bool is_tiled(const WeightSpec& spec) {
+  return is_quantised(spec.encoding) && spec.use != WeightUse::Table;
+}
 
-int stored_rows(const WeightSpec& spec) {
-  if (spec.use == WeightUse::Vector) return 1;
-  return round_up(spec.rows, kPadding);
+/// Without its data.
+Matrix matrix_of(const WeightSpec& spec) {
+  if (!is_tiled(spec))
+    return {{nullptr, round_up(spec.columns, kPadding), spec.columns, spec.encoding == Encoding::F16}};
+  const RowFormat rows = row_format_of(spec);
+  const bool by_input = spec.use == WeightUse::SparseMatrix;
+  const int inputs = by_input ? spec.rows : spec.columns;
+  return {{nullptr, round_up(inputs, kPadding), inputs},
+          {.bits = static_cast<std::uint8_t>(rows.bits),
+           .zero = static_cast<std::uint8_t>(rows.zero),
+           .group = static_cast<std::uint8_t>(rows.group),
+           .offsets = rows.offsets > 0,
+           .book = rows.book,
+           .panels = by_input || spec.sparse_inputs,
+           .scales_by_input = by_input,
+           .levels = rows.levels},
+          ceil_div(by_input ? spec.columns : spec.rows, kPanelOutputs) * kPanelTiles};
+}
+
+/// For a weight that is stored in rows.
+std::size_t pitch_of(const WeightSpec& spec) {
+  return row_bytes(spec.encoding, round_up(spec.columns, kPadding));
 }
 
 }  // namespace
@@ -45,27 +67,45 @@ Buffer::Buffer(const Context& context, int count, int width, Encoding encoding)
   rows_.data = memory_.get();
 }
 
+std::size_t DeviceWeight::bytes_of(const WeightSpec& spec) {
+  if (!is_tiled(spec))
+    return pitch_of(spec) * (spec.use == WeightUse::Vector ? 1 : round_up(spec.rows, kPadding));
+  const Matrix matrix = matrix_of(spec);
+  return static_cast<std::size_t>(matrix.output_tiles) * ceil_div(matrix.rows.stride, kTileInputs) *
+         matrix.format.tile_bytes();
+}
+
 DeviceWeight::DeviceWeight(std::shared_ptr<const Context> context, const WeightSpec& spec)
     : context_(std::move(context)),
-      row_size_(row_bytes(spec.encoding, spec.columns)),
-      pitch_(is_quantised(spec.encoding)
-                 ? quantised_pitch(row_size_)
-                 : row_bytes(spec.encoding, round_up(spec.columns, kPadding))),
-      memory_(context_->allocate_zeroed(pitch_ * stored_rows(spec))),
-      matrix_{{memory_.get(), round_up(spec.columns, kPadding), spec.columns,
-               spec.encoding == Encoding::F16}} {
-  if (is_quantised(spec.encoding)) matrix_.format = format_of(spec, static_cast<int>(pitch_));
+      spec_(spec),
+      memory_(context_->allocate_zeroed(bytes_of(spec))),
+      matrix_(matrix_of(spec)) {
+  matrix_.rows.data = memory_.get();
 }
+
+Table DeviceWeight::table() const { return {matrix_.rows, row_format_of(spec_)}; }
 
 void DeviceWeight::write(int first_row, std::span<const std::byte> rows) {
   context_->activate();
-  std::byte* to = memory_.get() + first_row * pitch_;
   cudaStream_t stream = context_->setup_stream();
-  check(row_size_ == pitch_
-            ? cudaMemcpyAsync(to, rows.data(), rows.size(), cudaMemcpyHostToDevice, stream)
-            : cudaMemcpy2DAsync(to, pitch_, rows.data(), row_size_, row_size_,
-                                rows.size() / row_size_, cudaMemcpyHostToDevice, stream),
-        "upload weights");
+  const std::size_t row_size = row_bytes(spec_.encoding, spec_.columns);
+  const std::size_t count = rows.size() / row_size;
+  const auto upload = [&](std::byte* to, std::size_t pitch) {
+    check(row_size == pitch
+              ? cudaMemcpyAsync(to, rows.data(), rows.size(), cudaMemcpyHostToDevice, stream)
+              : cudaMemcpy2DAsync(to, pitch, rows.data(), row_size, row_size, count,
+                                  cudaMemcpyHostToDevice, stream),
+          "upload weights");
+  };
+  if (is_tiled(spec_)) {
+    context_->with_staging(rows.size(), [&](std::byte* staging) {
+      upload(staging, row_size);
+      pack_tiles(stream, row_format_of(spec_), staging, first_row, static_cast<int>(count),
+                 spec_.columns, matrix_);
+    });
+  } else {
+    upload(memory_.get() + first_row * pitch_of(spec_), pitch_of(spec_));
+  }
   check(cudaStreamSynchronize(stream), "upload weights");
 }
 

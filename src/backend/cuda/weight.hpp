@@ -19,18 +19,21 @@ class Buffer {
   DeviceMemory memory_;
 };
 
-/// Stores padded rows in their own encoding, so the kernels and cuBLASLt share one copy.
+/// Stores a quantised matrix in tiles, and anything else in padded rows, which the kernels and
+/// cuBLASLt share.
 class DeviceWeight final : public Weight {
  public:
+  static std::size_t bytes_of(const WeightSpec& spec);
+
   DeviceWeight(std::shared_ptr<const Context> context, const WeightSpec& spec);
 
   void write(int first_row, std::span<const std::byte> rows) override;
   [[nodiscard]] const Matrix& matrix() const { return matrix_; }
+  [[nodiscard]] Table table() const;
 
  private:
   std::shared_ptr<const Context> context_;
-  std::size_t row_size_;
-  std::size_t pitch_;
+  WeightSpec spec_;
   DeviceMemory memory_;
   Matrix matrix_;
 };

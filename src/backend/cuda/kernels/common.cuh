@@ -36,6 +36,14 @@ void launch(Queue queue, void (*kernel)(Params...), dim3 grid, int threads,
 
 __device__ inline int lane_index() { return static_cast<int>(threadIdx.x % kWarp); }
 
+/// threadIdx.x, read anew. In a kernel that loops over much code, the compiler would hoist all that
+/// follows from the index out of the loop, and then spill it.
+__device__ inline unsigned fresh_thread_index() {
+  unsigned index;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  return index;
+}
+
 /// Programmatic dependent launch (PDL): lets the next kernel start. Calling this before pdl_wait()
 /// lets several kernels queue up, each loading its weights.
 __device__ inline void pdl_launch_dependents() {
@@ -101,6 +109,32 @@ __device__ inline void stream_async(void* to, const void* from, int bytes) {
       "l"(from), "r"(bytes), "l"(evict_first())
       : "memory");
 #endif
+}
+
+/// Closes a group of this thread's cp.async copies.
+__device__ inline void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+constexpr int kMostPendingCopies = 4;
+
+/// Waits until at most `pending` groups are in flight. The instruction takes only constants.
+template <int kPending = 0>
+__device__ inline void wait_for_copies(int pending) {
+  if constexpr (kPending < kMostPendingCopies) {
+    if (pending > kPending) return wait_for_copies<kPending + 1>(pending);
+  }
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+/// A barrier of a block's first warps. Two that may be open at once need different names.
+template <int kWarps, int kName = 0>
+__device__ inline void sync_warps() {
+  asm volatile("bar.sync %0, %1;" ::"n"(kName), "n"(kWarps * kWarp) : "memory");
 }
 
 /// Prefetches a multiple of 16 bytes into L2. Does nothing before sm_90.

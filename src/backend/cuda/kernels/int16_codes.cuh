@@ -7,11 +7,12 @@ namespace godwit::cuda {
 /// A log with room for another token.
 using OpenLog = TokenLog<kLogTokens - 1>;
 
-/// A head's codes during one decode step. The whole block makes each call. Its warps divide the
-/// keys, and the first of them has the log and the token's vectors.
-template <int kWarps>
+/// A head's codes during one decode step. The block's first kWarps warps make each call, and meet
+/// at the barrier kBarrier. They divide the keys, and the first has the log and the token's vectors.
+template <int kWarps, int kBarrier = 0>
 class Int16Codes {
  public:
+  Int16Codes() = default;
   __device__ explicit Int16Codes(const Int16Head& head) {
 #pragma unroll
     for (int n = 0; n < kKeys; n += 4) {
@@ -39,7 +40,7 @@ class Int16Codes {
       __stcs(own_quad(head, n), uint4{codes[0], codes[1], codes[2], codes[3]});
       if (lane_index() == 0) store(scales.lane + warp() * kKeys + n, fresh);
     }
-    __syncthreads();
+    sync_warps<kWarps, kBarrier>();
     const Pair own = load<2>(scales.lane + 2 * lane_index());
     if (warp() == 0) store(head.scales().lane + 2 * lane_index(), own);
     return OpenLog(own);
@@ -54,7 +55,7 @@ class Int16Codes {
     if (warp() == 0) {
       for (int p = 0; p < kProbes; ++p) store(scaled[p].lane + 2 * lane, log.for_codes(probes[p]));
     }
-    __syncthreads();
+    sync_warps<kWarps, kBarrier>();
     Floats<2 * kProbes> own{};
 #pragma unroll
     for (int n = 0; n < kKeys; n += 4) {
@@ -70,7 +71,7 @@ class Int16Codes {
     } else {
       sums[warp()][lane] = own;
     }
-    __syncthreads();
+    sync_warps<kWarps, kBarrier>();
     if (warp() > 0) return;
 #pragma unroll
     for (int other = 0; other < kWarps; ++other) {

@@ -6,7 +6,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "base/encoding.hpp"
+#include "backend/cuda/kernels/tiles.hpp"
 #include "graph/operations.hpp"
 #include "graph/step.hpp"
 
@@ -31,25 +31,31 @@ struct Rows {
   bool half = false;
 };
 
-/// A QuantLayout as the kernels read it. Rows keep the layout of QuantisedSections.
-struct QuantFormat {
-  int bits = 0;           ///< 0 if the matrix is not quantised.
-  int pitch = 0;          ///< The bytes from row to row: a multiple of 32, padded with zeros.
-  bool by_input = false;  ///< Whether it has a row for each input, not for each output.
-  int zero = 0;
-  int block_shift = 0;
-  int group_shift = 0;  ///< 0 without factors.
+/// A QuantLayout and its QuantisedSections, for kernels that read rows in the host's layout.
+struct RowFormat {
+  int bits = 0;   ///< 0 if the rows are not quantised.
+  int pitch = 0;  ///< The bytes from row to row.
+  int zero = 0;   ///< As in TileFormat.
+  int block = 0;
+  int group = 0;
   int scales = 0;
   int offsets = 0;  ///< 0 without offsets.
   int factors = 0;
   int offset_factors = 0;
-  unsigned levels[4] = {};  ///< The magnitude of each 4-bit code's level, a byte each.
+  bool book = false;
+  Magnitudes levels;
 };
 
-/// If it is quantised, `rows.stride` counts values and `rows.half` is unused.
+struct Table {
+  Rows rows;
+  RowFormat format;
+};
+
+/// If it is quantised, it is stored as tiles.hpp says, and `rows` gives its inputs' width and stride.
 struct Matrix {
   Rows rows;
-  QuantFormat format;
+  TileFormat format;
+  int output_tiles = 0;  ///< A multiple of kPanelTiles.
 };
 
 struct StepCounts {
@@ -124,7 +130,7 @@ int compiled_architecture();
 /// Copies a multiple of 16 bytes from pinned memory. A kernel starts sooner than cudaMemcpyAsync.
 void import_step(Queue queue, const void* from, void* to, int bytes);
 /// Skips the rows that the step supplies as embeddings.
-void embed(Queue queue, StepView step, int rows, const Matrix& table, const TokenId* sampled,
+void embed(Queue queue, StepView step, int rows, const Table& table, const TokenId* sampled,
            Rows out);
 void select_outputs(Queue queue, StepView step, int rows, Rows in, Rows out);
 void normalize(Queue queue, int rows, Rows in, NormVectors norm, int group, Rows out);
@@ -156,6 +162,7 @@ struct NormShiftMixArgs {
   Rows in;
   NormVectors norm;
   StatePart state;
+  const float* gain = nullptr;  ///< Null for ones.
   int mixes = 0;
   const float* amounts[kMostMixes] = {};
   Rows outs[kMostMixes];

@@ -25,6 +25,13 @@ __host__ __device__ constexpr int mailbox_offset(int projection, int width) {
 
 class HeadMixer {
  public:
+  struct Memory {
+    SplitVector<kRankValues> ranks;
+    Floats<kHead> inputs[kProjections];
+    Floats<kHead> parameters[kParameters];
+    OpenLog logs[kWarp];  ///< The registers cannot hold the log beside the weights.
+  };
+
   __device__ HeadMixer(const Layer& layer, int width, std::int64_t slot_offset, int head)
       : layer_(layer),
         state_(layer.heads + slot_offset, width / kHead, head),
@@ -33,21 +40,30 @@ class HeadMixer {
 
   /// Called by the whole block. `first_value` is in shared memory, and lasts from layer to layer.
   __device__ void run(int log_size, const Mail& mail, const float* projections, float* first_value,
-                      float* out) const {
-    __shared__ Memory memory;
+                      float* out, Memory& memory, const GemvMemory& gemv) const {
+    // A warp takes one tile of outputs of one second factor.
+    const int low_rank = warp_index() / kHeadTiles;
+    const int tile = channel_ / kTileOutputs + warp_index() % kHeadTiles;
+    TileStream expansion(layer_.expansions[low_rank], {tile, tile + 1, 1, 0, 1}, gemv.slots,
+                         gemv.slot_bytes);
+    expansion.start();
     const float* parameters = layer_.parameters[threadIdx.x / kHead];
     const float parameter = parameters != nullptr ? parameters[channel_ + threadIdx.x % kHead] : 0;
-    Int16Codes<kWarps> codes(state_);
-    __syncthreads();
-    // The registers cannot hold the log beside the weights.
-    const OpenLog log = codes.open_log(state_, log_size);
-    if (threadIdx.x < kWarp) memory.logs[threadIdx.x] = log;
-    const Weights weights = load_weights();
+    const bool has_state = warp_index() < kStateWarps;
+    Codes codes{};
+    if (has_state) {
+      codes = Codes(state_);
+      const OpenLog log = codes.open_log(state_, log_size);
+      if (threadIdx.x < kWarp) memory.logs[threadIdx.x] = log;
+    }
     memory.parameters[threadIdx.x / kHead][threadIdx.x % kHead] = parameter;
     receive(mail, projections, memory);
-    __syncthreads();
-    expand(weights, memory);
-    __syncthreads();
+    sync_workers();
+    expansion.multiply(memory.ranks.own_piece() + rank_offset(kDecay + low_rank), [] {},
+                       [&](int /*tile*/, int output, float sum) {
+                         memory.inputs[kDecay + low_rank][tile % kHeadTiles * kTileOutputs + output] = sum;
+                       });
+    sync_workers();
 
     const int own = 2 * lane_index();
     const auto input = [&](int p) { return load<2>(memory.inputs[p].lane + own); };
@@ -61,70 +77,22 @@ class HeadMixer {
                                 input(kRate), input(kValueMix), load<2>(first_value + own)},
                                GateWeights<2>(vectors, own), first_layer);
     }
-    advance(state_, codes, memory.logs[lane_index()], gates, [&](Pair read) {
-      const WkvEpilogue<2> epilogue({vector(6), vector(7), layer_.group_epsilon}, own);
-      const Pair gated = epilogue(read, gates.bonus, gates.value, input(kGate));
-      for (int i = 0; i < 2; ++i) mail.send(out + channel_ + own + i, gated[i]);
-    });
+    if (has_state) {
+      advance(state_, codes, memory.logs[lane_index()], gates, [&](Pair read) {
+        const WkvEpilogue<2> epilogue({vector(6), vector(7), layer_.group_epsilon}, own);
+        const Pair gated = epilogue(read, gates.bonus, gates.value, input(kGate));
+        for (int i = 0; i < 2; ++i) mail.send(out + channel_ + own + i, gated[i]);
+      });
+    }
+    sync_workers();
   }
+
+  static constexpr int kHeadTiles = kHead / kTileOutputs;
 
  private:
-  static_assert(kWarps * kLoadRows == kHead && kParameters * kHead == kThreads);
-
-  struct Memory {
-    SplitVector<kRankValues> ranks;
-    Floats<kHead> inputs[kProjections];
-    Floats<kHead> parameters[kParameters];
-    OpenLog logs[kWarp];
-  };
-
-  /// A warp has kLoadRows rows of each second factor.
-  struct Weights {
-    uint4 steps[kRankValues / kStep];
-  };
-
-  [[nodiscard]] __device__ const __half* expansion(int projection, int row) const {
-    return static_cast<const __half*>(layer_.expansions[projection - kDecay]) +
-           (channel_ + row) * layer_.outputs[projection];
-  }
-
-  /// Calls visit(step, column) for the steps of a second factor.
-  template <class Visit>
-  __device__ void for_each_step(int projection, const Visit& visit) const {
-#pragma unroll
-    for (int column = 0; column < most_rank(kGate); column += kStep) {
-      if (column >= most_rank(projection) || column >= layer_.outputs[projection]) return;
-      visit((rank_offset(projection) + column) / kStep, column);
-    }
-  }
-
-  [[nodiscard]] __device__ Weights load_weights() const {
-    Weights weights{};
-    const int first = threadIdx.x % kLineLanes * kPiece;
-#pragma unroll
-    for (int p = kDecay; p < kProjections; ++p) {
-      const __half* own = expansion(p, threadIdx.x / kLineLanes) + first;
-      const int columns = layer_.outputs[p] - first;
-      for_each_step(p, [&](int step, int column) {
-        if (column < columns) weights.steps[step] = stream_load(own + column);
-      });
-    }
-    return weights;
-  }
-
-  __device__ void expand(const Weights& weights, Memory& memory) const {
-    const HalfBlock* own_piece = memory.ranks.own_piece(0);
-#pragma unroll
-    for (int p = kDecay; p < kProjections; ++p) {
-      RowSums sums;
-      for_each_step(p, [&](int step, int /*column*/) {
-        sums.add(weights.steps[step], own_piece, step * kStep);
-      });
-      const float total = sums.total();
-      if (lane_index() < kLoadRows)
-        memory.inputs[p][warp_index() * kLoadRows + lane_index()] = total;
-    }
-  }
+  static constexpr int kStateWarps = 8;
+  using Codes = Int16Codes<kStateWarps, 1>;
+  static_assert(kLowRanks * kHeadTiles == kWarps && kParameters * kHead == kThreads);
 
   /// Each thread waits for four of the low-rank values, or of the head's three vectors.
   __device__ void receive(const Mail& mail, const float* projections, Memory& memory) const {

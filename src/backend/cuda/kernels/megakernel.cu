@@ -2,6 +2,7 @@
 #include <new>
 
 #include "backend/cuda/kernels/mega_head.cuh"
+#include "backend/cuda/kernels/quantised_gather.cuh"
 
 // A layer is five phases, and each waits only for the values that it needs from the one before:
 //
@@ -36,31 +37,32 @@ struct Mailboxes {
   int end;
 };
 
-__host__ __device__ int most_of(int count, int blocks) { return (count + blocks - 1) / blocks; }
-
 __host__ __device__ int blocks_with_rows(const Args& args) {
   return args.blocks - args.first_block[0];
 }
 
-__host__ __device__ int most_channels(const Args& args) {
-  return most_of(args.width / kPiece, blocks_with_rows(args)) * kPiece;
-}
-
-/// The dynamic shared memory, as offsets in floats. The layers come first.
+/// The dynamic shared memory, as offsets in floats. The warps' slots come first.
 struct SharedLayout {
   __host__ __device__ explicit SharedLayout(const Args& args)
-      : first_values(args.layer_count * sizeof(Layer) / sizeof(float)),
-        x(first_values + most_of(args.width / kHead, args.blocks) * kHead),
-        normed(x + most_channels(args)),
+      : first_values(kWarps * args.slot_room / sizeof(float)),
+        x(first_values + (args.width / kHead + args.blocks - 1) / args.blocks * kHead),
+        normed(x + most_tiles(args.width, blocks_with_rows(args)) * kTileOutputs),
         hidden(normed + normed - x),
-        active(hidden + most_of(args.hidden, 2 * args.blocks) * 2),
-        sums(active + (active - hidden) * 2) {}
+        sums(hidden + most_tiles(args.hidden, args.blocks) * kTileOutputs),
+        end(sums + max(args.sum_floats, 2 * (sums - hidden))) {}
 
   int first_values;
   int x, normed;  ///< The block's channels of the residual stream, and of its last norm.
-  int hidden, active;
-  int sums;  ///< For Gemv, to the end.
+  int hidden;
+  int sums;  ///< For Gemv, and then for the list of active inputs.
+  int end;
 };
+
+/// The most that the kernel declares. With this, a block fits each GPU from sm_80 on.
+constexpr int kMostStaticBytes = 26 << 10;
+constexpr int kMostDynamicBytes = (kArchitecture == 80 ? 163 << 10 : kArchitecture == 90 ? 227 << 10 : 99 << 10) - kMostStaticBytes;
+
+__device__ unsigned* rounds_of(const Args& args) { return reinterpret_cast<unsigned*>(args.mailboxes); }
 
 /// What a block works out once. It stays in shared memory, since registers are short.
 struct Plan {
@@ -69,13 +71,14 @@ struct Plan {
     const int block = blockIdx.x;
     while (block >= given.first_block[projection + 1]) ++projection;
     const int first = given.first_block[projection];
-    projected = Range::of(given.outputs[projection], block - first,
+    projected = Range::of(given.outputs[projection] / kTileOutputs, block - first,
                           given.first_block[projection + 1] - first);
-    const Range pieces =
-        Range::of(given.width / kPiece, block - given.first_block[0], blocks_with_rows(given));
-    channels = {pieces.first * kPiece, block >= given.first_block[0] ? pieces.size * kPiece : 0};
-    units = Range::of(given.hidden, block, given.blocks);
-    projected_box = boxes.projections + mailbox_offset(projection, given.width) + projected.first;
+    if (block >= given.first_block[0]) {
+      channels = Range::of(given.width / kTileOutputs, block - given.first_block[0],
+                           blocks_with_rows(given));
+    }
+    units = Range::of(given.hidden / kTileOutputs, block, given.blocks);
+    projected_box = boxes.projections + mailbox_offset(projection, given.width) + projected.first * kTileOutputs;
     if (block * kHead < given.width)
       log_size =
           Int16Head(given.layers->heads + slot_offset, given.width / kHead, block).header().size;
@@ -86,131 +89,180 @@ struct Plan {
   Mailboxes boxes;
   SharedLayout layout;
   std::int64_t slot_offset;
+  unsigned first_round = *rounds_of(args) + 1;
   int projection = 0;
-  Range projected;    ///< Its rows of that projection.
-  int projected_box;  ///< Where it sends them.
+  // The ranges count tiles of outputs.
+  Range projected;
+  Range channels{};   ///< Of the residual stream.
+  Range units;        ///< Hidden units.
+  int projected_box;  ///< Where it sends its part of the projection.
   float per_channel;
   int log_size = 0;
-  Range channels;  ///< Of the residual stream.
-  Range units;     ///< Hidden units.
+  Progress progress;
+
+  [[nodiscard]] __device__ bool has_rows() const {
+    return static_cast<int>(blockIdx.x) >= args.first_block[0];
+  }
+  [[nodiscard]] __device__ bool has_head() const { return blockIdx.x * kHead < args.width; }
+  [[nodiscard]] __device__ Range projected_in(const Layer& layer) const {
+    return has_rows() && layer.outputs[projection] > 0 ? projected : Range{};
+  }
 };
 
-/// The vector of the next GEMV.
-__shared__ SplitVector<kMostWidth> inputs;
+union Vectors {
+  SplitVector<kMostWidth> inputs;  ///< Of the next GEMV.
+  HeadMixer::Memory head;
+};
 
-class Block {
- public:
-  __device__ Block(const Plan& plan, const Seat& seat)
-      : plan_(plan), args_(plan.args), seat_(seat) {}
+__shared__ Vectors vectors;
+__shared__ alignas(Plan) std::byte plan_bytes[sizeof(Plan)];
+/// The present layer and the next.
+__shared__ uint4 layer_words[2][sizeof(Layer) / sizeof(uint4)];
 
-  __device__ void run() {
-    const unsigned first_round = *rounds() + 1;
-    const Quad some = load<4>(args_.x);
-    mean_ = (some[0] + some[1] + some[2] + some[3]) / 4;
-    const bool has_rows = static_cast<int>(blockIdx.x) >= args_.first_block[0];
+__device__ Plan& block_plan() { return *reinterpret_cast<Plan*>(plan_bytes); }
 
-#pragma unroll 1
-    for (int n = 0; n < args_.layer_count; ++n) {
-      const Layer* layer = reinterpret_cast<const Layer*>(shared_) + n;
-      const Mail mail(first_round + n);
-      if (has_rows) project(*layer, mail, n == 0);
-      mix_heads(*layer, mail);
-      if (has_rows) add_output(*layer, mail);
-      feed_forward(*layer, mail);
-      const bool last = n + 1 == args_.layer_count;
-      if (!last && has_rows) prefetch_rows(layer[1].projections[plan_.projection], plan_.projected);
-      add_sums(*layer, mail, [&](int channel, float value) {
-        last ? void(args_.x[channel] = value)
-             : Mail(first_round + n + 1).send(mailbox(plan_.boxes.att) + channel, value);
-      });
+/// The prefetching warp's work. Lane n describes the nth matrix that the block reads in a layer.
+__device__ void prefetch_weights(Plan& plan) {
+  constexpr int kMatrices = kLowRanks + 3;
+  const int lane = lane_index();
+  const auto stretch_in = [&](int index) -> PrefetchList::Stretch {
+    if (lane >= kMatrices || index >= plan.args.layer_count) return {};
+    const Layer& layer = plan.args.layers[index];
+    const Weights* weights = &layer.projections[plan.projection];
+    Range tiles = plan.projected_in(layer);
+    if (lane > kLowRanks) {
+      weights = lane == kLowRanks + 1 ? &layer.output : &layer.up;
+      tiles = lane == kLowRanks + 1 ? plan.channels : plan.units;
+    } else if (lane > 0) {
+      weights = &layer.expansions[lane - 1];
+      tiles = {static_cast<int>(blockIdx.x) * HeadMixer::kHeadTiles, plan.has_head() ? HeadMixer::kHeadTiles : 0};
     }
-    // This block has channels, so it has heard from every block.
-    if (blockIdx.x + 1 == gridDim.x && threadIdx.x == 0)
-      *rounds() = first_round - 1 + args_.layer_count;
+    const unsigned bytes = weights->output_tile_bytes();
+    return {weights->data + std::int64_t{tiles.first} * bytes, tiles.size * bytes};
+  };
+  Prefetcher prefetcher(plan.args.pace, plan.progress);
+  PrefetchList::Stretch next = stretch_in(0);
+#pragma unroll 1
+  for (int index = 0; index < plan.args.layer_count; ++index) {
+    const PrefetchList::Stretch own = next;
+    next = stretch_in(index + 1);
+#pragma unroll 1
+    for (int n = 0; n < kMatrices; ++n) {
+      prefetcher.take(reinterpret_cast<const std::byte*>(__shfl_sync(
+                          kAllLanes, reinterpret_cast<std::uintptr_t>(own.start), n)),
+                      __shfl_sync(kAllLanes, own.bytes, n));
+    }
   }
+}
 
- private:
-  /// A thread has up to this many quads of a whole vector.
-  static constexpr int kQuads = kMostWidth / kThreads / 4;
-  using Quads = Quad[kQuads];
+/// The phases of one layer, in one block.
+class Phases {
+ public:
+  /// `mean` is that of the residual stream at the last norm.
+  __device__ Phases(int index, float mean) : index_(index), mean_(mean) {}
 
-  __device__ void project(const Layer& layer, const Mail& mail, bool first_layer) {
+  [[nodiscard]] __device__ float mean() const { return mean_; }
+
+  __device__ void project() {
     const int p = plan_.projection;
-    const bool present = layer.outputs[p] > 0;
-    Gemv gemv(seat_, layer.projections[p], present ? plan_.projected : Range{});
-    shift_and_mix(layer.att, layer.amounts[present ? p : 0], [&](Quads& x) {
-      first_layer ? for_each_quad([&](int n, int channel) { x[n] = load<4>(args_.x + channel); })
-                  : receive(mail, plan_.boxes.att, x);
+    Gemv gemv(layer_.projections[p], plan_.projected_in(layer_), gemv_memory());
+    shift_and_mix(layer_.att, layer_.amounts[layer_.outputs[p] > 0 ? p : 0], [&](Quads& x) {
+      start_around(gemv, [&] {
+        index_ == 0 ? for_each_quad([&](int n, int channel) { x[n] = load<4>(args_.x + channel); })
+                    : receive(plan_.boxes.att, x);
+      });
     });
-    gemv.multiply(inputs, shared_ + plan_.layout.sums, [&](int row, float sum) {
-      mail.send(mailbox(plan_.projected_box) + row, activate(args_.activations[p], sum));
+    gemv.multiply(vectors.inputs, [&](int row, float sum) {
+      mail_.send(mailbox(plan_.projected_box) + row, activate(args_.activations[p], sum));
     });
   }
 
-  __device__ void mix_heads(const Layer& layer, const Mail& mail) {
+  __device__ void mix_heads() {
 #pragma unroll 1
     for (int n = 0, head = blockIdx.x; head < args_.width / kHead; ++n, head += gridDim.x) {
-      HeadMixer(layer, args_.width, plan_.slot_offset, head)
-          .run(plan_.log_size, mail, mailbox(plan_.boxes.projections),
-               shared_ + plan_.layout.first_values + n * kHead, mailbox(plan_.boxes.gated));
+      HeadMixer(layer_, args_.width, plan_.slot_offset, head)
+          .run(plan_.log_size, mail_, mailbox(plan_.boxes.projections),
+               shared_ + plan_.layout.first_values + n * kHead, mailbox(plan_.boxes.gated),
+               vectors.head, gemv_memory());
     }
+    if (threadIdx.x > 0) return;
+    int bytes = 0;
+    for (const Weights& weights : layer_.expansions) bytes += weights.output_tile_bytes();
+    plan_.progress.pass(HeadMixer::kHeadTiles * bytes);
   }
 
-  __device__ void add_output(const Layer& layer, const Mail& mail) {
-    Gemv gemv(seat_, layer.output, plan_.channels);
-    Quads gated;
-    receive(mail, plan_.boxes.gated, gated);
-    for_each_quad([&](int n, int channel) { inputs.set(channel, gated[n]); });
-    gemv.multiply(inputs, shared_ + plan_.layout.sums, [&](int row, float sum) {
-      mail.send(mailbox(plan_.boxes.ffn) + plan_.channels.first + row,
-                shared_[plan_.layout.x + row] + sum);
-      keep_normed(layer.att, row);
+  __device__ void add_output() {
+    Gemv gemv(layer_.output, plan_.channels, gemv_memory());
+    Quads gated = {};
+    start_around(gemv, [&] { receive(plan_.boxes.gated, gated); });
+    for_each_quad([&](int n, int channel) { vectors.inputs.set(channel, gated[n]); });
+    gemv.multiply(vectors.inputs, [&](int row, float sum) {
+      mail_.send(mailbox(plan_.boxes.ffn) + first_channel() + row, shared_[plan_.layout.x + row] + sum);
+      keep_normed(layer_.att, row);
     });
   }
 
-  __device__ void feed_forward(const Layer& layer, const Mail& mail) {
-    __shared__ int length;
-    Gemv gemv(seat_, layer.up, plan_.units);
-    shift_and_mix(layer.ffn, layer.ffn_amount,
-                  [&](Quads& x) { receive(mail, plan_.boxes.ffn, x); });
-    gemv.multiply(inputs, shared_ + plan_.layout.sums, [&](int row, float sum) {
+  /// It also copies the next layer's description, between two of its barriers.
+  __device__ void feed_forward() {
+    const int next_layer = min(index_ + 1, args_.layer_count - 1);
+    Gemv gemv(layer_.up, plan_.units, gemv_memory());
+    const bool copies = threadIdx.x < sizeof(Layer) / sizeof(uint4);
+    const uint4 word =
+        copies ? reinterpret_cast<const uint4*>(args_.layers + next_layer)[threadIdx.x] : uint4{};
+    shift_and_mix(layer_.ffn, layer_.ffn_amount, [&](Quads& x) {
+      start_around(gemv, [&] { receive(plan_.boxes.ffn, x); });
+    });
+    if (copies) layer_words[1 - index_ % 2][threadIdx.x] = word;
+    if (gathers()) PanelGather(layer_.down, first_output()).prefetch_scales(first_unit(), units());
+    gemv.multiply(vectors.inputs, [&](int row, float sum) {
       shared_[plan_.layout.hidden + row] = activate(Activation::ReluSquared, sum);
     });
-    __syncthreads();
-    auto* list = reinterpret_cast<ActiveInput*>(shared_ + plan_.layout.active);
-    if (threadIdx.x < kWarp) {
-      const int count =
-          list_active(shared_ + plan_.layout.hidden, plan_.units.size, args_.width, list);
-      if (threadIdx.x == 0) length = count;
-    }
-    __syncthreads();
-    const int column = threadIdx.x * kPiece;
-    if (column >= args_.width) return;
-    const auto* down =
-        static_cast<const __half*>(layer.down) + std::int64_t{plan_.units.first} * args_.width;
-    const Floats<kPiece> sums = sum_rows(down + column, list, length);
-    float* to = mailbox(plan_.boxes.sums) + column * gridDim.x + blockIdx.x * 4;
-    for (int i = 0; i < kPiece; i += 4)
-      mail.send(to + i * gridDim.x, Quad{sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+    sync_workers();
   }
 
-  /// A warp takes four channels at a time, and calls finish(channel, value) for each.
-  template <class Finish>
-  __device__ void add_sums(const Layer& layer, const Mail& mail, const Finish& finish) {
+  __device__ void sum_units() {
+    const float* hidden = shared_ + plan_.layout.hidden;
+    const auto send = [&](int column, const Quad& sums) {
+      if (column < args_.width)
+        mail_.send(mailbox(plan_.boxes.sums) + column * gridDim.x + blockIdx.x * 4, sums);
+    };
+    if (gathers()) {
+      PanelGather gather(layer_.down, first_output());
+      gather.add(hidden, first_unit(), units());
+      for (int n = 0; n < 2; ++n) send(first_output() + gather.own_quad(n), gather.sums[n]);
+    }
+    if (layer_.down.format.bits > 0) return;
+
+    __shared__ int length;
+    auto* list = reinterpret_cast<ActiveInput*>(shared_ + plan_.layout.sums);
+    if (threadIdx.x < kWarp) {
+      const int active = list_active(hidden, units(), args_.width, list);
+      if (threadIdx.x == 0) length = active;
+    }
+    sync_workers();
+    const int column = fresh_thread_index() * kPiece;
+    if (column >= args_.width) return;
+    const Floats<kPiece> sums = sum_rows(at<__half>(layer_.down.rows, first_unit(), column), list, length);
+    for (int i = 0; i < kPiece; i += 4) send(column + i, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+  }
+
+  /// A warp takes four channels at a time.
+  __device__ void add_sums() {
     constexpr int kInFlight = 5;
+    const int lane = static_cast<int>(fresh_thread_index() % kWarp);
 #pragma unroll 1
-    for (int row = warp_index() * 4; row < plan_.channels.size; row += kWarps * 4) {
-      const unsigned channel = plan_.channels.first + row;
+    for (int row = warp_index() * 4; row < plan_.channels.size * kTileOutputs; row += kWarps * 4) {
+      const unsigned channel = first_channel() + row;
       const float* sums = mailbox(plan_.boxes.sums) + channel * gridDim.x;
       Quad total{};
 #pragma unroll 1
-      for (unsigned first = lane_index(); first < gridDim.x; first += kInFlight * kWarp) {
+      for (unsigned first = lane; first < gridDim.x; first += kInFlight * kWarp) {
         const float* from[kInFlight];
         Quad parts[kInFlight];
 #pragma unroll
         for (int n = 0; n < kInFlight; ++n)
           from[n] = first + n * kWarp < gridDim.x ? sums + (first + n * kWarp) * 4 : nullptr;
-        mail.receive(from, parts);
+        mail_.receive(from, parts);
 #pragma unroll
         for (int n = 0; n < 4 * kInFlight; ++n) total[n % 4] += parts[n / 4][n % 4];
       }
@@ -218,12 +270,29 @@ class Block {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const float sum = warp_sum(total[i]);
-        own = lane_index() == i ? sum : own;
+        own = lane == i ? sum : own;
       }
-      if (lane_index() >= 4) continue;
-      finish(channel + lane_index(), shared_[plan_.layout.x + row + lane_index()] + own);
-      keep_normed(layer.ffn, row + lane_index());
+      if (lane >= 4) continue;
+      own += shared_[plan_.layout.x + row + lane];
+      if (index_ + 1 == args_.layer_count) {
+        args_.x[channel + lane] = own;
+      } else {
+        Mail(plan_.first_round + index_ + 1).send(mailbox(plan_.boxes.att) + channel + lane, own);
+      }
+      keep_normed(layer_.ffn, row + lane);
     }
+  }
+
+ private:
+  /// A thread has up to this many quads of a whole vector.
+  static constexpr int kQuads = kMostWidth / kThreads / 4;
+  using Quads = Quad[kQuads];
+
+  template <class Wait>
+  __device__ void start_around(Gemv& gemv, const Wait& wait) const {
+    if (args_.pace.early) gemv.start();
+    if (has_quads()) wait();
+    if (!args_.pace.early) gemv.start();
   }
 
   /// Calls visit(n, channel) for this thread's quads of a whole vector.
@@ -231,22 +300,22 @@ class Block {
   __device__ void for_each_quad(const Visit& visit) const {
 #pragma unroll
     for (int n = 0; n < kQuads; ++n) {
-      if (const int channel = (n * kThreads + threadIdx.x) * 4; channel < args_.width)
+      if (const int channel = (n * kThreads + fresh_thread_index()) * 4; channel < args_.width)
         visit(n, channel);
     }
   }
 
-  __device__ void receive(const Mail& mail, int box, Quads& values) const {
+  __device__ void receive(int box, Quads& values) const {
     const float* from[kQuads] = {};
     for_each_quad([&](int n, int channel) { from[n] = mailbox(box) + channel; });
-    mail.receive(from, values);
+    mail_.receive(from, values);
   }
 
   /// Sets the inputs from the residual stream, of which fetch(x) gets this thread's quads.
   template <class Fetch>
   __device__ void shift_and_mix(const Shifted& shifted, const float* amount, const Fetch& fetch) {
     __shared__ Pair warp_sums[kWarps];
-    const bool busy = warp_index() * kWarp * 4 < args_.width;
+    const bool busy = has_quads();
     Quads weight = {}, bias = {}, amounts = {}, previous = {}, x = {};
     for_each_quad([&](int n, int channel) {
       weight[n] = load_global(shifted.norm.weight + channel);
@@ -254,7 +323,7 @@ class Block {
       amounts[n] = load_global(amount + channel);
       previous[n] = load_global(state_of(shifted) + channel);
     });
-    if (busy) fetch(x);
+    fetch(x);
 
     // The last mean is near this one, so the one-pass variance does not cancel.
     Pair sums{};
@@ -266,7 +335,7 @@ class Block {
     });
     for (int i = 0; busy && i < 2; ++i) sums[i] = warp_sum(sums[i]);
     if (lane_index() == 0) warp_sums[warp_index()] = sums;
-    __syncthreads();
+    sync_workers();
     if (!busy) return;
     sums = warp_sums[threadIdx.x % kWarps];
     for (int i = 0; i < 2; ++i) sums[i] = warp_sum<kWarps>(sums[i]) * plan_.per_channel;
@@ -279,9 +348,13 @@ class Block {
         normed[i] = (x[n][i] - mean_) * scale * weight[n][i] + bias[n][i];
         mixed[i] = mix(normed[i], previous[n][i], amounts[n][i]);
       }
-      inputs.set(channel, mixed);
-      const int row = channel - plan_.channels.first;
-      if (row < 0 || row >= plan_.channels.size) return;
+      if (shifted.gain != nullptr) {
+        const Quad gain = load_global(shifted.gain + channel);
+        for (int i = 0; i < 4; ++i) mixed[i] *= gain[i];
+      }
+      vectors.inputs.set(channel, mixed);
+      const int row = channel - first_channel();
+      if (row < 0 || row >= plan_.channels.size * kTileOutputs) return;
       store(shared_ + plan_.layout.x + row, x[n]);
       store(shared_ + plan_.layout.normed + row, normed);
     });
@@ -289,18 +362,15 @@ class Block {
 
   /// Replaces a channel of a token shift's state, once every block must have read the old one.
   __device__ void keep_normed(const Shifted& shifted, int row) const {
-    state_of(shifted)[plan_.channels.first + row] = shared_[plan_.layout.normed + row];
+    state_of(shifted)[first_channel() + row] = shared_[plan_.layout.normed + row];
   }
 
-  __device__ void prefetch_rows(const void* matrix, const Range& rows) const {
-    const auto* first = static_cast<const __half*>(matrix) + std::int64_t{rows.first} * args_.width;
-    const int bytes =
-        min(rows.size * args_.width * static_cast<int>(sizeof(__half)), args_.prefetch_bytes);
-#pragma unroll 1
-    for (int at = threadIdx.x * kCacheLine; at < bytes; at += kThreads * kCacheLine)
-      prefetch_line(reinterpret_cast<const std::byte*>(first) + at);
+  [[nodiscard]] __device__ bool has_quads() const { return warp_index() * kWarp * 4 < args_.width; }
+  [[nodiscard]] __device__ int first_channel() const { return plan_.channels.first * kTileOutputs; }
+  [[nodiscard]] __device__ GemvMemory gemv_memory() const {
+    return {reinterpret_cast<std::byte*>(shared_) + warp_index() * args_.slot_room, args_.slot_room,
+            shared_ + plan_.layout.sums, &plan_.progress};
   }
-
   __device__ static Quad load_global(const float* from) {
     return bit_cast<Quad>(__ldcg(reinterpret_cast<const float4*>(from)));
   }
@@ -308,53 +378,72 @@ class Block {
     return reinterpret_cast<float*>(shifted.state + plan_.slot_offset);
   }
   [[nodiscard]] __device__ float* mailbox(int offset) const { return args_.mailboxes + offset; }
-  [[nodiscard]] __device__ unsigned* rounds() const {
-    return reinterpret_cast<unsigned*>(mailbox(0));
+  [[nodiscard]] __device__ int first_unit() const { return plan_.units.first * kTileOutputs; }
+  [[nodiscard]] __device__ int units() const { return plan_.units.size * kTileOutputs; }
+  /// The warp's first output of a quantised down matrix.
+  __device__ static int first_output() { return warp_index() * PanelGather::kOutputs; }
+  [[nodiscard]] __device__ bool gathers() const {
+    return layer_.down.format.bits > 0 && first_output() < args_.width;
   }
 
-  const Plan& plan_;
-  const Args& args_;
-  const Seat& seat_;
-  float* const shared_ = &dynamic_shared<float, kMostSharedBytes>();
-  float mean_ = 0;
+  int index_;
+  float mean_;
+  Plan& plan_ = block_plan();
+  const Args& args_ = plan_.args;
+  const Layer& layer_ = *reinterpret_cast<const Layer*>(layer_words[index_ % 2]);
+  const Mail mail_{plan_.first_round + index_};
+  float* const shared_ = &dynamic_shared<float, kMostDynamicBytes>();
 };
 
-__global__ void __launch_bounds__(kThreads, 1)
+__device__ void run_layers() {
+  const Plan& plan = block_plan();
+  const Quad some = load<4>(plan.args.x);
+  float mean = (some[0] + some[1] + some[2] + some[3]) / 4;
+#pragma unroll 1
+  for (int n = 0; n < plan.args.layer_count; ++n) {
+    Phases phases(n, mean);
+    if (plan.has_rows()) phases.project();
+    if (plan.has_head()) phases.mix_heads();
+    if (plan.channels.size > 0) phases.add_output();
+    phases.feed_forward();
+    phases.sum_units();
+    phases.add_sums();
+    mean = phases.mean();
+  }
+  // This block has channels, so it has heard from every block.
+  if (blockIdx.x + 1 == gridDim.x && threadIdx.x == 0)
+    *rounds_of(plan.args) = plan.first_round - 1 + plan.args.layer_count;
+}
+
+__global__ void __launch_bounds__(kThreads + kWarp, 1)
     megakernel(StepView step, const __grid_constant__ Args args) {
   // Older GPUs lack the shared memory.
   if (kArchitecture < 80) return __trap();
-  __shared__ alignas(Plan) std::byte plan[sizeof(Plan)];
-  __shared__ Seat seats[kWarps];
   const StepRow token = step.rows[0];
   if (token.length != 1) return;
-  const int warp = threadIdx.x / kWarp;
-  if (threadIdx.x == 0) new (plan) Plan(args, token.slot);
-  if (lane_index() == 1) seats[warp] = Seat::of(warp, args.width);
-  auto* layers = &dynamic_shared<uint4, kMostSharedBytes>();
-  for (unsigned i = threadIdx.x; i < args.layer_count * sizeof(Layer) / sizeof(uint4);
-       i += kThreads)
-    layers[i] = reinterpret_cast<const uint4*>(args.layers)[i];
+  if (threadIdx.x == kThreads) new (plan_bytes) Plan(args, token.slot);
+  if (threadIdx.x < sizeof(Layer) / sizeof(uint4))
+    layer_words[0][threadIdx.x] = reinterpret_cast<const uint4*>(args.layers)[threadIdx.x];
   __syncthreads();
-  Block(*reinterpret_cast<Plan*>(plan), seats[warp]).run();
+  if (threadIdx.x < kThreads) return run_layers();
+  if (args.pace.lead > 0) prefetch_weights(block_plan());
+}
+
+int dynamic_bytes_of(const Args& args) {
+  return SharedLayout(args).end * static_cast<int>(sizeof(float));
 }
 
 }  // namespace
 
 std::size_t mailbox_floats(const Args& args) { return Mailboxes(args).end; }
 
-int shared_bytes(const Args& args) {
-  int rows = std::max(most_of(args.hidden, args.blocks), most_channels(args));
-  for (int p = 0; p < kProjections; ++p)
-    rows = std::max(rows, most_of(args.outputs[p], args.first_block[p + 1] - args.first_block[p]));
-  return (SharedLayout(args).sums + Gemv::sum_floats(rows, args.width)) *
-         static_cast<int>(sizeof(float));
-}
+int shared_bytes(const Args& args) { return kMostStaticBytes + dynamic_bytes_of(args); }
 
 void decode(cudaStream_t stream, StepView step, const Args& args) {
   launch({stream}, megakernel,
          {.grid = dim3(args.blocks),
-          .threads = kThreads,
-          .shared = shared_bytes(args),
+          .threads = kThreads + kWarp,
+          .shared = dynamic_bytes_of(args),
           .cached = true,
           .cooperative = true},
          step, args);

@@ -2,8 +2,8 @@
 
 #include "backend/cuda/kernels/kernels.hpp"
 
-// One persistent kernel that takes a single token through all of RWKV-7's layers, for fp16 weights
-// and the int16 state. It needs nothing from sm_90.
+// One persistent kernel that takes a single token through all of RWKV-7's layers, for fp16 or
+// quantised weights and the int16 state. It needs nothing from sm_90.
 
 namespace godwit::cuda::mega {
 
@@ -16,32 +16,60 @@ inline constexpr int kLowRanks = kProjections - kDecay;
 inline constexpr int kParameters = 8;
 inline constexpr int kMostWidth = 4096;
 inline constexpr int kFewestBlocks = 8;
-/// The limit of dynamic shared memory, with which a block fits from sm_80 on.
-inline constexpr int kMostSharedBytes = 56 << 10;
+/// The warps that do the work. One more prefetches.
+inline constexpr int kWarps = 16;
+/// The most shared memory that a warp can use for its tiles.
+inline constexpr int kMostSlotBytes = 4 * kMostTileBytes;
 
 __host__ __device__ constexpr int most_rank(int projection) {
   return projection == kGate ? 512 : projection == kValueMix ? 128 : 192;
 }
 
+/// A matrix with tiles or fp16 rows for its outputs.
+struct Weights {
+  const std::byte* data = nullptr;
+  TileFormat format;
+  int inputs = 0;  ///< With their padding.
+  int tiles = 0;   ///< Along K.
+  int tile_bytes = 0;
+  int across_shift = 0;  ///< log2 of the warps that split K.
+
+  /// The bytes of kTileOutputs outputs.
+  [[nodiscard]] __host__ __device__ int output_tile_bytes() const {
+    return format.bits == 0 ? kTileOutputs * inputs * 2 : tiles * tile_bytes;
+  }
+};
+
 /// A layer norm, and slot 0's state of the token shift after it.
 struct Shifted {
   NormVectors norm;
   std::byte* state = nullptr;
+  const float* gain = nullptr;  ///< Null for ones.
 };
 
-/// Matrices are fp16, with a row per output, but for `down`.
 struct alignas(16) Layer {
   Shifted att, ffn;
   const float* amounts[kProjections] = {};
-  const void* projections[kProjections] = {};
-  const void* expansions[kLowRanks] = {};  ///< The second factors.
-  int outputs[kProjections] = {};          ///< Of each projection, with their padding.
+  Weights projections[kProjections];
+  Weights expansions[kLowRanks];   ///< The second factors.
+  int outputs[kProjections] = {};  ///< Of each projection, with their padding.
   float group_epsilon = 0;
   /// Those of GateVectors in order, and then the group norm's weight and bias.
   const float* parameters[kParameters] = {};
   std::byte* heads = nullptr;  ///< Slot 0's.
   const float* ffn_amount = nullptr;
-  const void *output = nullptr, *up = nullptr, *down = nullptr;
+  Weights output, up;
+  Matrix down;  ///< With panels, or an fp16 row per input.
+};
+
+inline constexpr int kPaceBytes = 4096;
+
+/// How a block prefetches.
+struct Pace {
+  int cycles = 0;  ///< For each kPaceBytes.
+  int lead = 0;    ///< The most bytes that it may be ahead of the reads.
+  int grain = 0;
+  int early = 0;
 };
 
 struct Args {
@@ -49,7 +77,7 @@ struct Args {
   int layer_count = 0;
   int blocks = 0;  ///< One for each SM.
   int width = 0;
-  int hidden = 0;
+  int hidden = 0;                  ///< With its padding.
   int outputs[kProjections] = {};  ///< As in any layer that has the projection.
   Activation activations[kProjections] = {};
   /// Each block takes rows of one projection. Any blocks before the first projection's are kept for
@@ -58,10 +86,18 @@ struct Args {
   float* x = nullptr;  ///< The residual stream, which the kernel reads and replaces.
   std::int64_t slot_bytes = 0;
   float* mailboxes = nullptr;  ///< Of mailbox_floats(), zeroed before the first launch.
-  int prefetch_bytes = 0;      ///< How much of its next projection a waiting block prefetches.
+  int slot_room = 0;           ///< Each warp's shared memory for tiles.
+  int sum_floats = 0;          ///< The most partial sums of a block's GEMV.
+  Pace pace;
 };
 
+/// The most tiles of outputs that one of `blocks` blocks gets.
+__host__ __device__ inline int most_tiles(int outputs, int blocks) {
+  return (outputs / kTileOutputs + blocks - 1) / blocks;
+}
+
 std::size_t mailbox_floats(const Args& args);
+/// Static and dynamic together.
 int shared_bytes(const Args& args);
 
 /// For a step whose only row decodes.

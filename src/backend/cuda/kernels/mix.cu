@@ -100,6 +100,14 @@ __global__ void __launch_bounds__(kMostThreads)
       if (tokens[n].length == 1)
         store(at(args.state, tokens[n].slot) + column, current[kBefore + n]);
     }
+    if (args.gain != nullptr) {
+      const Share gain = load<kShare>(args.gain + column);
+#pragma unroll
+      for (int n = 0; n < kRows * kShare; ++n) {
+        current[kBefore + n / kShare][n % kShare] *= gain[n % kShare];
+        previous[n / kShare][n % kShare] *= gain[n % kShare];
+      }
+    }
 #pragma unroll
     for (int m = 0; m < kMostMixes; ++m) {
       if (m >= args.mixes) break;

@@ -36,6 +36,14 @@ __device__ inline void multiply_add(Quad& sums, const HalfBlock& left, uint2 rig
 #endif
 }
 
+/// The same for eight inputs, which sm_75 has too.
+__device__ inline void multiply_add_shallow(Quad& sums, uint2 left, unsigned right) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(left.x), "r"(left.y), "r"(right));
+}
+
 /// sums += left · rightᵀ
 __device__ inline void multiply_add(FloatBlock& sums, const HalfBlock& left,
                                     const HalfBlock& right) {
@@ -53,6 +61,17 @@ __device__ inline HalfBlock load_block(const __half* own_piece) {
   return block;
 }
 
+/// Each lane points to 16 bytes. Lane 4g + c gets, as word n, half g of those of lanes 8n + 2c and
+/// 8n + 2c + 1.
+__device__ inline uint4 load_transposed(const void* own_piece) {
+  uint4 words;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "r"(shared_address(own_piece))
+               : "memory");
+  return words;
+}
+
 /// Four fragments side by side in shared memory, XOR-swizzled by 16 bytes against bank conflicts.
 struct alignas(128) HalfTile {
   static constexpr int kBlocks = 4;
@@ -62,20 +81,15 @@ struct alignas(128) HalfTile {
 
   __device__ __half* at(int row, int column) { return &values[row][column ^ row % 8 * kPiece]; }
 
-  __device__ HalfBlock block(int n) { return load_block(own_piece(n)); }
+  __device__ HalfBlock block(int n, unsigned lane = lane_index()) { return load_block(own_piece(n, lane)); }
 
   __device__ HalfBlock transposed_block(int n) {
-    HalfBlock block;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(block.x), "=r"(block.z), "=r"(block.y), "=r"(block.w)
-                 : "r"(shared_address(own_piece(n)))
-                 : "memory");
-    return block;
+    const uint4 words = load_transposed(own_piece(n, lane_index()));
+    return {words.x, words.z, words.y, words.w};
   }
 
  private:
-  __device__ const __half* own_piece(int n) {
-    const unsigned lane = threadIdx.x % kWarp;
+  __device__ const __half* own_piece(int n, unsigned lane) {
     return at(lane % kBlockSide, n * kBlockSide + lane / kBlockSide * kPiece);
   }
 };

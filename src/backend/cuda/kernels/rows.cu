@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backend/cuda/kernels/dequantise.cuh"
+#include "backend/cuda/kernels/quantised_rows.cuh"
 #include "backend/cuda/kernels/state.cuh"
 
 // Element-wise work and norms. Unless said otherwise, blockIdx.x is the row.
@@ -20,13 +20,14 @@ __global__ void import_kernel(const uint4* from, uint4* to, int count) {
   if (i < count) to[i] = from[i];
 }
 
-__global__ void embed_kernel(StepView step, const Matrix table, const TokenId* sampled, Rows out) {
+__global__ void embed_kernel(StepView step, const __grid_constant__ Table table, const TokenId* sampled, Rows out) {
   pdl_wait_and_launch();
   const StepRow row = step.rows[blockIdx.x];
   const int column = quad_column() * (kRun / 4);
   if (row.length == 0 || row.token == StepRow::kEmbedded || column >= out.width) return;
   const TokenId token = row.token == StepRow::kSampled ? max(sampled[row.slot], 0) : row.token;
-  store(out, blockIdx.x, column, load_any(table, token, column));
+  store(out, blockIdx.x, column, table.format.bits == 0 ? load<kRun>(table.rows, token, column)
+ : QuantisedRow(table.format, table.rows.data, token).values(column));
 }
 
 __global__ void select_kernel(StepView step, Rows in, Rows out) {
@@ -149,7 +150,7 @@ void import_step(Queue queue, const void* from, void* to, int bytes) {
          static_cast<uint4*>(to), count);
 }
 
-void embed(Queue queue, StepView step, int rows, const Matrix& table, const TokenId* sampled,
+void embed(Queue queue, StepView step, int rows, const Table& table, const TokenId* sampled,
            Rows out) {
   launch(queue, embed_kernel, quad_grid(rows, ceil_div(out.width, kRun / 4)), kThreads, step, table,
          sampled, out);

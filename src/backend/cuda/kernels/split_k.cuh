@@ -1,5 +1,7 @@
 #pragma once
 
+#include <climits>
+
 #include "backend/cuda/kernels/common.cuh"
 
 // Split-K without clusters. Each block leaves its sums in global memory, and whichever block of a
@@ -24,6 +26,7 @@ struct SplitK {
 /// A tile of a matmul's output.
 struct OutputTile {
   int first_row, rows, first_column;
+  int columns = INT_MAX;  ///< If fewer than the kernel's most.
 };
 
 /// Called by the whole block. The last to arrive sees what the others wrote before they did.
@@ -53,7 +56,7 @@ __device__ void finish_tile(const MatMulArgs& matmul, const OutputTile& tile,
   constexpr int kAtOnce = kEach > 2 ? 2 : 4;
   static_assert(kRows * kColumns * sizeof(float) * kMostSplitBlocks <= kWorkspaceBytes);
   const int column = threadIdx.x % kQuads * 4;
-  const int rows = tile.first_column + column < matmul.out.width ? tile.rows : 0;
+  const int rows = column < min(tile.columns, matmul.out.width - tile.first_column) ? tile.rows : 0;
   const auto for_each = [&](const auto& visit) {
 #pragma unroll
     for (int n = 0; n < kEach; ++n) {

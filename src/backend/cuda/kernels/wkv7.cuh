@@ -98,11 +98,11 @@ __device__ inline Pair decay_of(const Gates<2>& gates) {
 }
 
 /// Advances an int16 state by the first warp's token, and has that warp call finish(y). Called by
-/// the whole block. The new state is never formed, since
+/// all the warps of `codes`. The new state is never formed, since
 ///
 ///   y = S (decay · receptance) + removed (eraseᵀ receptance) + value (keyᵀ receptance)
-template <int kWarps, class Finish>
-__device__ void advance(const Int16Head& head, const Int16Codes<kWarps>& codes, const OpenLog& log,
+template <class Codes, class Finish>
+__device__ void advance(const Int16Head& head, const Codes& codes, const OpenLog& log,
                         const Gates<2>& gates, const Finish& finish) {
   const Pair decay = decay_of(gates);
   Pair products[] = {gates.removal,

@@ -104,6 +104,16 @@ __device__ inline void tma_load(unsigned to, const CUtensorMap& map, int column,
       : "memory");
 }
 
+/// Loads a multiple of 16 consecutive bytes.
+__device__ inline void bulk_load(unsigned to, const void* from, int bytes, MBarrier& barrier,
+                                 Eviction eviction) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1], %2, [%3], %4;" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(barrier.address()), "l"(static_cast<std::uint64_t>(eviction))
+      : "memory");
+}
+
 /// Loads adjacent boxes, with a map from tensor_map_3d_of().
 __device__ inline void tma_load_3d(unsigned to, const CUtensorMap& map, int column, int row,
                                    MBarrier& barrier, Eviction eviction) {

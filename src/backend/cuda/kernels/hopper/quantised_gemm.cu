@@ -1,43 +1,44 @@
 #include <algorithm>
 #include <bit>
 
-#include "backend/cuda/kernels/hopper/dequantise_stages.cuh"
 #include "backend/cuda/kernels/hopper/epilogue.cuh"
-#include "backend/cuda/kernels/quantised_tiles.cuh"
+#include "backend/cuda/kernels/hopper/instructions.cuh"
+#include "backend/cuda/kernels/quantised.hpp"
+#include "backend/cuda/kernels/tiles.cuh"
+#include "backend/cuda/kernels/tune.hpp"
 
 // GEMM with quantised matrices. As in split_k_gemm.cu, a cluster owns one tile of one matmul. Each
-// warp dequantises 32 inputs of its outputs into registers while wgmma runs on the previous 32. The
+// warp dequantises a step of its outputs into registers while wgmma runs on the step before. The
 // warps take turns to refill the ring, since a ninth, producer warp would leave too few registers.
 
 namespace godwit::cuda::hopper {
 namespace {
 
-constexpr int kWarps = kStageOutputs / kBlockSide;
+constexpr int kWarps = kPanelTiles;
 constexpr int kMostRows = 256;
-constexpr int kMostStages = 12;
-/// With a row per output, a box of scales lasts this many steps, so scales have their own ring.
-constexpr int kScaleSteps = kBoxScales * kStrip / kStageInputs;
-constexpr int kScaleBoxes = kMostStages / kScaleSteps + 1;
-constexpr int kScaleBytes =
-    std::max(kScaleBoxes * kStageOutputs, kMostStages* kStageInputs) * kScaleLineBytes;
+constexpr int kMostSlots = 8;
+constexpr int kMostStages = 2 * kMostSlots - 1;
+constexpr int kHalfStepBytes = kPanelTiles * sizeof(HalfTile);
+static_assert(kStepInputs == kLineHalves);
 
 struct Batch {
-  static constexpr int kMost = kMostQuantisedMatMuls;
-
   struct Member {
-    CUtensorMap codes, scales, in;
+    CUtensorMap in;
+    CUtensorMap halves;  ///< Of an fp16 matrix.
+    Matrix matrix;
     Epilogue output;
-    Magnitudes magnitudes;
-    int bits, steps, stages;
+    int slots;
   };
 
   int rows, split_shift;
-  bool by_input;
-  int first_tile[kMost + 1];
-  Member members[kMost];
+  Eviction eviction;
+  int first_tile[kMostMatMuls + 1];
+  Member members[kMostMatMuls];
 };
 
-constexpr int kCodeBytes = kStageOutputs * kStageInputs / 8;  // Per stage and code bit.
+__host__ __device__ inline int slot_bytes_of(const TileFormat& format) {
+  return format.bits == 0 ? kTileSteps * kHalfStepBytes : kPanelTiles * format.tile_bytes();
+}
 
 /// Broadcasts a warp-uniform value, which the compiler would otherwise recompute in every step.
 template <class T>
@@ -46,85 +47,125 @@ __device__ T kept(T value) {
 }
 
 struct Share {
-  int first_output, first_row, first_step, end_step;
+  int first_output, first_row;
+  int first_tile, end_tile;  ///< Along K.
 };
 
+/// A stage has the rows of one step. A slot has the weights of two, which arrive with the first's
+/// rows. With one stage fewer than two for each slot, a slot is free whenever that stage is.
 template <int kRows>
 struct Ring {
   const Batch::Member& member;
   Share share;
-  unsigned start;
-  int stages, stage_bytes;
+  std::byte* memory;
+  int slots, slot_bytes;
   MBarrier *full, *empty;
 
-  __device__ unsigned rows(int stage) const { return start + kScaleBytes + stage * stage_bytes; }
-  __device__ unsigned codes(int stage) const { return rows(stage) + kRows * kLineBytes; }
-  __device__ unsigned scales(bool by_input, int stage, unsigned step) const {
-    const int line =
-        by_input ? stage * kStageInputs : step / kScaleSteps % kScaleBoxes * kStageOutputs;
-    return start + line * kScaleLineBytes;
+  __device__ int stages() const { return 2 * slots - 1; }
+  __device__ unsigned rows(int stage) const {
+    return shared_address(memory) + stage * kRows * kLineBytes;
+  }
+  __device__ std::byte* weights(int slot) const {
+    return memory + stages() * kRows * kLineBytes + slot * slot_bytes;
   }
 
-  __device__ void load_weights(bool by_input, int stage, unsigned step) const {
-    const unsigned along = by_input ? share.first_output : step * kStageInputs;
-    const unsigned across = by_input ? step * kStageInputs : share.first_output;
-    const bool scaled =
-        member.bits < 16 && (by_input || step % kScaleSteps == 0 || step == share.first_step);
-    const int scale_bytes = (by_input ? kStageInputs : kStageOutputs) * kScaleLineBytes;
-    full[stage].arrive_expect_tx(stage_bytes + (scaled ? scale_bytes : 0));
-    tma_load(codes(stage), member.codes, along / 8 * member.bits, across, full[stage],
-             Eviction::Normal);
-    if (!scaled) return;
-    tma_load(scales(by_input, stage, step), member.scales,
-             along / (kBoxScales * kStrip) * kScaleLineBytes, across, full[stage],
-             Eviction::Normal);
+  /// Called by a whole warp, for a step that counts from the share's first.
+  __device__ void load_weights(int stage, int slot, int step, Eviction eviction) const {
+    const Matrix& matrix = member.matrix;
+    const int lane = lane_index();
+    const int along = share.first_tile + step / kTileSteps;
+    const bool first = step % kTileSteps == 0;
+    if (lane == 0) full[stage].arrive_expect_tx(kRows * kLineBytes + (first ? slot_bytes : 0));
+    __syncwarp();
+    if (!first) return;
+    const unsigned to = shared_address(weights(slot));
+    const int across = share.first_output / kTileOutputs;
+    if (matrix.format.bits == 0) {
+      if (lane < kTileSteps) {
+        tma_load(to + lane * kHalfStepBytes, member.halves, along * kTileInputs + lane * kStepInputs,
+                 share.first_output, full[stage], eviction);
+      }
+    } else if (matrix.format.panels) {
+      if (lane == 0) bulk_load(to, tile_at(matrix, across, along), slot_bytes, full[stage], eviction);
+    } else if (lane < kPanelTiles) {
+      const int bytes = slot_bytes / kPanelTiles;
+      bulk_load(to + lane * bytes, tile_at(matrix, across + lane, along), bytes, full[stage],
+                eviction);
+    }
+    __syncwarp();
   }
 
   __device__ void load_rows(int stage, int step) const {
-    tma_load(rows(stage), member.in, step * kStageInputs, share.first_row, full[stage],
-             Eviction::Normal);
+    tma_load(rows(stage), member.in, share.first_tile * kTileInputs + step * kStepInputs,
+             share.first_row, full[stage], Eviction::Normal);
   }
 };
 
-template <class Reader, int kRows>
-__device__ void multiply_stages(float (&sums)[kRows / 2], const Reader& reader,
-                                const Ring<kRows>& ring) {
-  const Share& share = ring.share;
+// clang-format off
+#define GODWIT_WGMMA_RS(rows, count, operands)                                              \
+  if constexpr (kRows == rows)                                                                  \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #rows "k16.f32.f16.f16 {"                  \
+                 GODWIT_NAMES_##count "}, " operands ", 1, 1, 1, 0;" : GODWIT_SUMS_##count(0)   \
+                 : "r"(weights.x), "r"(weights.y), "r"(weights.z), "r"(weights.w), "l"(rows_in))
+// clang-format on
+
+/// With A in registers, which must not change until the wgmma has completed.
+template <int kRows>
+__device__ inline void wgmma(float (&sums)[kRows / 2], const HalfBlock& weights,
+                             std::uint64_t rows_in) {
+  GODWIT_WGMMA_RS(16, 8, "{%8, %9, %10, %11}, %12");
+  GODWIT_WGMMA_RS(32, 16, "{%16, %17, %18, %19}, %20");
+  GODWIT_WGMMA_RS(64, 32, "{%32, %33, %34, %35}, %36");
+  GODWIT_WGMMA_RS(128, 64, "{%64, %65, %66, %67}, %68");
+  GODWIT_WGMMA_RS(256, 128, "{%128, %129, %130, %131}, %132");
+}
+
+template <int kRows>
+__device__ void multiply_stages(float (&sums)[kRows / 2], const Ring<kRows>& ring,
+                                Eviction eviction) {
+  const TileFormat format = ring.member.matrix.format;
+  const int steps = (ring.share.end_tile - ring.share.first_tile) * kTileSteps;
   const int warp = kept(threadIdx.x / kWarp);
-  const bool leader = threadIdx.x % kWarp == 0;
+  const bool leader = lane_index() == 0;
   Cursor cursor;
   Cursor last;
+  int slot = 0;
+  int last_slot = 0;
   pin(sums);
 #pragma unroll 1
-  for (int step = share.first_step; step < share.end_step; ++step) {
-    const int refill = step - 1 + ring.stages;
-    const bool refills = step > share.first_step && refill < share.end_step;
-    ring.full[cursor.stage].wait(cursor.parity);
-    const unsigned scales = ring.scales(Reader::kByInput, cursor.stage, step);
+  for (int first = 0; first < steps; first += kTileSteps) {
 #pragma unroll
-    for (int strip = 0; strip < kStageInputs / kStrip; ++strip) {
-      StripWeights weights = reader.dequantise(ring.codes(cursor.stage), scales, step, strip);
-      weights.pin();
+    for (int half = 0; half < kTileSteps; ++half) {
+      const int step = first + half;
+      const int refill = step - 1 + ring.stages();
+      const bool refills = step > 0 && refill < steps;
+      ring.full[cursor.stage].wait(cursor.parity);
+      const std::byte* start = ring.weights(slot);
+      StepWeights weights =
+          format.bits == 0
+              ? StepWeights::of_halves(start + half * kHalfStepBytes + warp * sizeof(HalfTile))
+              : read_quantised_step(format, start, warp, half);
+      // Keeps the compiler from delaying the dequantisation.
+      for (HalfBlock& block : weights.blocks)
+        asm volatile("" : "+r"(block.x), "+r"(block.y), "+r"(block.z), "+r"(block.w)::"memory");
       wgmma_fence();
 #pragma unroll
-      for (int n = 0; n < kStrip / kBlockSide; ++n) {
-        wgmma<kRows>(sums, weights.blocks[n],
-                     wgmma_descriptor(ring.rows(cursor.stage), strip * kStrip + n * kWgmmaK));
-      }
+      for (int n = 0; n < kStepBlocks; ++n)
+        wgmma<kRows>(sums, weights.blocks[n], wgmma_descriptor(ring.rows(cursor.stage), n * kWgmmaK));
       wgmma_commit();
       wgmma_wait<1>();
-      if (strip == 0 && refills && leader) ring.empty[last.stage].arrive();
-    }
-    if (refills && (step & (kWarps - 1)) == warp) {
-      ring.empty[last.stage].wait(last.parity);
-      if (leader) {
-        ring.load_weights(Reader::kByInput, last.stage, refill);
-        ring.load_rows(last.stage, refill);
+      if (refills && leader) ring.empty[last.stage].arrive();
+      if (refills && (step & (kWarps - 1)) == warp) {
+        ring.empty[last.stage].wait(last.parity);
+        ring.load_weights(last.stage, last_slot, refill, eviction);
+        if (leader) ring.load_rows(last.stage, refill);
+        __syncwarp();
       }
-      __syncwarp();
+      last = cursor;
+      cursor.advance(ring.stages());
     }
-    last = cursor;
-    cursor.advance(ring.stages);
+    last_slot = slot;
+    slot = slot + 1 == ring.slots ? 0 : slot + 1;
   }
   wgmma_wait<0>();
   pin(sums);
@@ -159,80 +200,42 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRows <= 32 ? 3 : most_resident
   while (tile >= batch.first_tile[index + 1]) ++index;
   const Batch::Member& member = batch.members[index];
   const int split = blockIdx.x & ((1 << batch.split_shift) - 1);
-  const Share share{(tile - batch.first_tile[index]) * kStageOutputs,
+  const int tiles = tiles_along(member.matrix);
+  const Share share{(tile - batch.first_tile[index]) * kPanelOutputs,
                     static_cast<int>(blockIdx.x >> batch.split_shift) * kRows,
-                    kept(member.steps * split >> batch.split_shift),
-                    kept(member.steps * (split + 1) >> batch.split_shift)};
+                    kept(tiles * split >> batch.split_shift),
+                    kept(tiles * (split + 1) >> batch.split_shift)};
   std::byte* memory = tma_shared<kMostSharedBytes>();
-  const Ring<kRows> ring{member,
-                         share,
-                         kept(shared_address(memory)),
-                         member.stages,
-                         kRows * kLineBytes + member.bits * kCodeBytes,
-                         full,
-                         empty};
+  const Ring<kRows> ring{member, share, memory, member.slots, slot_bytes_of(member.matrix.format),
+                         full,   empty};
   __syncthreads();
 
-  const int filled = threadIdx.x == 0 ? min(share.end_step - share.first_step, ring.stages) : 0;
-  if (filled > 0) prefetch_tensor_map(member.in);
+  const int steps = (share.end_tile - share.first_tile) * kTileSteps;
+  const int filled = threadIdx.x < kWarp ? min(steps, ring.stages()) : 0;
+  if (threadIdx.x == 0) prefetch_tensor_map(member.in);
+#pragma unroll 1
   for (int stage = 0; stage < filled; ++stage)
-    ring.load_weights(batch.by_input, stage, share.first_step + stage);
+    ring.load_weights(stage, stage / kTileSteps, stage, batch.eviction);
   pdl_wait();
-  for (int stage = 0; stage < filled; ++stage) ring.load_rows(stage, share.first_step + stage);
+  if (static_cast<int>(threadIdx.x) < filled) ring.load_rows(threadIdx.x, threadIdx.x);
   __syncwarp();
 
   float sums[kRows / 2];
 #pragma unroll
   for (int i = 0; i < kRows / 2; ++i) sums[i] = 0;
-  OwnOutputs outputs;
-  const auto multiply = [&](const auto& reader) {
-    multiply_stages(sums, reader, ring);
-    outputs = reader.outputs();
-  };
-  const ByInput by_input{{}, share.first_output};
-  if (member.bits == 16) {
-    multiply(HalvesByOutput{});
-  } else if (member.bits == 8) {
-    batch.by_input ? multiply(BytesByInput{by_input}) : multiply(BytesByOutput{});
-  } else {
-    batch.by_input ? multiply(NibblesByInput{by_input, member.magnitudes})
-                   : multiply(NibblesByOutput{{}, member.magnitudes});
-  }
+  multiply_stages(sums, ring, batch.eviction);
 
   // The sums reuse the ring's memory.
   __syncthreads();
-  auto* lines = reinterpret_cast<SumLine<kStageOutputs>*>(memory);
+  auto* lines = reinterpret_cast<SumLine<kPanelOutputs>*>(memory);
 #pragma unroll
   for (int i = 0; i < kRows / 2; ++i) {
-    lines[threadIdx.x % 4 * 2 + i / 4 * 8 + i % 2][i / 2 % 2 == 0 ? outputs.upper : outputs.lower] =
-        sums[i];
+    lines[threadIdx.x % 4 * 2 + i / 4 * 8 + i % 2]
+         [threadIdx.x / kWarp * kTileOutputs + own_output(member.matrix.format, i / 2 % 2)] = sums[i];
   }
-  split_k_epilogue<kStageOutputs, (kRows > 16 ? 4 : 1)>(member.output, lines, share.first_row,
+  split_k_epilogue<kPanelOutputs, (kRows > 16 ? 4 : 1)>(member.output, lines, share.first_row,
                                                         min(kRows, batch.rows - share.first_row),
                                                         share.first_output);
-}
-
-Batch::Member member_for(const MatMulArgs& matmul, int rows, int tile_rows) {
-  const QuantFormat& format = matmul.matrix.format;
-  const int bits = format.bits > 0 ? format.bits : 16;
-  const int values = matmul.matrix.rows.stride;
-  const int pitch = format.bits > 0 ? format.pitch : values * 2;
-  const int lines = format.by_input ? matmul.in.width : matmul.out.width;
-  const int along = format.by_input ? kStageOutputs : kStageInputs;
-  const int across = format.by_input ? kStageInputs : kStageOutputs;
-  const auto* data = static_cast<const std::byte*>(matmul.matrix.rows.data);
-  Batch::Member member{.codes = byte_tensor_map_of(data, values / 8 * bits, pitch, lines,
-                                                   {along / 8 * bits, across}),
-                       .in = tensor_map_of(matmul.in, rows, tile_rows),
-                       .output = {matmul.out, matmul.activation, matmul.accumulate},
-                       .magnitudes = book_of(format),
-                       .bits = bits,
-                       .steps = ceil_div(matmul.in.stride, kStageInputs)};
-  if (format.bits > 0) {
-    member.scales = byte_tensor_map_of(data + format.scales, values / kStrip * 2, pitch, lines,
-                                       {kScaleLineBytes, across});
-  }
-  return member;
 }
 
 using Kernel = void (*)(Batch);
@@ -247,43 +250,52 @@ Kernel kernel_for(int tile_rows) {
 
 }  // namespace
 
-void quantised_gemm(const LaunchTarget& target, int rows, std::span<const MatMulArgs> matmuls) {
-  const bool by_input = matmuls.front().matrix.format.by_input;
+void quantised_gemm(Queue queue, const GemmWork& work) {
   int tiles = 0;
-  int steps = 0;
-  for (const MatMulArgs& matmul : matmuls) {
-    tiles += ceil_div(matmul.out.width, kStageOutputs);
-    steps = std::max(steps, ceil_div(matmul.in.stride, kStageInputs));
+  int depth = 0;
+  for (const MatMulArgs& matmul : work.matmuls) {
+    tiles += ceil_div(matmul.out.width, kPanelOutputs);
+    depth = std::max(depth, tiles_along(matmul.matrix));
   }
-  const int tile_rows = std::clamp<int>(std::bit_ceil<unsigned>(rows), 16, kMostRows);
-  const int passes = ceil_div(rows, tile_rows);
+  int tile_rows = std::clamp<int>(std::bit_ceil<unsigned>(work.rows), 16, tune("HR", kMostRows));
+  if (tile_rows >= 128 && tiles * ceil_div(work.rows, tile_rows) * 8 < work.sm_count * tune("HH", 0)) tile_rows /= 2;
+  const int passes = ceil_div(work.rows, tile_rows);
   const int resident = most_resident(tile_rows);
+  const int most_splits = work.by_input ? kMostSplits : tune("HS", kMostSplits / 2);
   int splits = 1;
-  while (splits < (by_input ? kMostSplits : kMostSplits / 2) &&
-         tiles * passes * splits * 2 <= resident * target.sm_count && steps >= 4 * splits)
+  while (splits < most_splits && tiles * passes * splits * 2 * 8 <= resident * work.sm_count * tune("HB", 8) &&
+         depth >= tune("HD", 2) * splits)
     splits *= 2;
 
-  Batch batch{
-      .rows = rows, .split_shift = std::countr_zero<unsigned>(splits), .by_input = by_input};
-  const int room = room_for(tile_rows <= 32 ? 3 : resident) - kScaleBytes;
-  int bytes = tile_rows * static_cast<int>(sizeof(SumLine<kStageOutputs>));
-  for (std::size_t n = 0; n < matmuls.size(); ++n) {
-    // Unquantised matrices come last and take longest, so they start first.
-    const MatMulArgs& matmul = matmuls[matmuls.size() - 1 - n];
-    Batch::Member& member = batch.members[n] = member_for(matmul, rows, tile_rows);
-    const int stage_bytes = tile_rows * kLineBytes + member.bits * kCodeBytes;
-    member.stages =
-        std::clamp(std::min(room / stage_bytes, ceil_div(member.steps, splits)), 2, kMostStages);
-    bytes = std::max(bytes, kScaleBytes + member.stages * stage_bytes);
-    batch.first_tile[n + 1] = batch.first_tile[n] + ceil_div(matmul.out.width, kStageOutputs);
+  Batch batch{.rows = work.rows,
+              .split_shift = std::countr_zero<unsigned>(splits),
+              .eviction = passes == 1 ? Eviction::First : Eviction::Normal};
+  const int room = room_for(tile_rows <= 32 ? tune("HM", 3) : resident);
+  int bytes = tile_rows * static_cast<int>(sizeof(SumLine<kPanelOutputs>));
+  for (std::size_t n = 0; n < work.matmuls.size(); ++n) {
+    const MatMulArgs& matmul = work.matmuls[n];
+    const Matrix& matrix = matmul.matrix;
+    const int row_bytes = tile_rows * kLineBytes;
+    const int slot_bytes = slot_bytes_of(matrix.format) + kTileSteps * row_bytes;
+    const int slots = std::clamp(
+        std::min((room + row_bytes) / slot_bytes, ceil_div(tiles_along(matrix), splits) + 1), 2,
+        kMostSlots);
+    batch.members[n] = {.in = tensor_map_of(matmul.in, work.rows, tile_rows),
+                        .matrix = matrix,
+                        .output = {matmul.out, matmul.activation, matmul.accumulate},
+                        .slots = slots};
+    if (matrix.format.bits == 0)
+      batch.members[n].halves = tensor_map_of(matrix.rows, matmul.out.width, kPanelOutputs);
+    bytes = std::max(bytes, slots * slot_bytes - row_bytes);
+    batch.first_tile[n + 1] = batch.first_tile[n] + ceil_div(matmul.out.width, kPanelOutputs);
   }
   // Blocks launched early crowd onto the first SMs to fall idle, unless extra shared memory keeps
   // them apart. Large clusters cannot use every SM, and need room for one more block.
   const int blocks = tiles * passes * splits;
-  const int each = splits < 4 ? std::min(2, ceil_div(blocks, target.sm_count))
-                              : ceil_div(blocks, target.sm_count * 3 / 4);
+  const int each = splits < 4 ? std::min(2, ceil_div(blocks, work.sm_count))
+                              : ceil_div(blocks, work.sm_count * 3 / 4);
   const int least = each <= 2 ? kSharedBytes / (each + 1) + 1024 : 0;
-  launch(target.queue, kernel_for(tile_rows),
+  launch(queue, kernel_for(tile_rows),
          {.grid = dim3(splits * passes, tiles),
           .threads = kWarps * kWarp,
           .shared = std::max(bytes + kBoxAlignment, least),

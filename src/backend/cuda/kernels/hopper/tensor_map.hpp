@@ -13,13 +13,6 @@ inline constexpr int kLineHalves = kLineBytes / 2;
 /// A tensor map of `count` rows, with boxes of `lines` rows.
 CUtensorMap tensor_map_of(const Rows& rows, int count, int lines);
 
-struct ByteBox {
-  int bytes, lines;
-};
-
-/// A tensor map of `count` rows of `bytes` bytes. Only boxes 64 or 128 bytes wide are swizzled.
-CUtensorMap byte_tensor_map_of(const void* data, int bytes, int pitch, int count, ByteBox box);
-
 /// For loading `depth` boxes in one quicker TMA copy. The width must be a multiple of kLineHalves.
 CUtensorMap tensor_map_3d_of(const Rows& rows, int count, int lines, int depth);
 
