@@ -28,7 +28,8 @@ WeightId Rig::weight(WeightUse use, int rows, const Values& values, Encoding enc
                                                : std::as_bytes(std::span(values)));
 }
 
-WeightId Rig::quantised(WeightUse use, int rows, int columns, Encoding encoding, Values& values) {
+WeightId Rig::quantised(WeightUse use, int rows, int columns, Encoding encoding, Values& values,
+                        bool sparse_inputs) {
   const QuantLayout& quant = quant_layout_of(encoding);
   const std::int64_t stride = row_bytes(encoding, columns);
   std::vector<std::byte> bytes(rows * stride);
@@ -44,7 +45,7 @@ WeightId Rig::quantised(WeightUse use, int rows, int columns, Encoding encoding,
     }
     decode_row(encoding, &bytes[row * stride], std::span(values).subspan(row * columns, columns));
   }
-  return store({"quantised", use, rows, columns, encoding}, bytes);
+  return store({"quantised", use, rows, columns, encoding, sparse_inputs}, bytes);
 }
 
 WeightId Rig::store(const WeightSpec& spec, std::span<const std::byte> rows) {

@@ -25,7 +25,8 @@ class Rig {
   BufferId buffer(int width, Encoding encoding = Encoding::F32);
   WeightId weight(WeightUse use, int rows, const Values& values, Encoding encoding = Encoding::F32);
   /// Random codes, scales and factors, which give `values` of about [-1, 1].
-  WeightId quantised(WeightUse use, int rows, int columns, Encoding encoding, Values& values);
+  WeightId quantised(WeightUse use, int rows, int columns, Encoding encoding, Values& values,
+                     bool sparse_inputs = false);
   WeightId vector(const Values& values) { return weight(WeightUse::Vector, 1, values); }
   StateId state(int width, int head_size = 0, Encoding encoding = Encoding::F32);
   void emit(Operation op) { model_.definition.program.operations.push_back(std::move(op)); }

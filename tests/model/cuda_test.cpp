@@ -27,8 +27,9 @@ class WideModel {
  public:
   static constexpr int kLength = 70;
 
-  explicit WideModel(std::string_view name, Quantisation quantisation = {})
-      : checkpoint_(make(name)), quantisation_(std::move(quantisation)) {
+  explicit WideModel(std::string_view name, Quantisation quantisation = {},
+                     std::optional<Encoding> gguf = {})
+      : checkpoint_(make(name, gguf)), quantisation_(std::move(quantisation)) {
     Runtime runtime(load(cpu::open({}), Precision::Fp32), {kTexts, 1024});
     Input input;
     for (int n = 0; n < kTexts; ++n) {
@@ -76,8 +77,9 @@ class WideModel {
   static constexpr int kTexts = 7;  // Divides no tile's row count.
   static constexpr int kVocabulary = 1000;
 
-  static Checkpoint make(std::string_view name) {
+  static Checkpoint make(std::string_view name, std::optional<Encoding> gguf) {
     ModelShape shape = *std::ranges::find(released_shapes(), name, &ModelShape::name);
+    shape.gguf = gguf;
     shape.info.layers = 2;
     shape.info.vocabulary = kVocabulary;
     return random_checkpoint(shape, usable_cpu_count());
@@ -122,12 +124,15 @@ TEST_P(Cuda, EveryClassAgreesWithTheCpuAtWidth2560) { check_every_class(device()
 TEST_P(Cuda, EveryClassAgreesWithTheCpuAtWidth4096) { check_every_class(device(), "7.2b"); }
 TEST_P(Cuda, EveryClassOfRwkv6AgreesWithTheCpu) { check_every_class(device(), "v6-1.6b"); }
 
-/// One layer has 4 bits and the other 8.
-void check_quantised(const std::shared_ptr<Device>& device, std::string_view name) {
-  const WideModel wide(name, {.int8 = 2, .nf4 = 1});
+void check_quantised(const std::shared_ptr<Device>& device, const WideModel& wide) {
   const LoadedModel model = wide.load(device);
   for (const int batch : {1, 2, 3, 8, 13, 32, 40, 128}) wide.check(model, std::vector(batch, 1));
   for (const int rows : {5, 190, 300, 1024}) wide.check(model, mixed_lengths(rows));
+}
+
+/// One layer has 4 bits and the other 8.
+void check_quantised(const std::shared_ptr<Device>& device, std::string_view name) {
+  check_quantised(device, WideModel(name, {.int8 = 2, .nf4 = 1}));
 }
 
 TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth768) { check_quantised(device(), "0.1b"); }
@@ -135,6 +140,32 @@ TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth2048) { check_quantised(device(), "
 TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth2560) { check_quantised(device(), "2.9b"); }
 TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth4096) { check_quantised(device(), "7.2b"); }
 TEST_P(Cuda, QuantisedRwkv6AgreesWithTheCpu) { check_quantised(device(), "v6-1.6b"); }
+
+TEST_P(Cuda, GgufAgreesWithTheCpu) {
+  check_quantised(device(), WideModel("2.9b", {}, Encoding::Q4_K));
+  check_quantised(device(), WideModel("0.4b", {}, Encoding::Q6_K));
+}
+
+// No size but the width is a whole number of tiles.
+TEST_P(Cuda, DecodingAloneTakesEveryEncoding) {
+  using enum Encoding;
+  const auto check = [&](std::optional<Encoding> gguf, const Quantisation& quantisation) {
+    const ModelShape shape{"", {7, 50, 3, 320, 64, 1001, {40, 96, 9, 500}}, 0.2, gguf};
+    const Checkpoint checkpoint = random_checkpoint(shape, 1);
+    LoadOptions options;
+    options.quantisation = quantisation;
+    Runtime actual(load_model(checkpoint, device(), options), {1, 1});
+    options.precision = Precision::Fp32;
+    Runtime exact(load_model(checkpoint, cpu::open({}), options), {1, 1});
+    const Input input{{sequence_of(0, random_tokens(6, shape.info.vocabulary, 1))}};
+    return all_near(run_all(actual, input).front(), run_all(exact, input).front(),
+                    Tolerance::of(Precision::Fp16).logits);
+  };
+  for (const Encoding gguf : {Int8, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K})
+    EXPECT_TRUE(check(gguf, {})) << name_of(gguf);
+  EXPECT_TRUE(check({}, {.int8 = 3, .nf4 = 1, .int6 = 2}));
+  EXPECT_TRUE(check({}, {.sf4 = 2}));
+}
 
 /// Checks every row of logits against the CPU's, for one step of these runs and a token after it.
 void check_runs(const Checkpoint& checkpoint, const std::shared_ptr<Device>& device,
@@ -223,6 +254,8 @@ TEST_P(Cuda, EveryKernelRunsOnce) {
   const LoadedModel model = wide.load(device());
   for (const int batch : {1, 8, 40}) wide.check(model, std::vector(batch, 1));
   wide.check(model, mixed_lengths(500));
+  const WideModel quantised("0.1b", {}, Encoding::Q4_K);
+  quantised.check(quantised.load(device()), {1});
   for (const Version version : {Version::V6, Version::V7}) {
     const Checkpoint small = checkpoint_of(reference::random_model(version, kSmallSizes, 2));
     check_runs(small, device(), {400, 1});

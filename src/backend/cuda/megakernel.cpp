@@ -6,6 +6,7 @@
 
 #include "backend/cuda/kernels/tune.hpp"
 
+unsigned* godwit_trace;  // TEMP
 namespace godwit::cuda {
 namespace {
 
@@ -67,6 +68,8 @@ std::optional<mega::Layer> describe(const Bindings& bindings, const LayerOperati
   bool suits = heads.format == StateFormat::Int16;
   const auto matrix_of = [&](const MatMul& matmul) {
     suits = suits && program[matmul.matrix].encoding != Encoding::F32;
+    args.quantised = args.quantised || is_quantised(program[matmul.matrix].encoding);
+    args.hint = tune("MI", 0);
     return bindings.matrix(matmul.matrix);
   };
   const auto weights_of = [&](const MatMul& matmul) { return tiled(matrix_of(matmul)); };
@@ -97,7 +100,8 @@ std::optional<mega::Layer> describe(const Bindings& bindings, const LayerOperati
     if (mix == mixes.end() || last.out != results[p]) return std::nullopt;
     layer.amounts[p] = bindings.vector(mix->amount);
     layer.projections[p] = weights_of(projection);
-    layer.outputs[p] = args.outputs[p] = round_up(program[projection.out].width, kPadding);
+    layer.outputs[p] = program[projection.out].width;
+    args.outputs[p] = round_up(layer.outputs[p], kPadding);
     args.activations[p] = projection.activation;
     if (p < kDecay) continue;
     layer.expansions[p - kDecay] = weights_of(last);
@@ -155,7 +159,7 @@ bool divide_work(mega::Args& args, std::span<mega::Layer> layers, const Context&
   const int room = (context.shared_bytes() - mega::shared_bytes(args)) / mega::kWarps;
   args.slot_room = std::min(room / 128 * 128, tune("MR", mega::kMostSlotBytes));
 
-  const double rate = context.bytes_per_cycle() / args.blocks * tune("MP", 90) / 100;
+  const double rate = context.bytes_per_cycle() / args.blocks * tune("MP", 100) / 100;
   args.pace = {.cycles = static_cast<int>(mega::kPaceBytes / std::max(rate, 1.0)),
                .lead = std::min(tune("ML", 128) << 10, context.l2_bytes() / args.blocks),
                .grain = tune("MG", 128), .early = tune("ME", 0)};
@@ -207,6 +211,7 @@ std::optional<Megakernel> Megakernel::plan(const Bindings& bindings) {
   kernel.mailboxes_ = context.allocate_zeroed(mega::mailbox_floats(args) * sizeof(float));
   args.layers = reinterpret_cast<const mega::Layer*>(kernel.layers_.get());
   args.mailboxes = reinterpret_cast<float*>(kernel.mailboxes_.get());
+  if (tune("TR", 0)) { cudaHostAlloc(reinterpret_cast<void**>(&godwit_trace), 16384, 0); args.trace = godwit_trace; }  // TEMP
   return kernel;
 }
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "backend/cuda/kernels/common.cuh"
+#include "backend/cuda/kernels/mma.cuh"
 
 // GEMV for a few rows, bound by reading the weights. One launch takes several matrices. blockIdx.y
 // counts passes over the rows.
@@ -10,7 +10,6 @@ namespace godwit::cuda {
 namespace {
 
 constexpr int kWarps = 8;
-constexpr int kTileOutputs = 16;  // The MMA's M.
 constexpr int kTileRows = 8;
 constexpr int kRun = 8;    // The values of one load.
 constexpr int kStep = 32;  // The inputs that a warp covers with one load per thread.
@@ -33,14 +32,6 @@ struct Group {
     return index;
   }
 };
-
-/// sums += A B, for 16 × 8 weights and 8 × 8 inputs.
-__device__ void multiply_tile(Quad& sums, unsigned upper, unsigned lower, unsigned inputs) {
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
-      "{%0, %1, %2, %3};"
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-      : "r"(upper), "r"(lower), "r"(inputs));
-}
 
 /// A thread's weights for one iteration: kStepsInFlight runs for each of two outputs, 8 apart.
 struct HalfWeights {
@@ -109,10 +100,10 @@ __global__ void __launch_bounds__(kWarps* kWarp)
       const uint4 lower = weights.halves(matrix, 1, step);
 #pragma unroll
       for (int tile = 0; tile < kRowTiles; ++tile) {
-        multiply_tile(sums[tile], upper.x, lower.x, x[step][tile].x);
-        multiply_tile(sums[tile], upper.y, lower.y, x[step][tile].y);
-        multiply_tile(sums[tile], upper.z, lower.z, x[step][tile].z);
-        multiply_tile(sums[tile], upper.w, lower.w, x[step][tile].w);
+        multiply_add_shallow(sums[tile], {upper.x, lower.x}, x[step][tile].x);
+        multiply_add_shallow(sums[tile], {upper.y, lower.y}, x[step][tile].y);
+        multiply_add_shallow(sums[tile], {upper.z, lower.z}, x[step][tile].z);
+        multiply_add_shallow(sums[tile], {upper.w, lower.w}, x[step][tile].w);
       }
     }
     first += splits * kStepsInFlight * kStep;

@@ -51,15 +51,19 @@ struct Seat {
 };
 
 /// A warp's share of a GEMV.
+template <bool kQuantised, bool kHint>
 class TileStream {
  public:
   __device__ TileStream(const Weights& weights, const Seat& seat, std::byte* slots, int slot_bytes)
       : weights_(weights),
         seat_(seat),
         slots_(slots),
-        depth_(min(slot_bytes >= 2 * weights.tile_bytes ? slot_bytes >= 4 * weights.tile_bytes ? 4 : 2 : 1, 4)),
+        depth_(slot_bytes >= 4 * weights.tile_bytes ? 4 : slot_bytes >= 2 * weights.tile_bytes ? 2 : 1),
         next_output_(seat.first_input < weights.tiles ? seat.first_output : seat.end_output),
         next_input_(seat.first_input) {}
+
+  /// How many tiles it requests ahead.
+  [[nodiscard]] __device__ int depth() const { return depth_; }
 
   /// Starts the first copies.
   __device__ void start() {
@@ -91,7 +95,7 @@ class TileStream {
         __syncwarp();
         const std::byte* tile = slots_ + slot * weights_.tile_bytes;
         // A tile moves to registers at once, which frees its slot for the next copy.
-        if (format.bits == 0) {
+        if (!kQuantised || format.bits == 0) {
           const StepWeights step = StepWeights::of_halves(tile, lane_);
           __syncwarp();
           request(slot);
@@ -112,15 +116,16 @@ class TileStream {
       Pair sums;
       for (int i = 0; i < 2; ++i)
         sums[i] = (chains[0][2 * i] + chains[1][2 * i]) + (chains[0][2 * i + 1] + chains[1][2 * i + 1]);
-      if (lane_ % 4 < 2) finish(output, own_output(format, lower, lane_), lower == 0 ? sums[0] : sums[1]);
+      if (lane_ % 4 < 2) finish(output, own_output(kQuantised ? format : TileFormat{}, lower, lane_), lower == 0 ? sums[0] : sums[1]);
     }
   }
 
  private:
+  __device__ static void copy(void* to, const void* from, int bytes) { kHint ? stream_async(to, from, bytes) : copy_async(to, from, bytes); }
   __device__ void request(int slot) {
     if (next_output_ < seat_.end_output) {
       std::byte* to = slots_ + slot * weights_.tile_bytes;
-      weights_.format.bits == 0 ? copy_halves(*reinterpret_cast<HalfTile*>(to)) : copy_tile(to);
+      !kQuantised || weights_.format.bits == 0 ? copy_halves(*reinterpret_cast<HalfTile*>(to)) : copy_tile(to);
       next_input_ += seat_.across;
       if (next_input_ >= weights_.tiles) next_input_ = seat_.first_input, next_output_ += seat_.teams;
     }
@@ -133,7 +138,7 @@ class TileStream {
         weights_.data + std::int64_t{next_output_ * weights_.tiles + next_input_} * weights_.tile_bytes + own;
 #pragma unroll
     for (int byte = 0; byte < kMostTileBytes; byte += kWarp * 16) {
-      if (byte < weights_.tile_bytes - own) stream_async(to + own + byte, from + byte, 16);
+      if (byte < weights_.tile_bytes - own) copy(to + own + byte, from + byte, 16);
     }
   }
 
@@ -147,7 +152,7 @@ class TileStream {
                          (present ? input : 0);
 #pragma unroll
     for (int line = 0; line < kTileOutputs; line += 4)
-      stream_async(to.at(line + lane_ / 8, column), from + line * weights_.inputs, present ? 16 : 0);
+      copy(to.at(line + lane_ / 8, column), from + line * weights_.inputs, present ? 16 : 0);
   }
 
   int lane_ = static_cast<int>(fresh_thread_index() % kWarp);
@@ -167,6 +172,7 @@ struct GemvMemory {
 };
 
 /// A block's tiles of outputs, times a vector.
+template <bool kQuantised, bool kHint>
 class Gemv {
  public:
   __device__ Gemv(const Weights& weights, const Range& tiles, const GemvMemory& memory)
@@ -188,7 +194,7 @@ class Gemv {
     const int shift = weights_.across_shift;
     const int bytes = tiles_.size * weights_.output_tile_bytes();
     float* own_sums = memory_.sums + (warp_index() & ((1 << shift) - 1)) * tiles_.size * kTileOutputs;
-    int taken = 0;
+    int taken = stream_.depth() * kWarps * weights_.tile_bytes;
     sync_workers();
     stream_.multiply(
         inputs.own_piece(),
@@ -218,7 +224,7 @@ class Gemv {
   const Weights& weights_;
   Range tiles_;
   GemvMemory memory_;
-  TileStream stream_;
+  TileStream<kQuantised, kHint> stream_;
 };
 
 /// An input that is not zero, and the offset of its row of weights.

@@ -39,12 +39,13 @@ class HeadMixer {
         channel_(head * kHead) {}
 
   /// Called by the whole block. `first_value` is in shared memory, and lasts from layer to layer.
+  template <bool kQuantised, bool kHint>
   __device__ void run(int log_size, const Mail& mail, const float* projections, float* first_value,
                       float* out, Memory& memory, const GemvMemory& gemv) const {
     // A warp takes one tile of outputs of one second factor.
     const int low_rank = warp_index() / kHeadTiles;
     const int tile = channel_ / kTileOutputs + warp_index() % kHeadTiles;
-    TileStream expansion(layer_.expansions[low_rank], {tile, tile + 1, 1, 0, 1}, gemv.slots,
+    TileStream<kQuantised, kHint> expansion(layer_.expansions[low_rank], {tile, tile + 1, 1, 0, 1}, gemv.slots,
                          gemv.slot_bytes);
     expansion.start();
     const float* parameters = layer_.parameters[threadIdx.x / kHead];
@@ -101,8 +102,10 @@ class HeadMixer {
     if (index < kRankValues) {
       const int p = kDecay + (index >= rank_offset(kRate)) + (index >= rank_offset(kGate)) +
                     (index >= rank_offset(kValueMix));
-      if (static_cast<int>(index) - rank_offset(p) < layer_.outputs[p])
-        mail.receive({projections + index}, values);
+      const int left = layer_.outputs[p] + rank_offset(p) - static_cast<int>(index);
+      if (left > 0) mail.receive({projections + index}, values);
+      // An activation may have made the padding non-zero.
+      for (int i = 1; i < 4; ++i) values[0][i] = i < left ? values[0][i] : 0;
       memory.ranks.set(index, values[0]);
     } else if (const unsigned p = (index - kRankValues) / kHead; p < kDecay) {
       mail.receive({projections + mailbox_offset(p, width_) + channel_ + index % kHead}, values);

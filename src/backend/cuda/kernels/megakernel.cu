@@ -114,12 +114,17 @@ union Vectors {
   HeadMixer::Memory head;
 };
 
-__shared__ Vectors vectors;
-__shared__ alignas(Plan) std::byte plan_bytes[sizeof(Plan)];
-/// The present layer and the next.
-__shared__ uint4 layer_words[2][sizeof(Layer) / sizeof(uint4)];
+/// Shared memory for a type that has a constructor.
+template <class T>
+struct Room {
+  uint4 words[(sizeof(T) + sizeof(uint4) - 1) / sizeof(uint4)];
 
-__device__ Plan& block_plan() { return *reinterpret_cast<Plan*>(plan_bytes); }
+  __device__ T& operator*() { return *static_cast<T*>(static_cast<void*>(words)); }
+};
+
+__shared__ Vectors vectors;
+__shared__ Room<Plan> block_plan;
+__shared__ Room<Layer> layers[2];  ///< The present one and the next.
 
 /// The prefetching warp's work. Lane n describes the nth matrix that the block reads in a layer.
 __device__ void prefetch_weights(Plan& plan) {
@@ -156,11 +161,15 @@ __device__ void prefetch_weights(Plan& plan) {
 }
 
 /// The phases of one layer, in one block.
+template <bool kQuantised, bool kHint>
 class Phases {
+  using Gemv = mega::Gemv<kQuantised, kHint>;
+
  public:
   /// `mean` is that of the residual stream at the last norm.
   __device__ Phases(int index, float mean) : index_(index), mean_(mean) {}
 
+  __device__ void mark(int i) const { if (args_.trace && index_ == 6 && threadIdx.x == 0) args_.trace[blockIdx.x * 16 + i] = clock(); }  // TEMP
   [[nodiscard]] __device__ float mean() const { return mean_; }
 
   __device__ void project() {
@@ -172,6 +181,7 @@ class Phases {
                     : receive(plan_.boxes.att, x);
       });
     });
+    mark(1);  // TEMP
     gemv.multiply(vectors.inputs, [&](int row, float sum) {
       mail_.send(mailbox(plan_.projected_box) + row, activate(args_.activations[p], sum));
     });
@@ -181,7 +191,7 @@ class Phases {
 #pragma unroll 1
     for (int n = 0, head = blockIdx.x; head < args_.width / kHead; ++n, head += gridDim.x) {
       HeadMixer(layer_, args_.width, plan_.slot_offset, head)
-          .run(plan_.log_size, mail_, mailbox(plan_.boxes.projections),
+          .run<kQuantised, kHint>(plan_.log_size, mail_, mailbox(plan_.boxes.projections),
                shared_ + plan_.layout.first_values + n * kHead, mailbox(plan_.boxes.gated),
                vectors.head, gemv_memory());
     }
@@ -195,6 +205,7 @@ class Phases {
     Gemv gemv(layer_.output, plan_.channels, gemv_memory());
     Quads gated = {};
     start_around(gemv, [&] { receive(plan_.boxes.gated, gated); });
+    mark(4);  // TEMP
     for_each_quad([&](int n, int channel) { vectors.inputs.set(channel, gated[n]); });
     gemv.multiply(vectors.inputs, [&](int row, float sum) {
       mail_.send(mailbox(plan_.boxes.ffn) + first_channel() + row, shared_[plan_.layout.x + row] + sum);
@@ -212,7 +223,8 @@ class Phases {
     shift_and_mix(layer_.ffn, layer_.ffn_amount, [&](Quads& x) {
       start_around(gemv, [&] { receive(plan_.boxes.ffn, x); });
     });
-    if (copies) layer_words[1 - index_ % 2][threadIdx.x] = word;
+    mark(6);  // TEMP
+    if (copies) layers[1 - index_ % 2].words[threadIdx.x] = word;
     if (gathers()) PanelGather(layer_.down, first_output()).prefetch_scales(first_unit(), units());
     gemv.multiply(vectors.inputs, [&](int row, float sum) {
       shared_[plan_.layout.hidden + row] = activate(Activation::ReluSquared, sum);
@@ -231,7 +243,7 @@ class Phases {
       gather.add(hidden, first_unit(), units());
       for (int n = 0; n < 2; ++n) send(first_output() + gather.own_quad(n), gather.sums[n]);
     }
-    if (layer_.down.format.bits > 0) return;
+    if (kQuantised && layer_.down.format.bits > 0) return;
 
     __shared__ int length;
     auto* list = reinterpret_cast<ActiveInput*>(shared_ + plan_.layout.sums);
@@ -383,31 +395,39 @@ class Phases {
   /// The warp's first output of a quantised down matrix.
   __device__ static int first_output() { return warp_index() * PanelGather::kOutputs; }
   [[nodiscard]] __device__ bool gathers() const {
-    return layer_.down.format.bits > 0 && first_output() < args_.width;
+    return kQuantised && layer_.down.format.bits > 0 && first_output() < args_.width;
   }
 
   int index_;
   float mean_;
-  Plan& plan_ = block_plan();
+  Plan& plan_ = *block_plan;
   const Args& args_ = plan_.args;
-  const Layer& layer_ = *reinterpret_cast<const Layer*>(layer_words[index_ % 2]);
+  const Layer& layer_ = *layers[index_ % 2];
   const Mail mail_{plan_.first_round + index_};
   float* const shared_ = &dynamic_shared<float, kMostDynamicBytes>();
 };
 
+template <bool kQuantised, bool kHint>
 __device__ void run_layers() {
-  const Plan& plan = block_plan();
+  const Plan& plan = *block_plan;
   const Quad some = load<4>(plan.args.x);
   float mean = (some[0] + some[1] + some[2] + some[3]) / 4;
 #pragma unroll 1
   for (int n = 0; n < plan.args.layer_count; ++n) {
-    Phases phases(n, mean);
+    Phases<kQuantised, kHint> phases(n, mean);
+    phases.mark(0); phases.mark(1);  // TEMP
     if (plan.has_rows()) phases.project();
+    phases.mark(2);  // TEMP
     if (plan.has_head()) phases.mix_heads();
+    phases.mark(3); phases.mark(4);  // TEMP
     if (plan.channels.size > 0) phases.add_output();
+    phases.mark(5);  // TEMP
     phases.feed_forward();
+    phases.mark(7);  // TEMP
     phases.sum_units();
+    phases.mark(8);  // TEMP
     phases.add_sums();
+    phases.mark(9);  // TEMP
     mean = phases.mean();
   }
   // This block has channels, so it has heard from every block.
@@ -415,18 +435,19 @@ __device__ void run_layers() {
     *rounds_of(plan.args) = plan.first_round - 1 + plan.args.layer_count;
 }
 
+template <bool kQuantised, bool kHint>
 __global__ void __launch_bounds__(kThreads + kWarp, 1)
     megakernel(StepView step, const __grid_constant__ Args args) {
   // Older GPUs lack the shared memory.
   if (kArchitecture < 80) return __trap();
   const StepRow token = step.rows[0];
   if (token.length != 1) return;
-  if (threadIdx.x == kThreads) new (plan_bytes) Plan(args, token.slot);
+  if (threadIdx.x == kThreads) new (&*block_plan) Plan(args, token.slot);
   if (threadIdx.x < sizeof(Layer) / sizeof(uint4))
-    layer_words[0][threadIdx.x] = reinterpret_cast<const uint4*>(args.layers)[threadIdx.x];
+    layers[0].words[threadIdx.x] = reinterpret_cast<const uint4*>(args.layers)[threadIdx.x];
   __syncthreads();
-  if (threadIdx.x < kThreads) return run_layers();
-  if (args.pace.lead > 0) prefetch_weights(block_plan());
+  if (threadIdx.x < kThreads) return run_layers<kQuantised, kHint>();
+  if (args.pace.lead > 0) prefetch_weights(*block_plan);
 }
 
 int dynamic_bytes_of(const Args& args) {
@@ -440,7 +461,7 @@ std::size_t mailbox_floats(const Args& args) { return Mailboxes(args).end; }
 int shared_bytes(const Args& args) { return kMostStaticBytes + dynamic_bytes_of(args); }
 
 void decode(cudaStream_t stream, StepView step, const Args& args) {
-  launch({stream}, megakernel,
+  launch({stream}, args.quantised ? (args.hint ? megakernel<true, true> : megakernel<true, false>) : (args.hint ? megakernel<false, true> : megakernel<false, false>),
          {.grid = dim3(args.blocks),
           .threads = kThreads + kWarp,
           .shared = dynamic_bytes_of(args),

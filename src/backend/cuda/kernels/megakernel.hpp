@@ -52,7 +52,7 @@ struct alignas(16) Layer {
   const float* amounts[kProjections] = {};
   Weights projections[kProjections];
   Weights expansions[kLowRanks];   ///< The second factors.
-  int outputs[kProjections] = {};  ///< Of each projection, with their padding.
+  int outputs[kProjections] = {};  ///< Of each projection.
   float group_epsilon = 0;
   /// Those of GateVectors in order, and then the group norm's weight and bias.
   const float* parameters[kParameters] = {};
@@ -78,7 +78,7 @@ struct Args {
   int blocks = 0;  ///< One for each SM.
   int width = 0;
   int hidden = 0;                  ///< With its padding.
-  int outputs[kProjections] = {};  ///< As in any layer that has the projection.
+  int outputs[kProjections] = {};  ///< Padded, as in any layer that has the projection.
   Activation activations[kProjections] = {};
   /// Each block takes rows of one projection. Any blocks before the first projection's are kept for
   /// the heads, and have no channels of the residual stream either.
@@ -89,6 +89,9 @@ struct Args {
   int slot_room = 0;           ///< Each warp's shared memory for tiles.
   int sum_floats = 0;          ///< The most partial sums of a block's GEMV.
   Pace pace;
+  bool quantised = false;  ///< Whether any matrix is.
+  bool hint = false;
+  unsigned* trace = nullptr;  // TEMP
 };
 
 /// The most tiles of outputs that one of `blocks` blocks gets.
