@@ -50,12 +50,10 @@ struct LayerOperations {
 };
 
 mega::Weights tiled(const Matrix& matrix) {
-  const bool half = matrix.format.bits == 0;
   return {.data = static_cast<const std::byte*>(matrix.rows.data),
           .format = matrix.format,
           .inputs = matrix.rows.stride,
-          .tiles = ceil_div(matrix.rows.stride, half ? kStepInputs : kTileInputs),
-          .tile_bytes = half ? kTileOutputs * kStepInputs * 2 : matrix.format.tile_bytes()};
+          .tiles = ceil_div(matrix.rows.stride, matrix.format.bits == 0 ? kStepInputs : kTileInputs)};
 }
 
 /// Fills in a layer and the sizes, or returns nothing if the kernel cannot run it. The matmuls are
@@ -69,11 +67,11 @@ std::optional<mega::Layer> describe(const Bindings& bindings, const LayerOperati
   const auto matrix_of = [&](const MatMul& matmul) {
     suits = suits && program[matmul.matrix].encoding != Encoding::F32;
     args.quantised = args.quantised || is_quantised(program[matmul.matrix].encoding);
-    args.hint = tune("MI", 0);
     return bindings.matrix(matmul.matrix);
   };
   const auto weights_of = [&](const MatMul& matmul) { return tiled(matrix_of(matmul)); };
   const auto shifted = [&](const NormShiftMix& op) {
+    args.quantised = args.quantised || op.gain;
     return mega::Shifted{bindings.vectors(op.norm), bindings.slots.part(op.state).first, bindings.vector(op.gain)};
   };
 
@@ -122,9 +120,11 @@ void divide_blocks(mega::Args& args, const mega::Layer& typical) {
   const int heads = args.width / kFusedHeadSize;
   args.first_block[0] = heads * tune("MH", 4) <= args.blocks && args.blocks - heads >= kProjections ? heads : 0;
   const auto load = [&](int p) {
-    const std::int64_t bytes = typical.projections[p].output_tile_bytes();
-    const int most = mega::most_tiles(args.outputs[p], counts[p]);
-    return std::pair(most > 1 ? most * bytes : 0, args.outputs[p] * bytes / counts[p]);
+    const mega::Weights& weights = typical.projections[p];
+    const std::int64_t bytes = std::int64_t{weights.tiles} * mega::stream_bytes(weights.format);
+    const int grain = args.quantised ? kTileOutputs : 1;
+    const int most = mega::most_of(args.outputs[p], counts[p], grain);
+    return std::pair(most > grain ? most * bytes : 0, args.outputs[p] * bytes / counts[p]);
   };
   for (int given = args.first_block[0] + kProjections; given < args.blocks; ++given)
     ++counts[std::ranges::max(std::views::iota(0, int{kProjections}), {}, load)];
@@ -133,8 +133,8 @@ void divide_blocks(mega::Args& args, const mega::Layer& typical) {
 
 /// Chooses how many of a block's warps split K, so that the busiest has the fewest tiles.
 void seat_warps(mega::Weights& weights, int outputs, int blocks, mega::Args& args) {
-  constexpr int kMostSums = 48;  // In tiles.
-  const int most = mega::most_tiles(outputs, blocks);
+  constexpr int kMostSums = 32;  // In tiles.
+  const int most = mega::most_of(outputs / kTileOutputs, blocks);
   const auto turns = [&](int shift) {
     return ceil_div(most, mega::kWarps >> shift) * ceil_div(weights.tiles, 1 << shift);
   };
@@ -146,9 +146,8 @@ void seat_warps(mega::Weights& weights, int outputs, int blocks, mega::Args& arg
   args.sum_floats = std::max(args.sum_floats, (most << weights.across_shift) * kTileOutputs);
 }
 
-/// Returns whether a block's shared memory suffices.
-bool divide_work(mega::Args& args, std::span<mega::Layer> layers, const Context& context) {
-  divide_blocks(args, layers.back());
+/// Gives the warps' tiles the shared memory that is left. Returns whether that is enough.
+bool plan_tiles(mega::Args& args, std::span<mega::Layer> layers, const Context& context) {
   for (mega::Layer& layer : layers) {
     for (int p = 0; p < kProjections; ++p) {
       seat_warps(layer.projections[p], args.outputs[p], args.first_block[p + 1] - args.first_block[p], args);
@@ -157,12 +156,18 @@ bool divide_work(mega::Args& args, std::span<mega::Layer> layers, const Context&
     seat_warps(layer.up, args.hidden, args.blocks, args);
   }
   const int room = (context.shared_bytes() - mega::shared_bytes(args)) / mega::kWarps;
-  args.slot_room = std::min(room / 128 * 128, tune("MR", mega::kMostSlotBytes));
-
-  const double rate = context.bytes_per_cycle() / args.blocks * tune("MP", 100) / 100;
-  args.pace = {.cycles = static_cast<int>(mega::kPaceBytes / std::max(rate, 1.0)),
-               .lead = std::min(tune("ML", 128) << 10, context.l2_bytes() / args.blocks),
-               .grain = tune("MG", 128), .early = tune("ME", 0)};
+  args.slot_room = std::min(room / 128 * 128, tune("MR", mega::kMostDepth * kMostTileBytes));
+  const auto deepen = [&](mega::Weights& weights) {
+    while (weights.depth < tune("MD", mega::kMostDepth) &&
+           2 * weights.depth * mega::stream_bytes(weights.format) <= args.slot_room)
+      weights.depth *= 2;
+  };
+  for (mega::Layer& layer : layers) {
+    std::ranges::for_each(layer.projections, deepen);
+    std::ranges::for_each(layer.expansions, deepen);
+    deepen(layer.output);
+    deepen(layer.up);
+  }
   return args.slot_room >= kMostTileBytes;
 }
 
@@ -200,7 +205,11 @@ std::optional<Megakernel> Megakernel::plan(const Bindings& bindings) {
   if (layers.empty() || args.width > mega::kMostWidth) return std::nullopt;
   if (context.architecture() < 80 || !context.can_cooperate() || args.blocks < mega::kFewestBlocks)
     return std::nullopt;
-  if (tune("MO", 1) == 0 || !divide_work(args, layers, context)) return std::nullopt;
+  // On wider fp16 models, sm_90's own kernels are a few percent faster.
+  if (tune("MO", !(context.is_hopper() && args.width > 1024 && !args.quantised)) == 0) return std::nullopt;
+  divide_blocks(args, layers.back());
+  if (args.quantised && !plan_tiles(args, layers, context)) return std::nullopt;
+  if (mega::shared_bytes(args) > context.shared_bytes()) return std::nullopt;
 
   const std::span<const std::byte> table = std::as_bytes(std::span(layers));
   kernel.layers_ = context.allocate_zeroed(table.size());
@@ -211,6 +220,7 @@ std::optional<Megakernel> Megakernel::plan(const Bindings& bindings) {
   kernel.mailboxes_ = context.allocate_zeroed(mega::mailbox_floats(args) * sizeof(float));
   args.layers = reinterpret_cast<const mega::Layer*>(kernel.layers_.get());
   args.mailboxes = reinterpret_cast<float*>(kernel.mailboxes_.get());
+  args.prefetch_bytes = std::min(64 << 10, context.l2_bytes() / 4 / args.blocks);
   if (tune("TR", 0)) { cudaHostAlloc(reinterpret_cast<void**>(&godwit_trace), 16384, 0); args.trace = godwit_trace; }  // TEMP
   return kernel;
 }

@@ -38,9 +38,6 @@ Context::Context(int ordinal, const Options& options) : ordinal_(ordinal) {
   const bool own_kernels = architecture_ == compiled_architecture() && options.hopper;
   shared_bytes_ = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
   if (!own_kernels) shared_bytes_ = std::min(shared_bytes_, 99 << 10);
-  bytes_per_cycle_ = 2.0 * attribute(cudaDevAttrMemoryClockRate) *
-                     attribute(cudaDevAttrGlobalMemoryBusWidth) / 8 /
-                     std::max(attribute(cudaDevAttrClockRate), 1);
   setup_stream_ = make_stream();
   if (options.blas) blas_ = Blas::open();
 }

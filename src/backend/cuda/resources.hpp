@@ -60,15 +60,12 @@ class Context {
   [[nodiscard]] int l2_bytes() const { return l2_bytes_; }
   /// The most shared memory of one block.
   [[nodiscard]] int shared_bytes() const { return shared_bytes_; }
-  /// The memory's peak bandwidth, in bytes for each cycle of an SM's clock.
-  [[nodiscard]] double bytes_per_cycle() const { return bytes_per_cycle_; }
 
  private:
   int ordinal_;
   int sm_count_ = 0;
   int l2_bytes_ = 0;
   int shared_bytes_ = 0;
-  double bytes_per_cycle_ = 0;
   int architecture_ = 0;
   bool hopper_ = false;
   bool cooperates_ = false;

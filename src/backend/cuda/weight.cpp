@@ -1,6 +1,7 @@
 #include "backend/cuda/weight.hpp"
 
 #include <cstdlib>
+#include <tuple>
 
 #include "backend/cuda/kernels/quantised.hpp"
 
@@ -30,6 +31,15 @@ RowFormat row_format_of(const WeightSpec& spec) {
   return format;
 }
 
+std::int8_t tuned_index(const TileFormat& format) {
+  const auto layout = [](const TileFormat& of) {
+    return std::tuple(of.bits, of.group, of.offsets, of.book, of.panels, of.scales_by_input);
+  };
+  std::int8_t index = kTunedFormats - 1;
+  while (index >= 0 && layout(tuned_format(index)) != layout(format)) --index;
+  return index;
+}
+
 bool is_tiled(const WeightSpec& spec) {
   return is_quantised(spec.encoding) && spec.use != WeightUse::Table;
 }
@@ -41,7 +51,7 @@ Matrix matrix_of(const WeightSpec& spec) {
   const RowFormat rows = row_format_of(spec);
   const bool by_input = spec.use == WeightUse::SparseMatrix;
   const int inputs = by_input ? spec.rows : spec.columns;
-  return {{nullptr, round_up(inputs, kPadding), inputs},
+  Matrix matrix{{nullptr, round_up(inputs, kPadding), inputs},
           {.bits = static_cast<std::uint8_t>(rows.bits),
            .zero = static_cast<std::uint8_t>(rows.zero),
            .group = static_cast<std::uint8_t>(rows.group),
@@ -51,6 +61,8 @@ Matrix matrix_of(const WeightSpec& spec) {
            .scales_by_input = by_input,
            .levels = rows.levels},
           ceil_div(by_input ? spec.columns : spec.rows, kPanelOutputs) * kPanelTiles};
+  matrix.format.tuned = tuned_index(matrix.format);
+  return matrix;
 }
 
 /// For a weight that is stored in rows.

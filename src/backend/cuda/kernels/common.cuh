@@ -120,14 +120,9 @@ __device__ inline void commit_copies() {
 #endif
 }
 
-constexpr int kMostPendingCopies = 4;
-
-/// Waits until at most `pending` groups are in flight. The instruction takes only constants.
-template <int kPending = 0>
-__device__ inline void wait_for_copies(int pending) {
-  if constexpr (kPending < kMostPendingCopies) {
-    if (pending > kPending) return wait_for_copies<kPending + 1>(pending);
-  }
+/// Waits until at most kPending of those groups are in flight.
+template <int kPending>
+__device__ inline void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 #endif

@@ -42,8 +42,7 @@ __global__ void __launch_bounds__(kPanelTiles* kWarp)
   const int lane = lane_index();
   const int bytes = format.tile_bytes();
   const int panel = first_tile + blockIdx.y * kPanelTiles;
-  const std::byte* from = format.panels ? tile_at(matrix, panel, blockIdx.x) + warp * bytes
-                                        : tile_at(matrix, panel + warp, blockIdx.x);
+  const std::byte* from = tile_at(matrix, panel + warp, blockIdx.x);
   uint4 pieces[(kMostTileBytes / sizeof(uint4) + kWarp - 1) / kWarp];
   const auto for_each_piece = [&](const auto& visit) {
 #pragma unroll
@@ -77,7 +76,10 @@ __global__ void __launch_bounds__(kPanelTiles* kWarp)
       continue;
     }
     // Shared memory gathers the fragments' pairs into whole cache lines.
-    const StepWeights weights = read_quantised_step(format, tiles, warp, step);
+    StepWeights weights;
+    with_format<Layouts::Both, 1>(format, [&]<int>(const TileFormat& fixed) {
+      weights = read_quantised_step(fixed, tiles, warp, step);
+    });
     const auto* words = reinterpret_cast<const unsigned*>(&weights);
     __syncwarp();
 #pragma unroll

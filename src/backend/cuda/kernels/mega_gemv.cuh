@@ -1,230 +1,190 @@
 #pragma once
 
-#include "backend/cuda/kernels/mega_prefetch.cuh"
-#include "backend/cuda/kernels/tiles.cuh"
+#include "backend/cuda/kernels/megakernel.hpp"
+#include "backend/cuda/kernels/mma.cuh"
 
-// The megakernel's GEMVs, for any encoding. Each warp copies its own tiles to its own slots in
-// shared memory, so the warps never wait for one another. An fp16 matrix's tile is a single step.
+// The megakernel's GEMVs for an fp16 model. The weights go from memory straight into the MMA's N operand. A warp
+// loads a cache line from each of four rows at once. The order of K does not matter, so a thread
+// takes 16 consecutive bytes. A line's halves are two columns of N, and the even and the odd rows
+// of M have the inputs of one half each.
 
 namespace godwit::cuda::mega {
 
 constexpr int kThreads = kWarps * kWarp;
 constexpr int kPiece = HalfTile::kPiece;
+constexpr int kLineLanes = 8;
+constexpr int kStep = kLineLanes * kPiece;  // The columns of one line.
+constexpr int kLoadRows = kWarp / kLineLanes;
+constexpr int kTileRows = 2 * kLoadRows;
+constexpr int kWarpColumns = kWarp * kPiece;
 
-__device__ inline int warp_index() { return static_cast<int>(fresh_thread_index() / kWarp); }
-/// The prefetching warp takes no part.
-__device__ inline void sync_workers() { sync_warps<kWarps>(); }
+__device__ inline int warp_index() { return static_cast<int>(threadIdx.x / kWarp); }
 
-/// A vector in shared memory, as fp16 values and fp16 remainders. The two take the even and the odd
-/// columns of the MMA's N operand, so the inputs are as precise as fp32 at no cost.
+/// A vector in shared memory, as fp16 values and fp16 remainders. The two take the upper and the
+/// lower rows of the MMA's M operand, so the inputs are as precise as fp32 at no cost.
 template <int kSize>
-struct alignas(kCacheLine) SplitVector {
-  __half parts[2][kSize + kStrip];  ///< The padding avoids bank conflicts.
+struct SplitVector {
+  HalfBlock quads[kSize / kStep][2][kLineLanes];
 
   __device__ void set(unsigned first, const Quad& values) {
-    Quad rest = widen(narrow(values));
+    const Halves<4> rounded = narrow(values);
+    Quad rest = widen(rounded);
     for (int i = 0; i < 4; ++i) rest[i] = values[i] - rest[i];
-    store(parts[0] + first, values);
-    store(parts[1] + first, rest);
+    const auto upper = bit_cast<uint2>(rounded), lower = bit_cast<uint2>(narrow(rest));
+    quads[first / kStep][first / 4 % 2][first / kPiece % kLineLanes] = {upper.x, lower.x, upper.y,
+                                                                        lower.y};
   }
 
-  /// For load_block(), which then gives the operands of 32 inputs.
-  [[nodiscard]] __device__ const __half* own_piece() const {
-    const unsigned lane = fresh_thread_index() % kWarp;
-    return parts[lane % 2] + lane / 8 * kPiece;
+  /// This thread's piece of the step at `column`.
+  [[nodiscard]] __device__ const HalfBlock* own_piece(unsigned column) const {
+    return quads[column / kStep][0] + threadIdx.x % kLineLanes;
   }
 };
 
-/// A block's even share of `count` things.
+/// A warp's products of kLoadRows rows with a SplitVector.
+class RowSums {
+ public:
+  /// `column` counts from the step of `own_piece`.
+  __device__ void add(uint4 weights, const HalfBlock* own_piece, int column) {
+    multiply_add(chains_[0], own_piece[column / 4], uint2{weights.x, weights.y});
+    multiply_add(chains_[1], own_piece[column / 4 + kLineLanes], uint2{weights.z, weights.w});
+  }
+
+  /// Lane l gets that of the row l % kLoadRows.
+  [[nodiscard]] __device__ float total() const {
+    Pair halves;
+    for (int i = 0; i < 2; ++i)
+      halves[i] = (chains_[0][i] + chains_[1][i]) + (chains_[0][i + 2] + chains_[1][i + 2]);
+    const float own = threadIdx.x / 4 % 2 == 0 ? halves[0] : halves[1];
+    return own + __shfl_xor_sync(kAllLanes, own, 4);
+  }
+
+ private:
+  Quad chains_[2] = {};
+};
+
+__host__ __device__ constexpr int warps_across(int width) {
+  return (width + kWarpColumns - 1) / kWarpColumns;
+}
+
+/// A warp's place. Enough warps to span a row make a team, and the teams take tiles in turn.
+struct alignas(16) Seat {
+  __device__ static Seat of(int warp, int width) {
+    const int warps = warps_across(width);
+    const int teams = kWarps / warps;
+    return {width, teams * kTileRows, warp / warps < teams ? warp / warps * kTileRows : kNever,
+            warp % warps * kWarpColumns};
+  }
+
+  static constexpr int kNever = 1 << 16;
+
+  int width;
+  int turn;  ///< The rows that all teams take at once.
+  int first_row, first_column;
+};
+
+struct WarpPlace {
+  Seat seat;
+  std::byte* slots;  ///< In shared memory, for a TileGemv.
+};
+
+/// A block's share of `count` things.
 struct Range {
-  __device__ static Range of(int count, int block, int blocks) {
-    return {count * block / blocks, count * (block + 1) / blocks - count * block / blocks};
+  __device__ static Range of(int count, int block, int blocks, int grain) {
+    const int first = count / grain * block / blocks;
+    return {first * grain, (count / grain * (block + 1) / blocks - first) * grain};
   }
 
   int first, size;
 };
 
-/// A warp's tiles: every `teams`-th tile of outputs, and of each every `across`-th along K.
-struct Seat {
-  int first_output, end_output, teams;
-  int first_input, across;
-};
-
-/// A warp's share of a GEMV.
-template <bool kQuantised, bool kHint>
-class TileStream {
- public:
-  __device__ TileStream(const Weights& weights, const Seat& seat, std::byte* slots, int slot_bytes)
-      : weights_(weights),
-        seat_(seat),
-        slots_(slots),
-        depth_(slot_bytes >= 4 * weights.tile_bytes ? 4 : slot_bytes >= 2 * weights.tile_bytes ? 2 : 1),
-        next_output_(seat.first_input < weights.tiles ? seat.first_output : seat.end_output),
-        next_input_(seat.first_input) {}
-
-  /// How many tiles it requests ahead.
-  [[nodiscard]] __device__ int depth() const { return depth_; }
-
-  /// Starts the first copies.
-  __device__ void start() {
-#pragma unroll 1
-    for (int slot = 0; slot < depth_; ++slot) request(slot);
-  }
-
-  /// Calls finish(tile of outputs, output in it, sum) for each of the warp's outputs, and took()
-  /// for each tile.
-  template <class Took, class Finish>
-  __device__ void multiply(const __half* own_piece, const Took& took, const Finish& finish) {
-    if (seat_.first_input >= weights_.tiles) return;
-    const TileFormat format = weights_.format;
-    int slot = 0;
-#pragma unroll 1
-    for (int output = seat_.first_output; output < seat_.end_output; output += seat_.teams) {
-      Quad chains[2] = {};
-      const auto add = [&](const StepWeights& step, int index) {
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          const HalfBlock right = load_block(own_piece + index * kStepInputs + half * kStrip);
-          multiply_add(chains[0], step.blocks[2 * half], uint2{right.x, right.y});
-          multiply_add(chains[1], step.blocks[2 * half + 1], uint2{right.z, right.w});
-        }
-      };
-#pragma unroll 1
-      for (int input = seat_.first_input; input < weights_.tiles; input += seat_.across) {
-        wait_for_copies(depth_ - 1);
-        __syncwarp();
-        const std::byte* tile = slots_ + slot * weights_.tile_bytes;
-        // A tile moves to registers at once, which frees its slot for the next copy.
-        if (!kQuantised || format.bits == 0) {
-          const StepWeights step = StepWeights::of_halves(tile, lane_);
-          __syncwarp();
-          request(slot);
-          add(step, input);
-        } else {
-          const QuantisedStep first = QuantisedStep::of_tile(format, tile, 0, lane_);
-          const QuantisedStep second = QuantisedStep::of_tile(format, tile, 1, lane_);
-          __syncwarp();
-          request(slot);
-          add(first.weights(Levels(format.zero), false), 2 * input);
-          if (input * kTileInputs + kStepInputs < weights_.inputs)
-            add(second.weights(Levels(format.zero), false), 2 * input + 1);
-        }
-        slot = (slot + 1) & (depth_ - 1);
-        took();
-      }
-      const int lower = lane_ % 2;
-      Pair sums;
-      for (int i = 0; i < 2; ++i)
-        sums[i] = (chains[0][2 * i] + chains[1][2 * i]) + (chains[0][2 * i + 1] + chains[1][2 * i + 1]);
-      if (lane_ % 4 < 2) finish(output, own_output(kQuantised ? format : TileFormat{}, lower, lane_), lower == 0 ? sums[0] : sums[1]);
-    }
-  }
-
- private:
-  __device__ static void copy(void* to, const void* from, int bytes) { kHint ? stream_async(to, from, bytes) : copy_async(to, from, bytes); }
-  __device__ void request(int slot) {
-    if (next_output_ < seat_.end_output) {
-      std::byte* to = slots_ + slot * weights_.tile_bytes;
-      !kQuantised || weights_.format.bits == 0 ? copy_halves(*reinterpret_cast<HalfTile*>(to)) : copy_tile(to);
-      next_input_ += seat_.across;
-      if (next_input_ >= weights_.tiles) next_input_ = seat_.first_input, next_output_ += seat_.teams;
-    }
-    commit_copies();
-  }
-
-  __device__ void copy_tile(std::byte* to) const {
-    const int own = lane_ * 16;
-    const std::byte* from =
-        weights_.data + std::int64_t{next_output_ * weights_.tiles + next_input_} * weights_.tile_bytes + own;
-#pragma unroll
-    for (int byte = 0; byte < kMostTileBytes; byte += kWarp * 16) {
-      if (byte < weights_.tile_bytes - own) copy(to + own + byte, from + byte, 16);
-    }
-  }
-
-  /// K is a multiple of half a step. Inputs past it are zeros.
-  __device__ void copy_halves(HalfTile& to) const {
-    const int column = lane_ % 8 * kPiece;
-    const int input = next_input_ * kStepInputs + column;
-    const bool present = input < weights_.inputs;
-    const __half* from = reinterpret_cast<const __half*>(weights_.data) +
-                         std::int64_t{next_output_ * kTileOutputs + lane_ / 8} * weights_.inputs +
-                         (present ? input : 0);
-#pragma unroll
-    for (int line = 0; line < kTileOutputs; line += 4)
-      copy(to.at(line + lane_ / 8, column), from + line * weights_.inputs, present ? 16 : 0);
-  }
-
-  int lane_ = static_cast<int>(fresh_thread_index() % kWarp);
-  const Weights& weights_;
-  Seat seat_;
-  std::byte* slots_;
-  int depth_;
-  int next_output_, next_input_;
-};
-
-/// The shared memory of a block's GEMVs.
-struct GemvMemory {
-  std::byte* slots;  ///< The calling warp's.
-  int slot_bytes;
-  float* sums;
-  Progress* progress;
-};
-
-/// A block's tiles of outputs, times a vector.
-template <bool kQuantised, bool kHint>
+/// A block's rows of a matrix, times a vector. Making one starts the first loads, which then
+/// overlap the wait for the vector.
 class Gemv {
  public:
-  __device__ Gemv(const Weights& weights, const Range& tiles, const GemvMemory& memory)
-      : weights_(weights),
-        tiles_(tiles),
-        memory_(memory),
-        stream_(weights,
-                {tiles.first + (warp_index() >> weights.across_shift), tiles.first + tiles.size,
-                 kWarps >> weights.across_shift, warp_index() & ((1 << weights.across_shift) - 1),
-                 1 << weights.across_shift},
-                memory.slots, memory.slot_bytes) {}
+  using Inputs = SplitVector<kMostWidth>;
 
-  __device__ void start() { stream_.start(); }
+  __device__ Gemv(const WarpPlace& place, const Weights& weights, const Range& rows)
+      : seat_(place.seat),
+        rows_(rows.size),
+        weights_(reinterpret_cast<const __half*>(weights.data) + std::int64_t{rows.first} * seat_.width +
+                 seat_.first_column + lane_index() % kLineLanes * kPiece) {
+    if (seat_.first_row < rows_) load(first_, seat_.first_row);
+  }
 
-  /// Called by the whole block, once it has set the inputs. Calls finish(output, sum) for each of
-  /// the block's outputs, which count from its first.
-  template <class Inputs, class Finish>
-  __device__ void multiply(const Inputs& inputs, const Finish& finish) {
-    const int shift = weights_.across_shift;
-    const int bytes = tiles_.size * weights_.output_tile_bytes();
-    float* own_sums = memory_.sums + (warp_index() & ((1 << shift) - 1)) * tiles_.size * kTileOutputs;
-    int taken = stream_.depth() * kWarps * weights_.tile_bytes;
-    sync_workers();
-    stream_.multiply(
-        inputs.own_piece(),
-        [&] {
-          if (threadIdx.x > 0) return;
-          taken = min(taken + kWarps * weights_.tile_bytes, bytes);
-          memory_.progress->report(taken);
-        },
-        [&](int tile, int output, float sum) {
-          own_sums[(tile - tiles_.first) * kTileOutputs + output] = sum;
-        });
-    if (threadIdx.x == 0) memory_.progress->pass(bytes);
-    sync_workers();
-    const int parts = min(1 << shift, weights_.tiles);
+  /// Called by the whole block, once it has set the inputs. Calls finish(row, sum) for each row.
+  /// `sums` is shared memory for sum_floats() floats.
+  template <class Finish>
+  __device__ void multiply(const Inputs& inputs, float* sums, const Finish& finish) {
+    const HalfBlock* own_piece = inputs.own_piece(seat_.first_column);
+    const int stride = round_to_tiles(rows_);
+    float* own_sums = sums + seat_.first_column / kWarpColumns * stride + lane_index();
+    const auto add_up = [&](const Tile& tile, int row) {
+      RowSums own[2];
+      for_each_step([&](int n) {
+        for (int i = 0; i < 2; ++i) own[i].add(tile.steps[n][i], own_piece, n * kStep);
+      });
+      const float upper = own[0].total(), lower = own[1].total();
+      if (lane_index() < kTileRows) own_sums[row] = lane_index() < kLoadRows ? upper : lower;
+    };
+
+    Tile second{};
+    if (seat_.first_row + seat_.turn < rows_) load(second, seat_.first_row + seat_.turn);
+    __syncthreads();
 #pragma unroll 1
-    for (int output = threadIdx.x; output < tiles_.size * kTileOutputs; output += kThreads) {
+    for (int row = seat_.first_row; row < rows_; row += 2 * seat_.turn) {
+      add_up(first_, row);
+      if (row + seat_.turn >= rows_) break;
+      if (row + 2 * seat_.turn < rows_) load(first_, row + 2 * seat_.turn);
+      add_up(second, row + seat_.turn);
+      if (row + 3 * seat_.turn < rows_) load(second, row + 3 * seat_.turn);
+    }
+    __syncthreads();
+#pragma unroll 1
+    for (int row = threadIdx.x; row < rows_; row += kThreads) {
       float sum = 0;
-#pragma unroll
-      for (int part = 0; part < kWarps; ++part) {
-        if (part < parts) sum += memory_.sums[part * tiles_.size * kTileOutputs + output];
-      }
-      finish(output, sum);
+#pragma unroll 4
+      for (int warp = 0; warp < warps_across(seat_.width); ++warp) sum += sums[warp * stride + row];
+      finish(row, sum);
     }
   }
 
+  static int sum_floats(int rows, int width) { return round_to_tiles(rows) * warps_across(width); }
+
  private:
-  const Weights& weights_;
-  Range tiles_;
-  GemvMemory memory_;
-  TileStream<kQuantised, kHint> stream_;
+  static constexpr int kSteps = kWarpColumns / kStep;
+
+  struct Tile {
+    uint4 steps[kSteps][2];
+  };
+
+  __host__ __device__ static int round_to_tiles(int rows) {
+    return (rows + kTileRows - 1) & -kTileRows;
+  }
+
+  template <class Visit>
+  __device__ void for_each_step(const Visit& visit) const {
+#pragma unroll
+    for (int n = 0; n < kSteps; ++n) {
+      if (n == 0 || n * kStep < seat_.width - seat_.first_column) visit(n);
+    }
+  }
+
+  /// A tile's rows past the block's repeat its last row.
+  __device__ void load(Tile& tile, int first_row) const {
+    const __half* rows[2];
+    for (int i = 0; i < 2; ++i)
+      rows[i] = weights_ +
+                min(first_row + i * kLoadRows + lane_index() / kLineLanes, rows_ - 1) * seat_.width;
+    for_each_step([&](int n) {
+      for (int i = 0; i < 2; ++i) tile.steps[n][i] = stream_load(rows[i] + n * kStep);
+    });
+  }
+
+  Seat seat_;
+  int rows_;
+  const __half* weights_;
+  Tile first_{};
 };
 
 /// An input that is not zero, and the offset of its row of weights.
@@ -247,15 +207,11 @@ __device__ inline int list_active(const float* inputs, int count, int width, Act
   return length;
 }
 
-/// The weighted sum of the listed fp16 rows, for the columns of one piece.
-__device__ inline Floats<kPiece> sum_rows(const __half* own_piece, const ActiveInput* list,
+/// The weighted sum of the listed rows, for the columns of one piece.
+template <int kInFlight>
+__device__ Floats<kPiece> sum_rows(const __half* own_piece, const ActiveInput* list,
                                           int length) {
-  constexpr int kInFlight = 12;
-  constexpr int kLineLanes = kCacheLine / sizeof(uint4);
-  Floats<kPiece> sums{};
-#pragma unroll 1
-  for (int n = kInFlight + threadIdx.x % kLineLanes; n < length; n += kLineLanes)
-    prefetch_line(own_piece + list[n].offset);
+    Floats<kPiece> sums{};
 #pragma unroll 1
   for (; length > 0; list += kInFlight, length -= kInFlight) {
     uint4 rows[kInFlight] = {};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backend/cuda/kernels/mailbox.cuh"
-#include "backend/cuda/kernels/mega_gemv.cuh"
+#include "backend/cuda/kernels/mega_tile_gemv.cuh"
 #include "backend/cuda/kernels/megakernel.hpp"
 #include "backend/cuda/kernels/wkv7.cuh"
 
@@ -23,11 +23,88 @@ __host__ __device__ constexpr int mailbox_offset(int projection, int width) {
   return projection < kDecay ? kRankValues + projection * width : rank_offset(projection);
 }
 
+using HeadInputs = Floats<kHead>[kProjections];
+
+/// A head's rows of the second factors, in an fp16 model. A warp has kLoadRows rows of each.
+class Expansion {
+ public:
+  using Ranks = SplitVector<kRankValues>;
+  static constexpr int kStateWarps = kWarps;
+
+  __device__ Expansion(const WarpPlace& /*place*/, const Layer& layer, int channel) : layer_(layer) {
+    static_assert(kWarps * kLoadRows == kHead);
+    const int first = threadIdx.x % kLineLanes * kPiece;
+#pragma unroll
+    for (int p = kDecay; p < kProjections; ++p) {
+      const Weights& weights = layer_.expansions[p - kDecay];
+      const __half* own = reinterpret_cast<const __half*>(weights.data) +
+                          (channel + threadIdx.x / kLineLanes) * weights.inputs + first;
+      const int columns = weights.inputs - first;
+      for_each_step(p, [&](int step, int column) {
+        if (column < columns) steps_[step] = stream_load(own + column);
+      });
+    }
+  }
+
+  __device__ void multiply(const Ranks& ranks, HeadInputs& inputs) const {
+    const HalfBlock* own_piece = ranks.own_piece(0);
+#pragma unroll
+    for (int p = kDecay; p < kProjections; ++p) {
+      RowSums sums;
+      for_each_step(p, [&](int step, int /*column*/) { sums.add(steps_[step], own_piece, step * kStep); });
+      const float total = sums.total();
+      if (lane_index() < kLoadRows) inputs[p][warp_index() * kLoadRows + lane_index()] = total;
+    }
+  }
+
+ private:
+  /// Calls visit(step, column) for the steps of a second factor.
+  template <class Visit>
+  __device__ void for_each_step(int projection, const Visit& visit) const {
+#pragma unroll
+    for (int column = 0; column < most_rank(kGate); column += kStep) {
+      if (column >= most_rank(projection) || column >= layer_.outputs[projection]) return;
+      visit((rank_offset(projection) + column) / kStep, column);
+    }
+  }
+
+  const Layer& layer_;
+  uint4 steps_[kRankValues / kStep] = {};
+};
+
+/// The same in a quantised model. A warp takes one tile of outputs of one second factor.
+class TileExpansion {
+ public:
+  using Ranks = SplitColumns<kRankValues>;
+  /// With fewer warps the recurrence needs less shared memory, which the tiles need.
+  static constexpr int kStateWarps = 8;
+
+  __device__ TileExpansion(const WarpPlace& place, const Layer& layer, int channel)
+      : tile_(channel / kTileOutputs + warp_ % kHeadTiles),
+        stream_(layer.expansions[warp_ / kHeadTiles], {tile_, tile_ + 1, 1, 0, 1}, place.slots) {}
+
+  __device__ void multiply(const Ranks& ranks, HeadInputs& inputs) {
+    const int p = kDecay + warp_ / kHeadTiles;
+    stream_.multiply(ranks.own_piece() + rank_offset(p), [&](int /*tile*/, int output, float sum) {
+      inputs[p][warp_ % kHeadTiles * kTileOutputs + output] = sum;
+    });
+  }
+
+ private:
+  static constexpr int kHeadTiles = kHead / kTileOutputs;
+  static_assert(kLowRanks * kHeadTiles == kWarps);
+
+  int warp_ = static_cast<int>(fresh_thread_index() / kWarp);
+  int tile_;
+  TileStream stream_;
+};
+
+template <class Factors>
 class HeadMixer {
  public:
   struct Memory {
-    SplitVector<kRankValues> ranks;
-    Floats<kHead> inputs[kProjections];
+    Factors::Ranks ranks;
+    HeadInputs inputs;
     Floats<kHead> parameters[kParameters];
     OpenLog logs[kWarp];  ///< The registers cannot hold the log beside the weights.
   };
@@ -39,32 +116,23 @@ class HeadMixer {
         channel_(head * kHead) {}
 
   /// Called by the whole block. `first_value` is in shared memory, and lasts from layer to layer.
-  template <bool kQuantised, bool kHint>
-  __device__ void run(int log_size, const Mail& mail, const float* projections, float* first_value,
-                      float* out, Memory& memory, const GemvMemory& gemv) const {
-    // A warp takes one tile of outputs of one second factor.
-    const int low_rank = warp_index() / kHeadTiles;
-    const int tile = channel_ / kTileOutputs + warp_index() % kHeadTiles;
-    TileStream<kQuantised, kHint> expansion(layer_.expansions[low_rank], {tile, tile + 1, 1, 0, 1}, gemv.slots,
-                         gemv.slot_bytes);
-    expansion.start();
+  __device__ void run(const WarpPlace& place, Memory& memory, int log_size, const Mail& mail,
+                      const float* projections, float* first_value, float* out) const {
     const float* parameters = layer_.parameters[threadIdx.x / kHead];
     const float parameter = parameters != nullptr ? parameters[channel_ + threadIdx.x % kHead] : 0;
-    const bool has_state = warp_index() < kStateWarps;
+    const bool has_state = Factors::kStateWarps == kWarps || warp_index() < Factors::kStateWarps;
     Codes codes{};
     if (has_state) {
       codes = Codes(state_);
       const OpenLog log = codes.open_log(state_, log_size);
       if (threadIdx.x < kWarp) memory.logs[threadIdx.x] = log;
     }
+    Factors factors(place, layer_, channel_);
     memory.parameters[threadIdx.x / kHead][threadIdx.x % kHead] = parameter;
     receive(mail, projections, memory);
-    sync_workers();
-    expansion.multiply(memory.ranks.own_piece() + rank_offset(kDecay + low_rank), [] {},
-                       [&](int /*tile*/, int output, float sum) {
-                         memory.inputs[kDecay + low_rank][tile % kHeadTiles * kTileOutputs + output] = sum;
-                       });
-    sync_workers();
+    __syncthreads();
+    factors.multiply(memory.ranks, memory.inputs);
+    __syncthreads();
 
     const int own = 2 * lane_index();
     const auto input = [&](int p) { return load<2>(memory.inputs[p].lane + own); };
@@ -85,15 +153,12 @@ class HeadMixer {
         for (int i = 0; i < 2; ++i) mail.send(out + channel_ + own + i, gated[i]);
       });
     }
-    sync_workers();
+    __syncthreads();
   }
 
-  static constexpr int kHeadTiles = kHead / kTileOutputs;
-
  private:
-  static constexpr int kStateWarps = 8;
-  using Codes = Int16Codes<kStateWarps, 1>;
-  static_assert(kLowRanks * kHeadTiles == kWarps && kParameters * kHead == kThreads);
+  static_assert(kParameters * kHead == kThreads);
+  using Codes = Int16Codes<Factors::kStateWarps, 1>;
 
   /// Each thread waits for four of the low-rank values, or of the head's three vectors.
   __device__ void receive(const Mail& mail, const float* projections, Memory& memory) const {

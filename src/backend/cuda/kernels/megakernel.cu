@@ -37,32 +37,36 @@ struct Mailboxes {
   int end;
 };
 
+/// A block's rows of a matrix come in these.
+__host__ __device__ int grain_of(const Args& args) { return args.quantised ? kTileOutputs : 1; }
+__host__ __device__ int channel_grain_of(const Args& args) { return args.quantised ? kTileOutputs : kPiece; }
+
 __host__ __device__ int blocks_with_rows(const Args& args) {
   return args.blocks - args.first_block[0];
+}
+
+__host__ __device__ int most_channels(const Args& args) {
+  return most_of(args.width, blocks_with_rows(args), channel_grain_of(args));
 }
 
 /// The dynamic shared memory, as offsets in floats. The warps' slots come first.
 struct SharedLayout {
   __host__ __device__ explicit SharedLayout(const Args& args)
       : first_values(kWarps * args.slot_room / sizeof(float)),
-        x(first_values + (args.width / kHead + args.blocks - 1) / args.blocks * kHead),
-        normed(x + most_tiles(args.width, blocks_with_rows(args)) * kTileOutputs),
+        x(first_values + most_of(args.width / kHead, args.blocks) * kHead),
+        normed(x + most_channels(args)),
         hidden(normed + normed - x),
-        sums(hidden + most_tiles(args.hidden, args.blocks) * kTileOutputs),
-        end(sums + max(args.sum_floats, 2 * (sums - hidden))) {}
+        sums(hidden + most_of(args.hidden, args.blocks, max(grain_of(args), 2))) {}
 
   int first_values;
   int x, normed;  ///< The block's channels of the residual stream, and of its last norm.
   int hidden;
-  int sums;  ///< For Gemv, and then for the list of active inputs.
-  int end;
+  int sums;  ///< For the GEMVs, and then for the list of active inputs. They go on to the end.
 };
 
-/// The most that the kernel declares. With this, a block fits each GPU from sm_80 on.
-constexpr int kMostStaticBytes = 26 << 10;
-constexpr int kMostDynamicBytes = (kArchitecture == 80 ? 163 << 10 : kArchitecture == 90 ? 227 << 10 : 99 << 10) - kMostStaticBytes;
-
-__device__ unsigned* rounds_of(const Args& args) { return reinterpret_cast<unsigned*>(args.mailboxes); }
+/// What the kernels declare, and what each GPU then has left.
+__host__ __device__ constexpr int most_static_bytes(bool quantised) { return (quantised ? 26 : 32) << 10; }
+constexpr int kBlockBytes = (kArchitecture == 80 ? 163 : kArchitecture == 90 ? 227 : 99) << 10;
 
 /// What a block works out once. It stays in shared memory, since registers are short.
 struct Plan {
@@ -71,14 +75,16 @@ struct Plan {
     const int block = blockIdx.x;
     while (block >= given.first_block[projection + 1]) ++projection;
     const int first = given.first_block[projection];
-    projected = Range::of(given.outputs[projection] / kTileOutputs, block - first,
-                          given.first_block[projection + 1] - first);
+    projected = Range::of(given.outputs[projection], block - first,
+                          given.first_block[projection + 1] - first, grain_of(given));
     if (block >= given.first_block[0]) {
-      channels = Range::of(given.width / kTileOutputs, block - given.first_block[0],
-                           blocks_with_rows(given));
+      channels = Range::of(given.width, block - given.first_block[0], blocks_with_rows(given),
+                           channel_grain_of(given));
     }
-    units = Range::of(given.hidden / kTileOutputs, block, given.blocks);
-    projected_box = boxes.projections + mailbox_offset(projection, given.width) + projected.first * kTileOutputs;
+    // Equal shares of hidden units mostly lie within one panel.
+    const int share = most_of(given.hidden, given.blocks, grain_of(given));
+    units = {min(block * share, given.hidden), max(min(share, given.hidden - block * share), 0)};
+    projected_box = boxes.projections + mailbox_offset(projection, given.width) + projected.first;
     if (block * kHead < given.width)
       log_size =
           Int16Head(given.layers->heads + slot_offset, given.width / kHead, block).header().size;
@@ -89,29 +95,13 @@ struct Plan {
   Mailboxes boxes;
   SharedLayout layout;
   std::int64_t slot_offset;
-  unsigned first_round = *rounds_of(args) + 1;
   int projection = 0;
-  // The ranges count tiles of outputs.
-  Range projected;
-  Range channels{};   ///< Of the residual stream.
-  Range units;        ///< Hidden units.
-  int projected_box;  ///< Where it sends its part of the projection.
+  Range projected;    ///< Its rows of that projection.
+  int projected_box;  ///< Where it sends them.
   float per_channel;
   int log_size = 0;
-  Progress progress;
-
-  [[nodiscard]] __device__ bool has_rows() const {
-    return static_cast<int>(blockIdx.x) >= args.first_block[0];
-  }
-  [[nodiscard]] __device__ bool has_head() const { return blockIdx.x * kHead < args.width; }
-  [[nodiscard]] __device__ Range projected_in(const Layer& layer) const {
-    return has_rows() && layer.outputs[projection] > 0 ? projected : Range{};
-  }
-};
-
-union Vectors {
-  SplitVector<kMostWidth> inputs;  ///< Of the next GEMV.
-  HeadMixer::Memory head;
+  Range channels{};  ///< Of the residual stream.
+  Range units;     ///< Hidden units.
 };
 
 /// Shared memory for a type that has a constructor.
@@ -122,177 +112,59 @@ struct Room {
   __device__ T& operator*() { return *static_cast<T*>(static_cast<void*>(words)); }
 };
 
-__shared__ Vectors vectors;
-__shared__ Room<Plan> block_plan;
-__shared__ Room<Layer> layers[2];  ///< The present one and the next.
-
-/// The prefetching warp's work. Lane n describes the nth matrix that the block reads in a layer.
-__device__ void prefetch_weights(Plan& plan) {
-  constexpr int kMatrices = kLowRanks + 3;
-  const int lane = lane_index();
-  const auto stretch_in = [&](int index) -> PrefetchList::Stretch {
-    if (lane >= kMatrices || index >= plan.args.layer_count) return {};
-    const Layer& layer = plan.args.layers[index];
-    const Weights* weights = &layer.projections[plan.projection];
-    Range tiles = plan.projected_in(layer);
-    if (lane > kLowRanks) {
-      weights = lane == kLowRanks + 1 ? &layer.output : &layer.up;
-      tiles = lane == kLowRanks + 1 ? plan.channels : plan.units;
-    } else if (lane > 0) {
-      weights = &layer.expansions[lane - 1];
-      tiles = {static_cast<int>(blockIdx.x) * HeadMixer::kHeadTiles, plan.has_head() ? HeadMixer::kHeadTiles : 0};
-    }
-    const unsigned bytes = weights->output_tile_bytes();
-    return {weights->data + std::int64_t{tiles.first} * bytes, tiles.size * bytes};
-  };
-  Prefetcher prefetcher(plan.args.pace, plan.progress);
-  PrefetchList::Stretch next = stretch_in(0);
-#pragma unroll 1
-  for (int index = 0; index < plan.args.layer_count; ++index) {
-    const PrefetchList::Stretch own = next;
-    next = stretch_in(index + 1);
-#pragma unroll 1
-    for (int n = 0; n < kMatrices; ++n) {
-      prefetcher.take(reinterpret_cast<const std::byte*>(__shfl_sync(
-                          kAllLanes, reinterpret_cast<std::uintptr_t>(own.start), n)),
-                      __shfl_sync(kAllLanes, own.bytes, n));
-    }
-  }
-}
-
-/// The phases of one layer, in one block.
-template <bool kQuantised, bool kHint>
-class Phases {
-  using Gemv = mega::Gemv<kQuantised, kHint>;
+template <bool kQuantised>
+class Block {
+  using Gemv = std::conditional_t<kQuantised, TileGemv, mega::Gemv>;
+  using HeadMixer = mega::HeadMixer<std::conditional_t<kQuantised, TileExpansion, Expansion>>;
 
  public:
-  /// `mean` is that of the residual stream at the last norm.
-  __device__ Phases(int index, float mean) : index_(index), mean_(mean) {}
-
-  __device__ void mark(int i) const { if (args_.trace && index_ == 6 && threadIdx.x == 0) args_.trace[blockIdx.x * 16 + i] = clock(); }  // TEMP
-  [[nodiscard]] __device__ float mean() const { return mean_; }
-
-  __device__ void project() {
-    const int p = plan_.projection;
-    Gemv gemv(layer_.projections[p], plan_.projected_in(layer_), gemv_memory());
-    shift_and_mix(layer_.att, layer_.amounts[layer_.outputs[p] > 0 ? p : 0], [&](Quads& x) {
-      start_around(gemv, [&] {
-        index_ == 0 ? for_each_quad([&](int n, int channel) { x[n] = load<4>(args_.x + channel); })
-                    : receive(plan_.boxes.att, x);
-      });
-    });
-    mark(1);  // TEMP
-    gemv.multiply(vectors.inputs, [&](int row, float sum) {
-      mail_.send(mailbox(plan_.projected_box) + row, activate(args_.activations[p], sum));
-    });
-  }
-
-  __device__ void mix_heads() {
-#pragma unroll 1
-    for (int n = 0, head = blockIdx.x; head < args_.width / kHead; ++n, head += gridDim.x) {
-      HeadMixer(layer_, args_.width, plan_.slot_offset, head)
-          .run<kQuantised, kHint>(plan_.log_size, mail_, mailbox(plan_.boxes.projections),
-               shared_ + plan_.layout.first_values + n * kHead, mailbox(plan_.boxes.gated),
-               vectors.head, gemv_memory());
-    }
-    if (threadIdx.x > 0) return;
-    int bytes = 0;
-    for (const Weights& weights : layer_.expansions) bytes += weights.output_tile_bytes();
-    plan_.progress.pass(HeadMixer::kHeadTiles * bytes);
-  }
-
-  __device__ void add_output() {
-    Gemv gemv(layer_.output, plan_.channels, gemv_memory());
-    Quads gated = {};
-    start_around(gemv, [&] { receive(plan_.boxes.gated, gated); });
-    mark(4);  // TEMP
-    for_each_quad([&](int n, int channel) { vectors.inputs.set(channel, gated[n]); });
-    gemv.multiply(vectors.inputs, [&](int row, float sum) {
-      mail_.send(mailbox(plan_.boxes.ffn) + first_channel() + row, shared_[plan_.layout.x + row] + sum);
-      keep_normed(layer_.att, row);
-    });
-  }
-
-  /// It also copies the next layer's description, between two of its barriers.
-  __device__ void feed_forward() {
-    const int next_layer = min(index_ + 1, args_.layer_count - 1);
-    Gemv gemv(layer_.up, plan_.units, gemv_memory());
-    const bool copies = threadIdx.x < sizeof(Layer) / sizeof(uint4);
-    const uint4 word =
-        copies ? reinterpret_cast<const uint4*>(args_.layers + next_layer)[threadIdx.x] : uint4{};
-    shift_and_mix(layer_.ffn, layer_.ffn_amount, [&](Quads& x) {
-      start_around(gemv, [&] { receive(plan_.boxes.ffn, x); });
-    });
-    mark(6);  // TEMP
-    if (copies) layers[1 - index_ % 2].words[threadIdx.x] = word;
-    if (gathers()) PanelGather(layer_.down, first_output()).prefetch_scales(first_unit(), units());
-    gemv.multiply(vectors.inputs, [&](int row, float sum) {
-      shared_[plan_.layout.hidden + row] = activate(Activation::ReluSquared, sum);
-    });
-    sync_workers();
-  }
-
-  __device__ void sum_units() {
-    const float* hidden = shared_ + plan_.layout.hidden;
-    const auto send = [&](int column, const Quad& sums) {
-      if (column < args_.width)
-        mail_.send(mailbox(plan_.boxes.sums) + column * gridDim.x + blockIdx.x * 4, sums);
+  struct Memory {
+    union {
+      Gemv::Inputs inputs;  ///< Of the next GEMV.
+      HeadMixer::Memory head;
     };
-    if (gathers()) {
-      PanelGather gather(layer_.down, first_output());
-      gather.add(hidden, first_unit(), units());
-      for (int n = 0; n < 2; ++n) send(first_output() + gather.own_quad(n), gather.sums[n]);
-    }
-    if (kQuantised && layer_.down.format.bits > 0) return;
+    Room<Plan> plan;
+    Room<Layer> layers[2];  ///< The present one and the next.
+    Seat seats[kWarps];
+  };
 
-    __shared__ int length;
-    auto* list = reinterpret_cast<ActiveInput*>(shared_ + plan_.layout.sums);
-    if (threadIdx.x < kWarp) {
-      const int active = list_active(hidden, units(), args_.width, list);
-      if (threadIdx.x == 0) length = active;
-    }
-    sync_workers();
-    const int column = fresh_thread_index() * kPiece;
-    if (column >= args_.width) return;
-    const Floats<kPiece> sums = sum_rows(at<__half>(layer_.down.rows, first_unit(), column), list, length);
-    for (int i = 0; i < kPiece; i += 4) send(column + i, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
-  }
+  __device__ explicit Block(Memory& memory) : memory_(memory), plan_(*memory.plan), args_(plan_.args) {}
 
-  /// A warp takes four channels at a time.
-  __device__ void add_sums() {
-    constexpr int kInFlight = 5;
-    const int lane = static_cast<int>(fresh_thread_index() % kWarp);
+  int index_ = 0;  // TEMP
+  __device__ void mark(int i) const { if (kQuantised && args_.trace && index_ == 6 && threadIdx.x == 0) args_.trace[blockIdx.x * 16 + i] = clock(); }  // TEMP
+  __device__ void run() {
+    const unsigned first_round = *rounds() + 1;
+    const Quad some = load<4>(args_.x);
+    mean_ = (some[0] + some[1] + some[2] + some[3]) / 4;
+    const bool has_rows = static_cast<int>(blockIdx.x) >= args_.first_block[0];
+
 #pragma unroll 1
-    for (int row = warp_index() * 4; row < plan_.channels.size * kTileOutputs; row += kWarps * 4) {
-      const unsigned channel = first_channel() + row;
-      const float* sums = mailbox(plan_.boxes.sums) + channel * gridDim.x;
-      Quad total{};
-#pragma unroll 1
-      for (unsigned first = lane; first < gridDim.x; first += kInFlight * kWarp) {
-        const float* from[kInFlight];
-        Quad parts[kInFlight];
-#pragma unroll
-        for (int n = 0; n < kInFlight; ++n)
-          from[n] = first + n * kWarp < gridDim.x ? sums + (first + n * kWarp) * 4 : nullptr;
-        mail_.receive(from, parts);
-#pragma unroll
-        for (int n = 0; n < 4 * kInFlight; ++n) total[n % 4] += parts[n / 4][n % 4];
-      }
-      float own = 0;
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const float sum = warp_sum(total[i]);
-        own = lane == i ? sum : own;
-      }
-      if (lane >= 4) continue;
-      own += shared_[plan_.layout.x + row + lane];
-      if (index_ + 1 == args_.layer_count) {
-        args_.x[channel + lane] = own;
-      } else {
-        Mail(plan_.first_round + index_ + 1).send(mailbox(plan_.boxes.att) + channel + lane, own);
-      }
-      keep_normed(layer_.ffn, row + lane);
+    for (int n = 0; n < args_.layer_count; ++n) {
+      const Layer& layer = *memory_.layers[n % 2];
+      Room<Layer>& next = memory_.layers[1 - n % 2];
+      const Mail mail(first_round + n);
+      const bool last = n + 1 == args_.layer_count;
+      index_ = n; mark(0); mark(1);  // TEMP
+      if (has_rows) project(layer, mail, n == 0);
+      mark(2);  // TEMP
+      mix_heads(layer, mail);
+      mark(3); mark(4);  // TEMP
+      if (plan_.channels.size > 0) add_output(layer, mail);
+      mark(5);  // TEMP
+      find_units(layer, mail, args_.layers[last ? n : n + 1], next);
+      mark(7);  // TEMP
+      sum_units(layer.down, mail);
+      mark(8);  // TEMP
+      if (!last && has_rows) prefetch_rows((*next).projections[plan_.projection], plan_.projected);
+      add_sums(layer, mail, [&](int channel, float value) {
+        last ? void(args_.x[channel] = value)
+             : Mail(first_round + n + 1).send(mailbox(plan_.boxes.att) + channel, value);
+      });
+      mark(9);  // TEMP
     }
+    // This block has channels, so it has heard from every block.
+    if (blockIdx.x + 1 == gridDim.x && threadIdx.x == 0)
+      *rounds() = first_round - 1 + args_.layer_count;
   }
 
  private:
@@ -300,11 +172,121 @@ class Phases {
   static constexpr int kQuads = kMostWidth / kThreads / 4;
   using Quads = Quad[kQuads];
 
-  template <class Wait>
-  __device__ void start_around(Gemv& gemv, const Wait& wait) const {
-    if (args_.pace.early) gemv.start();
-    if (has_quads()) wait();
-    if (!args_.pace.early) gemv.start();
+  __device__ void project(const Layer& layer, const Mail& mail, bool first_layer) {
+    const int p = plan_.projection;
+    const bool present = layer.outputs[p] > 0;
+    Gemv gemv(place(), layer.projections[p], present ? plan_.projected : Range{});
+    shift_and_mix(layer.att, layer.amounts[present ? p : 0], [&](Quads& x) {
+      first_layer ? for_each_quad([&](int n, int channel) { x[n] = load<4>(args_.x + channel); })
+                  : receive(mail, plan_.boxes.att, x);
+    });
+    mark(1);  // TEMP
+    gemv.multiply(memory_.inputs, shared_ + plan_.layout.sums, [&](int row, float sum) {
+      mail.send(mailbox(plan_.projected_box) + row, activate(args_.activations[p], sum));
+    });
+  }
+
+  __device__ void mix_heads(const Layer& layer, const Mail& mail) {
+#pragma unroll 1
+    for (int n = 0, head = blockIdx.x; head < args_.width / kHead; ++n, head += gridDim.x) {
+      HeadMixer(layer, args_.width, plan_.slot_offset, head)
+          .run(place(), memory_.head, plan_.log_size, mail, mailbox(plan_.boxes.projections),
+               shared_ + plan_.layout.first_values + n * kHead, mailbox(plan_.boxes.gated));
+    }
+  }
+
+  __device__ void add_output(const Layer& layer, const Mail& mail) {
+    Gemv gemv(place(), layer.output, plan_.channels);
+    Quads gated;
+    receive(mail, plan_.boxes.gated, gated);
+    mark(4);  // TEMP
+    for_each_quad([&](int n, int channel) { memory_.inputs.set(channel, gated[n]); });
+    gemv.multiply(memory_.inputs, shared_ + plan_.layout.sums, [&](int row, float sum) {
+      mail.send(mailbox(plan_.boxes.ffn) + plan_.channels.first + row,
+                shared_[plan_.layout.x + row] + sum);
+      keep_normed(layer.att, row);
+    });
+  }
+
+  /// It also copies the next layer's description, between two of its barriers.
+  __device__ void find_units(const Layer& layer, const Mail& mail, const Layer& next, Room<Layer>& room) {
+    Gemv gemv(place(), layer.up, plan_.units);
+    shift_and_mix(layer.ffn, layer.ffn_amount,
+                  [&](Quads& x) { receive(mail, plan_.boxes.ffn, x); });
+    mark(6);  // TEMP
+    if (threadIdx.x < sizeof(Layer) / sizeof(uint4))
+      copy_async(room.words + threadIdx.x, reinterpret_cast<const uint4*>(&next) + threadIdx.x, 16);
+    if (is_gathered(layer.down) && first_output() < args_.width)
+      PanelGather(layer.down, first_output()).prefetch_scales(plan_.units.first, plan_.units.size);
+    gemv.multiply(memory_.inputs, shared_ + plan_.layout.sums, [&](int row, float sum) {
+      shared_[plan_.layout.hidden + row] = activate(Activation::ReluSquared, sum);
+    });
+    commit_copies();
+    wait_for_copies<0>();
+    __syncthreads();
+  }
+
+  __device__ void sum_units(const Matrix& down, const Mail& mail) {
+    __shared__ int length;
+    const float* hidden = shared_ + plan_.layout.hidden;
+    const auto send = [&](int column, const Quad& sums) {
+      mail.send(mailbox(plan_.boxes.sums) + column * gridDim.x + blockIdx.x * 4, sums);
+    };
+    if (is_gathered(down)) {
+      const int first = first_output();
+      if (first >= args_.width) return;
+      PanelGather gather(down, first);
+      gather.add(plan_.units.first, plan_.units.size, *reinterpret_cast<PanelGather::List*>(place().slots),
+                 [&](int n) { return hidden[n]; });
+      __syncwarp();
+      for (int n = 0; n < 2; ++n) {
+        if (first + gather.own_quad(n) < args_.width) send(first + gather.own_quad(n), gather.sums[n]);
+      }
+      return;
+    }
+
+    auto* list = reinterpret_cast<ActiveInput*>(shared_ + plan_.layout.sums);
+    if (threadIdx.x < kWarp) {
+      const int count = list_active(hidden, plan_.units.size, args_.width, list);
+      if (threadIdx.x == 0) length = count;
+    }
+    __syncthreads();
+    const int column = threadIdx.x * kPiece;
+    if (column >= args_.width) return;
+    const Floats<kPiece> sums = sum_rows<(kQuantised ? 16 : 20)>(at<__half>(down.rows, plan_.units.first, column), list, length);
+    for (int i = 0; i < kPiece; i += 4) send(column + i, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+  }
+
+  /// A warp takes four channels at a time, and calls finish(channel, value) for each.
+  template <class Finish>
+  __device__ void add_sums(const Layer& layer, const Mail& mail, const Finish& finish) {
+    constexpr int kInFlight = 5;
+#pragma unroll 1
+    for (int row = warp_index() * 4; row < plan_.channels.size; row += kWarps * 4) {
+      const unsigned channel = plan_.channels.first + row;
+      const float* sums = mailbox(plan_.boxes.sums) + channel * gridDim.x;
+      Quad total{};
+#pragma unroll 1
+      for (unsigned first = lane_index(); first < gridDim.x; first += kInFlight * kWarp) {
+        const float* from[kInFlight];
+        Quad parts[kInFlight];
+#pragma unroll
+        for (int n = 0; n < kInFlight; ++n)
+          from[n] = first + n * kWarp < gridDim.x ? sums + (first + n * kWarp) * 4 : nullptr;
+        mail.receive(from, parts);
+#pragma unroll
+        for (int n = 0; n < 4 * kInFlight; ++n) total[n % 4] += parts[n / 4][n % 4];
+      }
+      float own = 0;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const float sum = warp_sum(total[i]);
+        own = lane_index() == i ? sum : own;
+      }
+      if (lane_index() >= 4) continue;
+      finish(channel + lane_index(), shared_[plan_.layout.x + row + lane_index()] + own);
+      keep_normed(layer.ffn, row + lane_index());
+    }
   }
 
   /// Calls visit(n, channel) for this thread's quads of a whole vector.
@@ -312,22 +294,22 @@ class Phases {
   __device__ void for_each_quad(const Visit& visit) const {
 #pragma unroll
     for (int n = 0; n < kQuads; ++n) {
-      if (const int channel = (n * kThreads + fresh_thread_index()) * 4; channel < args_.width)
+      if (const int channel = (n * kThreads + threadIdx.x) * 4; channel < args_.width)
         visit(n, channel);
     }
   }
 
-  __device__ void receive(int box, Quads& values) const {
+  __device__ void receive(const Mail& mail, int box, Quads& values) const {
     const float* from[kQuads] = {};
     for_each_quad([&](int n, int channel) { from[n] = mailbox(box) + channel; });
-    mail_.receive(from, values);
+    mail.receive(from, values);
   }
 
   /// Sets the inputs from the residual stream, of which fetch(x) gets this thread's quads.
   template <class Fetch>
   __device__ void shift_and_mix(const Shifted& shifted, const float* amount, const Fetch& fetch) {
     __shared__ Pair warp_sums[kWarps];
-    const bool busy = has_quads();
+    const bool busy = warp_index() * kWarp * 4 < args_.width;
     Quads weight = {}, bias = {}, amounts = {}, previous = {}, x = {};
     for_each_quad([&](int n, int channel) {
       weight[n] = load_global(shifted.norm.weight + channel);
@@ -335,7 +317,7 @@ class Phases {
       amounts[n] = load_global(amount + channel);
       previous[n] = load_global(state_of(shifted) + channel);
     });
-    fetch(x);
+    if (busy) fetch(x);
 
     // The last mean is near this one, so the one-pass variance does not cancel.
     Pair sums{};
@@ -347,7 +329,7 @@ class Phases {
     });
     for (int i = 0; busy && i < 2; ++i) sums[i] = warp_sum(sums[i]);
     if (lane_index() == 0) warp_sums[warp_index()] = sums;
-    sync_workers();
+    __syncthreads();
     if (!busy) return;
     sums = warp_sums[threadIdx.x % kWarps];
     for (int i = 0; i < 2; ++i) sums[i] = warp_sum<kWarps>(sums[i]) * plan_.per_channel;
@@ -360,13 +342,13 @@ class Phases {
         normed[i] = (x[n][i] - mean_) * scale * weight[n][i] + bias[n][i];
         mixed[i] = mix(normed[i], previous[n][i], amounts[n][i]);
       }
-      if (shifted.gain != nullptr) {
+      if (kQuantised && shifted.gain != nullptr) {
         const Quad gain = load_global(shifted.gain + channel);
         for (int i = 0; i < 4; ++i) mixed[i] *= gain[i];
       }
-      vectors.inputs.set(channel, mixed);
-      const int row = channel - first_channel();
-      if (row < 0 || row >= plan_.channels.size * kTileOutputs) return;
+      memory_.inputs.set(channel, mixed);
+      const int row = channel - plan_.channels.first;
+      if (row < 0 || row >= plan_.channels.size) return;
       store(shared_ + plan_.layout.x + row, x[n]);
       store(shared_ + plan_.layout.normed + row, normed);
     });
@@ -374,14 +356,24 @@ class Phases {
 
   /// Replaces a channel of a token shift's state, once every block must have read the old one.
   __device__ void keep_normed(const Shifted& shifted, int row) const {
-    state_of(shifted)[first_channel() + row] = shared_[plan_.layout.normed + row];
+    state_of(shifted)[plan_.channels.first + row] = shared_[plan_.layout.normed + row];
   }
 
-  [[nodiscard]] __device__ bool has_quads() const { return warp_index() * kWarp * 4 < args_.width; }
-  [[nodiscard]] __device__ int first_channel() const { return plan_.channels.first * kTileOutputs; }
-  [[nodiscard]] __device__ GemvMemory gemv_memory() const {
-    return {reinterpret_cast<std::byte*>(shared_) + warp_index() * args_.slot_room, args_.slot_room,
-            shared_ + plan_.layout.sums, &plan_.progress};
+  __device__ void prefetch_rows(const Weights& weights, const Range& rows) const {
+    if (weights.format.bits > 0) return;
+    const auto* first = reinterpret_cast<const __half*>(weights.data) + std::int64_t{rows.first} * args_.width;
+    const int bytes =
+        min(rows.size * args_.width * static_cast<int>(sizeof(__half)), args_.prefetch_bytes);
+#pragma unroll 1
+    for (int at = threadIdx.x * kCacheLine; at < bytes; at += kThreads * kCacheLine)
+      prefetch_line(reinterpret_cast<const std::byte*>(first) + at);
+  }
+
+  __device__ static bool is_gathered(const Matrix& down) { return kQuantised && down.format.bits > 0; }
+  /// The warp's first output of a quantised down matrix.
+  __device__ static int first_output() { return static_cast<int>(fresh_thread_index() / kWarp) * PanelGather::kOutputs; }
+  [[nodiscard]] __device__ WarpPlace place() const {
+    return {memory_.seats[warp_index()], reinterpret_cast<std::byte*>(shared_) + warp_index() * args_.slot_room};
   }
   __device__ static Quad load_global(const float* from) {
     return bit_cast<Quad>(__ldcg(reinterpret_cast<const float4*>(from)));
@@ -390,80 +382,54 @@ class Phases {
     return reinterpret_cast<float*>(shifted.state + plan_.slot_offset);
   }
   [[nodiscard]] __device__ float* mailbox(int offset) const { return args_.mailboxes + offset; }
-  [[nodiscard]] __device__ int first_unit() const { return plan_.units.first * kTileOutputs; }
-  [[nodiscard]] __device__ int units() const { return plan_.units.size * kTileOutputs; }
-  /// The warp's first output of a quantised down matrix.
-  __device__ static int first_output() { return warp_index() * PanelGather::kOutputs; }
-  [[nodiscard]] __device__ bool gathers() const {
-    return kQuantised && layer_.down.format.bits > 0 && first_output() < args_.width;
+  [[nodiscard]] __device__ unsigned* rounds() const {
+    return reinterpret_cast<unsigned*>(mailbox(0));
   }
 
-  int index_;
-  float mean_;
-  Plan& plan_ = *block_plan;
-  const Args& args_ = plan_.args;
-  const Layer& layer_ = *layers[index_ % 2];
-  const Mail mail_{plan_.first_round + index_};
+  static constexpr int kMostDynamicBytes = kBlockBytes - most_static_bytes(kQuantised);
+
+  Memory& memory_;
+  const Plan& plan_;
+  const Args& args_;
   float* const shared_ = &dynamic_shared<float, kMostDynamicBytes>();
+  float mean_ = 0;
 };
 
-template <bool kQuantised, bool kHint>
-__device__ void run_layers() {
-  const Plan& plan = *block_plan;
-  const Quad some = load<4>(plan.args.x);
-  float mean = (some[0] + some[1] + some[2] + some[3]) / 4;
-#pragma unroll 1
-  for (int n = 0; n < plan.args.layer_count; ++n) {
-    Phases<kQuantised, kHint> phases(n, mean);
-    phases.mark(0); phases.mark(1);  // TEMP
-    if (plan.has_rows()) phases.project();
-    phases.mark(2);  // TEMP
-    if (plan.has_head()) phases.mix_heads();
-    phases.mark(3); phases.mark(4);  // TEMP
-    if (plan.channels.size > 0) phases.add_output();
-    phases.mark(5);  // TEMP
-    phases.feed_forward();
-    phases.mark(7);  // TEMP
-    phases.sum_units();
-    phases.mark(8);  // TEMP
-    phases.add_sums();
-    phases.mark(9);  // TEMP
-    mean = phases.mean();
-  }
-  // This block has channels, so it has heard from every block.
-  if (blockIdx.x + 1 == gridDim.x && threadIdx.x == 0)
-    *rounds_of(plan.args) = plan.first_round - 1 + plan.args.layer_count;
-}
-
-template <bool kQuantised, bool kHint>
-__global__ void __launch_bounds__(kThreads + kWarp, 1)
+template <bool kQuantised>
+__global__ void __launch_bounds__(kThreads, 1)
     megakernel(StepView step, const __grid_constant__ Args args) {
   // Older GPUs lack the shared memory.
   if (kArchitecture < 80) return __trap();
+  __shared__ typename Block<kQuantised>::Memory memory;
   const StepRow token = step.rows[0];
   if (token.length != 1) return;
-  if (threadIdx.x == kThreads) new (&*block_plan) Plan(args, token.slot);
+  if (threadIdx.x == kThreads - 1) new (&*memory.plan) Plan(args, token.slot);
+  if (lane_index() == 1) memory.seats[warp_index()] = Seat::of(warp_index(), args.width);
   if (threadIdx.x < sizeof(Layer) / sizeof(uint4))
-    layers[0].words[threadIdx.x] = reinterpret_cast<const uint4*>(args.layers)[threadIdx.x];
+    memory.layers[0].words[threadIdx.x] = reinterpret_cast<const uint4*>(args.layers)[threadIdx.x];
   __syncthreads();
-  if (threadIdx.x < kThreads) return run_layers<kQuantised, kHint>();
-  if (args.pace.lead > 0) prefetch_weights(*block_plan);
+  Block<kQuantised>(memory).run();
 }
 
 int dynamic_bytes_of(const Args& args) {
-  return SharedLayout(args).end * static_cast<int>(sizeof(float));
+  const int units = most_of(args.hidden, args.blocks, grain_of(args));
+  int rows = std::max(units, most_channels(args));
+  for (int p = 0; p < kProjections; ++p)
+    rows = std::max(rows, most_of(args.outputs[p], args.first_block[p + 1] - args.first_block[p]));
+  const int sums = args.quantised ? args.sum_floats : Gemv::sum_floats(rows, args.width);
+  return (SharedLayout(args).sums + std::max(sums, 2 * units)) * static_cast<int>(sizeof(float));
 }
 
 }  // namespace
 
 std::size_t mailbox_floats(const Args& args) { return Mailboxes(args).end; }
 
-int shared_bytes(const Args& args) { return kMostStaticBytes + dynamic_bytes_of(args); }
+int shared_bytes(const Args& args) { return most_static_bytes(args.quantised) + dynamic_bytes_of(args); }
 
 void decode(cudaStream_t stream, StepView step, const Args& args) {
-  launch({stream}, args.quantised ? (args.hint ? megakernel<true, true> : megakernel<true, false>) : (args.hint ? megakernel<false, true> : megakernel<false, false>),
+  launch({stream}, args.quantised ? megakernel<true> : megakernel<false>,
          {.grid = dim3(args.blocks),
-          .threads = kThreads + kWarp,
+          .threads = kThreads,
           .shared = dynamic_bytes_of(args),
           .cached = true,
           .cooperative = true},

@@ -16,28 +16,27 @@ inline constexpr int kLowRanks = kProjections - kDecay;
 inline constexpr int kParameters = 8;
 inline constexpr int kMostWidth = 4096;
 inline constexpr int kFewestBlocks = 8;
-/// The warps that do the work. One more prefetches.
 inline constexpr int kWarps = 16;
-/// The most shared memory that a warp can use for its tiles.
-inline constexpr int kMostSlotBytes = 4 * kMostTileBytes;
+/// The most tiles that a warp has in flight.
+inline constexpr int kMostDepth = 4;
 
 __host__ __device__ constexpr int most_rank(int projection) {
   return projection == kGate ? 512 : projection == kValueMix ? 128 : 192;
 }
 
-/// A matrix with tiles or fp16 rows for its outputs.
+/// What a warp copies at once: a tile, or one step of an fp16 matrix.
+__host__ __device__ inline int stream_bytes(const TileFormat& format) {
+  return format.bits == 0 ? kTileOutputs * kStepInputs * 2 : format.tile_bytes();
+}
+
+/// A matrix with tiles or fp16 rows for its outputs. An fp16 model's kernel needs only `data`.
 struct Weights {
   const std::byte* data = nullptr;
   TileFormat format;
-  int inputs = 0;  ///< With their padding.
-  int tiles = 0;   ///< Along K.
-  int tile_bytes = 0;
+  int inputs = 0;        ///< With their padding.
+  int tiles = 0;         ///< Along K.
+  int depth = 1;         ///< A warp's slots for tiles: 1, 2 or kMostDepth.
   int across_shift = 0;  ///< log2 of the warps that split K.
-
-  /// The bytes of kTileOutputs outputs.
-  [[nodiscard]] __host__ __device__ int output_tile_bytes() const {
-    return format.bits == 0 ? kTileOutputs * inputs * 2 : tiles * tile_bytes;
-  }
 };
 
 /// A layer norm, and slot 0's state of the token shift after it.
@@ -62,16 +61,6 @@ struct alignas(16) Layer {
   Matrix down;  ///< With panels, or an fp16 row per input.
 };
 
-inline constexpr int kPaceBytes = 4096;
-
-/// How a block prefetches.
-struct Pace {
-  int cycles = 0;  ///< For each kPaceBytes.
-  int lead = 0;    ///< The most bytes that it may be ahead of the reads.
-  int grain = 0;
-  int early = 0;
-};
-
 struct Args {
   const Layer* layers = nullptr;  ///< In device memory.
   int layer_count = 0;
@@ -86,17 +75,17 @@ struct Args {
   float* x = nullptr;  ///< The residual stream, which the kernel reads and replaces.
   std::int64_t slot_bytes = 0;
   float* mailboxes = nullptr;  ///< Of mailbox_floats(), zeroed before the first launch.
-  int slot_room = 0;           ///< Each warp's shared memory for tiles.
-  int sum_floats = 0;          ///< The most partial sums of a block's GEMV.
-  Pace pace;
-  bool quantised = false;  ///< Whether any matrix is.
-  bool hint = false;
+  int prefetch_bytes = 0;      ///< How much of its next projection a waiting block prefetches.
+  bool quantised = false;      ///< Whether any matrix is.
+  // These two are for a quantised model.
+  int slot_room = 0;   ///< Each warp's shared memory for tiles.
+  int sum_floats = 0;  ///< The most partial sums of a block's GEMV.
   unsigned* trace = nullptr;  // TEMP
 };
 
-/// The most tiles of outputs that one of `blocks` blocks gets.
-__host__ __device__ inline int most_tiles(int outputs, int blocks) {
-  return (outputs / kTileOutputs + blocks - 1) / blocks;
+/// The most that one of `blocks` blocks gets of `count` things, which come in whole grains.
+__host__ __device__ inline int most_of(int count, int blocks, int grain = 1) {
+  return (count + blocks * grain - 1) / (blocks * grain) * grain;
 }
 
 std::size_t mailbox_floats(const Args& args);

@@ -16,7 +16,7 @@ constexpr int kOutputs = PanelGather::kOutputs;
 __global__ void __launch_bounds__(kWarps* kWarp)
     quantised_gather_kernel(const __grid_constant__ MatMulArgs matmul, int rows,
                             Workspace workspace) {
-  __shared__ Floats<kTileInputs> values[kWarps];
+  __shared__ PanelGather::List lists[kWarps];
   __shared__ alignas(16) SumLine<kOutputs> sums[kWarps];
 
   pdl_launch_dependents();
@@ -32,15 +32,8 @@ __global__ void __launch_bounds__(kWarps* kWarp)
   gather.prefetch_scales(start, end - start);
   pdl_wait();
 
-#pragma unroll 1
-  for (int first = start; first < end; first += kTileInputs) {
-    const int count = min(kTileInputs, end - first);
-    __syncwarp();
-    if (const int own = lane_index() * 4; own < count)
-      store(values[warp].lane + own, load<4>(at<__half>(matmul.in, tile.first_row, first + own)));
-    __syncwarp();
-    gather.add(values[warp].lane, first, count);
-  }
+  const __half* in = at<__half>(matmul.in, tile.first_row, start);
+  gather.add(start, end - start, lists[warp], [&](int n) { return __half2float(in[n]); });
   for (int n = 0; n < 2; ++n) store(sums[warp] + gather.own_quad(n), gather.sums[n]);
   const SplitK split{static_cast<int>(gridDim.x), static_cast<int>(blockIdx.x),
                      static_cast<int>(blockIdx.y * gridDim.x)};

@@ -11,159 +11,174 @@ class PanelGather {
  public:
   static constexpr int kOutputs = 2 * kPanelOutputs;
 
+  struct alignas(8) Entry {
+    unsigned line;
+    float value;
+  };
+  /// A warp's scratch in shared memory.
+  using List = Entry[kTileInputs];
+
   /// Outputs past the matrix's repeat its last panel.
   __device__ PanelGather(const Matrix& matrix, int first_output)
-      : format_(matrix.format),
-        first_(tile_at(matrix,
-                       min((first_output + own_quad(0)) / kPanelOutputs * kPanelTiles,
-                           matrix.output_tiles - kPanelTiles),
-                       0)),
-        pitch_(matrix.output_tiles * matrix.format.tile_bytes()) {}
+      : matrix_(matrix),
+        first_tile_(min((first_output + own_quad(0)) / kPanelOutputs * kPanelTiles,
+                        matrix.output_tiles - kPanelTiles)) {}
 
   /// Where one of a lane's quads starts, among the warp's outputs.
-  __device__ int own_quad(int n) const {
+  [[nodiscard]] __device__ int own_quad(int n) const {
     return lane_ / 4 * kStrip + n * kTileOutputs + lane_ % 4 * 4;
   }
 
   /// Starts to fetch the scales of these inputs into L2.
   __device__ void prefetch_scales(int first, int count) const {
-    const int codes = kPanelOutputs * format_.code_bytes();
-    const int bytes = kPanelTiles * format_.tile_bytes();
+    const int codes = kPanelOutputs * matrix_.format.code_bytes();
+    const int bytes = kPanelTiles * matrix_.format.tile_bytes();
 #pragma unroll 1
     for (int input = first & -kTileInputs; input < first + count; input += kTileInputs) {
-      for (int byte = codes + lane_ % 16 * kCacheLine; byte < bytes; byte += 16 * kCacheLine)
-        prefetch_line(panel_of(input) + byte);
+      // No format has more than 20 lines of them.
+      const std::byte* panel = tile_at(matrix_, first_tile_, input / kTileInputs);
+      for (int n = 0; n < 2; ++n) {
+        if (const int byte = codes + (n * 16 + lane_ % 16) * kCacheLine; byte < bytes)
+          prefetch_line(panel + byte);
+      }
     }
   }
 
-  /// Adds the products of `count` inputs from `first` on, whose values are in shared memory.
-  __device__ void add(const float* values, int first, int count) {
-    // All lines start for L2 at once, and are then read a few at a time.
+  /// Adds the products of `count` inputs from `first` on. value_of(n) gives the nth of them.
+  template <class ValueOf>
+  __device__ void add(int first, int count, List& list, const ValueOf& value_of) {
 #pragma unroll 1
-    for (int n = lane_ % 16; n < count; n += 16) {
-      if (values[n] == 0) continue;
-      const std::byte* line = panel_of(first + n) + (first + n) % kTileInputs * 16 * format_.bits;
-      prefetch_line(line);
-      if (format_.bits % 4 != 0) prefetch_line(line + 16 * format_.bits - 1);
-    }
-    const int group = format_.group == 0 ? kStrip : format_.group;
-#pragma unroll 1
-    for (int start = first & -group; start < first + count; start += group) {
-      const int own = start + lane_ - first;
-      const float value = lane_ < group && own >= 0 && own < count ? values[own] : 0;
-      for (unsigned left = __ballot_sync(kAllLanes, value != 0); left != 0;)
-        add_batch(start, value, left);
+    for (int start = first & -kTileInputs; start < first + count; start += kTileInputs) {
+      float values[kTileInputs / kWarp];
+#pragma unroll
+      for (int n = 0; n < kTileInputs / kWarp; ++n) {
+        const int own = start + n * kWarp + lane_ - first;
+        values[n] = own >= 0 && own < count ? value_of(own) : 0;
+      }
+      int length = 0;
+      __syncwarp();
+#pragma unroll
+      for (int n = 0; n < kTileInputs / kWarp; ++n) {
+        const unsigned active = __ballot_sync(kAllLanes, values[n] != 0);
+        if (values[n] != 0)
+          list[length + __popc(active & ((1U << lane_) - 1))] = {static_cast<unsigned>(n * kWarp + lane_), values[n]};
+        length += __popc(active);
+      }
+      __syncwarp();
+      const std::byte* panel = tile_at(matrix_, first_tile_, start / kTileInputs);
+      with_format<Layouts::Panels>(matrix_.format, [&]<int kIndex>(const TileFormat& format) {
+        // Unless the format is fixed, a line takes all of its registers.
+        add_lines<(kIndex < 0 ? 2 : tuned_format(kIndex).scales_by_input ? 20 : 10)>(format, panel, list, length);
+      });
     }
   }
 
   Quad sums[2] = {};
 
  private:
-  static constexpr int kBatch = 4;
-
-  /// Those of the lane's outputs or, by input, a word for each line.
+  /// The scales or the offsets of the lane's outputs, as stored.
   struct TermWords {
-    alignas(16) unsigned halves[4];
+    uint4 halves;
     uint2 factors;
+  };
 
-    [[nodiscard]] __device__ Halves<8> rounded(const TileFormat& format) const {
-      auto terms = bit_cast<Halves<8>>(halves);
-      if (format.group == 0) return terms;
-#pragma unroll
-      for (int n = 0; n < 4; ++n) {
-        const __half2 factor =
-            Levels(kByteBias).of(n < 2 ? factors.x : factors.y, n % 2 * 2, n % 2 * 2 + 1);
-        terms.pairs[n] = __hmul2_rn(terms.pairs[n], factor);
-      }
-      return terms;
-    }
+  struct Line {
+    uint2 codes;
+    TermWords scales, offsets;
   };
 
   /// The first of the lane's two tiles in its panel.
-  __device__ unsigned own_tile() const { return lane_ % 16 / 4 * 2; }
+  [[nodiscard]] __device__ unsigned own_tile() const { return lane_ % 16 / 4 * 2; }
 
-  [[nodiscard]] __device__ const std::byte* panel_of(unsigned input) const {
-    return first_ + std::uint64_t{input / kTileInputs} * pitch_;
+  template <int kInFlight>
+  __device__ void add_lines(const TileFormat& format, const std::byte* panel, const Entry* list,
+                            int length) {
+#pragma unroll 1
+    for (int n = kInFlight + lane_ % 16; n < length; n += 16) {
+      const std::byte* line = panel + list[n].line * 16 * format.bits;
+      prefetch_line(line);
+      if (format.bits % 4 != 0) prefetch_line(line + 16 * format.bits - 1);
+    }
+    uint4 shared[2] = {};
+    if (format.group > 0) shared[0] = halves_of(format, panel, false, 0);
+    if (format.group > 0 && format.offsets) shared[1] = halves_of(format, panel, true, 0);
+#pragma unroll 1
+    for (; length > 0; list += kInFlight, length -= kInFlight) {
+      // Lines are taken in pairs, and the last may be read twice.
+      Line lines[kInFlight];
+#pragma unroll
+      for (int n = 0; n < kInFlight; ++n) {
+        if (n % 2 == 0 && n >= length) break;
+        lines[n] = load_line(format, panel, list[min(n, length - 1)].line, shared);
+      }
+#pragma unroll
+      for (int n = 0; n < kInFlight; ++n) {
+        if (n % 2 == 0 && n >= length) break;
+        add_line(format, lines[n], n < length ? list[n].value : 0);
+      }
+    }
   }
 
-  /// Takes up to kBatch inputs of one group. `left` has a bit for each that is still to be taken,
-  /// and that lane has its value.
-  __device__ void add_batch(unsigned first, float value, unsigned& left) {
-    const std::byte* panel = panel_of(first);
-    const unsigned start = first % kTileInputs;
-    TermWords scales{}, offsets{};
-    const auto read = [&](bool is_offset, TermWords& words) {
-      const Terms<kPanelOutputs> terms(format_, panel, is_offset);
-      const int place = lane_ % 16 * 8;
-      const uint4 halves = __ldg(reinterpret_cast<const uint4*>(
-          terms.halves(format_.group == 0 ? start / kStrip : 0, place)));
-      memcpy(words.halves, &halves, sizeof halves);
-      if (format_.group == 0) return;
-      words.factors = __ldg(reinterpret_cast<const uint2*>(
-          terms.factors(format_.group == kStrip ? start / kStrip : start / 16, place)));
+  [[nodiscard]] __device__ uint4 halves_of(const TileFormat& format, const std::byte* panel,
+                                           bool offsets, int strip) const {
+    return __ldg(reinterpret_cast<const uint4*>(
+        Terms<kPanelOutputs>(format, panel, offsets).halves(strip, lane_ % 16 * 8)));
+  }
+
+  [[nodiscard]] __device__ Line load_line(const TileFormat& format, const std::byte* panel,
+                                          unsigned input, const uint4 (&shared)[2]) const {
+    const auto word = [&](int piece) {
+      const std::byte* own = panel + piece_offset(format.bits, input, piece);
+      return __ldg(reinterpret_cast<const unsigned*>(own) + lane_ % 4);
     };
-    if (!format_.scales_by_input) read(false, scales);
-    if (format_.offsets) read(true, offsets);
-
+    const auto terms = [&](bool offsets) -> TermWords {
+      if (format.group == 0) return {halves_of(format, panel, offsets, input / kStrip)};
+      const int group = format.group == kStrip ? input / kStrip : input / 16;
+      return {shared[offsets],
+              __ldg(reinterpret_cast<const uint2*>(
+                  Terms<kPanelOutputs>(format, panel, offsets).factors(group, lane_ % 16 * 8)))};
+    };
     // Eight bits take a piece for each tile. Fewer take one for each plane.
-    const int wide = format_.bits >= 4 ? format_.bits & 12 : 2;
-    const int narrow = format_.bits - wide;
-    const int pieces[] = {static_cast<int>(own_tile() * wide / 8),
-                          static_cast<int>(wide == 8 ? own_tile() + 1 : wide + own_tile() * narrow / 8)};
-    uint2 lines[kBatch] = {};
-    float values[kBatch] = {};
-    const int count = __popc(left);
-#pragma unroll
-    for (int n = 0; n < kBatch && n < count; ++n) {
-      const int index = __ffs(static_cast<int>(left)) - 1;
-      left &= left - 1;
-      values[n] = __shfl_sync(kAllLanes, value, index);
-      const unsigned input = start + index;
-      const auto word = [&](int piece) {
-        const std::byte* own = panel + piece_offset(format_.bits, input, piece);
-        return __ldg(reinterpret_cast<const unsigned*>(own) + lane_ % 4);
-      };
-      lines[n].x = word(pieces[0]);
-      if (format_.bits != wide || wide == 8) lines[n].y = word(pieces[1]);
-      if (!format_.scales_by_input) continue;
-      scales.halves[n] = __ldg(reinterpret_cast<const std::uint16_t*>(
-          Terms<kPanelOutputs>(format_, panel, false).by_input(own_tile() * kTileOutputs, input)));
+    const int wide = format.bits >= 4 ? format.bits & 12 : 2;
+    const int narrow = format.bits - wide;
+    Line line{{word(own_tile() * wide / 8)}};
+    if (wide == 8) line.codes.y = word(own_tile() + 1);
+    if (narrow > 0) line.codes.y = word(wide + own_tile() * narrow / 8);
+    if (format.scales_by_input) {
+      line.scales.halves.x = __ldg(reinterpret_cast<const std::uint16_t*>(
+          Terms<kPanelOutputs>(format, panel, false).by_input(own_tile() * kTileOutputs, input)));
+    } else {
+      line.scales = terms(false);
     }
+    if (format.offsets) line.offsets = terms(true);
+    return line;
+  }
 
-    const Halves<8> scale = scales.rounded(format_), offset = offsets.rounded(format_);
-    with_bits(format_.bits, [&]<int kBits> {
-#pragma unroll
-      for (int n = 0; n < kBatch && n < count; ++n) {
-        const __half2 by = __low2half2(scale.pairs[n]);
-        add_line(codes_of<kBits>(lines[n]), values[n],
-                 format_.scales_by_input ? Halves<8>{{by, by, by, by}} : scale, offset);
+  __device__ void add_line(const TileFormat& format, const Line& line, float value) {
+    unsigned codes[2];
+    with_bits(format.bits, [&]<int kBits> {
+      for (int n = 0; n < 2; ++n) {
+        codes[n] = merge_planes<kBits>([&](int plane) {
+          if (plane == 8) return n == 0 ? line.codes.x : line.codes.y;
+          const unsigned word = bits_before(kBits, plane) == 0 ? line.codes.x : line.codes.y;
+          return word >> own_tile() * plane % 8 >> n * plane;
+        });
+        if (kBits == 4 && format.book)
+          codes[n] = look_up(format.levels, permute(line.codes.x, 0, 0x20 + n * 0x11));
       }
     });
-  }
-
-  /// A word of codes for each quad.
-  template <int kBits>
-  [[nodiscard]] __device__ uint2 codes_of(uint2 line) const {
-    if (kBits == 8) return line;
-    if (kBits == 4 && format_.book) {
-      return {look_up(format_.levels, permute(line.x, 0, 0x20)),
-              look_up(format_.levels, permute(line.x, 0, 0x31))};
-    }
-    const auto of_tile = [&](int n) {
-      return merge_planes<kBits>([&](int plane) {
-        return (bits_before(kBits, plane) == 0 ? line.x : line.y) >> own_tile() * plane % 8 >> n * plane;
-      });
-    };
-    return {of_tile(0), of_tile(1)};
-  }
-
-  __device__ void add_line(uint2 codes, float value, const Halves<8>& scale,
-                           const Halves<8>& offset) {
-    const Levels levels(format_.zero);
 #pragma unroll
     for (int n = 0; n < 4; ++n) {
-      const __half2 weights = __hfma2(levels.of(n < 2 ? codes.x : codes.y, n % 2 * 2, n % 2 * 2 + 1),
-                                      scale.pairs[n], offset.pairs[n]);
+      const auto term = [&](const TermWords& words) {
+        const auto halves = bit_cast<Halves<8>>(words.halves);
+        if (format.scales_by_input) return __low2half2(halves.pairs[0]);
+        if (format.group == 0) return halves.pairs[n];
+        const unsigned factors = n < 2 ? words.factors.x : words.factors.y;
+        return __hmul2_rn(halves.pairs[n], Levels(kByteBias).of(factors, n % 2 * 2, n % 2 * 2 + 1));
+      };
+      const __half2 weights =
+          __hfma2(Levels(format.zero).of(codes[n / 2], n % 2 * 2, n % 2 * 2 + 1), term(line.scales),
+                  format.offsets ? term(line.offsets) : __half2{});
       float* own = sums[n / 2].lane + n % 2 * 2;
       own[0] = fmaf(__low2float(weights), value, own[0]);
       own[1] = fmaf(__high2float(weights), value, own[1]);
@@ -171,9 +186,8 @@ class PanelGather {
   }
 
   int lane_ = static_cast<int>(fresh_thread_index() % kWarp);
-  TileFormat format_;
-  const std::byte* first_;
-  unsigned pitch_;
+  const Matrix& matrix_;
+  int first_tile_;
 };
 
 }  // namespace godwit::cuda

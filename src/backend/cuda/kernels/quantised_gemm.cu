@@ -19,6 +19,9 @@ constexpr int kThreads = kWarps * kWarp;
 constexpr int kWarpTiles = 2;
 constexpr int kPiece = HalfTile::kPiece;
 constexpr int kRowsOfMma = 8;
+constexpr int kMostStages = 4;
+/// A thread copies up to this many pieces of a stage's rows.
+constexpr int kMostRowPieces = 4;
 constexpr int kHalfTileBytes = kTileSteps * sizeof(HalfTile);
 
 __host__ __device__ constexpr int most_shared(int architecture) {
@@ -53,72 +56,92 @@ __host__ __device__ constexpr int row_bytes_of(int rows, int depth_shift) {
 
 /// kBasic keeps to the instructions of sm_75.
 template <bool kBasic>
-__device__ void copy_piece(std::byte* to, const void* from, bool present, bool once) {
+__device__ void copy_piece(void* to, const void* from, bool present, bool streamed) {
   if constexpr (kBasic) {
-    *reinterpret_cast<uint4*>(to) = present ? *static_cast<const uint4*>(from) : uint4{};
+    *static_cast<uint4*>(to) = present ? *static_cast<const uint4*>(from) : uint4{};
   } else {
-    once ? stream_async(to, from, present ? 16 : 0) : copy_async(to, from, present ? 16 : 0);
+    streamed ? stream_async(to, from, present ? 16 : 0) : copy_async(to, from, present ? 16 : 0);
   }
 }
 
+/// Copies one stage after another, from the first of a block's share of K.
 template <int kRows, bool kBasic>
 class Loader {
  public:
-  __device__ Loader(const Group::Member& member, const OutputTile& tile, bool once)
-      : matmul_(member.matmul), shift_(member.depth_shift), tile_(tile), once_(once) {}
+  __device__ Loader(const MatMulArgs& matmul, const OutputTile& tile, int shift, int first_stage)
+      : inputs_(matmul.in.stride), stage_inputs_(kTileInputs << shift), rows_(tile.rows) {
+    const Matrix& matrix = matmul.matrix;
+    const int warp = threadIdx.x / kWarp;
+    const int along = (first_stage << shift) + (warp >> (3 - shift));
+    const int across = tile.first_column / kTileOutputs + (warp & ((kWarps >> shift) - 1));
+    weight_input_ = along * kTileInputs;
+    if (matrix.format.bits == 0) {
+      // Outputs past the matrix's repeat its last tile, and are never written.
+      const int last = (matmul.out.width - 1) / kTileOutputs;
+      weights_ = reinterpret_cast<const std::byte*>(
+          at<__half>(matrix.rows, min(across, last) * kTileOutputs, weight_input_));
+      weight_stride_ = stage_inputs_ * sizeof(__half);
+    } else {
+      weights_ = tile_at(matrix, across, along);
+      weight_stride_ = (tile_at(matrix, across, along + 1) - weights_) << shift;
+    }
+
+    const int piece = threadIdx.x & (stage_inputs_ / kPiece - 1);
+    first_row_ = threadIdx.x / (kTileInputs / kPiece) >> shift;
+    row_stride_ = kThreads / (kTileInputs / kPiece) >> shift;
+    row_input_ = first_stage * stage_inputs_ + piece * kPiece;
+    row_piece_ = piece;
+    in_ = at<__half>(matmul.in, tile.first_row + first_row_);
+  }
 
   /// Each warp copies one tile, or as much of a panel. A tile past K is left out.
-  __device__ void load_weights(std::byte* to, int stage) const {
-    const Matrix& matrix = matmul_.matrix;
-    const int warp = threadIdx.x / kWarp;
-    const int along = (stage << shift_) + (warp >> (3 - shift_));
-    const int across = tile_.first_column / kTileOutputs + (warp & ((kWarps >> shift_) - 1));
-    if (along >= tiles_along(matrix)) return;
-    if (matrix.format.bits == 0) return load_halves(to + warp * kHalfTileBytes, across, along);
-    const int bytes = matrix.format.tile_bytes();
-    const std::byte* from = tile_at(matrix, across, along) + lane_index() * 16;
-    to += warp * bytes + lane_index() * 16;
-#pragma unroll
-    for (int byte = 0; byte < kMostTileBytes; byte += kWarp * 16) {
-      if (byte < bytes - lane_index() * 16) copy_piece<kBasic>(to + byte, from + byte, true, once_);
+  __device__ void load_weights(const TileFormat& format, std::byte* to) {
+    to += threadIdx.x / kWarp * tile_bytes_of(format);
+    if (weight_input_ < inputs_ && format.bits == 0) load_halves(reinterpret_cast<HalfTile*>(to));
+    if (weight_input_ < inputs_ && format.bits > 0) {
+      // With many rows, other blocks read the same weights.
+      copy_by_warp(to, weights_, format.tile_bytes(), lane_index(), [](void* piece, const void* from) {
+        copy_piece<kBasic>(piece, from, true, kRows <= 32);
+      });
     }
+    weights_ += weight_stride_;
+    weight_input_ += stage_inputs_;
   }
 
   /// Rows past the tile's keep whatever was there, since no output that is written depends on them.
-  __device__ void load_rows(std::byte* to, int stage) const {
-    const int pieces = kTileInputs / kPiece << shift_;
-    const int piece = threadIdx.x & (pieces - 1);
-    const int input = (stage << shift_) * kTileInputs + piece * kPiece;
-    const bool present = input < matmul_.in.stride;
-    const __half* from = at<__half>(matmul_.in, tile_.first_row, present ? input : 0);
-    const int stride = kThreads / (kTileInputs / kPiece) >> shift_;
-#pragma unroll 4
-    for (int row = threadIdx.x / (kTileInputs / kPiece) >> shift_; row < tile_.rows; row += stride) {
-      copy_piece<kBasic>(to + ((piece / 8 * kRows + row) * 8 + (piece ^ row) % 8U) * 16,
-                         from + row * matmul_.in.stride, present, false);
+  __device__ void load_rows(std::byte* to) {
+    const bool present = row_input_ < inputs_;
+    const __half* from = in_ + (present ? row_input_ : 0);
+#pragma unroll
+    for (int n = 0; n < (kRows == kRowsOfMma ? 2 : kMostRowPieces); ++n) {
+      const int row = first_row_ + n * row_stride_;
+      if (row >= rows_) continue;
+      copy_piece<kBasic>(to + ((row_piece_ / 8 * kRows + row) * 8 + (row_piece_ ^ row) % 8) * 16,
+                         from + n * row_stride_ * inputs_, present, false);
     }
+    row_input_ += stage_inputs_;
   }
 
  private:
-  /// Outputs past the matrix's repeat its last ones, and are never written.
-  __device__ void load_halves(std::byte* to, int across, int along) const {
-    auto* steps = reinterpret_cast<HalfTile*>(to);
+  __device__ void load_halves(HalfTile* steps) const {
     const int column = lane_index() % 16 * kPiece;
-    const bool present = along * kTileInputs + column < matmul_.in.stride;
-#pragma unroll 4
-    for (int line = lane_index() / 16; line < kTileOutputs; line += 2) {
-      const int output = min(across * kTileOutputs + line, matmul_.out.width - 1);
-      copy_piece<kBasic>(
-          reinterpret_cast<std::byte*>(steps[column / kStepInputs].at(line, column % kStepInputs)),
-          at<__half>(matmul_.matrix.rows, output, present ? along * kTileInputs + column : 0),
-          present, once_);
+    const bool present = weight_input_ + column < inputs_;
+    const __half* from = reinterpret_cast<const __half*>(weights_) + (present ? column : 0);
+#pragma unroll
+    for (int n = 0; n < kTileOutputs; n += 2) {
+      const int line = n + lane_index() / 16;
+      copy_piece<kBasic>(steps[column / kStepInputs].at(line, column % kStepInputs),
+                         from + line * inputs_, present, false);
     }
   }
 
-  const MatMulArgs& matmul_;
-  int shift_;
-  OutputTile tile_;
-  bool once_;
+  int inputs_, stage_inputs_, rows_;
+  const std::byte* weights_;
+  unsigned weight_stride_;
+  int weight_input_;
+  const __half* in_;
+  int first_row_, row_stride_, row_input_;
+  unsigned row_piece_;
 };
 
 /// In an fp16 matrix, a tile is a HalfTile for each step.
@@ -187,11 +210,12 @@ __global__ void __launch_bounds__(kThreads, 2)
   for (int n = 1; n < Group::kMost; ++n)
     index += static_cast<int>(blockIdx.x) >= group.first_block[n];
   const Group::Member& member = group.members[index];
-  const auto& [matmul, shift, stages, splits, first_split] = member;
-  const TileFormat format = matmul.matrix.format;
+  const MatMulArgs& matmul = member.matmul;
+  const int shift = member.depth_shift, stages = member.stages, splits = member.splits;
+  const TileFormat& format = matmul.matrix.format;
   const int outputs = kPanelOutputs >> shift;
   const int block = blockIdx.x - group.first_block[index];
-  const SplitK split{splits, block % splits, first_split + block / splits * splits};
+  const SplitK split{splits, block % splits, member.first_split + block / splits * splits};
   const int first_row = block / splits % group.row_tiles * kRows;
   const OutputTile tile{first_row, min(kRows, group.rows - first_row),
                         block / splits / group.row_tiles * outputs, outputs};
@@ -201,14 +225,14 @@ __global__ void __launch_bounds__(kThreads, 2)
   const int row_bytes = row_bytes_of(kRows, shift);
   const int stage_bytes = row_bytes + kPanelTiles * tile_bytes_of(format);
 
-  const Loader<kRows, kBasic> loader(member, tile, group.row_tiles == 1);
+  Loader<kRows, kBasic> loader(matmul, tile, shift, first);
   const int ahead = min(stages - 1, end - first);
 #pragma unroll 1
-  for (int n = 0; n < ahead; ++n) loader.load_weights(memory + n * stage_bytes + row_bytes, first + n);
+  for (int n = 0; n < ahead; ++n) loader.load_weights(format, memory + n * stage_bytes + row_bytes);
   pdl_wait();
 #pragma unroll 1
   for (int n = 0; n < stages - 1; ++n) {
-    if (n < ahead) loader.load_rows(memory + n * stage_bytes, first + n);
+    if (n < ahead) loader.load_rows(memory + n * stage_bytes);
     commit_copies();
   }
 
@@ -218,25 +242,33 @@ __global__ void __launch_bounds__(kThreads, 2)
   const int pair = warp / kTileSteps * kWarpTiles;
   const int own_input = ((pair >> (3 - shift)) * kTileSteps + step) * kStepInputs;
   Sums<kRows, kBasic> sums;
-  std::byte* reading = memory;
-  std::byte* writing = memory + (stages - 1) * stage_bytes;
+  const auto multiply = [&]<int>(const TileFormat& fixed) {
+    const int last = (stages - 1) * stage_bytes;
+    const int own_end = (matmul.in.stride - own_input + (kTileInputs << shift) - 1) >> (7 + shift);
+    int reading = 0;
+    int writing = last;
 #pragma unroll 1
-  for (int stage = first; stage < end; ++stage) {
-    wait_for_copies(stages - 2);
-    __syncthreads();
-    if (const int later = stage + stages - 1; later < end) {
-      loader.load_weights(writing + row_bytes, later);
-      loader.load_rows(writing, later);
+    for (int stage = first; stage < end; ++stage) {
+      static_assert(kMostStages == 4);
+      wait_for_copies<2>();
+      if (stages < 4) wait_for_copies<1>();
+      if (stages < 3) wait_for_copies<0>();
+      __syncthreads();
+      if (stage + stages - 1 < end) {
+        loader.load_weights(fixed, memory + writing + row_bytes);
+        loader.load_rows(memory + writing);
+      }
+      commit_copies();
+      if (stage < own_end) {
+        const std::byte* tiles = memory + reading + row_bytes;
+        sums.add({read_step(fixed, tiles, pair, step), read_step(fixed, tiles, pair + 1, step)},
+                 memory + reading + own_input * kRows * sizeof(__half));
+      }
+      writing = reading;
+      reading = reading == last ? 0 : reading + stage_bytes;
     }
-    commit_copies();
-    if ((stage << shift) * kTileInputs + own_input < matmul.in.stride) {
-      sums.add({read_step(format, reading + row_bytes, pair, step),
-                read_step(format, reading + row_bytes, pair + 1, step)},
-               reading + own_input * kRows * sizeof(__half));
-    }
-    writing = reading;
-    reading = reading == memory + (stages - 1) * stage_bytes ? memory : reading + stage_bytes;
-  }
+  };
+  with_format<Layouts::Both>(format, multiply);
 
   __syncthreads();
   auto* lines = reinterpret_cast<SumLine<kPanelOutputs>*>(memory);
@@ -280,15 +312,15 @@ void launch_gemm(Queue queue, int architecture, const GemmWork& work) {
       return row_bytes_of(kRows, shift) + kPanelTiles * tile_bytes_of(matrix.format);
     };
     int shift = 0;
-    while (!matrix.format.panels && shift < 2 && (2 << shift) * kRows <= tune("QN", 64) &&
+    while (!matrix.format.panels && shift < 2 && (2 << shift) * kRows <= kMostRowPieces * 16 &&
            tiles_with(shift + 1) <= std::max(share, 4) && 1 << shift < tiles_along(matrix) &&
            2 * stage_bytes(shift + 1) <= most_shared(architecture))
       ++shift;
     const int steps = ceil_div(tiles_along(matrix), 1 << shift);
-    const int splits = std::clamp(std::min(share / tiles_with(shift), steps / tune("QS", 8)), 1, kMostGlobalSplits);
+    const int splits = std::clamp(std::min(share / tiles_with(shift), steps / tune("QS", 2)), 1, kMostGlobalSplits);
     const int room = std::min(most_shared(architecture), tune("QM", 98) << 10);
     const int stages = std::clamp(std::min(room / stage_bytes(shift), ceil_div(steps, splits) + 1), 2,
-                                  kBasic ? 2 : std::min(kMostPendingCopies + 2, tune("QT", 6)));
+                                  kBasic ? 2 : tune("QT", kMostStages));
     shared = std::max(shared, stages * stage_bytes(shift));
     group.members[count] = {matmul, shift, stages, splits, split_blocks};
     group.first_block[count++] = all_blocks;

@@ -51,6 +51,35 @@ __device__ void with_bits(int bits, const Visit& visit) {
   bits == 3 ? visit.template operator()<3>() : visit.template operator()<2>();
 }
 
+enum class Layouts { Tiles, Panels, Both };
+
+/// Calls visit.operator()<index>(format). If the format is a tuned one, all that decides its layout
+/// is then constant, and a loop in `visit` has no branches for it. Otherwise the index is -1.
+template <Layouts kLayouts, int kIndex = (kLayouts == Layouts::Panels ? kTunedTiles : 0), class Visit>
+__device__ void with_format(const TileFormat& format, const Visit& visit) {
+  if constexpr (kIndex == (kLayouts == Layouts::Tiles ? kTunedTiles : kTunedFormats)) {
+    visit.template operator()<-1>(format);
+  } else if (format.tuned == kIndex) {
+    constexpr TileFormat kTuned = tuned_format(kIndex);
+    TileFormat fixed = kTuned;
+    fixed.zero = format.zero;
+    fixed.levels = format.levels;
+    visit.template operator()<kIndex>(fixed);
+  } else {
+    with_format<kLayouts, kIndex + 1>(format, visit);
+  }
+}
+
+/// Has a warp copy a tile's bytes, with copy(to, from) for each piece of 16.
+template <class Copy>
+__device__ void copy_by_warp(std::byte* to, const std::byte* from, int bytes, int lane, const Copy& copy) {
+  __builtin_assume(lane >= 0 && lane < kWarp);
+#pragma unroll
+  for (int byte = 0; byte < kMostTileBytes; byte += kWarp * 16) {
+    if (byte + lane * 16 < bytes) copy(to + lane * 16 + byte, from + lane * 16 + byte);
+  }
+}
+
 /// Subtracts a zero point from bytes. A byte becomes fp16 by being placed in the mantissa of 1024.
 class Levels {
  public:
@@ -290,10 +319,14 @@ __host__ __device__ inline int tiles_along(const Matrix& matrix) {
   return (matrix.rows.stride + kTileInputs - 1) / kTileInputs;
 }
 
+__device__ inline unsigned dense_tile_index(unsigned output_tile, int input_tile, int input_tiles) {
+  return (output_tile / kPanelTiles * input_tiles + input_tile) * kPanelTiles + output_tile % kPanelTiles;
+}
+
 /// Where a tile starts, or a panel with the index of its first tile.
 __device__ inline const std::byte* tile_at(const Matrix& matrix, int output_tile, int input_tile) {
   const int index = matrix.format.panels ? input_tile * matrix.output_tiles + output_tile
-                                         : output_tile * tiles_along(matrix) + input_tile;
+                                         : dense_tile_index(output_tile, input_tile, tiles_along(matrix));
   return static_cast<const std::byte*>(matrix.rows.data) +
          std::int64_t{index} * matrix.format.tile_bytes();
 }

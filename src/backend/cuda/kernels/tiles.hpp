@@ -10,7 +10,7 @@
 // QuantLayout, moved to where the tensor cores' fragments need them.
 //
 // A tile is 16 outputs by 128 inputs, in two steps of 64 inputs. It has each step's codes and then
-// the scales, and the tiles of the same outputs follow one another. A code's bits are split into
+// the scales. Eight tiles of the same inputs lie together, and the next inputs' eight follow. A code's bits are split into
 // planes of 8, 4, 2 and 1 bits, of which the widest has the lowest bits.
 //
 // A matrix with sparse inputs has panels instead. A panel is 128 outputs by 128 inputs, and the
@@ -43,6 +43,7 @@ struct TileFormat {
   bool panels = false;
   /// Whether a scale is shared by 32 outputs of one input. Only a panel's may be.
   bool scales_by_input = false;
+  std::int8_t tuned = 0;  ///< Its index for tuned_format(), or -1.
   Magnitudes levels;
 
   // The sections of scales, in bytes for each output. Without factors there is a scale for each
@@ -63,6 +64,32 @@ struct TileFormat {
 
 /// The size of a tile of 8 bits, which is the largest.
 inline constexpr int kMostTileBytes = kTileOutputs * (kTileInputs + 2 * kTileInputs / kStrip);
+
+/// The formats that have loops of their own in the kernels. The others share one, which is several
+/// times slower. Those of tiles come first, and their first is fp16.
+inline constexpr int kTunedTiles = 8;
+inline constexpr int kTunedFormats = 16;
+
+__host__ __device__ constexpr TileFormat tuned_format(int index) {
+  constexpr TileFormat kFormats[kTunedFormats] = {
+      {},
+      {.bits = 4, .book = true},
+      {.bits = 4, .group = 32, .offsets = true},
+      {.bits = 8},
+      {.bits = 6, .group = 16},
+      {.bits = 6},
+      {.bits = 5, .group = 32, .offsets = true},
+      {.bits = 4},
+      {.bits = 4, .book = true, .panels = true, .scales_by_input = true},
+      {.bits = 4, .group = 32, .offsets = true, .panels = true},
+      {.bits = 8, .panels = true, .scales_by_input = true},
+      {.bits = 8, .panels = true},
+      {.bits = 6, .group = 16, .panels = true},
+      {.bits = 6, .panels = true, .scales_by_input = true},
+      {.bits = 5, .group = 32, .offsets = true, .panels = true},
+      {.bits = 4, .panels = true}};
+  return kFormats[index];
+}
 
 /// The bits of a code that the planes wider than this one hold.
 __host__ __device__ constexpr int bits_before(int bits, int plane) { return bits & -2 * plane; }

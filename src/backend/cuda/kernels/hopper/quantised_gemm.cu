@@ -25,9 +25,11 @@ struct Batch {
   struct Member {
     CUtensorMap in;
     CUtensorMap halves;  ///< Of an fp16 matrix.
-    Matrix matrix;
+    const std::byte* weights;
+    std::int64_t output_stride, input_stride;  ///< From a slot's weights to the next, in bytes.
+    TileFormat format;
     Epilogue output;
-    int slots;
+    int tiles, slots;
   };
 
   int rows, split_shift;
@@ -69,30 +71,21 @@ struct Ring {
     return memory + stages() * kRows * kLineBytes + slot * slot_bytes;
   }
 
-  /// Called by a whole warp, for a step that counts from the share's first.
-  __device__ void load_weights(int stage, int slot, int step, Eviction eviction) const {
-    const Matrix& matrix = member.matrix;
-    const int lane = lane_index();
+  /// For a step that counts from the share's first.
+  __device__ void load_weights(bool half, int stage, int slot, int step, Eviction eviction) const {
     const int along = share.first_tile + step / kTileSteps;
     const bool first = step % kTileSteps == 0;
-    if (lane == 0) full[stage].arrive_expect_tx(kRows * kLineBytes + (first ? slot_bytes : 0));
-    __syncwarp();
+    full[stage].arrive_expect_tx(kRows * kLineBytes + (first ? slot_bytes : 0));
     if (!first) return;
     const unsigned to = shared_address(weights(slot));
-    const int across = share.first_output / kTileOutputs;
-    if (matrix.format.bits == 0) {
-      if (lane < kTileSteps) {
-        tma_load(to + lane * kHalfStepBytes, member.halves, along * kTileInputs + lane * kStepInputs,
-                 share.first_output, full[stage], eviction);
-      }
-    } else if (matrix.format.panels) {
-      if (lane == 0) bulk_load(to, tile_at(matrix, across, along), slot_bytes, full[stage], eviction);
-    } else if (lane < kPanelTiles) {
-      const int bytes = slot_bytes / kPanelTiles;
-      bulk_load(to + lane * bytes, tile_at(matrix, across + lane, along), bytes, full[stage],
-                eviction);
+    if (!half) {
+      return bulk_load(to, member.weights + share.first_output / kPanelOutputs * member.output_stride + along * member.input_stride,
+                       slot_bytes, full[stage], eviction);
     }
-    __syncwarp();
+    for (int n = 0; n < kTileSteps; ++n) {
+      tma_load(to + n * kHalfStepBytes, member.halves, along * kTileInputs + n * kStepInputs,
+               share.first_output, full[stage], eviction);
+    }
   }
 
   __device__ void load_rows(int stage, int step) const {
@@ -121,9 +114,8 @@ __device__ inline void wgmma(float (&sums)[kRows / 2], const HalfBlock& weights,
 }
 
 template <int kRows>
-__device__ void multiply_stages(float (&sums)[kRows / 2], const Ring<kRows>& ring,
+__device__ void multiply_stages(float (&sums)[kRows / 2], const TileFormat& format, const Ring<kRows>& ring,
                                 Eviction eviction) {
-  const TileFormat format = ring.member.matrix.format;
   const int steps = (ring.share.end_tile - ring.share.first_tile) * kTileSteps;
   const int warp = kept(threadIdx.x / kWarp);
   const bool leader = lane_index() == 0;
@@ -157,8 +149,10 @@ __device__ void multiply_stages(float (&sums)[kRows / 2], const Ring<kRows>& rin
       if (refills && leader) ring.empty[last.stage].arrive();
       if (refills && (step & (kWarps - 1)) == warp) {
         ring.empty[last.stage].wait(last.parity);
-        ring.load_weights(last.stage, last_slot, refill, eviction);
-        if (leader) ring.load_rows(last.stage, refill);
+        if (leader) {
+          ring.load_weights(format.bits == 0, last.stage, last_slot, refill, eviction);
+          ring.load_rows(last.stage, refill);
+        }
         __syncwarp();
       }
       last = cursor;
@@ -200,30 +194,33 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRows <= 32 ? 3 : most_resident
   while (tile >= batch.first_tile[index + 1]) ++index;
   const Batch::Member& member = batch.members[index];
   const int split = blockIdx.x & ((1 << batch.split_shift) - 1);
-  const int tiles = tiles_along(member.matrix);
+  const int tiles = member.tiles;
   const Share share{(tile - batch.first_tile[index]) * kPanelOutputs,
                     static_cast<int>(blockIdx.x >> batch.split_shift) * kRows,
                     kept(tiles * split >> batch.split_shift),
                     kept(tiles * (split + 1) >> batch.split_shift)};
   std::byte* memory = tma_shared<kMostSharedBytes>();
-  const Ring<kRows> ring{member, share, memory, member.slots, slot_bytes_of(member.matrix.format),
+  const Ring<kRows> ring{member, share, memory, member.slots, slot_bytes_of(member.format),
                          full,   empty};
   __syncthreads();
 
   const int steps = (share.end_tile - share.first_tile) * kTileSteps;
-  const int filled = threadIdx.x < kWarp ? min(steps, ring.stages()) : 0;
+  const int filled = threadIdx.x == 0 ? min(steps, ring.stages()) : 0;
   if (threadIdx.x == 0) prefetch_tensor_map(member.in);
 #pragma unroll 1
   for (int stage = 0; stage < filled; ++stage)
-    ring.load_weights(stage, stage / kTileSteps, stage, batch.eviction);
+    ring.load_weights(member.format.bits == 0, stage, stage / kTileSteps, stage, batch.eviction);
   pdl_wait();
-  if (static_cast<int>(threadIdx.x) < filled) ring.load_rows(threadIdx.x, threadIdx.x);
+#pragma unroll 1
+  for (int stage = 0; stage < filled; ++stage) ring.load_rows(stage, stage);
   __syncwarp();
 
   float sums[kRows / 2];
 #pragma unroll
   for (int i = 0; i < kRows / 2; ++i) sums[i] = 0;
-  multiply_stages(sums, ring, batch.eviction);
+  with_format<Layouts::Both>(member.format, [&]<int>(const TileFormat& format) {
+    multiply_stages(sums, format, ring, batch.eviction);
+  });
 
   // The sums reuse the ring's memory.
   __syncthreads();
@@ -231,7 +228,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRows <= 32 ? 3 : most_resident
 #pragma unroll
   for (int i = 0; i < kRows / 2; ++i) {
     lines[threadIdx.x % 4 * 2 + i / 4 * 8 + i % 2]
-         [threadIdx.x / kWarp * kTileOutputs + own_output(member.matrix.format, i / 2 % 2)] = sums[i];
+         [threadIdx.x / kWarp * kTileOutputs + own_output(member.format, i / 2 % 2)] = sums[i];
   }
   split_k_epilogue<kPanelOutputs, (kRows > 16 ? 4 : 1)>(member.output, lines, share.first_row,
                                                         min(kRows, batch.rows - share.first_row),
@@ -258,9 +255,8 @@ void quantised_gemm(Queue queue, const GemmWork& work) {
     depth = std::max(depth, tiles_along(matmul.matrix));
   }
   int tile_rows = std::clamp<int>(std::bit_ceil<unsigned>(work.rows), 16, tune("HR", kMostRows));
-  if (tile_rows >= 128 && tiles * ceil_div(work.rows, tile_rows) * 8 < work.sm_count * tune("HH", 0)) tile_rows /= 2;
   const int passes = ceil_div(work.rows, tile_rows);
-  const int resident = most_resident(tile_rows);
+  const int resident = tile_rows >= tune("H1", kMostRows) ? 1 : 2;
   const int most_splits = work.by_input ? kMostSplits : tune("HS", kMostSplits / 2);
   int splits = 1;
   while (splits < most_splits && tiles * passes * splits * 2 * 8 <= resident * work.sm_count * tune("HB", 8) &&
@@ -275,15 +271,20 @@ void quantised_gemm(Queue queue, const GemmWork& work) {
   for (std::size_t n = 0; n < work.matmuls.size(); ++n) {
     const MatMulArgs& matmul = work.matmuls[n];
     const Matrix& matrix = matmul.matrix;
+    const std::int64_t panel = slot_bytes_of(matrix.format);
     const int row_bytes = tile_rows * kLineBytes;
     const int slot_bytes = slot_bytes_of(matrix.format) + kTileSteps * row_bytes;
     const int slots = std::clamp(
         std::min((room + row_bytes) / slot_bytes, ceil_div(tiles_along(matrix), splits) + 1), 2,
         kMostSlots);
     batch.members[n] = {.in = tensor_map_of(matmul.in, work.rows, tile_rows),
-                        .matrix = matrix,
+                        .weights = static_cast<const std::byte*>(matrix.rows.data),
+                        .output_stride = matrix.format.panels ? panel : panel * tiles_along(matrix),
+                        .input_stride = matrix.format.panels ? panel * matrix.output_tiles / kPanelTiles : panel,
+                        .format = matrix.format,
                         .output = {matmul.out, matmul.activation, matmul.accumulate},
-                        .slots = slots};
+                        .tiles = tiles_along(matrix),
+ .slots = slots};
     if (matrix.format.bits == 0)
       batch.members[n].halves = tensor_map_of(matrix.rows, matmul.out.width, kPanelOutputs);
     bytes = std::max(bytes, slots * slot_bytes - row_bytes);
