@@ -20,7 +20,7 @@ Route choose_route(const MatMulEnv& env, const MatMulArgs& matmul) {
   const bool panels = matmul.matrix.format.panels;
   if (panels && env.rows <= tune("RG", 2)) return Route::Gather;
   if (env.rows > tune("RD", 100000)) return Route::Dequantised;
-  if (env.context.is_hopper() && env.rows > (panels ? tune("RP", 2) : tune("RH", 16))) return Route::Hopper;
+  if (env.context.is_hopper() && env.rows > (panels ? tune("RP", 16) : tune("RH", 16))) return Route::Hopper;
   // With more rows, dequantising again for every 64 costs more than a round trip through memory.
   return env.context.blas() != nullptr && env.rows > 256 ? Route::Dequantised : Route::Gemm;
 }

@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(kPanelTiles* kWarp)
     }
     // Shared memory gathers the fragments' pairs into whole cache lines.
     StepWeights weights;
-    with_format<Layouts::Both, 1>(format, [&]<int>(const TileFormat& fixed) {
+    with_format<1>(format, [&](const auto& fixed) GODWIT_INLINE {
       weights = read_quantised_step(fixed, tiles, warp, step);
     });
     const auto* words = reinterpret_cast<const unsigned*>(&weights);

@@ -46,7 +46,7 @@ class Expansion {
     }
   }
 
-  __device__ void multiply(const Ranks& ranks, HeadInputs& inputs) const {
+  __device__ __forceinline__ void multiply(const Ranks& ranks, HeadInputs& inputs) const {
     const HalfBlock* own_piece = ranks.own_piece(0);
 #pragma unroll
     for (int p = kDecay; p < kProjections; ++p) {
@@ -83,7 +83,7 @@ class TileExpansion {
       : tile_(channel / kTileOutputs + warp_ % kHeadTiles),
         stream_(layer.expansions[warp_ / kHeadTiles], {tile_, tile_ + 1, 1, 0, 1}, place.slots) {}
 
-  __device__ void multiply(const Ranks& ranks, HeadInputs& inputs) {
+  __device__ __forceinline__ void multiply(const Ranks& ranks, HeadInputs& inputs) {
     const int p = kDecay + warp_ / kHeadTiles;
     stream_.multiply(ranks.own_piece() + rank_offset(p), [&](int /*tile*/, int output, float sum) {
       inputs[p][warp_ % kHeadTiles * kTileOutputs + output] = sum;
@@ -116,7 +116,7 @@ class HeadMixer {
         channel_(head * kHead) {}
 
   /// Called by the whole block. `first_value` is in shared memory, and lasts from layer to layer.
-  __device__ void run(const WarpPlace& place, Memory& memory, int log_size, const Mail& mail,
+  __device__ __forceinline__ void run(const WarpPlace& place, Memory& memory, int log_size, const Mail& mail,
                       const float* projections, float* first_value, float* out) const {
     const float* parameters = layer_.parameters[threadIdx.x / kHead];
     const float parameter = parameters != nullptr ? parameters[channel_ + threadIdx.x % kHead] : 0;

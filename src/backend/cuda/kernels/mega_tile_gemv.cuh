@@ -51,9 +51,9 @@ class TileStream {
 
   /// Calls finish(tile of outputs, output in it, sum) for each of the warp's outputs.
   template <class Finish>
-  __device__ void multiply(const __half* own_piece, const Finish& finish) {
+  __device__ __forceinline__ void multiply(const __half* own_piece, const Finish& finish) {
     if (seat_.first_input >= weights_.tiles) return;
-    with_format<Layouts::Tiles>(weights_.format, [&]<int>(const TileFormat& format) {
+    with_format<0, kTunedTiles>(weights_.format, [&](const auto& format) GODWIT_INLINE {
       const Source source = source_of(format);
       std::byte* slot = slots_;
 #pragma unroll 1
@@ -82,13 +82,13 @@ class TileStream {
     int bytes, tiles, inputs, depth;
   };
 
-  [[nodiscard]] __device__ Source source_of(const TileFormat& format) const {
+  [[nodiscard]] __device__ Source source_of(const auto& format) const {
     return {weights_.data,  format.bits == 0, stream_bytes(format),
             weights_.tiles, weights_.inputs,  weights_.depth};
   }
 
   /// A tile moves to registers at once, which frees its slot for the next copy.
-  __device__ void add_tile(const TileFormat& format, const Source& source, std::byte* slot,
+  __device__ __forceinline__ void add_tile(const auto& format, const Source& source, std::byte* slot,
                            const __half* own_piece, int input, Quad (&chains)[2]) {
     const auto add = [&](const StepWeights& step, int index) {
 #pragma unroll
@@ -165,7 +165,7 @@ class TileGemv {
       : weights_(weights), rows_(rows), stream_(weights, seat(), place.slots) {}
 
   template <class Finish>
-  __device__ void multiply(const Inputs& inputs, float* sums, const Finish& finish) {
+  __device__ __forceinline__ void multiply(const Inputs& inputs, float* sums, const Finish& finish) {
     float* own_sums = sums + (warp_ & ((1 << weights_.across_shift) - 1)) * rows_.size - rows_.first;
     __syncthreads();
     stream_.multiply(inputs.own_piece(), [&](int tile, int output, float sum) {

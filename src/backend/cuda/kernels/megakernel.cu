@@ -132,7 +132,7 @@ class Block {
 
   int index_ = 0;  // TEMP
   __device__ void mark(int i) const { if (kQuantised && args_.trace && index_ == 6 && threadIdx.x == 0) args_.trace[blockIdx.x * 16 + i] = clock(); }  // TEMP
-  __device__ void run() {
+  __device__ __forceinline__ void run() {
     const unsigned first_round = *rounds() + 1;
     const Quad some = load<4>(args_.x);
     mean_ = (some[0] + some[1] + some[2] + some[3]) / 4;
@@ -172,7 +172,7 @@ class Block {
   static constexpr int kQuads = kMostWidth / kThreads / 4;
   using Quads = Quad[kQuads];
 
-  __device__ void project(const Layer& layer, const Mail& mail, bool first_layer) {
+  __device__ __forceinline__ void project(const Layer& layer, const Mail& mail, bool first_layer) {
     const int p = plan_.projection;
     const bool present = layer.outputs[p] > 0;
     Gemv gemv(place(), layer.projections[p], present ? plan_.projected : Range{});
@@ -186,7 +186,7 @@ class Block {
     });
   }
 
-  __device__ void mix_heads(const Layer& layer, const Mail& mail) {
+  __device__ __forceinline__ void mix_heads(const Layer& layer, const Mail& mail) {
 #pragma unroll 1
     for (int n = 0, head = blockIdx.x; head < args_.width / kHead; ++n, head += gridDim.x) {
       HeadMixer(layer, args_.width, plan_.slot_offset, head)
@@ -195,7 +195,7 @@ class Block {
     }
   }
 
-  __device__ void add_output(const Layer& layer, const Mail& mail) {
+  __device__ __forceinline__ void add_output(const Layer& layer, const Mail& mail) {
     Gemv gemv(place(), layer.output, plan_.channels);
     Quads gated;
     receive(mail, plan_.boxes.gated, gated);
@@ -209,7 +209,7 @@ class Block {
   }
 
   /// It also copies the next layer's description, between two of its barriers.
-  __device__ void find_units(const Layer& layer, const Mail& mail, const Layer& next, Room<Layer>& room) {
+  __device__ __forceinline__ void find_units(const Layer& layer, const Mail& mail, const Layer& next, Room<Layer>& room) {
     Gemv gemv(place(), layer.up, plan_.units);
     shift_and_mix(layer.ffn, layer.ffn_amount,
                   [&](Quads& x) { receive(mail, plan_.boxes.ffn, x); });
@@ -226,7 +226,7 @@ class Block {
     __syncthreads();
   }
 
-  __device__ void sum_units(const Matrix& down, const Mail& mail) {
+  __device__ __forceinline__ void sum_units(const Matrix& down, const Mail& mail) {
     __shared__ int length;
     const float* hidden = shared_ + plan_.layout.hidden;
     const auto send = [&](int column, const Quad& sums) {

@@ -25,7 +25,7 @@ __host__ __device__ constexpr int most_rank(int projection) {
 }
 
 /// What a warp copies at once: a tile, or one step of an fp16 matrix.
-__host__ __device__ inline int stream_bytes(const TileFormat& format) {
+__host__ __device__ inline int stream_bytes(const auto& format) {
   return format.bits == 0 ? kTileOutputs * kStepInputs * 2 : format.tile_bytes();
 }
 

@@ -46,7 +46,7 @@ class PanelGather {
 
   /// Adds the products of `count` inputs from `first` on. value_of(n) gives the nth of them.
   template <class ValueOf>
-  __device__ void add(int first, int count, List& list, const ValueOf& value_of) {
+  __device__ __forceinline__ void add(int first, int count, List& list, const ValueOf& value_of) {
 #pragma unroll 1
     for (int start = first & -kTileInputs; start < first + count; start += kTileInputs) {
       float values[kTileInputs / kWarp];
@@ -66,10 +66,7 @@ class PanelGather {
       }
       __syncwarp();
       const std::byte* panel = tile_at(matrix_, first_tile_, start / kTileInputs);
-      with_format<Layouts::Panels>(matrix_.format, [&]<int kIndex>(const TileFormat& format) {
-        // Unless the format is fixed, a line takes all of its registers.
-        add_lines<(kIndex < 0 ? 2 : tuned_format(kIndex).scales_by_input ? 20 : 10)>(format, panel, list, length);
-      });
+      with_format<kTunedTiles>(matrix_.format, [&](const auto& format) GODWIT_INLINE { add_lines(format, panel, list, length); });
     }
   }
 
@@ -90,9 +87,20 @@ class PanelGather {
   /// The first of the lane's two tiles in its panel.
   [[nodiscard]] __device__ unsigned own_tile() const { return lane_ % 16 / 4 * 2; }
 
-  template <int kInFlight>
-  __device__ void add_lines(const TileFormat& format, const std::byte* panel, const Entry* list,
+  /// Unless the format is constant, a line takes all of its registers.
+  template <class Format>
+  __device__ static constexpr int lines_in_flight() {
+    if constexpr (std::is_same_v<Format, TileFormat>) {
+      return 2;
+    } else {
+      return Format::scales_by_input ? 16 : 8;
+    }
+  }
+
+  template <class Format>
+  __device__ __forceinline__ void add_lines(const Format& format, const std::byte* panel, const Entry* list,
                             int length) {
+    constexpr int kInFlight = lines_in_flight<Format>();
 #pragma unroll 1
     for (int n = kInFlight + lane_ % 16; n < length; n += 16) {
       const std::byte* line = panel + list[n].line * 16 * format.bits;
@@ -119,13 +127,13 @@ class PanelGather {
     }
   }
 
-  [[nodiscard]] __device__ uint4 halves_of(const TileFormat& format, const std::byte* panel,
+  [[nodiscard]] __device__ uint4 halves_of(const auto& format, const std::byte* panel,
                                            bool offsets, int strip) const {
     return __ldg(reinterpret_cast<const uint4*>(
         Terms<kPanelOutputs>(format, panel, offsets).halves(strip, lane_ % 16 * 8)));
   }
 
-  [[nodiscard]] __device__ Line load_line(const TileFormat& format, const std::byte* panel,
+  [[nodiscard]] __device__ Line load_line(const auto& format, const std::byte* panel,
                                           unsigned input, const uint4 (&shared)[2]) const {
     const auto word = [&](int piece) {
       const std::byte* own = panel + piece_offset(format.bits, input, piece);
@@ -154,9 +162,9 @@ class PanelGather {
     return line;
   }
 
-  __device__ void add_line(const TileFormat& format, const Line& line, float value) {
+  __device__ void add_line(const auto& format, const Line& line, float value) {
     unsigned codes[2];
-    with_bits(format.bits, [&]<int kBits> {
+    with_bits(format, [&]<int kBits> {
       for (int n = 0; n < 2; ++n) {
         codes[n] = merge_planes<kBits>([&](int plane) {
           if (plane == 8) return n == 0 ? line.codes.x : line.codes.y;

@@ -45,7 +45,7 @@ struct Group {
   Member members[kMost];
 };
 
-__host__ __device__ inline int tile_bytes_of(const TileFormat& format) {
+__host__ __device__ inline int tile_bytes_of(const auto& format) {
   return format.bits == 0 ? kHalfTileBytes : format.tile_bytes();
 }
 
@@ -95,7 +95,7 @@ class Loader {
   }
 
   /// Each warp copies one tile, or as much of a panel. A tile past K is left out.
-  __device__ void load_weights(const TileFormat& format, std::byte* to) {
+  __device__ void load_weights(const auto& format, std::byte* to) {
     to += threadIdx.x / kWarp * tile_bytes_of(format);
     if (weight_input_ < inputs_ && format.bits == 0) load_halves(reinterpret_cast<HalfTile*>(to));
     if (weight_input_ < inputs_ && format.bits > 0) {
@@ -113,7 +113,7 @@ class Loader {
     const bool present = row_input_ < inputs_;
     const __half* from = in_ + (present ? row_input_ : 0);
 #pragma unroll
-    for (int n = 0; n < (kRows == kRowsOfMma ? 2 : kMostRowPieces); ++n) {
+    for (int n = 0; n < kMostRowPieces; ++n) {
       const int row = first_row_ + n * row_stride_;
       if (row >= rows_) continue;
       copy_piece<kBasic>(to + ((row_piece_ / 8 * kRows + row) * 8 + (row_piece_ ^ row) % 8) * 16,
@@ -145,7 +145,7 @@ class Loader {
 };
 
 /// In an fp16 matrix, a tile is a HalfTile for each step.
-__device__ StepWeights read_step(const TileFormat& format, const std::byte* start, int tile,
+__device__ StepWeights read_step(const auto& format, const std::byte* start, int tile,
                                  int step) {
   if (format.bits > 0) return read_quantised_step(format, start, tile, step);
   return StepWeights::of_halves(start + (tile * kTileSteps + step) * sizeof(HalfTile));
@@ -172,7 +172,7 @@ class Sums {
     }
   }
 
-  __device__ void store(const TileFormat& format, SumLine<kPanelOutputs>* lines,
+  __device__ void store(const auto& format, SumLine<kPanelOutputs>* lines,
                         int first_column) const {
 #pragma unroll
     for (int n = 0; n < kWarpTiles * kRows / kRowsOfMma; ++n) {
@@ -242,7 +242,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   const int pair = warp / kTileSteps * kWarpTiles;
   const int own_input = ((pair >> (3 - shift)) * kTileSteps + step) * kStepInputs;
   Sums<kRows, kBasic> sums;
-  const auto multiply = [&]<int>(const TileFormat& fixed) {
+  const auto multiply = [&](const auto& fixed) GODWIT_INLINE {
     const int last = (stages - 1) * stage_bytes;
     const int own_end = (matmul.in.stride - own_input + (kTileInputs << shift) - 1) >> (7 + shift);
     int reading = 0;
@@ -268,7 +268,7 @@ __global__ void __launch_bounds__(kThreads, 2)
       reading = reading == last ? 0 : reading + stage_bytes;
     }
   };
-  with_format<Layouts::Both>(format, multiply);
+  with_format(format, multiply);
 
   __syncthreads();
   auto* lines = reinterpret_cast<SumLine<kPanelOutputs>*>(memory);
@@ -335,8 +335,7 @@ void launch_gemm(Queue queue, int architecture, const GemmWork& work) {
 
 void quantised_gemm(Queue queue, int architecture, const GemmWork& work) {
   const int rows = std::min(work.rows, tune("QR", 64));
-  const auto start = architecture < 80 ? launch_gemm<32, true>
-                     : rows <= 8       ? launch_gemm<8, false>
+  const auto start = architecture < 80 ? launch_gemm<16, true>
                      : rows <= 16      ? launch_gemm<16, false>
                      : rows <= 32      ? launch_gemm<32, false>
                                        : launch_gemm<64, false>;

@@ -41,33 +41,50 @@ __device__ unsigned merge_planes(const Part& part) {
   return codes;
 }
 
-/// Calls visit.operator()<bits>().
-template <class Visit>
-__device__ void with_bits(int bits, const Visit& visit) {
-  if (bits == 4) return visit.template operator()<4>();
-  if (bits == 8) return visit.template operator()<8>();
-  if (bits == 6) return visit.template operator()<6>();
-  if (bits == 5) return visit.template operator()<5>();
-  bits == 3 ? visit.template operator()<3>() : visit.template operator()<2>();
+/// A TileFormat whose layout is constant, so that a loop has no branches for it.
+template <int kIndex>
+struct TunedFormat {
+  static constexpr int bits = tuned_format(kIndex).bits, group = tuned_format(kIndex).group;
+  static constexpr bool offsets = tuned_format(kIndex).offsets, book = tuned_format(kIndex).book;
+  static constexpr bool panels = tuned_format(kIndex).panels;
+  static constexpr bool scales_by_input = tuned_format(kIndex).scales_by_input;
+
+  __device__ static constexpr int term_bytes() { return tuned_format(kIndex).term_bytes(); }
+  __device__ static constexpr int code_bytes() { return tuned_format(kIndex).code_bytes(); }
+  __device__ static constexpr int tile_bytes() { return tuned_format(kIndex).tile_bytes(); }
+
+  unsigned zero;
+  Magnitudes levels;
+};
+
+/// Marks a lambda that must be inlined whatever its size, since it works on registers.
+#define GODWIT_INLINE __attribute__((always_inline))
+
+/// Calls visit() with the TunedFormat, if that is from kFirst to before kEnd, or else with `format`.
+template <int kFirst = 0, int kEnd = kTunedFormats, class Visit>
+__device__ __forceinline__ void with_format(const TileFormat& format, const Visit& visit) {
+  if constexpr (kFirst == kEnd) {
+    visit(TileFormat(format));
+  } else if (format.tuned == kFirst) {
+    visit(TunedFormat<kFirst>{format.zero, format.levels});
+  } else {
+    with_format<kFirst + 1, kEnd>(format, visit);
+  }
 }
 
-enum class Layouts { Tiles, Panels, Both };
+/// Calls visit.operator()<format.bits>(), for a quantised format.
+template <int kIndex, class Visit>
+__device__ void with_bits(const TunedFormat<kIndex>& /*format*/, const Visit& visit) {
+  if constexpr (kIndex > 0) visit.template operator()<TunedFormat<kIndex>::bits>();
+}
 
-/// Calls visit.operator()<index>(format). If the format is a tuned one, all that decides its layout
-/// is then constant, and a loop in `visit` has no branches for it. Otherwise the index is -1.
-template <Layouts kLayouts, int kIndex = (kLayouts == Layouts::Panels ? kTunedTiles : 0), class Visit>
-__device__ void with_format(const TileFormat& format, const Visit& visit) {
-  if constexpr (kIndex == (kLayouts == Layouts::Tiles ? kTunedTiles : kTunedFormats)) {
-    visit.template operator()<-1>(format);
-  } else if (format.tuned == kIndex) {
-    constexpr TileFormat kTuned = tuned_format(kIndex);
-    TileFormat fixed = kTuned;
-    fixed.zero = format.zero;
-    fixed.levels = format.levels;
-    visit.template operator()<kIndex>(fixed);
-  } else {
-    with_format<kLayouts, kIndex + 1>(format, visit);
-  }
+template <class Visit>
+__device__ void with_bits(const TileFormat& format, const Visit& visit) {
+  if (format.bits == 4) return visit.template operator()<4>();
+  if (format.bits == 8) return visit.template operator()<8>();
+  if (format.bits == 6) return visit.template operator()<6>();
+  if (format.bits == 5) return visit.template operator()<5>();
+  format.bits == 3 ? visit.template operator()<3>() : visit.template operator()<2>();
 }
 
 /// Has a warp copy a tile's bytes, with copy(to, from) for each piece of 16.
@@ -100,10 +117,10 @@ class Levels {
 struct StepCodes {
   unsigned words[kStepWords];
 
-  __device__ static StepCodes of_tile(const TileFormat& format, const std::byte* tile, int step, int lane = lane_index()) {
+  __device__ static StepCodes of_tile(const auto& format, const std::byte* tile, int step, int lane = lane_index()) {
     const std::byte* planes = tile + step * kTileOutputs * format.code_bytes() / kTileSteps;
-    StepCodes codes;
-    with_bits(format.bits, [&]<int kBits> {
+    StepCodes codes{};
+    with_bits(format, [&]<int kBits> {
       // Each 4 bits of a code, and then each further 2 or 1, take one load.
       unsigned packed[kBits];
       const auto fetch = [&]<class T>(T /*type*/, int first) {
@@ -113,14 +130,14 @@ struct StepCodes {
       for (int first = 0; first + 4 <= kBits; first += 4) fetch(uint4{}, first);
       if constexpr ((kBits & 2) != 0) fetch(uint2{}, bits_before(kBits, 2));
       if constexpr ((kBits & 1) != 0) fetch(0U, bits_before(kBits, 1));
-      if constexpr (kBits == 4) {
-        if (format.book) return codes.look_up_all(format.levels, packed);
-      }
 #pragma unroll
       for (int n = 0; n < kStepWords; ++n) {
         codes.words[n] = merge_planes<kBits>([&](int plane) {
           return packed[bits_before(kBits, plane) + n * plane / 8] >> n * plane % 8;
         });
+      }
+      if constexpr (kBits == 4) {
+        if (format.book) codes.look_up_all(format.levels, packed);
       }
     });
     return codes;
@@ -128,10 +145,10 @@ struct StepCodes {
 
   /// A piece of a line has a byte for each of a tile's outputs, which narrow planes share among
   /// several tiles. With a code book, each byte has two outputs of one tile instead.
-  __device__ static StepCodes of_panel(const TileFormat& format, const std::byte* panel, int tile,
+  __device__ static StepCodes of_panel(const auto& format, const std::byte* panel, int tile,
                                        int step) {
-    StepCodes codes;
-    with_bits(format.bits, [&]<int kBits> {
+    StepCodes codes{};
+    with_bits(format, [&]<int kBits> {
       unsigned packed[4][kStepWords];  // For each plane, by its logarithm.
       const auto of_plane = [&](int plane) { return packed[plane == 8 ? 3 : plane / 2]; };
 #pragma unroll
@@ -145,18 +162,18 @@ struct StepCodes {
           memcpy(of_plane(plane) + half * 4, &loaded, sizeof loaded);
         }
       }
+#pragma unroll
+      for (int n = 0; n < kStepWords; ++n) {
+        codes.words[n] =
+            merge_planes<kBits>([&](int plane) { return of_plane(plane)[n] >> tile * plane % 8U; });
+      }
       if constexpr (kBits == 4) {
         if (format.book) {
           unsigned own[kStepBlocks];
           for (int n = 0; n < kStepBlocks; ++n)
             own[n] = permute(of_plane(4)[2 * n], of_plane(4)[2 * n + 1], 0x6420 + tile % 2U * 0x1111);
-          return codes.look_up_all(format.levels, own);
+          codes.look_up_all(format.levels, own);
         }
-      }
-#pragma unroll
-      for (int n = 0; n < kStepWords; ++n) {
-        codes.words[n] =
-            merge_planes<kBits>([&](int plane) { return of_plane(plane)[n] >> tile * plane % 8U; });
       }
     });
     return codes;
@@ -178,7 +195,7 @@ struct StepCodes {
 template <int kOutputs>
 class Terms {
  public:
-  __device__ Terms(const TileFormat& format, const std::byte* tile, bool offsets)
+  __device__ Terms(const auto& format, const std::byte* tile, bool offsets)
       : start_(tile + kOutputs * (format.code_bytes() + (offsets ? format.term_bytes() : 0))) {}
 
   /// With factors there is only strip 0.
@@ -238,7 +255,7 @@ struct StepWeights {
 };
 
 /// Which of a tile's outputs a lane's upper or lower row stands for.
-__device__ inline int own_output(const TileFormat& format, int lower, int lane = lane_index()) {
+__device__ inline int own_output(const auto& format, int lower, int lane = lane_index()) {
   const int line = lane / 4;
   return format.bits == 0 ? line + 8 * lower : 2 * line + lower;
 }
@@ -246,14 +263,14 @@ __device__ inline int own_output(const TileFormat& format, int lower, int lane =
 /// All that a lane needs of a step, in registers.
 class QuantisedStep {
  public:
-  __device__ static QuantisedStep of_tile(const TileFormat& format, const std::byte* tile,
+  __device__ static QuantisedStep of_tile(const auto& format, const std::byte* tile,
                                           int step, int lane = lane_index()) {
     QuantisedStep own(StepCodes::of_tile(format, tile, step, lane));
     own.read_terms<kTileOutputs>(format, tile, step, own_output(format, 0, lane));
     return own;
   }
 
-  __device__ static QuantisedStep of_panel(const TileFormat& format, const std::byte* panel,
+  __device__ static QuantisedStep of_panel(const auto& format, const std::byte* panel,
                                            int tile, int step) {
     QuantisedStep own(StepCodes::of_panel(format, panel, tile, step));
     if (!format.scales_by_input) {
@@ -295,7 +312,7 @@ class QuantisedStep {
   __device__ explicit QuantisedStep(const StepCodes& codes) : codes_(codes) {}
 
   template <int kOutputs>
-  __device__ void read_terms(const TileFormat& format, const std::byte* tile, int step, int place) {
+  __device__ void read_terms(const auto& format, const std::byte* tile, int step, int place) {
     Terms<kOutputs>(format, tile, false).read(format.group, step, place, terms_);
     if (format.offsets)
       Terms<kOutputs>(format, tile, true).read(format.group, step, place, terms_ + kStepBlocks);
@@ -307,7 +324,7 @@ class QuantisedStep {
 };
 
 /// A step of one tile, of the kPanelTiles tiles or the panel at `start`.
-__device__ inline StepWeights read_quantised_step(const TileFormat& format, const std::byte* start,
+__device__ inline StepWeights read_quantised_step(const auto& format, const std::byte* start,
                                                   int tile, int step) {
   const QuantisedStep own =
       format.panels ? QuantisedStep::of_panel(format, start, tile, step)

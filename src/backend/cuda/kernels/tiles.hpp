@@ -48,16 +48,16 @@ struct TileFormat {
 
   // The sections of scales, in bytes for each output. Without factors there is a scale for each
   // strip, and with them one for the whole tile.
-  [[nodiscard]] __host__ __device__ int half_bytes() const {
+  [[nodiscard]] __host__ __device__ constexpr int half_bytes() const {
     return group == 0 ? 2 * kTileInputs / kStrip : 2;
   }
-  [[nodiscard]] __host__ __device__ int term_bytes() const {
+  [[nodiscard]] __host__ __device__ constexpr int term_bytes() const {
     return group == 0 ? half_bytes() : half_bytes() + (group == kStrip ? 4 : 8);
   }
-  [[nodiscard]] __host__ __device__ int code_bytes() const { return kTileInputs / 8 * bits; }
+  [[nodiscard]] __host__ __device__ constexpr int code_bytes() const { return kTileInputs / 8 * bits; }
 
   /// A panel takes as much as kPanelTiles tiles.
-  [[nodiscard]] __host__ __device__ int tile_bytes() const {
+  [[nodiscard]] __host__ __device__ constexpr int tile_bytes() const {
     return kTileOutputs * (code_bytes() + (offsets ? 2 : 1) * term_bytes());
   }
 };

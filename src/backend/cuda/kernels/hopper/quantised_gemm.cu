@@ -38,7 +38,7 @@ struct Batch {
   Member members[kMostMatMuls];
 };
 
-__host__ __device__ inline int slot_bytes_of(const TileFormat& format) {
+__host__ __device__ inline int slot_bytes_of(const auto& format) {
   return format.bits == 0 ? kTileSteps * kHalfStepBytes : kPanelTiles * format.tile_bytes();
 }
 
@@ -106,7 +106,6 @@ struct Ring {
 template <int kRows>
 __device__ inline void wgmma(float (&sums)[kRows / 2], const HalfBlock& weights,
                              std::uint64_t rows_in) {
-  GODWIT_WGMMA_RS(16, 8, "{%8, %9, %10, %11}, %12");
   GODWIT_WGMMA_RS(32, 16, "{%16, %17, %18, %19}, %20");
   GODWIT_WGMMA_RS(64, 32, "{%32, %33, %34, %35}, %36");
   GODWIT_WGMMA_RS(128, 64, "{%64, %65, %66, %67}, %68");
@@ -114,7 +113,7 @@ __device__ inline void wgmma(float (&sums)[kRows / 2], const HalfBlock& weights,
 }
 
 template <int kRows>
-__device__ void multiply_stages(float (&sums)[kRows / 2], const TileFormat& format, const Ring<kRows>& ring,
+__device__ __forceinline__ void multiply_stages(float (&sums)[kRows / 2], const auto& format, const Ring<kRows>& ring,
                                 Eviction eviction) {
   const int steps = (ring.share.end_tile - ring.share.first_tile) * kTileSteps;
   const int warp = kept(threadIdx.x / kWarp);
@@ -218,7 +217,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRows <= 32 ? 3 : most_resident
   float sums[kRows / 2];
 #pragma unroll
   for (int i = 0; i < kRows / 2; ++i) sums[i] = 0;
-  with_format<Layouts::Both>(member.format, [&]<int>(const TileFormat& format) {
+  with_format(member.format, [&](const auto& format) GODWIT_INLINE {
     multiply_stages(sums, format, ring, batch.eviction);
   });
 
@@ -230,14 +229,14 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRows <= 32 ? 3 : most_resident
     lines[threadIdx.x % 4 * 2 + i / 4 * 8 + i % 2]
          [threadIdx.x / kWarp * kTileOutputs + own_output(member.format, i / 2 % 2)] = sums[i];
   }
-  split_k_epilogue<kPanelOutputs, (kRows > 16 ? 4 : 1)>(member.output, lines, share.first_row,
+  split_k_epilogue<kPanelOutputs, 4>(member.output, lines, share.first_row,
                                                         min(kRows, batch.rows - share.first_row),
                                                         share.first_output);
 }
 
 using Kernel = void (*)(Batch);
 
-template <int kRows = 16>
+template <int kRows = 32>
 Kernel kernel_for(int tile_rows) {
   if constexpr (kRows < kMostRows) {
     if (tile_rows > kRows) return kernel_for<2 * kRows>(tile_rows);
@@ -254,7 +253,7 @@ void quantised_gemm(Queue queue, const GemmWork& work) {
     tiles += ceil_div(matmul.out.width, kPanelOutputs);
     depth = std::max(depth, tiles_along(matmul.matrix));
   }
-  int tile_rows = std::clamp<int>(std::bit_ceil<unsigned>(work.rows), 16, tune("HR", kMostRows));
+  int tile_rows = std::clamp<int>(std::bit_ceil<unsigned>(work.rows), 32, tune("HR", kMostRows));
   const int passes = ceil_div(work.rows, tile_rows);
   const int resident = tile_rows >= tune("H1", kMostRows) ? 1 : 2;
   const int most_splits = work.by_input ? kMostSplits : tune("HS", kMostSplits / 2);
