@@ -1,15 +1,15 @@
 #pragma once
 
+#include "backend/cuda/kernels/megakernel.hpp"
 #include "backend/cuda/kernels/mma.cuh"
 
-// The megakernel's GEMVs. The weights go from memory straight into the MMA's N operand. A warp
+// The megakernel's GEMVs for an fp16 model. The weights go from memory straight into the MMA's N operand. A warp
 // loads a cache line from each of four rows at once. The order of K does not matter, so a thread
 // takes 16 consecutive bytes. A line's halves are two columns of N, and the even and the odd rows
 // of M have the inputs of one half each.
 
 namespace godwit::cuda::mega {
 
-constexpr int kWarps = 16;
 constexpr int kThreads = kWarps * kWarp;
 constexpr int kPiece = HalfTile::kPiece;
 constexpr int kLineLanes = 8;
@@ -83,10 +83,16 @@ struct alignas(16) Seat {
   int first_row, first_column;
 };
 
-/// A block's even share of `count` things.
+struct WarpPlace {
+  Seat seat;
+  std::byte* slots;  ///< In shared memory, for a TileGemv.
+};
+
+/// A block's share of `count` things.
 struct Range {
-  __device__ static Range of(int count, int block, int blocks) {
-    return {count * block / blocks, count * (block + 1) / blocks - count * block / blocks};
+  __device__ static Range of(int count, int block, int blocks, int grain) {
+    const int first = count / grain * block / blocks;
+    return {first * grain, (count / grain * (block + 1) / blocks - first) * grain};
   }
 
   int first, size;
@@ -96,17 +102,19 @@ struct Range {
 /// overlap the wait for the vector.
 class Gemv {
  public:
-  __device__ Gemv(const Seat& seat, const void* matrix, const Range& rows)
-      : seat_(seat),
+  using Inputs = SplitVector<kMostWidth>;
+
+  __device__ Gemv(const WarpPlace& place, const Weights& weights, const Range& rows)
+      : seat_(place.seat),
         rows_(rows.size),
-        weights_(static_cast<const __half*>(matrix) + std::int64_t{rows.first} * seat.width +
-                 seat.first_column + lane_index() % kLineLanes * kPiece) {
-    if (seat.first_row < rows_) load(first_, seat.first_row);
+        weights_(reinterpret_cast<const __half*>(weights.data) + std::int64_t{rows.first} * seat_.width +
+                 seat_.first_column + lane_index() % kLineLanes * kPiece) {
+    if (seat_.first_row < rows_) load(first_, seat_.first_row);
   }
 
   /// Called by the whole block, once it has set the inputs. Calls finish(row, sum) for each row.
   /// `sums` is shared memory for sum_floats() floats.
-  template <class Inputs, class Finish>
+  template <class Finish>
   __device__ void multiply(const Inputs& inputs, float* sums, const Finish& finish) {
     const HalfBlock* own_piece = inputs.own_piece(seat_.first_column);
     const int stride = round_to_tiles(rows_);
@@ -200,10 +208,10 @@ __device__ inline int list_active(const float* inputs, int count, int width, Act
 }
 
 /// The weighted sum of the listed rows, for the columns of one piece.
-__device__ inline Floats<kPiece> sum_rows(const __half* own_piece, const ActiveInput* list,
+template <int kInFlight>
+__device__ Floats<kPiece> sum_rows(const __half* own_piece, const ActiveInput* list,
                                           int length) {
-  constexpr int kInFlight = 20;
-  Floats<kPiece> sums{};
+    Floats<kPiece> sums{};
 #pragma unroll 1
   for (; length > 0; list += kInFlight, length -= kInFlight) {
     uint4 rows[kInFlight] = {};
