@@ -197,7 +197,7 @@ class Block {
 
   __device__ __forceinline__ void add_output(const Layer& layer, const Mail& mail) {
     Gemv gemv(place(), layer.output, plan_.channels);
-    Quads gated;
+    Quads gated = {};
     receive(mail, plan_.boxes.gated, gated);
     mark(4);  // TEMP
     for_each_quad([&](int n, int channel) { memory_.inputs.set(channel, gated[n]); });

@@ -113,7 +113,7 @@ class PanelGather {
 #pragma unroll 1
     for (; length > 0; list += kInFlight, length -= kInFlight) {
       // Lines are taken in pairs, and the last may be read twice.
-      Line lines[kInFlight];
+      Line lines[kInFlight] = {};
 #pragma unroll
       for (int n = 0; n < kInFlight; ++n) {
         if (n % 2 == 0 && n >= length) break;
@@ -163,7 +163,7 @@ class PanelGather {
   }
 
   __device__ void add_line(const auto& format, const Line& line, float value) {
-    unsigned codes[2];
+    unsigned codes[2] = {};
     with_bits(format, [&]<int kBits> {
       for (int n = 0; n < 2; ++n) {
         codes[n] = merge_planes<kBits>([&](int plane) {

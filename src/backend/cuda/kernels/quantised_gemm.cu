@@ -211,7 +211,8 @@ __global__ void __launch_bounds__(kThreads, 2)
     index += static_cast<int>(blockIdx.x) >= group.first_block[n];
   const Group::Member& member = group.members[index];
   const MatMulArgs& matmul = member.matmul;
-  const int shift = member.depth_shift, stages = member.stages, splits = member.splits;
+  const int shift = kRows == 16 * kMostRowPieces ? 0 : member.depth_shift;
+  const int stages = member.stages, splits = member.splits;
   const TileFormat& format = matmul.matrix.format;
   const int outputs = kPanelOutputs >> shift;
   const int block = blockIdx.x - group.first_block[index];
