@@ -68,7 +68,7 @@ inline constexpr int kMostTileBytes = kTileOutputs * (kTileInputs + 2 * kTileInp
 /// The formats that have loops of their own in the kernels. The others share one, which is several
 /// times slower. Those of tiles come first, and their first is fp16.
 inline constexpr int kTunedTiles = 8;
-inline constexpr int kTunedFormats = 16;
+inline constexpr int kTunedFormats = 18;
 
 __host__ __device__ constexpr TileFormat tuned_format(int index) {
   constexpr TileFormat kFormats[kTunedFormats] = {
@@ -87,7 +87,9 @@ __host__ __device__ constexpr TileFormat tuned_format(int index) {
       {.bits = 6, .group = 16, .panels = true},
       {.bits = 6, .panels = true, .scales_by_input = true},
       {.bits = 5, .group = 32, .offsets = true, .panels = true},
-      {.bits = 4, .panels = true}};
+      {.bits = 4, .panels = true},
+      {.bits = 4, .book = true, .panels = true},
+      {.bits = 6, .panels = true}};
   return kFormats[index];
 }
 
