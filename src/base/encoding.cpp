@@ -132,6 +132,8 @@ void QuantisedRowWriter::set_block(std::int64_t block, Half scale, Half offset) 
 
 void QuantisedRowWriter::set_group(std::int64_t group, std::int8_t factor,
                                    std::int8_t offset_factor) {
+  // A row's last block may have fewer groups than the others.
+  if (sections_.factors + group >= sections_.offset_factors) return;
   set_item(row_ + sections_.factors, group, factor);
   if (layout_.offsets) set_item(row_ + sections_.offset_factors, group, offset_factor);
 }

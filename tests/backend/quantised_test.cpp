@@ -34,7 +34,10 @@ class Group {
  public:
   Group(const std::shared_ptr<Device>& device, int inputs, const std::vector<Member>& members,
         std::size_t shown = 0, Encoding type = F16)
-      : rig_(device, inputs), inputs_(inputs), tolerance_(type == F16 ? 0x1p-10 : 0x1p-17), shown_(members[shown]) {
+      : rig_(device, inputs),
+        inputs_(inputs),
+        tolerance_(type == F16 ? 0x1p-10 : 0x1p-17),
+        shown_(members[shown]) {
     const BufferId in = rig_.buffer(inputs, type);
     rig_.emit(Map{.a = rig_.input(), .out = in});
     MatMuls group;

@@ -73,7 +73,7 @@ TEST(Quantising, KeepsItsSizeAndItsErrorAtAnyScale) {
 
 TEST(Quantising, KeepsWithinAStepInEveryEncodingOfGgml) {
   std::vector<float> values;
-  for (const TokenId n : random_tokens(1024, 2001, 1))
+  for (const TokenId n : random_tokens(1100, 2001, 1))  // The last block is short.
     values.push_back(static_cast<float>(n - 1000) / 1000);
   std::fill_n(&values[256], 256, 0.0F);
   for (auto encoding = Encoding::Q4_0; encoding <= Encoding::Q6_K;

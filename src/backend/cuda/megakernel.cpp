@@ -4,9 +4,6 @@
 #include <array>
 #include <ranges>
 
-#include "backend/cuda/kernels/tune.hpp"
-
-unsigned* godwit_trace;  // TEMP
 namespace godwit::cuda {
 namespace {
 
@@ -50,10 +47,11 @@ struct LayerOperations {
 };
 
 mega::Weights tiled(const Matrix& matrix) {
-  return {.data = static_cast<const std::byte*>(matrix.rows.data),
-          .format = matrix.format,
-          .inputs = matrix.rows.stride,
-          .tiles = ceil_div(matrix.rows.stride, matrix.format.bits == 0 ? kStepInputs : kTileInputs)};
+  return {
+      .data = static_cast<const std::byte*>(matrix.rows.data),
+      .format = matrix.format,
+      .inputs = matrix.rows.stride,
+      .tiles = ceil_div(matrix.rows.stride, matrix.format.bits == 0 ? kStepInputs : kTileInputs)};
 }
 
 /// Fills in a layer and the sizes, or returns nothing if the kernel cannot run it. The matmuls are
@@ -72,7 +70,8 @@ std::optional<mega::Layer> describe(const Bindings& bindings, const LayerOperati
   const auto weights_of = [&](const MatMul& matmul) { return tiled(matrix_of(matmul)); };
   const auto shifted = [&](const NormShiftMix& op) {
     args.quantised = args.quantised || op.gain;
-    return mega::Shifted{bindings.vectors(op.norm), bindings.slots.part(op.state).first, bindings.vector(op.gain)};
+    return mega::Shifted{bindings.vectors(op.norm), bindings.slots.part(op.state).first,
+                         bindings.vector(op.gain)};
   };
 
   const GateVectors gates = bindings.gate_vectors(wkv);
@@ -118,7 +117,7 @@ void divide_blocks(mega::Args& args, const mega::Layer& typical) {
   counts.fill(1);
   // Three quarters of the SMs still saturate the memory.
   const int heads = args.width / kFusedHeadSize;
-  args.first_block[0] = heads * tune("MH", 4) <= args.blocks && args.blocks - heads >= kProjections ? heads : 0;
+  args.first_block[0] = heads * 4 <= args.blocks && args.blocks - heads >= kProjections ? heads : 0;
   const auto load = [&](int p) {
     const mega::Weights& weights = typical.projections[p];
     const std::int64_t bytes = std::int64_t{weights.tiles} * mega::stream_bytes(weights.format);
@@ -140,7 +139,7 @@ void seat_warps(mega::Weights& weights, int outputs, int blocks, mega::Args& arg
   };
   for (int shift = 1; 1 << shift <= mega::kWarps; ++shift) {
     if (turns(shift) < turns(weights.across_shift) ||
-        (turns(shift) == turns(weights.across_shift) && most << shift <= tune("MS", kMostSums)))
+        (turns(shift) == turns(weights.across_shift) && most << shift <= kMostSums))
       weights.across_shift = shift;
   }
   args.sum_floats = std::max(args.sum_floats, (most << weights.across_shift) * kTileOutputs);
@@ -150,17 +149,17 @@ void seat_warps(mega::Weights& weights, int outputs, int blocks, mega::Args& arg
 bool plan_tiles(mega::Args& args, std::span<mega::Layer> layers, const Context& context) {
   for (mega::Layer& layer : layers) {
     for (int p = 0; p < kProjections; ++p) {
-      seat_warps(layer.projections[p], args.outputs[p], args.first_block[p + 1] - args.first_block[p], args);
+      seat_warps(layer.projections[p], args.outputs[p],
+                 args.first_block[p + 1] - args.first_block[p], args);
     }
     seat_warps(layer.output, args.width, args.blocks - args.first_block[0], args);
     seat_warps(layer.up, args.hidden, args.blocks, args);
   }
   const int room = (context.shared_bytes() - mega::shared_bytes(args)) / mega::kWarps;
-  args.slot_room = std::min(room / 128 * 128, tune("MR", mega::kMostDepth * kMostTileBytes));
+  args.slot_room = std::min(room / 128 * 128, mega::kMostDepth * kMostTileBytes);
   const auto deepen = [&](mega::Weights& weights) {
-    while (weights.depth < tune("MD", mega::kMostDepth) &&
-           2 * weights.depth * mega::stream_bytes(weights.format) <= args.slot_room)
-      weights.depth *= 2;
+    if (mega::kMostDepth * mega::stream_bytes(weights.format) <= args.slot_room)
+      weights.depth = mega::kMostDepth;
   };
   for (mega::Layer& layer : layers) {
     std::ranges::for_each(layer.projections, deepen);
@@ -206,7 +205,7 @@ std::optional<Megakernel> Megakernel::plan(const Bindings& bindings) {
   if (context.architecture() < 80 || !context.can_cooperate() || args.blocks < mega::kFewestBlocks)
     return std::nullopt;
   // On wider fp16 models, sm_90's own kernels are a few percent faster.
-  if (tune("MO", !(context.is_hopper() && args.width > 1024 && !args.quantised)) == 0) return std::nullopt;
+  if (context.is_hopper() && args.width > 1024 && !args.quantised) return std::nullopt;
   divide_blocks(args, layers.back());
   if (args.quantised && !plan_tiles(args, layers, context)) return std::nullopt;
   if (mega::shared_bytes(args) > context.shared_bytes()) return std::nullopt;
@@ -221,7 +220,6 @@ std::optional<Megakernel> Megakernel::plan(const Bindings& bindings) {
   args.layers = reinterpret_cast<const mega::Layer*>(kernel.layers_.get());
   args.mailboxes = reinterpret_cast<float*>(kernel.mailboxes_.get());
   args.prefetch_bytes = std::min(64 << 10, context.l2_bytes() / 4 / args.blocks);
-  if (tune("TR", 0)) { cudaHostAlloc(reinterpret_cast<void**>(&godwit_trace), 16384, 0); args.trace = godwit_trace; }  // TEMP
   return kernel;
 }
 

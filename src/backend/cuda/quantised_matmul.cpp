@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "backend/cuda/kernels/quantised.hpp"
-#include "backend/cuda/kernels/tune.hpp"
 
 namespace godwit::cuda {
 namespace {
@@ -14,20 +13,18 @@ constexpr std::size_t kMostScratch = std::size_t{64} << 20;
 
 enum class Route { Gemm, Hopper, Gather, Dequantised };
 
-/// The thresholds were measured on an H100.
+/// The thresholds were measured on an H100 and an H200.
 Route choose_route(const MatMulEnv& env, const MatMulArgs& matmul) {
   if (!suits_gemm(matmul)) return Route::Dequantised;
-  const bool panels = matmul.matrix.format.panels;
-  if (panels && env.rows <= tune("RG", 2)) return Route::Gather;
-  if (env.rows > tune("RD", 100000)) return Route::Dequantised;
-  if (env.context.is_hopper() && env.rows > (panels ? tune("RP", 16) : tune("RH", 16))) return Route::Hopper;
+  if (matmul.matrix.format.panels && env.rows <= 4) return Route::Gather;
+  if (env.context.is_hopper() && env.rows > 16) return Route::Hopper;
   // With more rows, dequantising again for every 64 costs more than a round trip through memory.
-  return env.context.blas() != nullptr && env.rows > 256 ? Route::Dequantised : Route::Gemm;
+  return env.context.blas() != nullptr && env.rows > 128 ? Route::Dequantised : Route::Gemm;
 }
 
 /// Whether an fp16 matmul can join a quantised launch. One as wide as the leader is faster alone.
 bool can_join(const MatMulEnv& env, const MatMulArgs& plain, const MatMulArgs& leader) {
-  return tune("RJ", 1) && env.context.architecture() >= 80 && suits_gemm(plain) &&
+  return env.context.architecture() >= 80 && suits_gemm(plain) &&
          plain.out.width < leader.out.width && plain.in.width <= leader.in.width;
 }
 
@@ -47,7 +44,7 @@ void take(std::vector<MatMulArgs>& launch, std::vector<MatMulArgs>& from, const 
 void dequantise_and_multiply(const MatMulEnv& env, std::span<std::byte> scratch,
                              const MatMulArgs& matmul) {
   const std::size_t output_bytes = matmul.in.stride * std::size_t{matmul.in.half ? 2U : 4U};
-  const int slice = static_cast<int>(std::min<std::size_t>(scratch.size(), tune("RS", 64) << 20) / output_bytes / kPanelOutputs * kPanelOutputs);
+  const int slice = static_cast<int>(scratch.size() / output_bytes / kPanelOutputs * kPanelOutputs);
   // No PDL: the fp16 kernels would read the scratch weights before they are written.
   MatMulEnv after = env;
   after.queue.overlap = false;
@@ -57,8 +54,7 @@ void dequantise_and_multiply(const MatMulEnv& env, std::span<std::byte> scratch,
     part.out.width = std::min(slice, matmul.out.width - first);
     part.out.data = static_cast<std::byte*>(matmul.out.data) + first * (matmul.out.half ? 2L : 4L);
     part.matrix = {{scratch.data(), matmul.in.stride, matmul.in.width, matmul.in.half}};
-    dequantise(env.queue, matmul.matrix, first, part.out.width,
-               part.matrix.rows);
+    dequantise(env.queue, matmul.matrix, first, part.out.width, part.matrix.rows);
     unquantised_matmuls(after, {&part, 1}, false);
   }
 }

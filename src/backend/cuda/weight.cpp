@@ -47,20 +47,21 @@ bool is_tiled(const WeightSpec& spec) {
 /// Without its data.
 Matrix matrix_of(const WeightSpec& spec) {
   if (!is_tiled(spec))
-    return {{nullptr, round_up(spec.columns, kPadding), spec.columns, spec.encoding == Encoding::F16}};
+    return {
+        {nullptr, round_up(spec.columns, kPadding), spec.columns, spec.encoding == Encoding::F16}};
   const RowFormat rows = row_format_of(spec);
   const bool by_input = spec.use == WeightUse::SparseMatrix;
   const int inputs = by_input ? spec.rows : spec.columns;
   Matrix matrix{{nullptr, round_up(inputs, kPadding), inputs},
-          {.bits = static_cast<std::uint8_t>(rows.bits),
-           .zero = static_cast<std::uint8_t>(rows.zero),
-           .group = static_cast<std::uint8_t>(rows.group),
-           .offsets = rows.offsets > 0,
-           .book = rows.book,
-           .panels = by_input || spec.sparse_inputs,
-           .scales_by_input = by_input,
-           .levels = rows.levels},
-          ceil_div(by_input ? spec.columns : spec.rows, kPanelOutputs) * kPanelTiles};
+                {.bits = static_cast<std::uint8_t>(rows.bits),
+                 .zero = static_cast<std::uint8_t>(rows.zero),
+                 .group = static_cast<std::uint8_t>(rows.group),
+                 .offsets = rows.offsets > 0,
+                 .book = rows.book,
+                 .panels = by_input || spec.sparse_inputs,
+                 .scales_by_input = by_input,
+                 .levels = rows.levels},
+                ceil_div(by_input ? spec.columns : spec.rows, kPanelOutputs) * kPanelTiles};
   matrix.format.tuned = tuned_index(matrix.format);
   return matrix;
 }

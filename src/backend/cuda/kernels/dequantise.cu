@@ -15,8 +15,10 @@ __device__ void read_exactly(const TileFormat& format, const std::byte* start, i
   const int place = format.panels ? scale_place(output) : output;
   const auto term = [&](bool offsets, int input, int lower) {
     const Terms<kOutputs> terms(format, start, offsets);
-    if (format.scales_by_input) return __half22float2(item<__half2>(terms.by_input(output, input), 0));
-    if (format.group == 0) return __half22float2(both(terms.half_pair(input / kStrip, place), lower));
+    if (format.scales_by_input)
+      return __half22float2(item<__half2>(terms.by_input(output, input), 0));
+    if (format.group == 0)
+      return __half22float2(both(terms.half_pair(input / kStrip, place), lower));
     const float own = __low2float(both(terms.half_pair(0, place), lower)) *
                       __low2float(both(terms.factor_pair(input / format.group, place), lower));
     return float2{own, own};
@@ -33,7 +35,8 @@ __device__ void read_exactly(const TileFormat& format, const std::byte* start, i
 }
 
 __global__ void __launch_bounds__(kPanelTiles* kWarp)
-    dequantise_kernel(const __grid_constant__ Matrix matrix, int first_tile, int outputs, Rows out) {
+    dequantise_kernel(const __grid_constant__ Matrix matrix, int first_tile, int outputs,
+                      Rows out) {
   __shared__ alignas(128) std::byte tiles[kPanelTiles * kMostTileBytes];
   __shared__ HalfTile halves[kPanelTiles];
 
@@ -69,10 +72,11 @@ __global__ void __launch_bounds__(kPanelTiles* kWarp)
       };
       const std::byte* own = tiles + warp * bytes;
       const int output = own_output(format, 0);
-      format.panels ? read_exactly<kPanelOutputs>(format, tiles, warp * kTileOutputs + output, step,
-                                                  StepCodes::of_panel(format, tiles, warp, step), put)
-                    : read_exactly<kTileOutputs>(format, own, output, step,
-                                                 StepCodes::of_tile(format, own, step), put);
+      format.panels
+          ? read_exactly<kPanelOutputs>(format, tiles, warp * kTileOutputs + output, step,
+                                        StepCodes::of_panel(format, tiles, warp, step), put)
+          : read_exactly<kTileOutputs>(format, own, output, step,
+                                       StepCodes::of_tile(format, own, step), put);
       continue;
     }
     // Shared memory gathers the fragments' pairs into whole cache lines.
@@ -93,7 +97,8 @@ __global__ void __launch_bounds__(kPanelTiles* kWarp)
     for (int n = 0; n < 4; ++n) {
       const int line = n * 4 + lane / 8;
       const int row = first_row + line % 8 * 2 + line / 8;
-      const auto piece = *reinterpret_cast<uint4*>(halves[warp].at(line, lane % 8 * HalfTile::kPiece));
+      const auto piece =
+          *reinterpret_cast<uint4*>(halves[warp].at(line, lane % 8 * HalfTile::kPiece));
       if (column < out.stride)
         *reinterpret_cast<uint4*>(at<__half>(out, row, column)) = row < outputs ? piece : uint4{};
     }
@@ -104,7 +109,8 @@ __global__ void __launch_bounds__(kPanelTiles* kWarp)
 
 void dequantise(Queue queue, const Matrix& matrix, int first_output, int outputs, Rows out) {
   launch(queue, dequantise_kernel,
-         {.grid = dim3(tiles_along(matrix), ceil_div(outputs, kPanelOutputs)), .threads = kPanelTiles * kWarp},
+         {.grid = dim3(tiles_along(matrix), ceil_div(outputs, kPanelOutputs)),
+          .threads = kPanelTiles * kWarp},
          matrix, first_output / kTileOutputs, outputs, out);
 }
 

@@ -8,7 +8,8 @@ namespace godwit::cuda {
 using OpenLog = TokenLog<kLogTokens - 1>;
 
 /// A head's codes during one decode step. The block's first kWarps warps make each call, and meet
-/// at the barrier kBarrier. They divide the keys, and the first has the log and the token's vectors.
+/// at the barrier kBarrier. They divide the keys, and the first has the log and the token's
+/// vectors.
 template <int kWarps, int kBarrier = 0>
 class Int16Codes {
  public:

@@ -51,7 +51,8 @@ struct Table {
   RowFormat format;
 };
 
-/// If it is quantised, it is stored as tiles.hpp says, and `rows` gives its inputs' width and stride.
+/// If it is quantised, it is stored as tiles.hpp says, and `rows` gives its inputs' width and
+/// stride.
 struct Matrix {
   Rows rows;
   TileFormat format;

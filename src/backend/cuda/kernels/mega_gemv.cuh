@@ -3,10 +3,10 @@
 #include "backend/cuda/kernels/megakernel.hpp"
 #include "backend/cuda/kernels/mma.cuh"
 
-// The megakernel's GEMVs for an fp16 model. The weights go from memory straight into the MMA's N operand. A warp
-// loads a cache line from each of four rows at once. The order of K does not matter, so a thread
-// takes 16 consecutive bytes. A line's halves are two columns of N, and the even and the odd rows
-// of M have the inputs of one half each.
+// The megakernel's GEMVs for an fp16 model. The weights go from memory straight into the MMA's N
+// operand. A warp loads a cache line from each of four rows at once. The order of K does not
+// matter, so a thread takes 16 consecutive bytes. A line's halves are two columns of N, and the
+// even and the odd rows of M have the inputs of one half each.
 
 namespace godwit::cuda::mega {
 
@@ -107,8 +107,9 @@ class Gemv {
   __device__ Gemv(const WarpPlace& place, const Weights& weights, const Range& rows)
       : seat_(place.seat),
         rows_(rows.size),
-        weights_(reinterpret_cast<const __half*>(weights.data) + std::int64_t{rows.first} * seat_.width +
-                 seat_.first_column + lane_index() % kLineLanes * kPiece) {
+        weights_(reinterpret_cast<const __half*>(weights.data) +
+                 std::int64_t{rows.first} * seat_.width + seat_.first_column +
+                 lane_index() % kLineLanes * kPiece) {
     if (seat_.first_row < rows_) load(first_, seat_.first_row);
   }
 
@@ -209,9 +210,8 @@ __device__ inline int list_active(const float* inputs, int count, int width, Act
 
 /// The weighted sum of the listed rows, for the columns of one piece.
 template <int kInFlight>
-__device__ Floats<kPiece> sum_rows(const __half* own_piece, const ActiveInput* list,
-                                          int length) {
-    Floats<kPiece> sums{};
+__device__ Floats<kPiece> sum_rows(const __half* own_piece, const ActiveInput* list, int length) {
+  Floats<kPiece> sums{};
 #pragma unroll 1
   for (; length > 0; list += kInFlight, length -= kInFlight) {
     uint4 rows[kInFlight] = {};

@@ -31,7 +31,8 @@ class Expansion {
   using Ranks = SplitVector<kRankValues>;
   static constexpr int kStateWarps = kWarps;
 
-  __device__ Expansion(const WarpPlace& /*place*/, const Layer& layer, int channel) : layer_(layer) {
+  __device__ Expansion(const WarpPlace& /*place*/, const Layer& layer, int channel)
+      : layer_(layer) {
     static_assert(kWarps * kLoadRows == kHead);
     const int first = threadIdx.x % kLineLanes * kPiece;
 #pragma unroll
@@ -51,7 +52,8 @@ class Expansion {
 #pragma unroll
     for (int p = kDecay; p < kProjections; ++p) {
       RowSums sums;
-      for_each_step(p, [&](int step, int /*column*/) { sums.add(steps_[step], own_piece, step * kStep); });
+      for_each_step(
+          p, [&](int step, int /*column*/) { sums.add(steps_[step], own_piece, step * kStep); });
       const float total = sums.total();
       if (lane_index() < kLoadRows) inputs[p][warp_index() * kLoadRows + lane_index()] = total;
     }
@@ -116,8 +118,9 @@ class HeadMixer {
         channel_(head * kHead) {}
 
   /// Called by the whole block. `first_value` is in shared memory, and lasts from layer to layer.
-  __device__ __forceinline__ void run(const WarpPlace& place, Memory& memory, int log_size, const Mail& mail,
-                      const float* projections, float* first_value, float* out) const {
+  __device__ __forceinline__ void run(const WarpPlace& place, Memory& memory, int log_size,
+                                      const Mail& mail, const float* projections,
+                                      float* first_value, float* out) const {
     const float* parameters = layer_.parameters[threadIdx.x / kHead];
     const float parameter = parameters != nullptr ? parameters[channel_ + threadIdx.x % kHead] : 0;
     const bool has_state = Factors::kStateWarps == kWarps || warp_index() < Factors::kStateWarps;

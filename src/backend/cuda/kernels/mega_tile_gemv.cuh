@@ -7,6 +7,10 @@
 // The megakernel's GEMVs for a model with quantised matrices. The weights are the MMA's M operand.
 // Each warp copies its own tiles to its own slots in shared memory, so the warps never wait for one
 // another. An fp16 matrix's tile is a single step.
+//
+// Scaling each weight would take longer than reading it. So the MMA takes the bare codes, as
+// subnormal numbers, and each pair of its columns has the inputs of one group and zeros for the
+// others. Lane 4g + c then scales the sums of group c.
 
 namespace godwit::cuda::mega {
 
@@ -29,6 +33,9 @@ struct alignas(kCacheLine) SplitColumns {
   }
 };
 
+/// Zeros, which a kernel must set before its first TileStream.
+__shared__ uint4 blank_piece;
+
 /// A warp's tiles: every `teams`-th tile of outputs, and of each every `across`-th along K.
 struct TileSeat {
   int first_output, end_output, teams;
@@ -49,7 +56,8 @@ class TileStream {
     for (int slot = 0; slot < source.depth; ++slot) request(source, slots + slot * source.bytes);
   }
 
-  /// Calls finish(tile of outputs, output in it, sum) for each of the warp's outputs.
+  /// `own_piece` is that of SplitColumns. Calls finish(tile of outputs, output in it, sum) for each
+  /// of the warp's outputs.
   template <class Finish>
   __device__ __forceinline__ void multiply(const __half* own_piece, const Finish& finish) {
     if (seat_.first_input >= weights_.tiles) return;
@@ -58,18 +66,20 @@ class TileStream {
       std::byte* slot = slots_;
 #pragma unroll 1
       for (int output = seat_.first_output; output < seat_.end_output; output += seat_.teams) {
-        Quad chains[2] = {};
+        Pair sums{};
 #pragma unroll 1
         for (int input = seat_.first_input; input < source.tiles; input += seat_.across) {
-          add_tile(format, source, slot, own_piece, input, chains);
+          wait_for_copies<kMostDepth - 1>();
+          __syncwarp();
+          source.half ? add_halves(source, slot, own_piece + input * kStepInputs, sums)
+                      : add_tile(format, source, slot, own_piece, input * kTileInputs, sums);
           slot += source.bytes;
           if (slot == slots_ + source.depth * source.bytes) slot = slots_;
         }
-        Pair sums;
-        for (int i = 0; i < 2; ++i)
-          sums[i] = (chains[0][2 * i] + chains[1][2 * i]) + (chains[0][2 * i + 1] + chains[1][2 * i + 1]);
+        for (int i = 0; i < 2 && !source.half; ++i) sums[i] = warp_sum<4>(sums[i]);
         const int lower = lane_ % 2;
-        if (lane_ % 4 < 2) finish(output, own_output(format, lower, lane_), lower == 0 ? sums[0] : sums[1]);
+        if (lane_ % 4 < 2)
+          finish(output, own_output(format, lower, lane_), lower == 0 ? sums[0] : sums[1]);
       }
     });
   }
@@ -87,32 +97,78 @@ class TileStream {
             weights_.tiles, weights_.inputs,  weights_.depth};
   }
 
-  /// A tile moves to registers at once, which frees its slot for the next copy.
-  __device__ __forceinline__ void add_tile(const auto& format, const Source& source, std::byte* slot,
-                           const __half* own_piece, int input, Quad (&chains)[2]) {
-    const auto add = [&](const StepWeights& step, int index) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const HalfBlock right = load_block(own_piece + index * kStepInputs + half * kStrip);
-        multiply_add(chains[0], step.blocks[2 * half], uint2{right.x, right.y});
-        multiply_add(chains[1], step.blocks[2 * half + 1], uint2{right.z, right.w});
-      }
-    };
-    wait_for_copies<kMostDepth - 1>();
-    __syncwarp();
-    if (source.half) {
-      const StepWeights step = StepWeights::of_halves(slot, lane_);
-      __syncwarp();
-      request(source, slot);
-      return add(step, input);
-    }
-    const QuantisedStep first = QuantisedStep::of_tile(format, slot, 0, lane_);
-    const QuantisedStep second = QuantisedStep::of_tile(format, slot, 1, lane_);
+  // In these two, a tile moves to registers at once, which frees its slot for the next copy.
+
+  __device__ __forceinline__ void add_halves(const Source& source, std::byte* slot,
+                                             const __half* own_piece, Pair& sums) {
+    const StepWeights step = StepWeights::of_halves(slot, lane_);
     __syncwarp();
     request(source, slot);
-    add(first.weights(Levels(format.zero), false), 2 * input);
-    if (input * kTileInputs + kStepInputs < source.inputs)
-      add(second.weights(Levels(format.zero), false), 2 * input + 1);
+    Quad products{};
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const HalfBlock right = load_block(own_piece + half * kStrip);
+      multiply_add(products, step.blocks[2 * half], uint2{right.x, right.y});
+      multiply_add(products, step.blocks[2 * half + 1], uint2{right.z, right.w});
+    }
+    for (int i = 0; i < 2; ++i) sums[i] += products[2 * i] + products[2 * i + 1];
+  }
+
+  __device__ __forceinline__ void add_tile(const auto& format, const Source& source,
+                                           std::byte* slot, const __half* own_piece, int first,
+                                           Pair& sums) {
+    // Four groups make up a step if they are short, or else the tile.
+    const bool short_groups = format.group == kBlockSide;
+    StepCodes codes[kTileSteps];
+    __half2 scales[kTileSteps], offsets[kTileSteps] = {};
+#pragma unroll
+    for (int step = 0; step < kTileSteps; ++step) {
+      codes[step] = StepCodes::of_tile(format, slot, step, lane_);
+      const auto term = [&](bool is_offset) {
+        return Terms<kTileOutputs>(format, slot, is_offset)
+            .of_group(format.group, lane_ % 4 + (short_groups ? 4 * step : 0),
+                      own_output(format, 0, lane_));
+      };
+      scales[step] = term(false);
+      if (format.offsets) offsets[step] = term(true);
+    }
+    __syncwarp();
+    request(source, slot);
+
+    constexpr unsigned kOnes = 0x3C003C00;
+    Quad products{}, inputs{};
+#pragma unroll
+    for (int step = 0; step < kTileSteps; ++step) {
+      const bool present = step == 0 || first + kStepInputs < source.inputs;
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const int group = short_groups ? 2 * half + lane_ / 16 : 2 * step + half;
+        const HalfBlock right =
+            load_block(present && lane_ % 8 / 2 == group
+                           ? own_piece + first + step * kStepInputs + half * kStrip
+                           : reinterpret_cast<const __half*>(&blank_piece));
+#pragma unroll
+        for (int n = 0; n < 2; ++n) {
+          const unsigned* words = codes[step].words + 4 * half + 2 * n;
+          const uint2 own = n == 0 ? uint2{right.x, right.y} : uint2{right.z, right.w};
+          multiply_add(products,
+                       {words[0] & 0x00FF00FF, __byte_perm(words[0], 0, 0x4341),
+                        words[1] & 0x00FF00FF, __byte_perm(words[1], 0, 0x4341)},
+                       own);
+          multiply_add(inputs, {kOnes, kOnes, kOnes, kOnes}, own);
+        }
+      }
+      if (step == 0 && !short_groups) continue;
+      const float total = inputs[0] + inputs[1];
+      const Pair scale = widen(Halves<2>{{scales[step]}}),
+                 offset = widen(Halves<2>{{offsets[step]}});
+      for (int i = 0; i < 2; ++i) {
+        const float coded = (products[2 * i] + products[2 * i + 1]) * 0x1p24F;
+        sums[i] += scale[i] * (coded - static_cast<float>(format.zero) * total);
+        if (format.offsets) sums[i] += offset[i] * total;
+      }
+      products = inputs = {};
+    }
   }
 
   __device__ void request(const Source& source, std::byte* to) {
@@ -165,8 +221,10 @@ class TileGemv {
       : weights_(weights), rows_(rows), stream_(weights, seat(), place.slots) {}
 
   template <class Finish>
-  __device__ __forceinline__ void multiply(const Inputs& inputs, float* sums, const Finish& finish) {
-    float* own_sums = sums + (warp_ & ((1 << weights_.across_shift) - 1)) * rows_.size - rows_.first;
+  __device__ __forceinline__ void multiply(const Inputs& inputs, float* sums,
+                                           const Finish& finish) {
+    float* own_sums =
+        sums + (warp_ & ((1 << weights_.across_shift) - 1)) * rows_.size - rows_.first;
     __syncthreads();
     stream_.multiply(inputs.own_piece(), [&](int tile, int output, float sum) {
       own_sums[tile * kTileOutputs + output] = sum;

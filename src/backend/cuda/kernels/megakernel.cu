@@ -39,7 +39,9 @@ struct Mailboxes {
 
 /// A block's rows of a matrix come in these.
 __host__ __device__ int grain_of(const Args& args) { return args.quantised ? kTileOutputs : 1; }
-__host__ __device__ int channel_grain_of(const Args& args) { return args.quantised ? kTileOutputs : kPiece; }
+__host__ __device__ int channel_grain_of(const Args& args) {
+  return args.quantised ? kTileOutputs : kPiece;
+}
 
 __host__ __device__ int blocks_with_rows(const Args& args) {
   return args.blocks - args.first_block[0];
@@ -65,7 +67,9 @@ struct SharedLayout {
 };
 
 /// What the kernels declare, and what each GPU then has left.
-__host__ __device__ constexpr int most_static_bytes(bool quantised) { return (quantised ? 26 : 32) << 10; }
+__host__ __device__ constexpr int most_static_bytes(bool quantised) {
+  return (quantised ? 26 : 32) << 10;
+}
 constexpr int kBlockBytes = (kArchitecture == 80 ? 163 : kArchitecture == 90 ? 227 : 99) << 10;
 
 /// What a block works out once. It stays in shared memory, since registers are short.
@@ -101,7 +105,7 @@ struct Plan {
   float per_channel;
   int log_size = 0;
   Range channels{};  ///< Of the residual stream.
-  Range units;     ///< Hidden units.
+  Range units;       ///< Hidden units.
 };
 
 /// Shared memory for a type that has a constructor.
@@ -128,10 +132,9 @@ class Block {
     Seat seats[kWarps];
   };
 
-  __device__ explicit Block(Memory& memory) : memory_(memory), plan_(*memory.plan), args_(plan_.args) {}
+  __device__ explicit Block(Memory& memory)
+      : memory_(memory), plan_(*memory.plan), args_(plan_.args) {}
 
-  int index_ = 0;  // TEMP
-  __device__ void mark(int i) const { if (kQuantised && args_.trace && index_ == 6 && threadIdx.x == 0) args_.trace[blockIdx.x * 16 + i] = clock(); }  // TEMP
   __device__ __forceinline__ void run() {
     const unsigned first_round = *rounds() + 1;
     const Quad some = load<4>(args_.x);
@@ -144,23 +147,16 @@ class Block {
       Room<Layer>& next = memory_.layers[1 - n % 2];
       const Mail mail(first_round + n);
       const bool last = n + 1 == args_.layer_count;
-      index_ = n; mark(0); mark(1);  // TEMP
       if (has_rows) project(layer, mail, n == 0);
-      mark(2);  // TEMP
       mix_heads(layer, mail);
-      mark(3); mark(4);  // TEMP
       if (plan_.channels.size > 0) add_output(layer, mail);
-      mark(5);  // TEMP
       find_units(layer, mail, args_.layers[last ? n : n + 1], next);
-      mark(7);  // TEMP
       sum_units(layer.down, mail);
-      mark(8);  // TEMP
       if (!last && has_rows) prefetch_rows((*next).projections[plan_.projection], plan_.projected);
       add_sums(layer, mail, [&](int channel, float value) {
         last ? void(args_.x[channel] = value)
              : Mail(first_round + n + 1).send(mailbox(plan_.boxes.att) + channel, value);
       });
-      mark(9);  // TEMP
     }
     // This block has channels, so it has heard from every block.
     if (blockIdx.x + 1 == gridDim.x && threadIdx.x == 0)
@@ -180,7 +176,6 @@ class Block {
       first_layer ? for_each_quad([&](int n, int channel) { x[n] = load<4>(args_.x + channel); })
                   : receive(mail, plan_.boxes.att, x);
     });
-    mark(1);  // TEMP
     gemv.multiply(memory_.inputs, shared_ + plan_.layout.sums, [&](int row, float sum) {
       mail.send(mailbox(plan_.projected_box) + row, activate(args_.activations[p], sum));
     });
@@ -199,7 +194,6 @@ class Block {
     Gemv gemv(place(), layer.output, plan_.channels);
     Quads gated = {};
     receive(mail, plan_.boxes.gated, gated);
-    mark(4);  // TEMP
     for_each_quad([&](int n, int channel) { memory_.inputs.set(channel, gated[n]); });
     gemv.multiply(memory_.inputs, shared_ + plan_.layout.sums, [&](int row, float sum) {
       mail.send(mailbox(plan_.boxes.ffn) + plan_.channels.first + row,
@@ -209,11 +203,11 @@ class Block {
   }
 
   /// It also copies the next layer's description, between two of its barriers.
-  __device__ __forceinline__ void find_units(const Layer& layer, const Mail& mail, const Layer& next, Room<Layer>& room) {
+  __device__ __forceinline__ void find_units(const Layer& layer, const Mail& mail,
+                                             const Layer& next, Room<Layer>& room) {
     Gemv gemv(place(), layer.up, plan_.units);
     shift_and_mix(layer.ffn, layer.ffn_amount,
                   [&](Quads& x) { receive(mail, plan_.boxes.ffn, x); });
-    mark(6);  // TEMP
     if (threadIdx.x < sizeof(Layer) / sizeof(uint4))
       copy_async(room.words + threadIdx.x, reinterpret_cast<const uint4*>(&next) + threadIdx.x, 16);
     if (is_gathered(layer.down) && first_output() < args_.width)
@@ -236,11 +230,13 @@ class Block {
       const int first = first_output();
       if (first >= args_.width) return;
       PanelGather gather(down, first);
-      gather.add(plan_.units.first, plan_.units.size, *reinterpret_cast<PanelGather::List*>(place().slots),
+      gather.add(plan_.units.first, plan_.units.size,
+                 *reinterpret_cast<PanelGather::List*>(place().slots),
                  [&](int n) { return hidden[n]; });
       __syncwarp();
       for (int n = 0; n < 2; ++n) {
-        if (first + gather.own_quad(n) < args_.width) send(first + gather.own_quad(n), gather.sums[n]);
+        if (first + gather.own_quad(n) < args_.width)
+          send(first + gather.own_quad(n), gather.sums[n]);
       }
       return;
     }
@@ -253,8 +249,10 @@ class Block {
     __syncthreads();
     const int column = threadIdx.x * kPiece;
     if (column >= args_.width) return;
-    const Floats<kPiece> sums = sum_rows<(kQuantised ? 16 : 20)>(at<__half>(down.rows, plan_.units.first, column), list, length);
-    for (int i = 0; i < kPiece; i += 4) send(column + i, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+    const Floats<kPiece> sums = sum_rows<(kQuantised ? 16 : 20)>(
+        at<__half>(down.rows, plan_.units.first, column), list, length);
+    for (int i = 0; i < kPiece; i += 4)
+      send(column + i, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
   }
 
   /// A warp takes four channels at a time, and calls finish(channel, value) for each.
@@ -361,7 +359,8 @@ class Block {
 
   __device__ void prefetch_rows(const Weights& weights, const Range& rows) const {
     if (weights.format.bits > 0) return;
-    const auto* first = reinterpret_cast<const __half*>(weights.data) + std::int64_t{rows.first} * args_.width;
+    const auto* first =
+        reinterpret_cast<const __half*>(weights.data) + std::int64_t{rows.first} * args_.width;
     const int bytes =
         min(rows.size * args_.width * static_cast<int>(sizeof(__half)), args_.prefetch_bytes);
 #pragma unroll 1
@@ -369,11 +368,16 @@ class Block {
       prefetch_line(reinterpret_cast<const std::byte*>(first) + at);
   }
 
-  __device__ static bool is_gathered(const Matrix& down) { return kQuantised && down.format.bits > 0; }
+  __device__ static bool is_gathered(const Matrix& down) {
+    return kQuantised && down.format.bits > 0;
+  }
   /// The warp's first output of a quantised down matrix.
-  __device__ static int first_output() { return static_cast<int>(fresh_thread_index() / kWarp) * PanelGather::kOutputs; }
+  __device__ static int first_output() {
+    return static_cast<int>(fresh_thread_index() / kWarp) * PanelGather::kOutputs;
+  }
   [[nodiscard]] __device__ WarpPlace place() const {
-    return {memory_.seats[warp_index()], reinterpret_cast<std::byte*>(shared_) + warp_index() * args_.slot_room};
+    return {memory_.seats[warp_index()],
+            reinterpret_cast<std::byte*>(shared_) + warp_index() * args_.slot_room};
   }
   __device__ static Quad load_global(const float* from) {
     return bit_cast<Quad>(__ldcg(reinterpret_cast<const float4*>(from)));
@@ -404,6 +408,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   const StepRow token = step.rows[0];
   if (token.length != 1) return;
   if (threadIdx.x == kThreads - 1) new (&*memory.plan) Plan(args, token.slot);
+  if (kQuantised && threadIdx.x == 0) blank_piece = {};
   if (lane_index() == 1) memory.seats[warp_index()] = Seat::of(warp_index(), args.width);
   if (threadIdx.x < sizeof(Layer) / sizeof(uint4))
     memory.layers[0].words[threadIdx.x] = reinterpret_cast<const uint4*>(args.layers)[threadIdx.x];
@@ -424,7 +429,9 @@ int dynamic_bytes_of(const Args& args) {
 
 std::size_t mailbox_floats(const Args& args) { return Mailboxes(args).end; }
 
-int shared_bytes(const Args& args) { return most_static_bytes(args.quantised) + dynamic_bytes_of(args); }
+int shared_bytes(const Args& args) {
+  return most_static_bytes(args.quantised) + dynamic_bytes_of(args);
+}
 
 void decode(cudaStream_t stream, StepView step, const Args& args) {
   launch({stream}, args.quantised ? megakernel<true> : megakernel<false>,

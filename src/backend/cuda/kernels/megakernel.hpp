@@ -18,7 +18,7 @@ inline constexpr int kMostWidth = 4096;
 inline constexpr int kFewestBlocks = 8;
 inline constexpr int kWarps = 16;
 /// The most tiles that a warp has in flight.
-inline constexpr int kMostDepth = 4;
+inline constexpr int kMostDepth = 2;
 
 __host__ __device__ constexpr int most_rank(int projection) {
   return projection == kGate ? 512 : projection == kValueMix ? 128 : 192;
@@ -35,7 +35,7 @@ struct Weights {
   TileFormat format;
   int inputs = 0;        ///< With their padding.
   int tiles = 0;         ///< Along K.
-  int depth = 1;         ///< A warp's slots for tiles: 1, 2 or kMostDepth.
+  int depth = 1;         ///< A warp's slots for tiles: 1 or kMostDepth.
   int across_shift = 0;  ///< log2 of the warps that split K.
 };
 
@@ -80,7 +80,6 @@ struct Args {
   // These two are for a quantised model.
   int slot_room = 0;   ///< Each warp's shared memory for tiles.
   int sum_floats = 0;  ///< The most partial sums of a block's GEMV.
-  unsigned* trace = nullptr;  // TEMP
 };
 
 /// The most that one of `blocks` blocks gets of `count` things, which come in whole grains.

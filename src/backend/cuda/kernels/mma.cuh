@@ -81,7 +81,9 @@ struct alignas(128) HalfTile {
 
   __device__ __half* at(int row, int column) { return &values[row][column ^ row % 8 * kPiece]; }
 
-  __device__ HalfBlock block(int n, unsigned lane = lane_index()) { return load_block(own_piece(n, lane)); }
+  __device__ HalfBlock block(int n, unsigned lane = lane_index()) {
+    return load_block(own_piece(n, lane));
+  }
 
   __device__ HalfBlock transposed_block(int n) {
     const uint4 words = load_transposed(own_piece(n, lane_index()));

@@ -61,12 +61,15 @@ class PanelGather {
       for (int n = 0; n < kTileInputs / kWarp; ++n) {
         const unsigned active = __ballot_sync(kAllLanes, values[n] != 0);
         if (values[n] != 0)
-          list[length + __popc(active & ((1U << lane_) - 1))] = {static_cast<unsigned>(n * kWarp + lane_), values[n]};
+          list[length + __popc(active & ((1U << lane_) - 1))] = {
+              static_cast<unsigned>(n * kWarp + lane_), values[n]};
         length += __popc(active);
       }
       __syncwarp();
       const std::byte* panel = tile_at(matrix_, first_tile_, start / kTileInputs);
-      with_format<kTunedTiles>(matrix_.format, [&](const auto& format) GODWIT_INLINE { add_lines(format, panel, list, length); });
+      with_format<kTunedTiles>(matrix_.format, [&](const auto& format) GODWIT_INLINE {
+        add_lines(format, panel, list, length);
+      });
     }
   }
 
@@ -98,8 +101,8 @@ class PanelGather {
   }
 
   template <class Format>
-  __device__ __forceinline__ void add_lines(const Format& format, const std::byte* panel, const Entry* list,
-                            int length) {
+  __device__ __forceinline__ void add_lines(const Format& format, const std::byte* panel,
+                                            const Entry* list, int length) {
     constexpr int kInFlight = lines_in_flight<Format>();
 #pragma unroll 1
     for (int n = kInFlight + lane_ % 16; n < length; n += 16) {
@@ -127,8 +130,8 @@ class PanelGather {
     }
   }
 
-  [[nodiscard]] __device__ uint4 halves_of(const auto& format, const std::byte* panel,
-                                           bool offsets, int strip) const {
+  [[nodiscard]] __device__ uint4 halves_of(const auto& format, const std::byte* panel, bool offsets,
+                                           int strip) const {
     return __ldg(reinterpret_cast<const uint4*>(
         Terms<kPanelOutputs>(format, panel, offsets).halves(strip, lane_ % 16 * 8)));
   }

@@ -4,7 +4,6 @@
 #include "backend/cuda/kernels/quantised.hpp"
 #include "backend/cuda/kernels/split_k.cuh"
 #include "backend/cuda/kernels/tiles.cuh"
-#include "backend/cuda/kernels/tune.hpp"
 
 // The GEMM with quantised matrices, for any GPU. One launch takes several matmuls. A block streams
 // stages of eight tiles through shared memory, and each warp multiplies one step of two of them.
@@ -19,7 +18,7 @@ constexpr int kThreads = kWarps * kWarp;
 constexpr int kWarpTiles = 2;
 constexpr int kPiece = HalfTile::kPiece;
 constexpr int kRowsOfMma = 8;
-constexpr int kMostStages = 4;
+constexpr int kMostStages = 3;
 /// A thread copies up to this many pieces of a stage's rows.
 constexpr int kMostRowPieces = 4;
 constexpr int kHalfTileBytes = kTileSteps * sizeof(HalfTile);
@@ -100,9 +99,10 @@ class Loader {
     if (weight_input_ < inputs_ && format.bits == 0) load_halves(reinterpret_cast<HalfTile*>(to));
     if (weight_input_ < inputs_ && format.bits > 0) {
       // With many rows, other blocks read the same weights.
-      copy_by_warp(to, weights_, format.tile_bytes(), lane_index(), [](void* piece, const void* from) {
-        copy_piece<kBasic>(piece, from, true, kRows <= 32);
-      });
+      copy_by_warp(to, weights_, format.tile_bytes(), lane_index(),
+                   [](void* piece, const void* from) {
+                     copy_piece<kBasic>(piece, from, true, kRows <= 32);
+                   });
     }
     weights_ += weight_stride_;
     weight_input_ += stage_inputs_;
@@ -145,8 +145,7 @@ class Loader {
 };
 
 /// In an fp16 matrix, a tile is a HalfTile for each step.
-__device__ StepWeights read_step(const auto& format, const std::byte* start, int tile,
-                                 int step) {
+__device__ StepWeights read_step(const auto& format, const std::byte* start, int tile, int step) {
   if (format.bits > 0) return read_quantised_step(format, start, tile, step);
   return StepWeights::of_halves(start + (tile * kTileSteps + step) * sizeof(HalfTile));
 }
@@ -172,8 +171,7 @@ class Sums {
     }
   }
 
-  __device__ void store(const auto& format, SumLine<kPanelOutputs>* lines,
-                        int first_column) const {
+  __device__ void store(const auto& format, SumLine<kPanelOutputs>* lines, int first_column) const {
 #pragma unroll
     for (int n = 0; n < kWarpTiles * kRows / kRowsOfMma; ++n) {
 #pragma unroll
@@ -250,10 +248,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     int writing = last;
 #pragma unroll 1
     for (int stage = first; stage < end; ++stage) {
-      static_assert(kMostStages == 4);
-      wait_for_copies<2>();
-      if (stages < 4) wait_for_copies<1>();
-      if (stages < 3) wait_for_copies<0>();
+      stages == kMostStages ? wait_for_copies<kMostStages - 2>() : wait_for_copies<0>();
       __syncthreads();
       if (stage + stages - 1 < end) {
         loader.load_weights(fixed, memory + writing + row_bytes);
@@ -295,7 +290,7 @@ void launch_gemm(Queue queue, int architecture, const GemmWork& work) {
   };
   std::int64_t all_bytes = 0;
   for (const MatMulArgs& matmul : work.matmuls) all_bytes += bytes_of(matmul);
-  const int blocks = std::min(work.sm_count * tune("QB", 16) / 8, kMostSplitBlocks);
+  const int blocks = std::min(2 * work.sm_count, kMostSplitBlocks);
 
   int count = 0;
   int all_blocks = 0;
@@ -318,10 +313,11 @@ void launch_gemm(Queue queue, int architecture, const GemmWork& work) {
            2 * stage_bytes(shift + 1) <= most_shared(architecture))
       ++shift;
     const int steps = ceil_div(tiles_along(matrix), 1 << shift);
-    const int splits = std::clamp(std::min(share / tiles_with(shift), steps / tune("QS", 2)), 1, kMostGlobalSplits);
-    const int room = std::min(most_shared(architecture), tune("QM", 98) << 10);
-    const int stages = std::clamp(std::min(room / stage_bytes(shift), ceil_div(steps, splits) + 1), 2,
-                                  kBasic ? 2 : tune("QT", kMostStages));
+    const int splits =
+        std::clamp(std::min(share / tiles_with(shift), steps / 2), 1, kMostGlobalSplits);
+    const int stages = std::clamp(
+        std::min(most_shared(architecture) / stage_bytes(shift), ceil_div(steps, splits) + 1), 2,
+        kBasic ? 2 : kMostStages);
     shared = std::max(shared, stages * stage_bytes(shift));
     group.members[count] = {matmul, shift, stages, splits, split_blocks};
     group.first_block[count++] = all_blocks;
@@ -335,7 +331,7 @@ void launch_gemm(Queue queue, int architecture, const GemmWork& work) {
 }  // namespace
 
 void quantised_gemm(Queue queue, int architecture, const GemmWork& work) {
-  const int rows = std::min(work.rows, tune("QR", 64));
+  const int rows = work.rows;
   const auto start = architecture < 80 ? launch_gemm<16, true>
                      : rows <= 16      ? launch_gemm<16, false>
                      : rows <= 32      ? launch_gemm<32, false>

@@ -20,14 +20,16 @@ __global__ void import_kernel(const uint4* from, uint4* to, int count) {
   if (i < count) to[i] = from[i];
 }
 
-__global__ void embed_kernel(StepView step, const __grid_constant__ Table table, const TokenId* sampled, Rows out) {
+__global__ void embed_kernel(StepView step, const __grid_constant__ Table table,
+                             const TokenId* sampled, Rows out) {
   pdl_wait_and_launch();
   const StepRow row = step.rows[blockIdx.x];
   const int column = quad_column() * (kRun / 4);
   if (row.length == 0 || row.token == StepRow::kEmbedded || column >= out.width) return;
   const TokenId token = row.token == StepRow::kSampled ? max(sampled[row.slot], 0) : row.token;
-  store(out, blockIdx.x, column, table.format.bits == 0 ? load<kRun>(table.rows, token, column)
- : QuantisedRow(table.format, table.rows.data, token).values(column));
+  store(out, blockIdx.x, column,
+        table.format.bits == 0 ? load<kRun>(table.rows, token, column)
+                               : QuantisedRow(table.format, table.rows.data, token).values(column));
 }
 
 __global__ void select_kernel(StepView step, Rows in, Rows out) {

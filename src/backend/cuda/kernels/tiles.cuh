@@ -60,7 +60,8 @@ struct TunedFormat {
 /// Marks a lambda that must be inlined whatever its size, since it works on registers.
 #define GODWIT_INLINE __attribute__((always_inline))
 
-/// Calls visit() with the TunedFormat, if that is from kFirst to before kEnd, or else with `format`.
+/// Calls visit() with the TunedFormat, if that is from kFirst to before kEnd, or else with
+/// `format`.
 template <int kFirst = 0, int kEnd = kTunedFormats, class Visit>
 __device__ __forceinline__ void with_format(const TileFormat& format, const Visit& visit) {
   if constexpr (kFirst == kEnd) {
@@ -89,7 +90,8 @@ __device__ void with_bits(const TileFormat& format, const Visit& visit) {
 
 /// Has a warp copy a tile's bytes, with copy(to, from) for each piece of 16.
 template <class Copy>
-__device__ void copy_by_warp(std::byte* to, const std::byte* from, int bytes, int lane, const Copy& copy) {
+__device__ void copy_by_warp(std::byte* to, const std::byte* from, int bytes, int lane,
+                             const Copy& copy) {
   __builtin_assume(lane >= 0 && lane < kWarp);
 #pragma unroll
   for (int byte = 0; byte < kMostTileBytes; byte += kWarp * 16) {
@@ -117,7 +119,8 @@ class Levels {
 struct StepCodes {
   unsigned words[kStepWords];
 
-  __device__ static StepCodes of_tile(const auto& format, const std::byte* tile, int step, int lane = lane_index()) {
+  __device__ static StepCodes of_tile(const auto& format, const std::byte* tile, int step,
+                                      int lane = lane_index()) {
     const std::byte* planes = tile + step * kTileOutputs * format.code_bytes() / kTileSteps;
     StepCodes codes{};
     with_bits(format, [&]<int kBits> {
@@ -171,7 +174,8 @@ struct StepCodes {
         if (format.book) {
           unsigned own[kStepBlocks];
           for (int n = 0; n < kStepBlocks; ++n)
-            own[n] = permute(of_plane(4)[2 * n], of_plane(4)[2 * n + 1], 0x6420 + tile % 2U * 0x1111);
+            own[n] =
+                permute(of_plane(4)[2 * n], of_plane(4)[2 * n + 1], 0x6420 + tile % 2U * 0x1111);
           codes.look_up_all(format.levels, own);
         }
       }
@@ -217,20 +221,17 @@ class Terms {
     return Levels(kByteBias).of(item<std::uint16_t>(factors(group, place), 0), 0, 1);
   }
 
-  /// Those of two outputs, for each fragment of a step.
+  /// Those of two outputs for the tile's nth group, or without factors for its nth strip.
+  [[nodiscard]] __device__ __half2 of_group(int group, int n, int place) const {
+    return group == 0 ? half_pair(n, place)
+                      : __hmul2_rn(half_pair(0, place), factor_pair(n, place));
+  }
+
+  /// The same for each fragment of a step.
   __device__ void read(int group, int step, int place, __half2* terms) const {
-    if (group == 0) {
-      for (int n = 0; n < kStepBlocks; ++n) terms[n] = half_pair(2 * step + n / 2, place);
-      return;
-    }
-    const __half2 shared = half_pair(0, place);
-    if (group == kStrip) {
-      for (int n = 0; n < kStepBlocks; ++n)
-        terms[n] = __hmul2_rn(shared, factor_pair(2 * step + n / 2, place));
-    } else {
-      for (int n = 0; n < kStepBlocks; ++n)
-        terms[n] = __hmul2_rn(shared, factor_pair(kStepBlocks * step + n, place));
-    }
+    for (int n = 0; n < kStepBlocks; ++n)
+      terms[n] =
+          of_group(group, group == kBlockSide ? kStepBlocks * step + n : 2 * step + n / 2, place);
   }
 
  private:
@@ -263,15 +264,14 @@ __device__ inline int own_output(const auto& format, int lower, int lane = lane_
 /// All that a lane needs of a step, in registers.
 class QuantisedStep {
  public:
-  __device__ static QuantisedStep of_tile(const auto& format, const std::byte* tile,
-                                          int step, int lane = lane_index()) {
-    QuantisedStep own(StepCodes::of_tile(format, tile, step, lane));
-    own.read_terms<kTileOutputs>(format, tile, step, own_output(format, 0, lane));
+  __device__ static QuantisedStep of_tile(const auto& format, const std::byte* tile, int step) {
+    QuantisedStep own(StepCodes::of_tile(format, tile, step));
+    own.read_terms<kTileOutputs>(format, tile, step, own_output(format, 0));
     return own;
   }
 
-  __device__ static QuantisedStep of_panel(const auto& format, const std::byte* panel,
-                                           int tile, int step) {
+  __device__ static QuantisedStep of_panel(const auto& format, const std::byte* panel, int tile,
+                                           int step) {
     QuantisedStep own(StepCodes::of_panel(format, panel, tile, step));
     if (!format.scales_by_input) {
       const int place = scale_place(tile * kTileOutputs + lane_index() / 4 * 2);
@@ -337,13 +337,15 @@ __host__ __device__ inline int tiles_along(const Matrix& matrix) {
 }
 
 __device__ inline unsigned dense_tile_index(unsigned output_tile, int input_tile, int input_tiles) {
-  return (output_tile / kPanelTiles * input_tiles + input_tile) * kPanelTiles + output_tile % kPanelTiles;
+  return (output_tile / kPanelTiles * input_tiles + input_tile) * kPanelTiles +
+         output_tile % kPanelTiles;
 }
 
 /// Where a tile starts, or a panel with the index of its first tile.
 __device__ inline const std::byte* tile_at(const Matrix& matrix, int output_tile, int input_tile) {
-  const int index = matrix.format.panels ? input_tile * matrix.output_tiles + output_tile
-                                         : dense_tile_index(output_tile, input_tile, tiles_along(matrix));
+  const int index = matrix.format.panels
+                        ? input_tile * matrix.output_tiles + output_tile
+                        : dense_tile_index(output_tile, input_tile, tiles_along(matrix));
   return static_cast<const std::byte*>(matrix.rows.data) +
          std::int64_t{index} * matrix.format.tile_bytes();
 }

@@ -10,8 +10,8 @@
 // QuantLayout, moved to where the tensor cores' fragments need them.
 //
 // A tile is 16 outputs by 128 inputs, in two steps of 64 inputs. It has each step's codes and then
-// the scales. Eight tiles of the same inputs lie together, and the next inputs' eight follow. A code's bits are split into
-// planes of 8, 4, 2 and 1 bits, of which the widest has the lowest bits.
+// the scales. Eight tiles of the same inputs lie together, and the next inputs' eight follow. A
+// code's bits are split into planes of 8, 4, 2 and 1 bits, of which the widest has the lowest bits.
 //
 // A matrix with sparse inputs has panels instead. A panel is 128 outputs by 128 inputs, and the
 // panels of the same inputs follow one another. It has a line of codes for each input, so that the
@@ -54,7 +54,9 @@ struct TileFormat {
   [[nodiscard]] __host__ __device__ constexpr int term_bytes() const {
     return group == 0 ? half_bytes() : half_bytes() + (group == kStrip ? 4 : 8);
   }
-  [[nodiscard]] __host__ __device__ constexpr int code_bytes() const { return kTileInputs / 8 * bits; }
+  [[nodiscard]] __host__ __device__ constexpr int code_bytes() const {
+    return kTileInputs / 8 * bits;
+  }
 
   /// A panel takes as much as kPanelTiles tiles.
   [[nodiscard]] __host__ __device__ constexpr int tile_bytes() const {

@@ -5,7 +5,6 @@
 #include "backend/cuda/kernels/hopper/instructions.cuh"
 #include "backend/cuda/kernels/quantised.hpp"
 #include "backend/cuda/kernels/tiles.cuh"
-#include "backend/cuda/kernels/tune.hpp"
 
 // GEMM with quantised matrices. As in split_k_gemm.cu, a cluster owns one tile of one matmul. Each
 // warp dequantises a step of its outputs into registers while wgmma runs on the step before. The
@@ -79,7 +78,9 @@ struct Ring {
     if (!first) return;
     const unsigned to = shared_address(weights(slot));
     if (!half) {
-      return bulk_load(to, member.weights + share.first_output / kPanelOutputs * member.output_stride + along * member.input_stride,
+      return bulk_load(to,
+                       member.weights + share.first_output / kPanelOutputs * member.output_stride +
+                           along * member.input_stride,
                        slot_bytes, full[stage], eviction);
     }
     for (int n = 0; n < kTileSteps; ++n) {
@@ -113,8 +114,8 @@ __device__ inline void wgmma(float (&sums)[kRows / 2], const HalfBlock& weights,
 }
 
 template <int kRows>
-__device__ __forceinline__ void multiply_stages(float (&sums)[kRows / 2], const auto& format, const Ring<kRows>& ring,
-                                Eviction eviction) {
+__device__ __forceinline__ void multiply_stages(float (&sums)[kRows / 2], const auto& format,
+                                                const Ring<kRows>& ring, Eviction eviction) {
   const int steps = (ring.share.end_tile - ring.share.first_tile) * kTileSteps;
   const int warp = kept(threadIdx.x / kWarp);
   const bool leader = lane_index() == 0;
@@ -142,7 +143,8 @@ __device__ __forceinline__ void multiply_stages(float (&sums)[kRows / 2], const 
       wgmma_fence();
 #pragma unroll
       for (int n = 0; n < kStepBlocks; ++n)
-        wgmma<kRows>(sums, weights.blocks[n], wgmma_descriptor(ring.rows(cursor.stage), n * kWgmmaK));
+        wgmma<kRows>(sums, weights.blocks[n],
+                     wgmma_descriptor(ring.rows(cursor.stage), n * kWgmmaK));
       wgmma_commit();
       wgmma_wait<1>();
       if (refills && leader) ring.empty[last.stage].arrive();
@@ -230,8 +232,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, kRows <= 32 ? 3 : most_resident
          [threadIdx.x / kWarp * kTileOutputs + own_output(member.format, i / 2 % 2)] = sums[i];
   }
   split_k_epilogue<kPanelOutputs, 4>(member.output, lines, share.first_row,
-                                                        min(kRows, batch.rows - share.first_row),
-                                                        share.first_output);
+                                     min(kRows, batch.rows - share.first_row), share.first_output);
 }
 
 using Kernel = void (*)(Batch);
@@ -253,19 +254,25 @@ void quantised_gemm(Queue queue, const GemmWork& work) {
     tiles += ceil_div(matmul.out.width, kPanelOutputs);
     depth = std::max(depth, tiles_along(matmul.matrix));
   }
-  int tile_rows = std::clamp<int>(std::bit_ceil<unsigned>(work.rows), 32, tune("HR", kMostRows));
+  const int tile_rows = std::clamp<int>(std::bit_ceil<unsigned>(work.rows), 32, kMostRows);
   const int passes = ceil_div(work.rows, tile_rows);
-  const int resident = tile_rows >= tune("H1", kMostRows) ? 1 : 2;
-  const int most_splits = work.by_input ? kMostSplits : tune("HS", kMostSplits / 2);
+  const int resident = most_resident(tile_rows);
+  const auto pays = [&](int splits) {
+    const int blocks = tiles * passes * splits;
+    // Clusters of four blocks that each fill an SM cannot use every SM.
+    if (resident == 1) return blocks <= work.sm_count * (splits >= 4 ? 7 : 8) / 8;
+    // Adding up many rows costs more than a second short block on an SM gains.
+    return blocks <= work.sm_count * (tile_rows < 128 || depth >= 8 * splits ? 2 : 1);
+  };
   int splits = 1;
-  while (splits < most_splits && tiles * passes * splits * 2 * 8 <= resident * work.sm_count * tune("HB", 8) &&
-         depth >= tune("HD", 2) * splits)
+  while (splits < (work.by_input ? kMostSplits : kMostSplits / 2) && depth >= 2 * splits &&
+         pays(2 * splits))
     splits *= 2;
 
   Batch batch{.rows = work.rows,
               .split_shift = std::countr_zero<unsigned>(splits),
               .eviction = passes == 1 ? Eviction::First : Eviction::Normal};
-  const int room = room_for(tile_rows <= 32 ? tune("HM", 3) : resident);
+  const int room = room_for(tile_rows <= 32 ? 3 : resident);
   int bytes = tile_rows * static_cast<int>(sizeof(SumLine<kPanelOutputs>));
   for (std::size_t n = 0; n < work.matmuls.size(); ++n) {
     const MatMulArgs& matmul = work.matmuls[n];
@@ -276,14 +283,15 @@ void quantised_gemm(Queue queue, const GemmWork& work) {
     const int slots = std::clamp(
         std::min((room + row_bytes) / slot_bytes, ceil_div(tiles_along(matrix), splits) + 1), 2,
         kMostSlots);
-    batch.members[n] = {.in = tensor_map_of(matmul.in, work.rows, tile_rows),
-                        .weights = static_cast<const std::byte*>(matrix.rows.data),
-                        .output_stride = matrix.format.panels ? panel : panel * tiles_along(matrix),
-                        .input_stride = matrix.format.panels ? panel * matrix.output_tiles / kPanelTiles : panel,
-                        .format = matrix.format,
-                        .output = {matmul.out, matmul.activation, matmul.accumulate},
-                        .tiles = tiles_along(matrix),
- .slots = slots};
+    batch.members[n] = {
+        .in = tensor_map_of(matmul.in, work.rows, tile_rows),
+        .weights = static_cast<const std::byte*>(matrix.rows.data),
+        .output_stride = matrix.format.panels ? panel : panel * tiles_along(matrix),
+        .input_stride = matrix.format.panels ? panel * matrix.output_tiles / kPanelTiles : panel,
+        .format = matrix.format,
+        .output = {matmul.out, matmul.activation, matmul.accumulate},
+        .tiles = tiles_along(matrix),
+        .slots = slots};
     if (matrix.format.bits == 0)
       batch.members[n].halves = tensor_map_of(matrix.rows, matmul.out.width, kPanelOutputs);
     bytes = std::max(bytes, slots * slot_bytes - row_bytes);

@@ -28,11 +28,11 @@ CUtensorMap encode_tensor_map(const Rows& rows, cuuint32_t rank, std::array<int,
                        static_cast<cuuint32_t>(depth)};
   const std::array steps{1U, 1U, 1U};
   CUtensorMap map{};
-  const bool made = encode != nullptr &&
-                    encode(&map, type, rank, rows.data, wide_sizes.data(), pitches.data(), box.data(),
-                           steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                           CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                           CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+  const bool made =
+      encode != nullptr &&
+      encode(&map, type, rank, rows.data, wide_sizes.data(), pitches.data(), box.data(),
+             steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
   check(made ? cudaSuccess : cudaErrorInvalidValue, "describe a matrix");
   return map;
 }
