@@ -72,10 +72,12 @@ bench() {
 }
 
 quantised() {
-  local flag
-  for flag in --quant --quant-nf4; do
-    "$bundle/godwit" bench --device cuda --shape 7.2b "$flag" all --token-chunk-size 4096 \
-      --state-precision fp32 --seconds 1 --cells 1x1,8x1,32x1,1x1024,1x4096 || return
+  local weights path
+  for path in --cuda-arch={90,80}; do
+    for weights in --quant{,-nf4}=all --gguf-type={q4_k_m,q6_k,q8_0}; do
+      "$bundle/godwit" bench --device cuda --shape 7.2b "$weights" "$path" --seconds 0.4 \
+        --cells 1x1,8x1,32x1,128x1,512x1,1x1024 || return
+    done
   done
 }
 
