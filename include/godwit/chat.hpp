@@ -13,7 +13,7 @@ enum class Role { System, User, Assistant, Tool };
 
 /// A function that the model may call.
 struct Tool {
-  std::string name;  ///< 1 to 64 letters, digits, underscores, hyphens and dots.
+  std::string name;  ///< 1 to 128 letters, digits, underscores, hyphens and dots.
   std::string description;
   std::string parameters = R"({"type":"object","properties":{}})";  ///< A JSON Schema.
   /// Whether a schema that cannot be enforced in full is refused. If not, the rest is enforced.

@@ -95,6 +95,8 @@ int Sequence::room_for_guesses() const {
   if (!generating() || generated_ == 0 || rests() || owes_scores_ || !slot.loaded ||
       slot.position < group_->prompt().size())
     return 0;
+  // A verifier reads all the pending tokens, whereas demand() counts them only up to a cut.
+  if (slot.cuts.upper_bound(slot.position) != slot.cuts.end()) return 0;
   return std::max(request().max_tokens - generated_ - (sampling_ ? 2 : 1), 0);
 }
 

@@ -15,7 +15,7 @@ namespace {
 
 using Lead = ReplyGrammar::Lead;
 
-constexpr std::size_t kLongestToolName = 64;
+constexpr std::size_t kLongestToolName = 128;
 
 /// It is part of the grammar, so a token may straddle the end of the reasoning.
 Expr lead_in(const ReplyGrammar& reply, Rules& rules) {

@@ -75,7 +75,7 @@ TEST_F(C, OptionsFromBeforeInt6AreReadUpToTheirSize) {
     return step(make(godwit_session_free, godwit_session_new, loaded.get()), "A bird");
   };
   const std::vector<float> plain = step(session(), "A bird");
-  EXPECT_EQ(logits(offsetof(godwit_model_options, int6_layers)), plain);
+  EXPECT_EQ(logits(offsetof(godwit_model_options, draft)), plain);
   EXPECT_NE(logits(sizeof(godwit_model_options)), plain);
 }
 

@@ -74,6 +74,15 @@ TEST(Shortage, ALongPromptFailsAndNotTheStreamsBesideIt) {
   EXPECT_EQ(running.collect().outcome.reason, FinishReason::Length);
 }
 
+TEST(Shortage, ADraftThatFindsNoRoomFailsNothing) {
+  LanguageModel language = tiny_language();
+  language.draft = tiny_language({}, std::make_shared<CrampedDevice>()).model;
+  Rig rig(language, {.chunk_size = 64, .speculates = 1.01});
+  const Request request = greedy(prompt_of(40, 0), 30);
+  EXPECT_EQ(ids_of(rig.run(request).answers[0]),
+            ids_of(run_alone(tiny_language(), request).answers[0]));
+}
+
 TEST(Shortage, GuessesThatFindNoRoomAreDroppedAndFailNothing) {
   Rig rig(tiny_language({}, std::make_shared<CrampedDevice>()),
           {.chunk_size = 64, .speculates = 1.01});

@@ -191,6 +191,24 @@ def test_hints_never_fail_a_call(demo):
     assert len(demo.call(TEXT, prompt=["A"] * 32, n=8, max_tokens=1)["choices"]) == 256
 
 
+def test_an_agents_history_and_long_tool_names_are_taken(demo):
+    name = "mcp__" + "a" * 123
+    items = [{"role": "user", "content": "Hi"}, {"type": "web_search_call", "id": "ws_1"}]
+    body = {"input": items, "max_output_tokens": 1, "tools": [{"type": "function", "name": name}]}
+    reply = demo.post(RESPOND, body)
+    assert (reply.status, reply.headers["X-Ignored-Fields"]) == (200, "input[1]")
+
+    def tokens(found):
+        call = {"type": "tool_use", "id": "1", "name": "search", "input": {}}
+        result = {"type": "tool_result", "tool_use_id": "1", "content": [found]}
+        turns = [("user", "Hi"), ("assistant", [call]), ("user", [result])]
+        messages = [{"role": role, "content": content} for role, content in turns]
+        return demo.call("/v1/messages/count_tokens", messages=messages)
+
+    as_text = tokens({"type": "text", "text": name})
+    assert tokens({"type": "tool_reference", "tool_name": name}) == as_text
+
+
 @pytest.mark.parametrize("limit", [-1, 6, 2**40])
 def test_a_token_limit_beyond_the_servers_means_the_servers(serve_demo, limit):
     reply = serve_demo("--max-tokens", 5).call(TEXT, **MACHINE | {"max_tokens": limit})

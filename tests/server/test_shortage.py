@@ -45,7 +45,6 @@ def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(serve_dem
         (PATH, {"prompt": [1] * 2 * MEGABYTE}, "--max-prompt-tokens"),
         (PATH, {"prompt": ["a"] * 100_000}, "1 to 1024"),
         (PATH, {"prompt": "a", "n": 10**9}, "128|1024"),
-        (PATH, {"prompt": "a", "max_tokens": 10**9}, "32768"),
         (PATH, {"prompt": "a", "stop": [f"{n:09}" for n in range(200_000)]}, "stop"),
         (PATH, b'{"prompt":' + b"[" * 10 * MEGABYTE, "64"),
         (PATH, b'{"prompt":[' + b"{}," * 3 * MEGABYTE + b"1]}", "1048576"),

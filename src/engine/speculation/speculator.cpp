@@ -121,7 +121,7 @@ bool Speculator::await_masks(const Plan& plan, Clock::duration wait) {
 }
 
 std::vector<Verifier> Speculator::propose(const Sequences& running,
-                                          std::span<const int> free_slots) {
+                                          std::span<const int> free_slots) try {
   const auto backups = static_cast<int>(free_slots.size());
   Plan chosen = plan(running, backups, false);
   // A plain step computes masks beside its forward pass. So unless guesses are in sight, the wait
@@ -148,6 +148,11 @@ std::vector<Verifier> Speculator::propose(const Sequences& running,
         *source.stats);
   }
   return verifiers;
+} catch (const NoRoomForStep&) {
+  // Only the draft runs steps here. The answers do not need it, so it makes way.
+  reset();
+  draft_.reset();
+  return {};
 }
 
 void Speculator::learn(const StepReport& step, Clock::duration time) {

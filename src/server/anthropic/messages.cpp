@@ -38,7 +38,12 @@ class ConversationReader {
   }
 
   const std::string& text_of_block(const Field& block) {
-    if (const std::string& type = block["type"].string(); type != "text") {
+    const std::string& type = block["type"].string();
+    if (type == "tool_reference") {
+      check_block(block, {"tool_name"});
+      return block["tool_name"].string();
+    }
+    if (type != "text") {
       block.refuse(fmt::format("has the type {}, but this model reads only text", quote(type)),
                    "unsupported_value");
     }

@@ -28,6 +28,7 @@ constexpr auto kLackingSamplers = std::to_array<LackingSampler>({
     {"custom_token_bans"},
     {"dry_multiplier"},
     {"dynamic_temperature"},
+    {"dynatemp"},
     {"dynatemp_range"},
     {"encoder_repetition_penalty", 1, 1},
     {"epsilon_cutoff"},

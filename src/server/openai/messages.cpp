@@ -93,6 +93,8 @@ void read_item(const Field& item, ChatHistoryBuilder& history) {
   } else if (type == "function_call_output") {
     item.check_names({"type", "id", "call_id", "output", "status"});
     history.add_result(read_content(item["output"]), item["call_id"]);
+  } else if (type.ends_with("_call") || type.ends_with("_call_output")) {
+    item.pass_over();  // Like the hosted or custom tool that it calls.
   } else if (type != "reasoning") {
     refuse_unless(item["type"], "message");
     read_message(item, history);

@@ -122,7 +122,7 @@ Fields generation_fields() {
 }
 
 Fields conversation_fields() {
-  const Fields function{{"name", string().with("pattern", "^[A-Za-z0-9_.-]{1,64}$").required()},
+  const Fields function{{"name", string().with("pattern", "^[A-Za-z0-9_.-]{1,128}$").required()},
                         {"description", string()},
                         {"parameters", object().describe("A JSON Schema.")},
                         {"strict", boolean()}};

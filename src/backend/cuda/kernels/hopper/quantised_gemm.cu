@@ -147,6 +147,7 @@ __device__ __forceinline__ void multiply_stages(float (&sums)[kRows / 2], const 
                      wgmma_descriptor(ring.rows(cursor.stage), n * kWgmmaK));
       wgmma_commit();
       wgmma_wait<1>();
+      __syncwarp();  // The leader arrives for every lane's reads.
       if (refills && leader) ring.empty[last.stage].arrive();
       if (refills && (step & (kWarps - 1)) == warp) {
         ring.empty[last.stage].wait(last.parity);
