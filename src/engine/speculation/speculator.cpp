@@ -32,7 +32,7 @@ Speculator::Member& Speculator::member_of(const std::shared_ptr<Sequence>& seque
   return known != members_.end() ? *known : members_.emplace_back(Member{sequence});
 }
 
-Speculator::Plan Speculator::plan(const Sequences& running, int free_slots, bool needs_masks) {
+Speculator::Plan Speculator::plan(const Sequences& running, int free_slots, bool needs_masks) try {
   const bool has_room =
       most_rows_ > 0 && free_slots > 0 && running.size() <= SpeculationSizing::kMostSequences;
   for (const std::shared_ptr<Sequence>& sequence : running) sequence->wants_forced_text = has_room;
@@ -59,6 +59,10 @@ Speculator::Plan Speculator::plan(const Sequences& running, int free_slots, bool
   plan.guesses = plan_guesses(decoders, must_repeat(running) ? untimed_costs_ : costs_,
                               {std::min(rows, most_rows_), free_slots});
   return plan;
+} catch (const std::bad_alloc&) {
+  // The look-up's index grows with each answer, and a step can do without it.
+  reset();
+  return {};
 }
 
 void Speculator::add_sources(Member& member) {
