@@ -19,7 +19,7 @@ packages=(
   'libcurl4-openssl-dev|libcurl4-gnutls-dev' 'libboost1.81-dev|libboost1.83-dev' prometheus-cpp-dev
   libdeflate-dev libedit-dev libhiredis-dev libjs-marked libvulkan1 zlib1g-dev
   'libboost-url1.81-dev|libboost-url1.83-dev' libfast-float-dev libjwt-dev libspdlog-dev
-  libcbor-dev libutfcpp-dev rapidjson-dev
+  libcbor-dev libsqlite3-dev libutfcpp-dev rapidjson-dev
 )
 # The Vulkan drivers of AMD's and Intel's GPUs. They are large, so a machine without a GPU is spared.
 if compgen -G '/dev/dri/renderD*' >/dev/null; then packages+=(mesa-vulkan-drivers); fi

@@ -23,6 +23,7 @@ godwit_layer(base SOURCES
   system.cpp
   tensor_view.cpp
   thread_pool.cpp
-  url.cpp)
+  url.cpp
+  user_folders.cpp)
 target_link_libraries(godwit_base
   PUBLIC FastFloat::fast_float fmt::fmt Threads::Threads PRIVATE Boost::url ${CMAKE_DL_LIBS})

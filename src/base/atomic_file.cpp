@@ -31,6 +31,12 @@ bool link_unnamed(const Descriptor& file, const fs::path& name) {
   return ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
 }
 
+/// Makes the names in a folder survive a loss of power, on the file systems that allow it.
+void sync_folder(const fs::path& folder) {
+  const Descriptor opened(::open((folder / ".").c_str(), O_RDONLY | O_CLOEXEC));
+  if (opened.valid()) ::fsync(opened.get());
+}
+
 }  // namespace
 
 struct AtomicFile::Open {
@@ -95,6 +101,7 @@ void AtomicFile::commit() {
        ::rename(open_->temporary.c_str(), destination_.c_str()) != 0)) {
     fail_to_write(destination_);
   }
+  if (!open_->temporary.empty()) sync_folder(destination_.parent_path());
   open_.reset();
 }
 
