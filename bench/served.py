@@ -36,19 +36,24 @@ class Served:
         if self.process.wait() != 0:
             raise SystemExit(f"the server ended with {self.process.returncode}")
 
-    def send(self, path: str, body: object = None, key: str = "") -> http.client.HTTPConnection:
+    def send(
+        self, path: str, body: object = None, key: str = "", method: str = "GET"
+    ) -> http.client.HTTPConnection:
+        """With a body, it is a POST."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         if body is None:
-            connection.request("GET", path, headers=headers)
+            connection.request(method, path, headers=headers)
         else:
             connection.request(
                 "POST", path, json.dumps(body), headers | {"Content-Type": "application/json"}
             )
         return connection
 
-    def ask(self, path: str, body: object = None, key: str = "") -> tuple[int, bytes]:
-        connection = self.send(path, body, key)
+    def ask(
+        self, path: str, body: object = None, key: str = "", method: str = "GET"
+    ) -> tuple[int, bytes]:
+        connection = self.send(path, body, key, method)
         try:
             response = connection.getresponse()
             return response.status, response.read()

@@ -38,7 +38,8 @@ def offline():
 
     def environment(folder):
         kept = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "GODWIT_API_KEY"))}
-        return kept | {"HF_HOME": str(folder / "hf"), "HF_HUB_OFFLINE": "1"}
+        own = {"HF_HOME": str(folder / "hf"), "XDG_DATA_HOME": str(folder / "data")}
+        return kept | own | {"HF_HUB_OFFLINE": "1"}
 
     return environment
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -27,6 +28,8 @@ class GODWIT_API Generation {
   [[nodiscard]] std::uint64_t id() const;
   /// The tokens that are prefilled, after any chat template.
   [[nodiscard]] const std::vector<std::int32_t>& prompt_tokens() const;
+  /// How many of those have been read or skipped so far, counting the step that is running.
+  [[nodiscard]] std::size_t prefilled_tokens() const;
 
   /// Work stops within a step. Events made so far stay readable, and an Outcome follows them.
   void cancel() const;

@@ -6,7 +6,13 @@
 
 namespace godwit {
 
-/// For interfaces that spell roles as OpenAI does.
+// For interfaces that spell roles as OpenAI does.
+
+inline const char* role_name(Role role) {
+  constexpr const char* kNames[] = {"system", "user", "assistant", "tool"};
+  return kNames[static_cast<int>(role)];
+}
+
 inline Role role_named(std::string_view name) {
   if (name == "system" || name == "developer") return Role::System;
   if (name == "user") return Role::User;

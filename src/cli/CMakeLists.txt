@@ -29,6 +29,7 @@ godwit_layer(cli USES api calibration server SOURCES
   prompt_file.cpp
   sampling_flags.cpp
   serve.cpp
+  served_model_flags.cpp
   token_list.cpp
   tokenize.cpp)
 target_link_libraries(godwit_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${LIBEDIT_LIBRARY})

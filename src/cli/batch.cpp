@@ -151,7 +151,7 @@ void run_batch(const BatchFlags& flags) {
   settings.model.engine = flags.engine;
   settings.limits = flags.limits;
   const server::CallContext context{
-      settings, std::make_shared<server::ServedModel>(server::ModelBundle{model, settings.model},
+      settings, std::make_shared<server::ServedModel>(server::ModelBundle{{model}, settings.model},
                                                       flags.engine)};
   const std::string setup = setup_of(model, flags.model);
   if (journal) {

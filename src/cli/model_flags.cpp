@@ -32,27 +32,21 @@ Lora parse_lora(const std::string& text) {
   return {file, LoraBlend::preset(alpha)};
 }
 
-}  // namespace
-
-Flag add_file_flags(Command command, ModelFlags& flags) {
-  const Flag model =
-      command.name("-m,--model", flags.name,
-                   "A file or folder, a name from `godwit models`, hf:OWNER/REPO[/FILE], or demo");
+void add_tokenizer_flag(Command command, ModelFlags& flags) {
   command.name("--tokenizer", flags.tokenizer,
                "A World vocabulary or a tokenizer.json; by default, chosen from the model");
-  return model;
 }
 
-Flag add_weight_flags(Command command, ModelFlags& flags) {
-  const Flag model = add_file_flags(command, flags);
+void add_lora_flag(Command command, ModelFlags& flags) {
   const auto add_lora = [&](const std::string& text) { flags.loras.push_back(parse_lora(text)); };
   command
       .option(
           "-l,--lora", "FILE[:ALPHA]", add_lora,
           "Merge a LoRA file or PEFT folder; ALPHA is its lora_alpha, unless recorded. Repeatable")
       .repeatable();
-  command.name("--state", flags.state,
-               "Start from a tuned state, or from one that --save-state wrote");
+}
+
+void add_encoding_flags(Command command, ModelFlags& flags) {
   const auto set_precision = [&](Precision precision) { flags.precision = precision; };
   add_precision(command, "--precision", set_precision,
                 "Of the weights and the inputs to their products")
@@ -67,21 +61,9 @@ Flag add_weight_flags(Command command, ModelFlags& flags) {
   add_layer_count(command, "--quant-nf4", quantisation.nf4, "The same as NF4; overrides both");
   add_layer_count(command, "--quant-sf4", quantisation.sf4, "The same as SF4; overrides all");
   command.number("--threads", flags.threads, "CPU threads; by default, all usable", 1, 1024);
-  return model;
 }
 
-Flag add_device_flag(Command command, ModelFlags& flags) {
-  static constexpr const char* kDevices = "auto, economical, ask, cpu, cuda[:N] or webgpu[:N]";
-  const auto set_device = [&](const std::string& text) {
-    flags.device = lower_case(text);
-    if (flags.device != "ask" && !is_device_selector(flags.device)) refuse(kDevices, text);
-  };
-  return command.option("--device", "NAME", set_device, kDevices).shows_default(flags.device);
-}
-
-Flag add_model_flags(Command command, ModelFlags& flags) {
-  const Flag model = add_weight_flags(command, flags);
-  add_device_flag(command, flags);
+void add_placement_flags(Command command, ModelFlags& flags) {
   command
       .text("--instruction-set", flags.instruction_set,
             "CPU kernels: avx512_vnni, avx512, avx_vnni, avx2, neon or portable, by default the "
@@ -99,7 +81,48 @@ Flag add_model_flags(Command command, ModelFlags& flags) {
       .choice("--embed-device", {"cpu", "gpu"}, place_table,
               "Where the embedding table is kept when a GPU is used")
       .shows_default("gpu");
+}
+
+}  // namespace
+
+Flag add_file_flags(Command command, ModelFlags& flags) {
+  const Flag model =
+      command.name("-m,--model", flags.name,
+                   "A file or folder, a name from `godwit models`, hf:OWNER/REPO[/FILE], or demo");
+  add_tokenizer_flag(command, flags);
   return model;
+}
+
+Flag add_weight_flags(Command command, ModelFlags& flags) {
+  const Flag model = add_file_flags(command, flags);
+  add_lora_flag(command, flags);
+  command.name("--state", flags.state,
+               "Start from a tuned state, or from one that --save-state wrote");
+  add_encoding_flags(command, flags);
+  return model;
+}
+
+Flag add_device_flag(Command command, ModelFlags& flags) {
+  static constexpr const char* kDevices = "auto, economical, ask, cpu, cuda[:N] or webgpu[:N]";
+  const auto set_device = [&](const std::string& text) {
+    flags.device = lower_case(text);
+    if (flags.device != "ask" && !is_device_selector(flags.device)) refuse(kDevices, text);
+  };
+  return command.option("--device", "NAME", set_device, kDevices).shows_default(flags.device);
+}
+
+Flag add_model_flags(Command command, ModelFlags& flags) {
+  const Flag model = add_weight_flags(command, flags);
+  add_device_flag(command, flags);
+  add_placement_flags(command, flags);
+  return model;
+}
+
+void add_other_model_flags(Command command, ModelFlags& flags) {
+  add_tokenizer_flag(command, flags);
+  add_lora_flag(command, flags);
+  add_encoding_flags(command, flags);
+  add_placement_flags(command, flags);
 }
 
 Flag add_precision(Command command, const char* name, std::function<void(Precision)> set,

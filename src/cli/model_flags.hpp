@@ -16,6 +16,8 @@ Flag add_file_flags(Command command, ModelFlags& flags);
 /// The flags that decide the weights, without those for the device.
 Flag add_weight_flags(Command command, ModelFlags& flags);
 Flag add_model_flags(Command command, ModelFlags& flags);
+/// The same without --model, --state and --device, for a command that takes several of each.
+void add_other_model_flags(Command command, ModelFlags& flags);
 
 Flag add_device_flag(Command command, ModelFlags& flags);
 Flag add_precision(Command command, const char* name, std::function<void(Precision)> set,

@@ -4,19 +4,16 @@
 
 #include <spdlog/spdlog.h>
 
-#include "api/model_parts.hpp"
 #include "base/error.hpp"
 #include "base/input_watch.hpp"
 #include "base/system.hpp"
+#include "base/user_folders.hpp"
 #include "cli/commands.hpp"
 #include "cli/limit_flags.hpp"
-#include "cli/model_flags.hpp"
-#include "cli/sampling_flags.hpp"
-#include "model/random_checkpoint.hpp"
+#include "cli/served_model_flags.hpp"
 #include "server/ai00/config.hpp"
 #include "server/core/caller.hpp"
 #include "server/core/log.hpp"
-#include "server/core/model_files.hpp"
 #include "server/http/network.hpp"
 #include "server/server.hpp"
 
@@ -26,30 +23,23 @@ namespace {
 struct ServeFlags {
   std::filesystem::path config;
   server::Settings settings;
-  ModelFlags model;
-  SamplingFlags sampling{.sampling = {}};
-  std::string shape;  ///< The shape of random weights to serve in place of a model.
+  ServedModelFlags models;
   bool until_eof = false;
-  server::LogSettings log;
 };
 
 /// Reads the file, and then the flags again, so that those which were given override it.
-void apply_config(Command command, ServeFlags& flags) {
-  flags.settings =
-      server::ai00::read_config(flags.config, [](const std::string& text) { spdlog::warn(text); });
-  server::ModelSettings& model = flags.settings.model;
-  // A flag replaces the file's whole list. A saved model already has its LoRAs and quantisation.
-  const bool saved = server::is_saved_model(flags.model.name);
-  if (saved || command.given("--lora")) model.options.loras.clear();
+void apply_config(Command command, ServeFlags& flags, std::vector<std::string>& warnings) {
+  flags.settings = server::ai00::read_config(
+      flags.config, [&](const std::string& text) { warnings.push_back(text); });
+  // A flag replaces the file's whole list.
   if (command.given("--api-key")) flags.settings.listen.api_keys.clear();
   if (command.given("--allow-origin")) flags.settings.listen.allowed.origins.clear();
   if (command.given("--allow-host")) flags.settings.listen.allowed.hosts.clear();
-  if (saved || command.given("--quant") || command.given("--quant-int6") ||
-      command.given("--quant-nf4") || command.given("--quant-sf4"))
-    model.options.quantisation = {};
-  static_cast<ModelOptions&>(flags.model) = model.options;
-  flags.model.name = model.name;
+  flags.models.names.clear();
+  flags.models.states.clear();
+  flags.models.model.state.clear();
   command.read_again();
+  server::start_log(flags.settings.log);
 }
 
 void take_key_from_environment(server::ListenSettings& listen) {
@@ -63,28 +53,22 @@ void take_key_from_environment(server::ListenSettings& listen) {
 }
 
 server::Settings settings_of(Command command, ServeFlags& flags) {
-  if (flags.config.empty() && flags.model.name.empty() && flags.shape.empty() &&
-      std::filesystem::exists(server::ai00::kDefaultConfigFile)) {
-    flags.config = server::ai00::kDefaultConfigFile;
-    spdlog::info("Reading {}", flags.config.string());
-  }
-  if (!flags.config.empty()) apply_config(command, flags);
-  if (flags.model.device == "ask") flags.model.device = choose_device(flags.model)->info().id;
+  const bool finds_config = flags.config.empty() && flags.models.names.empty() &&
+                            flags.models.shape.empty() && flags.settings.models_folder.empty() &&
+                            std::filesystem::exists(server::ai00::kDefaultConfigFile);
+  if (finds_config) flags.config = server::ai00::kDefaultConfigFile;
+  std::vector<std::string> warnings;
+  if (!flags.config.empty()) apply_config(command, flags, warnings);
+  if (finds_config) spdlog::info("Reading {}", flags.config.string());
+  for (const std::string& text : warnings) spdlog::warn(text);
 
   server::Settings settings = flags.settings;
   settings.listen.tls |= command.given("--tls-certificate");
   if (!command.given("--api-key")) take_key_from_environment(settings.listen);
-  settings.model.engine.shared_cache.notify = [](const std::string& text) { spdlog::warn(text); };
-  settings.model.name = flags.model.name;
-  settings.model.options = static_cast<const ModelOptions&>(flags.model);
-  settings.defaults.seed = flags.sampling.sampling.seed;
-  if (flags.sampling.sets_sampler()) settings.defaults.sampling = flags.sampling.sampling;
+  if (const auto folder = user_data_folder(); folder && settings.data_folder.empty())
+    settings.data_folder = *folder / "godwit";
   settings.flag_given = [command](const char* flag) { return command.given(flag); };
-  if (!flags.shape.empty()) {
-    settings.model.make = [shape = flags.shape, options = settings.model.options] {
-      return random_model(*std::ranges::find(released_shapes(), shape, &ModelShape::name), options);
-    };
-  }
+  apply_served_model_flags(command, flags.models, settings);
   return settings;
 }
 
@@ -93,9 +77,11 @@ void run_server(Command command, ServeFlags& flags) {
   http::StopSignal stop;
   if (flags.until_eof) terminate_at_end_of_input();
   std::atomic<bool> failed = false;
-  // Only a configuration file can open the admin routes, through which another model could come.
+  // A configuration file can open the admin routes, through which another model could come.
+  const bool has_others =
+      !flags.config.empty() || !settings.further_models.empty() || !settings.models_folder.empty();
   const auto loaded = [&](const std::exception_ptr& failure) {
-    if (!failure || !flags.config.empty()) return;
+    if (!failure || has_others) return;
     failed = true;
     stop.raise();
   };
@@ -111,13 +97,13 @@ void run_server(Command command, ServeFlags& flags) {
 }
 
 void serve(Command command, ServeFlags& flags) {
-  server::start_log(flags.log);
+  server::start_log(flags.settings.log);
   try {
     run_server(command, flags);
   } catch (const UsageError&) {
     throw;
   } catch (const std::exception& error) {
-    if (!flags.log.json) throw;
+    if (!flags.settings.log.json) throw;
     spdlog::error("{}", error.what());  // The last line is JSON too.
     std::exit(1);
   }
@@ -159,19 +145,13 @@ void add_listen_flags(Command command, server::Settings& settings) {
   server::ListenSettings& listen = settings.listen;
   command.name("-i,--ip", listen.ip, "The address to listen on; 0.0.0.0 or :: is every one");
   command.number("-p,--port", listen.port, "0 takes a free one", 0, 65535);
-  const auto append_to = [](std::vector<std::string>& values) {
-    return [&values](const std::string& text) {
-      if (server::is_blank_key(text)) refuse("at least one character", text);
-      values.push_back(text);
-    };
+  const auto add_key = [&listen](const std::string& text) {
+    if (server::is_blank_key(text)) refuse("at least one character", text);
+    listen.api_keys.push_back(text);
   };
   command
-      .option("--api-key", "KEY", append_to(listen.api_keys),
+      .option("--api-key", "KEY", add_key,
               "Inference needs this key; by default, GODWIT_API_KEY. Repeatable")
-      .repeatable();
-  command
-      .option("--alias", "NAME", append_to(settings.aliases),
-              "Another name that requests may give the model, or * for any. Repeatable")
       .repeatable();
   Flag certificate =
       command.name("--tls-certificate", listen.certificate, "Serve HTTPS with this PEM chain");
@@ -190,19 +170,18 @@ void add_serve(Command program) {
   command.name("-c,--config", flags->config, "An ai00 Config.toml; flags override it");
   add_listen_flags(command, flags->settings);
   add_origin_flags(command, flags->settings.listen.allowed);
-  add_log_flags(command, flags->log);
-  add_model_flags(command, flags->model).excludes(add_shape_flag(command, flags->shape));
-  add_engine_flags(command, flags->settings.model.engine);
-  add_speculation_flags(command, flags->model, flags->settings.model.engine.speculate);
-  command.number("--max-queue", flags->settings.model.engine.max_queue,
-                 "Requests that may wait for room in the batch", 1);
-  command.number(
-      "--parking-bytes", flags->settings.model.engine.parking_bytes,
-      "For the states of answers that yield their slots; by default, from the free memory", 0);
+  add_log_flags(command, flags->settings.log);
+  add_served_model_flags(command, flags->models);
+  server::Settings& settings = flags->settings;
+  command.name("--models-dir", settings.models_folder, "Offer every model in this folder too");
+  command.number("--max-loaded", settings.max_loaded,
+                 "Models in memory at once; by default, 3 or all that are named", 1);
+  command.name("--data-dir", settings.data_folder,
+               "The folder for stored states; by default, godwit in the user's data folder");
+  command.toggle("--keep-responses", settings.keep_responses,
+                 "Keep stored responses there too, so that they outlast the server");
   command.toggle("--until-eof", flags->until_eof,
                  "Stop when standard input ends, as a pipe does with the process that holds it");
-  add_template_flag(command, flags->model);
-  add_sampler_flags(command, flags->sampling);
   add_limit_flags(command, flags->settings.limits, LimitsFor::Server);
 }
 

@@ -62,9 +62,12 @@ BatchStep::BatchStep(Runtime& runtime, const Sequences& sequences, const StepBud
   for (Verifier& verifier : verifiers_) verifier.start();
   for (const Entry& entry : entries_) {
     SlotState& slot = entry.sequence->slot;
-    const auto pending =
-        std::ssize(entry.sequence->group().prompt()) - static_cast<std::int64_t>(slot.position);
-    prompt_tokens_ += std::clamp<std::int64_t>(pending, 0, entry.tokens);
+    const SequenceGroup& group = entry.sequence->group();
+    if (slot.position < group.prompt().size()) {
+      const std::size_t end = std::min(slot.position + entry.tokens, group.prompt().size());
+      prompt_tokens_ += static_cast<std::int64_t>(end - slot.position);
+      group.channel->note_prefilled(end);
+    }
     slot.position += entry.tokens;
     slot.logits = nullptr;
   }

@@ -70,6 +70,8 @@ std::uint64_t Generation::id() const { return channel_->id_; }
 
 const Tokens& Generation::prompt_tokens() const { return channel_->prompt(); }
 
+std::size_t Generation::prefilled_tokens() const { return channel_->prefilled_; }
+
 void Generation::cancel() const {
   if (!channel_->closed_ && !channel_->cancelled_.exchange(true)) channel_->scheduler_->signal();
 }

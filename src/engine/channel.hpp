@@ -38,6 +38,7 @@ class Generation::Channel {
   [[nodiscard]] bool full() const { return full_; }
   /// Never waits for the reader, and never drops an event.
   void push(Event event);
+  void note_prefilled(std::size_t tokens) { prefilled_ = tokens; }
 
  private:
   friend class Generation;
@@ -48,6 +49,7 @@ class Generation::Channel {
   const Tokens prompt_;
   const std::size_t capacity_;
   const std::shared_ptr<Wakeup> scheduler_;
+  std::atomic<std::size_t> prefilled_ = 0;
   std::atomic<bool> cancelled_ = false;
   std::atomic<bool> full_ = false;
   std::atomic<bool> closed_ = false;  ///< The Outcome has been pushed.

@@ -86,14 +86,33 @@ void set_text(PreparedRequest& prepared, const Tokenizer& tokenizer, Tokens toke
   }
 }
 
-/// Cuts the prompt to the tokens of its start. Their lengths do not tell which those are, since a
-/// tokenizer may add, drop or normalise characters.
-void keep_history(PreparedRequest& prepared, const Tokenizer& tokenizer, std::string_view history) {
-  const Tokens alone = encode_chat(prepared, tokenizer, history);
-  prepared.prompt.erase(std::ranges::mismatch(prepared.prompt, alone).in1, prepared.prompt.end());
-  for (auto& boundary : prepared.boundaries)
-    boundary = std::min<std::size_t>(boundary, prepared.prompt.size());
-  prepared.boundaries.back() = prepared.prompt.size();
+/// Cuts the prompt before the next speaker's name, which starts at `end` in `text`. The tokens'
+/// lengths do not tell where that is, since a tokenizer may add, drop or normalise characters.
+void keep_history(PreparedRequest& prepared, const Tokenizer& tokenizer, std::string_view text,
+                  std::size_t end) {
+  Tokens& prompt = prepared.prompt;
+  const Tokens speaker = tokenizer.encode_continuation(text.substr(end));
+  if (prompt.size() > speaker.size() &&
+      std::ranges::equal(std::span(prompt).last(speaker.size()), speaker)) {
+    prompt.resize(prompt.size() - speaker.size());
+  } else {
+    const Tokens alone = encode_chat(prepared, tokenizer, text.substr(0, end));
+    prompt.erase(std::ranges::mismatch(prompt, alone).in1, prompt.end());
+  }
+  for (auto& boundary : prepared.boundaries) boundary = std::min(boundary, prompt.size());
+  prepared.boundaries.back() = prompt.size();
+}
+
+/// A turn begins after a blank line, so this adds what the text that a state has read lacks of one.
+void separate_from(const ModelState& state, const Tokenizer& tokenizer, ChatPrompt& rendered) {
+  const std::span read = state.tokens();
+  if (read.empty() || read.back() == tokenizer.end_of_text()) return;
+  std::string end;
+  for (const TokenId token : read.last(std::min<std::size_t>(read.size(), 2)))
+    end += tokenizer.piece(token);
+  const std::size_t lacking = end.ends_with("\n\n") ? 0 : end.ends_with('\n') ? 1 : 2;
+  rendered.text.insert(0, lacking, '\n');
+  for (std::size_t& boundary : rendered.boundaries) boundary += lacking;
 }
 
 std::shared_ptr<ReplyRules> common_rules(const Request& request, Opening opening,
@@ -133,10 +152,11 @@ void set_prompt(PreparedRequest& prepared, const Prompt& prompt, const Request& 
   const Tokenizer& tokenizer = *language.tokenizer;
   if (const auto* chat = std::get_if<Chat>(&prompt)) {
     ChatPrompt rendered = render_chat(*chat, chat->format.value_or(language.chat_template));
+    if (prepared.initial) separate_from(*prepared.initial, tokenizer, rendered);
     set_text(prepared, tokenizer, encode_chat(prepared, tokenizer, rendered.text),
              rendered.boundaries);
     if (chat->ending == Chat::Ending::History)
-      keep_history(prepared, tokenizer, rendered.text.substr(0, rendered.boundaries.back()));
+      keep_history(prepared, tokenizer, rendered.text, rendered.boundaries.back());
     prepared.rules = chat_rules(request, *chat, std::move(rendered));
   } else if (const auto* marked = std::get_if<MarkedText>(&prompt)) {
     set_text(prepared, tokenizer, encode_prompt(prepared, tokenizer, marked->text),
@@ -156,9 +176,6 @@ void set_prompt(PreparedRequest& prepared, const Prompt& prompt, const Request& 
 }
 
 void set_states(PreparedRequest& prepared, const Request& request, const LanguageModel& language) {
-  for (const std::optional<ModelState>& state : {prepared.initial, request.shortcut}) {
-    if (state) check_belongs(*state, language.model.definition.program, language.fingerprint);
-  }
   if (!request.keep_state && !request.shortcut) return;
   prepared.origin =
       origin_of(prepared.initial ? prepared.initial->data().values : language.model.initial_state);
@@ -236,6 +253,9 @@ PreparedRequest with_prompt(PreparedRequest prepared, const Prompt& prompt, cons
   if (prepared.seed == kRandomSeed) {
     thread_local std::random_device entropy;
     prepared.seed = entropy();
+  }
+  for (const std::optional<ModelState>& state : {prepared.initial, request.shortcut}) {
+    if (state) check_belongs(*state, language.model.definition.program, language.fingerprint);
   }
   set_prompt(prepared, prompt, request, language);
   set_states(prepared, request, language);

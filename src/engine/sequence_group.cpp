@@ -45,6 +45,7 @@ int SequenceGroup::admit() {
 }
 
 void SequenceGroup::count_cached(std::size_t tokens) {
+  channel->note_prefilled(tokens);
   outcome_.usage.cached_tokens = std::min(static_cast<std::int64_t>(tokens), request.prompt_usage);
 }
 

@@ -4,6 +4,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/error.hpp"
 #include "base/system.hpp"
 #include "server/ai00/routes.hpp"
 #include "server/ai00/schemas.hpp"
@@ -33,10 +34,28 @@ int possible_connections(int wanted) {
   return possible;
 }
 
+/// A server that cannot read its data folder still serves, unless it is to keep responses there.
+void open_data_folder(Services& services) try {
+  if (services.settings.keep_responses) services.database.create();
+  services.states.remove_orphans();
+  const AdminSettings& admin = services.settings.admin;
+  if (admin.force_pass || !admin.app_keys.empty()) services.downloads.offer_earlier();
+} catch (const http::Refusal& refusal) {
+  if (services.settings.keep_responses)
+    fail(ErrorCode::Io, "cannot keep responses in {}: {}", services.database.folder().string(),
+         refusal.what());
+  spdlog::warn("Stored states are not available: {}", refusal.what());
+}
+
 }  // namespace
 
 struct Server::Parts {
-  explicit Parts(Settings settings) : services(std::move(settings)), http(routes(), options()) {}
+  explicit Parts(Settings settings) : services(std::move(settings)), http(start(), options()) {}
+
+  http::Router start() {
+    open_data_folder(services);
+    return routes();
+  }
 
   http::Router routes() {
     http::Router router;
@@ -46,8 +65,10 @@ struct Server::Parts {
     ollama::add_routes(router, services);
     ai00::add_routes(router, services);
     if (!ai00::add_web_ui(router, services.settings)) add_page(router);
-    schema::add_openapi_routes(router, std::array{openai::describe_api(), anthropic::describe_api(),
-                                                  ollama::describe_api(), ai00::describe_api()});
+    schema::add_openapi_routes(
+        router,
+        std::array{openai::describe_api(), openai::describe_state_api(), anthropic::describe_api(),
+                   ollama::describe_api(), ai00::describe_api()});
     return router;
   }
 
@@ -96,7 +117,10 @@ Server::Server(Settings settings, ModelRegistry::Done loaded)
         "protects nothing. Name your own with listen.private_key.",
         listen.private_key.string());
   }
-  parts_->services.models.load(parts_->services.settings.model, std::move(loaded));
+  Services& services = parts_->services;
+  services.models.load(services.models.catalog().default_model()->settings, std::move(loaded));
+  for (const ModelSettings& model : services.settings.further_models)
+    services.downloads.fetch(model);
 }
 
 Server::~Server() = default;

@@ -11,8 +11,8 @@ namespace godwit::server {
 /// The HTTP server: every dialect on one core.
 class Server {
  public:
-  /// Starts listening, or throws. The model then loads in the background, and `loaded` is called
-  /// with the result. Any thread may call `log`.
+  /// Starts listening, or throws. The default model then loads in the background, and `loaded` is
+  /// called with the result.
   explicit Server(Settings settings, ModelRegistry::Done loaded = {});
   /// Cuts off whatever still runs.
   ~Server();

@@ -1,5 +1,6 @@
 #include "server/status_routes.hpp"
 
+#include "server/core/handlers.hpp"
 #include "text/template_choice.hpp"
 
 namespace godwit::server {
@@ -35,18 +36,17 @@ const char* name_of(AdminAccess access) {
 
 void add_status_routes(http::Router& router, Services& services) {
   const auto health = [&services](const http::Request&) {
-    std::ignore = services.models.find();
+    services.models.check_ready();
     return http::Response{.body = object({{"status", "ok"}}).text()};
   };
   const auto metrics = [&services](const http::Request&) {
-    const std::shared_ptr<ServedModel> served = services.models.peek();
     return http::Response{
-        .body = services.metrics.report(served ? std::optional(served->stats()) : std::nullopt,
-                                        services.queue.used()),
+        .body = services.metrics.report(services.models.stats(), services.queue.used()),
         .content_type = "text/plain; version=0.0.4; charset=utf-8"};
   };
   const auto server_info = [&services](const http::Request& request) {
-    const std::shared_ptr<ServedModel> served = services.models.peek();
+    const std::shared_ptr<ServedModel> served =
+        request.parameter("model") ? services.context(request).served : services.models.peek();
     const JsonText info = object({{"version", GODWIT_VERSION},
                                   {"model", served ? describe(*served) : JsonText()},
                                   {"admin", name_of(services.admin_gate.access(request))}});
@@ -56,7 +56,8 @@ void add_status_routes(http::Router& router, Services& services) {
   router.add({.method = "GET", .path = "/health", .handler = http::at_once(health), .quick = true});
   router.add(
       {.method = "GET", .path = "/metrics", .handler = http::at_once(metrics), .quick = true});
-  router.add({"GET", "/server_info", http::at_once(server_info), services.api_key_guard()});
+  router.add({"GET", "/server_info", waiting_for_model(http::at_once(server_info), services),
+              services.api_key_guard()});
 }
 
 }  // namespace godwit::server

@@ -23,6 +23,21 @@ LanguageModel drafting_for_itself(LanguageModel language) {
   return language;
 }
 
+TEST(Speculation, NoGuessPassesAPlaceWhereAStepMustEnd) {
+  const LanguageModel language = tiny_language();
+  const auto wakeup = std::make_shared<Wakeup>();
+  MatcherWorkers workers(wakeup);
+  Sequence sequence(
+      std::make_shared<SequenceGroup>(
+          prepare_request(greedy(prompt_of(4, 0), 20), language, std::nullopt), 64, wakeup),
+      language, workers);
+  for (int i = 0; i < 5; ++i) sequence.take_token({9}, 1);
+  sequence.slot = {.index = 0, .loaded = true, .position = 5, .cuts = {4, 7}};
+  EXPECT_EQ(sequence.room_for_guesses(), 0);
+  sequence.slot.position = 7;
+  EXPECT_EQ(sequence.room_for_guesses(), 14);
+}
+
 RUN_ON_EVERY_DEVICE(SpeculationOnDevices);
 
 TEST_P(SpeculationOnDevices, ADraftThatIsTheModelIsAlwaysRight) {

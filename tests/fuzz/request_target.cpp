@@ -121,7 +121,8 @@ struct Service {
   }
 
   Services services{
-      {.model = {.engine = {.max_batch = 4, .host_cache_bytes = 64 << 10}, .make = tiny_model},
+      {.model = {.engine = {.max_batch = 4, .host_cache_bytes = 64 << 10},
+                 .make = [](const std::string&) { return tiny_model(); }},
        .limits = {.answers = 4, .inputs = 8, .max_tokens = 6, .prompt_tokens = 1024, .states = 2}}};
   http::Router router;
 };
@@ -169,7 +170,7 @@ void call_route(Service& service, const std::string& path, std::string_view body
 }
 
 void run_batch(Service& service, std::string_view lines) {
-  const CallContext context{service.services.settings, service.services.models.find()};
+  const CallContext context{service.services.settings, service.services.models.find().served};
   const batch::Input input(test::source_of(lines), openai::kDialect, context.limits().json_depth);
   std::vector<std::size_t> entries(input.size());
   std::iota(entries.begin(), entries.end(), 0);

@@ -59,6 +59,97 @@ TEST_F(Config, SpeculationIsOnUnlessTurnedOffAndTheDraftIsInTheModelsFolder) {
   EXPECT_THAT(failure_of("[model]\nspeculate = 'on'"), HasSubstr("speculate"));
 }
 
+TEST_F(Config, EachModelHasItsOwnKeysAndInheritsTheRest) {
+  const Settings settings = read(R"(
+    [model]
+    name = "demo"
+    precision = "Fp32"
+    quant_nf4 = 2
+    threads = 3
+    template = "raven"
+    aliases = ["gpt"]
+    sampling = { temperature = 0.5, seed = 7, logit_bias = [{ token = 3, bias = -5 }] }
+    [[lora]]
+    path = "first.lora"
+    [[models]]
+    name = "plain.pth"
+    [[models]]
+    path = "elsewhere"
+    name = "plain.pth"
+    id = "tuned"
+    device = "CUDA:0, cuda:1"
+    quant = 4
+    quant_type = "Int8"
+    state_precision = "Fp16"
+    gpu_layers = 5
+    instruction_set = "avx2"
+    tokenizer = "words.json"
+    initial_state = "start.state"
+    draft = "rwkv7-g1-0.1b"
+    template = "G1"
+    user_name = "Question"
+    host_cache_bytes = 9
+    sampling = { mirostat = 2, mirostat_rate = 0.5 }
+    lora = [{ path = "own.lora" }]
+    state = [{ path = "a.state", id = "a" }]
+    [limits]
+    host_cache_bytes = 8
+    [server]
+    models_dir = "more"
+    max_loaded = 2
+    data_dir = "data"
+    keep_responses = true
+    log_format = "JSON"
+    shared_cache = "shared"
+  )");
+  EXPECT_EQ(settings.model.name, "demo");
+  EXPECT_EQ(settings.model.options.chat_template, ChatTemplate::raven());
+  EXPECT_THAT(settings.model.aliases, ElementsAre("gpt"));
+  EXPECT_EQ(std::tuple(settings.models_folder, settings.max_loaded, settings.data_folder),
+            std::tuple("more", 2, "data"));
+  EXPECT_TRUE(settings.keep_responses && settings.log.json);
+
+  ASSERT_EQ(settings.further_models.size(), 2);
+  for (const ModelSettings& plain : {settings.further_models[0], settings.common}) {
+    const ModelOptions& options = plain.options;
+    EXPECT_EQ(std::tuple(options.precision, options.quantisation.nf4, options.threads),
+              std::tuple(Precision::Fp32, 2, 3));
+    EXPECT_TRUE(options.loras.empty() && !options.chat_template && plain.aliases.empty());
+    EXPECT_EQ(plain.engine.host_cache_bytes, 8);
+    EXPECT_EQ(plain.engine.shared_cache.address, "shared");
+    EXPECT_EQ(plain.defaults.seed, 7);
+    EXPECT_EQ(plain.defaults.sampling->temperature, 0.5F);
+    EXPECT_EQ(plain.defaults.sampling->bias.at(3), -5);
+  }
+
+  const ModelSettings& tuned = settings.further_models[1];
+  const ModelOptions& options = tuned.options;
+  EXPECT_EQ(std::tuple(fs::path(tuned.name), tuned.id), std::tuple("elsewhere/plain.pth", "tuned"));
+  EXPECT_THAT(split_devices(options.device), ElementsAre("cuda:0", "cuda:1"));
+  EXPECT_EQ(std::tuple(options.quantisation.int8, options.quantisation.nf4, options.gpu_layers),
+            std::tuple(4, 0, 5));
+  EXPECT_EQ(options.state_precision, Precision::Fp16);
+  EXPECT_EQ(std::tuple(options.instruction_set, options.tokenizer, options.state, options.draft),
+            std::tuple("avx2", "words.json", "elsewhere/start.state", "rwkv7-g1-0.1b"));
+  EXPECT_EQ(options.chat_template, ChatTemplate::g1());
+  EXPECT_EQ(options.speakers.user, "Question");
+  EXPECT_EQ(options.loras.at(0).file, "elsewhere/own.lora");
+  EXPECT_EQ(tuned.states.at(0).id, "a");
+  EXPECT_EQ(tuned.engine.host_cache_bytes, 9);
+  EXPECT_EQ(tuned.defaults.sampling->mirostat->rate, 0.5F);
+}
+
+TEST_F(Config, WithoutANameInModelTheFirstOfModelsIsTheDefault) {
+  const std::string two = "[[models]]\nname = 'demo'\n[[models]]\nname = 'b.pth'\n";
+  const Settings settings = read(two);
+  EXPECT_EQ(settings.model.name, "demo");
+  EXPECT_EQ(settings.further_models.size(), 1);
+  EXPECT_THAT(failure_of(two + "[[lora]]\npath = 'a'"), HasSubstr("[[models.lora]]"));
+  EXPECT_THAT(failure_of(two + "device = 'cpu,'"), HasSubstr("with commas"));
+  EXPECT_THAT(failure_of(two + "sampling.top_p = 2"), HasSubstr("models[1].sampling.top_p"));
+  EXPECT_THAT(failure_of(two + "templat = 'g1'"), HasSubstr("models.template"));
+}
+
 TEST_F(Config, EveryKeyReachesTheSettings) {
   const Settings settings = read(R"(
     [model]

@@ -17,7 +17,7 @@ namespace {
 using test::fails_with;
 
 ModelSettings demo(std::string name, std::function<void()> before = [] {}) {
-  return {.name = std::move(name), .make = [before = std::move(before)] {
+  return {.name = std::move(name), .make = [before = std::move(before)](const std::string&) {
             before();
             return Model("demo", {.device = "cpu", .threads = 1});
           }};
@@ -33,7 +33,7 @@ class Registry : public testing::Test {
     return done->get_future();
   }
 
-  std::string served() const { return models.find()->settings().name; }
+  std::string served() const { return models.find().served->settings().name; }
 
   /// Fails as a device would that has room for one model.
   void need_all_memory() const {
@@ -61,7 +61,7 @@ TEST_F(Registry, ReportsAFailedLoad) {
 
 TEST_F(Registry, NewRequestsGetTheNewModelWhileTheOldOneDrains) {
   load(demo("a")).get();
-  std::shared_ptr<ServedModel> old = models.find();
+  std::shared_ptr<ServedModel> old = models.find().served;
   auto loaded = load(demo("b"));
   while (served() == "a") std::this_thread::yield();
   EXPECT_EQ(loaded.wait_for(std::chrono::milliseconds(50)), std::future_status::timeout);
@@ -75,13 +75,13 @@ TEST_F(Registry, NewRequestsGetTheNewModelWhileTheOldOneDrains) {
 
 TEST_F(Registry, ALoadDoesNotWaitForRequestsOfTheNewModel) {
   load(demo("a")).get();
-  std::shared_ptr<ServedModel> old = models.find();
+  std::shared_ptr<ServedModel> old = models.find().served;
   auto loaded = load(demo("b"));
   while (served() == "a") std::this_thread::yield();
-  std::shared_ptr<ServedModel> early = models.find();
+  std::shared_ptr<ServedModel> early = models.find().served;
   old.reset();
   loaded.get();
-  EXPECT_NE(models.find(), early);
+  EXPECT_NE(models.find().served, early);
   const std::weak_ptr<ServedModel> gone = std::exchange(early, nullptr);
   while (!gone.expired()) std::this_thread::yield();
 }
@@ -91,7 +91,7 @@ TEST_F(Registry, TheNewEngineEndsWithItsOwnSizes) {
   ModelSettings next = demo("b");
   next.engine.device_cache_bytes = 64 << 20;
   load(next).get();
-  EXPECT_EQ(models.find()->stats().device_cache_budget, 64U << 20);
+  EXPECT_EQ(models.find().served->stats().device_cache_budget, 64U << 20);
 }
 
 TEST_F(Registry, TheOldEngineGivesUpItsCacheBeforeItsModelDoes) {
@@ -99,7 +99,7 @@ TEST_F(Registry, TheOldEngineGivesUpItsCacheBeforeItsModelDoes) {
   first.engine.device_cache_bytes = 64 << 20;
   load(first).get();
   const auto need_the_cache = [&] {
-    if (models.find()->stats().device_cache_budget > 0) fail(ErrorCode::OutOfMemory, "full");
+    if (models.find().served->stats().device_cache_budget > 0) fail(ErrorCode::OutOfMemory, "full");
   };
   EXPECT_THROW(load(demo("bad",
                          [&] {
@@ -108,7 +108,7 @@ TEST_F(Registry, TheOldEngineGivesUpItsCacheBeforeItsModelDoes) {
                          }))
                    .get(),
                Error);
-  EXPECT_EQ(models.find()->stats().device_cache_budget, 64U << 20);
+  EXPECT_EQ(models.find().served->stats().device_cache_budget, 64U << 20);
   load(demo("b", need_the_cache)).get();
   EXPECT_EQ(served(), "b");
 }
@@ -121,7 +121,7 @@ TEST_F(Registry, ModelsThatDoNotFitTogetherTakeTurns) {
 
 TEST_F(Registry, TheOldModelComesBackIfItMadeRoomInVain) {
   load(demo("a")).get();
-  const std::shared_ptr<StateRegistry> states = models.find()->states();
+  const std::shared_ptr<StateRegistry> states = models.find().served->states();
   const auto damaged = [&] {
     need_all_memory();
     fail(ErrorCode::BadFormat, "damaged");
@@ -129,7 +129,7 @@ TEST_F(Registry, TheOldModelComesBackIfItMadeRoomInVain) {
   EXPECT_TRUE(
       fails_with([&] { load(demo("b", damaged)).get(); }, ErrorCode::BadFormat, {"damaged"}));
   EXPECT_EQ(served(), "a");
-  EXPECT_EQ(models.find()->states(), states);
+  EXPECT_EQ(models.find().served->states(), states);
 }
 
 /// The CPU under a GPU's name, which counts the bytes that it is given.

@@ -104,6 +104,27 @@ def test_openai_chats(openai, forecast, stream):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+def test_openai_responses_call_a_tool_of_a_namespace(openai, stream):
+    nothing = {"type": "object", "properties": {}, "additionalProperties": False}
+    tool = {"type": "function", "strict": False} | WEATHER | {"parameters": nothing}
+    space = {"type": "namespace", "name": "mcp__sky", "description": "The sky.", "tools": [tool]}
+    body = {"model": NAME, "tools": [space], "parallel_tool_calls": False}
+    first = body | {"input": "Hi", "tool_choice": "required", "max_output_tokens": 200}
+    if stream:
+        with openai.responses.stream(**first) as events:
+            response = events.get_final_response()
+    else:
+        response = openai.responses.create(**first)
+    (call,) = response.output
+    assert (call.namespace, call.name, json.loads(call.arguments)) == ("mcp__sky", "weather", {})
+
+    result = {"type": "function_call_output", "call_id": call.call_id, "output": "5"}
+    body |= {"max_output_tokens": 1}
+    stored = openai.responses.create(**body, input=[result], previous_response_id=response.id)
+    sent = openai.responses.create(**body, input=[*ask("Hi"), call, result])
+    assert sent.usage.input_tokens == stored.usage.input_tokens
+
+
 def test_openai_responses(openai, stream):
     def send(**body):
         body |= {"model": NAME, "tools": [{"type": "function", "strict": False} | WEATHER]}

@@ -191,6 +191,23 @@ def test_hints_never_fail_a_call(demo):
     assert len(demo.call(TEXT, prompt=["A"] * 32, n=8, max_tokens=1)["choices"]) == 256
 
 
+@pytest.mark.parametrize("effort, reasons", [("ultra", True), ("High", True), ("disabled", False)])
+def test_an_effort_of_a_new_name_is_a_hint_too(demo, scripted, effort, reasons):
+    assert choice(demo, reasoning_effort=effort) == choice(demo)
+    reply = scripted.call(CHAT, messages=ask(GREET), reasoning_effort=effort, max_tokens=1)
+    assert ("reasoning_content" in reply["choices"][0]["message"]) == reasons
+
+
+def test_each_dropped_item_and_ai00s_unknown_fields_are_named(demo):
+    tools = [{"type": "web_search"}, {"type": "function"} | WEATHER, {"type": "file_search"}]
+    reply = demo.post(RESPOND, {"input": "Hi", "max_output_tokens": 1, "tools": tools})
+    assert reply.headers["X-Ignored-Fields"] == "tools[0], tools[2]"
+    body = {"prompt": "A", "max_tokens": 1, "model": "any", "temprature": 0}
+    reply = demo.post("/api/oai/completions", body | {"sampler": {"type": "Nucleus", "x": 1}})
+    assert (reply.status, reply.headers["X-Ignored-Fields"]) == (200, "sampler.x, temprature")
+    assert "stores no chat" in demo.get(CHAT).json()["error"]["message"]
+
+
 def test_an_agents_history_and_long_tool_names_are_taken(demo):
     name = "mcp__" + "a" * 123
     items = [{"role": "user", "content": "Hi"}, {"type": "web_search_call", "id": "ws_1"}]

@@ -4,12 +4,13 @@ import json
 import re
 import resource
 import subprocess
+import time
 import zipfile
 from pathlib import Path
 
 import pytest
 from ai00_client import DEMO, LOCAL_ADMIN
-from serving import DEVICE, ENDLESS, ask, wait_until
+from serving import DEVICE, ENDLESS, ask
 
 pytestmark = pytest.mark.skipif(DEVICE != "cpu", reason="a GPU's driver takes memory as it likes")
 
@@ -28,6 +29,14 @@ def cap(server, more_bytes, more_seconds=3600):
         (resource.RLIMIT_CPU, ticks // 100 + 1 + more_seconds),
     ]:
         resource.prlimit(server.process.pid, kind, (most, resource.RLIM_INFINITY))
+
+
+def wait_until_still(measure):
+    values = []
+    while len(values) < 5 or len(set(values[-5:])) > 1:
+        values.append(measure())
+        time.sleep(0.2)
+    return values[-1]
 
 
 def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(serve_demo):
@@ -69,18 +78,23 @@ def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(serve_dem
 def test_a_failed_allocation_fails_only_its_request(serve_demo, prompt):
     server = serve_demo("--host-cache-bytes", 0, "--max-prompt-tokens", 2**20 - 1)
     body = json.dumps({"prompt": prompt}).encode().ljust(8 * MEGABYTE)
-    stream = server.send("POST", PATH, ENDLESS | {"stream": True})
+    # The cap is the whole process's, so the bystander must need no more memory meanwhile. It is
+    # paused, since nobody reads its large events.
+    stream = server.send("POST", PATH, ENDLESS | {"stream": True, "logprobs": 20})
     events = stream.getresponse()
-    assert events.readline().startswith(b"data: {")
+    generated = wait_until_still(lambda: server.metric("generated_tokens_total"))
     statuses = []
     # Each cap is met at a later point in the request's handling, until none is.
     while 400 not in statuses:
         cap(server, (len(statuses) + 1) * 4 * MEGABYTE)
         statuses.append(server.post(PATH, body).status)
     assert set(statuses) == {400, 503}
+    cap(server, 1 << 40)
+    while server.metric("generated_tokens_total") < generated + 200:
+        for line in [events.readline() for _ in range(200)]:
+            assert line and b'"error"' not in line, line
     # The refused request is cancelled, and leaves the batch within a step.
-    wait_until(lambda: server.metric("running_answers") == 1)
-    assert all(b'"error"' not in events.readline() for _ in range(200))
+    server.wait_for_metric("running_answers", 1)
     stream.close()
     assert server.call(PATH, prompt="A computer is", max_tokens=2, temperature=0)["choices"]
 

@@ -33,7 +33,7 @@ def read_safetensors(path):
     }
 
 
-def write_random_model(path, vocabulary=65536, width=32):
+def write_random_model(path, vocabulary=65536, width=32, seed=0):
     """One layer of RWKV-4."""
     shapes = {"emb.weight": (vocabulary, width), "head.weight": (vocabulary, width)}
     for norm in ("blocks.0.ln0", "blocks.0.ln1", "blocks.0.ln2", "ln_out"):
@@ -43,5 +43,5 @@ def write_random_model(path, vocabulary=65536, width=32):
         shapes |= {f"blocks.0.{part}.time_mix_{mix}": (1, 1, width) for mix in mixes}
         for matrix in ("key", "value", "receptance", *matrices):
             shapes[f"blocks.0.{part}.{matrix}.weight"] = (width, width)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     write_safetensors(path, {n: rng.normal(0, 0.4, s).astype("<f4") for n, s in shapes.items()})

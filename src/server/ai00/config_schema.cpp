@@ -1,7 +1,6 @@
 #include "server/ai00/config_schema.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -10,179 +9,13 @@
 #include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
-#include "graph/device.hpp"
+#include "server/ai00/config_keys.hpp"
 #include "server/ai00/key_names.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
 
-enum class Kind { Flag, Integer, Number, Text, Texts, Word, Adapter, Table, Tables, Anything };
-
-/// A key of a table. `fallback` is its default as JSON text; a key without one may stay absent.
-struct Key {
-  std::string_view name;
-  Kind kind;
-  std::string_view fallback;
-  std::string_view alias;
-  double least = 0;
-  double most = std::numeric_limits<int>::max();
-  std::span<const std::string_view> words;
-  std::span<const Key> members;
-  bool required = false;
-  bool secret = false;
-  std::string_view unused;  ///< Why it has no effect, if it has none.
-};
-
-constexpr double kMostFloat = std::numeric_limits<float>::max();
-constexpr std::string_view kSchemes[] = {"None", "Int8", "Int6", "NF4", "SF4"};
-constexpr std::string_view kPrecisions[] = {"Fp16", "Fp32"};
-constexpr std::string_view kSpeculations[] = {"Auto", "Off"};
-constexpr std::string_view kPlaces[] = {"Cpu", "Gpu"};
-
-constexpr Key kQuant{"quant", Kind::Integer, "0"};
-constexpr Key kQuantType{"quant_type", Kind::Word, R"("None")", {}, 0, 0, kSchemes};
-constexpr Key kPrecision{"precision", Kind::Word, R"("Fp16")", {}, 0, 0, kPrecisions};
-// Where these three are absent, they suit the device, as they do without a configuration.
-constexpr Key kEmbedDevice{"embed_device", Kind::Word, {}, {}, 0, 0, kPlaces};
-constexpr Key kChunkSize{"token_chunk_size", Kind::Integer, {}, {}, 0, Capacity::kMost};
-constexpr Key kMaxBatch{"max_batch", Kind::Integer, {}, {}, 1, EngineOptions::kMostBatch};
-constexpr Key kAdapter{"adapter", Kind::Adapter, R"("Auto")"};
-
-constexpr Key retired(std::string_view name) {
-  return {.name = name, .kind = Kind::Anything, .unused = "ai00 itself no longer reads it"};
-}
-
-constexpr Key kModelKeys[] = {
-    {"path", Kind::Text, R"("assets/models")", "model_path"},
-    {"name", Kind::Text, R"("")", "model_name"},
-    kQuant,
-    kQuantType,
-    kPrecision,
-    kChunkSize,
-    kMaxBatch,
-    kEmbedDevice,
-    {"speculate", Kind::Word, {}, {}, 0, 0, kSpeculations},
-    {"draft", Kind::Text},
-    {.name = "stop", .kind = Kind::Anything, .unused = "each request gives its own stop strings"},
-    retired("embed_layer"),
-    retired("head_chunk_size"),
-    retired("max_runtime_batch"),
-    retired("state_chunk_size"),
-    retired("turbo"),
-};
-
-constexpr Key kLoraKeys[] = {
-    {.name = "path", .kind = Kind::Text, .required = true},
-    {"alpha", Kind::Number, {}, {}, -kMostFloat, kMostFloat},
-};
-constexpr Key kLoras{.name = "lora", .kind = Kind::Tables, .fallback = "[]", .members = kLoraKeys};
-
-constexpr Key kStateKeys[] = {
-    {.name = "path", .kind = Kind::Text, .required = true},
-    {"name", Kind::Text},
-    {"id", Kind::Text},
-    {"default", Kind::Flag, "false"},
-};
-constexpr Key kStates{
-    .name = "state", .kind = Kind::Tables, .fallback = "[]", .members = kStateKeys};
-
-constexpr Key kTokenizerKeys[] = {
-    {"path", Kind::Text, R"("assets/tokenizer/rwkv_vocab_v20230424.json")"}};
-
-constexpr Key kGrammarKeys[] = {
-    {"enable_bytes_cache", Kind::Flag, "true"},
-    {"start_nonterminal", Kind::Text, R"("start")"},
-};
-constexpr Key kGrammar{
-    .name = "bnf", .kind = Kind::Table, .fallback = "{}", .members = kGrammarKeys};
-
-constexpr Key kAppKeyKeys[] = {
-    {.name = "app_id", .kind = Kind::Text, .required = true},
-    {.name = "secret_key", .kind = Kind::Text, .required = true, .secret = true},
-};
-
-constexpr Key kListenKeys[] = {
-    {"ip", Kind::Text, R"("127.0.0.1")"},
-    {"port", Kind::Integer, "65530", {}, 0, 65535},
-    {"domain", Kind::Text, R"("local")"},
-    {"tls", Kind::Flag, "false"},
-    {"acme", Kind::Flag, "false"},
-    {"force_pass", Kind::Flag, "false"},
-    {"expire_sec", Kind::Integer, "86400", {}, 1, std::numeric_limits<std::uint32_t>::max()},
-    {.name = "slot", .kind = Kind::Text, .fallback = R"("")", .secret = true},
-    {.name = "app_keys",
-     .kind = Kind::Tables,
-     .fallback = "[]",
-     .members = kAppKeyKeys,
-     .secret = true},
-    {.name = "api_keys", .kind = Kind::Texts, .secret = true},
-    {"allow_origins", Kind::Texts},
-    {"allow_hosts", Kind::Texts},
-    {"certificate", Kind::Text},
-    {"private_key", Kind::Text},
-};
-
-constexpr Key kWebKeys[] = {{"path", Kind::Text, R"("assets/www/index.zip")"}};
-
-constexpr std::string_view kNoEmbedder = "/api/oai/embeds answers from the RWKV model";
-constexpr Key kEmbedKeys[] = {
-    {.name = "model", .kind = Kind::Anything, .unused = kNoEmbedder},
-    {.name = "name", .kind = Kind::Anything, .unused = kNoEmbedder},
-    {.name = "endpoint", .kind = Kind::Text, .unused = kNoEmbedder},
-    {.name = "home", .kind = Kind::Text, .unused = kNoEmbedder},
-    {.name = "lib", .kind = Kind::Text, .unused = kNoEmbedder},
-};
-
-constexpr auto kLimitKeys = [] {
-  std::array<Key, 18> keys{{{"queue", Kind::Integer, {}, {}, 1},
-                            {"device_cache_bytes", Kind::Integer, {}, {}, 0, kMostLimitBytes},
-                            {"host_cache_bytes", Kind::Integer, {}, {}, 0, kMostLimitBytes},
-                            {"parking_bytes", Kind::Integer, {}, {}, 0, kMostLimitBytes}}};
-  std::size_t count = 4;
-  ServerLimits limits;
-  for_each_limit(limits, [&]<class T>(const LimitOption& option, const T& /*field*/) {
-    const Kind kind = std::is_integral_v<T> ? Kind::Integer : Kind::Number;
-    keys.at(count++) = {option.key, kind, {}, {}, option.least, option.most};
-  });
-  return keys;
-}();
-static_assert(!kLimitKeys.back().name.empty(), "The array must have one element for each limit.");
-
-constexpr Key kConfigKeys[] = {
-    {.name = "model", .kind = Kind::Table, .fallback = "{}", .members = kModelKeys},
-    kLoras,
-    kStates,
-    {.name = "tokenizer", .kind = Kind::Table, .fallback = "{}", .members = kTokenizerKeys},
-    kGrammar,
-    kAdapter,
-    {.name = "listen", .kind = Kind::Table, .fallback = "{}", .members = kListenKeys},
-    {.name = "web", .kind = Kind::Table, .members = kWebKeys},
-    {.name = "embed", .kind = Kind::Table, .members = kEmbedKeys},
-    {.name = "limits", .kind = Kind::Table, .members = kLimitKeys},
-};
-
-constexpr Key kLoadKeys[] = {
-    {.name = "model_path", .kind = Kind::Text, .required = true},
-    kLoras,
-    kStates,
-    kQuant,
-    kQuantType,
-    kPrecision,
-    kChunkSize,
-    kMaxBatch,
-    kEmbedDevice,
-    {"tokenizer_path", Kind::Text, R"("")"},
-    {"initial_state", Kind::Text, R"("")"},
-    {"chat_template", Kind::Text, R"("")"},
-    {"draft", Kind::Text, R"("")"},
-    kGrammar,
-    kAdapter,
-    retired("embed_layer"),
-    retired("head_chunk_size"),
-    retired("max_runtime_batch"),
-    retired("state_chunk_size"),
-    retired("turbo"),
-};
+using Kind = Key::Kind;
 
 schema::Schema table_schema(std::span<const Key> keys);
 
@@ -395,25 +228,25 @@ Json complete(std::span<const Key> keys, const Json& given, const std::string& p
 
 }  // namespace
 
-schema::Schema load_request_schema() { return table_schema(kLoadKeys).named("Ai00Load"); }
-schema::Schema state_file_schema() { return table_schema(kStateKeys); }
+schema::Schema load_request_schema() { return table_schema(load_keys()).named("Ai00Load"); }
+schema::Schema state_file_schema() { return table_schema(state_keys()); }
 
-Json with_keys_in_lower_case(const Json& config) { return fold_case(kConfigKeys, config, ""); }
+Json with_keys_in_lower_case(const Json& config) { return fold_case(config_keys(), config, ""); }
 
 Json complete_config(const Json& given, const Warn& warn) {
   const Json folded = with_keys_in_lower_case(given);
-  KeyChecker(kConfigKeys).check(kConfigKeys, folded);
-  return complete(kConfigKeys, folded, "", warn);
+  KeyChecker(config_keys()).check(config_keys(), folded);
+  return complete(config_keys(), folded, "", warn);
 }
 
 Json complete_load_request(const Json& given, const Warn& warn) {
-  KeyChecker(kLoadKeys, warn).check(kLoadKeys, given);
-  return complete(kLoadKeys, given, "", warn);
+  KeyChecker(load_keys(), warn).check(load_keys(), given);
+  return complete(load_keys(), given, "", warn);
 }
 
 Json complete_state(const Json& given, const Warn& warn) {
-  KeyChecker(kStateKeys, warn).check(kStateKeys, given);
-  return complete(kStateKeys, given, "", warn);
+  KeyChecker(state_keys(), warn).check(state_keys(), given);
+  return complete(state_keys(), given, "", warn);
 }
 
 }  // namespace godwit::server::ai00

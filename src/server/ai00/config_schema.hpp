@@ -5,7 +5,6 @@
 #include "server/ai00/config.hpp"
 #include "server/core/json.hpp"
 #include "server/core/schema.hpp"
-#include "server/core/settings.hpp"
 
 // Config.toml as JSON, the form in which the admin routes show and accept it. A "complete" table
 // has been validated: aliases are resolved and defaults are filled in.
@@ -30,15 +29,5 @@ Json complete_state(const Json& given, const Warn& warn);
 /// For the OpenAPI document.
 schema::Schema load_request_schema();
 schema::Schema state_file_schema();
-
-/// Reads a complete load request. Its paths are relative to `root`. Throws PathRefused.
-ModelSettings model_settings(const Json& request, const std::filesystem::path& root,
-                             const Warn& warn);
-StateFile state_file(const Json& state, const std::filesystem::path& root);
-/// The values of `quant` and `quant_type`. Flags can mix schemes and these keys cannot, so this
-/// gives the first layer's scheme.
-std::pair<int, const char*> quant_fields(const Quantisation& quantisation);
-
-inline constexpr const char* kDefaultTokenizerFile = "assets/tokenizer/rwkv_vocab_v20230424.json";
 
 }  // namespace godwit::server::ai00

@@ -81,9 +81,9 @@ bool may_hold_secret(const std::string& text, const toml::source_position& at) {
     if (i + 1 == at.line) line = line.substr(0, at.column);
     if (line.find('=') != std::string::npos) assignment = line;
   }
-  return std::ranges::any_of(std::array{"slot", "secret", "_keys"}, [&](const char* word) {
-    return (assignment + line).find(word) != std::string::npos;
-  });
+  return std::ranges::any_of(
+      std::array{"slot", "secret", "_keys", "shared_cache"},
+      [&](const char* word) { return (assignment + line).find(word) != std::string::npos; });
 }
 
 }  // namespace

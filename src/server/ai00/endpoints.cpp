@@ -5,6 +5,7 @@
 #include "server/ai00/paths.hpp"
 #include "server/ai00/states.hpp"
 #include "server/core/call_limits.hpp"
+#include "server/core/state_store.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -28,9 +29,7 @@ ModelState file_state(const Field& path, const CallContext& context) {
 }
 
 std::optional<ModelState> requested_state(const Field& field, const CallContext& context) {
-  StateRegistry& states = *context.served->states();
-  if (!field || field.is_string())
-    return states.resolve(state_by_id(field.string_or("")), context.caller.tenant);
+  if (!field || field.is_string()) return context.resolve_state(state_by_id(field.string_or("")));
   if (!field.is_object() || !(field["data"] || field["path"]))
     field.expected("an id, {name, id, data, shape} or {name, id, path}");
   const std::string id = field["id"].string_or("");
@@ -39,7 +38,10 @@ std::optional<ModelState> requested_state(const Field& field, const CallContext&
       field["data"] ? inline_state(context.model(), field) : file_state(field["path"], context);
   const StateChoice named = state_by_id(id);
   const auto* key = std::get_if<std::string>(&named);
-  if (key != nullptr && !states.add_evictable({*key, "", state}, context.caller.tenant))
+  if (key == nullptr) return state;
+  if (context.states->find(context.key_of_state(*key)))
+    throw http::Refusal(409, "state.id is that of a stored state. Choose another.");
+  if (!context.served->states()->add_evictable({*key, "", state}, context.caller.tenant))
     throw http::Refusal(403, "state.id is that of a configured state. Choose another.");
   return state;
 }
@@ -62,6 +64,26 @@ std::string_view status_name(int status) {
 }
 
 }  // namespace
+
+void pass_over_unknown_fields(const Field& body) {
+  const server::Names nucleus{"temperature", "top_k", "top_p"};
+  body.pass_over_others(
+      nucleus +
+      server::Names{
+          "bias",  "bnf_schema", "cache_salt", "calibrate",  "choices",          "embed_layer",
+          "input", "layer",      "logit_bias", "max_tokens", "messages",         "model",
+          "names", "prefix",     "prompt",     "sampler",    "sampler_override", "state",
+          "stop",  "stream",     "template"});
+  for (const char* sampler : {"sampler", "sampler_override"}) {
+    body[sampler].pass_over_others(nucleus + server::Names{"frequency_penalty", "learning_rate",
+                                                           "penalty_decay", "presence_penalty",
+                                                           "rate", "tau", "type"});
+  }
+  for (const Field& message : body["messages"].list())
+    message.pass_over_others({"content", "role"});
+  body["template"].pass_over_others({"prefix", "record", "sep"});
+  body["state"].pass_over_others({"data", "id", "name", "path", "shape"});
+}
 
 Request request_for(MarkedText prompt, const Field& body, const CallContext& context) {
   Request request;

@@ -14,6 +14,9 @@ Call read_states(const Field& body, const CallContext& context);
 Call read_embeds(const Field& body, const CallContext& context);
 Call read_embeddings(const Field& body, const CallContext& context);
 
+/// Notes the fields that none of those routes knows. As in ai00, no name is refused.
+void pass_over_unknown_fields(const Field& body);
+
 /// A request for this prompt, starting from the body's `state`. A new state is registered.
 Request request_for(MarkedText prompt, const Field& body, const CallContext& context);
 /// Concatenates a list of strings.

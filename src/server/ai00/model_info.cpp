@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "server/ai00/admin/listing.hpp"
-#include "server/ai00/config_schema.hpp"
+#include "server/ai00/config_models.hpp"
 #include "server/core/adapters.hpp"
 #include "text/template_choice.hpp"
 
@@ -51,7 +51,7 @@ JsonText reload_of(const ServedModel& served, const ShowPath& show) {
                  {"quant_type", quant_type},
                  {"precision", options.precision == Precision::Fp32 ? "Fp32" : "Fp16"},
                  {"token_chunk_size", stats.chunk_size},
-                 {"max_batch", stats.max_batch},
+                 {"max_batch", served.max_batch()},
                  {"embed_device", options.embed_on_cpu ? "Cpu" : "Gpu"},
                  {"tokenizer_path", show(options.tokenizer)},
                  {"bnf", object({{"enable_bytes_cache", settings.grammar.enable_bytes_cache},

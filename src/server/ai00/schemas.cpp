@@ -129,11 +129,11 @@ std::vector<Operation> inference_operations() {
            object({{"model", string()}, {"data", array(object({{"chunks", array(chunk)}}))}})},
           {"get",
            "/api/oai/models",
-           "Name the served model",
+           "Name the models and states",
            {},
            object({{"data", array(object({{"object", constant("models")}, {"id", string()}}))}})},
           {"get", "/api/adapters", "List the devices", {}, array(string())},
-          {"get", "/api/models/info", "Describe the served model", {}, info},
+          {"get", "/api/models/info", "Describe the default model", {}, info},
           {"get",
            "/api/models/state",
            "Send that description twice a second, without end",
@@ -152,21 +152,28 @@ std::vector<Operation> inference_operations() {
 std::vector<Operation> admin_operations() {
   const Fields path{{"path", string().required()}};
   const Schema listing = request(path + Fields{{"is_sha", boolean()}});
-  return {{"post", "/admin/models/load",
-           "Replace the model. A field left out takes the server's flag, or else its default",
-           ai00::load_request_schema()},
-          {"get", "/admin/models/unload", "Unload the model"},
-          {"post", "/admin/models/unload", "Unload the model"},
-          {"post", "/admin/models/save", "Save the model", request(path)},
-          {"post", "/admin/models/state/load", "Add a configured state", ai00::state_file_schema()},
-          {"post", "/admin/files/dir", "List a folder", listing, files()},
-          {"post", "/admin/files/ls", "List a folder", listing, files()},
-          {"post", "/admin/files/unzip", "Replace a folder with an archive's content",
-           object(path + Fields{{"output", string()}})},
-          {"post", "/admin/files/config/load", "Show a Config.toml, without its secrets",
-           request(path), object()},
-          {"post", "/admin/files/config/save", "Rewrite a Config.toml",
-           object(path + Fields{{"config", object()}})}};
+  return {
+      {"post", "/admin/models/load",
+       "Replace the default model. A field left out takes the server's flag, or else its default",
+       ai00::load_request_schema()},
+      {"get", "/admin/models/unload", "Unload the models"},
+      {"post", "/admin/models/unload", "Unload the models"},
+      {"post",
+       "/admin/models/pull",
+       "Download a model, and offer it",
+       request({{"model", string().required()}}),
+       {},
+       kEventStream},
+      {"post", "/admin/models/save", "Save the model", request(path)},
+      {"post", "/admin/models/state/load", "Add a configured state", ai00::state_file_schema()},
+      {"post", "/admin/files/dir", "List a folder", listing, files()},
+      {"post", "/admin/files/ls", "List a folder", listing, files()},
+      {"post", "/admin/files/unzip", "Replace a folder with an archive's content",
+       object(path + Fields{{"output", string()}})},
+      {"post", "/admin/files/config/load", "Show a Config.toml, without its secrets", request(path),
+       object()},
+      {"post", "/admin/files/config/save", "Rewrite a Config.toml",
+       object(path + Fields{{"config", object()}})}};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "server/anthropic/message_writer.hpp"
 #include "server/anthropic/messages.hpp"
 #include "server/core/handlers.hpp"
+#include "server/core/model_list.hpp"
 
 namespace godwit::server::anthropic {
 namespace {
@@ -19,17 +20,20 @@ JsonText describe_model(const std::string& name, const ServerLimits& limits) {
                  {"max_tokens", limits.max_tokens}});
 }
 
-JsonText list_models(const http::Request& /*request*/, Services& services) {
-  const std::string name = services.models.find()->model().name();
-  return object({{"data", array({describe_model(name, services.settings.limits)})},
+JsonText get_models(const http::Request& request, Services& services) {
+  const std::vector<ListedModel> listed = list_models(request, services);
+  Items models;
+  for (const ListedModel& model : listed)
+    models.push_back(describe_model(model.id(), services.settings.limits));
+  return object({{"data", models},
                  {"has_more", false},
-                 {"first_id", name},
-                 {"last_id", name}});
+                 {"first_id", listed.front().id()},
+                 {"last_id", listed.back().id()}});
 }
 
 JsonText get_model(const http::Request& request, Services& services) {
-  const auto served = services.models.find(request.path.substr(kModelPath.size()));
-  return describe_model(served->model().name(), services.settings.limits);
+  return describe_model(find_listed(request, services, request.path.substr(kModelPath.size())).id(),
+                        services.settings.limits);
 }
 
 }  // namespace
@@ -44,7 +48,7 @@ void add_routes(http::Router& router, Services& services) {
   router.lack("*", "/v1/complete", "use /v1/messages");
   router.lack("*", "/v1/skills*", "it hosts no tools");
   for (http::Route route :
-       {plain_route("GET", "/v1/models", list_models, services),
+       {plain_route("GET", "/v1/models", get_models, services),
         plain_route("GET", std::string(kModelPath) + '*', get_model, services)}) {
     route.needs_header = "anthropic-version";
     router.add(std::move(route));

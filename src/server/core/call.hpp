@@ -21,6 +21,8 @@ namespace godwit::server {
 
 class QueueBudget;
 class ResponseStore;
+class StateStore;
+struct StateKey;
 
 /// Turns the events of a call's requests into the bytes of its stream, which it appends to `out`.
 /// It runs on a connection's thread.
@@ -35,6 +37,12 @@ class StreamWriter {
   /// The last call is to either finish() or fail().
   virtual void finish(std::string& out) = 0;
   virtual void fail(const http::Refusal& refusal, std::string& out) = 0;
+
+  /// If so, finish() runs on a worker, and is followed by fail() if it throws.
+  [[nodiscard]] virtual bool finish_blocks() const { return false; }
+  /// If so, add_progress() is called several times a second, about the first request's prompt.
+  [[nodiscard]] virtual bool shows_progress() const { return false; }
+  virtual void add_progress(std::size_t /*read*/, std::size_t /*total*/, std::string& /*out*/) {}
 };
 
 /// A request that has run to its end.
@@ -66,9 +74,17 @@ struct CallContext {
   ResponseStore* responses = nullptr;   ///< Null if responses are not stored.
   Caller caller;
   const QueueBudget* queue = nullptr;  ///< Null if calls are not charged.
+  StateStore* states = nullptr;        ///< Null if states are not stored.
+  std::string state;                   ///< The ID, if the call names its model as MODEL@ID.
 
   [[nodiscard]] const Model& model() const { return served->model(); }
   [[nodiscard]] const ServerLimits& limits() const { return settings.limits; }
+
+  [[nodiscard]] StateKey key_of_state(std::string id) const;
+  /// What a request's own choice means together with `state`.
+  [[nodiscard]] StateChoice chosen_state(const StateChoice& choice) const;
+  /// Finds that among the stored states, or else as StateRegistry::resolve() does.
+  [[nodiscard]] std::optional<ModelState> resolve_state(const StateChoice& choice) const;
 };
 
 struct Endpoint {

@@ -110,8 +110,7 @@ class Submitter {
     charge(2 * candidates.count() * sizeof(TokenId));
 
     // Resolved here, so that the state which is charged for is the one that is used.
-    const std::optional<ModelState> state =
-        context_.served->states()->resolve(request.state, request.tenant);
+    const std::optional<ModelState> state = context_.resolve_state(request.state);
     if (state) request.state = *state;
     charge_settings(request, state);
     const auto take = [&](Generation generation) { add(request, std::move(generation)); };
@@ -183,7 +182,7 @@ class Submitter {
   }
 
   const CallContext& context_;
-  const std::uint64_t most_started_ = context_.served->stats().max_batch;
+  const std::uint64_t most_started_ = context_.served->max_batch();
   SubmittedCall submitted_;
   std::int64_t log_probs_ = 0;
 };

@@ -6,6 +6,7 @@
 
 #include "api/grammars.hpp"
 #include "api/model_parts.hpp"
+#include "base/ascii.hpp"
 #include "base/quote.hpp"
 #include "grammar/limits.hpp"
 #include "server/core/call_limits.hpp"
@@ -28,13 +29,15 @@ class ReasoningSwitches {
     if (field) (field.integer(-1) != 0 ? on_ : off_) = true;
   }
 
-  /// Returns whether it says anything.
+  /// Returns whether it says anything. A level is a hint, so one of a new name only turns it on.
   bool add_level(const Field& field) {
     using enum Reasoning;
-    constexpr Reasoning kLevels[] = {Off, Off, Low, Low, On, On, High, High, High};
-    if (field.string_or("default") == "default" || field.string() == "auto") return false;
-    level_ = kLevels[field.one_of(
-        {"none", "off", "minimal", "low", "on", "medium", "high", "xhigh", "max"})];
+    static const std::map<std::string, Reasoning> levels{
+        {"none", Off}, {"off", Off},   {"disable", Off}, {"disabled", Off}, {"minimal", Low},
+        {"low", Low},  {"high", High}, {"xhigh", High},  {"max", High}};
+    const std::string name = lower_case(field.string_or(""));
+    if (name.empty() || name == "default" || name == "auto") return false;
+    level_ = levels.contains(name) ? levels.at(name) : On;
     off_ |= level_ == Off;
     return true;
   }
@@ -46,8 +49,7 @@ class ReasoningSwitches {
     // The reasoning is given in full, and so needs no summary.
     field.check_names(
         {"type", "enabled", "effort", "budget_tokens", "summary", "generate_summary"});
-    if (const Field type = field["type"])
-      (type.one_of({"disabled", "enabled", "adaptive", "between_tools"}) == 0 ? off_ : on_) = true;
+    if (const Field type = field["type"]) (type.string() == "disabled" ? off_ : on_) = true;
     add_flag(field["enabled"]);
     add_budget(field["budget_tokens"]);
     add_effort(field["effort"]);
@@ -129,22 +131,36 @@ Field details_of(const Field& object, std::string_view type, const Names& names)
   return wrapped ? wrapped : object;
 }
 
+bool is_namespace(const Field& tool) {
+  return tool.is_object() && tool["type"].string_or("") == "namespace";
+}
+
+std::string qualified_name(const Field& space, const std::string& name) {
+  return space.empty() ? name : fmt::format("{}.{}", space.string(), name);
+}
+
 std::vector<Tool> read_tools(const Field& list, std::optional<Tool> (*read)(const Field&)) {
   constexpr std::size_t kMostTools = 1024;
   std::vector<Tool> tools;
   if (list.empty()) return tools;
   std::size_t bytes = 0;
-  for (const Field& item : list.items()) {
+  const auto add = [&](const Field& item, const Field& space) {
     if (!item.is_object()) item.expected("an object");
     if (tools.size() == kMostTools)
       list.refuse(fmt::format("may have at most {} items", kMostTools), "invalid_value");
     std::optional<Tool> tool = read(item);
-    if (!tool) {
-      item.pass_over();
-      continue;
-    }
+    if (!tool) return item.pass_over();
+    tool->name = qualified_name(space, tool->name);
     bytes += tool->name.size() + tool->description.size() + tool->parameters.size();
     tools.push_back(std::move(*tool));
+  };
+  for (const Field& item : list.items()) {
+    if (!is_namespace(item)) {
+      add(item, {nullptr, ""});
+      continue;
+    }
+    item.check_names({"type", "name", "tools"});
+    for (const Field& member : item["tools"].items()) add(member, item["name"]);
   }
   if (bytes > grammar::kMostSourceBytes) {
     list.refuse(fmt::format("has {} bytes, and the limit is {}", bytes, grammar::kMostSourceBytes),

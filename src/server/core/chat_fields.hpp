@@ -26,8 +26,13 @@ void continue_last_message(Chat& chat);
 /// not. This checks the names in either case, and returns the details.
 Field details_of(const Field& object, std::string_view type, const Names& names);
 
-/// Reads each item of the list with `read`, which returns nothing for a hosted tool. Those are
-/// passed over.
+/// Whether an item of `tools` is a group of tools under a name, as in OpenAI's responses.
+bool is_namespace(const Field& tool);
+/// What the model calls a tool of a namespace, which may be absent.
+std::string qualified_name(const Field& space, const std::string& name);
+
+/// Reads each tool of the list and of its namespaces with `read`, which returns nothing for a
+/// hosted tool. Those are passed over.
 std::vector<Tool> read_tools(const Field& list, std::optional<Tool> (*read)(const Field&));
 /// A tool in OpenAI's shape, which is Ollama's too.
 std::optional<Tool> read_function(const Field& tool);

@@ -8,14 +8,27 @@
 namespace godwit::server {
 namespace {
 
-void report_ignored(const IgnoredFields& ignored, http::Exchange& exchange) {
-  std::string names = ignored.header();
-  if (names.empty()) return;
-  exchange.add_header(IgnoredFields::kHeader, std::move(names));
-  // A request must not wait for the log's reader.
-  for (const std::string& notice : ignored.take_notices()) {
-    if (takes_output_now(StandardStream::Error)) spdlog::warn("{}", notice);
-  }
+void run_or_wait(const http::ExchangePtr& exchange, const http::Route::Handler& handler,
+                 Services& services) try {
+  handler(exchange);
+} catch (const NotLoaded& absent) {
+  const auto waits = std::make_shared<std::atomic<bool>>(true);
+  exchange->on_hang_up([waits] { *waits = false; });
+  const double seconds = services.settings.limits.request_seconds;
+  exchange->after(
+      std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds)),
+      [exchange, waits, seconds] {
+        if (waits->exchange(false)) exchange->refuse(out_of_time(seconds));
+      });
+  const auto wake = [exchange, handler, waits, &services](const std::shared_ptr<ServedModel>& model,
+                                                          const std::exception_ptr& failure) {
+    if (!waits->exchange(false)) return;
+    exchange->offload([exchange, handler, &services, held = model, failure] {
+      if (failure) std::rethrow_exception(failure);
+      run_or_wait(exchange, handler, services);
+    });
+  };
+  services.models.await(absent.id, {[waits] { return waits->load(); }, wake});
 }
 
 /// `use` gets the exchange, what `read` returned, and the context.
@@ -28,10 +41,26 @@ http::Route body_route(std::string path, Services& services, auto read, auto use
     report_ignored(document.ignored(), *exchange);
     use(exchange, std::move(result), context);
   };
-  return {"POST", std::move(path), handle, services.api_key_guard()};
+  return {"POST", std::move(path), waiting_for_model(handle, services), services.api_key_guard()};
 }
 
 }  // namespace
+
+void report_ignored(const IgnoredFields& ignored, http::Exchange& exchange) {
+  std::string names = ignored.header();
+  if (names.empty()) return;
+  exchange.add_header(IgnoredFields::kHeader, std::move(names));
+  // A request must not wait for the log's reader.
+  for (const std::string& notice : ignored.take_notices()) {
+    if (takes_output_now(StandardStream::Error)) spdlog::warn("{}", notice);
+  }
+}
+
+http::Route::Handler waiting_for_model(http::Route::Handler handler, Services& services) {
+  return [handler = std::move(handler), &services](const http::ExchangePtr& exchange) {
+    run_or_wait(exchange, handler, services);
+  };
+}
 
 http::Route call_route(std::string path, Call (*read)(const Field&, const CallContext&),
                        Services& services) {
@@ -54,7 +83,8 @@ http::Route plain_route(std::string method, std::string path,
   const auto respond = [answer, &services](const http::Request& request) {
     return http::Response{.body = answer(request, services).text()};
   };
-  return {std::move(method), std::move(path), http::at_once(respond), services.api_key_guard()};
+  return {std::move(method), std::move(path), waiting_for_model(http::at_once(respond), services),
+          services.api_key_guard()};
 }
 
 }  // namespace godwit::server

@@ -48,7 +48,9 @@ bool is_misspelling(const std::string& given, const std::string& known) {
 }  // namespace
 
 bool IgnoredFields::add(const std::string& path) {
-  return paths_.size() < kMostIgnoredFields && paths_.emplace(without_indices(path), path).second;
+  const bool is_item = path.ends_with(']');
+  return paths_.size() < kMostIgnoredFields &&
+         paths_.emplace(is_item ? path : without_indices(path), path).second;
 }
 
 std::string IgnoredFields::header() const {
@@ -72,7 +74,8 @@ std::vector<std::string> IgnoredFields::take_notices() const {
   static std::set<std::string> told;
   std::vector<std::string> notices;
   const std::scoped_lock lock(mutex);
-  for (const auto& [form, path] : paths_) {
+  for (const auto& entry : paths_) {
+    const std::string form = without_indices(entry.first);
     if (told.size() < kMostIgnoredFields && told.insert(form).second)
       notices.push_back(fmt::format("Requests' field {} is ignored.", quote(form)));
   }

@@ -15,8 +15,8 @@ class IgnoredFields {
  public:
   static constexpr const char* kHeader = "X-Ignored-Fields";
 
-  /// Returns whether it was noted. It is not if it differs from an earlier path only in its
-  /// indices, or after very many.
+  /// Returns whether it was noted. It is not if it is the same member of a list's further
+  /// item, or after very many.
   bool add(const std::string& path);
 
   /// The first paths, percent-encoded and with commas between them. Empty if there are none.
@@ -25,7 +25,7 @@ class IgnoredFields {
   [[nodiscard]] std::vector<std::string> take_notices() const;
 
  private:
-  std::map<std::string, std::string> paths_;  ///< By their form without indices.
+  std::map<std::string, std::string> paths_;  ///< By their form: a member's has no indices.
 };
 
 /// The known name of which `name` is likely a misspelling.

@@ -99,6 +99,13 @@ void Field::check_names(const Names& known) const {
   }
 }
 
+void Field::pass_over_others(const Names& known) const {
+  if (!is_object()) return;
+  for (const auto& [key, member] : members()) {
+    if (std::ranges::count(known, key) == 0) member.pass_over();
+  }
+}
+
 void Field::pass_over() const {
   if (value_ != nullptr) ignored_->add(path_);
 }

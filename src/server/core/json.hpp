@@ -56,6 +56,8 @@ class Field {
   [[nodiscard]] Field any_of(const Names& keys) const;
   /// Passes over each member of another name that is not null, but refuses a near miss of one.
   void check_names(const Names& known) const;
+  /// The same, for a protocol that refuses no name. A value that is no object has none.
+  void pass_over_others(const Names& known) const;
   /// Notes that this field, if it is given, has no effect.
   void pass_over() const;
 

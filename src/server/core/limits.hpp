@@ -19,11 +19,12 @@ struct ServerLimits {
   int inputs = 2048;       ///< Per call: texts to embed, or candidates to score.
   int max_tokens = 32768;  ///< Per answer.
   int prompt_tokens = 1 << 20;
-  std::uint64_t queue_bytes = 1 << 30;     ///< For the calls that wait or run.
-  double request_seconds = 3600;           ///< The time to answer a call in full.
-  int states = 64;                         ///< States registered with each key.
-  std::uint64_t response_bytes = 1 << 30;  ///< Stored responses and their states.
-  std::uint64_t unzip_bytes = 1 << 30;     ///< An archive's unpacked size.
+  std::uint64_t queue_bytes = 1 << 30;  ///< For the calls that wait or run.
+  double request_seconds = 3600;        ///< The time to answer a call in full.
+  int states = 64;                      ///< States that each key sends to ai00's routes.
+  std::uint64_t state_bytes = std::uint64_t{16} << 30;  ///< Each key's states in the data folder.
+  std::uint64_t response_bytes = 1 << 30;               ///< Stored responses and their states.
+  std::uint64_t unzip_bytes = 1 << 30;                  ///< An archive's unpacked size.
 };
 
 /// How a limit is set. Its flag and its key accept the same range.
@@ -63,6 +64,8 @@ constexpr void for_each_limit(ServerLimits& limits, const Visit& visit) {
   per_call("prompt_tokens", "--max-prompt-tokens", "In one prompt", limits.prompt_tokens);
   bytes("queue_bytes", "--max-queue-bytes", "Of the calls that wait or run", 1, limits.queue_bytes);
   visit(LimitOption{"states"}, limits.states);
+  bytes("state_bytes", "--max-state-bytes", "Of the states that each key stores", 0,
+        limits.state_bytes);
   bytes("unzip_bytes", nullptr, nullptr, 1, limits.unzip_bytes);
   bytes("response_bytes", "--response-store-bytes", "For previous_response_id", 0,
         limits.response_bytes);

@@ -63,6 +63,7 @@ std::string access_line(const http::AccessRecord& record) {
 
 void start_log(const LogSettings& settings) {
   const auto colour = settings.json ? spdlog::color_mode::never : spdlog::color_mode::automatic;
+  spdlog::drop_all();
   spdlog::set_default_logger(spdlog::stderr_color_mt("godwit", colour));
   spdlog::stderr_color_mt(kAccessLogger, colour);
   auto formatter = std::make_unique<spdlog::pattern_formatter>();

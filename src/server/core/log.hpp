@@ -11,7 +11,8 @@ struct LogSettings {
   bool json = false;  ///< Each line is a JSON object.
 };
 
-/// Sends spdlog's default logger and the access log to standard error.
+/// Sends spdlog's default logger and the access log to standard error. It may be called again,
+/// before any other thread logs.
 void start_log(const LogSettings& settings);
 
 /// Writes a line of the access log, if start_log() has been called. It drops the line rather than

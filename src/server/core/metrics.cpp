@@ -5,6 +5,8 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include "server/core/model_registry.hpp"
+
 namespace godwit::server {
 namespace {
 
@@ -23,9 +25,10 @@ Histogram::BucketBoundaries time_buckets() {
   return bounds;
 }
 
-/// The engine keeps these figures itself, so they are read when asked for.
-void add_engine(const EngineStats& stats, bool ready, std::uint64_t queue_bytes,
-                std::vector<MetricFamily>& families) {
+/// The engines keep these figures themselves, so they are read when asked for.
+void add_engines(const RegistryStats& models, std::uint64_t queue_bytes,
+                 std::vector<MetricFamily>& families) {
+  const EngineStats& stats = models.engines;
   const auto add = [&](const std::string& name, const char* help, auto value) {
     const bool counts = name.ends_with("_total");
     prometheus::ClientMetric metric;
@@ -35,7 +38,10 @@ void add_engine(const EngineStats& stats, bool ready, std::uint64_t queue_bytes,
                         counts ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge,
                         {metric}});
   };
-  add("model_ready", "1 while a model is in service.", ready);
+  add("model_ready", "1 while a model is in service.", models.ready);
+  add("loaded_models", "Models in memory.", models.loaded);
+  add("model_loads_total", "Times that a model has been loaded.", models.loads);
+  add("model_evictions_total", "Times that an idle one has made room.", models.evictions);
   add("queued_requests", "Requests that wait for room in the batch.", stats.queued);
   add("running_answers", "Answers in the batch.", stats.running);
   add("queue_bytes", "The memory charged to the calls that wait or run.", queue_bytes);
@@ -124,10 +130,9 @@ void Metrics::observe_ttft(double seconds) { parts_->first_token.Observe(seconds
 
 void Metrics::observe_inter_token_latency(double seconds) { parts_->next_token.Observe(seconds); }
 
-std::string Metrics::report(const std::optional<EngineStats>& engine,
-                            std::uint64_t queue_bytes) const {
+std::string Metrics::report(const RegistryStats& models, std::uint64_t queue_bytes) const {
   std::vector<MetricFamily> families = parts_->registry.Collect();
-  add_engine(engine.value_or(EngineStats{}), engine.has_value(), queue_bytes, families);
+  add_engines(models, queue_bytes, families);
   return prometheus::TextSerializer().Serialize(families);
 }
 

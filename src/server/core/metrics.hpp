@@ -1,12 +1,13 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "godwit/engine.hpp"
 
 namespace godwit::server {
+
+struct RegistryStats;
 
 /// The Prometheus metrics at /metrics. Thread-safe. Times are in seconds.
 class Metrics {
@@ -20,9 +21,8 @@ class Metrics {
   void observe_ttft(double seconds);  ///< Time to first token.
   void observe_inter_token_latency(double seconds);
 
-  /// In Prometheus's text format. `engine` is unset while no model is loaded.
-  [[nodiscard]] std::string report(const std::optional<EngineStats>& engine,
-                                   std::uint64_t queue_bytes) const;
+  /// In Prometheus's text format.
+  [[nodiscard]] std::string report(const RegistryStats& models, std::uint64_t queue_bytes) const;
 
  private:
   struct Parts;

@@ -7,7 +7,7 @@
 
 namespace godwit::server {
 
-ModelOrigin::ModelOrigin(const std::string& name, ModelOptions options)
+ModelOrigin::ModelOrigin(const std::string& name, ModelOptions options, const std::string& id)
     : source_(open_source(name, options)), options_(std::move(options)) {
   // Read the tokenizer into memory, so that its path is never opened again.
   const ModelInfo info = define_model(source_.checkpoint).info;
@@ -16,6 +16,7 @@ ModelOrigin::ModelOrigin(const std::string& name, ModelOptions options)
   if (!options_.tokenizer.empty()) source_.end_token.reset();
   source_.nearby_tokenizers.clear();
   options_.tokenizer.clear();
+  if (!id.empty()) source_.name = id;
 }
 
 Model ModelOrigin::load(std::shared_ptr<Device> device) const {

@@ -7,116 +7,329 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
-#include "api/loading.hpp"
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
 #include "base/host_memory.hpp"
 #include "base/quote.hpp"
-#include "base/shortage.hpp"
-#include "model/fit.hpp"
-#include "server/core/adapters.hpp"
+#include "server/core/engine_totals.hpp"
+#include "server/core/model_loader.hpp"
 #include "server/core/model_origin.hpp"
-#include "server/http/message.hpp"
 
 namespace godwit::server {
 namespace {
 
 constexpr const char* kLoading = "the model is still loading. Try again shortly.";
-constexpr std::chrono::milliseconds kPollTime(5);
+constexpr int kDefaultMostLoaded = 3;
+constexpr int kSmallBatch = 16;
+/// How long a load waits for a model to fall idle by itself.
+constexpr std::chrono::seconds kTurnOfBusyModel(5);
 
 /// An engine sizes itself from the memory that is free when it starts, and keeps that memory. So
-/// while two models are loaded, their engines get a small batch and no device cache.
+/// while the default model is replaced, both engines get a small batch and no device cache.
 EngineOptions minimal_engine(EngineOptions engine) {
-  constexpr int kBatch = 16;
-  if (engine.max_batch == 0) engine.max_batch = kBatch;
+  if (engine.max_batch == 0) engine.max_batch = kSmallBatch;
   engine.device_cache_bytes = 0;
   return engine;
 }
 
-/// Runs a load, and makes a failed allocation an Error like any other shortage.
-void naming_a_shortage(const std::function<void()>& load) try {
-  load();
-} catch (const std::exception& error) {
-  const char* what = shortage_of(error);
-  if (what == nullptr) throw;
-  fail(ErrorCode::OutOfMemory,
-       "the host ran out of {}. Use a smaller model, or close other programs.", what);
+bool forever() { return true; }
+
+void log_serving(const ServedModel& served) {
+  const Model& model = served.model();
+  std::vector<std::string> devices;
+  for (const Model& replica : served.bundle().replicas)
+    devices.push_back(fmt::format("{} ({})", replica.device().name, replica.device().id));
+  spdlog::info("Serving {} (RWKV-{}) on {}{}.", model.name(), model.info().version,
+               fmt::join(devices, " and "),
+               model.parts().model.host ? ", with the embedding table on the CPU" : "");
 }
 
-/// Whether the new model could fit once the old model is unloaded.
-bool may_fit_instead(const ModelSettings& settings, const ServedModel& old) {
-  if (settings.make) return true;
-  ModelOptions options = settings.options;
-  options.device = resolve_adapter(options.device);
-  const std::shared_ptr<Device> device = choose_device(options);
-  if (device->info().id != old.model().device().id) return false;
-  const Definition next = define_model(open_source(settings.name, options).checkpoint,
-                                       {options.precision, options.quantisation});
-  const double share = std::min(1.0, static_cast<double>(options.gpu_layers) / next.info.layers);
-  const auto weights = memory_need(next.program, {}, *device).weights;
-  return share * static_cast<double>(weights) <= static_cast<double>(device->info().memory);
+Offer offer_of(const ServedModel& served) {
+  const auto& origin = served.bundle().origin;
+  return std::make_shared<OfferedModel>(
+      OfferedModel{served.model().name(), served.settings(), served.model().info(),
+                   origin ? origin->bytes() : 0, served.model().chat_template()});
 }
 
-void add_states(StateRegistry& states, const ModelSettings& settings, const Model& model) {
-  bool has_default = !settings.options.state.empty();  // The flag overrides the file.
-  for (const StateFile& file : settings.states) {
-    configure_state(states, {file.id, file.label(), model.load_state(file.path)},
-                    file.is_default && !has_default);
-    has_default |= file.is_default;
-  }
-  if (const State& own = model.parts().model.initial_state; !own.empty())
-    configure_state(states, {"", "internal", model.make_state(own)}, false);
+[[noreturn]] void refuse_model(std::string_view name, const std::vector<Offer>& offers) {
+  const std::string message =
+      offers.size() == 1
+          ? fmt::format(
+                "the model here is {}, not {}. Ask for that or leave `model` out, or give "
+                "the server the other name with --alias.",
+                quote(offers.front()->id), quote(name))
+          : fmt::format(
+                "there is no model {}. /v1/models lists the {} that are offered. Without "
+                "`model`, a request gets {}.",
+                quote(name), offers.size(), quote(offers.front()->id));
+  throw http::Refusal(404, message, "model", "model_not_found");
+}
+
+/// The cause names files of this machine, which clients are not shown.
+http::Refusal refusal_of_load(const std::string& id, const std::exception& error) {
+  if (const auto* refusal = dynamic_cast<const http::Refusal*>(&error)) return *refusal;
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  const bool is_short = ours != nullptr && ours->code() == ErrorCode::OutOfMemory;
+  return {503,
+          fmt::format("the model {} {}. The server's log says why.", quote(id),
+                      is_short ? "does not fit in memory" : "failed to load"),
+          "model", "model_load_failed"};
 }
 
 }  // namespace
 
 ModelRegistry::ModelRegistry(const Settings& settings)
-    : settings_(settings), thread_([this] { work(); }) {}
+    : settings_(settings),
+      most_loaded_(
+          settings.max_loaded > 0
+              ? settings.max_loaded
+              : std::max(kDefaultMostLoaded, 1 + static_cast<int>(settings.further_models.size()))),
+      catalog_(settings),
+      thread_([this] { return free_drained(); }) {}
 
-ModelRegistry::~ModelRegistry() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_all();
-  thread_.join();
+std::shared_ptr<ServedModel> ModelRegistry::served(const std::string& id) const {
+  const auto found = entries_.find(id);
+  return found != entries_.end() ? found->second.served : nullptr;
 }
 
-std::shared_ptr<ServedModel> ModelRegistry::find(std::string_view name) const {
-  const std::lock_guard lock(mutex_);
-  if (!served_) fail(ErrorCode::Busy, "{}", absence_);
-  // Ollama's clients add its default tag, and RWKV-Runner's call every model "rwkv".
-  const auto matches = [&](const std::string& own) {
-    return name == own || name == own + ":latest";
-  };
-  if (name.empty() || name == "rwkv" || matches(served_->model().name()) ||
-      matches(served_->settings().name) || std::ranges::any_of(settings_.aliases, matches) ||
-      std::ranges::count(settings_.aliases, "*") > 0) {
-    return served_;
+int ModelRegistry::loaded_count() const {
+  return static_cast<int>(std::ranges::count_if(
+      entries_, [](const auto& entry) { return entry.second.served != nullptr; }));
+}
+
+// Beside other models, the default one is waited for as they are.
+bool ModelRegistry::is_out_of_service(const std::string& id) const {
+  return !absence_.empty() && id == catalog_.default_model()->id &&
+         (absence_ != kLoading || !catalog_.has_several());
+}
+
+ModelChoice ModelRegistry::resolve(std::string_view name, IfUnknown if_unknown) {
+  if (!catalog_.has_several()) check_ready();
+  if (std::optional<ModelChoice> choice = catalog_.resolve(name)) return std::move(*choice);
+  catalog_.refresh();
+  if (std::optional<ModelChoice> choice = catalog_.resolve(name)) return std::move(*choice);
+  if (Offer any = catalog_.catch_all()) return {std::move(any)};
+  if (if_unknown == IfUnknown::Refuse) refuse_model(name, catalog_.list());
+  return {catalog_.default_model()};
+}
+
+ModelRegistry::Found ModelRegistry::find(std::string_view name, IfUnknown if_unknown) {
+  for (;;) {
+    const Offer first = catalog_.default_model();
+    ModelChoice choice = resolve(name, if_unknown);
+    const std::string& id = choice.model->id;
+    const std::lock_guard lock(mutex_);
+    if (catalog_.default_model() != first) continue;  // It was replaced meanwhile.
+    if (std::shared_ptr<ServedModel> model = served(id); model && id != yielding_) {
+      model->touch();
+      return {std::move(model), std::move(choice.state)};
+    }
+    if (is_out_of_service(id)) fail(ErrorCode::Busy, "{}", absence_);
+    throw NotLoaded(id);
   }
-  throw http::Refusal(404,
-                      fmt::format("the model here is {}, not {}. Ask for that or leave `model` "
-                                  "out, or give the server the other name with --alias.",
-                                  quote(served_->model().name()), quote(name)),
-                      "model", "model_not_found");
+}
+
+void ModelRegistry::require_info(const OfferedModel& model) {
+  if (model.info) return;
+  std::ignore = find(model.id);
+  catalog_.refresh();
+  fail(ErrorCode::Busy, "{}", kLoading);
+}
+
+std::shared_ptr<ServedModel> ModelRegistry::peek(const std::string& id) const {
+  const std::lock_guard lock(mutex_);
+  return served(id);
 }
 
 std::shared_ptr<ServedModel> ModelRegistry::peek() const {
   const std::lock_guard lock(mutex_);
-  return served_;
+  return served(catalog_.default_model()->id);
+}
+
+std::shared_ptr<StateRegistry> ModelRegistry::states_of(const std::string& id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(id);
+  return found != entries_.end() ? found->second.states : nullptr;
+}
+
+void ModelRegistry::check_ready() const {
+  const std::lock_guard lock(mutex_);
+  if (!absence_.empty() && loaded_count() == 0) fail(ErrorCode::Busy, "{}", absence_);
+}
+
+RegistryStats ModelRegistry::stats() const {
+  const std::lock_guard lock(mutex_);
+  RegistryStats total = past_;
+  total.loaded = loaded_count();
+  total.ready = absence_.empty() || total.loaded > 0;
+  for (const auto& model : retired_) add_counters(model->stats(), total.engines);
+  for (const auto& [id, entry] : entries_) {
+    if (!entry.served) continue;
+    const EngineStats part = entry.served->stats();
+    add_counters(part, total.engines);
+    add_gauges(part, total.engines);
+  }
+  return total;
+}
+
+void ModelRegistry::enqueue(std::function<void()> change, Done done) {
+  thread_.add([change = std::move(change), done = std::move(done)] {
+    std::exception_ptr failure;
+    try {
+      change();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    if (done) done(failure);
+  });
+}
+
+void ModelRegistry::await(const std::string& id, Waiter waiter) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Waiter>& waiters = entries_[id].waiters;
+  if (waiters.empty()) enqueue([this, id] { load_for_waiters(id); }, {});
+  std::erase_if(waiters, [](const Waiter& other) { return !other.is_waiting(); });
+  waiters.push_back(std::move(waiter));
+}
+
+void ModelRegistry::load_for_waiters(const std::string& id) {
+  std::exception_ptr failure;
+  try {
+    naming_a_shortage([&] { load_on_demand(id); });
+  } catch (const std::exception& error) {
+    spdlog::error("Cannot load the model {}: {}", id, error.what());
+    failure = std::make_exception_ptr(refusal_of_load(id, error));
+  }
+  std::unique_lock lock(mutex_);
+  const std::vector<Waiter> waiters = std::exchange(entries_[id].waiters, {});
+  const std::shared_ptr<ServedModel> model = served(id);
+  lock.unlock();
+  for (const Waiter& waiter : waiters) waiter.wake(model, failure);
+}
+
+void ModelRegistry::load_on_demand(const std::string& id) {
+  const auto is_wanted = [&] {
+    return std::ranges::any_of(entries_[id].waiters,
+                               [](const Waiter& one) { return one.is_waiting(); });
+  };
+  const Offer offer = catalog_.find(id);
+  if (const std::lock_guard lock(mutex_);
+      !offer || served(id) || is_out_of_service(id) || !is_wanted())
+    return;
+  if (needs_download(offer->settings.name) || needs_download(offer->settings.options.draft)) {
+    throw http::Refusal(503,
+                        fmt::format("the model {} has not been downloaded yet, and a request "
+                                    "starts no download.",
+                                    quote(id)),
+                        "model", "model_not_downloaded");
+  }
+  ModelSettings settings = offer->settings;
+  settings.id = id;
+  const auto keep_states = [&](ModelBundle& bundle) {
+    const std::string weights = bundle.replicas.front().parts().fingerprint.digest();
+    const std::lock_guard lock(mutex_);
+    if (entries_[id].weights == weights) bundle.states = entries_[id].states;
+  };
+  if (const std::shared_ptr<ServedModel> model = load_with_room(settings, is_wanted, keep_states)) {
+    publish(model, id == catalog_.default_model()->id);
+    log_serving(*model);
+  }
+}
+
+ModelBundle ModelRegistry::read(const ModelSettings& settings) {
+  ModelBundle bundle =
+      load_bundle(settings, settings_.limits.states,
+                  [this](std::uint64_t, std::uint64_t) { thread_.check_running(); });
+  const std::lock_guard lock(mutex_);
+  ++past_.loads;
+  return bundle;
+}
+
+std::shared_ptr<ServedModel> ModelRegistry::load_with_room(
+    const ModelSettings& settings, const Patience& waits,
+    const std::function<void(ModelBundle&)>& adjust) {
+  const auto count = [this] {
+    const std::lock_guard lock(mutex_);
+    return loaded_count();
+  };
+  if (count() >= most_loaded_) check_files(settings);  // So that a bad file evicts nothing.
+  while (count() >= most_loaded_) {
+    if (!evict([](const ServedModel&) { return true; }, waits)) return nullptr;
+  }
+  for (std::shared_ptr<ServedModel> model;;) {
+    try {
+      naming_a_shortage([&] {
+        ModelBundle bundle = read(settings);
+        if (adjust) adjust(bundle);
+        model = std::make_shared<ServedModel>(bundle, settings.engine);
+        // What an idle model holds is of more use to this one's batch.
+        while (settings.engine.max_batch == 0 && model->max_batch() < kSmallBatch && count() > 0 &&
+               evict(competes_for_memory(settings), [] { return false; })) {
+          model.reset();
+          model = std::make_shared<ServedModel>(bundle, settings.engine);
+        }
+      });
+      return model;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::OutOfMemory || count() == 0 ||
+          !evict(competes_for_memory(settings), waits))
+        throw;
+    }
+  }
+}
+
+bool ModelRegistry::evict(const std::function<bool(const ServedModel&)>& may_go,
+                          const Patience& waits) {
+  const auto turn_ends = std::chrono::steady_clock::now() + kTurnOfBusyModel;
+  const auto rank = [](const Entry& entry) {
+    return std::pair(entry.served.use_count() > 1, entry.served->last_used());
+  };
+  std::string evicted;
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    Entry* first = nullptr;
+    for (auto& [id, entry] : entries_) {
+      if (entry.served && may_go(*entry.served) && (first == nullptr || rank(entry) < rank(*first)))
+        first = &entry;
+    }
+    if (first == nullptr) break;
+    if (first->served.use_count() == 1) {
+      evicted = first->served->model().name();
+      retire(*first);
+      ++past_.evictions;
+      break;
+    }
+    if (thread_.stopping() || !waits()) break;
+    if (yielding_.empty() && std::chrono::steady_clock::now() > turn_ends)
+      yielding_ = first->served->model().name();
+    lock.unlock();
+    std::this_thread::sleep_for(TaskThread::kPollTime);
+    lock.lock();
+  }
+  yielding_.clear();
+  lock.unlock();
+  if (evicted.empty()) return false;
+  spdlog::info("Unloading {}, which is idle, to make room.", evicted);
+  free_drained();
+  return true;
 }
 
 void ModelRegistry::load(ModelSettings settings, Done done) {
+  const auto explain_absence = [this](const char* reason) {
+    const std::lock_guard lock(mutex_);
+    if (!absence_.empty()) absence_ = reason;
+  };
   explain_absence(kLoading);
   enqueue(
-      [this, settings = std::move(settings)] {
+      [this, explain_absence, settings = std::move(settings)] {
         try {
           explain_absence(kLoading);
-          naming_a_shortage([&] { change_to(settings); });
+          naming_a_shortage([&] { change_default(settings); });
         } catch (const std::exception& error) {
           spdlog::error("Cannot load the model: {}", error.what());
           // The cause names files of this machine, which anonymous clients are not shown.
-          explain_absence("the model failed to load. The server's log says why.");
+          const bool may_retry = catalog_.has_several() && !catalog_.default_model()->id.empty();
+          explain_absence(may_retry ? "" : "the model failed to load. The server's log says why.");
           throw;
         }
       },
@@ -126,71 +339,20 @@ void ModelRegistry::load(ModelSettings settings, Done done) {
 void ModelRegistry::unload(Done done) {
   enqueue(
       [this] {
-        explain_absence("no model is loaded. Load one through /admin/models/load.");
-        publish(nullptr);
+        std::unique_lock lock(mutex_);
+        absence_ = "no model is loaded. Load one through /admin/models/load.";
+        for (auto& [id, entry] : entries_) retire(entry);
+        lock.unlock();
         drain();
       },
       std::move(done));
 }
 
-void ModelRegistry::enqueue(std::function<void()> change, Done done) {
-  const std::lock_guard lock(mutex_);
-  changes_.emplace_back([change = std::move(change), done = std::move(done)] {
-    std::exception_ptr failure;
-    try {
-      change();
-    } catch (...) {
-      failure = std::current_exception();
-    }
-    if (done) done(failure);
-  });
-  changed_.notify_all();
-}
-
-void ModelRegistry::work() {
-  while (true) {
-    free_drained();
-    std::unique_lock lock(mutex_);
-    const auto has_work = [this] { return stopping_ || !changes_.empty(); };
-    if (retired_.empty()) changed_.wait(lock, has_work);
-    if (!changed_.wait_for(lock, kPollTime, has_work)) continue;
-    if (stopping_) return;
-    const std::function<void()> change = std::move(changes_.front());
-    changes_.pop_front();
-    lock.unlock();
-    change();
-  }
-}
-
-ModelBundle ModelRegistry::read(const ModelSettings& settings) {
-  ModelOptions options = settings.options;
-  options.device = resolve_adapter(options.device);
-  options.notify = [](const std::string& text) { spdlog::info(text); };
-  options.download_progress = options.load_progress = [this](std::uint64_t, std::uint64_t) {
-    const std::lock_guard lock(mutex_);
-    if (stopping_) fail(ErrorCode::Busy, "the server is stopping.");
-  };
-  std::shared_ptr<const ModelOrigin> origin;
-  const auto open = [&] {
-    std::shared_ptr<Device> device = choose_device(options);
-    origin = std::make_shared<const ModelOrigin>(settings.name, options);
-    return origin->load(std::move(device));
-  };
-  const Model model = settings.make ? settings.make() : open();
-  const int most = settings_.limits.states;
-  auto states = std::make_shared<StateRegistry>(
-      most, fmt::format("Name one that /api/models/info lists, or send the state again: the server "
-                        "keeps each key's {} latest, until the model changes.",
-                        most));
-  add_states(*states, settings, model);
-  return {model, settings, origin, std::move(states)};
-}
-
-void ModelRegistry::change_to(const ModelSettings& settings) {
-  if (!peek()) return serve(read(settings), settings.engine);
+void ModelRegistry::change_default(const ModelSettings& settings) {
+  if (!peek()) return serve_default(load_with_room(settings, forever));
   const std::optional<Error> shortage = try_beside(settings);
   if (!shortage) return;
-  if (!may_fit_instead(settings, *peek())) throw Error(*shortage);
+  if (!competes_for_memory(settings)(*peek())) throw Error(*shortage);
 
   const ModelSettings old = peek()->settings();
   const std::shared_ptr<StateRegistry> old_states = peek()->states();
@@ -199,16 +361,19 @@ void ModelRegistry::change_to(const ModelSettings& settings) {
     drain();
     if (!try_beside(settings)) return;
     spdlog::warn("The two models do not fit in memory together, so the old one goes first.");
-    publish(nullptr);
+    {
+      const std::lock_guard lock(mutex_);
+      absence_ = kLoading;
+      retire(entries_[catalog_.default_model()->id]);
+    }
     drain();
-    serve(read(settings), settings.engine);
+    serve_default(load_with_room(settings, forever));
   } catch (...) {
     if (peek()) {
       try_resizing(old.engine);
     } else {
-      ModelBundle again = read(old);
-      again.states = old_states;
-      serve(again, old.engine);
+      serve_default(
+          load_with_room(old, forever, [&](ModelBundle& again) { again.states = old_states; }));
     }
     throw;
   }
@@ -216,7 +381,9 @@ void ModelRegistry::change_to(const ModelSettings& settings) {
 
 std::optional<Error> ModelRegistry::try_beside(const ModelSettings& settings) {
   try {
-    naming_a_shortage([&] { serve(read(settings), minimal_engine(settings.engine)); });
+    naming_a_shortage([&] {
+      serve_default(std::make_shared<ServedModel>(read(settings), minimal_engine(settings.engine)));
+    });
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
     return error;
@@ -228,42 +395,61 @@ std::optional<Error> ModelRegistry::try_beside(const ModelSettings& settings) {
 void ModelRegistry::try_resizing(const EngineOptions& engine) {
   try {
     auto next = std::make_shared<ServedModel>(peek()->bundle(), engine);
-    publish(std::move(next));
+    publish(std::move(next), true);
   } catch (const Error& error) {
     spdlog::warn("Keeping the present batch and cache sizes: {}", error.what());
   }
 }
 
-void ModelRegistry::serve(const ModelBundle& loaded, const EngineOptions& engine) {
-  publish(std::make_shared<ServedModel>(loaded, engine));
+void ModelRegistry::serve_default(std::shared_ptr<ServedModel> next) {
+  thread_.check_running();
+  const ServedModel& model = *next;
+  publish(std::move(next), true);
   drain();
-  const Model& model = loaded.model;
-  spdlog::info("Serving {} (RWKV-{}) on {} ({}){}.", model.name(), model.info().version,
-               model.device().name, model.device().id,
-               model.parts().model.host ? ", with the embedding table on the CPU" : "");
+  log_serving(model);
 }
 
-void ModelRegistry::publish(std::shared_ptr<ServedModel> next) {
+void ModelRegistry::publish(std::shared_ptr<ServedModel> next, bool as_default) {
+  Offer offer = offer_of(*next);
+  std::string weights = next->model().parts().fingerprint.digest();
   const std::lock_guard lock(mutex_);
-  if (auto old = std::exchange(served_, std::move(next))) retired_.push_back(std::move(old));
+  Entry& entry = entries_[offer->id];
+  if (as_default) {
+    Entry& old = entries_[catalog_.default_model()->id];
+    retire(old);
+    old = {.waiters = std::move(old.waiters)};
+    catalog_.set_default(std::move(offer));
+    absence_.clear();
+  }
+  retire(entry);
+  entry.states = next->states();
+  entry.weights = std::move(weights);
+  entry.served = std::move(next);
+}
+
+void ModelRegistry::retire(Entry& entry) {
+  if (entry.served) retired_.push_back(std::exchange(entry.served, nullptr));
 }
 
 void ModelRegistry::drain() {
-  for (free_drained(); !retired_.empty(); free_drained()) {
+  while (free_drained() && !thread_.stopping()) std::this_thread::sleep_for(TaskThread::kPollTime);
+}
+
+bool ModelRegistry::free_drained() {
+  for (;;) {
     std::unique_lock lock(mutex_);
-    if (changed_.wait_for(lock, kPollTime, [this] { return stopping_; })) return;
-  }
-}
-
-void ModelRegistry::free_drained() {
-  // glibc keeps freed memory in per-thread arenas, which the next engine's threads would not reuse.
-  if (std::erase_if(retired_, [](const auto& model) { return model.use_count() == 1; }) > 0)
+    const auto drained =
+        std::ranges::find_if(retired_, [](const auto& model) { return model.use_count() == 1; });
+    if (drained == retired_.end()) return !retired_.empty();
+    std::shared_ptr<ServedModel> model = std::move(*drained);
+    retired_.erase(drained);
+    add_counters(model->stats(), past_.engines);
+    lock.unlock();
+    model.reset();
+    // glibc keeps freed memory in per-thread arenas, which the next engine's threads would not
+    // reuse.
     release_unused_memory();
-}
-
-void ModelRegistry::explain_absence(std::string reason) {
-  const std::lock_guard lock(mutex_);
-  absence_ = std::move(reason);
+  }
 }
 
 }  // namespace godwit::server

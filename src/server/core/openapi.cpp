@@ -20,13 +20,16 @@ Json describe_operation(const Api& api, const Operation& operation) {
   if (operation.access != Operation::Access::ApiKey) result["security"] = Json::array();
   if (operation.access == Operation::Access::Administrator)
     result["security"][0]["adminToken"] = Json::array();
-  if (const std::string_view path = operation.path; path.ends_with('}')) {
+  if (const std::string_view path = operation.path; path.find('{') != std::string_view::npos) {
     const std::size_t start = path.find('{') + 1;
-    result["parameters"][0] = {{"name", path.substr(start, path.size() - start - 1)},
+    result["parameters"][0] = {{"name", path.substr(start, path.find('}') - start)},
                                {"in", "path"},
                                {"required", true},
                                {"schema", string().json}};
   }
+  for (const auto& [name, value] : operation.query)
+    result["parameters"].push_back({{"name", name}, {"in", "query"}, {"schema", value.json}});
+  if (operation.takes_file) result["requestBody"]["content"][std::string(kFile)] = Json::object();
   if (operation.body) {
     result["requestBody"]["required"] = true;
     result["requestBody"]["content"]["application/json"]["schema"] = operation.body->json;

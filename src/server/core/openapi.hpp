@@ -22,6 +22,8 @@ struct Operation {
   Access access = Access::ApiKey;
   std::string_view id;
   std::optional<Schema> error;  ///< Unset for that of its Api.
+  Fields query;
+  bool takes_file = false;  ///< In place of a JSON `body`.
 };
 
 /// The routes of one dialect.
@@ -33,6 +35,7 @@ struct Api {
 };
 
 inline constexpr std::string_view kEventStream = "text/event-stream";
+inline constexpr std::string_view kFile = "application/octet-stream";
 
 /// Serves one OpenAPI document for all of them, at /openapi.json and where ai00 has its own.
 void add_openapi_routes(http::Router& router, std::span<const Api> apis);

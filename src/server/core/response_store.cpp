@@ -1,5 +1,7 @@
 #include "server/core/response_store.hpp"
 
+#include "server/core/response_archive.hpp"
+
 namespace godwit::server {
 namespace {
 
@@ -21,6 +23,7 @@ std::uint64_t state_size(const ModelState& state) {
 }  // namespace
 
 void ResponseStore::add(const std::string& tenant, const std::string& id, StoredResponse response) {
+  if (archive_ != nullptr) archive_->add(tenant, id, response);
   // An entry that can never fit must not evict all the others.
   if (text_size(response) > half_) return;
   if (response.state && state_size(*response.state) > half_) response.state.reset();
@@ -51,10 +54,13 @@ ResponseStore::Shelf* ResponseStore::over_budget(std::uint64_t Shelf::* bytes) {
 
 std::optional<StoredResponse> ResponseStore::find(const std::string& tenant,
                                                   const std::string& id) {
+  std::optional<StoredResponse> archived;
+  if (archive_ != nullptr) archived = archive_->find(tenant, id);
+  if (archive_ != nullptr && !archived) return std::nullopt;
   const std::lock_guard lock(mutex_);
   Shelf& own = shelves_[tenant];
   const auto found = own.entries.find(id);
-  if (found == own.entries.end()) return std::nullopt;
+  if (found == own.entries.end()) return archived;
   const Entry& entry = found->second;
   own.texts.splice(own.texts.end(), own.texts, entry.text_place);
   if (entry.response.state) own.states.splice(own.states.end(), own.states, entry.state_place);
@@ -62,6 +68,7 @@ std::optional<StoredResponse> ResponseStore::find(const std::string& tenant,
 }
 
 std::optional<Message> ResponseStore::find_reply(const std::string& tenant, const std::string& id) {
+  if (archive_ != nullptr) return archive_->find_reply(tenant, id);
   const std::lock_guard lock(mutex_);
   Shelf& own = shelves_[tenant];
   const auto found = own.entries.find(id);
@@ -71,10 +78,11 @@ std::optional<Message> ResponseStore::find_reply(const std::string& tenant, cons
 }
 
 bool ResponseStore::remove(const std::string& tenant, const std::string& id) {
+  const bool was_archived = archive_ != nullptr && archive_->remove(tenant, id);
   const std::lock_guard lock(mutex_);
   Shelf& own = shelves_[tenant];
   const auto found = own.entries.find(id);
-  if (found == own.entries.end()) return false;
+  if (found == own.entries.end()) return was_archived;
   own.drop(found->second);
   return true;
 }

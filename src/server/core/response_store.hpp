@@ -14,6 +14,8 @@
 
 namespace godwit::server {
 
+class ResponseArchive;
+
 struct StoredResponse {
   std::string body;
   ChatHistory history;  ///< The conversation including this reply, without `instructions`.
@@ -28,7 +30,12 @@ struct StoredResponse {
 /// text is prefilled again.
 class ResponseStore {
  public:
-  explicit ResponseStore(std::uint64_t most_bytes) : half_(most_bytes / 2) {}
+  /// An `archive` decides which responses exist, and memory then only adds their states.
+  explicit ResponseStore(std::uint64_t most_bytes, const ResponseArchive* archive = nullptr)
+      : half_(most_bytes / 2), archive_(archive) {}
+
+  /// Whether its calls wait for a disk.
+  [[nodiscard]] bool blocks() const { return archive_ != nullptr; }
 
   /// `id` must not be in the store.
   void add(const std::string& tenant, const std::string& id, StoredResponse response);
@@ -61,6 +68,7 @@ class ResponseStore {
   Shelf* over_budget(std::uint64_t Shelf::* bytes);
 
   std::uint64_t half_;
+  const ResponseArchive* archive_;
   std::mutex mutex_;
   std::map<std::string, Shelf> shelves_;
 };

@@ -187,18 +187,19 @@ void read_sampling(const Field& fields, const CallContext& context, Request& req
 
   const auto* chat = std::get_if<Chat>(&request.prompt);
   if (any || chat == nullptr) return;
-  const Seed seed = sampling.seed ? sampling.seed : context.settings.defaults.seed;
+  const SamplingDefaults& defaults = context.served->settings().defaults;
+  const Seed seed = sampling.seed ? sampling.seed : defaults.seed;
   sampling = default_sampling(
-      context, chat->format.value_or(context.model().chat_template()),
+      defaults, context.model().info(), chat->format.value_or(context.model().chat_template()),
       {.reasons = chat->reasoning != Reasoning::Off,
        .may_call = chat->offers_tools(),
        .constrained = request.constraint && !request.constraint->allows_free_text()});
   sampling.seed = seed;
 }
 
-Sampling default_sampling(const CallContext& context, const ChatTemplate& format, ReplyKind kind) {
-  return context.settings.defaults.sampling.value_or(
-      advised_sampling(format, context.model().info().vocabulary, kind));
+Sampling default_sampling(const SamplingDefaults& defaults, const ModelInfo& model,
+                          const ChatTemplate& format, ReplyKind kind) {
+  return defaults.sampling.value_or(advised_sampling(format, model.vocabulary, kind));
 }
 
 JsonText write_sampling(const Sampling& sampling) {

@@ -18,7 +18,8 @@ const Names& sampling_names();
 void read_sampling(const Field& fields, const CallContext& context, Request& request);
 
 /// The server's flags, or else the model's advised settings.
-Sampling default_sampling(const CallContext& context, const ChatTemplate& format, ReplyKind kind);
+Sampling default_sampling(const SamplingDefaults& defaults, const ModelInfo& model,
+                          const ChatTemplate& format, ReplyKind kind);
 
 /// The options that have a number or a flag, as a request would give them.
 JsonText write_sampling(const Sampling& sampling);

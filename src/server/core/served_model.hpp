@@ -1,44 +1,59 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <memory>
 
 #include "api/state_registry.hpp"
 #include "godwit/engine.hpp"
+#include "server/core/replica_router.hpp"
 #include "server/core/settings.hpp"
 
 namespace godwit::server {
 
 class ModelOrigin;
 
+/// The name of the configured state that stands for the one in a model's own file.
+inline constexpr const char* kInternalStateName = "internal";
+
 /// A model as it was loaded. It outlives an engine that is replaced by a resized one.
 struct ModelBundle {
-  Model model;
+  std::vector<Model> replicas;  ///< One for each of its devices.
   ModelSettings settings;
   std::shared_ptr<const ModelOrigin> origin;  ///< Null for a model that was made in memory.
   std::shared_ptr<StateRegistry> states = std::make_shared<StateRegistry>();
 };
 
-/// A model with the engine that runs it. Thread-safe.
+/// A model with an engine for each of its replicas. Thread-safe.
 class ServedModel {
  public:
-  ServedModel(ModelBundle bundle, const EngineOptions& engine)
-      : bundle_(std::move(bundle)), engine_(bundle_.model, engine, bundle_.states) {}
+  ServedModel(ModelBundle bundle, const EngineOptions& engine);
 
   [[nodiscard]] const ModelBundle& bundle() const { return bundle_; }
   [[nodiscard]] const ModelSettings& settings() const { return bundle_.settings; }
-  [[nodiscard]] const Model& model() const { return bundle_.model; }
+  [[nodiscard]] const Model& model() const { return bundle_.replicas.front(); }
   [[nodiscard]] const std::shared_ptr<StateRegistry>& states() const { return bundle_.states; }
-  [[nodiscard]] EngineStats stats() const { return engine_.stats(); }
+  /// Of all the replicas together.
+  [[nodiscard]] EngineStats stats() const;
+  /// Of the first replica.
+  [[nodiscard]] int max_batch() const { return engines_.front().stats().max_batch; }
 
-  Generation submit(const Request& request) { return engine_.submit(request); }
+  /// Notes that a call begins or ends.
+  void touch() { last_used_ = std::chrono::steady_clock::now(); }
+  [[nodiscard]] std::chrono::steady_clock::time_point last_used() const { return last_used_; }
+
+  Generation submit(const Request& request);
+  /// Each replica gets an equal run of the prompts.
   void submit_each(const Request& request, std::span<const Prompt> prompts,
-                   const std::function<void(Generation)>& take) {
-    engine_.submit_each(request, prompts, take);
-  }
+                   const std::function<void(Generation)>& take);
 
  private:
+  Engine& engine_for(const Request& request, const Prompt& prompt);
+
   ModelBundle bundle_;
-  Engine engine_;
+  std::vector<Engine> engines_;
+  ReplicaRouter router_;
+  std::atomic<std::chrono::steady_clock::time_point> last_used_{std::chrono::steady_clock::now()};
 };
 
 /// The state that a client means by an id. A UUID matches in any of its spellings, and the nil UUID

@@ -5,11 +5,13 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "godwit/engine.hpp"
 #include "godwit/model.hpp"
 #include "server/core/limits.hpp"
+#include "server/core/log.hpp"
 
 namespace godwit::server {
 
@@ -28,16 +30,34 @@ struct GrammarSettings {
   std::string start_nonterminal = "start";
 };
 
-/// What to serve.
+/// For the chats that set no sampler of their own.
+struct SamplingDefaults {
+  std::optional<Sampling> sampling;  ///< Unset for the model's advised settings.
+  std::optional<std::uint64_t> seed;
+};
+
+/// One model to serve.
 struct ModelSettings {
-  std::string name;  ///< A name or path; empty for the default model.
+  std::string name;  ///< A name or path; empty for Godwit's default model.
+  /// Its `device` may be a list with commas, and each of those gets a replica.
   ModelOptions options;
   EngineOptions engine;
   std::vector<StateFile> states;
   GrammarSettings grammar;
-  /// If set, it makes the model, and `name` and `options` are not used.
-  std::function<Model()> make;
+  /// If set, it makes the model on that device, and `name` is not used.
+  std::function<Model(const std::string& device)> make;
+  std::string id;                    ///< What requests call it. If empty, its file's name.
+  std::vector<std::string> aliases;  ///< Its other names; "*" is any.
+  SamplingDefaults defaults;
 };
+
+/// Copies what makes sense for only one model: its names, its files and its chat template.
+void copy_own_settings(const ModelSettings& from, ModelSettings& to);
+/// The model of this name, with the other settings of `common`.
+ModelSettings another_model(ModelSettings common, std::string name);
+
+std::vector<std::string> split_devices(std::string_view list);
+bool is_device_list(std::string_view list);
 
 struct ListenSettings {
   std::string ip = "127.0.0.1";
@@ -62,23 +82,22 @@ struct AdminSettings {
   std::filesystem::path model_root = "assets/models";
 };
 
-/// For the chats that set no sampler of their own.
-struct SamplingDefaults {
-  std::optional<Sampling> sampling;  ///< Unset for the model's advised settings.
-  std::optional<std::uint64_t> seed;
-};
-
 struct Settings {
-  ModelSettings model;
+  ModelSettings model;  ///< The default one.
+  std::vector<ModelSettings> further_models;
+  std::filesystem::path models_folder;  ///< Empty for none.
+  ModelSettings common;                 ///< For the models of that folder, and for downloads.
+  int max_loaded = 0;                   ///< 0 is a few, or else all that are configured.
   /// Whether a flag, such as "--precision", was given. Flags for the model also apply to later
   /// loads.
   std::function<bool(const char*)> flag_given = [](const char*) { return false; };
   ListenSettings listen;
   AdminSettings admin;
   ServerLimits limits;
-  SamplingDefaults defaults;
-  std::vector<std::string> aliases;   ///< Other names of the model; "*" is any.
   std::filesystem::path web_archive;  ///< A zipped web UI; empty for none.
+  std::filesystem::path data_folder;  ///< If empty, nothing can be stored.
+  bool keep_responses = false;        ///< Whether stored responses are in the data folder too.
+  LogSettings log;
 };
 
 }  // namespace godwit::server

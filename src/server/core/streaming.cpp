@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cmath>
 #include <deque>
 #include <utility>
 
@@ -87,18 +86,27 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
     });
     exchange_->on_cut_off(
         [self = shared_from_this()](const Refusal& refusal) { self->fail(refusal, {}); });
-    const std::chrono::milliseconds time_limit(std::llround(std::min(seconds, 1e9) * 1000));
-    exchange_->after(time_limit, [self = shared_from_this(), seconds] {
-      self->fail(
-          {408, fmt::format("the request ran for the limit of {} s (--request-timeout).", seconds)},
-          {});
-    });
+    exchange_->post([self = shared_from_this(), seconds] { self->keep_time(seconds); });
     exchange_->post([self = shared_from_this()] { self->pull(); });
   }
 
  private:
   static constexpr std::size_t kMostBytesAtOnce = 32 << 10;
   static constexpr int kMostEventsAtOnce = 256;
+  static constexpr double kProgressSeconds = 0.2;
+
+  /// An exchange has one timer, which serves both the limit on time and the reports of progress.
+  void keep_time(double limit) {
+    const double left = limit - std::chrono::duration<double>(Clock::now() - submitted_).count();
+    if (left <= 0) return fail(out_of_time(limit), {});
+    const double wait = writer_->shows_progress() ? std::min(left, kProgressSeconds) : left;
+    exchange_->after(
+        std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(wait)),
+        [self = shared_from_this(), limit] {
+          self->pull();
+          if (self->served_) self->keep_time(limit);
+        });
+  }
 
   void pull() {
     if (writing_ || !served_) return;
@@ -108,6 +116,11 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
         take_events(ready_.front(), out);
         ready_.pop_front();
       }
+      if (writer_->shows_progress()) {
+        const Generation& first = running_.front().generation;
+        writer_->add_progress(first.prefilled_tokens(), first.prompt_tokens().size(), out);
+      }
+      if (unfinished_ == 0 && writer_->finish_blocks()) return finish_on_worker(std::move(out));
       if (unfinished_ == 0) {
         writer_->finish(out);
         release();
@@ -122,6 +135,18 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
     exchange_->write(std::move(out), [self = shared_from_this()] {
       self->writing_ = false;
       self->pull();
+    });
+  }
+
+  void finish_on_worker(std::string out) {
+    release();
+    exchange_->offload([self = shared_from_this(), out = std::move(out)]() mutable {
+      try {
+        self->writer_->finish(out);
+      } catch (const std::exception& error) {
+        self->writer_->fail(Refusal::of(error), out);
+      }
+      self->exchange_->end(std::move(out));
     });
   }
 
@@ -191,7 +216,7 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
   /// Cancels whatever still runs.
   void release() {
     running_.clear();
-    served_.reset();
+    if (served_) std::exchange(served_, nullptr)->touch();
     charge_.reset();
     exchange_->report(figures());
   }
@@ -231,6 +256,14 @@ class ResponseStreamer : public std::enable_shared_from_this<ResponseStreamer> {
 };
 
 }  // namespace
+
+http::Refusal out_of_time(double seconds) {
+  return {408, fmt::format("the request ran for the limit of {} s (--request-timeout).", seconds)};
+}
+
+void append_event(std::string_view data, std::string& out) {
+  out.append("data: ").append(data).append("\n\n");
+}
 
 void run_call(const http::ExchangePtr& exchange, Call call, const CallContext& context,
               Metrics& metrics) {

@@ -16,4 +16,9 @@ namespace godwit::server {
 void run_call(const http::ExchangePtr& exchange, Call call, const CallContext& context,
               Metrics& metrics);
 
+http::Refusal out_of_time(double seconds);
+
+/// Appends a server-sent event, whose data is one line.
+void append_event(std::string_view data, std::string& out);
+
 }  // namespace godwit::server

@@ -20,9 +20,9 @@ void add_routes(http::Router& router, Services& services) {
                             call_route("/api/generate", read_generate, services),
                             call_route("/api/embed", read_embed, services),
                             call_route("/api/embeddings", read_embeddings, services),
-                            query_route("/api/show", show_model, services),
-                            plain_route("GET", "/api/tags", list_models, services),
-                            plain_route("GET", "/api/ps", list_models, services),
+                            plain_route("POST", "/api/show", show_model, services),
+                            plain_route("GET", "/api/tags", list_offered, services),
+                            plain_route("GET", "/api/ps", list_loaded, services),
                             plain_route("GET", "/api/version", give_version, services)}) {
     route.stream_type = kJsonLines;
     router.explain(route.path, explain);

@@ -94,10 +94,11 @@ schema::Api describe_api() {
         object({{"embeddings", array(array(number()))}}), "", key, "ollamaEmbed"},
        {"post", "/api/embeddings", "Give a vector for one text", request({{"prompt", string()}}),
         object({{"embedding", array(number())}}), "", key, "ollamaEmbeddings"},
-       {"post", "/api/show", "Describe the served model", model,
-        object({{"capabilities", array(string())}}), "", key, "ollamaShow"},
-       {"get", "/api/tags", "List the served model", std::nullopt, models, "", key, "ollamaTags"},
-       {"get", "/api/ps", "List the served model", std::nullopt, models, "", key, "ollamaPs"},
+       {"post", "/api/show", "Describe a model", model, object({{"capabilities", array(string())}}),
+        "", key, "ollamaShow"},
+       {"get", "/api/tags", "List the models and states", std::nullopt, models, "", key,
+        "ollamaTags"},
+       {"get", "/api/ps", "List the loaded models", std::nullopt, models, "", key, "ollamaPs"},
        {"get", "/api/version", "Give the version of Ollama's API", std::nullopt,
         object({{"version", string()}}), "", key, "ollamaVersion"}}};
 }

@@ -12,6 +12,8 @@ godwit_layer(openai USES server_core SOURCES
   responses.cpp
   routes.cpp
   schemas.cpp
+  state_making.cpp
+  state_routes.cpp
   token_details.cpp
   tokenizer_routes.cpp)
 target_link_libraries(godwit_openai PRIVATE OpenSSL::Crypto)

@@ -1,11 +1,9 @@
 #include "server/openai/envelope.hpp"
 
+#include "server/core/streaming.hpp"
+
 namespace godwit::server::openai {
 namespace {
-
-void append_event(std::string_view data, std::string& out) {
-  out.append("data: ").append(data).append("\n\n");
-}
 
 void add_usage(const Usage& part, Usage& sum) {
   sum.prompt_tokens += part.prompt_tokens;

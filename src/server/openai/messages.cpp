@@ -87,11 +87,13 @@ std::size_t add_stored_item(const Field& field, const CallContext& context,
 void read_item(const Field& item, ChatHistoryBuilder& history) {
   const std::string type = item["type"].string_or("");
   if (type == "function_call") {
-    item.check_names({"type", "id", "call_id", "name", "arguments", "parsed_arguments", "status"});
-    history.add({Role::Assistant, "", {read_tool_call(item["name"], item["arguments"])}},
-                {item["call_id"].string_or("")});
+    item.check_names(
+        {"type", "id", "call_id", "name", "namespace", "arguments", "parsed_arguments", "status"});
+    ToolCall call = read_tool_call(item["name"], item["arguments"]);
+    call.name = qualified_name(item["namespace"], call.name);
+    history.add({Role::Assistant, "", {std::move(call)}}, {item["call_id"].string_or("")});
   } else if (type == "function_call_output") {
-    item.check_names({"type", "id", "call_id", "output", "status"});
+    item.check_names({"type", "id", "call_id", "name", "namespace", "output", "status"});
     history.add_result(read_content(item["output"]), item["call_id"]);
   } else if (type.ends_with("_call") || type.ends_with("_call_output")) {
     item.pass_over();  // Like the hosted or custom tool that it calls.

@@ -37,6 +37,11 @@ bool ResponseWriter::is_cut_short() const {
   return ended_ && result_.outcome.reason == FinishReason::Length;
 }
 
+Members ResponseWriter::names_of(const ToolCall& call) const {
+  const auto found = plan_.namespaced.find(call.name);
+  return found != plan_.namespaced.end() ? found->second : Members{{"name", call.name}};
+}
+
 JsonText ResponseWriter::log_probs(std::span<const ScoredToken> tokens) const {
   return plan_.token_format ? plan_.token_format->describe(tokens) : array({});
 }
@@ -60,9 +65,9 @@ JsonText ResponseWriter::item(const ItemId& id, bool done) const {
     return object({{"id", id.text()},
                    {"type", "function_call"},
                    {"call_id", id.call_id()},
-                   {"name", calls[id.call].name},
                    {"arguments", done ? calls[id.call].arguments : ""},
-                   {"status", status(whole)}});
+                   {"status", status(whole)}})
+        .with(names_of(calls[id.call]));
   }
   const JsonText content = done ? array({part(id.kind, true)}) : array({});
   if (id.kind == Kind::Reasoning) {
@@ -161,7 +166,7 @@ void ResponseWriter::close_item(std::string& out) {
   if (open_->kind == Kind::Call) {
     const ToolCall& call = answer().tool_calls[open_->call];
     send_in_item("response.function_call_arguments.done",
-                 {{"name", call.name}, {"arguments", call.arguments}}, out);
+                 names_of(call) + Members{{"arguments", call.arguments}}, out);
   } else {
     send_in_item("response.content_part.done", {{"part", part(open_->kind, true)}}, out);
   }

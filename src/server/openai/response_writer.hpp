@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,8 @@ struct ResponsePlan {
   ResponseStore* store = nullptr;           ///< Null if it is not to be stored.
   std::string tenant;                       ///< Whose it is in the store.
   StoredResponse record;                    ///< With the messages that it answers.
+  /// The `name` and `namespace` of each tool that has both, by the name that the model calls.
+  std::map<std::string, Members> namespaced;
 };
 
 /// Builds a response from the first request of a call. When it is complete, it is stored with the
@@ -34,6 +37,9 @@ class ResponseWriter final : public StreamWriter {
   void add(std::size_t request, Event event, std::string& out) override;
   void finish(std::string& out) override;
   void fail(const http::Refusal& refusal, std::string& out) override;
+  [[nodiscard]] bool finish_blocks() const override {
+    return plan_.store != nullptr && plan_.store->blocks();
+  }
 
  private:
   using Kind = ItemId::Kind;
@@ -42,6 +48,7 @@ class ResponseWriter final : public StreamWriter {
   /// The reasoning if there is any, the message unless there are only calls, and the calls.
   [[nodiscard]] std::vector<ItemId> output_items() const;
   [[nodiscard]] bool is_cut_short() const;
+  [[nodiscard]] Members names_of(const ToolCall& call) const;
   [[nodiscard]] JsonText log_probs(std::span<const ScoredToken> tokens) const;
   /// The content of these two is empty unless `done`.
   [[nodiscard]] JsonText part(Kind kind, bool done) const;

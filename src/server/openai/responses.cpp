@@ -48,6 +48,20 @@ bool wants_log_probs(const Field& body) {
   return wanted;
 }
 
+std::map<std::string, Members> namespaced_tools(const Field& list) {
+  std::map<std::string, Members> tools;
+  if (list.empty()) return tools;
+  for (const Field& item : list.items()) {
+    if (!is_namespace(item)) continue;
+    for (const Field& tool : item["tools"].items()) {
+      const std::string name = tool["name"].string_or("");
+      tools[qualified_name(item["name"], name)] = {{"name", name},
+                                                   {"namespace", item["name"].string()}};
+    }
+  }
+  return tools;
+}
+
 Members repeat_settings(const Field& body, const Request& request, const CallContext& context) {
   const auto given = [](const Field& field, const JsonText& otherwise = nullptr) {
     return field ? JsonText::of(field.json()) : otherwise;
@@ -121,6 +135,7 @@ Call read_response(const Field& body, const CallContext& context) {
 
   Chat chat = read_chat_settings(body, context);
   read_chat_tools(body, chat);
+  plan.namespaced = namespaced_tools(body["tools"]);
   chat.messages = plan.record.history.messages;
   if (const std::string text = body["instructions"].string_or(""); !text.empty())
     chat.messages.insert(chat.messages.begin(), {Role::System, text});

@@ -95,7 +95,8 @@ Schema reasoning_effort() {
 }
 Schema alternatives() { return integer().least(0).most(Request::kMostAlternatives); }
 Fields model_field() {
-  return {{"model", string().describe("The served model's id, or an alias.")}};
+  return {
+      {"model", string().describe("A model's id or alias, or MODEL@ID for one of its states.")}};
 }
 Fields state_field() { return {{"state", string().describe("The id of an initial state.")}}; }
 
@@ -297,11 +298,28 @@ const schema::Schema& embedding_schema() {
                      {"pooling", one_of({"last", "mean"})},
                      {"normalize", boolean().by_default(true)},
                      {"model_token_ids", boolean().by_default(false).describe(
-                                             "Says that ids in `input` are the served model's. "
+                                             "Says that ids in `input` are the model's. "
                                              "Without it they are refused.")}} +
               known({"user"}, "Ignored."))
           .with("examples", Json::parse(R"([{"input": "A cat"}])"))
           .named("EmbeddingRequest");
+  return body;
+}
+
+const schema::Schema& state_schema() {
+  using namespace schema;
+  static const Schema body =
+      request(model_field() +
+              Fields{{"id", string().required()},
+                     {"prompt", any_of({string(), token_ids()})},
+                     {"messages", messages().describe("In place of `prompt`.")},
+                     {"tools", array(object())},
+                     {"state", string().describe("The id of a state to go on from.")},
+                     {"replace", boolean().by_default(false)},
+                     {"stream", boolean().by_default(false)},
+                     {"cache_salt", string()}})
+          .with("examples", Json::parse(R"([{"id": "cats", "prompt": "A cat is"}])"))
+          .named("StateRequest");
   return body;
 }
 
@@ -324,18 +342,75 @@ const schema::Schema& detokenize_schema() {
   return body;
 }
 
+namespace {
+
+schema::Schema error_schema() {
+  using namespace schema;
+  const Schema error = object({{"message", string()},
+                               {"type", string()},
+                               {"param", string().nullable()},
+                               {"code", string().nullable()}});
+  return object({{"error", error}}).named("Error");
+}
+
+}  // namespace
+
+schema::Api describe_state_api() {
+  using namespace schema;
+  const Schema state = object(counts({"tokens", "bytes", "created"}) +
+                              Fields{{"id", string()},
+                                     {"object", constant("state")},
+                                     {"model", string()},
+                                     {"kind", one_of({"text", "chat", "file", "configured"})}})
+                           .named("State");
+  const Schema list = object({{"object", constant("list")},
+                              {"data", array(state)},
+                              {"has_more", boolean()},
+                              {"last_id", string().nullable()}});
+  const Fields model{{"model", string()}};
+  return {"states",
+          "States that are kept by name.",
+          error_schema(),
+          {{"post", "/v1/states", "Read a text or a chat, and keep the state", state_schema(),
+            state, kEventStream},
+           {.method = "get",
+            .path = "/v1/states",
+            .summary = "List the caller's states",
+            .response = list,
+            .query = model + Fields{{"limit", integer().least(1)}, {"after", string()}}},
+           {.method = "get",
+            .path = "/v1/states/{id}",
+            .summary = "Describe a state",
+            .response = state,
+            .query = model},
+           {.method = "delete",
+            .path = "/v1/states/{id}",
+            .summary = "Delete a state",
+            .response = object({{"id", string()}, {"deleted", boolean()}}),
+            .query = model},
+           {.method = "get",
+            .path = "/v1/states/{id}/content",
+            .summary = "Fetch a state's file",
+            .other_content = kFile,
+            .query = model},
+           {.method = "put",
+            .path = "/v1/states/{id}/content",
+            .summary = "Keep a saved or tuned state",
+            .response = state,
+            .query = model,
+            .takes_file = true}}};
+}
+
 schema::Api describe_api() {
   using namespace schema;
   const auto key = Operation::Access::ApiKey;
   const Schema model = object({{"id", string()},
                                {"object", constant("model")},
                                {"created", integer()},
-                               {"owned_by", string()}})
+                               {"owned_by", string()},
+                               {"loaded", boolean()},
+                               {"parent", string().nullable()}})
                            .named("Model");
-  const Schema error = object({{"message", string()},
-                               {"type", string()},
-                               {"param", string().nullable()},
-                               {"code", string().nullable()}});
   const Schema served =
       object(counts({"version", "layers", "width", "vocabulary"}) +
              Fields{{"id", string()},
@@ -346,107 +421,106 @@ schema::Api describe_api() {
                                        {"name", string()},
                                        {"features", string()},
                                        {"memory", integer()}})}});
-  return {
-      "openai",
-      "OpenAI's API, and the server's status.",
-      object({{"error", error}}).named("Error"),
-      {{"post", "/v1/chat/completions", "Reply to a conversation", chat_schema(), chat_completion(),
-        kEventStream, key, "createChatCompletion"},
-       {"post", "/v1/completions", "Continue or score texts", completion_schema(),
-        text_completion(), kEventStream, key, "createCompletion"},
-       {"post",
-        "/v1/embeddings",
-        "Give a vector for each text",
-        embedding_schema(),
-        embeddings(),
-        {},
-        key,
-        "createEmbedding"},
-       {"post", "/v1/responses", "Reply, going on from a stored response", response_schema(),
-        stored_response(), kEventStream, key, "createResponse"},
-       {"get",
-        "/v1/responses/{id}",
-        "Fetch a stored response",
-        {},
-        stored_response(),
-        {},
-        key,
-        "getResponse"},
-       {"delete",
-        "/v1/responses/{id}",
-        "Forget a stored response",
-        {},
-        object({{"id", string()}, {"deleted", boolean()}}),
-        {},
-        key,
-        "deleteResponse"},
-       {"get",
-        "/v1/models",
-        "List the served model",
-        {},
-        object({{"object", constant("list")}, {"data", array(model)}}),
-        {},
-        key,
-        "listModels"},
-       {"get", "/v1/models/{model}", "Describe the served model", {}, model, {}, key, "getModel"},
-       {"post",
-        "/tokenize",
-        "Turn a text or a chat into token ids",
-        tokenize_schema(),
-        object({{"tokens", token_ids()}, {"count", integer()}}),
-        {},
-        key,
-        "tokenize"},
-       {"post",
-        "/detokenize",
-        "Turn token ids into text",
-        detokenize_schema(),
-        object({{"prompt", string()}}),
-        {},
-        key,
-        "detokenize"},
-       {"get",
-        "/tokenizer_info",
-        "Name the end-of-text token",
-        {},
-        object({{"eos_token", string().nullable()}, {"vocab_size", integer()}}),
-        {},
-        key,
-        "describeTokenizer"},
-       {"get",
-        "/default_sampling",
-        "Give the sampling of a chat that sets none",
-        {},
-        object({{"chat", object()}, {"reasoning", object()}, {"tools", object()}}),
-        {},
-        key,
-        "getDefaultSampling"},
-       {"get",
-        "/server_info",
-        "Describe the served model, and the caller's way to the admin routes",
-        {},
-        object({{"version", string()},
-                {"admin", one_of({"open", "token", "closed"})},
-                {"model", served.nullable()}}),
-        {},
-        key,
-        "describeServer"},
-       {"get",
-        "/health",
-        "200 with a model in service, and 503 without",
-        {},
-        object({{"status", constant("ok")}}),
-        {},
-        Operation::Access::Anyone,
-        "checkHealth"},
-       {"get",
-        "/metrics",
-        "Report in Prometheus's text format",
-        {},
-        {},
-        "text/plain",
-        Operation::Access::Anyone,
-        "getMetrics"}}};
+  return {"openai",
+          "OpenAI's API, and the server's status.",
+          error_schema(),
+          {{"post", "/v1/chat/completions", "Reply to a conversation", chat_schema(),
+            chat_completion(), kEventStream, key, "createChatCompletion"},
+           {"post", "/v1/completions", "Continue or score texts", completion_schema(),
+            text_completion(), kEventStream, key, "createCompletion"},
+           {"post",
+            "/v1/embeddings",
+            "Give a vector for each text",
+            embedding_schema(),
+            embeddings(),
+            {},
+            key,
+            "createEmbedding"},
+           {"post", "/v1/responses", "Reply, going on from a stored response", response_schema(),
+            stored_response(), kEventStream, key, "createResponse"},
+           {"get",
+            "/v1/responses/{id}",
+            "Fetch a stored response",
+            {},
+            stored_response(),
+            {},
+            key,
+            "getResponse"},
+           {"delete",
+            "/v1/responses/{id}",
+            "Forget a stored response",
+            {},
+            object({{"id", string()}, {"deleted", boolean()}}),
+            {},
+            key,
+            "deleteResponse"},
+           {"get",
+            "/v1/models",
+            "List the models, and the caller's states as MODEL@ID",
+            {},
+            object({{"object", constant("list")}, {"data", array(model)}}),
+            {},
+            key,
+            "listModels"},
+           {"get", "/v1/models/{model}", "Describe one of those", {}, model, {}, key, "getModel"},
+           {"post",
+            "/tokenize",
+            "Turn a text or a chat into token ids",
+            tokenize_schema(),
+            object({{"tokens", token_ids()}, {"count", integer()}}),
+            {},
+            key,
+            "tokenize"},
+           {"post",
+            "/detokenize",
+            "Turn token ids into text",
+            detokenize_schema(),
+            object({{"prompt", string()}}),
+            {},
+            key,
+            "detokenize"},
+           {"get",
+            "/tokenizer_info",
+            "Name the end-of-text token",
+            {},
+            object({{"eos_token", string().nullable()}, {"vocab_size", integer()}}),
+            {},
+            key,
+            "describeTokenizer"},
+           {"get",
+            "/default_sampling",
+            "Give the sampling of a chat that sets none",
+            {},
+            object({{"chat", object()}, {"reasoning", object()}, {"tools", object()}}),
+            {},
+            key,
+            "getDefaultSampling"},
+           {"get",
+            "/server_info",
+            "Describe the default model or ?model=NAME, and the caller's way to the admin routes",
+            {},
+            object({{"version", string()},
+                    {"admin", one_of({"open", "token", "closed"})},
+                    {"model", served.nullable()}}),
+            {},
+            key,
+            "describeServer"},
+           {"get",
+            "/health",
+            "200 with a model in service, and 503 without",
+            {},
+            object({{"status", constant("ok")}}),
+            {},
+            Operation::Access::Anyone,
+            "checkHealth"},
+           {"get",
+            "/metrics",
+            "Report in Prometheus's text format",
+            {},
+            {},
+            "text/plain",
+            Operation::Access::Anyone,
+            "getMetrics"}}};
 }
 
 }  // namespace godwit::server::openai

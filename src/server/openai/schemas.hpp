@@ -10,9 +10,11 @@ const schema::Schema& chat_schema();
 const schema::Schema& completion_schema();
 const schema::Schema& response_schema();
 const schema::Schema& embedding_schema();
+const schema::Schema& state_schema();
 const schema::Schema& tokenize_schema();
 const schema::Schema& detokenize_schema();
 
 schema::Api describe_api();
+schema::Api describe_state_api();
 
 }  // namespace godwit::server::openai

@@ -5,6 +5,7 @@
 #include "base/atomic_file.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
+#include "server/ai00/config_keys.hpp"
 #include "server/ai00/config_schema.hpp"
 #include "server/core/admin_gate.hpp"
 #include "server/core/uuid.hpp"
@@ -23,14 +24,24 @@ bool is_blank(const Json& text) { return text.get_ref<const std::string&>().empt
   fail(ErrorCode::InvalidArgument, "{} is withheld, but this file has none to keep. Give it.", key);
 }
 
+/// ai00's pages send back only the keys that ai00 has.
 void keep_what_is_left_out(const Json& old, Json& config) {
-  for (const char* key :
-       {"/model/embed_device", "/model/speculate", "/model/draft", "/listen/slot",
-        "/listen/app_keys", "/listen/api_keys", "/listen/allow_origins", "/listen/allow_hosts",
-        "/listen/certificate", "/listen/private_key", "/limits"}) {
+  const auto keep = [&](const std::string& key) {
     const Pointer at(key);
     if (old.contains(at) && config[at].is_null()) config[at] = old[at];
+  };
+  for (const char* key : {"/listen/slot", "/listen/app_keys", "/listen/api_keys",
+                          "/listen/allow_origins", "/listen/allow_hosts", "/listen/certificate",
+                          "/listen/private_key", "/limits", "/models", "/server"})
+    keep(key);
+  for (const Key& key : keys_of_any_model()) {
+    if (key.name == "token_chunk_size" || key.name == "max_batch") continue;  // ai00 has these.
+    keep(fmt::format("/model/{}", key.name));
   }
+  const Pointer address("/server/shared_cache");
+  if (!config.contains(address) || config[address] != kWithheld) return;
+  if (!old.contains(address)) fail_unknown("server.shared_cache");
+  config[address] = old[address];
 }
 
 /// Both are complete [listen] tables.
@@ -76,6 +87,8 @@ Json load_config(const std::filesystem::path& file) {
   config.emplace("web", nullptr);
   config.emplace("embed", nullptr);
 
+  if (const Pointer address("/server/shared_cache"); config.contains(address))
+    config[address] = kWithheld;  // It may hold a password.
   Json& listen = config["listen"];
   if (!is_blank(listen["slot"])) listen["slot"] = kWithheld;
   for (Json& key : listen["app_keys"]) key["secret_key"] = kWithheld;

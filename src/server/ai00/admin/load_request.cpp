@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "server/ai00/config_models.hpp"
 #include "server/ai00/config_schema.hpp"
 #include "server/ai00/paths.hpp"
 #include "server/core/model_files.hpp"
@@ -80,6 +81,8 @@ ModelSettings read_load_request(const Settings& settings, const Field& body, con
     options.chat_template = ChatTemplate::named(name);
 
   // A request has no fields for these.
+  model.aliases = first.aliases;
+  model.defaults = first.defaults;
   options.speakers = first.options.speakers;
   options.threads = first.options.threads;
   options.gpu_layers = first.options.gpu_layers;

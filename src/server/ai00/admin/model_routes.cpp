@@ -6,8 +6,10 @@
 
 #include "server/ai00/admin/load_request.hpp"
 #include "server/ai00/admin/routes.hpp"
+#include "server/ai00/config_models.hpp"
 #include "server/ai00/config_schema.hpp"
 #include "server/ai00/paths.hpp"
+#include "server/core/handlers.hpp"
 #include "server/core/model_files.hpp"
 #include "server/core/model_origin.hpp"
 
@@ -59,8 +61,8 @@ void check_target(const fs::path& target, const ModelOrigin& origin) {
 }
 
 /// The weights are rebuilt from their files, so the device is not involved.
-void save(const ModelRegistry& models, const fs::path& target) {
-  std::shared_ptr<ServedModel> served = models.find();
+void save(ModelRegistry& models, const fs::path& target) {
+  std::shared_ptr<ServedModel> served = models.find().served;
   const std::shared_ptr<const ModelOrigin> origin = served->bundle().origin;
   const std::optional<ModelState> default_state = served->states()->resolve({});
   served.reset();
@@ -96,12 +98,13 @@ void add_model_routes(http::Router& router, Services& services) {
     save(models, with_paths([&] { return path_in(settings.admin.model_root, name); }));
     return {.content_type = "text/plain"};
   };
-  router.add(admin_route(services, "POST", "/admin/models/save", http::at_once(save_route)));
+  router.add(admin_route(services, "POST", "/admin/models/save",
+                         waiting_for_model(http::at_once(save_route), services)));
 
   const auto add_state = [&, warn](const http::Request& request) -> http::Response {
     const Json entry = complete_state(parse_body(request, settings.limits).root().json(), warn);
     const StateFile file = with_paths([&] { return state_file(entry, settings.admin.model_root); });
-    const std::shared_ptr<ServedModel> served = models.find();
+    const std::shared_ptr<ServedModel> served = models.find().served;
     carry_out([&] {
       configure_state(*served->states(),
                       {file.id, file.label(), served->model().load_state(file.path)},
@@ -109,7 +112,8 @@ void add_model_routes(http::Router& router, Services& services) {
     });
     return {.content_type = "text/plain"};
   };
-  router.add(admin_route(services, "POST", "/admin/models/state/load", http::at_once(add_state)));
+  router.add(admin_route(services, "POST", "/admin/models/state/load",
+                         waiting_for_model(http::at_once(add_state), services)));
 }
 
 }  // namespace godwit::server::ai00

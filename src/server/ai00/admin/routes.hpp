@@ -15,6 +15,7 @@ Document parse_body(const http::Request& request, const ServerLimits& limits);
 
 void add_token_route(http::Router& router, Services& services);
 void add_model_routes(http::Router& router, Services& services);
+void add_pull_route(http::Router& router, Services& services);
 void add_file_routes(http::Router& router, Services& services);
 
 }  // namespace godwit::server::ai00

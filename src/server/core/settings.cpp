@@ -1,0 +1,43 @@
+#include "server/core/settings.hpp"
+
+#include <algorithm>
+
+#include "api/devices.hpp"
+
+namespace godwit::server {
+
+void copy_own_settings(const ModelSettings& from, ModelSettings& to) {
+  to.name = from.name;
+  to.make = from.make;
+  to.id = from.id;
+  to.aliases = from.aliases;
+  to.states = from.states;
+  to.options.loras = from.options.loras;
+  to.options.state = from.options.state;
+  to.options.tokenizer = from.options.tokenizer;
+  to.options.chat_template = from.options.chat_template;
+  to.options.speakers = from.options.speakers;
+  to.options.draft = from.options.draft;
+}
+
+ModelSettings another_model(ModelSettings common, std::string name) {
+  ModelSettings own;
+  own.name = std::move(name);
+  copy_own_settings(own, common);
+  return common;
+}
+
+std::vector<std::string> split_devices(std::string_view list) {
+  std::vector<std::string> selectors(1);
+  for (const char c : list) {
+    if (c == ',') selectors.emplace_back();
+    if (c != ',' && c != ' ') selectors.back() += c;
+  }
+  return selectors;
+}
+
+bool is_device_list(std::string_view list) {
+  return std::ranges::all_of(split_devices(list), is_device_selector);
+}
+
+}  // namespace godwit::server
