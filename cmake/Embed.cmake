@@ -15,12 +15,16 @@ function(godwit_embed target function_name file)
   file(SHA256 "${file}" checksum)
   file(SIZE "${file}" size)
   string(REGEX REPLACE "([\"\\])" "\\\\\\1" escaped_file "${file}")
+  set(symbol godwit_embedded_${function_name})
   if(APPLE)
-    set(section "__TEXT,__const")
-    set(hide .private_extern)
+    set(begin ".pushsection __TEXT,__const\n  .private_extern ${symbol}")
+    set(end .popsection)
+  elseif(WIN32)
+    set(begin ".section .rdata,\"dr\"")
+    set(end .text)
   else()
-    set(section .rodata)
-    set(hide .hidden)
+    set(begin ".pushsection .rodata\n  .hidden ${symbol}")
+    set(end .popsection)
   endif()
 
   set(folder ${PROJECT_BINARY_DIR}/generated/${target})
@@ -60,16 +64,15 @@ std::span<const std::byte> godwit::embedded::@function_name@() {
 
 asm(R"asm(
   /* SHA-256 @checksum@ */
-  .pushsection @section@
+  @begin@
   .balign 64
-  .globl godwit_embedded_@function_name@
-  @hide@ godwit_embedded_@function_name@
-godwit_embedded_@function_name@:
+  .globl @symbol@
+@symbol@:
   .incbin "@escaped_file@"
-  .popsection
+  @end@
 )asm");
 
-extern const std::byte content[] asm("godwit_embedded_@function_name@");
+extern const std::byte content[] asm("@symbol@");
 
 std::span<const std::byte> godwit::embedded::@function_name@() { return {content, @size@}; }
 ]])

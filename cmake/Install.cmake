@@ -1,6 +1,17 @@
 # What `cmake --install`, CPack and a wheel hold. In a wheel, the prefix is the Python package.
 
 install(TARGETS godwit)
+if(WIN32)  # A flat folder, with the C interface alone.
+  install(TARGETS godwit_shared)
+  install(FILES include/godwit/export.h include/godwit/godwit.h DESTINATION include/godwit)
+  if(GODWIT_HAS_WEBGPU)
+    install(FILES ${GODWIT_WGPU_LIBRARY} TYPE BIN)
+  endif()
+  install(FILES README.md LICENSE assets/demo.LICENSE packaging/NOTICE DESTINATION .)
+  install(DIRECTORY docs DESTINATION .)
+  return()
+endif()
+
 file(RELATIVE_PATH bin_to_lib /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR})
 set_target_properties(godwit PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib}/godwit)
 if(GODWIT_HAS_WEBGPU)

@@ -22,6 +22,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   target_compile_options(godwit_options INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
 endif()
 
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND (APPLE OR WIN32))
+  # Before version 20, libc++ has std::jthread and std::stop_token only on request.
+  target_compile_definitions(godwit_options INTERFACE _LIBCPP_ENABLE_EXPERIMENTAL)
+endif()
+
 # godwit_join(<target> <file>...)
 #
 # With GODWIT_UNITY, compiles the files of each folder as one. Most of a file's time goes to headers

@@ -16,9 +16,7 @@ function(godwit_example source expected)
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE godwit::godwit $<TARGET_NAME_IF_EXISTS:godwit_options>)
   add_test(NAME example.${name} COMMAND example_${name})
-  # Without a desktop, Mesa's choice of a GPU would print its complaints.
-  set_tests_properties(example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}"
-    ENVIRONMENT NODEVICE_SELECT=1)
+  set_tests_properties(example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}")
 endfunction()
 
 godwit_example(generate.c "^ a machine for performing calculations automatically")

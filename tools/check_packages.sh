@@ -16,7 +16,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"; ! is_installed godwit || as_root dpkg --purge godwit' EXIT
 cd "$work"
 unset PYTHONPATH
-export PIP_DISABLE_PIP_VERSION_CHECK=1 NODEVICE_SELECT=1
+export PIP_DISABLE_PIP_VERSION_CHECK=1
 # pip would call the compiler by another name than CMake does, and so miss all of ccache.
 export CXX=${CXX:-c++}
 

@@ -13,8 +13,6 @@ source "$(dirname -- "${BASH_SOURCE[0]}")/setup.sh"
 
 ruff=0.17.8
 mypy=2.5.0
-# Outside the clone, so that a fresh one starts warm.
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/godwit
 venv=$cache/ruff-$ruff-mypy-$mypy
 
 cd "$root"
@@ -67,7 +65,7 @@ check_sources() {
 }
 
 check_tidy() {
-  select_files '*.cpp'
+  select_files '*.cpp' ':!*/macos/*' ':!*/windows/*' # These need their systems' headers.
   check clang-tidy python3 tools/tidy.py --build "$build" --cache "$cache/tidy" "${files[@]}"
 }
 

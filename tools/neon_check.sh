@@ -16,7 +16,8 @@ mkdir -p "$out"
 # once the linker has dropped what the suite does not call.
 sources=(
   src/backend/cpu/*.cpp src/backend/*/absent.cpp src/graph/*.cpp
-  src/base/{encoding,host_memory,processor,progress,system,thread_pool}.cpp
+  src/base/{encoding,host_memory,processor,progress,thread_pool}.cpp
+  src/base/{linux/machine,posix/pages,posix/system}.cpp
   src/model/{initial_state,model,split}.cpp src/runtime/{plan,runtime,state,step_job_pool}.cpp
   tests/backend/{cpu_test,operations_test,rig}.cpp tests/support/{devices,models}.cpp
   "$gtest"/src/gtest{-all,_main}.cc

@@ -11,6 +11,8 @@
 
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
 build=$root/build
+# What is slow to fetch or to build is kept outside the clone, so that a fresh one starts warm.
+cache=${XDG_CACHE_HOME:-${HOME:-}/.cache}/godwit
 
 # Debian's names. Of "a|b" either will do, and the first is installed.
 packages=(
@@ -71,9 +73,8 @@ install_packages() {
 }
 
 # make_venv NAME REQUIREMENTS: sets `venv` to a Python environment with the packages of that file.
-# It is kept outside the clone, so that a fresh one starts warm.
 make_venv() {
-  venv=${XDG_CACHE_HOME:-$HOME/.cache}/godwit/$1-$(cksum <"$2" | cut -d ' ' -f 1)
+  venv=$cache/$1-$(cksum <"$2" | cut -d ' ' -f 1)
   [[ -f $venv/complete ]] && "$venv/bin/python" -m pip --version >/dev/null 2>&1 && return
   install_packages python3-venv
   say "installing the Python packages of $2"
@@ -135,10 +136,10 @@ fetch_wgpu() {
 
 # cache_has -DNAME=VALUE...: whether build/ was configured with these values.
 cache_has() {
-  local option cache
-  cache=$'\n'$(sed 's/^\([^:=]*\):[A-Z]*=/\1=/' "$build/CMakeCache.txt" 2>/dev/null)$'\n'
+  local option values
+  values=$'\n'$(sed 's/^\([^:=]*\):[A-Z]*=/\1=/' "$build/CMakeCache.txt" 2>/dev/null)$'\n'
   for option; do
-    [[ $cache == *$'\n'"${option#-D}"$'\n'* ]] || return 1
+    [[ $values == *$'\n'"${option#-D}"$'\n'* ]] || return 1
   done
 }
 
@@ -154,16 +155,16 @@ is_built() {
 
 # A failure leaves the options as they were, so that a bad one does not spoil the next run.
 configure() {
-  local cache=$build/CMakeCache.txt saved=$build/CMakeCache.saved
-  cache_has -DCMAKE_GENERATOR=Ninja "-DCMAKE_HOME_DIRECTORY=$root" || rm -f "$cache"
+  local values=$build/CMakeCache.txt saved=$build/CMakeCache.saved
+  cache_has -DCMAKE_GENERATOR=Ninja "-DCMAKE_HOME_DIRECTORY=$root" || rm -f "$values"
   rm -f "$saved"
-  [[ ! -f $cache ]] || cp "$cache" "$saved"
+  [[ ! -f $values ]] || cp "$values" "$saved"
   if cmake -S "$root" --preset release "$@"; then
     rm -f "$saved"
     return
   fi
-  rm -f "$cache"
-  [[ ! -f $saved ]] || mv "$saved" "$cache"
+  rm -f "$values"
+  [[ ! -f $saved ]] || mv "$saved" "$values"
   return 1
 }
 

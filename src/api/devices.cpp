@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "api/device_check.hpp"
 #include "backend/cpu/device.hpp"
 #include "backend/cuda/device.hpp"
 #include "backend/webgpu/device.hpp"
 #include "base/error.hpp"
+#include "base/quiet_drivers.hpp"
 
 namespace godwit {
 namespace {
@@ -20,6 +22,11 @@ std::shared_ptr<Device> open_listed(const DeviceInfo& device, const DeviceReques
   return backend_of(device.id) == "cuda" ? cuda::open(index) : webgpu::open(index);
 }
 
+void list_webgpu(DeviceList& list) {
+  quiet_drivers();
+  webgpu::enumerate(list);
+}
+
 bool is_named(const DeviceInfo& device, std::string_view selector) {
   return device.id == selector || backend_of(device.id) == selector;
 }
@@ -29,7 +36,7 @@ bool is_named(const DeviceInfo& device, std::string_view selector) {
 DeviceList list_for(std::string_view selector) {
   DeviceList list{{cpu::describe({})}};
   if (backend_of(selector) == "cuda") cuda::enumerate(list);
-  if (backend_of(selector) == "webgpu") webgpu::enumerate(list);
+  if (backend_of(selector) == "webgpu") list_webgpu(list);
   const bool found = std::ranges::any_of(
       list.devices, [&](const DeviceInfo& device) { return is_named(device, selector); });
   return found ? list : list_devices();
@@ -51,7 +58,7 @@ DeviceList list_for(std::string_view selector) {
 DeviceList list_devices() {
   DeviceList list{{cpu::describe({})}};
   cuda::enumerate(list);
-  webgpu::enumerate(list);
+  list_webgpu(list);
   return list;
 }
 
@@ -72,8 +79,9 @@ std::vector<DeviceInfo> select_devices(const DeviceList& list, std::string_view 
                   [](const DeviceInfo& device) { return device.kind == DeviceKind::SoftwareGpu; });
     std::ranges::sort(devices, {}, [&](const DeviceInfo& device) {
       const bool integrated = device.kind == DeviceKind::IntegratedGpu;
+      // Windows lists each card twice, and only Vulkan tells how much memory it has.
       return std::tuple(device.kind == DeviceKind::Cpu, economical && !integrated,
-                        backend_of(device.id) != "cuda", integrated,
+                        backend_of(device.id) != "cuda", integrated, device.backend == "Dx12",
                         economical ? device.memory : ~device.memory, device.id);
     });
   } else {
@@ -83,17 +91,25 @@ std::vector<DeviceInfo> select_devices(const DeviceList& list, std::string_view 
   return devices;
 }
 
-std::shared_ptr<Device> open_device(const DeviceRequest& request, const Notify& notify) {
-  const std::vector<DeviceInfo> devices =
-      select_devices(list_for(request.selector), request.selector);
+std::shared_ptr<Device> open_first_sound(
+    const std::vector<DeviceInfo>& devices,
+    const std::function<std::shared_ptr<Device>(const DeviceInfo&)>& open, const Notify& notify) {
   for (std::size_t i = 0; i + 1 < devices.size(); ++i) {
     try {
-      return open_listed(devices[i], request);
+      std::shared_ptr<Device> device = open(devices[i]);
+      require_sound(device);
+      return device;
     } catch (const Error& error) {
       if (notify) notify(fmt::format("Passing over {}: {}", devices[i].id, error.what()));
     }
   }
-  return open_listed(devices.back(), request);
+  return open(devices.back());
+}
+
+std::shared_ptr<Device> open_device(const DeviceRequest& request, const Notify& notify) {
+  return open_first_sound(
+      select_devices(list_for(request.selector), request.selector),
+      [&](const DeviceInfo& device) { return open_listed(device, request); }, notify);
 }
 
 std::shared_ptr<Device> open_as_architecture(const DeviceInfo& device, int architecture) {

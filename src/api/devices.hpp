@@ -27,6 +27,12 @@ bool is_device_selector(std::string_view selector);
 /// matches.
 std::vector<DeviceInfo> select_devices(const DeviceList& list, std::string_view selector);
 
+/// Opens the first of `devices` that starts and passes the short check of device_check.hpp, or else
+/// the last.
+std::shared_ptr<Device> open_first_sound(
+    const std::vector<DeviceInfo>& devices,
+    const std::function<std::shared_ptr<Device>(const DeviceInfo&)>& open, const Notify& notify);
+
 /// Opens the first selected device that works.
 std::shared_ptr<Device> open_device(const DeviceRequest& request, const Notify& notify = {});
 

@@ -3,27 +3,36 @@ find_package(FastFloat REQUIRED)
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
+# These define, for one system, what the headers of this folder declare.
+if(WIN32)
+  set(system console descriptor machine process user_folders win32)
+  list(TRANSFORM system PREPEND windows/)
+else()
+  set(system abort_guard broken_pipes descriptor desktop input_watch interrupt pages platform
+    shared_library system user_folders)
+  list(TRANSFORM system PREPEND posix/)
+  if(APPLE)
+    list(APPEND system macos/machine)
+  else()
+    list(APPEND system linux/drivers linux/machine)
+  endif()
+endif()
+list(TRANSFORM system APPEND .cpp)
+
 godwit_layer(base SOURCES
-  abort_guard.cpp
   append_file.cpp
   atomic_file.cpp
-  broken_pipes.cpp
   byte_source.cpp
   encoding.cpp
   file_lock.cpp
   file_source.cpp
   host_memory.cpp
-  input_watch.cpp
-  interrupt.cpp
   processor.cpp
   progress.cpp
-  quiet_drivers.cpp
   quote.cpp
-  shared_library.cpp
-  system.cpp
   tensor_view.cpp
   thread_pool.cpp
   url.cpp
-  user_folders.cpp)
+  ${system})
 target_link_libraries(godwit_base
   PUBLIC FastFloat::fast_float fmt::fmt Threads::Threads PRIVATE Boost::url ${CMAKE_DL_LIBS})

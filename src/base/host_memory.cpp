@@ -3,13 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 
-#include <sys/mman.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "base/error.hpp"
 #include "base/integer.hpp"
+#include "base/pages.hpp"
 #include "base/progress.hpp"
 
 namespace godwit {
@@ -23,25 +19,15 @@ constexpr std::size_t kAlignment = 128;
 std::shared_ptr<std::byte> allocate_zeroed(std::size_t bytes) {
   const std::size_t alignment = bytes >= kHugePage ? kHugePage : kAlignment;
   const std::size_t mapped = bytes + alignment;
-  void* start = ::mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) {
+  void* start = map_pages(mapped, bytes >= kHugePage);
+  if (start == nullptr) {
     fail(ErrorCode::OutOfMemory,
          "the system refused {} of memory. Close other programs, or use a smaller model.",
          format_bytes(bytes));
   }
-// Emscripten's madvise() only logs an error.
-#if defined(MADV_HUGEPAGE) && !defined(__EMSCRIPTEN__)
-  if (bytes >= kHugePage) ::madvise(start, mapped, MADV_HUGEPAGE);
-#endif
   const auto address = reinterpret_cast<std::uintptr_t>(start);
   return {static_cast<std::byte*>(start) + (round_up(address, alignment) - address),
-          [start, mapped](std::byte*) { ::munmap(start, mapped); }};
-}
-
-void release_unused_memory() {
-#ifdef __GLIBC__
-  ::malloc_trim(0);
-#endif
+          [start, mapped](std::byte*) { unmap_pages(start, mapped); }};
 }
 
 std::shared_ptr<std::byte> HostArena::allocate(std::size_t bytes) {

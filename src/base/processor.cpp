@@ -23,20 +23,25 @@ ProcessorFeatures detect_features() {
     __get_cpuid_count(leaf, part, &r.a, &r.b, &r.c, &r.d);
     return r;
   };
-  // __builtin_cpu_supports checks that the system saves the registers, but older compilers lack
-  // these names.
+  const auto has_all = [](unsigned word, unsigned bits) { return (word & bits) == bits; };
+  // Which registers the system saves. __builtin_cpu_supports() would need a part of the compiler's
+  // run-time library that the toolchain for Windows lacks.
+  unsigned saved = 0;
+  if (has_all(ask(1, 0).c, bit_OSXSAVE)) asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+  constexpr unsigned kYmmRegisters = 0x06;
+  constexpr unsigned kZmmRegisters = 0xE0;
+  // Older compilers lack names for these.
   constexpr unsigned kAvxVnni = 1U << 4;
   constexpr unsigned kBf16 = 1U << 5;
   constexpr unsigned kTilesOfBf16 = 1U << 22 | 1U << 24;
-  has.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-             (ask(1, 0).c & bit_F16C) != 0;
-  has.avx512 = has.avx2 && __builtin_cpu_supports("avx512f") &&
-               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-               __builtin_cpu_supports("avx512vl");
-  has.avx_vnni = has.avx2 && (ask(7, 1).a & kAvxVnni) != 0;
-  has.avx512_vnni = has.avx512 && __builtin_cpu_supports("avx512vnni");
-  has.avx512_bf16 = has.avx512_vnni && (ask(7, 1).a & kBf16) != 0;
-  has.amx = has.avx512_bf16 && (ask(7, 0).d & kTilesOfBf16) == kTilesOfBf16;
+  has.avx2 = has_all(saved, kYmmRegisters) && has_all(ask(7, 0).b, bit_AVX2) &&
+             has_all(ask(1, 0).c, bit_AVX | bit_FMA | bit_F16C);
+  has.avx512 = has.avx2 && has_all(saved, kZmmRegisters) &&
+               has_all(ask(7, 0).b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+  has.avx_vnni = has.avx2 && has_all(ask(7, 1).a, kAvxVnni);
+  has.avx512_vnni = has.avx512 && has_all(ask(7, 0).c, bit_AVX512VNNI);
+  has.avx512_bf16 = has.avx512_vnni && has_all(ask(7, 1).a, kBf16);
+  has.amx = has.avx512_bf16 && has_all(ask(7, 0).d, kTilesOfBf16);
 #elif defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
   has.neon_dot_products = true;
 #elif defined(__aarch64__) && defined(__linux__)

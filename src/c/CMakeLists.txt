@@ -16,6 +16,9 @@ target_link_options(godwit_shared PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclud
 set_target_properties(godwit_shared PROPERTIES
   OUTPUT_NAME godwit EXPORT_NAME godwit LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+if(WIN32)
+  godwit_export_c(godwit_shared)
+endif()
 if(SKBUILD)
   set_target_properties(godwit_shared PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

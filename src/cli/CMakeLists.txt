@@ -1,7 +1,12 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_path(LIBEDIT_INCLUDE_DIR histedit.h REQUIRED)
-find_library(LIBEDIT_LIBRARY edit REQUIRED)
+if(WIN32)
+  set(line_editor line_editor_console.cpp)
+else()
+  find_path(LIBEDIT_INCLUDE_DIR histedit.h REQUIRED)
+  find_library(LIBEDIT_LIBRARY edit REQUIRED)
+  set(line_editor line_editor.cpp)
+endif()
 
 godwit_layer(cli USES api calibration server SOURCES
   arguments.cpp
@@ -9,6 +14,7 @@ godwit_layer(cli USES api calibration server SOURCES
   bench.cpp
   chat.cpp
   chat_input.cpp
+  check.cpp
   completions.cpp
   console.cpp
   convert.cpp
@@ -20,7 +26,7 @@ godwit_layer(cli USES api calibration server SOURCES
   inspect.cpp
   json_file.cpp
   limit_flags.cpp
-  line_editor.cpp
+  ${line_editor}
   loading.cpp
   logits.cpp
   model_flags.cpp
@@ -34,8 +40,8 @@ godwit_layer(cli USES api calibration server SOURCES
   tokenize.cpp)
 target_link_libraries(godwit_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${LIBEDIT_LIBRARY})
 target_include_directories(godwit_cli SYSTEM PRIVATE ${LIBEDIT_INCLUDE_DIR})
+target_compile_definitions(godwit_cli PRIVATE GODWIT_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(arguments.cpp PROPERTIES
-  COMPILE_DEFINITIONS GODWIT_VERSION="${PROJECT_VERSION}"
   # CLI11 is most of this file's compile time, and needs no speed.
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
 

@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <vector>
 
+#include <fast_float/fast_float.h>
 #include <fmt/core.h>
 
 #include "cli/outline.hpp"
@@ -38,7 +39,13 @@ class UsageError : public std::runtime_error {
 template <class T>
 T parse_number(const std::string& text, T low, T high = std::numeric_limits<T>::max()) {
   T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const auto [end, error] = [&] {
+    if constexpr (std::is_integral_v<T>) {
+      return std::from_chars(text.data(), text.data() + text.size(), value);
+    } else {  // libc++ reads only whole numbers.
+      return fast_float::from_chars(text.data(), text.data() + text.size(), value);
+    }
+  }();
   if (error == std::errc{} && end == text.data() + text.size() && value >= low && value <= high)
     return value;
   const char* kind = std::is_integral_v<T> ? "a whole number" : "a number";

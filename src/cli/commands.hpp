@@ -17,6 +17,7 @@ void add_convert(Command program);
 void add_tokenize(Command program);
 void add_inspect(Command program);
 void add_devices(Command program);
+void add_check(Command program);
 /// Also pull and rm.
 void add_models(Command program);
 void add_completions(Command program);

@@ -43,7 +43,10 @@ void print_table(const std::vector<std::vector<std::string>>& rows) {
   }
 }
 
-void remark(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+void remark(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stderr);
+  std::fflush(stderr);
+}
 
 void note(const std::string& line) {
   erase_bar();

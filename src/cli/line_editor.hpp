@@ -6,8 +6,8 @@
 
 namespace godwit::cli {
 
-/// Reads from the terminal on standard input with libedit, and echoes on standard error. Alt-Enter
-/// and pasted text put newlines into a line.
+/// Reads from the terminal on standard input and echoes on standard error. Pasted text puts
+/// newlines into a line, and so does Alt-Enter, except on Windows.
 class LineEditor {
  public:
   LineEditor();

@@ -26,7 +26,7 @@ Lora parse_lora(const std::string& text) {
   const std::string file = text.substr(0, colon);
   float alpha = 0;
   const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data() + colon + 1, end, alpha);
+  const auto parsed = fast_float::from_chars(text.data() + colon + 1, end, alpha);
   if (parsed.ec != std::errc{} || parsed.ptr != end || !std::isfinite(alpha) || file.empty())
     refuse("a file or FILE:NUMBER", text);
   return {file, LoraBlend::preset(alpha)};

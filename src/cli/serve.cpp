@@ -4,6 +4,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/desktop.hpp"
 #include "base/error.hpp"
 #include "base/input_watch.hpp"
 #include "base/system.hpp"
@@ -25,6 +26,7 @@ struct ServeFlags {
   server::Settings settings;
   ServedModelFlags models;
   bool until_eof = false;
+  bool opens_page = false;
 };
 
 /// Reads the file, and then the flags again, so that those which were given override it.
@@ -69,7 +71,23 @@ server::Settings settings_of(Command command, ServeFlags& flags) {
     settings.data_folder = *folder / "godwit";
   settings.flag_given = [command](const char* flag) { return command.given(flag); };
   apply_served_model_flags(command, flags.models, settings);
+  if (flags.opens_page && flags.config.empty()) {
+    // The user picks a model on the page, so nothing is downloaded unasked.
+    settings.admin.force_pass = true;
+    if (settings.model.name.empty() && flags.models.shape.empty() && settings.models_folder.empty())
+      settings.model.name = "demo";
+  }
   return settings;
+}
+
+void open_page(std::string url) {
+  // A browser cannot go to the address that stands for every address.
+  for (const auto& [any, loopback] :
+       {std::pair{"//0.0.0.0:", "//127.0.0.1:"}, {"//[::]:", "//[::1]:"}}) {
+    if (const std::size_t at = url.find(any); at != std::string::npos)
+      url.replace(at, std::string_view(any).size(), loopback);
+  }
+  if (!open_in_browser(url)) spdlog::warn("No browser could be started. Open {} in one.", url);
 }
 
 void run_server(Command command, ServeFlags& flags) {
@@ -86,6 +104,7 @@ void run_server(Command command, ServeFlags& flags) {
     stop.raise();
   };
   server::Server server(std::move(settings), loaded);
+  if (flags.opens_page) open_page(server.url());
   stop.wait();
   if (failed) fail(ErrorCode::NotFound, "there is no model to serve.");
   spdlog::info("Finishing the running requests. A second signal stops at once.");
@@ -180,6 +199,9 @@ void add_serve(Command program) {
                "The folder for stored states; by default, godwit in the user's data folder");
   command.toggle("--keep-responses", settings.keep_responses,
                  "Keep stored responses there too, so that they outlast the server");
+  command.toggle(
+      "--open", flags->opens_page,
+      "Open the page in a browser, and let this machine's users manage the models there");
   command.toggle("--until-eof", flags->until_eof,
                  "Stop when standard input ends, as a pipe does with the process that holds it");
   add_limit_flags(command, flags->settings.limits, LimitsFor::Server);

@@ -6,6 +6,7 @@
 
 #include "base/atomic_file.hpp"
 #include "base/error.hpp"
+#include "base/platform.hpp"
 #include "hub/names.hpp"
 
 namespace godwit {
@@ -49,9 +50,15 @@ void remove_empty_folders(const fs::path& folder) {
   fs::remove(folder, not_empty);
 }
 
+bool is_hard_link(const fs::path& path) {
+  std::error_code error;
+  return !fs::is_symlink(path, error) && fs::hard_link_count(path, error) > 1 && !error;
+}
+
 /// Returns the bytes freed, which for a link are none.
 std::uint64_t remove_file(const fs::path& path) {
-  const std::uint64_t bytes = fs::is_symlink(path) ? 0 : size_of(path).value_or(0);
+  const bool is_link = fs::is_symlink(path) || is_hard_link(path);
+  const std::uint64_t bytes = is_link ? 0 : size_of(path).value_or(0);
   fs::remove(path);
   return bytes;
 }
@@ -179,10 +186,10 @@ fs::path RepositoryCache::publish(const RemoteFile& file) const {
     const fs::path blob = blobs_ / file.blob;
     fs::create_directories(entry.parent_path());
     fs::remove(entry);
-    std::error_code error;
-    fs::create_symlink(blob.lexically_relative(entry.parent_path()), entry, error);
+    std::error_code error = create_link(blob.lexically_relative(entry.parent_path()), entry);
     if (error == std::errc::operation_not_permitted || error == std::errc::not_supported) {
-      fs::rename(blob, entry);  // This file system has no links, so nothing else uses the blob.
+      fs::create_hard_link(blob, entry, error);
+      if (error) fs::rename(blob, entry);  // With no links at all, nothing else uses the blob.
     } else if (error) {
       throw fs::filesystem_error("link", entry, error);
     }
@@ -248,6 +255,11 @@ bool RepositoryCache::downloaded_here(const std::string& name, const fs::path& e
 /// Empty unless the entry is a link into this repository's blobs.
 std::optional<std::string> RepositoryCache::linked_blob(const fs::path& entry) const {
   std::error_code error;
+  if (is_hard_link(entry)) {
+    for (const fs::path& blob : children(blobs_)) {
+      if (fs::equivalent(blob, entry, error)) return blob.filename().string();
+    }
+  }
   const fs::path target = entry.parent_path() / fs::read_symlink(entry, error);
   if (error || !fs::equivalent(target.parent_path(), blobs_, error)) return std::nullopt;
   return target.filename().string();

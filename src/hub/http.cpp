@@ -9,6 +9,7 @@
 
 #include "base/ascii.hpp"
 #include "base/error.hpp"
+#include "base/platform.hpp"
 #include "base/quote.hpp"
 #include "base/url.hpp"
 
@@ -63,6 +64,12 @@ std::string_view remedy_for_status(long status, bool have_token) {
   }
 }
 
+/// The libcurl of a release is built for no distribution, so it knows of no certificates.
+std::optional<std::filesystem::path> ca_bundle_of(const HubConfig& config) {
+  if (!config.ca_bundle.empty()) return config.ca_bundle;
+  return curl_version_info(CURLVERSION_NOW)->cainfo ? std::nullopt : system_certificates();
+}
+
 class Transfer {
  public:
   Transfer(const HubConfig& config, const HttpRequest& request)
@@ -79,7 +86,9 @@ class Transfer {
       set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
       set(CURLOPT_XOAUTH2_BEARER, config.token.c_str());
     }
-    if (!config.ca_bundle.empty()) set(CURLOPT_CAINFO, config.ca_bundle.string().c_str());
+    if (const auto bundle = ca_bundle_of(config)) set(CURLOPT_CAINFO, bundle->string().c_str());
+    // On Windows, a certificate whose revocation list cannot be reached would be refused.
+    set(CURLOPT_SSL_OPTIONS, static_cast<long>(CURLSSLOPT_REVOKE_BEST_EFFORT));
     if (!config.ca_folder.empty()) set(CURLOPT_CAPATH, config.ca_folder.string().c_str());
     if (request.offset > 0) set(CURLOPT_RANGE, fmt::format("{}-", request.offset).c_str());
     if (!request.on_content) set(CURLOPT_NOBODY, 1L);

@@ -7,6 +7,7 @@
 
 #include "base/host_memory.hpp"
 #include "base/integer.hpp"
+#include "base/processor.hpp"
 #include "base/thread_pool.hpp"
 
 namespace godwit {
@@ -51,7 +52,7 @@ void add_panel(float factor, std::span<const float> up, const float* panel, std:
   add_panel(factor, up, panel, out);
 }
 
-auto best_add_panel() { return __builtin_cpu_supports("avx2") ? add_panel_avx2 : add_panel; }
+auto best_add_panel() { return processor_features().avx2 ? add_panel_avx2 : add_panel; }
 #else
 auto best_add_panel() { return add_panel; }
 #endif

@@ -125,6 +125,8 @@ Server::Server(Settings settings, ModelRegistry::Done loaded)
 
 Server::~Server() = default;
 
+std::string Server::url() const { return parts_->http.url(); }
+
 int Server::drain() { return parts_->http.drain(); }
 
 }  // namespace godwit::server

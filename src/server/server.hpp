@@ -17,6 +17,9 @@ class Server {
   /// Cuts off whatever still runs.
   ~Server();
 
+  /// As in "http://127.0.0.1:65530".
+  [[nodiscard]] std::string url() const;
+
   /// Stops listening, and waits until running requests are answered or their time is up. Returns
   /// how many had to be cut off.
   int drain();

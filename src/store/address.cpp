@@ -28,7 +28,8 @@ std::string unescaped(std::string_view text) {
 
 /// Catches a mistyped URL. As a folder it would share nothing, and its name might show a password.
 bool is_meant_for_a_server(std::string_view text) {
-  return text.substr(0, text.find('/')).find(':') != std::string_view::npos;
+  return text.substr(0, text.find('/')).find(':') != std::string_view::npos &&
+         !std::filesystem::path(text).has_root_name();  // As C: is, on Windows.
 }
 
 ServerAddress parse_server(std::string_view text) {

@@ -65,8 +65,8 @@ class Valkey final : public Store {
  public:
   Valkey(ServerAddress address, std::uint64_t budget, double patience)
       : address_(std::move(address)), budget_(budget) {
-    patience_.tv_sec = static_cast<time_t>(patience);
-    patience_.tv_usec = static_cast<suseconds_t>(std::fmod(patience, 1) * 1e6);
+    patience_.tv_sec = static_cast<decltype(patience_.tv_sec)>(patience);
+    patience_.tv_usec = static_cast<decltype(patience_.tv_usec)>(std::fmod(patience, 1) * 1e6);
   }
 
   std::optional<std::size_t> find(std::span<const std::string> keys) override {

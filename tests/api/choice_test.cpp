@@ -37,6 +37,13 @@ TEST(DeviceChoice, PrefersCudaToWebGpuAndNeverASoftwareGpu) {
   EXPECT_EQ(selected(list, "webgpu:2"), Ids{"webgpu:2"});
 }
 
+TEST(DeviceChoice, PrefersVulkanToDirect3d) {
+  const DeviceList list{
+      {{.id = "webgpu:0", .kind = DeviceKind::DiscreteGpu, .memory = 64, .backend = "Dx12"},
+       {.id = "webgpu:1", .kind = DeviceKind::DiscreteGpu, .memory = 8, .backend = "Vulkan"}}};
+  EXPECT_EQ(selected(list, "auto"), (Ids{"webgpu:1", "webgpu:0"}));
+}
+
 TEST(DeviceChoice, AnAbsentBackEndGivesItsReason) {
   const DeviceList list{{{.id = "cpu"}}, {{"cuda", "there is no driver"}}};
   EXPECT_EQ(selected(list, "auto"), Ids{"cpu"});

@@ -1,9 +1,13 @@
 #include "support/files.hpp"
 
+#include "base/append_file.hpp"
 #include "base/atomic_file.hpp"
+#include "base/file_lock.hpp"
 #include "base/file_source.hpp"
 #include "base/progress.hpp"
+#include "base/user_folders.hpp"
 #include "support/errors.hpp"
+#include "support/links.hpp"
 
 namespace godwit {
 namespace {
@@ -29,7 +33,7 @@ TEST(FileSource, NamesWhatIsWrong) {
   EXPECT_TRUE(
       fails_with([&] { return file->read(2, ~0ULL); }, ErrorCode::BadFormat, {"truncated"}));
   EXPECT_TRUE(
-      fails_with([&] { return file_source(folder / "b"); }, ErrorCode::NotFound, {"/b does not"}));
+      fails_with([&] { return file_source(folder / "b"); }, ErrorCode::NotFound, {"b does not"}));
   EXPECT_TRUE(fails_with([&] { return file_source(folder.path()); }, ErrorCode::InvalidArgument,
                          {"folder"}));
 }
@@ -50,10 +54,12 @@ TEST(FileSource, FailsOnceItsFileIsChangedInPlace) {
 TEST(FileSource, GoesOnReadingAFileThatWasReplaced) {
   const test::TemporaryFolder folder;
   test::write_file(folder / "a", "godwit");
-  test::write_file(folder / "b", "curlew");
   const auto file = file_source(folder / "a");
-  fs::rename(folder / "b", folder / "a");
+  AtomicFile replacement(folder / "a");
+  replacement.write(bytes_of("curlew"));
+  replacement.commit();
   EXPECT_EQ(file->read_all().text(), "godwit");
+  EXPECT_EQ(test::read_file(folder / "a"), "curlew");
 }
 
 TEST(AtomicFile, KeepsTheOldContentUntilCommitted) {
@@ -69,6 +75,7 @@ TEST(AtomicFile, KeepsTheOldContentUntilCommitted) {
 }
 
 TEST(AtomicFile, WritesThroughALink) {
+  REQUIRE_LINKS();
   const test::TemporaryFolder folder;
   test::write_file(folder / "a", "old");
   fs::create_symlink(folder / "a", folder / "link");
@@ -76,6 +83,45 @@ TEST(AtomicFile, WritesThroughALink) {
   file.write(bytes_of("new"));
   file.commit();
   EXPECT_EQ(test::read_file(folder / "a"), "new");
+}
+
+TEST(AtomicFile, RewritesAndThenGoesOnAtTheEnd) {
+  const test::TemporaryFolder folder;
+  AtomicFile file(folder / "模型");
+  file.write(bytes_of("??\r\n"));
+  file.rewrite(0, bytes_of("ab"));
+  file.write(bytes_of("\n\x1a."));
+  file.commit();
+  EXPECT_EQ(test::read_file(folder / "模型"), "ab\r\n\n\x1a.");
+  EXPECT_EQ(fs::directory_iterator(folder.path())->path().filename().string(), "模型");
+}
+
+TEST(FileLock, ExcludesAnotherLockButNotReadersOrWriters) {
+  const test::TemporaryFolder folder;
+  FileLock second(folder / "a");
+  {
+    FileLock first(folder / "a");
+    ASSERT_TRUE(first.try_lock());
+    EXPECT_FALSE(second.try_lock());
+    AppendFile file(folder / "a");
+    file.append("lost");
+    file.clear();
+    file.append("god");
+    AppendFile(folder / "a").append("wi");
+    file.append("t");
+    EXPECT_EQ(test::read_file(folder / "a"), "godwit");
+  }
+  EXPECT_TRUE(second.try_lock());
+}
+
+TEST(PrivateFolder, IsMadeWithItsParentsAndMayExist) {
+  const test::TemporaryFolder folder;
+  create_private_folder(folder / "a/b");
+  test::write_file(folder / "a/b/c", "kept");
+  create_private_folder(folder / "a/b");
+  EXPECT_EQ(test::read_file(folder / "a/b/c"), "kept");
+  EXPECT_TRUE(fails_with([&] { create_private_folder(folder / "a/b/c/d"); }, ErrorCode::Io,
+                         {"cannot create"}));
 }
 
 TEST(FormatBytes, UsesDecimalUnits) {

@@ -38,6 +38,9 @@ TEST(ThreadPool, WakesSleepingWorkers) {
 }
 
 TEST(ThreadPool, UsesNoProcessorWhenIdle) {
+#ifdef _WIN32
+  GTEST_SKIP() << "std::clock() is the wall clock here";
+#endif
   ThreadPool pool(4);
   pool.run(4, [](std::int64_t, int) {});
   // A loaded machine may be late to let the workers fall asleep, so any quiet spell will do.

@@ -96,7 +96,7 @@ TEST_F(C, TokenizesIntoABufferOrSaysWhatItNeeds) {
 
 TEST_F(C, AStateGoesFromASessionThroughAFileAndItsValuesToAnother) {
   const TemporaryFolder folder;
-  const std::string file = folder / "a.state";
+  const std::string file = (folder / "a.state").string();
   const auto first = session(), second = session();
   const std::vector<float> opening = step(first, "A computer");
   auto state = make(godwit_state_free, godwit_session_get_state, first.get());
@@ -193,7 +193,7 @@ TEST_F(C, AStreamIsCancelledFromAnotherThreadOrByItsEnginesEnd) {
 TEST_F(C, AFailureOfTheSharedCacheIsToldAndFailsNoRequest) {
   const TemporaryFolder folder;
   write_file(folder / "file", "");
-  const std::string address = folder / "file/states";
+  const std::string address = (folder / "file/states").string();
   std::string told;
   godwit_engine_options options = GODWIT_ENGINE_OPTIONS_INIT;
   options.shared_cache = address.c_str();

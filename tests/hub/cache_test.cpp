@@ -3,6 +3,7 @@
 #include "hub/hub.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
+#include "support/links.hpp"
 
 namespace godwit {
 namespace {
@@ -17,6 +18,8 @@ constexpr auto kNew = "rwkv7-g1d-0.1b-20260129-ctx8192.pth";
 /// A cache that another program filled.
 class Cache : public testing::Test {
  protected:
+  void SetUp() override { REQUIRE_LINKS(); }
+
   fs::path repository(const std::string& name) const { return folder / ("models--" + name); }
 
   /// Adds a file as huggingface_hub would, and points main at its commit.

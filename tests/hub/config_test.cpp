@@ -12,17 +12,10 @@ class Config : public testing::Test {
   Config() { variables.set("HOME", home.path().string()); }
 
   test::TemporaryFolder home;
-  test::ScopedEnvironment variables{"HF_ENDPOINT",
-                                    "HF_TOKEN",
-                                    "HF_TOKEN_PATH",
-                                    "HF_HOME",
-                                    "HF_HUB_CACHE",
-                                    "XDG_CACHE_HOME",
-                                    "HF_HUB_OFFLINE",
-                                    "CURL_CA_BUNDLE",
-                                    "SSL_CERT_FILE",
-                                    "HUGGINGFACE_HUB_CACHE",
-                                    "HF_HUB_DISABLE_IMPLICIT_TOKEN"};
+  test::ScopedEnvironment variables{
+      "HF_ENDPOINT",    "HF_TOKEN",      "HF_TOKEN_PATH",         "HF_HOME",
+      "USERPROFILE",    "HF_HUB_CACHE",  "XDG_CACHE_HOME",        "HF_HUB_OFFLINE",
+      "CURL_CA_BUNDLE", "SSL_CERT_FILE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_DISABLE_IMPLICIT_TOKEN"};
 };
 
 TEST_F(Config, TheMostSpecificVariableNamesTheCache) {

@@ -5,7 +5,9 @@
 #include <random>
 
 #include <fmt/format.h>
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 #include "hub/hub.hpp"
 #include "hub/mock_hub.hpp"
@@ -13,6 +15,7 @@
 #include "hub/scoped_environment.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
+#include "support/links.hpp"
 
 namespace godwit {
 namespace {
@@ -85,7 +88,9 @@ TEST_F(Download, FillsTheUsualLayoutAndReportsProgress) {
   });
   const fs::path repository = config.cache / "models--BlinkDL--rwkv7-g1";
   EXPECT_EQ(path, repository / "snapshots" / server.commit() / kFile);
-  EXPECT_EQ(fs::read_symlink(path), "../../blobs/" + test::blob_name(kFile, content));
+  if (test::have_links()) {
+    EXPECT_EQ(fs::read_symlink(path), "../../blobs/" + test::blob_name(kFile, content));
+  }
   EXPECT_EQ(test::read_file(repository / "refs/main"), server.commit());
   EXPECT_TRUE(test::read_file(path) == content);
   ASSERT_GT(steps.size(), 2);
@@ -163,6 +168,7 @@ TEST_F(Download, ResumesWhatAnotherProcessLeft) {
   EXPECT_TRUE(Hub(config).cached()[0].complete);
 }
 
+#ifndef _WIN32
 TEST_F(Download, GoesOnAfterAKillOrAFullDisk) {
   const auto fetch_until = [&](rlim_t bytes, bool killed) {
     const rlimit limit{bytes, bytes};
@@ -176,6 +182,7 @@ TEST_F(Download, GoesOnAfterAKillOrAFullDisk) {
   EXPECT_TRUE(arrives_intact());
   EXPECT_EQ(server.downloads(), (Ranges{"", "bytes=1000000-", "bytes=2000000-"}));
 }
+#endif
 
 TEST_F(Download, StartsOverIfTheServerIgnoresTheRange) {
   interrupt();

@@ -3,10 +3,14 @@
 #include <array>
 #include <sstream>
 
+#ifdef _WIN32
+#include <ws2tcpip.h>
+#else
 #include <netinet/in.h>
-#include <poll.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#endif
 
 #include "base/error.hpp"
 #include "hub/checksum.hpp"
@@ -14,6 +18,32 @@
 
 namespace godwit::test {
 namespace {
+
+#ifdef _WIN32
+constexpr int kSendFlags = 0;
+
+int open_socket() {
+  WSADATA unused;
+  ::WSAStartup(MAKEWORD(2, 2), &unused);
+  return static_cast<int>(::socket(AF_INET, SOCK_STREAM, 0));
+}
+
+void close_socket(int socket) { ::closesocket(socket); }
+#else
+constexpr int kSendFlags = MSG_NOSIGNAL;
+
+int open_socket() { return ::socket(AF_INET, SOCK_STREAM, 0); }
+
+void close_socket(int socket) { ::close(socket); }
+#endif
+
+bool has_caller(int listener) {
+  fd_set waiting;
+  FD_ZERO(&waiting);
+  FD_SET(static_cast<unsigned>(listener), &waiting);
+  timeval patience{.tv_usec = 10'000};
+  return ::select(listener + 1, &waiting, nullptr, nullptr, &patience) > 0;
+}
 
 /// Appends what comes next. False once the peer has hung up.
 bool receive(int connection, std::string& text) {
@@ -54,8 +84,9 @@ std::string blob_name(const std::string& name, const std::string& content) {
   return sum.finish();
 }
 
-MockHub::MockHub() : listener_(::socket(AF_INET, SOCK_STREAM, 0)) {
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+MockHub::MockHub() : listener_(open_socket()) {
+  sockaddr_in address{.sin_family = AF_INET};
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;
   if (::bind(listener_, generic, size) != 0 || ::listen(listener_, 16) != 0 ||
@@ -66,11 +97,10 @@ MockHub::MockHub() : listener_(::socket(AF_INET, SOCK_STREAM, 0)) {
   thread_ = std::thread([this] {
     std::vector<std::jthread> connections;
     while (!stopping_) {
-      pollfd waiting{.fd = listener_, .events = POLLIN};
-      if (::poll(&waiting, 1, 10) <= 0) continue;
+      if (!has_caller(listener_)) continue;
       connections.emplace_back([this, connection = ::accept(listener_, nullptr, nullptr)] {
         serve(connection);
-        ::close(connection);
+        close_socket(connection);
       });
     }
   });
@@ -79,7 +109,7 @@ MockHub::MockHub() : listener_(::socket(AF_INET, SOCK_STREAM, 0)) {
 MockHub::~MockHub() {
   stopping_ = true;
   thread_.join();
-  ::close(listener_);
+  close_socket(listener_);
 }
 
 std::string MockHub::url(const std::string& host) const {
@@ -136,7 +166,7 @@ void MockHub::serve(int connection) {
       fmt::format("HTTP/1.1 {} Mock\r\nConnection: close\r\nContent-Length: {}\r\n{}\r\n{}",
                   reply.status, reply.body.size(), reply.headers,
                   request.method == "HEAD" ? "" : reply.body.substr(0, reply.cut));
-  ::send(connection, text.data(), text.size(), MSG_NOSIGNAL);
+  ::send(connection, text.data(), text.size(), kSendFlags);
 }
 
 MockHub::Reply MockHub::answer(const Request& request) const {

@@ -96,7 +96,7 @@ TEST(ModelName, AValidFileNameStaysInsideItsFolder) {
         const auto name = *rc::gen::container<std::string>(size, rc::gen::element('.', '/', 'a'));
         if (!is_file_name(name)) return;
         const auto path = (std::filesystem::path("/cache") / name).lexically_normal();
-        RC_ASSERT(path.string() == "/cache/" + name);
+        RC_ASSERT(path.generic_string() == "/cache/" + name);
       },
       2000));
 }

@@ -29,7 +29,11 @@ class ScopedEnvironment {
 
  private:
   static void assign(const char* name, const std::optional<std::string>& value) {
+#ifdef _WIN32
+    ::_putenv_s(name, value.value_or("").c_str());
+#else
     value ? ::setenv(name, value->c_str(), 1) : ::unsetenv(name);
+#endif
   }
 
   std::map<std::string, std::optional<std::string>> saved_;

@@ -4,6 +4,7 @@ import asyncio
 import doctest
 import gc
 import json
+import os
 import re
 import signal
 import subprocess
@@ -280,6 +281,13 @@ left_running = model.generate_stream("A", **endless)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=PATIENCE)
     assert (result.returncode, result.stdout.decode(), result.stderr) == (0, ANSWER, b"")
+
+
+def test_it_is_quiet_without_a_desktop(package):
+    bare = {k: v for k, v in os.environ.items() if k not in ("XDG_RUNTIME_DIR", "NODEVICE_SELECT")}
+    command = [sys.executable, "-c", "import godwit; godwit.Model('demo')"]
+    result = subprocess.run(command, env=bare, capture_output=True, timeout=PATIENCE)
+    assert (result.returncode, result.stderr) == (0, b"")
 
 
 def test_mistakes_are_named(package, model):

@@ -7,6 +7,7 @@
 #include "server/core/admin_gate.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
+#include "support/links.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -342,6 +343,7 @@ TEST(Paths, OneFileHasSeveralNames) {
 }
 
 TEST(Paths, NothingLeadsOutOfTheRoot) {
+  REQUIRE_LINKS();
   const test::TemporaryFolder folder;
   const fs::path root = folder / "models";
   fs::create_directory(root);

@@ -8,7 +8,7 @@ import signal
 
 import pytest
 from ai00_client import ENDLESS as AI00_ENDLESS
-from serving import ENDLESS, PATIENCE, Reply
+from serving import ENDLESS, PATIENCE, Reply, wait_until
 
 PATH = "/v1/completions"
 
@@ -23,6 +23,23 @@ def test_server_info_and_a_streams_timings(demo):
     options = {"stream": True, "stream_options": {"include_usage": True}}
     timings = demo.call("/v1/completions", prompt="A", ignore_eos=True, **options)[-1]["timings"]
     assert list(timings) == ["queued", "prompt", "generation"] and timings["generation"] > 0
+
+
+def test_open_shows_the_page_to_an_administrator_and_downloads_nothing(serve, tmp_path):
+    browser, opened = tmp_path / "xdg-open", tmp_path / "opened"
+    browser.write_text('#!/bin/sh\necho "$1" >opened\n')
+    browser.chmod(0o755)
+    server = serve("--open", "--device", "cpu", env={"PATH": str(tmp_path)})
+    wait_until(lambda: opened.exists() and opened.read_text() == server.url + "\n")
+    info = server.get("/server_info").json()
+    assert (info["admin"], info["model"]["id"]) == ("open", "demo")
+    assert server.post("/admin/models/unload", {}, {"Origin": "https://a.example"}).status == 403
+
+
+def test_open_without_a_browser_says_so_and_serves(serve_demo, tmp_path):
+    server = serve_demo("--open", env={"PATH": str(tmp_path)})
+    server.wait_for_log("No browser could be started")
+    assert server.get("/server_info").status == 200
 
 
 def test_sigterm_lets_running_and_waiting_requests_finish(serve_demo):

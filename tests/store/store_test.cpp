@@ -23,7 +23,7 @@ TEST(Keys, AreSha256OfAllSoFar) {
 
 TEST(Addresses, NameAFolderOrAServer) {
   EXPECT_EQ(parse_address("states"), Address(std::filesystem::current_path() / "states"));
-  EXPECT_EQ(parse_address("/states/10:30"), Address(std::filesystem::path("/states/10:30")));
+  EXPECT_EQ(parse_address("/states/10:30"), Address(std::filesystem::absolute("/states/10:30")));
   EXPECT_EQ(parse_address("valkey://cache/"), Address(ServerAddress{"cache"}));
   EXPECT_EQ(parse_address("redis://[::1]"), Address(ServerAddress{"::1"}));
   EXPECT_EQ(parse_address("redis://secret@h"), Address(ServerAddress{"h", 6379, "", "secret"}));

@@ -17,6 +17,7 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "base/error.hpp"
+#include "base/platform.hpp"
 #include "base/quote.hpp"
 
 namespace godwit::http {
@@ -188,7 +189,7 @@ Listener::Listener(Loop& loop, const std::string& ip, int port, const std::optio
   try {
     const Tcp::endpoint endpoint(address, static_cast<asio::ip::port_type>(port));
     acceptor.open(endpoint.protocol());
-    acceptor.set_option(Tcp::acceptor::reuse_address(true));
+    acceptor.set_option(Tcp::acceptor::reuse_address(needs_reuse_address()));
     if (address.is_v6()) acceptor.set_option(asio::ip::v6_only(true));
     acceptor.bind(endpoint);
     acceptor.listen();

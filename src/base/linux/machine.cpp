@@ -1,22 +1,16 @@
-#include "base/system.hpp"
-
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 #include <thread>
 #include <vector>
 
-#include <poll.h>
-#include <sys/ioctl.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
-#ifdef __linux__
-#include <sched.h>
-#endif
 
 #include "base/integer.hpp"
+#include "base/system.hpp"
 
 namespace godwit {
 namespace {
@@ -52,22 +46,10 @@ void apply_limit(MemoryAmount& amount, std::uint64_t limit, std::uint64_t used) 
 
 }  // namespace
 
-std::optional<std::string> environment(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
-
-bool is_empty_in_environment(const char* name) {
-  return std::getenv(name) != nullptr && !environment(name);
-}
-
 int usable_cpu_count() {
   std::uint64_t count = std::thread::hardware_concurrency();
-#ifdef __linux__
   cpu_set_t allowed;
   if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-#endif
   for (const fs::path& group : control_groups()) {
     std::uint64_t quota = 0;
     std::uint64_t period = 0;
@@ -110,27 +92,6 @@ MemoryAmount host_memory_amount() {
                 find_number("/proc/self/status", "VmSize:").value_or(0) * 1024);
   }
   return amount;
-}
-
-std::int64_t raise_open_file_limit(std::int64_t wanted) {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= static_cast<rlim_t>(wanted))
-    return wanted;
-  const rlimit raised{std::min(static_cast<rlim_t>(wanted), limit.rlim_max), limit.rlim_max};
-  return static_cast<std::int64_t>(
-      (setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised : limit).rlim_cur);
-}
-
-bool is_terminal(StandardStream stream) { return ::isatty(static_cast<int>(stream)) == 1; }
-
-bool takes_output_now(StandardStream stream) {
-  pollfd output{static_cast<int>(stream), POLLOUT, 0};
-  return ::poll(&output, 1, 0) == 1 && output.revents == POLLOUT;
-}
-
-int terminal_columns() {
-  winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
 }  // namespace godwit

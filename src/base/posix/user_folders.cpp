@@ -1,5 +1,7 @@
 #include "base/user_folders.hpp"
 
+#include <cerrno>
+
 #include <sys/stat.h>
 
 #include "base/descriptor.hpp"
@@ -10,7 +12,12 @@ namespace godwit {
 
 std::optional<std::filesystem::path> user_data_folder() {
   if (const auto folder = environment("XDG_DATA_HOME")) return *folder;
-  if (const auto home = environment("HOME")) return std::filesystem::path(*home) / ".local/share";
+#ifdef __APPLE__
+  constexpr const char* kWithinHome = "Library/Application Support";
+#else
+  constexpr const char* kWithinHome = ".local/share";
+#endif
+  if (const auto home = environment("HOME")) return std::filesystem::path(*home) / kWithinHome;
   return std::nullopt;
 }
 
@@ -18,7 +25,7 @@ void create_private_folder(const std::filesystem::path& folder) {
   std::error_code ignored;  // mkdir then fails, with the cause.
   std::filesystem::create_directories((folder / "").parent_path().parent_path(), ignored);
   if (::mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
-    fail(ErrorCode::Io, "cannot create {}: {}", folder.string(), errno_text());
+    fail(ErrorCode::Io, "cannot create {}: {}", folder.string(), last_error_text());
   }
 }
 
