@@ -1,0 +1,77 @@
+# Builds the archives, tests them on real Linux and Windows, and for a version's tag drafts a release.
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  build:
+    strategy:
+      matrix:
+        target: [linux-x86_64, windows-x86_64]
+    runs-on: ubuntu-24.04
+    container: debian:12
+    defaults:
+      run:
+        shell: bash -el {0}
+    steps:
+      - run: apt-get update && apt-get install -y --no-install-recommends bzip2 ca-certificates git
+      - uses: actions/checkout@v4
+      - if: matrix.target == 'linux-x86_64'
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          environment-name: cuda
+          create-args: cuda-version=13.0 cuda-nvcc-impl cuda-cudart-static libcublas-dev
+      - run: tools/release.sh ${{ matrix.target }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.target }}
+          path: dist/godwit*
+
+  test:
+    needs: build
+    strategy:
+      matrix:
+        include:
+          - {system: ubuntu-22.04, target: linux-x86_64, program: bin/godwit}
+          - {system: windows-2022, target: windows-x86_64, program: godwit.exe}
+    runs-on: ${{ matrix.system }}
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/download-artifact@v4
+        with:
+          name: ${{ matrix.target }}
+          path: dist
+      - run: |
+          pip install openai
+          mkdir trial && cd trial
+          cmake -E tar xf ../dist/godwit-*
+          python ../tools/check_release.py ./godwit-*/${{ matrix.program }}
+
+  publish:
+    if: github.ref_type == 'tag'
+    needs: test
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+      - env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          sha256sum godwit* >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft godwit* SHA256SUMS
