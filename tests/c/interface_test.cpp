@@ -144,7 +144,8 @@ TEST_F(C, ChatsAndGrammarsWork) {
   EXPECT_THAT(read_all(start().get()).first, HasSubstr("a machine"));
   request.regex = "[0-9]{3}";
   const auto [text, end] = read_all(start().get());
-  EXPECT_THAT(text, testing::MatchesRegex("[0-9]{3}"));
+  EXPECT_TRUE(text.size() == 3 && text.find_first_not_of("0123456789") == std::string::npos)
+      << text;
   EXPECT_EQ(end.finish, GODWIT_FINISH_STOP);
 }
 
