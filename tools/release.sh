@@ -40,7 +40,7 @@ pack() {
     (cd "$build/stage" && cmake -E tar cf "$root/dist/$name.zip" --format=zip "$name")
   else
     while IFS= read -r file; do check_linux_binary "$file"; done \
-      < <(find "$stage" -type f \( -name godwit -o -name '*.so*' \))
+      < <(find "$stage"/{bin,lib} -type f \( -name godwit -o -name '*.so*' \))
     tar -C "$build/stage" --owner=0 --group=0 --sort=name -caf "$root/dist/$name.tar.xz" "$name"
   fi
 }
