@@ -80,7 +80,11 @@ class Client:
             body = {"model": named, "prompt": prompt, "max_tokens": 2, "seed": 1, "logprobs": 0}
             status, content = server.ask("/v1/completions", body, self.key)
             assert status in (200, 404), content
-            return json.loads(content)["choices"][0]["logprobs"]["token_logprobs"] if status == 200 else None
+            return (
+                json.loads(content)["choices"][0]["logprobs"]["token_logprobs"]
+                if status == 200
+                else None
+            )
 
         found = answer(f"{model}@{name}", QUESTION)
         possible = self.possible.get((model, name), {None})
@@ -121,7 +125,13 @@ class Client:
 
 def start(binary: Path, folder: Path, clients: list[Client]) -> Served:
     """The server has room for one more model than its first, but not for two."""
-    flags: list[object] = ["--models-dir", folder, "--data-dir", folder / ".data", "--keep-responses"]
+    flags: list[object] = [
+        "--models-dir",
+        folder,
+        "--data-dir",
+        folder / ".data",
+        "--keep-responses",
+    ]
     flags += ["--precision", "fp32", "--threads", 1, "--max-batch", 4, "--token-chunk-size", 32]
     flags += ["--host-cache-bytes", 4_000_000, "--parking-bytes", 0]
     server = Served(binary, *flags, *(f"--api-key={client.key}" for client in clients))
@@ -150,7 +160,9 @@ def main() -> None:
                 working = [pool.submit(client.work, server) for client in clients]
                 time.sleep(options.seconds * dice.uniform(0.5, 1.5))
                 metrics = server.fetch("/metrics")
-                evictions += int(re.findall(rb"^godwit_model_evictions_total (\d+)", metrics, re.M)[0])
+                evictions += int(
+                    re.findall(rb"^godwit_model_evictions_total (\d+)", metrics, re.M)[0]
+                )
             finally:
                 server.process.kill()
                 server.process.wait()

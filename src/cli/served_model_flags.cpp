@@ -29,7 +29,7 @@ void read_state_flag(const std::string& text, ServedModelFlags& flags) {
     refuse("FILE or ID=FILE", text);
   if (std::ranges::count(flags.states, id, &server::StateFile::id) > 0)
     refuse("an id that no other state has", text);
-  flags.states.push_back({.path = text.substr(sign + 1), .id = id});
+  flags.states.push_back({.path = text.substr(sign + 1), .id = id, .from_flag = true});
 }
 
 /// A flag replaces the whole of a list that the file gives.

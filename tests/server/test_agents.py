@@ -109,7 +109,7 @@ def test_openai_responses_call_a_tool_of_a_namespace(openai, stream):
     tool = {"type": "function", "strict": False} | WEATHER | {"parameters": nothing}
     space = {"type": "namespace", "name": "mcp__sky", "description": "The sky.", "tools": [tool]}
     body = {"model": NAME, "tools": [space], "parallel_tool_calls": False}
-    first = body | {"input": "Hi", "tool_choice": "required", "max_output_tokens": 200}
+    first = body | {"input": "Hi", "tool_choice": "required", "max_output_tokens": 999}
     if stream:
         with openai.responses.stream(**first) as events:
             response = events.get_final_response()

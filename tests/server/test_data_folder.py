@@ -13,7 +13,12 @@ from scripted import COMPARE, DEGREES, VERDICT, WEATHER, write_scripted_model
 from serving import EXACT, ask
 from tensors import write_random_model
 
-STATES, TEXT, CHAT, RESPOND = "/v1/states", "/v1/completions", "/v1/chat/completions", "/v1/responses"
+STATES, TEXT, CHAT, RESPOND = (
+    "/v1/states",
+    "/v1/completions",
+    "/v1/chat/completions",
+    "/v1/responses",
+)
 GREEDY = {"temperature": 0, "max_tokens": 8, "ignore_eos": True}
 SAMPLES = ROOT / "tests/data/version-1"
 
@@ -178,12 +183,25 @@ def test_kept_responses_outlast_a_kill(serve, tmp_path, stream):
 
 
 def test_kept_responses_stay_within_their_budget(serve_demo):
-    flags = ["--keep-responses", "--response-store-bytes", 16_000, "--api-key", "a", "--api-key", "b"]
+    flags = [
+        "--keep-responses",
+        "--response-store-bytes",
+        16_000,
+        "--api-key",
+        "a",
+        "--api-key",
+        "b",
+    ]
     server = serve_demo(*flags)
     keys = [{"x-api-key": key} for key in "a" + "b" * 12]
-    made = [server.post(RESPOND, {"input": "A", "max_output_tokens": 1}, key).json() for key in keys]
+    made = [
+        server.post(RESPOND, {"input": "A", "max_output_tokens": 1}, key).json() for key in keys
+    ]
     server = serve_demo(*flags)
-    found = [server.get(f"{RESPOND}/{one['id']}", key).status for one, key in zip(made, keys, strict=True)]
+    found = [
+        server.get(f"{RESPOND}/{one['id']}", key).status
+        for one, key in zip(made, keys, strict=True)
+    ]
     assert (found[0], found[1], found[-1]) == (200, 404, 200)
     assert server.get(f"{RESPOND}/{made[0]['id']}", keys[1]).status == 404
 
@@ -191,7 +209,17 @@ def test_kept_responses_stay_within_their_budget(serve_demo):
 def test_a_data_folder_of_version_1_opens(serve, tmp_path):
     shutil.copytree(ROOT / "tests/data/data-folder-1/folder", tmp_path / "folder")
     flags = ["--data-dir", "folder", "--keep-responses", "--api-key", "sample"]
-    server, key = serve("-m", SAMPLES / "model.godwit", "--tokenizer", SAMPLES / "vocabulary.json", *EXACT, *flags), {"x-api-key": "sample"}
+    server, key = (
+        serve(
+            "-m",
+            SAMPLES / "model.godwit",
+            "--tokenizer",
+            SAMPLES / "vocabulary.json",
+            *EXACT,
+            *flags,
+        ),
+        {"x-api-key": "sample"},
+    )
     (record,) = server.get(STATES, key).json()["data"]
     assert (record["id"], record["kind"], record["tokens"]) == ("鷸", "text", 3)
     body = {"logprobs": 0} | GREEDY
@@ -209,6 +237,14 @@ def test_a_data_folder_of_version_1_opens(serve, tmp_path):
 
 
 def test_a_short_soak_of_switches_and_kills_loses_nothing(binary, offline, tmp_path):
-    command = [sys.executable, ROOT / "bench/soak_states.py", binary, "--kills", "4", "--seconds", "1.5"]
+    command = [
+        sys.executable,
+        ROOT / "bench/soak_states.py",
+        binary,
+        "--kills",
+        "4",
+        "--seconds",
+        "1.5",
+    ]
     result = subprocess.run(command, env=offline(tmp_path), capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -191,7 +191,9 @@ def test_hints_never_fail_a_call(demo):
     assert len(demo.call(TEXT, prompt=["A"] * 32, n=8, max_tokens=1)["choices"]) == 256
 
 
-@pytest.mark.parametrize("effort, reasons", [("ultra", True), ("High", True), ("disabled", False)])
+@pytest.mark.parametrize(
+    "effort, reasons", [("ultra", True), ("Medium", True), ("disabled", False)]
+)
 def test_an_effort_of_a_new_name_is_a_hint_too(demo, scripted, effort, reasons):
     assert choice(demo, reasoning_effort=effort) == choice(demo)
     reply = scripted.call(CHAT, messages=ask(GREET), reasoning_effort=effort, max_tokens=1)

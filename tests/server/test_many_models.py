@@ -172,8 +172,10 @@ def test_a_configuration_gives_each_model_what_flags_would(ai00, serve, site):
     shutil.copytree(trainers / "lora", models / "adapter")
     further = "[[models]]\nname = 'base.st'\n"
     tuned = further + "id = 'tuned'\ntemplate = 'raven'\n[[models.lora]]\npath = 'adapter'\n"
-    (site / "words.json").write_text(json.dumps({i: [64 + i] for i in range(1, 16)}))
-    config = DEMO + (further + tuned).replace("'base.st'\n", "'base.st'\ntokenizer = 'words.json'\n")
+    (site / "words.json").write_text(json.dumps({i: [64 + i] for i in range(1, 12)}))
+    config = DEMO + (further + tuned).replace(
+        "'base.st'\n", "'base.st'\ntokenizer = 'words.json'\n"
+    )
     client = ai00(config + "[server]\nlog_format = 'json'\n" + LOCAL_ADMIN)
     flags = ["-m", models / "base.st", "--tokenizer", "words.json", "--lora", models / "adapter"]
 
@@ -194,10 +196,16 @@ def test_a_configuration_gives_each_model_what_flags_would(ai00, serve, site):
 
 
 def test_every_flag_has_a_key_in_the_configuration(godwit):
-    flags = set(re.findall(r"^ +(?:-\w,)?(?:--temp,)?(--[\w-]+)", godwit("serve", "--help").stdout.decode(), re.M))
+    flags = set(
+        re.findall(
+            r"^ +(?:-\w,)?(?:--temp,)?(--[\w-]+)", godwit("serve", "--help").stdout.decode(), re.M
+        )
+    )
     sampling = set(re.findall(r"--[\w-]+", godwit("generate", "--help").stdout.decode()))
     sampling -= set(re.findall(r"--[\w-]+", godwit("batch", "--help").stdout.decode()))
-    documented = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("configuration", "limits"))
+    documented = "".join(
+        (ROOT / f"docs/{page}.md").read_text() for page in ("configuration", "limits")
+    )
     lacking = {flag for flag in flags - sampling if f"`{flag}`" not in documented}
     assert len(flags) > 60 and lacking <= {"--help", "--config", "--shape", "--until-eof", "--open"}
 
@@ -249,7 +257,9 @@ def test_only_an_administrator_makes_the_server_download(serve, hub, tmp_path):
     assert list(listed(serve("-m", "demo", *EXACT))) == ["demo"]
 
 
-def test_a_configured_model_is_downloaded_at_the_start_and_never_for_a_request(serve, hub, tmp_path):
+def test_a_configured_model_is_downloaded_at_the_start_and_never_for_a_request(
+    serve, hub, tmp_path
+):
     server = serve("-m", "demo", "-m", "hf:owner/repo/far.st", *EXACT, env=hub)
     wait_until(lambda: "far" in listed(server))
     shutil.rmtree(tmp_path / "hf")

@@ -29,7 +29,9 @@ def ids(reply):
 
 @pytest.fixture
 def tuned(tmp_path):
-    tensors = {f"blocks.{i}.att.time_state": x.astype("<f2") for i, x in enumerate(tuned_matrices())}
+    tensors = {
+        f"blocks.{i}.att.time_state": x.astype("<f2") for i, x in enumerate(tuned_matrices())
+    }
     write_safetensors(tmp_path / "tuned.state", tensors)
     return tmp_path / "tuned.state"
 
@@ -43,7 +45,10 @@ def server(request, serve, tmp_path):
 
 def test_a_state_of_text_goes_on_as_the_unbroken_text(server):
     record = server.call(STATES, id="bird", prompt=DOCUMENT)
-    assert (record["kind"], record["tokens"]) == ("text", server.call("/tokenize", prompt=DOCUMENT)["count"])
+    assert (record["kind"], record["tokens"]) == (
+        "text",
+        server.call("/tokenize", prompt=DOCUMENT)["count"],
+    )
     assert server.get(STATES + "/bird").json() == record
     whole = complete(server, DOCUMENT + "A godwit")
     assert complete(server, "A godwit", state="bird") == whole != complete(server, "A godwit")
@@ -60,7 +65,12 @@ def test_a_state_of_text_goes_on_as_the_unbroken_text(server):
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
 def test_a_state_of_messages_goes_on_as_the_unbroken_chat(server, turns):
-    messages = [SYSTEM, *ask("你好"), {"role": "assistant", "content": "你好。"}, *ask("What is it?")]
+    messages = [
+        SYSTEM,
+        *ask("你好"),
+        {"role": "assistant", "content": "你好。"},
+        *ask("What is it?"),
+    ]
     assert server.call(STATES, id="talk", messages=messages[:turns])["kind"] == "chat"
     assert chat(server, messages[turns:], model="it@talk") == chat(server, messages)
     server.call(STATES, id="all", model="it@talk", messages=messages[turns:])
@@ -71,17 +81,23 @@ def test_any_apps_menu_can_pick_a_state(serve_demo):
     server = serve_demo()
     server.call(STATES, id="鸟 1", messages=[SYSTEM])
     name, whole = "demo@鸟 1", [SYSTEM, *ask("What is it?")]
-    answer = server.call(CHAT, messages=whole, temperature=0, max_tokens=20)["choices"][0]["message"]
+    answer = server.call(CHAT, messages=whole, temperature=0, max_tokens=20)["choices"][0][
+        "message"
+    ]
 
     openai = require("openai").OpenAI(base_url=server.url + "/v1", api_key="none")
     assert [model.id for model in openai.models.list()] == ["demo", name]
     assert openai.models.retrieve(name).id == name
-    response = openai.responses.create(model=name, input=whole[1:], temperature=0, max_output_tokens=20)
+    response = openai.responses.create(
+        model=name, input=whole[1:], temperature=0, max_output_tokens=20
+    )
     assert response.output_text == answer["content"]
 
     anthropic = require("anthropic").Anthropic(base_url=server.url, api_key="none")
     assert [model.id for model in anthropic.models.list()] == ["demo", name]
-    message = server.call("/v1/messages", model=name, messages=whole[1:], temperature=0, max_tokens=20)
+    message = server.call(
+        "/v1/messages", model=name, messages=whole[1:], temperature=0, max_tokens=20
+    )
     assert message["content"][0]["text"] == answer["content"]
 
     ollama = require("ollama").Client(server.url)
@@ -155,7 +171,9 @@ def test_a_state_belongs_to_its_key_and_its_model(serve_demo, tmp_path):
     ann, bob = ({"x-api-key": key} for key in ("ann", "bob"))
     assert server.post(STATES, {"id": "x", "prompt": "A", "model": "other"}, ann).status == 200
     assert ids(server.get("/v1/models", ann)) == ["demo", "other", "other@x"]
-    assert ids(server.get("/v1/models", bob)) == ["demo", "other"] and not ids(server.get(STATES, bob))
+    assert ids(server.get("/v1/models", bob)) == ["demo", "other"] and not ids(
+        server.get(STATES, bob)
+    )
     for method, path in ("GET", "/x"), ("GET", "/x/content"), ("DELETE", "/x"):
         assert server.request(method, STATES + path, None, bob).status == 404
         assert server.request(method, STATES + path).status == 401
@@ -174,7 +192,10 @@ def test_an_id_is_taken_until_it_is_replaced_or_deleted(serve_demo):
     server = serve_demo()
     server.call(STATES, id="x", prompt="A cat")
     assert complete(server, " is", state="x") == complete(server, "A cat is")
-    assert server.post(STATES, {"id": "x", "prompt": "A dog"}).json()["error"]["code"] == "state_exists"
+    assert (
+        server.post(STATES, {"id": "x", "prompt": "A dog"}).json()["error"]["code"]
+        == "state_exists"
+    )
     server.call(STATES, id="x", prompt="A dog", replace=True)
     assert complete(server, " is", state="x") == complete(server, "A dog is")
     assert server.request("DELETE", STATES + "/x").status == 200

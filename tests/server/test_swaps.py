@@ -79,6 +79,13 @@ def test_a_models_own_flags_outlast_a_swap_too(ai00, models, reversed_bytes):
     client.call(LOAD, {"model_path": "other.pth", "initial_state": "../a.state"}).refusal(404)
 
 
+def test_a_named_states_flag_outlasts_a_swap(ai00, models):
+    client = ai00(DEMO + LOCAL_ADMIN, "--state", f"own={models}/tuned.state")
+    tuned = client.state(state="own")
+    client.call(LOAD, {"model_path": "other.pth", "precision": "Fp32"}).ok()
+    assert near(client.state(state="own"), tuned) and not near(client.state(), tuned)
+
+
 def test_a_lora_flag_outlasts_a_swap_and_is_merged_once(ai00, models, fixtures):
     shutil.copy(fixtures / "models/rand-v7.st", models)
     flags = ["--precision", "fp32", "--lora", f"{fixtures}/adapters/rand-v7.lora:16"]

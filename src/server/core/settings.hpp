@@ -21,6 +21,7 @@ struct StateFile {
   std::string name;  ///< If empty, the file's name.
   std::string id;    ///< If empty, a random UUID.
   bool is_default = false;
+  bool from_flag = false;
 
   [[nodiscard]] std::string label() const { return name.empty() ? path.filename().string() : name; }
 };

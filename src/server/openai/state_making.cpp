@@ -44,15 +44,16 @@ StateKey key_of_new_state(std::string_view given, const CallContext& context) {
 /// What it takes to store the state that a request ends with.
 struct StatePlan {
   StateStore* store;
-  Model model;
-  StateRecord record;  ///< With the tokens of the state that it goes on from.
+  std::shared_ptr<ServedModel> served;  ///< It is in use, and so stays loaded, until this is done.
+  StateRecord record;                   ///< With the tokens of the state that it goes on from.
   StateStore::IfTaken if_taken;
 
   [[nodiscard]] JsonText keep(const ModelState& state) const {
     StateRecord whole = record;
     whole.tokens += std::ssize(state.tokens());
-    return describe_state(store->add(std::move(whole), if_taken,
-                                     [&](const auto& path) { model.save_state(state, path); }));
+    return describe_state(store->add(std::move(whole), if_taken, [&](const auto& path) {
+      served->model().save_state(state, path);
+    }));
   }
 };
 
@@ -134,7 +135,7 @@ Call read_new_state(const Field& body, const CallContext& context) {
   using enum StateStore::IfTaken;
   body.check_names(state_schema().field_names() + chat_setting_names());
   StatePlan plan{context.states,
-                 context.model(),
+                 context.served,
                  {key_of_new_state(body["id"].string(), context)},
                  body["replace"].boolean_or(false) ? Replace : Refuse};
   Request request{.prompt = read_state_prompt(body, context),

@@ -34,7 +34,11 @@ void keep_flags(const Settings& settings, const Field& body, ModelSettings& mode
   if (keeps("--max-batch", {"max_batch"})) model.engine.max_batch = settings.model.engine.max_batch;
   if (keeps("--tokenizer", {"tokenizer_path"})) options.tokenizer = flags.tokenizer;
   if (keeps("--template", {"chat_template"})) options.chat_template = flags.chat_template;
-  if (keeps("--state", {"state", "initial_state"})) options.state = flags.state;
+  if (keeps("--state", {"state", "initial_state"})) {
+    options.state = flags.state;
+    std::ranges::copy_if(settings.model.states, std::back_inserter(model.states),
+                         &StateFile::from_flag);
+  }
   if (keeps("--draft", {"draft"})) options.draft = flags.draft;
   // A saved model has its adapters and its quantisation in it already.
   if (!is_saved_model(model.name)) {
