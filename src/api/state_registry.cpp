@@ -36,6 +36,12 @@ void StateRegistry::set_default(StateChoice choice) {
   default_ = std::move(choice);
 }
 
+bool StateRegistry::has(const std::string& id, const std::string& tenant) const {
+  const std::lock_guard lock(mutex_);
+  const auto own = evictable_.find(tenant);
+  return pinned_.contains(id) || (own != evictable_.end() && own->second.contains(id));
+}
+
 std::optional<ModelState> StateRegistry::resolve(const StateChoice& choice,
                                                  const std::string& tenant) {
   const std::lock_guard lock(mutex_);

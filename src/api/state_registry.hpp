@@ -39,6 +39,7 @@ class StateRegistry {
   /// Sets the state for requests that name none.
   void set_default(StateChoice choice);
 
+  [[nodiscard]] bool has(const std::string& id, const std::string& tenant) const;
   /// Nothing means the model's own initial state. Throws NotFound for an unknown id.
   std::optional<ModelState> resolve(const StateChoice& choice, const std::string& tenant = {});
   /// In the order they were added.

@@ -70,6 +70,7 @@ void apply_served_model_flags(Command command, ServedModelFlags& flags,
     for (const std::string& name : std::span(flags.names).subspan(1))
       settings.further_models.push_back(server::another_model(settings.common, name));
   }
+  server::choose_default_model(settings);
   const std::string asked =
       flags.model.device == "ask" ? choose_device(flags.model)->info().id : "";
   const auto apply = [&](server::ModelSettings& model) {

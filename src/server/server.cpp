@@ -118,7 +118,13 @@ Server::Server(Settings settings, ModelRegistry::Done loaded)
         listen.private_key.string());
   }
   Services& services = parts_->services;
-  services.models.load(services.models.catalog().default_model()->settings, std::move(loaded));
+  const ModelSettings first = services.models.catalog().default_model()->settings;
+  const auto load = [&services, first, loaded = std::move(loaded)] {
+    services.models.load(first, loaded);
+  };
+  // A download within the load would hold up the other models' loads.
+  const bool fetches_first = services.models.catalog().has_several() && needs_download(first.name);
+  fetches_first ? services.downloads.fetch(first, load) : load();
   for (const ModelSettings& model : services.settings.further_models)
     services.downloads.fetch(model);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/draft.hpp"
 #include "engine/model_state.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
@@ -188,6 +189,24 @@ TEST(Engine, SettingsThatCannotFitAreRefusedUpFront) {
   const EngineStats stats = Engine(demo(), {.host_cache_bytes = 1000}).stats();
   EXPECT_GT(stats.max_batch, 1);
   EXPECT_EQ(stats.host_cache_budget, 1000);
+}
+
+TEST(Engine, ADraftWhoseWeightsDoNotFitIsRefusedBeforeTheyAreRead) {
+  struct FullDevice final : Device {
+    [[nodiscard]] const DeviceInfo& info() const override { return demo().device(); }
+    [[nodiscard]] std::uint64_t available_memory() const override { return 1'000'000; }
+    std::shared_ptr<Weight> allocate(const WeightSpec& /*spec*/) override {
+      throw std::bad_alloc();
+    }
+    std::shared_ptr<Executor> bind(const Program& /*program*/, Weights /*weights*/,
+                                   const Capacity& /*capacity*/) override {
+      return nullptr;
+    }
+  };
+  ModelSource source = open_model("demo");
+  source.draft = source.checkpoint;
+  EXPECT_TRUE(fails_with([&] { return load_draft(source, std::make_shared<FullDevice>(), {}); },
+                         ErrorCode::OutOfMemory, {"the draft", "does not fit", "smaller draft"}));
 }
 
 }  // namespace

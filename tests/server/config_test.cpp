@@ -141,10 +141,13 @@ TEST_F(Config, EachModelHasItsOwnKeysAndInheritsTheRest) {
 
 TEST_F(Config, WithoutANameInModelTheFirstOfModelsIsTheDefault) {
   const std::string two = "[[models]]\nname = 'demo'\n[[models]]\nname = 'b.pth'\n";
-  const Settings settings = read(two);
+  Settings settings = read(two);
+  choose_default_model(settings);
   EXPECT_EQ(settings.model.name, "demo");
   EXPECT_EQ(settings.further_models.size(), 1);
-  EXPECT_THAT(failure_of(two + "[[lora]]\npath = 'a'"), HasSubstr("[[models.lora]]"));
+  settings = read(two + "[[lora]]\npath = 'a'");
+  EXPECT_TRUE(fails_with([&] { choose_default_model(settings); }, ErrorCode::InvalidArgument,
+                         {"[[models.lora]]"}));
   EXPECT_THAT(failure_of(two + "device = 'cpu,'"), HasSubstr("with commas"));
   EXPECT_THAT(failure_of(two + "sampling.top_p = 2"), HasSubstr("models[1].sampling.top_p"));
   EXPECT_THAT(failure_of(two + "templat = 'g1'"), HasSubstr("models.template"));

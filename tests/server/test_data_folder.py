@@ -137,11 +137,12 @@ def test_damage_is_named_and_orphans_are_removed(serve_demo, tmp_path):
 
     now = file.stat().st_mtime
     os.utime(file, (now - 20_000,) * 2)
-    for name, age in ("before-the-records", 30_000), ("orphan", 10_000), ("being-written", 0):
+    earlier, orphan, unfinished = (digit * 32 + ".state" for digit in "123")
+    for name, age in (earlier, 30_000), (orphan, 10_000), (unfinished, 0), ("mine.state", 10_000):
         file.with_name(name).touch()
         os.utime(file.with_name(name), (now - age,) * 2)
     assert serve_demo().request("DELETE", STATES + "/x").status == 200
-    assert {path.name for path in file.parent.iterdir()} == {"before-the-records", "being-written"}
+    assert {path.name for path in file.parent.iterdir()} == {earlier, unfinished, "mine.state"}
 
 
 def test_a_later_version_is_refused_by_number_and_left_alone(serve_demo, godwit, tmp_path):

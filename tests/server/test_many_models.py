@@ -1,6 +1,7 @@
 """One server with several models: naming, loading on demand, replicas and downloads."""
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -8,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ai00_client import DEMO, LOCAL_ADMIN, ROOT, tuned_matrices
+from ai00_client import DEMO, LOCAL_ADMIN, ROOT, near, tuned_matrices
 from serving import DEVICE, ENDLESS, EXACT, ask, wait_until
 from tensors import write_random_model, write_safetensors
 
@@ -126,6 +127,45 @@ def test_the_others_serve_if_the_default_model_fails(serve, folder):
     assert text(server, "a")
 
 
+def test_with_no_model_that_can_load_the_server_is_not_healthy(serve):
+    server = serve("-m", "gone.st", "-m", "lost.st", *EXACT, ready=False)
+    wait_until(lambda: b"failed to load" in server.get("/health").body)
+
+
+def test_a_missing_state_evicts_nothing_and_the_model_flag_inherits_nothing(ai00, site):
+    other = "[[models]]\nname = 'other.pth'\n"
+    client = ai00(DEMO + other + "state = [{path = 'gone.state'}]", "--max-loaded", 1)
+    assert client.server.post(TEXT, GREEDY | {"model": "other"}).status == 503
+    assert listed(client.server)["demo"]
+    alone = ai00(
+        other + "aliases = ['x']\ninitial_state = 'tuned.state'",
+        "-m",
+        "demo",
+        "--precision",
+        "fp32",
+    )
+    assert alone.server.post(TEXT, GREEDY | {"model": "x"}).status == 404
+    assert near(alone.state(), client.state())
+
+
+def test_a_swap_keeps_the_id_and_holds_up_no_other_load(ai00):
+    client = ai00(DEMO + "id = 'prod'\n[[models]]\nname = 'other.pth'\n" + LOCAL_ADMIN)
+    server = client.server
+    server.call("/v1/states", id="x", prompt="A")
+    stream = server.send("POST", TEXT, ENDLESS | {"stream": True, "logprobs": 20})
+    events = stream.getresponse()
+    swap = client.send("/admin/models/load", {"model_path": "demo.pth"})
+    server.wait_for_metric("model_loads_total", 2)
+    assert text(server, "other") and text(server, "prod@x")
+    events.close()
+    stream.close()
+    client.receive(swap).ok()
+
+    client.call("/admin/models/unload", {}).ok()
+    client.call("/admin/models/load", {"model_path": "gone.pth"}).refusal(500)
+    assert server.post(TEXT, GREEDY).status == server.get("/health").status == 503
+
+
 def test_a_folder_offers_only_models_and_follows_changes(serve, folder):
     tuned = {f"blocks.{i}.att.time_state": x for i, x in enumerate(tuned_matrices())}
     write_safetensors(folder / "persona.st", tuned)
@@ -139,7 +179,9 @@ def test_a_folder_offers_only_models_and_follows_changes(serve, folder):
     shutil.copy(ROOT / "assets/demo.pth", folder / "new.pth")
     assert text(server, "new") == " a machine f"
     shutil.copy(ROOT / "assets/demo.pth", folder / "b.pth")
-    assert list(listed(server)) == ["a", "b.pth", "b.st", "new", "模型 one"]
+    os.utime(folder / "b.pth", (0, 0))
+    assert list(listed(server)) == ["a", "b.pth", "b", "new", "模型 one"]
+    assert text(server, "b") == text(server, "b.st") != text(server, "b.pth")
 
 
 def test_what_cannot_be_served_stops_the_start(godwit, folder, tmp_path):

@@ -115,6 +115,20 @@ def test_any_apps_menu_can_pick_a_state(serve_demo):
     assert server.post(TEXT, {"prompt": "A", "model": name, "state": "other"}).status == 400
 
 
+def test_a_name_that_the_alias_catches_keeps_its_state(serve_demo):
+    server = serve_demo("--alias", "*")
+    server.call(STATES, id="bird", prompt=DOCUMENT)
+    assert complete(server, "A", model="gpt-4@bird") == complete(server, "A", state="bird")
+    assert complete(server, "A", model="claude-3@20240229") == complete(server, "A")
+
+
+def test_damaged_records_leave_the_operators_states(serve_demo, tuned, tmp_path):
+    (tmp_path / "records.sqlite").write_text("not a database" * 100)
+    server = serve_demo("--data-dir", ".", "--state", f"own={tuned}")
+    assert complete(server, "A", state="own") != complete(server, "A")
+    assert server.post(TEXT, {"prompt": "A", "state": "other"}).status == 500
+
+
 def test_a_stream_shows_the_progress(serve_demo):
     server = serve_demo()
     *progress, record = server.call(STATES, id="long", prompt=DOCUMENT * 30, stream=True)

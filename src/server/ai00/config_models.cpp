@@ -163,16 +163,6 @@ void take_models(const Json& config, Settings& settings, const Warn& warn) {
     if (entry.value("quant_type", "") == "None") table["quant"] = entry.value("quant", 0);
     settings.further_models.push_back(model_of(config, table, warn));
   }
-  if (!settings.model.name.empty() || settings.further_models.empty()) return;
-  if (!config["lora"].empty() || !config["state"].empty() ||
-      !settings.model.options.state.empty()) {
-    fail(
-        ErrorCode::InvalidArgument,
-        "[[lora]], [[state]] and model.initial_state belong to [model], which has no name. For one "
-        "of [[models]], write [[models.lora]] and [[models.state]].");
-  }
-  settings.model = std::move(settings.further_models.front());
-  settings.further_models.erase(settings.further_models.begin());
 }
 
 StateFile state_file(const Json& state, const fs::path& root) {

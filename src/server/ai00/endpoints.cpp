@@ -5,7 +5,6 @@
 #include "server/ai00/paths.hpp"
 #include "server/ai00/states.hpp"
 #include "server/core/call_limits.hpp"
-#include "server/core/state_store.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -39,7 +38,7 @@ std::optional<ModelState> requested_state(const Field& field, const CallContext&
   const StateChoice named = state_by_id(id);
   const auto* key = std::get_if<std::string>(&named);
   if (key == nullptr) return state;
-  if (context.states->find(context.key_of_state(*key)))
+  if (context.has_stored_state(*key))
     throw http::Refusal(409, "state.id is that of a stored state. Choose another.");
   if (!context.served->states()->add_evictable({*key, "", state}, context.caller.tenant))
     throw http::Refusal(403, "state.id is that of a configured state. Choose another.");

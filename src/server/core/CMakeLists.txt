@@ -39,6 +39,7 @@ godwit_layer(server_core USES api http SOURCES
   sampling_fields.cpp
   schema.cpp
   served_model.cpp
+  services.cpp
   settings.cpp
   stamps.cpp
   state_store.cpp

@@ -23,10 +23,19 @@ StateChoice CallContext::chosen_state(const StateChoice& choice) const {
                       "state", "invalid_value");
 }
 
+bool CallContext::has_stored_state(const std::string& id) const try {
+  return states != nullptr && states->find(key_of_state(id));
+} catch (const http::Refusal&) {
+  return false;
+}
+
 // The caller's own state comes first, so that one which the operator adds later cannot replace it.
 std::optional<ModelState> CallContext::resolve_state(const StateChoice& choice) const {
   const StateChoice chosen = chosen_state(choice);
-  if (const auto* id = std::get_if<std::string>(&chosen); id != nullptr && states != nullptr) {
+  const auto* id = std::get_if<std::string>(&chosen);
+  // Records that cannot be read must not take the other states with them.
+  if (id != nullptr && states != nullptr &&
+      (!served->states()->has(*id, caller.tenant) || has_stored_state(*id))) {
     if (std::optional<ModelState> stored = states->load(key_of_state(*id), model())) return stored;
   }
   return served->states()->resolve(chosen, caller.tenant);

@@ -81,6 +81,8 @@ struct CallContext {
   [[nodiscard]] const ServerLimits& limits() const { return settings.limits; }
 
   [[nodiscard]] StateKey key_of_state(std::string id) const;
+  /// False too if the records cannot be read.
+  [[nodiscard]] bool has_stored_state(const std::string& id) const;
   /// What a request's own choice means together with `state`.
   [[nodiscard]] StateChoice chosen_state(const StateChoice& choice) const;
   /// Finds that among the stored states, or else as StateRegistry::resolve() does.

@@ -5,7 +5,6 @@
 
 #include "base/user_folders.hpp"
 #include "godwit/error.hpp"
-#include "server/http/message.hpp"
 
 namespace godwit::server {
 namespace {
@@ -35,12 +34,14 @@ constexpr const char* kTables = R"(
 
 }  // namespace
 
-void fail_to_store(std::string_view cause) {
+void fail_to_store(std::string_view cause, bool is_full) {
   spdlog::error("Cannot write to the data folder: {}", cause);
-  throw http::Refusal(507,
-                      "nothing was stored: the server's disk is full, or it may not write to its "
-                      "--data-dir. The server's log says which.",
-                      {}, "insufficient_storage");
+  throw NotStored({507,
+                   "nothing was changed: the server's disk is full, or it may not write to its "
+                   "--data-dir. The server's log says which.",
+                   {},
+                   "insufficient_storage"},
+                  is_full);
 }
 
 std::int64_t Database::Row::integer(int column) const {
@@ -158,9 +159,11 @@ void Database::check(int status) const {
   if (status == SQLITE_NOMEM) throw std::bad_alloc();
   const std::string cause =
       fmt::format("{}: {}", (folder_ / kRecordsFile).string(), sqlite3_errmsg(connection_.get()));
-  if (status == SQLITE_FULL || status == SQLITE_READONLY || status == SQLITE_CANTOPEN ||
-      sqlite3_extended_errcode(connection_.get()) == SQLITE_IOERR_WRITE)
-    fail_to_store(cause);
+  // A write beyond a user's disk quota is an I/O error.
+  const bool is_full =
+      status == SQLITE_FULL || sqlite3_extended_errcode(connection_.get()) == SQLITE_IOERR_WRITE;
+  if (is_full || status == SQLITE_READONLY || status == SQLITE_CANTOPEN)
+    fail_to_store(cause, is_full);
   spdlog::error("Cannot use {}", cause);
   throw http::Refusal(status == SQLITE_BUSY ? 503 : 500,
                       fmt::format("the records in the server's --data-dir cannot be used: {}.",

@@ -10,6 +10,8 @@
 #include <string_view>
 #include <variant>
 
+#include "server/http/message.hpp"
+
 struct sqlite3;
 struct sqlite3_stmt;
 
@@ -79,7 +81,14 @@ class Database {
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
 };
 
-/// Logs the cause, and throws the refusal for a write to the data folder that failed.
-[[noreturn]] void fail_to_store(std::string_view cause);
+/// The refusal for a write to the data folder that failed.
+struct NotStored : http::Refusal {
+  NotStored(const Refusal& refusal, bool full) : Refusal(refusal), is_full(full) {}
+
+  bool is_full;  ///< Whether it is known that more room would have helped.
+};
+
+/// Logs the cause, and throws NotStored.
+[[noreturn]] void fail_to_store(std::string_view cause, bool is_full = false);
 
 }  // namespace godwit::server

@@ -8,8 +8,8 @@
 
 namespace godwit::server {
 
-void Downloads::fetch(ModelSettings settings) {
-  thread_.add([this, settings = std::move(settings)] {
+void Downloads::fetch(ModelSettings settings, std::function<void()> then) {
+  thread_.add([this, settings = std::move(settings), then = std::move(then)] {
     try {
       if (needs_download(settings.name)) spdlog::info("Downloading {}.", settings.name);
       check_files(settings, [this](std::uint64_t, std::uint64_t) { thread_.check_running(); });
@@ -17,6 +17,7 @@ void Downloads::fetch(ModelSettings settings) {
     } catch (const std::exception& error) {
       spdlog::warn("Requests for {} will fail: {}", settings.name, error.what());
     }
+    if (!thread_.stopping()) then();
   });
 }
 

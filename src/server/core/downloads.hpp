@@ -18,8 +18,8 @@ class Downloads {
 
   Downloads(ModelCatalog& catalog, Database& database) : catalog_(catalog), database_(database) {}
 
-  /// Fetches what a configured model lacks. A failure is logged.
-  void fetch(ModelSettings settings);
+  /// Fetches what a configured model lacks. A failure is logged, and `then` runs either way.
+  void fetch(ModelSettings settings, std::function<void()> then = [] {});
   /// Downloads what the name means today, and offers it from then on. `progress` may throw to stop
   /// that.
   void pull(std::string name, Progress progress, Done done);

@@ -124,15 +124,25 @@ std::vector<Offer> ModelCatalog::scan_folder() {
   }
   folder_entries_ = std::move(entries);
 
-  std::multiset<std::string> ids;
+  // Stored states belong to an id, so a newcomer must not take it. At the start, the oldest has it.
+  std::map<std::string, fs::path> owners;
+  const auto seniority = [&](const fs::path& path, const std::string& id) {
+    return std::pair(!id_owners_.contains(id) || id_owners_.at(id) != path,
+                     folder_entries_.at(path).written);
+  };
   for (const auto& [path, entry] : folder_entries_) {
-    if (entry.model) ids.insert(entry.model->id);
+    if (!entry.model) continue;
+    const std::string& id = entry.model->id;
+    fs::path& owner = owners.try_emplace(id, path).first->second;
+    if (seniority(path, id) < seniority(owner, id)) owner = path;
   }
+  id_owners_ = std::move(owners);
+
   std::vector<Offer> offers;
   for (const auto& [path, entry] : folder_entries_) {
     if (!entry.model) continue;
     OfferedModel model = *entry.model;
-    if (ids.count(model.id) > 1) model.id = path.filename().string();
+    if (id_owners_.at(model.id) != path) model.id = path.filename().string();
     model.settings.aliases = {path.filename().string()};
     offers.push_back(std::make_shared<OfferedModel>(std::move(model)));
   }

@@ -28,6 +28,9 @@ inline constexpr std::string_view kOllamaTag = ":latest";
 struct ModelChoice {
   Offer model;
   std::string state;  ///< The ID of MODEL@ID, if it has one.
+  /// The model stands in for an unknown name, whose @ may mean something else. So the state counts
+  /// only if there is one.
+  bool stands_in = false;
 };
 
 /// The models on offer, and their names. Of two with one id, the earlier counts: the default, then
@@ -71,6 +74,7 @@ class ModelCatalog {
   const Settings& settings_;
   std::mutex reading_;
   std::map<std::filesystem::path, FolderEntry> folder_entries_;
+  std::map<std::string, std::filesystem::path> id_owners_;
 
   mutable std::mutex mutex_;
   Offer default_;

@@ -50,11 +50,14 @@ std::vector<ListedModel> list_models(const http::Request& request, Services& ser
 }
 
 ListedModel find_listed(const http::Request& request, Services& services, std::string_view name) {
-  const auto [model, spelt] = services.models.resolve(name);
-  const std::string state = canonical_id(spelt);
-  if (!state.empty() &&
-      std::ranges::count(configured_states(*model, services.models), state) == 0 &&
-      !services.states.find({services.tenant(request), state, model->id})) {
+  const auto [model, spelt, stands_in] = services.models.resolve(name);
+  std::string state = canonical_id(spelt);
+  const bool is_known = state.empty() ||
+                        std::ranges::count(configured_states(*model, services.models), state) > 0 ||
+                        services.states.find({services.tenant(request), state, model->id});
+  if (!is_known && stands_in) {
+    state.clear();
+  } else if (!is_known) {
     throw http::Refusal(
         404, fmt::format("the model {} has no state {}.", quote(model->id), quote(state)), "model",
         "model_not_found");

@@ -8,6 +8,7 @@
 #include "api/loading.hpp"
 #include "api/model_parts.hpp"
 #include "base/error.hpp"
+#include "base/file_source.hpp"
 #include "base/shortage.hpp"
 #include "model/fit.hpp"
 #include "server/core/adapters.hpp"
@@ -66,6 +67,8 @@ void check_files(const ModelSettings& settings, const Progress& download) {
   ModelOptions options = settings.options;
   options.download_progress = download;
   std::ignore = ModelOrigin(settings.name, options);
+  for (const StateFile& state : settings.states)
+    std::ignore = open_tensor_file(file_source(state.path));
 }
 
 std::function<bool(const ServedModel&)> competes_for_memory(const ModelSettings& settings) {

@@ -23,6 +23,8 @@ constexpr int kDefaultMostLoaded = 3;
 constexpr int kSmallBatch = 16;
 /// How long a load waits for a model to fall idle by itself.
 constexpr std::chrono::seconds kTurnOfBusyModel(5);
+/// How long it then holds back one model's new requests, if there are others to try.
+constexpr std::chrono::seconds kTurnOfYieldingModel(30);
 
 /// An engine sizes itself from the memory that is free when it starts, and keeps that memory. So
 /// while the default model is replaced, both engines get a small batch and no device cache.
@@ -49,6 +51,12 @@ Offer offer_of(const ServedModel& served) {
   return std::make_shared<OfferedModel>(
       OfferedModel{served.model().name(), served.settings(), served.model().info(),
                    origin ? origin->bytes() : 0, served.model().chat_template()});
+}
+
+bool has_other_readable_model(const ModelCatalog& catalog) {
+  return std::ranges::any_of(catalog.list(), [&](const Offer& offer) {
+    return offer != catalog.default_model() && offer->info.has_value();
+  });
 }
 
 [[noreturn]] void refuse_model(std::string_view name, const std::vector<Offer>& offers) {
@@ -85,7 +93,8 @@ ModelRegistry::ModelRegistry(const Settings& settings)
               ? settings.max_loaded
               : std::max(kDefaultMostLoaded, 1 + static_cast<int>(settings.further_models.size()))),
       catalog_(settings),
-      thread_([this] { return free_drained(); }) {}
+      absence_(kLoading),
+      thread_([this] { return poll(); }) {}
 
 std::shared_ptr<ServedModel> ModelRegistry::served(const std::string& id) const {
   const auto found = entries_.find(id);
@@ -108,9 +117,12 @@ ModelChoice ModelRegistry::resolve(std::string_view name, IfUnknown if_unknown) 
   if (std::optional<ModelChoice> choice = catalog_.resolve(name)) return std::move(*choice);
   catalog_.refresh();
   if (std::optional<ModelChoice> choice = catalog_.resolve(name)) return std::move(*choice);
-  if (Offer any = catalog_.catch_all()) return {std::move(any)};
-  if (if_unknown == IfUnknown::Refuse) refuse_model(name, catalog_.list());
-  return {catalog_.default_model()};
+  const Offer any = catalog_.catch_all();
+  if (!any && if_unknown == IfUnknown::Refuse) refuse_model(name, catalog_.list());
+  if (name.ends_with(kOllamaTag)) name.remove_suffix(kOllamaTag.size());
+  const std::size_t at = name.rfind('@');
+  return {any ? any : catalog_.default_model(),
+          std::string(at == std::string_view::npos ? "" : name.substr(at + 1)), true};
 }
 
 ModelRegistry::Found ModelRegistry::find(std::string_view name, IfUnknown if_unknown) {
@@ -122,7 +134,7 @@ ModelRegistry::Found ModelRegistry::find(std::string_view name, IfUnknown if_unk
     if (catalog_.default_model() != first) continue;  // It was replaced meanwhile.
     if (std::shared_ptr<ServedModel> model = served(id); model && id != yielding_) {
       model->touch();
-      return {std::move(model), std::move(choice.state)};
+      return {std::move(model), std::move(choice)};
     }
     if (is_out_of_service(id)) fail(ErrorCode::Busy, "{}", absence_);
     throw NotLoaded(id);
@@ -173,14 +185,14 @@ RegistryStats ModelRegistry::stats() const {
 }
 
 void ModelRegistry::enqueue(std::function<void()> change, Done done) {
-  thread_.add([change = std::move(change), done = std::move(done)] {
+  thread_.add([this, change = std::move(change), done = std::move(done)] {
     std::exception_ptr failure;
     try {
       change();
     } catch (...) {
       failure = std::current_exception();
     }
-    if (done) done(failure);
+    if (done) failure ? done(failure) : after_drain([done] { done(nullptr); });
   });
 }
 
@@ -200,6 +212,10 @@ void ModelRegistry::load_for_waiters(const std::string& id) {
     spdlog::error("Cannot load the model {}: {}", id, error.what());
     failure = std::make_exception_ptr(refusal_of_load(id, error));
   }
+  wake_waiters(id, failure);
+}
+
+void ModelRegistry::wake_waiters(const std::string& id, const std::exception_ptr& failure) {
   std::unique_lock lock(mutex_);
   const std::vector<Waiter> waiters = std::exchange(entries_[id].waiters, {});
   const std::shared_ptr<ServedModel> model = served(id);
@@ -271,28 +287,32 @@ std::shared_ptr<ServedModel> ModelRegistry::load_with_room(
       });
       return model;
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::OutOfMemory || count() == 0 ||
-          !evict(competes_for_memory(settings), waits))
+      if (error.code() != ErrorCode::OutOfMemory) throw;
+      if (count() > 0 && evict(competes_for_memory(settings), [] { return false; })) continue;
+      if (free_drained() && !thread_.stopping()) {
+        drain();
+      } else if (count() == 0 || !evict(competes_for_memory(settings), waits)) {
         throw;
+      }
     }
   }
 }
 
 bool ModelRegistry::evict(const std::function<bool(const ServedModel&)>& may_go,
                           const Patience& waits) {
-  const auto turn_ends = std::chrono::steady_clock::now() + kTurnOfBusyModel;
-  const auto rank = [](const Entry& entry) {
-    return std::pair(entry.served.use_count() > 1, entry.served->last_used());
+  auto turn_ends = std::chrono::steady_clock::now() + kTurnOfBusyModel;
+  const auto rank = [](const Entry* entry) {
+    return std::pair(entry->served.use_count() > 1, entry->served->last_used());
   };
   std::string evicted;
   std::unique_lock lock(mutex_);
   for (;;) {
-    Entry* first = nullptr;
+    std::vector<Entry*> candidates;
     for (auto& [id, entry] : entries_) {
-      if (entry.served && may_go(*entry.served) && (first == nullptr || rank(entry) < rank(*first)))
-        first = &entry;
+      if (entry.served && may_go(*entry.served)) candidates.push_back(&entry);
     }
-    if (first == nullptr) break;
+    if (candidates.empty()) break;
+    Entry* first = std::ranges::min(candidates, {}, rank);
     if (first->served.use_count() == 1) {
       evicted = first->served->model().name();
       retire(*first);
@@ -300,9 +320,18 @@ bool ModelRegistry::evict(const std::function<bool(const ServedModel&)>& may_go,
       break;
     }
     if (thread_.stopping() || !waits()) break;
-    if (yielding_.empty() && std::chrono::steady_clock::now() > turn_ends)
-      yielding_ = first->served->model().name();
+    std::string reopened;
+    if (std::chrono::steady_clock::now() > turn_ends) {
+      // One long request may hold the model that has been yielding, so another gets its turn.
+      turn_ends += kTurnOfYieldingModel;
+      std::erase_if(candidates,
+                    [&](const Entry* one) { return one->served->model().name() == yielding_; });
+      if (!candidates.empty())
+        reopened = std::exchange(yielding_,
+                                 std::ranges::min(candidates, {}, rank)->served->model().name());
+    }
     lock.unlock();
+    if (!reopened.empty()) wake_waiters(reopened, nullptr);
     std::this_thread::sleep_for(TaskThread::kPollTime);
     lock.lock();
   }
@@ -322,13 +351,15 @@ void ModelRegistry::load(ModelSettings settings, Done done) {
   explain_absence(kLoading);
   enqueue(
       [this, explain_absence, settings = std::move(settings)] {
+        const bool is_first = !std::exchange(has_started_, true);
         try {
           explain_absence(kLoading);
           naming_a_shortage([&] { change_default(settings); });
         } catch (const std::exception& error) {
           spdlog::error("Cannot load the model: {}", error.what());
+          // Beside a model that can serve, it is tried again on demand.
+          const bool may_retry = is_first && has_other_readable_model(catalog_);
           // The cause names files of this machine, which anonymous clients are not shown.
-          const bool may_retry = catalog_.has_several() && !catalog_.default_model()->id.empty();
           explain_absence(may_retry ? "" : "the model failed to load. The server's log says why.");
           throw;
         }
@@ -339,11 +370,9 @@ void ModelRegistry::load(ModelSettings settings, Done done) {
 void ModelRegistry::unload(Done done) {
   enqueue(
       [this] {
-        std::unique_lock lock(mutex_);
+        const std::lock_guard lock(mutex_);
         absence_ = "no model is loaded. Load one through /admin/models/load.";
         for (auto& [id, entry] : entries_) retire(entry);
-        lock.unlock();
-        drain();
       },
       std::move(done));
 }
@@ -388,7 +417,9 @@ std::optional<Error> ModelRegistry::try_beside(const ModelSettings& settings) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
     return error;
   }
-  try_resizing(settings.engine);
+  after_drain([this, small = std::weak_ptr(peek()), engine = settings.engine] {
+    if (peek() && peek() == small.lock()) try_resizing(engine);
+  });
   return std::nullopt;
 }
 
@@ -396,7 +427,7 @@ void ModelRegistry::try_resizing(const EngineOptions& engine) {
   try {
     auto next = std::make_shared<ServedModel>(peek()->bundle(), engine);
     publish(std::move(next), true);
-  } catch (const Error& error) {
+  } catch (const std::exception& error) {
     spdlog::warn("Keeping the present batch and cache sizes: {}", error.what());
   }
 }
@@ -405,7 +436,6 @@ void ModelRegistry::serve_default(std::shared_ptr<ServedModel> next) {
   thread_.check_running();
   const ServedModel& model = *next;
   publish(std::move(next), true);
-  drain();
   log_serving(model);
 }
 
@@ -429,6 +459,22 @@ void ModelRegistry::publish(std::shared_ptr<ServedModel> next, bool as_default) 
 
 void ModelRegistry::retire(Entry& entry) {
   if (entry.served) retired_.push_back(std::exchange(entry.served, nullptr));
+}
+
+void ModelRegistry::after_drain(std::function<void()> task) {
+  const std::lock_guard lock(mutex_);
+  deferred_.push_back({{retired_.begin(), retired_.end()}, std::move(task)});
+}
+
+bool ModelRegistry::poll() {
+  free_drained();
+  for (auto next = deferred_.begin(); next != deferred_.end();) {
+    const bool due =
+        std::ranges::all_of(next->retired, [](const auto& one) { return one.expired(); });
+    if (due) next->task();
+    next = due ? deferred_.erase(next) : std::next(next);
+  }
+  return free_drained() || !deferred_.empty();
 }
 
 void ModelRegistry::drain() {

@@ -48,7 +48,7 @@ class ModelRegistry {
 
   struct Found {
     std::shared_ptr<ServedModel> served;
-    std::string state;  ///< As in ModelChoice.
+    ModelChoice choice;
   };
   enum class IfUnknown { Refuse, TakeDefault };
 
@@ -94,6 +94,10 @@ class ModelRegistry {
     std::string weights;  ///< The fingerprint's digest of the model that `states` belong to.
     std::vector<Waiter> waiters;
   };
+  struct Deferred {
+    std::vector<std::weak_ptr<ServedModel>> retired;
+    std::function<void()> task;
+  };
   /// Whether a load should go on waiting for room. It is called with the lock held.
   using Patience = std::function<bool()>;
 
@@ -106,6 +110,7 @@ class ModelRegistry {
   // These run on the registry's thread.
   void enqueue(std::function<void()> change, Done done);
   void load_for_waiters(const std::string& id);
+  void wake_waiters(const std::string& id, const std::exception_ptr& failure);
   void load_on_demand(const std::string& id);
   [[nodiscard]] ModelBundle read(const ModelSettings& settings);
   /// Evicts other models until this one fits. Returns null if it ran out of patience.
@@ -122,6 +127,10 @@ class ModelRegistry {
   /// A model that it replaces is retired, and takes no new requests.
   void publish(std::shared_ptr<ServedModel> next, bool as_default);
 
+  /// Runs the task once the models that are retired by now have been freed. Loads go on meanwhile.
+  void after_drain(std::function<void()> task);
+  /// Frees models and runs those tasks. Returns whether any are left.
+  bool poll();
   /// Returns once the last request of every retired model has ended.
   void drain();
   /// Frees retired models that have no requests left, and returns whether any remain. Destroying an
@@ -136,11 +145,15 @@ class ModelRegistry {
   std::map<std::string, Entry> entries_;  ///< By id.
   std::vector<std::shared_ptr<ServedModel>> retired_;
   /// Why the default model is out of service. Empty if it is loaded, or may be on demand.
-  std::string absence_ = "no model is loaded";
+  std::string absence_;
   /// A model that a load has long been waiting to evict. New requests for it queue behind that
   /// load.
   std::string yielding_;
   RegistryStats past_;  ///< Its `engines` are those that have been freed.
+
+  // The registry's thread alone uses these.
+  std::vector<Deferred> deferred_;
+  bool has_started_ = false;
 
   TaskThread thread_;
 };

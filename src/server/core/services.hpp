@@ -31,13 +31,7 @@ struct Services {
   /// Identifies the caller and looks up the model. Throws as ModelRegistry::find() does.
   [[nodiscard]] CallContext context(
       const http::Request& request, std::string_view model,
-      ModelRegistry::IfUnknown if_unknown = ModelRegistry::IfUnknown::Refuse) {
-    auto [served, state] = models.find(model, if_unknown);
-    return {settings,        std::move(served),
-            &responses,      {tenant(request), admin_gate.refusal(request)},
-            &queue,          &states,
-            std::move(state)};
-  }
+      ModelRegistry::IfUnknown if_unknown = ModelRegistry::IfUnknown::Refuse);
   /// For the model that the URL's query names.
   [[nodiscard]] CallContext context(const http::Request& request) {
     return context(request, request.parameter("model").value_or(""));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/devices.hpp"
+#include "base/error.hpp"
 
 namespace godwit::server {
 
@@ -25,6 +26,19 @@ ModelSettings another_model(ModelSettings common, std::string name) {
   own.name = std::move(name);
   copy_own_settings(own, common);
   return common;
+}
+
+void choose_default_model(Settings& settings) {
+  ModelSettings& model = settings.model;
+  if (!model.name.empty() || settings.further_models.empty()) return;
+  if (!model.options.loras.empty() || !model.states.empty() || !model.options.state.empty()) {
+    fail(
+        ErrorCode::InvalidArgument,
+        "[[lora]], [[state]] and model.initial_state belong to [model], which has no name. For one "
+        "of [[models]], write [[models.lora]] and [[models.state]].");
+  }
+  model = std::move(settings.further_models.front());
+  settings.further_models.erase(settings.further_models.begin());
 }
 
 std::vector<std::string> split_devices(std::string_view list) {

@@ -101,4 +101,7 @@ struct Settings {
   LogSettings log;
 };
 
+/// If `model` has no name, the first of the further models takes its place.
+void choose_default_model(Settings& settings);
+
 }  // namespace godwit::server

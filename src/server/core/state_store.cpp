@@ -33,6 +33,14 @@ Database::RowReader append_records_to(std::vector<StateRecord>& records) {
   };
 }
 
+/// The user may keep files of their own in the folder.
+bool has_stores_name(std::string_view name) {
+  constexpr std::size_t kDigits = 32;
+  if (name.find_first_not_of("0123456789abcdef") != kDigits) return false;
+  const std::string_view rest = name.substr(kDigits);
+  return rest == kStateFileEnding || (rest.starts_with(kStateFileEnding) && rest.ends_with(".tmp"));
+}
+
 /// Returns the name of its file, or nothing if there was no such record.
 std::string remove_record(const Database::Transaction& records, const StateKey& key) {
   std::string file;
@@ -120,8 +128,8 @@ bool StateStore::remove(const StateKey& key) {
   };
   try {
     database_.write(change);
-  } catch (const http::Refusal& refusal) {
-    if (refusal.status() != 507) throw;
+  } catch (const NotStored& refusal) {
+    if (!refusal.is_full) throw;
     remove_file(record->file);  // That makes room for the journal.
     database_.write(change);
   }
@@ -232,7 +240,8 @@ void StateStore::remove_orphans() {
   }
   if (!first) return;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder(), error)) {
-    if (recorded.contains(entry.path().filename())) continue;
+    const fs::path name = entry.path().filename();
+    if (recorded.contains(name) || !has_stores_name(name.string())) continue;
     const fs::file_time_type written = entry.last_write_time(error);
     if (!error && written > *first && written < old) fs::remove(entry.path(), error);
   }

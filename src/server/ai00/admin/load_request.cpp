@@ -85,6 +85,8 @@ ModelSettings read_load_request(const Settings& settings, const Field& body, con
     options.chat_template = ChatTemplate::named(name);
 
   // A request has no fields for these.
+  // Stored states belong to an id, so the configured file keeps its own.
+  if (std::error_code ignored; fs::equivalent(model.name, first.name, ignored)) model.id = first.id;
   model.aliases = first.aliases;
   model.defaults = first.defaults;
   options.speakers = first.options.speakers;
