@@ -33,7 +33,7 @@ class Registry : public testing::Test {
     return done->get_future();
   }
 
-  std::string served() const { return models.find().served->settings().name; }
+  std::string served() { return models.find().served->settings().name; }
 
   /// Fails as a device would that has room for one model.
   void need_all_memory() const {

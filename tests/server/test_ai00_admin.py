@@ -71,7 +71,7 @@ def test_an_app_key_is_exchanged_for_a_token(ai00):
 
 def test_every_admin_route_is_guarded(api):
     paths = [path for path in api.call("/api-docs/openapi.json").ok()["paths"] if "/admin" in path]
-    assert len(paths) == 9
+    assert len(paths) == 10
     for path in paths:
         api.call(path, {}).refusal(401)
     api.call(UNLOAD).refusal(401)
