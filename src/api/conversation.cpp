@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/conversation_edits.hpp"
 #include "api/open_turn.hpp"
 #include "base/error.hpp"
 
@@ -42,6 +43,14 @@ struct Conversation::Data {
             .state = start,
             .shortcut = state,
             .keep_state = true};
+  }
+
+  [[nodiscard]] bool ends_with_reply() const {
+    return messages.size() >= opening + 2 && messages.back().role == Role::Assistant;
+  }
+
+  [[nodiscard]] bool has_system_prompt() const {
+    return opening > 0 && messages.front().role == Role::System;
   }
 
   void forget_state_past(std::size_t count) {
@@ -150,6 +159,60 @@ Conversation Conversation::load(const ModelAccessor<Engine>& engine,
   return conversation;
 }
 
+std::optional<Message> undo(Conversation& conversation) {
+  Conversation::Data& data = conversation.data();
+  const std::lock_guard lock(data.mutex);
+  if (auto text = std::exchange(data.unanswered, std::nullopt)) return Message{Role::User, *text};
+  if (data.messages.size() == data.opening) return std::nullopt;
+  if (data.ends_with_reply()) data.messages.pop_back();
+  Message message = std::move(data.messages.back());
+  data.messages.pop_back();
+  data.forget_state_past(data.messages.size());
+  return message;
+}
+
+std::string system_prompt(const Conversation& conversation) {
+  Conversation::Data& data = conversation.data();
+  const std::lock_guard lock(data.mutex);
+  return data.has_system_prompt() ? data.messages.front().content : "";
+}
+
+void set_system_prompt(Conversation& conversation, std::string text) {
+  Conversation::Data& data = conversation.data();
+  const std::lock_guard lock(data.mutex);
+  if (data.has_system_prompt()) {
+    data.messages.erase(data.messages.begin());
+    --data.opening;
+  }
+  if (!text.empty()) {
+    data.messages.insert(data.messages.begin(), {Role::System, std::move(text)});
+    ++data.opening;
+  }
+  data.forget_state_past(0);
+}
+
+Request prefill_with(const Conversation& conversation, const Message& message,
+                     const ChatTemplate& format) {
+  Conversation::Data& data = conversation.data();
+  const std::lock_guard lock(data.mutex);
+  Request request = data.reading(data.messages);
+  Chat& chat = std::get<Chat>(request.prompt);
+  chat.messages.push_back(message);
+  chat.format = format;
+  return request;
+}
+
+void append(Conversation& conversation, Message message, const ChatTemplate& format,
+            const ModelState& state) {
+  Conversation::Data& data = conversation.data();
+  const std::lock_guard lock(data.mutex);
+  data.messages.push_back(std::move(message));
+  data.unanswered.reset();
+  data.format = format;
+  data.state = state;
+  data.messages_in_state = data.messages.size();
+}
+
 OpenTurn::OpenTurn(const Turn& turn, Request& request, std::stop_token cancel)
     : conversation_(turn.conversation) {
   Conversation::Data& data = conversation_.data();
@@ -164,7 +227,7 @@ OpenTurn::OpenTurn(const Turn& turn, Request& request, std::stop_token cancel)
   if (turn.text) data.unanswered = turn.text;
   if (data.unanswered) {
     progress.question = *data.unanswered;
-  } else if (data.messages.size() >= data.opening + 2) {
+  } else if (data.ends_with_reply()) {
     progress.question = data.messages[data.messages.size() - 2].content;
     progress.earlier.resize(data.messages.size() - 2);
   } else {

@@ -8,7 +8,10 @@ godwit_layer(cli USES api calibration server SOURCES
   batch.cpp
   bench.cpp
   chat.cpp
+  chat_files.cpp
   chat_input.cpp
+  chat_session.cpp
+  chat_settings.cpp
   completions.cpp
   console.cpp
   convert.cpp

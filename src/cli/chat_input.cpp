@@ -50,8 +50,9 @@ std::optional<ChatInput::Entry> ChatInput::read_entry() {
     text += '\n' + line.value_or("");
   }
   if (quoted) text.resize(trim_end(text).size() - kQuotes.size());
-  return Entry{std::string(trim_end(trim_start(text))),
-               quoted || text.find('\n') != std::string::npos};
+  // A pasted path may bring the end of its line along.
+  const std::string_view kept = trim_end(text);
+  return Entry{std::string(trim_start(kept)), quoted || kept.find('\n') != std::string::npos};
 }
 
 std::optional<ChatInput::Entry> ChatInput::read() {

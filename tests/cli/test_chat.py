@@ -4,12 +4,15 @@ import os
 import pty
 import re
 import select
+import shlex
 import struct
 import subprocess
 import termios
 
 import numpy as np
 import pytest
+from tensors import write_random_model
+from text_files import SAVED_FORMS, TEXT, UNREADABLE
 
 CHAT = ["chat", "-m", "demo", "--device", "cpu", "--precision", "fp32", "--threads", 1]
 PLAIN = ["--temperature", 0, "-n", 60]
@@ -84,6 +87,111 @@ def test_a_loaded_chat_goes_on_without_rereading(chat):
     assert b"Prefill: %d tokens" % len("User: And a tiger?\n\nAssistant:") in resumed.stderr
 
 
+@pytest.mark.parametrize("vocabulary", ["bytes", "world"])
+def test_a_file_is_read_once(godwit, tmp_path, vocabulary):
+    if vocabulary == "world":
+        write_random_model(tmp_path / "world.st")
+    flags = ["-m", "world.st" if vocabulary == "world" else "demo", *CHAT[3:], *PLAIN]
+    text = "A river is a stream of water. 河流。\n" * 40
+    (tmp_path / "notes.txt").write_text(text)
+
+    def run(*lines, more=()):
+        result = godwit("chat", *flags, *more, input="\n".join(lines).encode())
+        counts = re.findall(rb"prompt of (\d+), (\d+) of", result.stderr)
+        return result.stdout, [(int(total), int(total) - int(known)) for total, known in counts]
+
+    answer, [(total, new)] = run("/read notes.txt", "/save c", "What is a river?", "/stats")
+    assert answer == run("What is a river?", more=["-s", f"notes.txt:\n{text.strip()}"])[0]
+    assert new <= len("\n\nUser: What is a river?\n\nAssistant:") < total / 10
+    assert run("/load c", "What is a river?", "/stats") == (answer, [(total, new)])
+    again = godwit("chat", *flags, input=b"/load c\n/read notes.txt").stderr
+    total, new = map(int, re.search(rb"has (\d+) tokens, (\d+) of them new", again).groups())
+    assert new == pytest.approx(total / 2, abs=2)
+
+
+def test_a_file_is_the_same_however_it_was_saved(chat, tmp_path):
+    for content in SAVED_FORMS:
+        (tmp_path / "a.txt").write_bytes(content)
+        chat("/read a.txt", "/save c")
+        assert saved(tmp_path / "c") == [("system", f"a.txt:\n{TEXT}")]
+
+
+@pytest.mark.parametrize(("content", "cause"), UNREADABLE.values(), ids=UNREADABLE)
+def test_a_file_that_is_no_text_is_explained(chat, tmp_path, content, cause):
+    (tmp_path / "a.txt").write_bytes(content)
+    assert re.search(cause, chat("/read a.txt", status=1).stderr.decode())
+
+
+def test_paths_are_taken_as_terminals_paste_them(chat, tmp_path):
+    file = tmp_path / "Ann's 笔记 (1).txt"
+    file.write_text("Hi")
+    paths = [
+        file.name,
+        f'"{file}" ',
+        shlex.quote(str(file)),
+        "'" + str(file).replace("'", "'\\''") + "' ",
+        re.sub(r"[' ()]", r"\\\g<0>", str(file)),
+        file.as_uri(),
+        f"~/{file.name}",
+    ]
+    chat(*[f"/read {path}" for path in paths], "/save c", env={"HOME": str(tmp_path)})
+    assert saved(tmp_path / "c") == [("system", f"{file.name}:\nHi")] * len(paths)
+
+
+def test_undo_takes_back_turns_and_files_but_not_the_opening(chat, tmp_path):
+    (tmp_path / "a.txt").write_text("A tiger is a cat.")
+    flags = ["-s", "Be brief."]
+    detour = ["What is a cat?", "/read a.txt", "Why?", "/undo", "/undo", "/undo"]
+    result = chat("Define river.", *detour, "+", "And a lake?", "/save c", flags=flags)
+    direct = chat("Define river.", "+", "And a lake?", "/save d", flags=flags)
+    assert result.stdout.splitlines()[-2:] == direct.stdout.splitlines()[-2:]
+    assert saved(tmp_path / "c") == saved(tmp_path / "d")
+    assert re.findall(rb"Took back: (.*)", result.stderr) == [
+        b"Why?",
+        b"a.txt: ...",
+        b"What is a cat?",
+    ]
+    emptied = chat("/load c", "/undo", "/undo", "/save e", "/undo", status=1)
+    assert b"nothing to undo" in emptied.stderr
+    assert saved(tmp_path / "e") == [("system", "Be brief.")]
+    assert b"nothing to retry" in chat("Hi", "/read a.txt", "+", status=1).stderr
+
+
+def test_the_system_prompt_changes_under_a_conversation(chat, tmp_path):
+    (tmp_path / "a.txt").write_text("Mine")
+    lines = ["/read a.txt", "/system", "Hi", "/system Be long.", '/system "Be brief."', "/system"]
+    result = chat(*lines, "+", "/save c", "/clear", "/save d", "Hi", '/system ""', "/save e")
+    assert b"There is no system prompt.\n" in result.stderr and b"\nBe brief.\n" in result.stderr
+    chat("/read a.txt", "Hi", "/save f", flags=["-s", "Be brief."])
+    assert saved(tmp_path / "c") == saved(tmp_path / "f")
+    assert saved(tmp_path / "d") == [("system", "Be brief.")]
+    assert [role for role, _ in saved(tmp_path / "e")] == ["user", "assistant"]
+
+
+def test_set_does_what_the_flags_do(godwit):
+    def run(lines, *flags):
+        return godwit(*CHAT, *flags, input=f"{lines}\nHi\n+".encode()).stdout
+
+    lines = "/set temperature 3\n/set --top-p=1\n/set MAX_TOKENS 20\n/set seed 5"
+    assert run(lines) == run("", "--temp", 3, "--top-p", 1, "-n", 20, "--seed", 5)
+    assert run(lines) != run(lines + "\n/set temperature default")
+
+
+def test_set_keeps_the_other_settings(godwit):
+    def listed(*lines):
+        script = "\n".join([*lines, "/set"]).encode()
+        shown = godwit(*CHAT, "--template", "g1", input=script).stderr.decode()
+        return dict(re.findall(r"^(\w+) +(\S+)$", shown, re.MULTILINE))
+
+    usual = listed()
+    assert (usual["top_p"], usual["temperature_last"], usual["seed"]) == ("0.5", "on", "off")
+    assert listed("/set top_k 7") == usual | {"top_k": "7"}
+    assert listed("/set top_k 7", "/set mirostat 4") == usual | {"mirostat": "4", "top_p": "1"}
+    assert listed("/set mirostat 4", "/set mirostat off") == usual
+    reasoning = {"reasoning": "low", "top_p": "0.9", "temperature": "0.2"}
+    assert listed("/set temp 0.2", "/set reasoning low") == usual | reasoning
+
+
 def test_several_lines_make_one_message(chat, tmp_path):
     lines = ["\ufeffone\\\r", "two\r", '"""', "/exit", "", 'four"""', '"""+"""', "/save c"]
     chat(*lines)
@@ -95,6 +203,15 @@ def test_several_lines_make_one_message(chat, tmp_path):
     [
         ("+", "nothing to retry"),
         ("/frobnicate", "is no command"),
+        ("/undo", "nothing to undo"),
+        ("/read", "name a file"),
+        ("/read absent", "does not exist"),
+        ("/read .", "folder"),
+        ("/set heat 1", '"heat" is no setting'),
+        ("/set top_p 2", "top_p: expected a number from 0 to 1"),
+        ("/set temperature nan", "expected a number"),
+        ("/set max_tokens 1.5", "expected a whole number"),
+        ("/set reasoning on", "--template g1"),
         ("/save", "name a file"),
         ("/save c", "nothing to save"),
         ("/save notes.txt", "not a conversation"),
@@ -313,3 +430,15 @@ def test_ctrl_c_stops_the_answer_or_drops_the_line_but_not_the_program(terminal,
     assert said(tmp_path / "c") == ["What is a river?"]
     chat.type("/exit\r")
     assert chat.process.wait(60) == 0
+
+
+def test_ctrl_c_stops_the_reading_of_a_file_and_adds_nothing(terminal, tmp_path):
+    (tmp_path / "long.txt").write_text("A river is a stream of water. " * 30000)
+    chat = terminal(PLAIN)
+    chat.type("/read \x1b[200~'long.txt'\r\x1b[201~\r")
+    chat.expect(rb"Reading: [1-9]\d* of 900\d+ tokens")
+    chat.type("\x03")
+    assert b"nothing was added" in chat.expect_prompt()
+    assert b"from 0 to 1" in chat.enter("/set top_p 7")
+    assert b"stream of water" in chat.enter("What is a river?")
+    assert b"2 messages" in chat.enter("/stats")
