@@ -8,8 +8,8 @@ source "$(dirname -- "${BASH_SOURCE[0]}")/setup.sh"
 
 version=4.0.9
 
-install_packages cmake libfast-float-dev libfmt-dev libjs-marked libutfcpp-dev libxxhash-dev \
-  ninja-build nlohmann-json3-dev python3 python3-pip rapidjson-dev
+install_packages cmake libfast-float-dev libfmt-dev libjs-katex libjs-marked libutfcpp-dev \
+  libxxhash-dev ninja-build nlohmann-json3-dev node-prismjs python3 python3-pip rapidjson-dev
 if [[ -z ${EMSCRIPTEN:-} ]]; then
   # Outside the clone, so that a fresh one starts warm.
   prefix=${XDG_CACHE_HOME:-$HOME/.cache}/godwit/emscripten-$version

@@ -20,6 +20,7 @@ packages=(
   libdeflate-dev libedit-dev libhiredis-dev libjs-marked libvulkan1 zlib1g-dev
   'libboost-url1.81-dev|libboost-url1.83-dev' libfast-float-dev libjwt-dev libspdlog-dev
   libcbor-dev libsqlite3-dev libutfcpp-dev rapidjson-dev
+  libjs-katex node-prismjs
 )
 # The Vulkan drivers of AMD's and Intel's GPUs. They are large, so a machine without a GPU is spared.
 if compgen -G '/dev/dri/renderD*' >/dev/null; then packages+=(mesa-vulkan-drivers); fi

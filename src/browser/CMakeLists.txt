@@ -15,7 +15,7 @@ list(FILTER portable EXCLUDE REGEX
 foreach(name atomic_file byte_source encoding host_memory progress quote tensor_view thread_pool)
   list(APPEND portable ${src}/base/${name}.cpp)
 endforeach()
-foreach(name model_state prefix_cache prepared_request speculation/ngram_index sampling_options snapshot_plan token_sampler)
+foreach(name advised_sampling model_state prefix_cache prepared_request speculation/ngram_index sampling_options snapshot_plan token_sampler)
   list(APPEND portable ${src}/engine/${name}.cpp)
 endforeach()
 

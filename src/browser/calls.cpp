@@ -11,6 +11,7 @@
 #include "browser/host.hpp"
 #include "browser/loading.hpp"
 #include "browser/writer.hpp"
+#include "engine/advised_sampling.hpp"
 
 namespace godwit::browser {
 namespace {
@@ -45,6 +46,21 @@ std::shared_ptr<const ByteSource> source_of(const Json& blob) {
   return blob_source(blob.at("index"), blob.at("name"), blob.at("size"));
 }
 
+/// As the options of a call.
+Json advised_options(const LanguageModel& language, ReplyKind kind) {
+  const Sampling sampling =
+      advised_sampling(language.chat_template, language.model.definition.info.vocabulary, kind);
+  Json options{{"temperature", sampling.temperature},
+               {"temperatureLast", sampling.temperature_last},
+               {"topK", sampling.top_k},
+               {"topP", sampling.top_p},
+               {"minP", sampling.min_p},
+               {"presencePenalty", sampling.penalties.presence},
+               {"frequencyPenalty", sampling.penalties.frequency}};
+  if (sampling.penalties.decay) options["penaltyDecay"] = *sampling.penalties.decay;
+  return options;
+}
+
 Json load(const Json& call) {
   const LoadOptions options{
       .precision = one_of<Precision>(call.value("precision", "fp16"), "precision",
@@ -73,6 +89,9 @@ Json load(const Json& call) {
           {"width", info.width},
           {"vocabulary", info.vocabulary},
           {"reasons", language.chat_template.reasons},
+          {"sampling",
+           {{"chat", advised_options(language, {})},
+            {"reasoning", advised_options(language, {.reasons = true})}}},
           {"device", language.model.device->info().name},
           {"weightBytes", language.model.definition.program.weight_bytes()}};
 }
@@ -121,6 +140,8 @@ Json begin(const Json& call) {
   sampling.min_p = call.value("minP", sampling.min_p);
   sampling.penalties.presence = call.value("presencePenalty", 0.0F);
   sampling.penalties.frequency = call.value("frequencyPenalty", 0.0F);
+  if (call.contains("penaltyDecay")) sampling.penalties.decay = call["penaltyDecay"].get<float>();
+  sampling.temperature_last = call.value("temperatureLast", false);
   if (call.contains("seed")) sampling.seed = call["seed"].get<std::uint64_t>();
   current_writer.emplace(reader(), request);
   current_answer = call.at("answer");

@@ -71,9 +71,10 @@ def visit(browser):
 def serve(binary, offline, tmp_path):
     servers = []
 
-    def start(*flags):
+    def start(*flags, **variables):
         command = [binary, "serve", "--port", 0, *EXACT, *flags]
-        servers.append(Server(command, tmp_path, offline(tmp_path) | {"CUDA_VISIBLE_DEVICES": ""}))
+        variables |= {"CUDA_VISIBLE_DEVICES": "", "XDG_DATA_HOME": str(tmp_path / "data")}
+        servers.append(Server(command, tmp_path, offline(tmp_path) | variables))
         return servers[-1]
 
     yield start

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ai00_client import ANSWER, PROMPT, ROOT
+from tensors import write_random_model
 
 # Each script runs with the module as `godwit`, and these helpers.
 PRELUDE = """
@@ -185,6 +186,25 @@ def test_streams_cancels_and_states(run, godwit, tmp_path):
     (tmp_path / "saved.state").write_bytes(base64.b64decode(found["state"]))
     flags = ["-m", "demo", "--state", "saved.state", "--temperature", 0, "-n", 20]
     assert godwit("generate", *flags, "-p", ANSWER[4]).stdout.decode().startswith(ANSWER[5:25])
+
+
+def test_the_advised_sampling_is_the_servers(run, serve, tmp_path):
+    write_random_model(tmp_path / "world.st")
+    found = run(
+        """
+        const model = await godwit.loadModel(new File([Uint8Array.fromBase64(file)], "g1.st"));
+        const {sampling} = model.info;
+        const reply = model.chat([{role: "user", content: "Hi"}], {...sampling.chat, maxTokens: 2});
+        return {sampling, tokens: (await collect(reply)).end.tokens};
+        """,
+        file=base64.b64encode((tmp_path / "world.st").read_bytes()).decode(),
+    )
+    served = serve("-m", "world.st").get("/default_sampling").json()
+    assert found["tokens"] == 2
+    for kind, options in found["sampling"].items():
+        fields = {re.sub("[A-Z]", r"_\g<0>", name).lower(): x for name, x in options.items()}
+        assert fields == pytest.approx({name: served[kind][name] for name in fields})
+        assert fields["presence_penalty"] > 0 and fields["penalty_decay"] < 1
 
 
 def test_a_new_question_finds_the_system_prompt_read(run):

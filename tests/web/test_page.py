@@ -6,44 +6,19 @@ import re
 
 import pytest
 from ai00_client import CONFIG, DEMO, LOCAL_ADMIN, lay_out, write_safetensors
+from driving import (
+    ENDLESS,
+    GREEDY,
+    PHONE,
+    answers,
+    go,
+    press,
+    reply_to,
+    say,
+    saying,
+    with_settings,
+)
 from serving import ask, require
-
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
-GREEDY = {"temperature": "0", "max_tokens": "60"}
-ENDLESS = {"constraint": "regex", "regex": "([a-z]{1,9} )+~~~", "temperature": "0"}
-
-
-def with_settings(**settings):
-    """A script that stands for an earlier visit to the settings."""
-    value = json.dumps(json.dumps(settings))
-    return f"if (location.host) localStorage['godwit.settings'] ??= {value}"
-
-
-def saying(text):
-    spelling = "".join(c if c.isalnum() else f"\\x{ord(c):02x}" for c in text)
-    return with_settings(constraint="regex", regex=spelling)
-
-
-def say(page, text):
-    page.get_by_role("textbox", name="Message", exact=True).fill(text)
-    page.keyboard.press("Enter")
-
-
-def answers(page):
-    return page.get_by_role("article", name="Assistant")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).last.click()
-
-
-def go(page, view):
-    page.get_by_role("link", name=view, exact=True).click()
-
-
-def reply_to(server, messages):
-    body = server.call("/v1/chat/completions", messages=messages, temperature=0, max_tokens=60)
-    return body["choices"][0]["message"]["content"]
 
 
 def test_the_page_is_served_under_a_strict_policy(serve):

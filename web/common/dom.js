@@ -1,14 +1,19 @@
 // Making and finding elements. Strings become text nodes, and nothing here parses HTML.
 
+import { t } from "./words.js";
+
 /** @typedef {Node | string | false | null | undefined} Child */
 
 /** Outlines on a grid of 24. */
 const ICONS = {
   add: "M12 5v14M5 12h14",
+  attach: "M19.5 11.5L12 19a4.6 4.6 0 0 1-6.5-6.5l8-8a3 3 0 0 1 4.3 4.3L10 16.5 7.9 14.4 15 7.3",
   check: "M5 13l4.5 4.5L19 7",
   close: "M6 6l12 12M18 6L6 18",
   copy: "M9 9h11v11H9zM15 5V4H4v11h1",
+  down: "M7 10l5 5 5-5",
   edit: "M4 20l1-4.5L16.5 4 20 7.5 8.5 19zM14 6.5l3.5 3.5",
+  file: "M6 3h8l4 4v14H6zM13.5 3v4.5H18M9.5 13h5M9.5 16.5h5",
   list: "M4 6h16M4 12h16M4 18h10",
   remove: "M4 7h16M9 7V4h6v3M6.5 7l1 13h9l1-13",
   retry: "M19.5 13a7.5 7.5 0 1 1-2.2-6.3L20 9.5M20 4.5v5h-5",
@@ -91,7 +96,7 @@ export function iconButton(name, label, onclick) {
  */
 export function copyButton(text) {
   if (!navigator.clipboard) return null;
-  const button = iconButton("copy", "Copy", async () => {
+  const button = iconButton("copy", t("Copy"), async () => {
     await navigator.clipboard.writeText(text());
     fill(button, icon("check"));
     setTimeout(() => fill(button, icon("copy")), 1500);
@@ -121,18 +126,43 @@ export function describe(problem) {
 }
 
 /**
+ * @param {HTMLProgressElement} bar
+ * @param {number} [done]
+ * @param {number} [total] Without one, the bar shows only that work goes on.
+ */
+export function showProgress(bar, done = 0, total = 0) {
+  if (total > 0) bar.value = done / total;
+  else bar.removeAttribute("value");
+}
+
+/**
+ * @param {string} name
+ * @param {Blob} content
+ */
+export function saveFile(name, content) {
+  const href = URL.createObjectURL(content);
+  make("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/**
  * @param {() => void} draw
- * @returns {() => void} Has `draw` called once before the next frame, however often it is used.
+ * @returns {() => void} Has `draw` called once before a coming frame, however often it is used.
+ *   After a slow call it rests twice as long, so that the page stays responsive.
  */
 export function oncePerFrame(draw) {
   let asked = false;
+  let restsUntil = 0;
+  const onFrame = () => {
+    const start = performance.now();
+    if (start < restsUntil) return void requestAnimationFrame(onFrame);
+    asked = false;
+    draw();
+    restsUntil = start + 3 * (performance.now() - start);
+  };
   return () => {
-    if (asked) return;
+    if (!asked) requestAnimationFrame(onFrame);
     asked = true;
-    requestAnimationFrame(() => {
-      asked = false;
-      draw();
-    });
   };
 }
 

@@ -1,5 +1,7 @@
 // Numbers as people read them.
 
+import { t } from "./words.js";
+
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
 /**
@@ -16,7 +18,7 @@ export function rounded(value) {
  * @returns {string} As in "1 token" and "1,024 tokens".
  */
 export function counted(count, noun) {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+  return t(`{0} ${noun}${count === 1 ? "" : "s"}`, count.toLocaleString("en"));
 }
 
 /**
@@ -36,7 +38,7 @@ export function bytes(count) {
  * @returns {string} Empty if that is too little to tell.
  */
 export function speed(tokens, seconds) {
-  return tokens > 1 && seconds > 0 ? `${rounded((tokens - 1) / seconds)} tokens/s` : "";
+  return tokens > 1 && seconds > 0 ? t("{0} tokens/s", rounded((tokens - 1) / seconds)) : "";
 }
 
 /**
@@ -45,7 +47,7 @@ export function speed(tokens, seconds) {
  * @returns {string} As in "12 of 40 prompt tokens cached".
  */
 export function reuse(cached, all) {
-  return `${cached.toLocaleString("en")} of ${counted(all, "prompt token")} cached`;
+  return t("{0} of {1} cached", cached.toLocaleString("en"), counted(all, "prompt token"));
 }
 
 /**

@@ -1,6 +1,16 @@
 // A chat with a model that runs in the page.
 
-import { fill, find, following, make, oncePerFrame, report, submitOnEnter } from "../common/dom.js";
+import {
+  fill,
+  find,
+  following,
+  make,
+  oncePerFrame,
+  report,
+  saveFile,
+  showProgress,
+  submitOnEnter,
+} from "../common/dom.js";
 import { bytes, counted, facts, reuse, speed } from "../common/format.js";
 import { MarkdownView } from "../common/markdown.js";
 import { loadModel, whyUnsupported } from "../engine/godwit.js";
@@ -48,7 +58,7 @@ async function load(source) {
   heading.textContent = source instanceof File ? source.name : source.replace(/.*\/|\?.*/g, "");
   modelFacts.textContent = "Starting…";
   progress.hidden = false;
-  progress.removeAttribute("value");
+  showProgress(progress);
   report(problem);
   clearChat();
   showControls();
@@ -58,7 +68,7 @@ async function load(source) {
       signal,
       onProgress({ stage, done, total }) {
         modelFacts.textContent = stage === "load" ? "Moving it to the GPU…" : "Downloading…";
-        if (total > 0) progress.value = done / total;
+        showProgress(progress, done, total);
       },
     });
     const { version, layers, weightBytes, device } = model.info;
@@ -84,19 +94,17 @@ async function answer(speaker, signal) {
   transcript.append(make("article", { className: "message assistant" }, markdown.element, footer));
   scrollTo(0, document.documentElement.scrollHeight);
 
-  // Where a token is a letter, a penalty would ruin the spelling.
-  const penalty = speaker.info.vocabulary === 256 ? 0 : 0.3;
-  const sampling = { topP: 0.5, presencePenalty: penalty, frequencyPenalty: penalty };
   const messages = [...history];
   const reply = { role: /** @type {const} */ ("assistant"), content: "" };
   history.push(reply);
+  let coming = true;
   const show = oncePerFrame(() =>
-    following(document.documentElement, () => markdown.show(reply.content)),
+    following(document.documentElement, () => markdown.show(reply.content, coming)),
   );
   let start = 0;
   try {
     for await (const { text, end } of speaker.chat(messages, {
-      ...sampling,
+      ...speaker.info.sampling.chat,
       maxTokens: 2048,
       signal,
     })) {
@@ -112,6 +120,8 @@ async function answer(speaker, signal) {
       );
     }
   } finally {
+    coming = false;
+    show();
     footer.classList.remove("coming");
   }
 }
@@ -139,9 +149,7 @@ async function ask() {
 
 /** @param {Model} current */
 async function saveState(current) {
-  const href = URL.createObjectURL(await current.saveState());
-  make("a", { href, download: `${current.info.name.replace(/\.\w+$/, "")}.state` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  saveFile(`${current.info.name.replace(/\.\w+$/, "")}.state`, await current.saveState());
 }
 
 /**

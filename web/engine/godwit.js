@@ -31,6 +31,7 @@ export { GodwitError, whyUnsupported };
  * @property {number} width
  * @property {number} vocabulary
  * @property {boolean} reasons Whether its chat template has reasoning.
+ * @property {Record<"chat" | "reasoning", GenerateOptions>} sampling The options that suit it.
  * @property {string} device
  * @property {number} weightBytes On the GPU.
  * @property {number} moduleBytes The most of WebAssembly's memory that loading took.
@@ -43,6 +44,8 @@ export { GodwitError, whyUnsupported };
  * @property {number} [minP]
  * @property {number} [presencePenalty]
  * @property {number} [frequencyPenalty]
+ * @property {number} [penaltyDecay] Multiplies the penalties after each token.
+ * @property {boolean} [temperatureLast] Truncates before the temperature applies.
  * @property {number} [seed] By default or with -1, a random one.
  * @property {string[]} [stop]
  * @property {boolean} [ignoreEndOfText]
@@ -84,6 +87,8 @@ const GENERATE_OPTIONS = {
   minP: "a number",
   presencePenalty: "a number",
   frequencyPenalty: "a number",
+  penaltyDecay: "a number",
+  temperatureLast: "true or false",
   seed: "a whole number or -1",
   stop: "a list of strings",
   ignoreEndOfText: "true or false",

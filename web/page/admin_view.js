@@ -2,7 +2,9 @@
 
 import { fill, find, iconButton, make, report } from "../common/dom.js";
 import { bytes, facts } from "../common/format.js";
+import { t } from "../common/words.js";
 import { call, get, ServerError } from "./api.js";
+import { setUpDownload } from "./download_view.js";
 import { refresh, server } from "./server.js";
 
 /**
@@ -41,12 +43,12 @@ let touched = false;
 class FileRows {
   /**
    * @param {string} id
-   * @param {string} noun
+   * @param {string} label
    * @param {(entry: Entry) => HTMLElement} extra Makes that field, which changes the entry.
    */
-  constructor(id, noun, extra) {
+  constructor(id, label, extra) {
     this.element = find(id, HTMLElement);
-    this.noun = noun;
+    this.label = label;
     this.extra = extra;
     /** @type {Set<Entry>} */
     this.entries = new Set();
@@ -75,9 +77,9 @@ class FileRows {
     const row = make(
       "div",
       {},
-      make("label", { className: "field" }, make("span", {}, `${this.noun} file`), choice),
+      make("label", { className: "field" }, make("span", {}, this.label), choice),
       this.extra(entry),
-      iconButton("close", "Remove", () => {
+      iconButton("close", t("Remove"), () => {
         touched = true;
         this.entries.delete(entry);
         row.remove();
@@ -90,11 +92,11 @@ class FileRows {
 }
 
 /** @type {FileRows<Lora>} */
-const loras = new FileRows("loras", "LoRA", (lora) => {
+const loras = new FileRows("loras", t("LoRA file"), (lora) => {
   const alpha = make("input", {
     type: "number",
     step: "any",
-    placeholder: "The adapter's own",
+    placeholder: t("The adapter's own"),
     value: String(lora.alpha ?? ""),
   });
   alpha.oninput = () => (lora.alpha = alpha.value === "" ? undefined : alpha.valueAsNumber);
@@ -102,10 +104,10 @@ const loras = new FileRows("loras", "LoRA", (lora) => {
 });
 
 /** @type {FileRows<State>} */
-const states = new FileRows("states", "State", (state) => {
+const states = new FileRows("states", t("State file"), (state) => {
   const box = make("input", { type: "checkbox", checked: state.default });
   box.oninput = () => (state.default = box.checked);
-  return make("label", { className: "row small" }, box, "Default");
+  return make("label", { className: "row small" }, box, t("Default"));
 });
 
 /**
@@ -117,7 +119,7 @@ function offer(select, offered, path) {
   const options = offered.map(({ path: value, name, size, info }) =>
     make("option", { value }, facts(name, info?.version.replace("V", "RWKV-"), bytes(size))),
   );
-  const prompt = offered.length > 0 ? "Choose a file" : "The model folder has none";
+  const prompt = offered.length > 0 ? t("Choose a file") : t("The model folder has none");
   const listed = offered.some((file) => file.path === path);
   fill(select, !listed && make("option", { value: path }, path || prompt), ...options);
   select.value = path;
@@ -125,7 +127,8 @@ function offer(select, offered, path) {
 
 async function fillForm() {
   // Only an administrator is shown whole paths, which a load may need. The token may have expired.
-  const ask = (/** @type {string} */ path) => get(path, token || undefined).catch(() => get(path));
+  const ask = (/** @type {string} */ path) =>
+    get(path, { key: token || undefined }).catch(() => get(path));
   const [listing, info] = await Promise.all([
     ask("api/models/list"),
     server.model && ask("api/models/info"),
@@ -134,8 +137,8 @@ async function fillForm() {
   if (touched) return;
   served = info?.reload ?? served;
   const choices = [
-    ["Auto", "The fastest"],
-    ["Economical", "The most economical"],
+    ["Auto", t("The fastest")],
+    ["Economical", t("The most economical")],
     ...adapterNames.map((name, index) => [{ Manual: index }, name]),
   ];
   fill(
@@ -188,7 +191,20 @@ function showAccess() {
   find("sign-out", HTMLElement).hidden = !token;
   find("unload", HTMLButtonElement).disabled = !server.model;
   form.hidden = !(admin === "open" || (admin === "token" && token));
+  find("download", HTMLElement).hidden = form.hidden;
   signIn.hidden = admin !== "token" || !form.hidden;
+}
+
+/**
+ * @param {unknown} error Of an admin route.
+ * @returns {boolean} Whether it refused the token, which ends the sign-in.
+ */
+function noticeExpiry(error) {
+  if (!(token && error instanceof ServerError && error.status === 403)) return false;
+  token = "";
+  report(problem, t("The sign-in has expired."));
+  showAccess();
+  return true;
 }
 
 /**
@@ -208,9 +224,7 @@ async function administer(path, body, { doing, done }) {
     touched = false;
   } catch (error) {
     news.textContent = "";
-    const expired = token && error instanceof ServerError && error.status === 403;
-    if (expired) token = "";
-    report(problem, expired ? "The sign-in has expired." : error);
+    if (!noticeExpiry(error)) report(problem, error);
   }
   fields.disabled = false;
   if (focused instanceof HTMLElement && document.activeElement === document.body) focused.focus();
@@ -221,7 +235,8 @@ async function administer(path, body, { doing, done }) {
 /** @param {Event} event */
 async function load(event) {
   event.preventDefault();
-  await administer("admin/models/load", loadRequest(), { doing: "Loading…", done: "Loaded." });
+  const words = { doing: t("Loading…"), done: t("Loaded.") };
+  await administer("admin/models/load", loadRequest(), words);
 }
 
 /** @param {Event} event */
@@ -240,7 +255,7 @@ async function exchange(event) {
     modelFile.focus();
   } catch (error) {
     const refused = error instanceof ServerError && error.status === 403;
-    report(problem, refused ? "The server knows no app with that id and secret." : error);
+    report(problem, refused ? t("The server knows no app with that id and secret.") : error);
   }
 }
 
@@ -253,6 +268,7 @@ export async function showAdmin(adapters) {
 }
 
 export function setUpAdmin() {
+  setUpDownload({ token: () => token || undefined, failed: noticeExpiry });
   signIn.onsubmit = exchange;
   form.oninput = () => {
     touched = true;
@@ -261,7 +277,8 @@ export function setUpAdmin() {
   form.onsubmit = load;
   /** @type {Record<string, () => void>} */
   const clicks = {
-    unload: () => administer("admin/models/unload", {}, { doing: "Unloading…", done: "Unloaded." }),
+    unload: () =>
+      administer("admin/models/unload", {}, { doing: t("Unloading…"), done: t("Unloaded.") }),
     "add-lora": () => loras.add({ path: "" }).focus(),
     "add-state": () => states.add({ path: "", default: false }).focus(),
     "sign-out": () => {

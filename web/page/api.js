@@ -1,5 +1,6 @@
 // Calls to the server. Paths are relative, so that the page works behind a proxy's prefix.
 
+import { t } from "../common/words.js";
 import { settings } from "./settings.js";
 
 /**
@@ -15,6 +16,12 @@ import { settings } from "./settings.js";
  * @property {{content?: string, reasoning_content?: string}} [delta]
  * @property {?string} finish_reason
  *
+ * @typedef {object} Options
+ * @property {object} [body] It makes the call a POST.
+ * @property {string} [method]
+ * @property {string} [key] In place of the API key.
+ * @property {AbortSignal} [signal]
+ *
  * @typedef {object} Tally
  * @property {number} tokens
  * @property {number} seconds From the first token to the last, by the server's clock.
@@ -26,55 +33,82 @@ export class ServerError extends Error {
   /**
    * @param {string} message
    * @param {number} status 0 if no status tells of it.
+   * @param {?string} code As OpenAI's errors have one.
    */
-  constructor(message, status = 0) {
+  constructor(message, status = 0, code = null) {
     super(message);
     this.status = status;
+    this.code = code;
   }
 }
 
 /**
  * @param {string} path
- * @param {{body?: object, key?: string, signal?: AbortSignal}} options A body makes it a POST.
+ * @param {Options} options
  * @returns {Promise<Response>} A successful one.
  */
-export async function call(path, { body, key = settings.apiKey.trim(), signal } = {}) {
-  if (/[^ -~]/.test(key)) throw new ServerError("The API key may have only ASCII characters.", 401);
+export async function call(path, options = {}) {
+  const { body, method = body ? "POST" : "GET", key = settings.apiKey.trim(), signal } = options;
+  if (/[^ -~]/.test(key))
+    throw new ServerError(t("The API key may have only ASCII characters."), 401);
   const headers = new Headers(key ? { Authorization: `Bearer ${key}` } : {});
   if (body) headers.set("Content-Type", "application/json");
-  const request = { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal };
+  const request = { method, body: JSON.stringify(body), headers, signal };
   const response = await fetch(path, request).catch(() => {
-    throw new ServerError("The server cannot be reached.");
+    throw new ServerError(t("The server cannot be reached."));
   });
   if (response.ok) return response;
   // OpenAI's shape, or ai00's. A proxy's has neither.
   const error = (await response.json().catch(() => null))?.error;
-  const fallback = `The server answered ${response.status} ${response.statusText}`.trim() + ".";
-  throw new ServerError(error?.message ?? error?.cause ?? fallback, response.status);
+  const status = `${response.status} ${response.statusText}`.trim();
+  const fallback = t("The server answered {0}.", status);
+  throw new ServerError(error?.message ?? error?.cause ?? fallback, response.status, error?.code);
 }
 
 /**
  * @param {string} path
- * @param {string} [key] In place of the API key.
+ * @param {Options} [options]
  * @returns {Promise<any>}
  */
-export async function get(path, key) {
-  return (await call(path, { key })).json();
+export async function get(path, options) {
+  return (await call(path, options)).json();
 }
 
 /**
- * @param {ReadableStream<Uint8Array>} body
- * @returns {AsyncGenerator<string>} The data of each server-sent event, until it ends or breaks.
+ * @param {Response} response
+ * @returns {AsyncGenerator<any>} Each server-sent event, until the stream ends. Throws an error.
  */
-async function* eventsOf(body) {
-  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+async function* eventsOf({ body }) {
+  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; ; ) {
-    const part = await reader.read().catch(() => null);
+    const part = await reader?.read().catch(() => null);
     if (!part || part.done) return;
     const lines = (rest + part.value).split("\n");
     rest = lines.pop() ?? "";
-    for (const line of lines) if (line.startsWith("data:")) yield line.slice(5).trim();
+    for (const line of lines) {
+      if (!line.startsWith("data:") || line.slice(5).trim() === "[DONE]") continue;
+      const event = JSON.parse(line.slice(5));
+      if (event.error) throw new ServerError(event.error.message, 0, event.error.code);
+      yield event;
+    }
   }
+}
+
+/**
+ * Runs a long task, whose events tell of its progress and then give its result.
+ * @param {string} path
+ * @param {Options} options
+ * @param {(event: any) => void} onProgress
+ * @returns {Promise<any>}
+ */
+export async function task(path, options, onProgress) {
+  let result;
+  for await (const event of eventsOf(await call(path, options))) {
+    if (event.object.endsWith(".progress")) onProgress(event);
+    else result = event;
+  }
+  if (!result) throw new ServerError(t("The connection was lost before the work had ended."));
+  return result;
 }
 
 /**
@@ -90,12 +124,9 @@ export async function stream(path, fields, signal, take) {
   try {
     const response = await call(path, { body, signal });
     let tally = null;
-    for await (const data of response.body ? eventsOf(response.body) : []) {
+    for await (const event of eventsOf(response)) {
       if (signal.aborted) break;
-      if (data === "[DONE]") continue;
-      /** @type {Chunk & {error?: {message: string}}} */
-      const { error, choices, usage, timings } = JSON.parse(data);
-      if (error) throw new ServerError(error.message);
+      const { choices, usage, timings } = /** @type {Chunk} */ (event);
       choices.forEach(take);
       if (!usage) continue;
       tally = {
@@ -105,7 +136,7 @@ export async function stream(path, fields, signal, take) {
         cachedTokens: usage.prompt_tokens_details.cached_tokens,
       };
     }
-    if (!tally) throw new ServerError("The connection was lost before the answer had ended.");
+    if (!tally) throw new ServerError(t("The connection was lost before the answer had ended."));
     return tally;
   } catch (error) {
     if (signal.aborted) return null;

@@ -11,10 +11,13 @@ import {
   report,
   submitOnEnter,
 } from "../common/dom.js";
+import { t } from "../common/words.js";
+import { choice, choose, chosenModel, load, watchChoice } from "./choice.js";
 import * as conversations from "./conversations.js";
+import { isReading, setUpDocuments } from "./document_view.js";
+import { exportAll, exportJson, exportMarkdown } from "./export.js";
 import { MessageView } from "./message_view.js";
 import { keepNotes } from "./notes.js";
-import { server, watchServer } from "./server.js";
 import { change, settings, watchSettings } from "./settings.js";
 
 /** @typedef {import("./conversations.js").Conversation} Conversation */
@@ -26,7 +29,7 @@ const question = find("question", HTMLTextAreaElement);
 const send = find("send", HTMLButtonElement);
 const effort = find("effort", HTMLSelectElement);
 const title = make("span", { className: "small grow" });
-const opener = iconButton("list", "Conversations", () => setDrawer(true));
+const opener = iconButton("list", t("Conversations"), () => setDrawer(true));
 
 let current = conversations.open("");
 /** @type {MessageView[]} */
@@ -48,7 +51,7 @@ function focusQuestion() {
 /** @param {Conversation} conversation */
 function remove(conversation) {
   const notice = find("deleted", HTMLElement);
-  const undo = make("button", { type: "button", className: "quiet" }, "Undo");
+  const undo = make("button", { type: "button", className: "quiet" }, t("Undo"));
   undo.onclick = () => {
     notice.hidden = true;
     save(conversation);
@@ -60,7 +63,7 @@ function remove(conversation) {
     history.replaceState(null, "", "#chat");
   }
   show();
-  fill(notice, "Conversation deleted.", undo);
+  fill(notice, t("Conversation deleted."), undo);
   notice.hidden = false;
   undo.focus();
 }
@@ -75,10 +78,24 @@ function showList() {
       "li",
       {},
       link,
-      iconButton("remove", `Delete “${name}”`, () => remove(conversation)),
+      iconButton("remove", t("Delete “{0}”", name), () => remove(conversation)),
     );
   });
   fill(find("conversations", HTMLElement), ...items);
+  find("export", HTMLElement).hidden = items.length === 0;
+  for (const id of ["export-markdown", "export-json"])
+    find(id, HTMLButtonElement).disabled = current.messages.length === 0;
+}
+
+function showChoice() {
+  const { state } = choice;
+  effort.hidden = !chosenModel()?.reasons;
+  find("welcome-title", HTMLElement).textContent = state
+    ? t("Ask about {0}", state)
+    : t("Start a conversation");
+  find("welcome-text", HTMLElement).textContent = state
+    ? t("The model goes on from this state, which the server keeps. Nothing is read again.")
+    : t("It is kept in this browser. Drop a text file here to ask questions of it.");
 }
 
 /**
@@ -121,8 +138,9 @@ function show() {
   });
   find("welcome", HTMLElement).hidden = views.length > 0;
   title.textContent = conversations.titleOf(current);
-  send.title = running ? "Stop" : "Send";
+  send.title = running ? t("Stop") : t("Send");
   send.setAttribute("aria-label", send.title);
+  send.disabled = isReading();
   send.type = running ? "button" : "submit";
   fill(send, icon(running ? "stop" : "send"));
   showList();
@@ -134,7 +152,9 @@ const showGrowth = oncePerFrame(() => {
 
 /** @param {Conversation} conversation */
 function save(conversation) {
-  const full = "The browser's storage is full or off, so this conversation will end with the page.";
+  const full = t(
+    "The browser's storage is full or off, so this conversation will end with the page.",
+  );
   report(find("chat-problem", HTMLElement), !conversations.save(conversation) && full);
 }
 
@@ -151,13 +171,14 @@ async function ask(conversation) {
   if (conversations.isKept(conversation)) save(conversation);
   if (conversation !== current) return;
   following(scroller, show);
-  find("announcer", HTMLElement).textContent = message.error ?? `Answer: ${message.content}`;
+  find("announcer", HTMLElement).textContent =
+    message.error ?? t("Answer: {0}", message.content);
 }
 
 /** @param {Event} event */
 function submit(event) {
   event.preventDefault();
-  if (conversations.isRunning(current) || !question.value.trim()) return;
+  if (conversations.isRunning(current) || isReading() || !question.value.trim()) return;
   current.messages.push({ role: "user", content: question.value });
   question.value = "";
   ask(current);
@@ -165,12 +186,14 @@ function submit(event) {
 
 function startAnew() {
   history.pushState(null, "", "#chat");
-  enterChat("");
+  dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
 /** @param {string} id Of a conversation; any other starts a new one. */
 export function enterChat(id) {
+  const before = current;
   current = conversations.open(id);
+  if (current !== before && conversations.isKept(current)) choose(current);
   setDrawer(false);
   show();
   scroller.scrollTop = scroller.scrollHeight;
@@ -190,9 +213,9 @@ export function escapeChat() {
 
 export function setUpChat() {
   const create = find("new-chat", HTMLButtonElement);
-  fill(create, icon("add"), "New chat");
+  fill(create, icon("add"), t("New chat"));
   create.onclick = startAnew;
-  fill(find("chat-bar", HTMLElement), opener, title, iconButton("add", "New chat", startAnew));
+  fill(find("chat-bar", HTMLElement), opener, title, iconButton("add", t("New chat"), startAnew));
   find("chat-view", HTMLElement).onclick = ({ target, currentTarget }) => {
     if (target === currentTarget) setDrawer(false);
   };
@@ -209,7 +232,24 @@ export function setUpChat() {
 
   effort.onchange = () => change({ effort: effort.value });
   watchSettings(() => (effort.value = settings.effort));
-  watchServer(() => (effort.hidden = !server.model?.reasons));
+  watchChoice(showChoice);
+  // The model loads while the user writes. If that fails, the answer will say why.
+  question.oninput = () => {
+    if (question.value.length === 1 && !chosenModel()) load(choice).catch(() => {});
+  };
+  setUpDocuments({
+    startAnew,
+    isEmpty: () => current.messages.length === 0,
+    goOnFrom(chosen) {
+      choose(chosen);
+      if (current.messages.length > 0) startAnew();
+      focusQuestion();
+    },
+    readingChanged: show,
+  });
+  find("export-markdown", HTMLElement).onclick = () => exportMarkdown(current);
+  find("export-json", HTMLElement).onclick = () => exportJson(current);
+  find("export-all", HTMLElement).onclick = () => exportAll(conversations.all());
   keepNotes(find("chat-notes", HTMLElement), { system: true });
   conversations.watchOtherTabs((id) =>
     id === current.id ? following(scroller, show) : showList(),

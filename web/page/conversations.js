@@ -1,8 +1,9 @@
 // The conversations, which the browser keeps, and the asking for their answers.
 
 import { describe } from "../common/dom.js";
+import { t } from "../common/words.js";
 import { stream } from "./api.js";
-import { server } from "./server.js";
+import * as models from "./choice.js";
 import { requestFields, settings } from "./settings.js";
 import * as storage from "./storage.js";
 
@@ -16,7 +17,13 @@ import * as storage from "./storage.js";
  * @property {Partial<import("./api.js").Tally>} [tally] A stopped answer's is only an estimate.
  * @property {string} [error]
  *
- * @typedef {{id: string, updated: number, messages: Message[]}} Conversation
+ * @typedef {object} Conversation The last three are those of its latest answer.
+ * @property {string} id
+ * @property {number} updated
+ * @property {Message[]} messages
+ * @property {string} [model] Absent for the server's default.
+ * @property {string} [state]
+ * @property {string} [system]
  */
 
 const PREFIX = "chat.";
@@ -71,7 +78,17 @@ export function open(id) {
  * @returns {string}
  */
 export function titleOf(conversation) {
-  return conversation.messages[0]?.content.trim().split("\n")[0].slice(0, 100) || "New chat";
+  return conversation.messages[0]?.content.trim().split("\n")[0].slice(0, 100) || t("New chat");
+}
+
+/**
+ * @param {Message} message
+ * @returns {string}
+ */
+export function markdownOf({ content, json }) {
+  // Longer than any run of backticks that the text is likely to hold.
+  const fence = "`".repeat(content.includes("```") ? 16 : 3);
+  return json && content ? `${fence}json\n${content}\n${fence}` : content;
 }
 
 /**
@@ -113,16 +130,19 @@ export function stop(conversation) {
 
 /**
  * @param {Message[]} history
+ * @param {import("./choice.js").Choice} chosen
+ * @param {import("./server.js").ServedModel | null} model
  * @returns {object}
  */
-function requestFor(history) {
+function requestFor(history, chosen, model) {
   const turns = [{ role: "system", content: settings.system }, ...history];
   return {
-    ...requestFields(server.model),
+    ...requestFields(model, chosen),
+    model: models.idOf(chosen),
     messages: turns
       .filter(({ content }) => content.trim())
       .map(({ role, content }) => ({ role, content })),
-    reasoning_effort: server.model?.reasons ? settings.effort : undefined,
+    reasoning_effort: model?.reasons ? settings.effort : undefined,
   };
 }
 
@@ -139,7 +159,8 @@ export async function answer(conversation, grown) {
   const message = { role: "assistant", content: "", reasoning: "", ending: "stopped", json };
   const controller = new AbortController();
   conversation.messages.push(message);
-  conversation.updated = Date.now();
+  const chosen = { ...models.choice };
+  Object.assign(conversation, chosen, { updated: Date.now(), system: settings.system.trim() });
   running.set(conversation, controller);
 
   let pieces = 0;
@@ -155,10 +176,11 @@ export async function answer(conversation, grown) {
     grown();
   };
   try {
-    const tally = await stream("v1/chat/completions", requestFor(history), controller.signal, take);
+    const request = requestFor(history, chosen, await models.load(chosen, controller.signal));
+    const tally = await stream("v1/chat/completions", request, controller.signal, take);
     message.tally = tally ?? message.tally;
   } catch (error) {
-    message.error = describe(error);
+    if (!controller.signal.aborted) message.error = describe(error);
   }
   running.delete(conversation);
   return message;

@@ -1,9 +1,13 @@
 // The server's page: the frame around the views, and the way between them.
 
+import "./language.js";
+
 import { describe, fill, find, make } from "../common/dom.js";
+import { t } from "../common/words.js";
 import { setUpAdmin } from "./admin_view.js";
 import { ServerError } from "./api.js";
 import { chatAddress, enterChat, escapeChat, setUpChat } from "./chat_view.js";
+import { setUpPicker } from "./picker_view.js";
 import { poll, server, watchServer } from "./server.js";
 import { settings, watchSettings } from "./settings.js";
 import { setUpSettings } from "./settings_view.js";
@@ -33,27 +37,24 @@ function route() {
   VIEWS.get(shown)?.enter?.(id);
 }
 
-function showServer() {
-  const { model, trouble } = server;
-  const badge = find("model", HTMLElement);
-  badge.textContent = model ? `${model.id} on ${model.device.id}` : "No model";
-  badge.classList.toggle("ready", model !== null);
-
+function showTrouble() {
+  const { trouble } = server;
   const banner = find("trouble", HTMLElement);
   banner.hidden = !trouble;
   if (trouble instanceof ServerError && trouble.status === 401) {
     const lack = settings.apiKey
-      ? "The server does not accept this API key. "
-      : "The server needs an API key. ";
-    fill(banner, lack, make("a", { href: "#settings" }, "Enter one in the settings."));
+      ? t("The server does not accept this API key.")
+      : t("The server needs an API key.");
+    fill(banner, lack, " ", make("a", { href: "#settings" }, t("Enter one in the settings.")));
   } else {
     fill(banner, !!trouble && describe(trouble));
   }
 }
 
 watchSettings(() => (document.documentElement.dataset.theme = settings.theme));
-watchServer(showServer);
-for (const setUp of [setUpChat, setUpWrite, setUpStatus, setUpAdmin, setUpSettings]) setUp();
+watchServer(showTrouble);
+for (const setUp of [setUpPicker, setUpChat, setUpWrite, setUpStatus, setUpAdmin, setUpSettings])
+  setUp();
 
 links[0].onclick = () => void (links[0].hash = chatAddress());
 addEventListener("hashchange", route);

@@ -3,6 +3,8 @@
 import { copyButton, fill, iconButton, make, submitOnEnter } from "../common/dom.js";
 import { counted, facts, reuse, speed } from "../common/format.js";
 import { MarkdownView } from "../common/markdown.js";
+import { t } from "../common/words.js";
+import { markdownOf } from "./conversations.js";
 
 /**
  * @typedef {import("./conversations.js").Message} Message
@@ -18,9 +20,9 @@ function factsOf({ tally = {}, ending, error }) {
   const { tokens = 0, seconds = 0, promptTokens, cachedTokens = 0 } = tally;
   const rate = speed(tokens, seconds);
   if (promptTokens === undefined)
-    return facts(ending === "stopped" && "Stopped", rate && `about ${rate}`);
+    return facts(ending === "stopped" && t("Stopped"), rate && t("about {0}", rate));
   return facts(
-    ending === "length" && "Cut off at the limit",
+    ending === "length" && t("Cut off at the limit"),
     rate,
     counted(tokens, "token"),
     reuse(cachedTokens, promptTokens),
@@ -32,7 +34,7 @@ export class MessageView {
   constructor(message) {
     this.message = message;
     this.element = make("article", { className: `message ${message.role}` });
-    this.element.setAttribute("aria-label", message.role === "user" ? "You" : "Assistant");
+    this.element.setAttribute("aria-label", message.role === "user" ? t("You") : t("Assistant"));
     this.summary = make("summary");
     this.reasoning = make("p");
     this.fold = make("details", { className: "reasoning" }, this.summary, this.reasoning);
@@ -49,18 +51,16 @@ export class MessageView {
 
   /** @param {boolean} coming Whether it is still being written. */
   showText(coming) {
-    const { role, content, reasoning = "", json, error = "" } = this.message;
+    const { role, content, reasoning = "", error = "" } = this.message;
     if (role === "user") {
       this.bubble.textContent = content;
       return;
     }
     this.element.setAttribute("aria-busy", String(coming));
     this.fold.hidden = !reasoning;
-    this.summary.textContent = coming && !content ? "Reasoning…" : "Reasoning";
+    this.summary.textContent = coming && !content ? t("Reasoning…") : t("Reasoning");
     this.reasoning.textContent = reasoning;
-    // Longer than any run of backticks that the text is likely to hold.
-    const fence = "`".repeat(16);
-    this.markdown.show(json && content ? `${fence}json\n${content}\n${fence}` : content);
+    this.markdown.show(markdownOf(this.message), coming);
     this.problem.hidden = !error;
     this.problem.textContent = error;
     this.footer.classList.toggle("coming", coming);
@@ -74,8 +74,8 @@ export class MessageView {
     fill(
       this.footer,
       content && copyButton(() => content),
-      content && edit && iconButton("edit", "Edit", () => this.openEditor(edit)),
-      retry && iconButton("retry", "Retry", retry),
+      content && edit && iconButton("edit", t("Edit"), () => this.openEditor(edit)),
+      retry && iconButton("retry", t("Retry"), retry),
       role === "assistant" && make("span", { className: "small" }, factsOf(this.message)),
     );
   }
@@ -87,7 +87,7 @@ export class MessageView {
   openEditor(edit) {
     const asks = this.message.role === "user";
     const field = make("textarea", { value: this.message.content, required: true });
-    field.setAttribute("aria-label", "Edited message");
+    field.setAttribute("aria-label", t("Edited message"));
     const close = () => {
       fill(this.element, ...this.parts);
       this.footer.querySelector("button")?.focus();
@@ -95,9 +95,9 @@ export class MessageView {
     const buttons = make(
       "div",
       { className: "row" },
-      make("span", { className: "small grow" }, asks && "Replaces all that follows."),
-      make("button", { type: "button", className: "quiet", onclick: close }, "Cancel"),
-      make("button", { className: "primary" }, asks ? "Send again" : "Save"),
+      make("span", { className: "small grow" }, asks && t("Replaces all that follows.")),
+      make("button", { type: "button", className: "quiet", onclick: close }, t("Cancel")),
+      make("button", { className: "primary" }, asks ? t("Send again") : t("Save")),
     );
     const form = make("form", { className: "composer" }, field, buttons);
     form.onsubmit = (event) => {

@@ -1,11 +1,17 @@
 // Reminders, beside a text field, of the settings that will change the answer.
 
 import { fill, make } from "../common/dom.js";
-import { server, watchServer } from "./server.js";
+import { t } from "../common/words.js";
+import { choice, chosenModel, watchChoice } from "./choice.js";
 import { chosenState, settings, watchSettings } from "./settings.js";
 
 /** @type {Record<string, string>} */
-const CONSTRAINTS = { json: "JSON", schema: "JSON Schema", grammar: "Grammar", regex: "Regex" };
+const CONSTRAINTS = {
+  json: "JSON",
+  schema: "JSON Schema",
+  grammar: t("Grammar"),
+  regex: t("Regex"),
+};
 
 /**
  * @param {HTMLElement} element
@@ -14,15 +20,15 @@ const CONSTRAINTS = { json: "JSON", schema: "JSON Schema", grammar: "Grammar", r
 export function keepNotes(element, uses) {
   const show = () => {
     const kind = settings.constraint;
-    const state = chosenState(server.model);
+    const state = !choice.state && chosenState(chosenModel());
     const notes = [
-      uses.system && settings.system.trim() && "System prompt",
-      state && `State: ${state.name}`,
+      uses.system && settings.system.trim() && t("System prompt"),
+      state && t("State: {0}", state.name),
       (kind === "json" || settings[kind]?.trim()) && CONSTRAINTS[kind],
-      settings.seed && Number(settings.seed) !== -1 && `Seed ${settings.seed}`,
+      settings.seed && Number(settings.seed) !== -1 && t("Seed {0}", settings.seed),
     ];
     fill(element, ...notes.map((note) => note && make("a", { href: "#settings" }, note)));
   };
   watchSettings(show);
-  watchServer(show);
+  watchChoice(show);
 }

@@ -1,6 +1,7 @@
 // A plot of the last minutes, with the present at its right edge.
 
 import { fill, make, makeSvg } from "../common/dom.js";
+import { t } from "../common/words.js";
 import { HISTORY_SECONDS } from "./server.js";
 
 /**
@@ -47,11 +48,11 @@ export class Plot {
       }),
       ...this.series.flatMap(({ area, line }) => [line, area]).reverse(),
     );
-    const times = [`${HISTORY_SECONDS} s ago`, `${HISTORY_SECONDS / 2} s`, "now"];
+    const times = [t("{0} s ago", HISTORY_SECONDS), t("{0} s", HISTORY_SECONDS / 2), t("now")];
     const timeScale = make(
       "div",
       { className: "scale soft" },
-      ...times.map((t) => make("span", {}, t)),
+      ...times.map((time) => make("span", {}, time)),
     );
     const frame = make("div", { className: "frame" }, this.scale, svg, timeScale);
     frame.setAttribute("aria-hidden", "true");

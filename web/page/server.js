@@ -21,7 +21,7 @@ export const HISTORY_SECONDS = 120;
 
 export const server = {
   version: "",
-  /** @type {ServedModel | null} */
+  /** @type {ServedModel | null} The default one, while it is loaded. */
   model: null,
   /** @type {"open" | "token" | "closed" | null} */
   admin: null,
@@ -48,6 +48,16 @@ export function watchHistory(listener) {
   sampleListeners.push(listener);
 }
 
+/**
+ * @param {any} info What /server_info answered.
+ * @param {string} [query] That it was asked with.
+ * @returns {Promise<any>} The same, with its model's default sampling.
+ */
+export async function withSampling(info, query = "") {
+  if (info.model) info.model.sampling = await get(`default_sampling${query}`);
+  return info;
+}
+
 /** Asks now. */
 export async function refresh() {
   const question = ++lastQuestion;
@@ -55,9 +65,7 @@ export async function refresh() {
   let info = { version: server.version, model: null, admin: null };
   let trouble = null;
   try {
-    const answer = await get("server_info");
-    if (answer.model) answer.model.sampling = await get("default_sampling");
-    info = answer;
+    info = await withSampling(await get("server_info"));
     if (!info.model) await call("health"); // Its refusal says why.
   } catch (error) {
     trouble = error;

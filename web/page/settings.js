@@ -1,5 +1,6 @@
 // The user's settings, and the fields of a request that they come to.
 
+import { t } from "../common/words.js";
 import * as storage from "./storage.js";
 
 /** @typedef {import("./server.js").ServedModel} ServedModel */
@@ -23,8 +24,8 @@ const TRUNCATING = ["nucleus", "typical"];
 export const DIALS = [
   {
     name: "temperature",
-    label: "Temperature",
-    hint: "0 takes the likeliest",
+    label: t("Temperature"),
+    hint: t("0 takes the likeliest"),
     min: 0,
     max: 2,
     step: 0.05,
@@ -32,7 +33,7 @@ export const DIALS = [
   {
     name: "top_p",
     label: "Top-p",
-    hint: "share kept",
+    hint: t("share kept"),
     min: 0,
     max: 1,
     step: 0.01,
@@ -41,7 +42,7 @@ export const DIALS = [
   {
     name: "typical_p",
     label: "Typical-p",
-    hint: "share kept",
+    hint: t("share kept"),
     min: 0,
     max: 1,
     step: 0.01,
@@ -51,7 +52,7 @@ export const DIALS = [
   {
     name: "min_p",
     label: "Min-p",
-    hint: "against the likeliest",
+    hint: t("against the likeliest"),
     min: 0,
     max: 1,
     step: 0.01,
@@ -59,8 +60,8 @@ export const DIALS = [
   },
   {
     name: "tau",
-    label: "Surprise",
-    hint: "in bits",
+    label: t("Surprise"),
+    hint: t("in bits"),
     min: 0,
     max: 10,
     step: 0.1,
@@ -69,8 +70,8 @@ export const DIALS = [
   },
   {
     name: "rate",
-    label: "Learning rate",
-    hint: "of Mirostat",
+    label: t("Learning rate"),
+    hint: t("of Mirostat"),
     min: 0,
     max: 1,
     step: 0.01,
@@ -79,31 +80,31 @@ export const DIALS = [
   },
   {
     name: "presence_penalty",
-    label: "Presence penalty",
-    hint: "once",
+    label: t("Presence penalty"),
+    hint: t("once"),
     min: -2,
     max: 2,
     step: 0.05,
   },
   {
     name: "frequency_penalty",
-    label: "Frequency penalty",
-    hint: "each time",
+    label: t("Frequency penalty"),
+    hint: t("each time"),
     min: -2,
     max: 2,
     step: 0.05,
   },
   {
     name: "penalty_decay",
-    label: "Penalty decay",
-    hint: "per token",
+    label: t("Penalty decay"),
+    hint: t("per token"),
     min: 0.9,
     max: 1,
     step: 0.001,
   },
-  { name: "top_k", label: "Top-k", hint: "tokens kept", min: 0, step: 1, samplers: TRUNCATING },
-  { name: "max_tokens", label: "Longest reply", hint: "in tokens", min: 1, step: 1 },
-  { name: "seed", label: "Seed", hint: "to repeat an answer", min: -1, step: 1 },
+  { name: "top_k", label: "Top-k", hint: t("tokens kept"), min: 0, step: 1, samplers: TRUNCATING },
+  { name: "max_tokens", label: t("Longest reply"), hint: t("in tokens"), min: 1, step: 1 },
+  { name: "seed", label: t("Seed"), hint: t("to repeat an answer"), min: -1, step: 1 },
 ];
 
 /** @type {Record<string, string>} What the user has entered, by the name of its field. */
@@ -112,7 +113,8 @@ export const settings = {};
 const DEFAULTS = {
   ...Object.fromEntries(DIALS.map((dial) => [dial.name, ""])),
   ...{ system: "", state: "", schema: "", grammar: "", regex: "", apiKey: "" },
-  ...{ sampler: "nucleus", constraint: "none", effort: "none", theme: "system" },
+  ...{ sampler: "nucleus", constraint: "none", effort: "none" },
+  ...{ theme: "system", language: "browser" },
 };
 
 /** @type {(() => void)[]} */
@@ -177,15 +179,16 @@ export function constraintFields() {
     const schema = JSON.parse(settings.schema);
     return { response_format: { type: "json_schema", json_schema: { name: "answer", schema } } };
   } catch (error) {
-    throw new Error(`The schema in the settings is not JSON. ${String(error)}`);
+    throw new Error(t("The schema in the settings is not JSON. {0}", String(error)));
   }
 }
 
 /**
  * @param {ServedModel | null} model
+ * @param {import("./choice.js").Choice} chosen Its state takes the place of the initial state.
  * @returns {object} What a chat and a completion have in common.
  */
-export function requestFields(model) {
+export function requestFields(model, chosen) {
   /** @type {Record<string, number | undefined>} */
   const numbers = {};
   for (const dial of DIALS.filter(applies)) {
@@ -201,7 +204,7 @@ export function requestFields(model) {
     ...others,
     ...constraintFields(),
     mirostat: settings.sampler === "mirostat" ? { tau, rate } : undefined,
-    state: chosenState(model)?.id,
+    state: chosen.state ? undefined : chosenState(model)?.id,
   };
 }
 

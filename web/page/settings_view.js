@@ -1,7 +1,10 @@
 // Settings: a form whose fields are named as the settings are.
 
 import { fill, find, make, report } from "../common/dom.js";
-import { refresh, server, watchServer } from "./server.js";
+import { t } from "../common/words.js";
+import { chosenModel, watchChoice } from "./choice.js";
+import { reloadIfLanguageChanged } from "./language.js";
+import { refresh } from "./server.js";
 import {
   applies,
   change,
@@ -35,9 +38,9 @@ function makeDial(dial) {
   const caption = make("label", { htmlFor: name }, label, " ", make("span", {}, hint));
   const element = make("div", { className: "dial" }, caption, max !== undefined && slider, field);
   const update = () => {
-    const usual = usualValue(dial, server.model);
+    const usual = usualValue(dial, chosenModel());
     element.hidden = !applies(dial);
-    field.placeholder = String(usual ?? "None");
+    field.placeholder = String(usual ?? t("None"));
     slider.value = settings[name] || String(usual ?? max);
   };
   return { element, update };
@@ -59,7 +62,7 @@ function show() {
     if (field.classList.contains("mono")) field.hidden = field.name !== settings.constraint;
   }
   for (const dial of dials) dial.update();
-  states.value = chosenState(server.model)?.id ?? "";
+  states.value = chosenState(chosenModel())?.id ?? "";
 
   const problem = find("settings-problem", HTMLElement);
   try {
@@ -71,7 +74,7 @@ function show() {
 }
 
 function showStates() {
-  const offered = [{ id: "", name: "The model's default" }, ...(server.model?.states ?? [])];
+  const offered = [{ id: "", name: t("The model's default") }, ...(chosenModel()?.states ?? [])];
   fill(states, ...offered.map(({ id, name }) => make("option", { value: id }, name)));
   show();
 }
@@ -83,10 +86,10 @@ export function setUpSettings() {
     const { name, value } = /** @type {HTMLInputElement} */ (target);
     change({ [name]: value });
     if (name === "apiKey") refresh();
+    if (name === "language") reloadIfLanguageChanged();
   };
   find("reset", HTMLButtonElement).onclick = () =>
     change({ sampler: "nucleus", ...Object.fromEntries(DIALS.map(({ name }) => [name, ""])) });
-  showStates();
-  watchServer(showStates);
+  watchChoice(showStates);
   watchSettings(show);
 }

@@ -2,6 +2,7 @@
 
 import { describe, fill, find, make } from "../common/dom.js";
 import { bytes, counted, facts, rounded } from "../common/format.js";
+import { t } from "../common/words.js";
 import { showAdmin } from "./admin_view.js";
 import { get } from "./api.js";
 import { Plot } from "./plot.js";
@@ -21,20 +22,20 @@ const rate = (label, metric) => ({
 
 const view = find("status-view", HTMLElement);
 const plots = [
-  new Plot("Generation", [rate("tokens/s", "generated_tokens_total")], rounded),
+  new Plot(t("Generation"), [rate(t("tokens/s"), "generated_tokens_total")], rounded),
   new Plot(
-    "Prompts",
-    [rate("read/s", "read_tokens_total"), rate("cached/s", "cached_tokens_total")],
+    t("Prompts"),
+    [rate(t("read/s"), "read_tokens_total"), rate(t("cached/s"), "cached_tokens_total")],
     rounded,
   ),
   new Plot(
-    "Batch",
-    [gauge("running", "running_answers"), gauge("queued", "queued_requests")],
+    t("Batch"),
+    [gauge(t("running"), "running_answers"), gauge(t("queued"), "queued_requests")],
     rounded,
   ),
   new Plot(
-    "State cache",
-    [gauge("host", "cache_host_bytes"), gauge("device", "cache_device_bytes")],
+    t("State cache"),
+    [gauge(t("host"), "cache_host_bytes"), gauge(t("device"), "cache_device_bytes")],
     bytes,
   ),
 ];
@@ -47,10 +48,10 @@ function showHistory() {
   const budget = latest && latest.cache_host_budget_bytes + latest.cache_device_budget_bytes;
   const summary = facts(
     version && `Godwit ${version}`,
-    model ? `${model.id}, an RWKV-${model.version}` : "no model",
-    !!model && `${counted(model.layers, "layer")} of width ${model.width}`,
-    !!model && latest && `batches of up to ${latest.max_batch}`,
-    !!model && !!budget && `${bytes(budget)} for the cache`,
+    model ? t("{0}, an RWKV-{1}", model.id, model.version) : t("no model"),
+    !!model && t("{0} of width {1}", counted(model.layers, "layer"), model.width),
+    !!model && latest && t("batches of up to {0}", latest.max_batch),
+    !!model && !!budget && t("{0} for the cache", bytes(budget)),
   );
   const line = find("summary", HTMLElement);
   if (line.textContent !== summary) line.textContent = summary;
@@ -74,7 +75,7 @@ function describeDevice(adapter, index, adapters) {
     "li",
     { className: "row" },
     make("span", {}, adapter),
-    used && make("span", { className: "badge" }, "in use"),
+    used && make("span", { className: "badge" }, t("in use")),
     used &&
       make(
         "span",

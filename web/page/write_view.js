@@ -2,9 +2,10 @@
 
 import { fill, find, make, oncePerFrame, report } from "../common/dom.js";
 import { counted, facts, reuse, speed } from "../common/format.js";
+import { t } from "../common/words.js";
 import { stream } from "./api.js";
+import { choice, idOf, load } from "./choice.js";
 import { keepNotes } from "./notes.js";
-import { server } from "./server.js";
 import { requestFields } from "./settings.js";
 import * as storage from "./storage.js";
 
@@ -57,15 +58,15 @@ class Alternative {
       earlier.push(text.value);
       replaceText(text.value + this.text);
     };
-    this.keep = make("button", { type: "button", onclick }, "Keep");
-    this.keep.setAttribute("aria-label", `Keep alternative ${index + 1}`);
+    this.keep = make("button", { type: "button", onclick }, t("Keep"));
+    this.keep.setAttribute("aria-label", t("Keep alternative {0}", index + 1));
     const lead = [...prompt.slice(-200)].slice(-32).join("");
     const before = make(
       "span",
       { className: "soft" },
       lead === prompt ? lead : `…${lead.replace(/^\S{0,12}\s+/, "")}`,
     );
-    const number = make("span", { className: "small grow" }, `Alternative ${index + 1}`);
+    const number = make("span", { className: "small grow" }, t("Alternative {0}", index + 1));
     this.element = make(
       "article",
       { className: "card alternative" },
@@ -88,16 +89,20 @@ async function write() {
   const show = () => alternatives.forEach((alternative) => alternative.show());
   const showSoon = oncePerFrame(show);
   running = new AbortController();
-  go.textContent = "Stop";
+  go.textContent = t("Stop");
   report(problem);
   fill(tallyLine);
   fill(shelf, ...alternatives.map(({ element }) => element));
   show();
   try {
-    const request = { ...requestFields(server.model), prompt, n, max_tokens: length.valueAsNumber };
-    const tally = await stream("v1/completions", request, running.signal, (choice) => {
-      alternatives[choice.index].text += choice.text ?? "";
-      alternatives[choice.index].ended = choice.finish_reason !== null;
+    const chosen = { ...choice };
+    const request = {
+      ...requestFields(await load(chosen, running.signal), chosen),
+      ...{ model: idOf(chosen), prompt, n, max_tokens: length.valueAsNumber },
+    };
+    const tally = await stream("v1/completions", request, running.signal, (part) => {
+      alternatives[part.index].text += part.text ?? "";
+      alternatives[part.index].ended = part.finish_reason !== null;
       showSoon();
     });
     if (tally) {
@@ -106,13 +111,13 @@ async function write() {
       fill(tallyLine, facts(speed(tokens - n + 1, seconds), counted(tokens, "token"), cached));
     }
   } catch (error) {
-    report(problem, error);
+    report(problem, !running.signal.aborted && error);
     if (alternatives.every((alternative) => !alternative.text)) fill(shelf);
   }
   for (const alternative of alternatives) alternative.ended = true;
   show();
   running = null;
-  go.textContent = "Continue";
+  go.textContent = t("Continue");
 }
 
 export function setUpWrite() {
