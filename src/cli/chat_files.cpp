@@ -4,6 +4,7 @@
 
 #include "base/ascii.hpp"
 #include "base/error.hpp"
+#include "base/file_source.hpp"
 #include "base/system.hpp"
 #include "base/url.hpp"
 #include "text/text_file.hpp"

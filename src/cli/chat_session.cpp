@@ -1,5 +1,6 @@
 #include "cli/chat_session.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 

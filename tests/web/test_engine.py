@@ -189,7 +189,7 @@ def test_streams_cancels_and_states(run, godwit, tmp_path):
 
 
 def test_the_advised_sampling_is_the_servers(run, serve, tmp_path):
-    write_random_model(tmp_path / "world.st")
+    write_random_model(tmp_path / "g1.st")
     found = run(
         """
         const model = await godwit.loadModel(new File([Uint8Array.fromBase64(file)], "g1.st"));
@@ -197,9 +197,9 @@ def test_the_advised_sampling_is_the_servers(run, serve, tmp_path):
         const reply = model.chat([{role: "user", content: "Hi"}], {...sampling.chat, maxTokens: 2});
         return {sampling, tokens: (await collect(reply)).end.tokens};
         """,
-        file=base64.b64encode((tmp_path / "world.st").read_bytes()).decode(),
+        file=base64.b64encode((tmp_path / "g1.st").read_bytes()).decode(),
     )
-    served = serve("-m", "world.st").get("/default_sampling").json()
+    served = serve("-m", "g1.st").get("/default_sampling").json()
     assert found["tokens"] == 2
     for kind, options in found["sampling"].items():
         fields = {re.sub("[A-Z]", r"_\g<0>", name).lower(): x for name, x in options.items()}
