@@ -73,7 +73,7 @@ def serve(binary, offline, tmp_path):
 
     def start(*flags, **variables):
         command = [binary, "serve", "--port", 0, *EXACT, *flags]
-        variables |= {"CUDA_VISIBLE_DEVICES": "", "XDG_DATA_HOME": str(tmp_path / "data")}
+        variables |= {"CUDA_VISIBLE_DEVICES": ""}
         servers.append(Server(command, tmp_path, offline(tmp_path) | variables))
         return servers[-1]
 

@@ -234,9 +234,11 @@ export function setUpChat() {
   watchSettings(() => (effort.value = settings.effort));
   watchChoice(showChoice);
   // The model loads while the user writes. If that fails, the answer will say why.
-  question.oninput = () => {
-    if (question.value.length === 1 && !chosenModel()) load(choice).catch(() => {});
+  const loadEarly = () => {
+    question.oninput = null;
+    if (!chosenModel()) load(choice).catch(() => {});
   };
+  watchChoice(() => (question.oninput = loadEarly));
   setUpDocuments({
     startAnew,
     isEmpty: () => current.messages.length === 0,

@@ -82,7 +82,7 @@ export const CHINESE = new Map([
   // Models and states
   ["Models and states", "模型与状态"],
   ["Search models and states", "搜索模型与状态"],
-  ["Choose a model", "选择模型"],
+  ["Default model", "默认模型"],
   ["Loading {0}…", "正在加载 {0}…"],
   ["{0} on {1}", "{0}（{1}）"],
   ["loaded", "已加载"],
@@ -91,7 +91,7 @@ export const CHINESE = new Map([
   ["Close", "关闭"],
   ["{0} state", "{0} 个状态"],
   ["{0} states", "{0} 个状态"],
-  ["{0} more. Search to find one.", "还有 {0}，请搜索查找。"],
+  ["Not shown: {0}. Search to find one.", "还有 {0}，请搜索查找。"],
   ["Nothing matches.", "没有匹配项。"],
 
   // Text files
@@ -142,7 +142,7 @@ export const CHINESE = new Map([
 
   // Status
   ["{0}, an RWKV-{1}", "{0}（RWKV-{1}）"],
-  ["no model", "未加载模型"],
+  ["the default model is not loaded", "默认模型未加载"],
   ["{0} layer", "{0} 层"],
   ["{0} layers", "{0} 层"],
   ["{0} of width {1}", "{0}，宽度 {1}"],

@@ -43,7 +43,7 @@ function showChoice() {
       ? t("Loading {0}…", name ?? "")
       : model
         ? t("{0} on {1}", name ?? "", model.device.id)
-        : (name ?? t("Choose a model"));
+        : (name ?? t("Default model"));
   fill(opener, make("span", {}, label), icon("down"));
   opener.title = label;
   opener.classList.toggle("ready", model !== null);
@@ -143,7 +143,7 @@ function showOffers() {
   const hidden = states.length - shown.length;
   fill(
     find("picker-news", HTMLElement),
-    hidden > 0 && t("{0} more. Search to find one.", counted(hidden, "state")),
+    hidden > 0 && t("Not shown: {0}. Search to find one.", counted(hidden, "state")),
     offers && rows.length === 0 && t("Nothing matches."),
   );
 }

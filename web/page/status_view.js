@@ -48,7 +48,9 @@ function showHistory() {
   const budget = latest && latest.cache_host_budget_bytes + latest.cache_device_budget_bytes;
   const summary = facts(
     version && `Godwit ${version}`,
-    model ? t("{0}, an RWKV-{1}", model.id, model.version) : t("no model"),
+    model
+      ? t("{0}, an RWKV-{1}", model.id, model.version)
+      : t("the default model is not loaded"),
     !!model && t("{0} of width {1}", counted(model.layers, "layer"), model.width),
     !!model && latest && t("batches of up to {0}", latest.max_batch),
     !!model && !!budget && t("{0} for the cache", bytes(budget)),
