@@ -24,7 +24,9 @@ def test_every_text_has_a_translation_and_none_is_left_over(demo, visit, reposit
     written = {" ".join(html.unescape(text).split()) for text in written}
     texts |= {text for text in written if text and not NAMES.fullmatch(text)}
 
-    table = dict(visit(demo.url).evaluate("import('./ui/page/chinese.js').then(m => [...m.CHINESE])"))
+    table = dict(
+        visit(demo.url).evaluate("import('./ui/page/chinese.js').then(m => [...m.CHINESE])")
+    )
     assert set(table) == texts
     for english, chinese in table.items():
         assert set(re.findall(r"{\d}", english)) == set(re.findall(r"{\d}", chinese)), english

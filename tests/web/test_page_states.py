@@ -199,7 +199,9 @@ def test_the_search_finds_one_of_10000_states_on_a_phone(demo, visit, expect):
     page.route("**/v1/models", lambda route: route.fulfill(json=listing))
     page.locator("#model").click()
     expect(offers(page)).to_have_count(101)
-    expect(page.locator("#picker-news")).to_have_text("Not shown: 9,900 states. Search to find one.")
+    expect(page.locator("#picker-news")).to_have_text(
+        "Not shown: 9,900 states. Search to find one."
+    )
     page.get_by_label("Search models and states").fill("xx notes")
     expect(offers(page)).to_have_count(2)
     assert page.locator("#picker").evaluate("e => e.scrollWidth <= e.clientWidth")

@@ -260,5 +260,5 @@ export const CHINESE = new Map([
   ["Light", "浅色"],
   ["Dark", "深色"],
   ["Language", "语言"],
-  ["Browser's language", "跟随浏览器"],
+  ["Automatic", "跟随浏览器"],
 ]);
