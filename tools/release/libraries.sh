@@ -107,8 +107,8 @@ add_headers() {
   cp -a /usr/lib/cmake/FastFloat "$prefix/lib/cmake"
   cp -a "$root"/tools/release/Boost*.cmake "$prefix/lib/cmake/Boost"
   cp -a "$root/tools/release/tomlplusplusConfig.cmake" "$prefix/lib/cmake/tomlplusplus"
-  for name in libboost1.81-dev libcli11-dev libfast-float-dev libjs-marked libtomlplusplus-dev \
-    libutfcpp-dev nlohmann-json3-dev rapidjson-dev; do
+  for name in libboost1.81-dev libcli11-dev libfast-float-dev libjs-katex libjs-marked \
+    libtomlplusplus-dev libutfcpp-dev nlohmann-json3-dev node-prismjs rapidjson-dev; do
     cp "/usr/share/doc/$name/copyright" "$prefix/licences/${name%-dev}"
   done
   [[ $prefix/lib/libboost_url.a -nt /usr/include/boost/url/src.hpp ]] && return
