@@ -29,7 +29,7 @@ void read_state_flag(const std::string& text, ServedModelFlags& flags) {
     refuse("FILE or ID=FILE", text);
   if (std::ranges::count(flags.states, id, &server::StateFile::id) > 0)
     refuse("an id that no other state has", text);
-  flags.states.push_back({.path = text.substr(sign + 1), .id = id});
+  flags.states.push_back({.path = text.substr(sign + 1), .id = id, .from_flag = true});
 }
 
 /// A flag replaces the whole of a list that the file gives.
@@ -70,6 +70,7 @@ void apply_served_model_flags(Command command, ServedModelFlags& flags,
     for (const std::string& name : std::span(flags.names).subspan(1))
       settings.further_models.push_back(server::another_model(settings.common, name));
   }
+  server::choose_default_model(settings);
   const std::string asked =
       flags.model.device == "ask" ? choose_device(flags.model)->info().id : "";
   const auto apply = [&](server::ModelSettings& model) {

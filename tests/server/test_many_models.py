@@ -1,6 +1,7 @@
 """One server with several models: naming, loading on demand, replicas and downloads."""
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -8,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from ai00_client import DEMO, LOCAL_ADMIN, ROOT, tuned_matrices
+from ai00_client import DEMO, LOCAL_ADMIN, ROOT, near, tuned_matrices
 from serving import DEVICE, ENDLESS, EXACT, ask, wait_until
 from tensors import write_random_model, write_safetensors
 
@@ -126,6 +127,45 @@ def test_the_others_serve_if_the_default_model_fails(serve, folder):
     assert text(server, "a")
 
 
+def test_with_no_model_that_can_load_the_server_is_not_healthy(serve):
+    server = serve("-m", "gone.st", "-m", "lost.st", *EXACT, ready=False)
+    wait_until(lambda: b"failed to load" in server.get("/health").body)
+
+
+def test_a_missing_state_evicts_nothing_and_the_model_flag_inherits_nothing(ai00, site):
+    other = "[[models]]\nname = 'other.pth'\n"
+    client = ai00(DEMO + other + "state = [{path = 'gone.state'}]", "--max-loaded", 1)
+    assert client.server.post(TEXT, GREEDY | {"model": "other"}).status == 503
+    assert listed(client.server)["demo"]
+    alone = ai00(
+        other + "aliases = ['x']\ninitial_state = 'tuned.state'",
+        "-m",
+        "demo",
+        "--precision",
+        "fp32",
+    )
+    assert alone.server.post(TEXT, GREEDY | {"model": "x"}).status == 404
+    assert near(alone.state(), client.state())
+
+
+def test_a_swap_keeps_the_id_and_holds_up_no_other_load(ai00):
+    client = ai00(DEMO + "id = 'prod'\n[[models]]\nname = 'other.pth'\n" + LOCAL_ADMIN)
+    server = client.server
+    server.call("/v1/states", id="x", prompt="A")
+    stream = server.send("POST", TEXT, ENDLESS | {"stream": True, "logprobs": 20})
+    events = stream.getresponse()
+    swap = client.send("/admin/models/load", {"model_path": "demo.pth"})
+    server.wait_for_metric("model_loads_total", 2)
+    assert text(server, "other") and text(server, "prod@x")
+    events.close()
+    stream.close()
+    client.receive(swap).ok()
+
+    client.call("/admin/models/unload", {}).ok()
+    client.call("/admin/models/load", {"model_path": "gone.pth"}).refusal(500)
+    assert server.post(TEXT, GREEDY).status == server.get("/health").status == 503
+
+
 def test_a_folder_offers_only_models_and_follows_changes(serve, folder):
     tuned = {f"blocks.{i}.att.time_state": x for i, x in enumerate(tuned_matrices())}
     write_safetensors(folder / "persona.st", tuned)
@@ -139,7 +179,9 @@ def test_a_folder_offers_only_models_and_follows_changes(serve, folder):
     shutil.copy(ROOT / "assets/demo.pth", folder / "new.pth")
     assert text(server, "new") == " a machine f"
     shutil.copy(ROOT / "assets/demo.pth", folder / "b.pth")
-    assert list(listed(server)) == ["a", "b.pth", "b.st", "new", "模型 one"]
+    os.utime(folder / "b.pth", (0, 0))
+    assert list(listed(server)) == ["a", "b.pth", "b", "new", "模型 one"]
+    assert text(server, "b") == text(server, "b.st") != text(server, "b.pth")
 
 
 def test_what_cannot_be_served_stops_the_start(godwit, folder, tmp_path):
@@ -172,8 +214,10 @@ def test_a_configuration_gives_each_model_what_flags_would(ai00, serve, site):
     shutil.copytree(trainers / "lora", models / "adapter")
     further = "[[models]]\nname = 'base.st'\n"
     tuned = further + "id = 'tuned'\ntemplate = 'raven'\n[[models.lora]]\npath = 'adapter'\n"
-    (site / "words.json").write_text(json.dumps({i: [64 + i] for i in range(1, 16)}))
-    config = DEMO + (further + tuned).replace("'base.st'\n", "'base.st'\ntokenizer = 'words.json'\n")
+    (site / "words.json").write_text(json.dumps({i: [64 + i] for i in range(1, 12)}))
+    config = DEMO + (further + tuned).replace(
+        "'base.st'\n", "'base.st'\ntokenizer = 'words.json'\n"
+    )
     client = ai00(config + "[server]\nlog_format = 'json'\n" + LOCAL_ADMIN)
     flags = ["-m", models / "base.st", "--tokenizer", "words.json", "--lora", models / "adapter"]
 
@@ -194,10 +238,16 @@ def test_a_configuration_gives_each_model_what_flags_would(ai00, serve, site):
 
 
 def test_every_flag_has_a_key_in_the_configuration(godwit):
-    flags = set(re.findall(r"^ +(?:-\w,)?(?:--temp,)?(--[\w-]+)", godwit("serve", "--help").stdout.decode(), re.M))
+    flags = set(
+        re.findall(
+            r"^ +(?:-\w,)?(?:--temp,)?(--[\w-]+)", godwit("serve", "--help").stdout.decode(), re.M
+        )
+    )
     sampling = set(re.findall(r"--[\w-]+", godwit("generate", "--help").stdout.decode()))
     sampling -= set(re.findall(r"--[\w-]+", godwit("batch", "--help").stdout.decode()))
-    documented = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("configuration", "limits"))
+    documented = "".join(
+        (ROOT / f"docs/{page}.md").read_text() for page in ("configuration", "limits")
+    )
     lacking = {flag for flag in flags - sampling if f"`{flag}`" not in documented}
     assert len(flags) > 60 and lacking <= {"--help", "--config", "--shape", "--until-eof", "--open"}
 
@@ -249,7 +299,9 @@ def test_only_an_administrator_makes_the_server_download(serve, hub, tmp_path):
     assert list(listed(serve("-m", "demo", *EXACT))) == ["demo"]
 
 
-def test_a_configured_model_is_downloaded_at_the_start_and_never_for_a_request(serve, hub, tmp_path):
+def test_a_configured_model_is_downloaded_at_the_start_and_never_for_a_request(
+    serve, hub, tmp_path
+):
     server = serve("-m", "demo", "-m", "hf:owner/repo/far.st", *EXACT, env=hub)
     wait_until(lambda: "far" in listed(server))
     shutil.rmtree(tmp_path / "hf")

@@ -21,6 +21,7 @@ struct StateFile {
   std::string name;  ///< If empty, the file's name.
   std::string id;    ///< If empty, a random UUID.
   bool is_default = false;
+  bool from_flag = false;
 
   [[nodiscard]] std::string label() const { return name.empty() ? path.filename().string() : name; }
 };
@@ -99,5 +100,8 @@ struct Settings {
   bool keep_responses = false;        ///< Whether stored responses are in the data folder too.
   LogSettings log;
 };
+
+/// If `model` has no name, the first of the further models takes its place.
+void choose_default_model(Settings& settings);
 
 }  // namespace godwit::server
