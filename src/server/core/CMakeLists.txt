@@ -31,6 +31,8 @@ godwit_layer(server_core USES api http SOURCES
   model_loader.cpp
   model_origin.cpp
   model_registry.cpp
+  model_registry_demand.cpp
+  model_registry_swap.cpp
   openapi.cpp
   queue_budget.cpp
   replica_router.cpp

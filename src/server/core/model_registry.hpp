@@ -88,6 +88,9 @@ class ModelRegistry {
   void unload(Done done = {});
 
  private:
+  static constexpr const char* kLoading = "the model is still loading. Try again shortly.";
+  static constexpr int kSmallBatch = 16;
+
   struct Entry {
     std::shared_ptr<ServedModel> served;
     std::shared_ptr<StateRegistry> states;
@@ -119,6 +122,7 @@ class ModelRegistry {
   /// Unloads the least recently used idle model that may go. Returns whether there was one.
   bool evict(const std::function<bool(const ServedModel&)>& may_go, const Patience& waits);
 
+  static EngineOptions minimal_engine(EngineOptions engine);
   void change_default(const ModelSettings& settings);
   /// Loads the new default model while the old one serves. Returns the error if memory ran out.
   std::optional<Error> try_beside(const ModelSettings& settings);
@@ -126,6 +130,7 @@ class ModelRegistry {
   void serve_default(std::shared_ptr<ServedModel> next);
   /// A model that it replaces is retired, and takes no new requests.
   void publish(std::shared_ptr<ServedModel> next, bool as_default);
+  static void log_serving(const ServedModel& served);
 
   /// Runs the task once the models that are retired by now have been freed. Loads go on meanwhile.
   void after_drain(std::function<void()> task);
