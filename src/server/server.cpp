@@ -101,7 +101,7 @@ struct Server::Parts {
   http::Server http;  ///< Last, so that it stops before what it uses.
 };
 
-Server::Server(Settings settings, ModelRegistry::Done loaded)
+Server::Server(Settings settings, const ModelRegistry::Done& loaded)
     : parts_(std::make_unique<Parts>(std::move(settings))) {
   const std::string url = parts_->http.url();
   spdlog::info("Listening on {}", url);
@@ -119,9 +119,7 @@ Server::Server(Settings settings, ModelRegistry::Done loaded)
   }
   Services& services = parts_->services;
   const ModelSettings first = services.models.catalog().default_model()->settings;
-  const auto load = [&services, first, loaded = std::move(loaded)] {
-    services.models.load(first, loaded);
-  };
+  const auto load = [&services, first, loaded] { services.models.load(first, loaded); };
   // A download within the load would hold up the other models' loads.
   const bool fetches_first = services.models.catalog().has_several() && needs_download(first.name);
   fetches_first ? services.downloads.fetch(first, load) : load();

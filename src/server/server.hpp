@@ -13,7 +13,7 @@ class Server {
  public:
   /// Starts listening, or throws. The default model then loads in the background, and `loaded` is
   /// called with the result.
-  explicit Server(Settings settings, ModelRegistry::Done loaded = {});
+  explicit Server(Settings settings, const ModelRegistry::Done& loaded = {});
   /// Cuts off whatever still runs.
   ~Server();
 

@@ -12,7 +12,7 @@ StateKey CallContext::key_of_state(std::string id) const {
 }
 
 StateChoice CallContext::chosen_state(const StateChoice& choice) const {
-  const StateChoice in_name = state_by_id(state);
+  StateChoice in_name = state_by_id(state);
   if (std::holds_alternative<std::monostate>(choice)) return in_name;
   const auto* id = std::get_if<std::string>(&choice);
   const auto* other = std::get_if<std::string>(&in_name);

@@ -1,5 +1,6 @@
 #include "server/core/state_store.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <set>
 
@@ -219,7 +220,8 @@ std::optional<ModelState> StateStore::load(const StateKey& key, const Model& mod
   std::size_t count = 0;
   loaded_.remove_if([&](const Loaded& loaded) {
     total += loaded.state.values().size_bytes() + loaded.state.tokens().size_bytes();
-    return ++count > 1 && (count > kMostLoadedStates || total > kMostLoadedBytes);
+    ++count;
+    return count > 1 && (count > kMostLoadedStates || total > kMostLoadedBytes);
   });
   return loaded_.front().state;
 }
