@@ -125,6 +125,7 @@ def test_openai_responses_call_a_tool_of_a_namespace(openai, stream):
     assert sent.usage.input_tokens == stored.usage.input_tokens
 
 
+@pytest.mark.parametrize("stream", [False, True])
 def test_openai_responses(openai, stream):
     def send(**body):
         body |= {"model": NAME, "tools": [{"type": "function", "strict": False} | WEATHER]}

@@ -3,7 +3,7 @@
 import select
 
 import pytest
-from ai00_client import ANSWER, DEMO, ENDLESS, GREEDY, PROMPT, contents
+from ai00_client import ANSWER, DEMO, ENDLESS, GREEDY, PROMPT, TUNED_ID, contents
 
 CHAT = "/api/oai/chat/completions"
 QUESTION = {"messages": {"role": "user", "content": "What is a computer?"}, "max_tokens": 90}
@@ -20,7 +20,8 @@ def test_a_completion_has_ai00s_shape(api, base):
         "choices": [{"text": ANSWER[:10], "index": 0, "finish_reason": "length"}],
         "usage": {"prompt": 13, "completion": 10, "total": 23},
     }
-    assert api.call(base + "/models").ok() == {"data": [{"object": "models", "id": "demo"}]}
+    listed = [{"object": "models", "id": name} for name in ("demo", f"demo@{TUNED_ID}")]
+    assert api.call(base + "/models").ok() == {"data": listed}
 
 
 def test_streams_have_ai00s_shape(api):

@@ -4,6 +4,7 @@ godwit_layer(http USES base SOURCES
   connection.cpp
   connection_exchange.cpp
   content_types.cpp
+  memory_reserve.cpp
   message.cpp
   network.cpp
   origins.cpp

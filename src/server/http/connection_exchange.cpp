@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "server/http/memory_reserve.hpp"
+
 namespace godwit::http {
 namespace {
 
@@ -31,7 +33,8 @@ void act(const LinkPtr& link, Action action) {
 }
 
 void send_refusal(const LinkPtr& link, const std::exception& error) {
-  act(link, [refusal = Refusal::of(error)](Connection& to) { to.refuse(refusal); });
+  despite_shortage(
+      [&] { act(link, [refusal = Refusal::of(error)](Connection& to) { to.refuse(refusal); }); });
 }
 
 class ConnectionExchange final : public Exchange {
@@ -40,7 +43,7 @@ class ConnectionExchange final : public Exchange {
 
   // Posted even from the loop's own thread, to keep its order with calls from other threads.
   ~ConnectionExchange() override {
-    act_later(link_, [](Connection& to) { to.abandon(); });
+    despite_shortage([&] { act_later(link_, [](Connection& to) { to.abandon(); }); });
   }
 
   [[nodiscard]] const Request& request() const override { return link_->turn->request; }
@@ -124,6 +127,7 @@ class ConnectionExchange final : public Exchange {
 
 ExchangePtr make_exchange(std::shared_ptr<Loop> loop, std::weak_ptr<Connection> connection,
                           std::shared_ptr<Turn> turn) {
+  fill_memory_reserve();
   return std::make_shared<ConnectionExchange>(
       std::make_shared<Link>(Link{std::move(loop), std::move(connection), std::move(turn)}));
 }
