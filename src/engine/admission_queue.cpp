@@ -128,7 +128,7 @@ bool AdmissionQueue::admit_one() {
   std::vector<Claim> claims;
   std::vector<Call*> claimants;
   // Parked calls then resume before new ones start, or the reserve would never come back.
-  const bool parking_is_short = !turns().before_new_call;
+  const bool parking_is_short = parking_.used() > 0 && !turns().before_new_call;
   for (auto& [key, call] : calls_) {
     if (std::ranges::none_of(call.preempted, is_ready) &&
         std::ranges::none_of(call.waiting, may_start))

@@ -246,7 +246,8 @@ def test_the_queue_is_bounded_and_without_parking_first_come(ai00):
     response.close()
     running.close()
     response = waiting[0].getresponse()
-    assert response.readline().startswith(b"data:{")
+    assert all(response.readline() for _ in range(100))
+    assert client.server.metric("queued_requests") == 1
     assert select.select([waiting[1].sock], [], [], 0)[0] == []
     response.close()
     waiting[0].close()
