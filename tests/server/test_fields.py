@@ -207,6 +207,8 @@ def test_each_dropped_item_and_ai00s_unknown_fields_are_named(demo):
     body = {"prompt": "A", "max_tokens": 1, "model": "any", "temprature": 0}
     reply = demo.post("/api/oai/completions", body | {"sampler": {"type": "Nucleus", "x": 1}})
     assert (reply.status, reply.headers["X-Ignored-Fields"]) == (200, "sampler.x, temprature")
+    assert demo.post("/api/show", {"model": "demo", "x": 1}).headers["X-Ignored-Fields"] == "x"
+    assert demo.post("/api/show", {"modle": "demo"}).status == 400
     assert "stores no chat" in demo.get(CHAT).json()["error"]["message"]
 
 

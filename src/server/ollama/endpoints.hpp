@@ -12,6 +12,6 @@ Call read_embeddings(const Field& body, const CallContext& context);
 
 JsonText list_offered(const http::Request& request, Services& services);
 JsonText list_loaded(const http::Request& request, Services& services);
-JsonText show_model(const http::Request& request, Services& services);
+JsonText show_model(const Field& body, const http::Request& request, Services& services);
 
 }  // namespace godwit::server::ollama

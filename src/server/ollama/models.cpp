@@ -65,10 +65,10 @@ JsonText list_loaded(const http::Request& /*request*/, Services& services) {
 }
 
 // Apps ask this of every model that is listed, so it must load none.
-JsonText show_model(const http::Request& request, Services& services) {
-  const Document document(request.body, services.settings.limits.json_depth);
+JsonText show_model(const Field& body, const http::Request& request, Services& services) {
+  body.check_names({"model", "name", "verbose"});
   const Offer model =
-      find_listed(request, services, document.root().any_of({"model", "name"}).string_or("")).model;
+      find_listed(request, services, body.any_of({"model", "name"}).string_or("")).model;
   services.models.require_info(*model);
   const ModelInfo& info = *model->info;
   const std::string family = family_of(info);
