@@ -10,6 +10,7 @@
 //   turns      the second turn of a chat, after an opening of 4,000 tokens
 //   shared:ADDRESS  fetching a state from a shared cache, against reading its tokens again
 //   memory     memory over 100,000 generated tokens
+//   embedding  embedding and reranking with the shape emb-MODEL, against the prefill of MODEL
 
 #include "godwit/engine.hpp"
 
@@ -24,6 +25,7 @@
 
 #include "api/model_parts.hpp"
 #include "base/system.hpp"
+#include "embedding.hpp"
 #include "engine/speed.hpp"
 #include "godwit/grammar.hpp"
 #include "process.hpp"
@@ -176,7 +178,7 @@ int main(int argc, char** argv) try {
   if (arguments.size() < 3) {
     fmt::print(stderr,
                "usage: bench_engine DEVICE MODEL "
-               "BATCH|json:BATCH|worst:BATCH|turns|shared:ADDRESS|memory...\n");
+               "BATCH|json:BATCH|worst:BATCH|turns|shared:ADDRESS|memory|embedding...\n");
     return 2;
   }
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // A run that is cut off keeps what it has measured.
@@ -191,6 +193,8 @@ int main(int argc, char** argv) try {
       compare_constrained(model, std::stoi(part.substr(part.find(':') + 1)), part[0] == 'j');
     } else if (part.starts_with("shared:")) {
       measure_sharing(model, part.substr(part.find(':') + 1));
+    } else if (part == "embedding") {
+      measure_embedding(open("emb-" + arguments[1], options), model);
     } else if (part == "memory") {
       memory(model);
     } else {

@@ -58,6 +58,11 @@ class ForcedExecutor final : public Executor {
   void load(int slot, std::span<const float> state) override { executor_->load(slot, state); }
   void read(int slot, std::span<float> state) override { executor_->read(slot, state); }
   void copy(int from, int to) override { executor_->copy(from, to); }
+  void commit(int slot) override { executor_->commit(slot); }
+  void reserve(const StepInfo& info) override { executor_->reserve(info); }
+  void release(std::span<const int> slots, const StepInfo& kept) override {
+    executor_->release(slots, kept);
+  }
 
  private:
   std::shared_ptr<Executor> executor_;
@@ -74,6 +79,7 @@ class ForcedDevice final : public Device {
   [[nodiscard]] std::uint64_t available_memory() const override {
     return device_->available_memory();
   }
+  [[nodiscard]] bool grows_on_demand() const override { return device_->grows_on_demand(); }
   std::shared_ptr<Weight> allocate(const WeightSpec& spec) override {
     return device_->allocate(spec);
   }

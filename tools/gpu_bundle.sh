@@ -18,7 +18,7 @@ for program in "$build"/{godwit,bench/bench_{engine,server_load,speculation}} \
   strip -o "$bundle/programs/${program##*/}" "$program"
 done
 cp "$build"/tests/faulty_vulkan/* "$bundle/programs/tests/faulty_vulkan"
-ldd "$build/godwit" | awk '/lib(boost_url|spdlog|cbor|jwt|jansson|b64|bsd|deflate|edit|md|tinfo|prometheus|fmt|toml|zip|utf8proc|xxhash|hiredis)/ { print $3 }' |
+ldd "$build/godwit" | awk '/lib(boost_url|spdlog|cbor|jwt|jansson|b64|bsd|deflate|edit|md|tinfo|prometheus|fmt|toml|zip|utf8proc|xxhash|hiredis|sqlite3)/ { print $3 }' |
   xargs cp -t "$bundle/programs/lib"
 strip -o "$bundle/programs/lib/libwgpu_native.so" "$build/wgpu/lib/libwgpu_native.so"
 # The programs share most of their code, which a large dictionary finds.

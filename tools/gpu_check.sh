@@ -2,7 +2,7 @@
 # Runs the bundle of tools/gpu_bundle.sh, and fails if there is no GPU.
 #
 #   tools/gpu_check.sh [tests] [sanitize] [bench] [quantised] [serving] [sharing] [speculation]
-#                      [webgpu] [cpu]
+#                      [memory] [embedding] [webgpu] [cpu]
 #
 # With no argument it runs every part. `sharing` needs redis-server.
 set -uo pipefail
@@ -47,8 +47,9 @@ tests() {
   for kind in cuda cuda_120 cuda_80 cuda_basic; do
     lines+=("'$bundle/test_cuda' --gtest_brief=1 --gtest_filter='*/$kind'")
   done
-  together "${lines[@]}" "python3 -m pytest -q tests/cli/test_logits.py -k 'fixtures or demo'" \
-    "python3 -m pytest -q tests/cli/test_convert.py"
+  together "${lines[@]}" "python3 -m pytest -q tests/cli/test_logits.py -k 'fixtures or demo or deep'" \
+    "python3 -m pytest -q tests/cli/test_convert.py" \
+    "GODWIT_TEST_DEVICE=cuda python3 -m pytest -q tests/server/test_embedder.py"
 }
 
 sanitize() {
@@ -97,6 +98,14 @@ speculation() {
     "$bundle/bench_speculation" cuda demo chats
 }
 
+memory() {
+  python3 bench/crowded.py "$bundle/godwit" -- --shape 7.2b
+}
+
+embedding() {
+  "$bundle/bench_engine" cuda 0.1b embedding
+}
+
 sharing() (
   port=65379
   folder=$(mktemp -d -p /dev/shm)
@@ -126,7 +135,8 @@ cpu() {
   GODWIT_REQUIRE_DEVICE=avx512,amx together "${lines[@]}"
 }
 
-(($# > 0)) || set -- tests sanitize bench quantised serving sharing speculation webgpu cpu
+(($# > 0)) || set -- tests sanitize bench quantised serving sharing speculation memory embedding \
+  webgpu cpu
 status=0
 for part; do
   case $part in
@@ -137,6 +147,8 @@ for part; do
     serving) serving ;;
     sharing) sharing ;;
     speculation) speculation ;;
+    memory) memory ;;
+    embedding) embedding ;;
     webgpu) webgpu ;;
     cpu) cpu ;;
     *) echo "no part is named $part" >&2 && false ;;

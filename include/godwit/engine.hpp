@@ -107,7 +107,7 @@ struct EngineStats {
 class GODWIT_API Engine {
  public:
   explicit Engine(const Model& model, const EngineOptions& options = {});
-  /// For Godwit's server, whose named states outlive an engine that is replaced by a resized one.
+  /// For Godwit's server, whose named states outlive an engine and are shared by its replicas.
   Engine(const Model& model, const EngineOptions& options, std::shared_ptr<StateRegistry> states);
   Engine(Engine&& other) noexcept;
   Engine& operator=(Engine&& other) noexcept;

@@ -66,6 +66,7 @@ struct Ended {
   std::optional<ModelState> state;
   std::vector<float> embedding;
   bool called_tool = false;  ///< Whether it ends with a tool call whose arguments are complete.
+  std::optional<float> relevance;  ///< For a request with a query: from 0 to 1.
 };
 
 struct Usage {

@@ -46,6 +46,8 @@ struct ModelOptions {
   /// A small model with the same vocabulary, which guesses tokens for this one. It is named as a
   /// Model is, and is loaded on the same device, without adapters, hooks or added quantisation.
   std::string draft;
+  /// The reranker that belongs to an embedder. It is named as a Model is.
+  std::string reranker;
 
   /// Receives notices for the user, a sentence or two each.
   std::function<void(const std::string&)> notify;

@@ -29,15 +29,22 @@ using Prompt = std::variant<std::string, Tokens, MarkedText, Chat>;
 /// An initial state: the engine's default, the id of a state added to the engine, or a state.
 using StateChoice = std::variant<std::monostate, std::string, ModelState>;
 
-/// Asks for an embedding of the prompt, taken from the residual stream after one layer.
+/// Asks for an embedding of the prompt. See docs/embeddings.md.
 struct EmbeddingOptions {
   enum class Pooling { Last, Mean };
+  enum class Head { Retrieval, Similarity, Classification };
 
+  // For a language model, whose embedding is its residual stream after one layer.
   int layer = -1;  ///< A negative index counts from the end.
   Pooling pooling = Pooling::Last;
+
+  std::optional<Head> head;  ///< For an embedder. Unset is Retrieval.
+  /// The task, if the prompt is a query: "Given a question, retrieve passages that answer it".
+  std::string instruction;
 };
 
-/// One piece of work for an Engine: it generates text, unless it has `candidates` or `embedding`.
+/// One piece of work for an Engine: it generates text, unless it has `candidates`, `embedding` or
+/// `query`.
 struct Request {
   /// The limit on `n` and on the number of `candidates`.
   static constexpr int kMostAnswers = 1024;
@@ -71,6 +78,8 @@ struct Request {
   /// Scores these continuations of the prompt, each as one answer. Text is tokenised on its own.
   std::vector<std::variant<std::string, Tokens>> candidates;
   std::optional<EmbeddingOptions> embedding;
+  /// Has the model's reranker score the prompt, which is a document's text, against this query.
+  std::optional<std::string> query;
 
   StateChoice state;
   /// A state that may cover the start of this prompt. If it does, that part needs no prefill. If

@@ -30,6 +30,8 @@ Messages: TypeAlias = str | Sequence[Message]
 Prompts: TypeAlias = list[str] | list[list[int]] | list[Prompt]
 Chats: TypeAlias = list[str] | list[list[Message]] | list[Messages]
 
+_HEADS = ("retrieval", "similarity", "classification")
+
 
 def devices() -> dict[str, str]:
     """What can run a model here: the name of each value that `device` may have."""
@@ -156,14 +158,22 @@ class Model:
         *,
         layer: int = -1,
         pooling: Literal["last", "mean"] = "last",
+        head: Literal["retrieval", "similarity", "classification"] | None = None,
+        instruction: str = "",
         normalize: bool = True,
         state: State | None = None,
     ) -> NDArray[np.float32]:
-        """The residual stream after a layer: [width], or for a list, [prompts, width]."""
+        """[width], or for a list, [prompts, width]. An embedder gives its trained vectors, and a
+        language model its residual stream after a layer. `instruction` makes a prompt a query."""
         if pooling not in ("last", "mean"):
             raise InvalidArgumentError(f"pooling must be 'last' or 'mean', but is {pooling!r}")
         options = native_options({"state": state}, Options)
-        call = _Call.of_prompts(prompt, options | {"_embedding": (layer, pooling == "mean")})
+        options |= {"_embedding": (layer, pooling == "mean"), "instruction": instruction}
+        if head is not None:
+            if head not in _HEADS:
+                raise InvalidArgumentError(f"head must be one of {_HEADS}, but is {head!r}")
+            options["_head"] = _HEADS.index(head)
+        call = _Call.of_prompts(prompt, options)
         vectors = np.empty((len(call.requests), self.info.width), np.float32)
         for row, stream in enumerate(run_all(self._start, call.requests, self._window)):
             if stream._embedding is None:
@@ -172,6 +182,18 @@ class Model:
         if normalize:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
         return call.shaped(vectors)
+
+    def rerank(self, query: str, documents: Iterable[str]) -> NDArray[np.float32]:
+        """Each document's relevance to the query, from 0 to 1. The model needs a `reranker`."""
+        if isinstance(documents, str):
+            raise TypeError("documents is a list of texts, not one text")
+        requests = [{"prompt": document, "query": query} for document in documents]
+        scores = np.empty(len(requests), np.float32)
+        for row, stream in enumerate(run_all(self._start, requests, self._window)):
+            if stream._relevance is None:
+                raise InvalidArgumentError("the model has been closed")
+            scores[row] = stream._relevance
+        return scores
 
     def logits(self, prompt: Prompt, *, state: State | None = None) -> NDArray[np.float32]:
         """[tokens, vocabulary]: each row predicts the token that follows its own."""

@@ -45,6 +45,7 @@ class ModelOptions(EngineOptions, total=False):
     tokenizer: Path
     template: Literal["world", "g1", "rwkv7", "raven"]
     draft: Path
+    reranker: Path
     system_name: str
     user_name: str
     assistant_name: str

@@ -18,6 +18,8 @@ class Info:
     layers: int
     width: int
     head_size: int
+    embedder: bool = False
+    """Whether it gives trained embeddings, and no text."""
 
 
 @dataclass(frozen=True)

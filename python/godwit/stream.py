@@ -31,6 +31,7 @@ class Stream:
         self._last_call_is_whole = False
         self._state: State | None = None
         self._embedding: NDArray[np.float32] | None = None
+        self._relevance: float | None = None
         self._end: Completion | Error | None = None
 
     def cancel(self) -> None:
@@ -98,10 +99,11 @@ class Stream:
                         log_prob = log_prob if self._scored else None
                         self._pieces.append(Piece(text, reasoning, token, log_prob, alternatives))
                         return self._pieces[-1]
-                    case ("ended", state, embedding, called_tool):
+                    case ("ended", state, embedding, called_tool, relevance):
                         self._last_call_is_whole = called_tool
                         self._state = State(self._model, state) if state else None
                         self._embedding = embedding
+                        self._relevance = relevance
                     case ("outcome", reason, seed, *counts):
                         self._end = self._join(reason, seed, Usage(*counts))
         except Error as error:

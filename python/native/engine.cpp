@@ -188,7 +188,11 @@ Generation submit(const EngineHandle& handle, const nb::dict& keywords) {
   if (std::pair<int, bool> embedding; given.take("_embedding", embedding)) {
     using enum EmbeddingOptions::Pooling;
     request.embedding = {embedding.first, embedding.second ? Mean : Last};
+    given.take("instruction", request.embedding->instruction);
+    if (int head = 0; given.take("_head", head))
+      request.embedding->head = static_cast<EmbeddingOptions::Head>(head);
   }
+  given.take("query", request.query);
   const std::optional<Grammar> grammar = take_grammar(given);
   given.finish();
   return handle.use([&](Engine& engine) {
@@ -223,7 +227,7 @@ nb::object poll(Generation& generation) {
       const std::size_t width = ended->embedding.size();
       nb::object embedding = nb::none();
       if (width > 0) embedding = nb::cast(to_array(std::move(ended->embedding), {width}));
-      return nb::make_tuple("ended", ended->state, embedding, ended->called_tool);
+      return nb::make_tuple("ended", ended->state, embedding, ended->called_tool, ended->relevance);
     }
     if (const auto* outcome = std::get_if<Outcome>(&*event)) {
       if (outcome->error) throw Error(*outcome->error);

@@ -33,6 +33,7 @@ ModelOptions model_options(const nb::dict& keywords) {
   given.take("state", options.state);
   given.take("tokenizer", options.tokenizer);
   if (std::filesystem::path name; given.take("draft", name)) options.draft = name.string();
+  if (std::filesystem::path name; given.take("reranker", name)) options.reranker = name.string();
   take_precision(given, "precision", options.precision);
   take_precision(given, "state_precision", options.state_precision);
   take_layers(given, "gpu_layers", options.gpu_layers);
@@ -76,6 +77,7 @@ nb::dict info_of(const Model& model) {
   all["layers"] = info.layers;
   all["width"] = info.width;
   all["head_size"] = info.head_size;
+  all["embedder"] = info.embedder;
   return all;
 }
 

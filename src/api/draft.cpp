@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "base/quote.hpp"
 #include "model/fit.hpp"
+#include "model/memory_budget.hpp"
 
 namespace godwit {
 namespace {
@@ -13,6 +14,10 @@ void check_vocabulary(const ModelSource& source, const ModelSource& draft,
   constexpr const char* kRemedy = "Use a draft with the model's vocabulary, or none.";
   const ModelInfo ours = define_model(source.checkpoint).info;
   const ModelInfo theirs = define_model(draft.checkpoint).info;
+  if (ours.embedder || theirs.embedder) {
+    fail(ErrorCode::InvalidArgument, "{} is an embedder, which generates nothing. Use no draft.",
+         ours.embedder ? source.name : draft.name);
+  }
   if (ours.vocabulary != theirs.vocabulary) {
     fail(ErrorCode::InvalidArgument,
          "the draft {} has a vocabulary of {} tokens, but {} has {}. {}", draft.name,
@@ -48,6 +53,7 @@ std::optional<LoadedModel> load_draft(const ModelSource& source, std::shared_ptr
   const Definition definition = define_model(*source.draft, {options.precision});
   // The loader's own refusal would suggest flags that apply only to the large model.
   const std::uint64_t need = memory_need(definition.program, capacity, *device).total();
+  std::ignore = MemoryBudget::Claim(*device, need);
   if (const std::uint64_t free = device->available_memory(); need > free) {
     fail(ErrorCode::OutOfMemory,
          "the draft {} does not fit on {} beside {}: it needs {}, and {} is free. Use a smaller "

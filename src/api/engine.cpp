@@ -6,7 +6,7 @@
 #include "api/model_parts.hpp"
 #include "api/state_registry.hpp"
 #include "base/error.hpp"
-#include "engine/embedder.hpp"
+#include "engine/scheduler.hpp"
 
 namespace godwit {
 namespace {
@@ -18,8 +18,8 @@ LanguageModel language_of(const Model& model) {
 
 bool needs_tool_grammar(const Request& request) {
   const auto* chat = std::get_if<Chat>(&request.prompt);
-  const bool generates = request.max_tokens > 0 && request.candidates.empty() && !request.embedding;
-  return generates && !request.constraint && chat != nullptr && chat->offers_tools();
+  return request.max_tokens > 0 && generates(request) && !request.constraint && chat != nullptr &&
+         chat->offers_tools();
 }
 
 }  // namespace
@@ -31,21 +31,14 @@ struct Engine::Parts {
                   size_engine(model.parts().model, options, model.parts().chunk_size,
                               model.parts().draft),
                   options.shared_cache),
-        embedder(language_of(model), options, scheduler.sizing()),
         states(std::move(registry)) {}
 
   void check(const ModelState& state) const {
     check_belongs(state, model.parts().model.definition.program, model.parts().fingerprint);
   }
 
-  Generation submit(PreparedRequest request) {
-    return request.embedding ? embedder.submit(std::move(request))
-                             : scheduler.submit(std::move(request));
-  }
-
   const Model model;
   Scheduler scheduler;
-  Embedder embedder;
   const std::shared_ptr<StateRegistry> states;
 };
 
@@ -68,8 +61,9 @@ Generation Engine::submit(const Request& request) {
     constrain_reply(constrained, parts_->model, std::nullopt);
     return submit(constrained);
   }
-  return parts_->submit(prepare_request(request, parts_->scheduler.language(),
-                                        parts_->states->resolve(request.state, request.tenant)));
+  return parts_->scheduler.submit(
+      prepare_request(request, parts_->scheduler.language(),
+                      parts_->states->resolve(request.state, request.tenant)));
 }
 
 void Engine::submit_each(const Request& request, std::span<const Prompt> prompts,
@@ -83,7 +77,7 @@ void Engine::submit_each(const Request& request, std::span<const Prompt> prompts
   const PreparedRequest settings =
       prepare_settings(request, language, parts_->states->resolve(request.state, request.tenant));
   for (const Prompt& prompt : prompts)
-    take(parts_->submit(with_prompt(settings, prompt, request, language)));
+    take(parts_->scheduler.submit(with_prompt(settings, prompt, request, language)));
 }
 
 Result Engine::run(const Request& request) {
@@ -104,10 +98,6 @@ void Engine::set_default_state(const std::optional<ModelState>& state) {
   parts_->states->set_default(state ? StateChoice(*state) : StateChoice());
 }
 
-EngineStats Engine::stats() const {
-  EngineStats stats = parts_->scheduler.stats();
-  parts_->embedder.add_to(stats);
-  return stats;
-}
+EngineStats Engine::stats() const { return parts_->scheduler.stats(); }
 
 }  // namespace godwit

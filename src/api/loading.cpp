@@ -3,7 +3,9 @@
 #include "api/adapters.hpp"
 #include "api/draft.hpp"
 #include "base/error.hpp"
+#include "base/file_source.hpp"
 #include "base/system.hpp"
+#include "model/reranker_file.hpp"
 
 namespace godwit {
 namespace {
@@ -38,6 +40,11 @@ ModelSource open_source(const std::string& name, const ModelOptions& options) {
   ModelSource source = open_model(name, options.download_progress, options.notify);
   source.checkpoint = adapt(source.checkpoint, {options.loras, options.state},
                             thread_count(options), options.notify, &source.files);
+  if (!options.reranker.empty()) {
+    const std::filesystem::path& file = source.files.emplace_back(
+        locate_file(options.reranker, options.download_progress, options.notify));
+    source.checkpoint = with_reranker(source.checkpoint, open_tensor_file(file_source(file)));
+  }
   if (!options.tokenizer.empty()) source.files.push_back(options.tokenizer);
   open_draft(source, options);
   return source;

@@ -30,7 +30,8 @@ Model assemble_model(const ModelSource& source, LoadedModel loaded,
                      std::shared_ptr<const Tokenizer> tokenizer, const ModelOptions& options) {
   const TemplateChoice chat =
       choose_template(source, loaded.definition.info, options.chat_template, options.speakers);
-  if (options.notify) options.notify("Chat:   template " + chat.reason);
+  if (options.notify && !loaded.definition.info.embedder)
+    options.notify("Chat:   template " + chat.reason);
   std::optional<LoadedModel> draft = load_draft(source, loaded.device, options);
   return Model(std::make_shared<const Model::Parts>(
       Model::Parts{std::move(loaded), options.token_chunk_size, std::move(tokenizer),

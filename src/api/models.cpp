@@ -196,6 +196,10 @@ TemplateChoice choose_template(const ModelSource& source, const ModelInfo& model
           true};
 }
 
+fs::path locate_file(const std::string& name, const Progress& download, const Notify& notify) {
+  return is_hub_name(name) ? fetch(name, download, notify) : fs::path(name);
+}
+
 ModelSource open_model(const std::string& name, const Progress& download, const Notify& notify) {
   if (name.empty()) return open_fetched(fetch_default(download, notify));
   // Names come before paths, so that they mean the same in every folder; ./NAME is the path.

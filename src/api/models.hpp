@@ -40,6 +40,10 @@ struct ModelSource {
 ModelSource open_model(const std::string& name, const Progress& download = {},
                        const Notify& notify = {});
 
+/// The file of a path, a short name or hf:OWNER/REPO/FILE, downloaded if need be.
+std::filesystem::path locate_file(const std::string& name, const Progress& download,
+                                  const Notify& notify);
+
 /// Fetches the default model and returns its name. If that fails, it says why and returns "demo".
 std::string default_or_demo(const Progress& download, const Notify& notify);
 

@@ -73,6 +73,11 @@ void write_model(const ModelSource& source, const ModelOptions& options, ModelFo
                  const std::filesystem::path& path, const Progress& progress) {
   const Checkpoint& checkpoint = source.checkpoint;
   const ModelInfo info = define_model(checkpoint).info;
+  if (format != ModelFormat::Godwit && (info.embedder || info.ranks.deep_embed > 0)) {
+    fail(ErrorCode::Unsupported,
+         "{} is an {}, which neither llama.cpp nor web-rwkv runs. Use --format godwit.",
+         checkpoint.name(), architecture_of(info));
+  }
   const TemplateChoice chat =
       choose_template(source, info, options.chat_template, options.speakers);
   ExportOptions common{thread_count(options), progress};

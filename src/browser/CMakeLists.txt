@@ -11,12 +11,12 @@ set(folders formats text text/pipeline graph backend/webgpu model runtime)
 list(TRANSFORM folders REPLACE "(.+)" "${src}/\\1/*.cpp")
 file(GLOB portable CONFIGURE_DEPENDS ${folders})
 list(FILTER portable EXCLUDE REGEX
-  "/(absent|crc32|unicode_library|zip_archive|peft_config|gguf_writer|export_[a-z_]*|lora[a-z_]*|random_checkpoint|pipelined_runtime)\\.cpp$")
+  "/(absent|crc32|unicode_library|zip_archive|peft_config|gguf_writer|export_[a-z_]*|lora[a-z_]*|random_checkpoint|reranker_file|pipelined_runtime)\\.cpp$")
 foreach(name atomic_file byte_source encoding host_memory posix/descriptor posix/pages progress
              quote tensor_view thread_pool)
   list(APPEND portable ${src}/base/${name}.cpp)
 endforeach()
-foreach(name advised_sampling model_state prefix_cache prepared_request speculation/ngram_index sampling_options snapshot_plan token_sampler)
+foreach(name advised_sampling embedding_plan model_state prefix_cache prepared_request speculation/ngram_index sampling_options snapshot_plan token_sampler)
   list(APPEND portable ${src}/engine/${name}.cpp)
 endforeach()
 

@@ -198,6 +198,7 @@ void add_batch(Command program) {
   add_model_flags(command, flags.model);
   add_template_flag(command, flags.model);
   add_engine_flags(command, flags.engine);
+  add_reranker_flag(command, flags.model);
   add_speculation_flags(command, flags.model, flags.engine.speculate);
   add_limit_flags(command, flags.limits, LimitsFor::Batch);
 }

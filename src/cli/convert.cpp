@@ -102,6 +102,7 @@ void add_convert(Command program) {
   add_device_flag(command, flags.model).needs(text);
   add_force_flag(command, flags.force);
   add_weight_flags(command, flags.model);
+  add_reranker_flag(command, flags.model);
   add_template_flag(command, flags.model);
 }
 

@@ -55,7 +55,7 @@ void show_sizes(const ModelSource& source, const Device& device, const ModelFlag
   print_table({
       {"file", source.checkpoint.name()},
       {"container", source.container},
-      {"version", fmt::format("RWKV-{}", info.version)},
+      {"version", architecture_of(info)},
       {"parameters", format_count(definition.parameters())},
       {"layers", fmt::to_string(info.layers)},
       {"width", fmt::to_string(info.width)},

@@ -60,8 +60,9 @@ LoadedModel load(const Checkpoint& checkpoint, std::shared_ptr<Device> device,
   ModelOptions options = flags;
   options.load_progress = bar.callback();
   LoadedModel model = load_onto(std::move(device), checkpoint, options, slots);
-  note(fmt::format("Model:  {} (RWKV-{}, {} parameters; {})", checkpoint.name(),
-                   model.definition.info.version, format_count(model.definition.parameters()),
+  note(fmt::format("Model:  {} ({}, {} parameters; {})", checkpoint.name(),
+                   architecture_of(model.definition.info),
+                   format_count(model.definition.parameters()),
                    describe_weights(model.definition.program)));
   note("Device: " + describe(model.device->info()));
   if (model.host) {

@@ -176,6 +176,11 @@ void add_speculation_flags(Command command, ModelFlags& flags, Speculation& spec
                "A small model with the same vocabulary that guesses tokens; named as for --model");
 }
 
+void add_reranker_flag(Command command, ModelFlags& flags) {
+  command.name("--reranker", flags.reranker,
+               "The reranker that belongs to an embedder: a file, or a name as for --model");
+}
+
 void add_engine_flags(Command command, EngineOptions& engine) {
   command.number("--max-batch", engine.max_batch,
                  "Answers that advance together; by default, what suits the device", 1,

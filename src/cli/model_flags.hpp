@@ -26,6 +26,7 @@ void add_template_flag(Command command, ModelFlags& flags);
 /// For one of released_shapes().
 Flag add_shape_flag(Command command, std::string& shape);
 void add_speculation_flags(Command command, ModelFlags& flags, Speculation& speculate);
+void add_reranker_flag(Command command, ModelFlags& flags);
 void add_engine_flags(Command command, EngineOptions& engine);
 void add_save_state(Command command, std::string& file);
 

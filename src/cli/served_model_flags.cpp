@@ -7,6 +7,7 @@
 #include "api/model_parts.hpp"
 #include "base/ascii.hpp"
 #include "model/random_checkpoint.hpp"
+#include "server/core/model_catalog.hpp"
 #include "server/core/model_files.hpp"
 #include "server/core/uuid.hpp"
 
@@ -59,6 +60,14 @@ server::ModelSettings with_flags(Command command, ServedModelFlags& flags,
   return model;
 }
 
+/// The first that is one, or else the default model.
+server::ModelSettings& embedder_among(server::Settings& settings) {
+  std::vector<server::ModelSettings>& further = settings.further_models;
+  if (further.empty() || server::names_embedder(settings.model)) return settings.model;
+  const auto found = std::ranges::find_if(further, server::names_embedder);
+  return found != further.end() ? *found : settings.model;
+}
+
 }  // namespace
 
 void apply_served_model_flags(Command command, ServedModelFlags& flags,
@@ -66,22 +75,25 @@ void apply_served_model_flags(Command command, ServedModelFlags& flags,
   if (!flags.names.empty()) {
     settings.model.name = flags.names.front();
     settings.model.id.clear();
-    settings.further_models.clear();
+    std::erase_if(settings.further_models, [](const auto& model) { return !model.is_embedder; });
     for (const std::string& name : std::span(flags.names).subspan(1))
       settings.further_models.push_back(server::another_model(settings.common, name));
   }
   server::choose_default_model(settings);
   const std::string asked =
       flags.model.device == "ask" ? choose_device(flags.model)->info().id : "";
+  const std::string reranker = flags.model.reranker;
   const auto apply = [&](server::ModelSettings& model) {
     const server::ModelSettings own = model;
     model = with_flags(command, flags, own);
+    model.options.reranker = own.options.reranker;
     if (&model != &settings.model) server::copy_own_settings(own, model);
     if (!asked.empty()) model.options.device = asked;
   };
   apply(settings.model);
   apply(settings.common);
   std::ranges::for_each(settings.further_models, apply);
+  if (!reranker.empty()) embedder_among(settings).options.reranker = reranker;
   if (flags.shape.empty()) return;
   settings.model.make = [shape = flags.shape,
                          common = settings.model.options](const std::string& device) {
@@ -125,6 +137,7 @@ void add_served_model_flags(Command command, ServedModelFlags& flags) {
   command.option("--device", "NAME", set_devices, kDevices).shows_default(flags.model.device);
   add_other_model_flags(command, flags.model);
   add_engine_flags(command, flags.engine);
+  add_reranker_flag(command, flags.model);
   add_speculation_flags(command, flags.model, flags.engine.speculate);
   command.number("--max-queue", flags.engine.max_queue,
                  "Requests that may wait for room in the batch", 1);

@@ -5,7 +5,8 @@ godwit_layer(engine USES runtime store text SOURCES
   advised_sampling.cpp
   batch_step.cpp
   channel.cpp
-  embedder.cpp
+  embedding_plan.cpp
+  entry_steps.cpp
   evaluation.cpp
   events.cpp
   fair_share.cpp
@@ -23,6 +24,7 @@ godwit_layer(engine USES runtime store text SOURCES
   shared_cache.cpp
   shared_entries.cpp
   sizing.cpp
+  slot_memory.cpp
   snapshot_plan.cpp
   speculation/draft.cpp
   speculation/forced_text.cpp

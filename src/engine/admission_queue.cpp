@@ -14,6 +14,7 @@ constexpr int kTurnBeforeNewCall = 4;
 bool is_worth_a_snapshot(const Sequence& sequence) {
   const SlotState& slot = sequence.slot;
   if (!slot.loaded || slot.leader || slot.position == 0 || sequence.group().failed()) return false;
+  if (sequence.request().embedding) return false;  // Nobody goes on from an embedded text.
   if (slot.position <= sequence.group().prompt().size()) return true;
   return sequence.request().candidates.empty() &&
          sequence.tokens()[slot.position - 1] != sequence.request().end_of_text;
@@ -37,14 +38,36 @@ bool may_start(const std::shared_ptr<SequenceGroup>& group) {
 }  // namespace
 
 AdmissionQueue::AdmissionQueue(const LanguageModel& language, const Sizing& sizing,
-                               Parking& parking, PrefixReuse& reuse, MatcherWorkers& workers)
+                               SlotMemory& memory, Parking& parking, PrefixReuse& reuse,
+                               MatcherWorkers& workers)
     : language_(language),
       sizing_(sizing),
+      memory_(memory),
       parking_(parking),
       reuse_(reuse),
       workers_(workers),
       occupants_(sizing.capacity.slots) {
-  for (int slot = sizing.capacity.slots; slot-- > 0;) free_.push_back(slot);
+  for (int slot = sizing.capacity.slots; slot-- > 0;)
+    (slot > 0 && sizing.capacity.on_demand ? bare_ : free_).push_back(slot);
+}
+
+bool AdmissionQueue::grow(bool for_sequence) {
+  if (bare_.empty()) return false;
+  const int slot = bare_.back();
+  if (!(for_sequence ? memory_.commit_for_sequence(slot) : memory_.commit_for_backup(slot)))
+    return false;
+  free_.insert(free_.begin(), slot);
+  bare_.pop_back();
+  return true;
+}
+
+std::vector<int> AdmissionQueue::vacate() {
+  std::vector<int> vacated = free_;
+  std::erase(vacated, 0);
+  std::erase_if(free_, [](int slot) { return slot > 0; });
+  bare_.insert(bare_.end(), vacated.begin(), vacated.end());
+  std::ranges::sort(bare_, std::greater());
+  return vacated;
 }
 
 int AdmissionQueue::queued() const {
@@ -75,6 +98,10 @@ void AdmissionQueue::update(std::int64_t step) {
   retire();
   seat_fetched();
   while (admit_one()) {
+  }
+  const bool guesses =
+      sizing_.speculation.rows > 0 && running_.size() <= SpeculationSizing::kMostSequences;
+  while (guesses && free_.size() < running_.size() && grow(false)) {
   }
 }
 
@@ -142,7 +169,9 @@ bool AdmissionQueue::admit_one() {
     claimants.push_back(&call);
   }
   if (claims.empty()) return false;
-  const bool full = std::ssize(occupants_) - std::ssize(free_) == sizing_.max_batch;
+  const std::ptrdiff_t taken = std::ssize(occupants_) - std::ssize(free_) - std::ssize(bare_);
+  const bool full = taken == sizing_.max_batch || (taken > 0 && memory_.should_yield()) ||
+                    (free_.empty() && !grow(true));
   const std::optional<std::size_t> chosen = full ? preempt_for(claims) : first_claim(claims);
   if (chosen) seat_next(*claimants[*chosen]);
   return chosen.has_value();

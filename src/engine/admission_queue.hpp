@@ -13,15 +13,17 @@ namespace godwit {
 /// fair_share.hpp decides. Within a call, it is first come, first served.
 class AdmissionQueue {
  public:
-  AdmissionQueue(const LanguageModel& language, const Sizing& sizing, Parking& parking,
-                 PrefixReuse& reuse, MatcherWorkers& workers);
+  AdmissionQueue(const LanguageModel& language, const Sizing& sizing, SlotMemory& memory,
+                 Parking& parking, PrefixReuse& reuse, MatcherWorkers& workers);
 
   /// In the order in which they got their slots.
   [[nodiscard]] const Sequences& running() const { return running_; }
-  /// The slots that nothing holds until the next update(). The last was freed last.
+  /// The slots that have memory, and that nothing holds until the next update(). The last was freed
+  /// last.
   [[nodiscard]] std::span<const int> free_slots() const { return free_; }
   /// How many requests have a sequence that waits for a slot.
   [[nodiscard]] int queued() const;
+  [[nodiscard]] bool idle() const { return calls_.empty(); }
   [[nodiscard]] std::int64_t preemptions() const { return preemptions_; }
 
   void add(std::shared_ptr<SequenceGroup> group);
@@ -31,6 +33,8 @@ class AdmissionQueue {
   /// The running sequences in the order of their claims on the prefill budget. Tenants take turns
   /// step by step, and a tenant's calls prompt by prompt.
   [[nodiscard]] Sequences in_prefill_order();
+  /// Returns the free slots but the first, which must be committed again before their next use.
+  std::vector<int> vacate();
   /// After a failed step, which leaves no parked state to be trusted.
   void drop_parked(const std::exception_ptr& failure);
 
@@ -64,6 +68,8 @@ class AdmissionQueue {
 
   void retire();
   void seat_fetched();
+  /// Adds a slot to the free ones, if there is memory for it.
+  bool grow(bool for_sequence);
   /// Gives one slot to a waiting sequence. Returns false if none is due one.
   bool admit_one();
   /// Frees a slot for one of the claims, and returns which.
@@ -81,11 +87,13 @@ class AdmissionQueue {
 
   const LanguageModel& language_;
   const Sizing& sizing_;
+  SlotMemory& memory_;
   Parking& parking_;
   PrefixReuse& reuse_;
   MatcherWorkers& workers_;
 
   std::vector<int> free_;
+  std::vector<int> bare_;            ///< Free too, but without memory. The lowest is last.
   std::vector<Occupant> occupants_;  ///< By slot.
   Sequences running_;
   std::map<std::string, Tenant> tenants_;

@@ -5,8 +5,8 @@ namespace godwit {
 /// Takes a step's output in the order in which it was asked for.
 class BatchStep::OutputReader {
  public:
-  OutputReader(StepResult output, std::size_t row_size)
-      : output_(std::move(output)), row_size_(row_size) {}
+  OutputReader(StepResult output, std::size_t row_size, std::size_t sum_size = 0)
+      : output_(std::move(output)), row_size_(row_size), sum_size_(sum_size) {}
 
   ScoredToken log_prob(TokenId token, int alternatives) {
     const auto first = output_.alternatives.begin() + alternatives_;
@@ -15,6 +15,9 @@ class BatchStep::OutputReader {
   }
   std::span<const float> row() {
     return std::span(output_.scores).subspan(rows_++ * row_size_, row_size_);
+  }
+  std::span<const double> sum() {
+    return std::span(output_.sums).subspan(sums_++ * sum_size_, sum_size_);
   }
   /// A sampled token with any log-probabilities, and its share.
   std::pair<ScoredToken, float> sample(const Sequence& sequence) {
@@ -26,30 +29,20 @@ class BatchStep::OutputReader {
 
  private:
   StepResult output_;
-  std::size_t row_size_;
-  std::size_t queries_ = 0, rows_ = 0, samples_ = 0;
+  std::size_t row_size_, sum_size_;
+  std::size_t queries_ = 0, rows_ = 0, sums_ = 0, samples_ = 0;
   std::ptrdiff_t alternatives_ = 0;
 };
 
-BatchStep::BatchStep(Runtime& runtime, const Sequences& sequences, const StepBudget& budget,
+BatchStep::BatchStep(Runtime& runtime, const Sequences& sequences, StepBudget budget,
                      bool look_ahead, std::vector<Verifier> verifiers)
     : runtime_(runtime), verifiers_(std::move(verifiers)) {
   const int jobs = runtime_.prepared_jobs();
   for (plan(sequences, budget, look_ahead); !runs_.empty() && !job_;) {
     try {
-      job_ = runtime_.begin(runs_);
+      job_ = runtime_.begin(runs_, pass_);
     } catch (const NoRoomForStep&) {
-      if (verifiers_.empty()) {
-        // Fail the request with the largest share of the step, or of equal ones the newest, and go
-        // on with the rest.
-        const auto size = [](const Entry& entry) { return entry.tokens + entry.outputs; };
-        std::ranges::max_element(entries_.rbegin(), entries_.rend(), {}, size)
-            ->sequence->group()
-            .fail(std::current_exception());
-      } else {
-        for (const Run& run : runs_) report_.refused_rows += static_cast<int>(run.tokens.size());
-        verifiers_.clear();
-      }
+      make_room(budget);
       plan(sequences, budget, look_ahead);
     }
   }
@@ -73,16 +66,46 @@ BatchStep::BatchStep(Runtime& runtime, const Sequences& sequences, const StepBud
   }
 }
 
+void BatchStep::make_room(StepBudget& budget) {
+  if (!verifiers_.empty()) {
+    for (const Run& run : runs_) report_.refused_rows += static_cast<int>(run.tokens.size());
+    return verifiers_.clear();
+  }
+  int prefill = 0;
+  for (const Entry& entry : entries_) prefill += entry.tokens > 1 ? entry.tokens : 0;
+  if (prefill > Runtime::kSmallestChunk) {
+    const int half = std::max(padded_rows(prefill) / 2, Runtime::kSmallestChunk);
+    for (int* part : {&budget.prefill, &budget.prefill_beside_decode, &budget.prefill_with_logits})
+      *part = std::min(*part, half);
+    report_.cramped = budget;
+    return;
+  }
+  // Fail the request with the largest share of the step, or of equal ones the newest, and go on
+  // with the rest.
+  const auto size = [](const Entry& entry) { return entry.tokens + entry.outputs; };
+  std::ranges::max_element(entries_.rbegin(), entries_.rend(), {}, size)
+      ->sequence->group()
+      .fail(std::current_exception());
+  report_.cramped = budget;
+}
+
 void BatchStep::plan(const Sequences& sequences, const StepBudget& budget, bool look_ahead) {
   runs_.clear();
   entries_.clear();
-  outputs_ = 0;
+  rows_ = outputs_ = 0;
+  std::optional<int> tap;
   std::vector<Demand> demands;
   demands.reserve(sequences.size());
   for (const std::shared_ptr<Sequence>& sequence : sequences) {
     const bool guesses = std::ranges::count(verifiers_, sequence, &Verifier::sequence) > 0;
     demands.push_back(guesses ? Demand{} : sequence->demand(look_ahead));
+    // A step taps one layer, which the first in line chooses.
+    if (const auto& plan = sequence->request().embedding; plan && demands.back().tokens > 0) {
+      if (!tap) tap = plan->tap;
+      if (plan->tap != *tap) demands.back() = {};
+    }
   }
+  pass_ = {.tap = tap.value_or(-1)};
   const std::vector<int> shares = plan_step(demands, budget);
 
   for (const bool single : {true, false}) {
@@ -103,7 +126,8 @@ void BatchStep::add_run(const std::shared_ptr<Sequence>& sequence, int tokens, b
   const int outputs = all_logits ? tokens : (last && sequence->needs_logits() ? 1 : 0);
   runs_.push_back(
       {sequence->slot.index, pending.empty() ? pending : pending.first(tokens), outputs});
-  entries_.push_back({sequence, tokens, outputs_, outputs});
+  entries_.push_back({sequence, tokens, rows_, outputs_, outputs});
+  rows_ += tokens;
   outputs_ += outputs;
 }
 
@@ -116,16 +140,15 @@ void BatchStep::await_matchers(MatcherWorkers& workers, Clock::time_point deadli
 
 void BatchStep::ask(Entry& entry, Readout& readout) {
   Sequence& sequence = *entry.sequence;
-  if (sequence.finished() || !sequence.slot.loaded || entry.outputs == 0) return;
+  if (sequence.finished() || !sequence.slot.loaded) return;
+  if (sequence.request().embedding)
+    entry.pools = sequence.add_pools(readout, entry.first_row, entry.tokens);
+  if (entry.outputs == 0) return;
   const std::size_t queries_before = readout.queries.size();
   entry.first_scored = sequence.reusable_tokens() + 1;
   sequence.add_log_prob_queries(readout, entry.first_output, entry.outputs);
   entry.queries = static_cast<int>(readout.queries.size() - queries_before);
 
-  if (sequence.request().embedding && !sequence.needs_logits()) {
-    entry.pooled_rows = entry.outputs;
-    for (int i = 0; i < entry.outputs; ++i) readout.score_rows.push_back(entry.first_output + i);
-  }
   if (sequence.slot.position != sequence.tokens().size() || !sequence.needs_logits()) return;
 
   const int last = entry.first_output + entry.outputs - 1;
@@ -144,7 +167,7 @@ bool BatchStep::ask_verifiers(Readout& readout) {
   return readout.samples.size() > before;
 }
 
-bool BatchStep::finish(const Sequences& sequences, Readout& readout) {
+void BatchStep::finish(const Sequences& sequences, Readout& readout) {
   readout.clear();
   for (Entry& entry : entries_) ask(entry, readout);
   for (const std::shared_ptr<Sequence>& sequence : sequences) {
@@ -154,14 +177,13 @@ bool BatchStep::finish(const Sequences& sequences, Readout& readout) {
     readout.supplied.push_back(logits);
     entries_.push_back({.sequence = sequence, .forward = false, .samples = true});
   }
-  if (entries_.empty() && verifiers_.empty()) return false;
+  if (entries_.empty() && verifiers_.empty()) return;
   ask_verifiers(readout);
 
   if (!job_) job_ = runtime_.begin({});
   readout.scores = readout.score_rows.empty() ? Scores::None : Scores::Logits;
   job_->finish(readout);
   for (const Entry& entry : entries_) ++entry.sequence->steps_in_flight;
-  return true;
 }
 
 void BatchStep::take_snapshots(PrefixReuse& reuse) const {
@@ -203,7 +225,9 @@ void BatchStep::verify_row_by_row(Readout& readout, MatcherWorkers& workers) {
 }
 
 int BatchStep::record(Readout& readout, MatcherWorkers& workers) {
-  OutputReader output(job_->back(), runtime_.program().vocabulary_size());
+  const Program& program = runtime_.program();
+  OutputReader output(job_ ? job_->back() : StepResult{}, program.vocabulary_size(),
+                      program[program.hidden].width);
   int generated = 0;
   for (const Entry& entry : entries_) {
     Sequence& sequence = *entry.sequence;
@@ -218,7 +242,7 @@ int BatchStep::record(Readout& readout, MatcherWorkers& workers) {
           output.log_prob(sequence.tokens()[entry.first_scored + i], alternatives.value_or(0));
       give([&] { sequence.take_score(std::move(token)); });
     }
-    for (int i = 0; i < entry.pooled_rows; ++i) sequence.take_row(output.row());
+    for (int i = 0; i < entry.pools; ++i) sequence.take_sum(output.sum());
     if (entry.kept) {
       const std::span row = output.row();
       entry.kept->assign(row.begin(), row.end());
@@ -236,6 +260,7 @@ int BatchStep::record(Readout& readout, MatcherWorkers& workers) {
     for (Verifier& verifier : verifiers_) generated += verifier.settle(runtime_);
   }
   job_.reset();
+  entry_steps_.record();
   return generated;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -14,15 +15,23 @@ namespace godwit {
 class Wakeup {
  public:
   void signal() {
-    signalled_ = true;
-    signalled_.notify_one();
+    if (signalled_.exchange(true)) return;
+    const std::lock_guard lock(mutex_);
+    changed_.notify_one();
   }
   /// Clears the signal, and returns whether it was set.
   bool reset() { return signalled_.exchange(false); }
-  void wait() const { signalled_.wait(false); }
+  void wait(std::optional<std::chrono::steady_clock::time_point> deadline) {
+    std::unique_lock lock(mutex_);
+    const auto is_set = [this] { return signalled_.load(); };
+    if (!deadline) return changed_.wait(lock, is_set);
+    changed_.wait_until(lock, *deadline, is_set);
+  }
 
  private:
   std::atomic<bool> signalled_ = false;
+  std::mutex mutex_;
+  std::condition_variable changed_;
 };
 
 /// Carries a request's events from the scheduler to its reader, and a cancel the other way.

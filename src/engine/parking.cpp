@@ -4,7 +4,8 @@
 
 namespace godwit {
 
-Parking::Parking(Runtime& runtime, const Sizing& sizing) : runtime_(runtime) {
+Parking::Parking(Runtime& runtime, SlotMemory& memory, const Sizing& sizing)
+    : runtime_(runtime), memory_(memory) {
   for (int i = 1; i <= sizing.device_parking; ++i)
     device_.push_back(sizing.capacity.device_slots() - i);
   for (int i = 1; i <= sizing.host_parking; ++i) host_.push_back(sizing.capacity.all_slots() - i);
@@ -12,7 +13,7 @@ Parking::Parking(Runtime& runtime, const Sizing& sizing) : runtime_(runtime) {
 
 bool Parking::park(SlotState& slot) {
   for (std::vector<int>* free : {&device_, &host_}) {
-    if (free->empty()) continue;
+    if (free->empty() || (free == &device_ && !memory_.commit_for_cache(free->back()))) continue;
     try {
       runtime_.copy(slot.index, free->back());
     } catch (const Error& error) {
@@ -26,6 +27,12 @@ bool Parking::park(SlotState& slot) {
     return true;
   }
   return false;
+}
+
+void Parking::list_idle(std::vector<int>& slots) const {
+  for (const int slot : device_) {
+    if (runtime_.is_committed(slot)) slots.push_back(slot);
+  }
 }
 
 void Parking::restore(const SlotState& slot) {

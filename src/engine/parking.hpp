@@ -3,8 +3,7 @@
 #include <vector>
 
 #include "engine/sequence.hpp"
-#include "engine/sizing.hpp"
-#include "runtime/runtime.hpp"
+#include "engine/slot_memory.hpp"
 
 namespace godwit {
 
@@ -12,7 +11,7 @@ namespace godwit {
 /// any, and then in host memory. The copies are exact, and follow the steps in flight.
 class Parking {
  public:
-  Parking(Runtime& runtime, const Sizing& sizing);
+  Parking(Runtime& runtime, SlotMemory& memory, const Sizing& sizing);
 
   [[nodiscard]] int used() const { return used_; }
   [[nodiscard]] int room() const { return static_cast<int>(device_.size() + host_.size()); }
@@ -23,10 +22,13 @@ class Parking {
   void restore(const SlotState& slot);
   /// Frees the parking slot, if the sequence has one.
   void release(SlotState& slot);
+  /// Adds the free device slots that have memory.
+  void list_idle(std::vector<int>& slots) const;
 
  private:
   Runtime& runtime_;
-  /// The free slots. A host slot takes memory once it is written, so the last one freed goes first.
+  SlotMemory& memory_;
+  /// The free slots. A slot takes memory once it is used, so the last one freed goes first.
   std::vector<int> device_, host_;
   int used_ = 0;
 };

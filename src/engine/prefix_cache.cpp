@@ -4,17 +4,31 @@
 
 namespace godwit {
 
-PrefixCache::PrefixCache(Budget device, Budget host, std::uint64_t snapshot_bytes, Copy copy)
-    : tiers_{Tier{device}, Tier{host}}, snapshot_bytes_(snapshot_bytes), copy_(std::move(copy)) {
-  clear();
+PrefixCache::PrefixCache(Budget device, Budget host, std::uint64_t snapshot_bytes, Copy copy,
+                         Commit commit)
+    : tiers_{Tier{device}, Tier{host}},
+      snapshot_bytes_(snapshot_bytes),
+      copy_(std::move(copy)),
+      commit_(std::move(commit)) {
+  for (Tier& tier : tiers_) {
+    for (int i = tier.budget.slots; i-- > 0;) tier.bare.push_back(tier.budget.first_slot + i);
+  }
 }
 
 void PrefixCache::clear() {
-  trees_.clear();
   for (Tier& tier : tiers_) {
-    tier = {tier.budget};
-    for (int i = 0; i < tier.budget.slots; ++i) tier.free.push_back(tier.budget.first_slot + i);
+    while (!tier.used.empty()) leave(*tier.used.front());
   }
+  trees_.clear();
+}
+
+std::vector<int> PrefixCache::vacate(int slots) {
+  Tier& tier = tiers_[0];
+  while (std::ssize(tier.free) < slots && !tier.used.empty()) evict(tier);
+  std::vector<int> vacated(tier.free.begin(), tier.free.end());
+  tier.bare.insert(tier.bare.end(), vacated.begin(), vacated.end());
+  tier.free.clear();
+  return vacated;
 }
 
 int PrefixCache::size() const {
@@ -59,11 +73,20 @@ void PrefixCache::store(Key key, int slot, PendingLogits logits) {
 
   // A slot can be written only once its snapshot has crossed to the host, so some start early.
   const int spare = host().budget.slots > 0 ? std::min(device().budget.slots / 8, 16) : 0;
-  if (std::ssize(device().free) < spare && !device().used.empty()) evict(tiers_[0]);
+  if (std::ssize(device().free) + std::ssize(device().bare) < spare && !device().used.empty())
+    evict(tiers_[0]);
 }
 
 bool PrefixCache::copy_into(Tier& tier, int from, std::size_t length) {
-  if (tier.free.size() + tier.used.size() == 0 || cost(length) > tier.budget.bytes) return false;
+  if (cost(length) > tier.budget.bytes) return false;
+  const bool on_device = &tier == &device();
+  // A device slot that was freed may still be crossing to the host, so a new one is better.
+  if (!tier.bare.empty() &&
+      (on_device ? !commit_ || commit_(tier.bare.back()) : tier.free.empty())) {
+    tier.free.push_front(tier.bare.back());
+    tier.bare.pop_back();
+  }
+  if (tier.free.empty() && tier.used.empty()) return false;
   while (tier.free.empty() || tier.bytes + cost(length) > tier.budget.bytes) evict(tier);
   try {
     copy_(from, tier.free.front());
@@ -71,7 +94,8 @@ bool PrefixCache::copy_into(Tier& tier, int from, std::size_t length) {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
     // A host slot found no memory. The cache makes do with those that have some.
-    tier.free.clear();
+    tier.free.pop_front();
+    tier.bare.clear();
     return false;
   }
 }
@@ -101,8 +125,7 @@ void PrefixCache::leave(Node& node) {
   Tier& tier = *node.value->tier;
   tier.used.erase(node.value->place);
   tier.bytes -= cost(node.length);
-  // A host slot takes memory once it is written, so one that has been is used again first.
-  tier.free.insert(&tier == &host() ? tier.free.begin() : tier.free.end(), node.value->slot);
+  tier.free.push_back(node.value->slot);
 }
 
 void PrefixCache::refresh(Snapshot& snapshot) {

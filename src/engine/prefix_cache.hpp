@@ -43,9 +43,12 @@ class PrefixCache {
     std::size_t known = 0;  ///< The longest prefix that the key shares with any in the cache.
   };
   using Copy = std::function<void(int from, int to)>;
+  /// Gives a device slot its memory, or returns false.
+  using Commit = std::function<bool(int slot)>;
 
   /// A snapshot is charged `snapshot_bytes`, and its tokens.
-  PrefixCache(Budget device, Budget host, std::uint64_t snapshot_bytes, Copy copy);
+  PrefixCache(Budget device, Budget host, std::uint64_t snapshot_bytes, Copy copy,
+              Commit commit = {});
 
   [[nodiscard]] bool enabled() const { return device().budget.slots + host().budget.slots > 0; }
   [[nodiscard]] int size() const;
@@ -60,12 +63,16 @@ class PrefixCache {
   /// Takes a snapshot of a slot that has processed the key, unless there is one already.
   void store(Key key, int slot, PendingLogits logits);
   void clear();
+  /// Moves the oldest snapshots to the host, until so many device slots are free or none is left.
+  /// Returns the free ones, which must be committed again before their next use.
+  std::vector<int> vacate(int slots);
 
  private:
   struct Tier {
     Budget budget;
     std::uint64_t bytes = 0;
     std::deque<int> free;   ///< The longest free first.
+    std::vector<int> bare;  ///< Free too, but without memory.
     std::list<Node*> used;  ///< The least recently used first.
   };
   struct Snapshot {
@@ -93,6 +100,7 @@ class PrefixCache {
   std::array<Tier, 2> tiers_;
   std::uint64_t snapshot_bytes_;
   Copy copy_;
+  Commit commit_;
   std::map<TreeKey, PrefixTree<Snapshot>> trees_;
 };
 

@@ -97,8 +97,10 @@ bool PrefixReuse::awaits_fetch(SequenceGroup& group) {
     if (!is_shareable(group.request) || group.request.score_prompt) return false;
     const std::size_t here = cache_.find(cache_key(group.request, prompt), true).length;
     // A shared state has no logits, so the last token is always read.
-    if (const std::size_t shortest = here + shared_->least_tokens(); shortest < prompt.size())
-      group.fetch = shared_->fetch(group, shortest, prompt.size() - 1);
+    const auto& plan = group.request.embedding;
+    const std::size_t end = plan ? plan->reusable + 1 : prompt.size();
+    if (const std::size_t shortest = here + shared_->least_tokens(); shortest < end)
+      group.fetch = shared_->fetch(group, shortest, end - 1);
   }
   return *group.fetch && !(*group.fetch)->done;
 }
@@ -166,12 +168,16 @@ void PrefixReuse::start(Sequence& sequence, std::span<const std::shared_ptr<Sequ
   if (request.use_cache && (cache_.enabled() || shared_ != nullptr)) {
     const Tokens& prompt = sequence.group().prompt();
     slot.common = common_prefix(sequence, older, match.known);
+    // Texts to embed come in bulk, and must not each cost a snapshot and a cut.
+    const bool bulk = request.embedding.has_value();
+    if (bulk && (slot.common < slot.position + 2 * kWorthACut || slot.common > reusable_tokens))
+      slot.common = 0;
     slot.cuts = plan_snapshots({prompt, request.boundaries, slot.position, slot.common},
                                sequence.tokenizer());
     slot.cuts.insert(slot.position);
-    if (request.candidates.empty()) slot.cuts.insert(prompt.size());
+    if (request.candidates.empty() && !bulk) slot.cuts.insert(prompt.size());
   }
-  slot.cuts.insert(reusable_tokens);
+  if (!request.embedding) slot.cuts.insert(reusable_tokens);
   slot.loaded = true;
 }
 

@@ -1,6 +1,7 @@
 #include "engine/prepared_request.hpp"
 
 #include <algorithm>
+#include <array>
 #include <random>
 
 #include "base/error.hpp"
@@ -41,14 +42,19 @@ void check_fields(const Request& request, const ModelInfo& model) {
   check_range("the stop strings' total length", stop_bytes, 0, kMostStopBytes);
   check_sampling(request.sampling, model.vocabulary);
 
-  if (request.candidates.empty() && !request.embedding) return;
-  require(request.candidates.empty() || !request.embedding,
-          "a request cannot have both candidates and an embedding. Make two.");
+  if (model.embedder && !request.embedding && !request.query) refuse_embedder();
+  if (generates(request)) return;
+  const std::array kinds{!request.candidates.empty(), request.embedding.has_value(),
+                         request.query.has_value()};
+  require(
+      std::ranges::count(kinds, true) == 1,
+      "a request can have only one of candidates, an embedding and a query. Make one for each.");
   require(request.n == 1 && !request.constraint && !request.keep_state && !request.score_prompt,
-          "a request for candidates or an embedding generates nothing, so it cannot have n, a "
-          "constraint, keep_state or score_prompt");
-  if (request.embedding)
-    check_range("the embedding's layer", request.embedding->layer, -model.layers, model.layers - 1);
+          "a request for candidates, an embedding or a query generates nothing, so it cannot have "
+          "n, a constraint, keep_state or score_prompt");
+  if (request.embedding) check_embedding(*request.embedding, model);
+  require(!request.query || model.reranker_layers > 0,
+          "this model has no reranker. Load an embedder with --reranker.");
 }
 
 Tokens checked(Tokens tokens, const LanguageModel& language) {
@@ -168,18 +174,39 @@ void set_prompt(PreparedRequest& prepared, const Prompt& prompt, const Request& 
   }
 
   prepared.prompt_usage = std::ssize(prepared.prompt);
-  const bool resumes = prepared.initial && prepared.initial->data().logits &&
-                       request.candidates.empty() && !prepared.embedding;
+  const bool resumes = prepared.initial && prepared.initial->data().logits && generates(request);
   if (!prepared.prompt.empty() || resumes) return;
   require(tokenizer.end_of_text().has_value(), "the prompt is empty. Give at least one token.");
   prepared.prompt = {*tokenizer.end_of_text()};
+}
+
+/// For a request with an embedding or a query.
+void set_embedded_prompt(PreparedRequest& prepared, const Prompt& prompt, const Request& request,
+                         const LanguageModel& language) {
+  const ModelInfo& model = language.model.definition.info;
+  const auto* text = std::get_if<std::string>(&prompt);
+  if (request.query) {
+    require(text != nullptr, "a document to rerank must be a text");
+    set_prompt(prepared, document_text(*text), request, language);
+    const Tokens query = language.tokenizer->encode_continuation(query_text(*request.query));
+    prepared.boundaries = {prepared.prompt.size()};
+    prepared.embedding = plan_reranking(model, prepared.prompt, query);
+    prepared.prompt_usage = std::ssize(prepared.prompt);
+    return;
+  }
+  const EmbeddingOptions& options = *request.embedding;
+  require(text != nullptr || options.instruction.empty(), "an instruction needs a text to go with");
+  require(!model.embedder || text != nullptr || std::holds_alternative<Tokens>(prompt),
+          "an embedder takes a text or its tokens");
+  set_prompt(prepared, text != nullptr ? instructed(options, *text) : prompt, request, language);
+  prepared.embedding = plan_embedding(options, model, prepared.prompt);
 }
 
 void set_states(PreparedRequest& prepared, const Request& request, const LanguageModel& language) {
   if (!request.keep_state && !request.shortcut) return;
   prepared.origin =
       origin_of(prepared.initial ? prepared.initial->data().values : language.model.initial_state);
-  if (!request.shortcut || request.embedding) return;
+  if (!request.shortcut || prepared.embedding) return;
 
   const ModelState::Data& shortcut = request.shortcut->data();
   if (shortcut.origin == prepared.origin &&
@@ -212,16 +239,14 @@ PreparedRequest prepare_settings(const Request& request, const LanguageModel& la
                                  const std::optional<ModelState>& initial) {
   const ModelInfo& model = language.model.definition.info;
   check_fields(request, model);
-  const bool generates = request.candidates.empty() && !request.embedding;
   const std::optional<TokenId> end_of_text =
       request.ignore_end_of_text ? std::nullopt : language.tokenizer->end_of_text();
   MinLength length{request.min_tokens, request.stop_tokens};
   if (end_of_text) length.end_tokens.push_back(*end_of_text);
   PreparedRequest prepared{
-      .embedding = request.embedding,
       .answers = std::max(request.n, static_cast<int>(request.candidates.size())),
       .sampler = std::make_shared<TokenSampler>(request.sampling, 0, 0, length),
-      .max_tokens = generates ? request.max_tokens : 0,
+      .max_tokens = generates(request) ? request.max_tokens : 0,
       .end_of_text = end_of_text,
       .rules = plain_rules(request),
       .constraint = request.constraint,
@@ -229,12 +254,10 @@ PreparedRequest prepare_settings(const Request& request, const LanguageModel& la
       .score_prompt = request.score_prompt,
       .initial = initial,
       .keep_state = request.keep_state,
-      .use_cache = request.use_cache && !request.embedding,
+      .use_cache = request.use_cache,
       .cache_scope = cache_scope_of(request),
       .tenant = request.tenant,
       .call = request.call};
-  if (prepared.embedding && prepared.embedding->layer < 0)
-    prepared.embedding->layer += model.layers;
   if (prepared.alternatives)
     prepared.alternatives = std::min(*prepared.alternatives, model.vocabulary);
   prepared.prediction = index_prediction(request.prediction, *language.tokenizer);
@@ -257,7 +280,8 @@ PreparedRequest with_prompt(PreparedRequest prepared, const Prompt& prompt, cons
   for (const std::optional<ModelState>& state : {prepared.initial, request.shortcut}) {
     if (state) check_belongs(*state, language.model.definition.program, language.fingerprint);
   }
-  set_prompt(prepared, prompt, request, language);
+  (request.embedding || request.query ? set_embedded_prompt : set_prompt)(prepared, prompt, request,
+                                                                          language);
   set_states(prepared, request, language);
   if (request.sampling.penalties.repetition != 1) {
     auto sampler = std::make_shared<TokenSampler>(*prepared.sampler);

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "engine/embedding_plan.hpp"
 #include "engine/model_state.hpp"
 #include "engine/token_sampler.hpp"
 #include "godwit/request.hpp"
@@ -29,7 +30,7 @@ struct PreparedRequest {
       0;  ///< The prompt's length, without a token that stands in for an empty prompt.
   std::vector<std::size_t> boundaries;  ///< Rising, and in tokens.
   std::vector<Tokens> candidates;
-  std::optional<EmbeddingOptions> embedding;  ///< Its layer counts from the start.
+  std::optional<EmbeddingPlan> embedding;  ///< Also for a reranker.
   int answers = 1;
 
   std::shared_ptr<const TokenSampler> sampler;  ///< Each answer starts from a copy.
@@ -54,6 +55,10 @@ struct PreparedRequest {
   std::string tenant;
   std::uint64_t call = 0;
 };
+
+inline bool generates(const Request& request) {
+  return request.candidates.empty() && !request.embedding && !request.query;
+}
 
 /// `initial` is what the request's `state` stands for. Throws InvalidArgument.
 PreparedRequest prepare_request(const Request& request, const LanguageModel& language,

@@ -12,21 +12,29 @@ bool can_advance(const std::shared_ptr<Sequence>& sequence) {
          sequence->demand(false).tokens > 0;
 }
 
+LanguageModel with_taps(LanguageModel language) {
+  LoadedModel& model = language.model;
+  if (!model.definition.info.embedder) model.definition.add_taps(model.host_layers > 0);
+  return language;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(LanguageModel language, const Sizing& sizing, const SharedCacheOptions& shared)
-    : language_(std::move(language)),
+    : language_(with_taps(std::move(language))),
       sizing_(sizing),
       runtime_(language_.model, sizing.capacity),
-      cache_({sizing.capacity.slots, sizing.capacity.spare_slots - sizing.device_parking,
-              sizing.device_cache_bytes},
-             {sizing.capacity.device_slots(), sizing.capacity.host_slots - sizing.host_parking,
-              sizing.host_cache_bytes},
-             sizing.snapshot_bytes, [this](int from, int to) { runtime_.copy(from, to); }),
+      cache_(
+          {sizing.capacity.slots, sizing.capacity.spare_slots - sizing.device_parking,
+           sizing.device_cache_bytes},
+          {sizing.capacity.device_slots(), sizing.capacity.host_slots - sizing.host_parking,
+           sizing.host_cache_bytes},
+          sizing.snapshot_bytes, [this](int from, int to) { runtime_.copy(from, to); },
+          [this](int slot) { return memory_.commit_for_cache(slot); }),
       shared_(shared.address.empty()
                   ? nullptr
                   : std::make_unique<SharedCache>(shared, language_.model, wakeup_)),
-      admission_(language_, sizing_, parking_, reuse_, workers_),
+      admission_(language_, sizing_, memory_, parking_, reuse_, workers_),
       counts_{.max_batch = sizing.max_batch,
               .chunk_size = sizing.capacity.chunk_size,
               .max_parked = parking_.room(),
@@ -75,15 +83,10 @@ EngineStats Scheduler::stats() const {
   return stats;
 }
 
-bool Scheduler::idle() const {
-  const std::lock_guard lock(mutex_);
-  return open_groups_ == 0 && !reporting_;
-}
-
 void Scheduler::loop() {
   for (wakeup_->reset(); !stopping_; wakeup_->reset()) {
     try {
-      if (!iterate()) wakeup_->wait();
+      if (!iterate()) wakeup_->wait(memory_.deadline());
     } catch (...) {
       fail_batch(std::current_exception());
     }
@@ -101,9 +104,10 @@ bool Scheduler::iterate() {
   if (shared_ && !in_flight_) shared_->confirm();
 
   auto step = std::make_unique<BatchStep>(
-      runtime_, admission_.in_prefill_order(), sizing_.budget, sizing_.look_ahead,
+      runtime_, admission_.in_prefill_order(), memory_.step_budget(), sizing_.look_ahead,
       in_flight_ ? std::vector<Verifier>{}
                  : speculator_.propose(sequences, admission_.free_slots()));
+  if (const auto& budget = step->report().cramped) memory_.note_cramped(*budget);
   if (sizing_.look_ahead) {
     // Both waits are hidden behind the forward pass that has just been started.
     record();
@@ -111,12 +115,14 @@ bool Scheduler::iterate() {
                                                            speculator_.least_patience(sequences)));
   }
   poll();
-  if (!step->finish(sequences, readout_))
-    return had_step || scheduled || std::ranges::any_of(sequences, can_advance);
-
-  // Slots are copied now, since recording this step may end the sequences that hold them.
-  step->take_snapshots(reuse_);
-  reuse_.update(sequences);
+  step->finish(sequences, readout_);
+  if (!step->empty()) {
+    // Slots are copied now, since recording this step may end the sequences that hold them.
+    step->take_snapshots(reuse_);
+    reuse_.update(sequences);
+  }
+  step->start_entries(sequences);
+  if (step->empty()) return had_step || scheduled || std::ranges::any_of(sequences, can_advance);
   ++counts_.steps;
   counts_.read_tokens += step->prompt_tokens();
   in_flight_ = std::move(step);
@@ -134,6 +140,7 @@ bool Scheduler::schedule() {
   poll();
   const bool ended = end_answers();
   admission_.update(counts_.steps);
+  give_back_memory();
   speculator_.retire();
   const bool seated = reuse_.update(admission_.running());
   report();
@@ -151,6 +158,14 @@ void Scheduler::receive_requests() {
   for (const std::shared_ptr<SequenceGroup>& group : groups_) {
     if (group->channel->cancelled()) group->cancel();
   }
+}
+
+void Scheduler::give_back_memory() {
+  const bool idle = admission_.idle();
+  if (!memory_.is_due(idle)) return;
+  std::vector<int> free = admission_.vacate();
+  parking_.list_idle(free);
+  memory_.give_back(free, idle, [this](int slots) { return cache_.vacate(slots); });
 }
 
 void Scheduler::poll() {
@@ -201,11 +216,9 @@ void Scheduler::report() {
       const auto own = open_by_tenant_.find(group->request.tenant);
       if (own != open_by_tenant_.end() && --own->second == 0) open_by_tenant_.erase(own);
     }
-    reporting_ = true;
   }
   for (const std::shared_ptr<SequenceGroup>& group : closed) group->report();
   groups_.erase(closed.begin(), closed.end());
-  reporting_ = false;
 }
 
 /// A step that fails leaves its slots, and any snapshot taken behind it, in no known state.

@@ -28,8 +28,6 @@ class Scheduler {
   /// Throws Busy if the queue is full, unless other tenants have more than their share of it.
   Generation submit(PreparedRequest request);
   [[nodiscard]] EngineStats stats() const;
-  /// Whether it has no request, and is in no reader's callback.
-  [[nodiscard]] bool idle() const;
 
  private:
   void loop();
@@ -41,6 +39,7 @@ class Scheduler {
   /// whether that changed anything.
   bool schedule();
   void receive_requests();
+  void give_back_memory();
   void poll();
   bool end_answers();
   void record();
@@ -54,10 +53,11 @@ class Scheduler {
 
   // The scheduler's thread alone uses these.
   PipelinedRuntime runtime_;
+  SlotMemory memory_{runtime_, language_.model, sizing_, wakeup_};
   PrefixCache cache_;
   const std::unique_ptr<SharedCache> shared_;  ///< Null for none.
   PrefixReuse reuse_{runtime_, cache_, shared_.get()};
-  Parking parking_{runtime_, sizing_};
+  Parking parking_{runtime_, memory_, sizing_};
   MatcherWorkers workers_{wakeup_};
   AdmissionQueue admission_;
   Speculator speculator_{language_, sizing_, workers_};
@@ -73,7 +73,6 @@ class Scheduler {
   int open_groups_ = 0;
   std::map<std::string, int> open_by_tenant_;
   EngineStats stats_;
-  std::atomic<bool> reporting_ = false;
   std::atomic<bool> stopping_ = false;
 
   std::thread thread_;

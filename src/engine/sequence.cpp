@@ -10,10 +10,6 @@
 namespace godwit {
 namespace {
 
-bool pools_rows(const PreparedRequest& request) {
-  return request.embedding && request.embedding->pooling == EmbeddingOptions::Pooling::Mean;
-}
-
 void check_finite(std::span<const float> values) {
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
     fail_on_overflow();
@@ -60,14 +56,13 @@ Sequence::Sequence(std::shared_ptr<SequenceGroup> group, const LanguageModel& la
 }
 
 std::size_t Sequence::reusable_tokens() const {
-  if (pools_rows(request())) return 0;
+  if (request().embedding) return request().embedding->reusable;
   return next_scored_ < scored_end_ ? next_scored_ - 1 : tokens_.size();
 }
 
 bool Sequence::needs_logits() const {
   // The state of an answer that was cut short keeps its logits, so that it can be resumed.
-  return phase_ == Phase::Generating || reason_ == FinishReason::Length ||
-         (request().embedding && !pools_rows(request()));
+  return phase_ == Phase::Generating || reason_ == FinishReason::Length;
 }
 
 Demand Sequence::demand(bool look_ahead) const {
@@ -77,7 +72,7 @@ Demand Sequence::demand(bool look_ahead) const {
   std::size_t end = tokens_.size();
   if (const auto cut = slot.cuts.upper_bound(slot.position); cut != slot.cuts.end())
     end = std::min(end, *cut);
-  return {end - slot.position, slot.position >= reusable_tokens()};
+  return {end - slot.position, !request().embedding && slot.position >= reusable_tokens()};
 }
 
 bool Sequence::can_sample() const {
@@ -85,7 +80,15 @@ bool Sequence::can_sample() const {
          !slot.leader && !slot.leaving && slot.position == tokens_.size();
 }
 
+bool Sequence::wants_entry() const {
+  const std::optional<EmbeddingPlan>& plan = request().embedding;
+  return plan && plan->entry > 0 && !entered_ && !finished() && slot.loaded && !slot.leader &&
+         !slot.leaving && slot.position == tokens_.size() &&
+         (plan->pooled.empty() || steps_in_flight == 0);
+}
+
 bool Sequence::can_end() const {
+  if (request().embedding && request().embedding->entry > 0 && !entered_) return false;
   return !finished() && phase_ == Phase::Finishing && slot.loaded && !slot.leader &&
          steps_in_flight == 0 && slot.position == tokens_.size() && !owes_scores_ &&
          (!needs_logits() || !slot.logits->empty());
@@ -155,9 +158,31 @@ void Sequence::take_score(ScoredToken token) {
   scores_.push_back(std::move(token));
 }
 
-void Sequence::take_row(std::span<const float> row) {
-  row_sum_.resize(row.size());
-  std::ranges::transform(row_sum_, row, row_sum_.begin(), std::plus());
+int Sequence::add_pools(Readout& readout, int first_row, int rows) const {
+  const std::size_t start = slot.position - rows;
+  const std::vector<EmbeddingPlan::Span>& spans = request().embedding->pooled;
+  int count = 0;
+  for (auto span = std::ranges::upper_bound(spans, start, {}, &EmbeddingPlan::Span::end);
+       span != spans.end() && span->first < slot.position; ++span, ++count) {
+    const std::size_t first = std::max(span->first, start);
+    readout.pools.push_back({first_row + static_cast<int>(first - start),
+                             static_cast<int>(std::min(span->end, slot.position) - first)});
+  }
+  return count;
+}
+
+void Sequence::take_sum(std::span<const double> sum) {
+  row_sum_.resize(sum.size());
+  std::ranges::transform(row_sum_, sum, row_sum_.begin(), std::plus());
+}
+
+std::vector<float> Sequence::start_entry() {
+  entered_ = true;
+  return pooled_mean();
+}
+
+void Sequence::take_entry(std::span<const double> result) {
+  entry_result_.assign(result.begin(), result.end());
 }
 
 void Sequence::take_token(ScoredToken token, float share) {
@@ -244,21 +269,30 @@ void Sequence::drop_state() {
   lost_state_ |= slot.position > 0 && !slot.leader;
   slot = {};
   row_sum_.clear();
+  entered_ = false;
 }
 
-std::vector<float> Sequence::embedding() const {
-  if (!pools_rows(request())) return *slot.logits;
+std::vector<float> Sequence::pooled_mean() const {
+  double rows = 0;
+  for (const auto [first, end] : request().embedding->pooled)
+    rows += static_cast<double>(end - first);
   std::vector<float> mean(row_sum_.size());
-  for (std::size_t i = 0; i < mean.size(); ++i)
-    mean[i] = static_cast<float>(row_sum_[i] / static_cast<double>(tokens_.size()));
+  for (std::size_t i = 0; i < mean.size(); ++i) mean[i] = static_cast<float>(row_sum_[i] / rows);
   return mean;
 }
 
 void Sequence::end(State state) {
   Ended ended{.answer = answer_, .reason = reason_, .called_tool = reply_.called_tool()};
   if (reply_.stop() != nullptr) ended.stop = *reply_.stop();
-  if (request().embedding) ended.embedding = embedding();
-  check_finite(ended.embedding);
+  if (const std::optional<EmbeddingPlan>& plan = request().embedding) {
+    std::vector<float> result = plan->entry > 0 ? std::move(entry_result_) : pooled_mean();
+    check_finite(result);
+    if (plan->pooled.empty()) {
+      ended.relevance = 1 / (1 + std::exp(-result.front()));
+    } else {
+      ended.embedding = std::move(result);
+    }
+  }
   check_finite(state);
   if (request().keep_state) {
     ended.state = ModelState(std::make_shared<const ModelState::Data>(

@@ -18,7 +18,7 @@ struct SlotState {
   /// How many tokens the slot has processed, counting the steps in flight. While the scheduler
   /// looks ahead, that can be one more than the sequence has.
   std::size_t position = 0;
-  /// The output row at `position`, if it is being kept: logits, or for an embedding, the residual.
+  /// The logits at `position`, if they are being kept.
   PendingLogits logits;
   std::set<std::size_t> cuts;  ///< Positions at which a step must end, for a snapshot or a fork.
   std::size_t common = 0;      ///< The length of its common prefix with an earlier prompt.
@@ -92,10 +92,17 @@ class Sequence {
   /// Has a draft model sample as this sequence will, `later` tokens after its next.
   void add_draft_sample(Readout& readout, int output, int draft_slot, int later) const;
 
+  /// Adds the pools among the `rows` tokens before its slot's position. Returns how many.
+  int add_pools(Readout& readout, int first_row, int rows) const;
+
   void take_score(ScoredToken token);
-  /// A row of the residual stream, for an embedding.
-  void take_row(std::span<const float> row);
+  void take_sum(std::span<const double> sum);
   void take_token(ScoredToken token, float share);
+  /// Whether its embedding's entry point should run now.
+  [[nodiscard]] bool wants_entry() const;
+  /// The mean of its pooled rows. After this, it waits for take_entry().
+  std::vector<float> start_entry();
+  void take_entry(std::span<const double> result);
   /// Picks up the prompt scores of its group, and the result of its grammar matcher.
   void poll();
   /// `state` is what its slot holds, if that is to be kept.
@@ -121,7 +128,7 @@ class Sequence {
   void send_scores();
   void finish_text(FinishReason reason);
   void keep_text_only();
-  [[nodiscard]] std::vector<float> embedding() const;
+  [[nodiscard]] std::vector<float> pooled_mean() const;
 
   std::shared_ptr<SequenceGroup> group_;
   const LanguageModel& language_;
@@ -135,6 +142,8 @@ class Sequence {
   std::vector<ScoredToken> scores_;
   bool owes_scores_ = false;
   std::vector<double> row_sum_;
+  bool entered_ = false;
+  std::vector<float> entry_result_;
   bool lost_state_ = false;
 
   TokenSampler sampler_;

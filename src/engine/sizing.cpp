@@ -6,6 +6,8 @@
 #include "base/error.hpp"
 #include "base/system.hpp"
 #include "model/fit.hpp"
+#include "model/memory_budget.hpp"
+#include "runtime/runtime.hpp"
 
 namespace godwit {
 namespace {
@@ -21,7 +23,8 @@ struct Defaults {
 constexpr Defaults kCpu{64, 256, 32, 64};
 constexpr Defaults kIntegratedGpu{64, 256, 128, 64};
 constexpr Defaults kDiscreteGpu{EngineOptions::kMostBatch, 2048, 1024, 512};
-constexpr int kSmallestChunk = 32;
+constexpr int kSmallestChunk = Runtime::kSmallestChunk;
+constexpr std::uint64_t kMostReserve = 256 << 20;
 constexpr int kRowsWithLogits = 256;
 constexpr std::uint64_t kDefaultSnapshots = 1024;
 constexpr std::uint64_t kDefaultHostCache = std::uint64_t{2} << 30;
@@ -48,7 +51,7 @@ void check(const EngineOptions& options) {
 
 /// A hook on the host would see guesses that the answer does not have, and some tokens twice.
 bool speculates(const Program& program, const EngineOptions& options) {
-  return options.speculate == Speculation::Auto &&
+  return options.speculate == Speculation::Auto && program.logits &&
          std::ranges::none_of(program.operations, [](const Operation& operation) {
            return std::holds_alternative<HostCall>(operation);
          });
@@ -113,6 +116,9 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
       on_cpu ? kCpu : (device.kind == DeviceKind::DiscreteGpu ? kDiscreteGpu : kIntegratedGpu);
   const std::uint64_t host_free = host_memory_amount().available;
   std::uint64_t free = model.device->available_memory();
+  const bool on_demand = model.device->grows_on_demand();
+  if (const MemoryBudget& budget = MemoryBudget::of(*model.device); on_demand)
+    free += budget.held() + budget.weights_beside(model.identity());
   if (model.host_layers > 0) free = std::min(free, host_free);
   // Layers on the host keep their states in fp32, whatever the device does.
   const std::uint64_t state_bytes =
@@ -162,15 +168,22 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
              : std::min({parked, (rest - cache_need) / 4 / state_bytes,
                          static_cast<std::uint64_t>(max_batch), kMostParkedOnDevice}));
   const int host_parking = static_cast<int>(parked) - device_parking;
+  const MemoryNeed largest = memory_need(model, {slots, chunk});
+  const std::uint64_t reserve = std::min(largest.weights, kMostReserve);
+  const bool leaves_room = !on_cpu && !options.device_cache_bytes;
   return {.capacity = {slots, chunk, snapshots(device_cache) + device_parking,
-                       snapshots(host_cache) + host_parking},
+                       snapshots(host_cache) + host_parking, on_demand},
           .max_batch = max_batch,
           .device_parking = device_parking,
           .host_parking = host_parking,
           .parking_bytes = parking_bytes,
           .turn = most.turn,
           .budget = {chunk, std::min(chunk, most.chunk_beside_decode), kRowsWithLogits},
+          .state_bytes = state_bytes,
           .snapshot_bytes = snapshot,
+          .buffer_bytes = largest.buffers,
+          .reserve_bytes = reserve,
+          .cache_reserve_bytes = std::max(2 * reserve, leaves_room ? device.memory / 10 : 0),
           .device_cache_bytes = device_cache,
           .host_cache_bytes = host_cache,
           .max_queue = options.max_queue,

@@ -40,7 +40,11 @@ struct Sizing {
   /// How many steps a sequence keeps its slot while a call that has none is parked.
   int turn = 0;
   StepBudget budget;
-  std::uint64_t snapshot_bytes = 0;
+  std::uint64_t state_bytes = 0, snapshot_bytes = 0;
+  std::uint64_t buffer_bytes = 0;  ///< What the largest step needs.
+  /// What a slot must leave free on the device: for prepared jobs and libraries, and if it is a
+  /// cache's, for other programs too.
+  std::uint64_t reserve_bytes = 0, cache_reserve_bytes = 0;
   std::uint64_t device_cache_bytes = 0, host_cache_bytes = 0;
   int max_queue = 0;
   int buffered_events = 0;
@@ -50,7 +54,8 @@ struct Sizing {
   SpeculationSizing speculation;
 };
 
-/// Fills in what the options leave open, from the memory that is free beside the loaded model.
+/// Fills in what the options leave open, from the memory that would be free if the process had no
+/// other engine on the device. These are upper limits, since memory is taken as it is needed.
 /// `chunk_size` may be 0 too. Throws InvalidArgument, or OutOfMemory for what does not fit.
 Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int chunk_size,
                    const std::optional<LoadedModel>& draft = {});

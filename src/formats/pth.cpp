@@ -67,6 +67,14 @@ bool is_container(const PickleValue& value) {
          value.kind == Kind::Tuple;
 }
 
+bool is_integer_list(const PickleValue& value) {
+  constexpr std::size_t kLongestList = 512;
+  return (value.kind == Kind::List || value.kind == Kind::Tuple) &&
+         value.items.size() <= kLongestList &&
+         std::ranges::all_of(value.items,
+                             [](const PickleValue* item) { return item->kind == Kind::Integer; });
+}
+
 class PthReader {
  public:
   explicit PthReader(TensorFile& file)
@@ -140,6 +148,11 @@ class PthReader {
   void add_value(const std::string& name, const PickleValue& value, int depth) {
     if (value.kind == Kind::Tensor) {
       add_tensor(file_, name, [&] { return tensor(name, value); });
+    } else if (is_integer_list(value)) {
+      if (file_.lists.size() >= kMostMetadata) return;
+      std::vector<std::string>& list = file_.lists[name];
+      list.clear();
+      for (const PickleValue* item : value.items) list.push_back(describe(*item));
     } else if (is_container(value)) {
       add_contents(value, name + '.', depth + 1);
     } else if (file_.metadata.size() < kMostMetadata) {

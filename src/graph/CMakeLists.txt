@@ -1,2 +1,2 @@
 godwit_layer(graph USES base
-  SOURCES compose.cpp hook_points.cpp program.cpp quantise.cpp sampling.cpp step.cpp)
+  SOURCES compose.cpp hook_points.cpp passes.cpp program.cpp quantise.cpp sampling.cpp step.cpp)

@@ -80,6 +80,10 @@ class Composer {
     const BufferId hidden = program_.buffer(
         {.name = "ffn.k", .width = program_[op.up].rows, .encoding = program_[op.in].encoding});
     emit(MatMul{op.in, op.up, hidden, Activation::ReluSquared});
+    if (op.gain) {
+      emit(Map::add(op.gain, op.gain_bias, op.gain));
+      emit(Map::multiply(hidden, op.gain, hidden));
+    }
     if (!op.gate && !to_.reach) {
       emit(MatMul{.in = hidden, .matrix = op.down, .out = op.residual, .accumulate = true});
       return;

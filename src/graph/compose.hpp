@@ -13,9 +13,10 @@ struct Composition {
   std::function<void(HookPoint)> reach;
 };
 
-/// Every back end runs these as primitives, because a fused kernel would be no faster.
+/// No back end has a kernel for these: marks, and operations that are as fast when composed.
 template <class Op>
-constexpr bool kComposed = std::is_same_v<Op, FeedForward> || std::is_same_v<Op, Head>;
+constexpr bool kComposed = std::is_same_v<Op, FeedForward> || std::is_same_v<Op, Head> ||
+                           std::is_same_v<Op, Tap> || std::is_same_v<Op, EntryPoint>;
 
 inline bool has_kernel(const Operation& operation) {
   return std::visit([]<class Op>(const Op&) { return !kComposed<Op>; }, operation);

@@ -40,6 +40,8 @@ struct StepResult {
   /// Each query's top tokens in turn, exactly as many as it asked for, the likeliest first.
   std::vector<Alternative> alternatives;
   std::vector<float> scores;  ///< [score row, token]
+  /// [pool, channel]. The CPU adds in double, so that a mean is the same wherever steps end.
+  std::vector<double> sums;
 };
 
 /// A prepared step, to be used any number of times: load, submit, finish, back.
@@ -95,6 +97,18 @@ class Executor : public Dispatcher {
   }
   /// Copies the state and the last sampled token, without leaving the device.
   virtual void copy(int from, int to) = 0;
+
+  // These are for Capacity::on_demand. None may come between a job's submit() and its finish().
+
+  /// Gives a device slot its memory, but no state. Throws OutOfMemory.
+  virtual void commit(int /*slot*/) {}
+  /// Makes the buffers hold steps of up to this size. Throws OutOfMemory.
+  virtual void reserve(const StepInfo& /*info*/) {}
+  /// Gives back what it can of these slots' memory, and of the buffers beyond what `kept` needs.
+  /// Slot 0 is never among them. Waits for the device.
+  virtual void release(std::span<const int> /*slots*/, const StepInfo& /*kept*/) {}
+  /// The memory that its slots and buffers have taken on demand.
+  [[nodiscard]] virtual std::uint64_t committed_bytes() const { return 0; }
 };
 
 /// What an executor is sized for.
@@ -107,6 +121,9 @@ struct Capacity {
   /// Extra slots in host memory, each allocated when first written. Only copy() may name them, to
   /// or from a device slot, and it does not wait for the transfer.
   int host_slots = 0;
+  /// If set, a device slot may be named only once it is committed, and a step may be loaded only
+  /// once its size is reserved. Slot 0 must be committed before any step.
+  bool on_demand = false;
 
   [[nodiscard]] int device_slots() const { return slots + spare_slots; }
   [[nodiscard]] int all_slots() const { return device_slots() + host_slots; }
@@ -124,6 +141,9 @@ class Device {
 
   [[nodiscard]] virtual const DeviceInfo& info() const = 0;
   [[nodiscard]] virtual std::uint64_t available_memory() const = 0;
+
+  /// Whether it can bind with Capacity::on_demand.
+  [[nodiscard]] virtual bool grows_on_demand() const { return true; }
 
   /// The memory that allocate() takes.
   [[nodiscard]] virtual std::uint64_t footprint(const WeightSpec& spec) const {

@@ -33,6 +33,7 @@ enum class Activation {
   Exp,
   Decay,          ///< exp(-exp(x))
   InverseLength,  ///< 1 / max(sqrt(x), kMinLength)
+  Relu,
 };
 
 inline constexpr float kMinLength = 1e-12F;
@@ -48,7 +49,7 @@ struct Norm {
 
 // Primitives: every back end runs these.
 
-/// Each row becomes its token's row of the table, or the embedding that the step supplies for it.
+/// Each row becomes its token's row of the table. Rows that the step supplies are left alone.
 struct Embed {
   WeightId table;
   BufferId out;
@@ -123,6 +124,13 @@ struct MatMul {
   bool accumulate = false;
 };
 
+/// Multiplies each row by a square matrix of its own: out[j] = sum of in[i] * matrices[i, j].
+struct RowMatMul {
+  BufferId in;
+  BufferId matrices;
+  BufferId out;
+};
+
 /// RWKV-4's recurrence: an average of the values so far, weighted by exp(key) and by age, in which
 /// the present token has a bonus. Its two sums are kept divided by exp(exponent).
 struct Scan4 {
@@ -181,6 +189,19 @@ struct HostCall {
   bool writes = true;  ///< Otherwise it leaves them alone.
 };
 
+// Marks: they say which operations a Pass has, and passes.hpp resolves them.
+
+/// Copies `in` to Program::tapped, in the passes that tap this layer.
+struct Tap {
+  int layer = 0;
+  BufferId in;
+};
+
+/// Ends one entry's operations, and starts those of the next, which leave `result`.
+struct EntryPoint {
+  BufferId result;
+};
+
 // Coarse operations: a back end may run each as a fused kernel. compose.cpp defines them in terms
 // of the primitives.
 
@@ -232,7 +253,8 @@ struct Wkv7 {
   BufferId out;
 };
 
-/// residual += down · relu²(up · in), times sigmoid(gate · gate_in) if there is a gate
+/// residual += down · relu²(up · in), times sigmoid(gate · gate_in) if there is a gate. With a
+/// gain, the hidden units are multiplied by gain + gain_bias.
 struct FeedForward {
   BufferId in;
   WeightId up;
@@ -240,6 +262,8 @@ struct FeedForward {
   BufferId residual;
   BufferId gate_in;
   WeightId gate;
+  BufferId gain;
+  WeightId gain_bias;
 };
 
 /// logits = matrix · norm(in), for the output rows alone.
@@ -251,9 +275,9 @@ struct Head {
   BufferId logits;
 };
 
-using Operation =
-    std::variant<Embed, SelectOutputs, Normalize, GroupSum, Shift, Map, MatMul, Scan4, Scan6, Scan7,
-                 ReadState, WriteState, HostCall, NormShiftMix, MatMuls, Wkv7, FeedForward, Head>;
+using Operation = std::variant<Embed, SelectOutputs, Normalize, GroupSum, Shift, Map, MatMul,
+                               RowMatMul, Scan4, Scan6, Scan7, ReadState, WriteState, HostCall, Tap,
+                               EntryPoint, NormShiftMix, MatMuls, Wkv7, FeedForward, Head>;
 
 /// The coarse operations come last in the list.
 inline bool is_coarse(const Operation& operation) {

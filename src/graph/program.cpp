@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
-
 namespace godwit {
 
 BufferId Program::buffer(const BufferSpec& spec) {
-  auto found = std::ranges::find(buffers, spec.name, &BufferSpec::name);
+  auto found = std::ranges::find(buffers, spec);
   if (found == buffers.end()) found = buffers.insert(found, spec);
-  if (*found != spec) fail(ErrorCode::Internal, "two buffers are named {}", spec.name);
   return {static_cast<int>(found - buffers.begin())};
 }
 

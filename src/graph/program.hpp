@@ -64,10 +64,13 @@ struct Program {
   std::vector<WeightSpec> weights;
   std::vector<StateSpec> states;
   std::vector<Operation> operations;
-  BufferId embedding;  ///< What Embed writes.
-  BufferId logits;     ///< Unset in a part of a model whose steps have no outputs.
+  BufferId embedding;  ///< Takes the rows that a step supplies in place of tokens.
+  BufferId logits;     ///< Unset if steps have no outputs, as in an embedder or a part of a model.
+  BufferId hidden;     ///< The result of the main entry: a row for each token.
+  BufferId tapped;
+  int tokens = 0;  ///< How many token ids there are.
 
-  /// The buffer of this name, which is added if it is new.
+  /// The buffer of this name and shape, which is added if it is new.
   BufferId buffer(const BufferSpec& spec);
   WeightId add(WeightSpec spec);
   StateId add(StateSpec spec);

@@ -18,6 +18,7 @@ void Readout::clear() {
   scores = Scores::None;
   score_rows.clear();
   supplied.clear();
+  pools.clear();
 }
 
 }  // namespace godwit

@@ -68,7 +68,13 @@ struct LogProbQuery {
 /// What is read back of a row.
 enum class Scores { None, Logits, Probabilities };
 
-/// Everything to compute from a step's logits.
+/// Asks for the sum of consecutive token rows of a step's result.
+struct Pool {
+  std::int32_t first_row = 0;
+  std::int32_t rows = 1;
+};
+
+/// Everything to compute from a step's logits and its result.
 struct Readout {
   std::vector<SampleRequest> samples;
   std::vector<Adjustment> adjustments;
@@ -79,6 +85,7 @@ struct Readout {
   /// Rows of logits kept from earlier steps, in any number. To sample from these alone, load a job
   /// of the class {0, 0, 0} with an empty step and finish() it without submit().
   std::vector<std::shared_ptr<const std::vector<float>>> supplied;
+  std::vector<Pool> pools;
 
   /// Keeps the vectors' capacity.
   void clear();

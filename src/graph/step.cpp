@@ -11,12 +11,12 @@ int padded_rows(int rows) {
 }
 
 StepInfo StepInfo::padded() const {
-  return {padded_rows(decode_rows), padded_rows(prefill_rows), padded_rows(output_rows)};
+  return {padded_rows(decode_rows), padded_rows(prefill_rows), padded_rows(output_rows), pass};
 }
 
 StepInfo Step::info() const {
   return StepInfo{decode_rows, static_cast<int>(rows.size()) - decode_rows,
-                  static_cast<int>(outputs.size())}
+                  static_cast<int>(outputs.size()), pass}
       .padded();
 }
 

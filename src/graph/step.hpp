@@ -22,12 +22,21 @@ enum class RowSet {
 /// Rounds a row count up the ladder 0, 1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256, 384, ...
 int padded_rows(int rows);
 
+/// Which of a program's operations a step runs.
+struct Pass {
+  int entry = 0;  ///< 0 is the model itself. The others follow the EntryPoint marks, in order.
+  int tap = -1;   ///< If set, the step's result is this layer's output.
+
+  auto operator<=>(const Pass&) const = default;
+};
+
 /// A class of steps: a bucket of row counts. A job prepared for a class serves every step that fits
 /// it, because the assignment of rows to slots is data.
 struct StepInfo {
   int decode_rows = 0;   ///< Rows of slots that advance by one token.
   int prefill_rows = 0;  ///< Rows of slots that advance by several.
   int output_rows = 0;
+  Pass pass;
 
   /// The class of a step with exactly these counts.
   [[nodiscard]] StepInfo padded() const;
@@ -55,6 +64,7 @@ struct Step {
   std::vector<std::int32_t> outputs;  ///< The rows whose logits are wanted.
   std::vector<float> embeddings;
   int decode_rows = 0;
+  Pass pass;
 
   [[nodiscard]] StepInfo info() const;
   [[nodiscard]] int count(RowSet set) const;

@@ -15,6 +15,7 @@ constexpr std::string_view kScheme = "hf:";
 constexpr std::string_view kG1 = "BlinkDL/rwkv7-g1";
 constexpr std::string_view kWorld = "BlinkDL/rwkv-7-world";
 constexpr std::string_view kWorld5 = "BlinkDL/rwkv-5-world";
+constexpr std::string_view kEmbedding = "howard-hou/EmbeddingRWKV";
 
 // The G1 repository also has rwkv7a- and rwkv7b- files, which are other architectures.
 constexpr auto kShortNames = std::to_array<ShortName>({
@@ -46,6 +47,18 @@ constexpr auto kShortNames = std::to_array<ShortName>({
      "RWKV-4 World, 0.1B"},
     {"rwkv4-pile-169m", "BlinkDL/rwkv-4-pile-169m", "RWKV-4-Pile-169M-*-8023.pth", 339'000'000,
      "RWKV-4 Pile, 169M"},
+    {"rwkv7-emb-0.1b", kEmbedding, "rwkv0b1-emb-curriculum.pth", 382'000'000,
+     "EmbeddingRWKV, 0.1B"},
+    {"rwkv7-emb-0.4b", kEmbedding, "rwkv0b4-emb-curriculum.pth", 902'000'000,
+     "EmbeddingRWKV, 0.4B"},
+    {"rwkv7-emb-1.4b", kEmbedding, "rwkv1b4-emb-curriculum.pth", 3'060'000'000,
+     "EmbeddingRWKV, 1.4B"},
+    {"rwkv7-reranker-0.1b", kEmbedding, "rwkv0b1-reranker.pth", 182'000'000,
+     "The reranker of rwkv7-emb-0.1b"},
+    {"rwkv7-reranker-0.3b", kEmbedding, "rwkv0b3-reranker.pth", 636'000'000,
+     "The reranker of rwkv7-emb-0.4b"},
+    {"rwkv7-reranker-1.3b", kEmbedding, "rwkv1b3-reranker.pth", 2'530'000'000,
+     "The reranker of rwkv7-emb-1.4b"},
 });
 
 const ShortName* find_short_name(std::string_view name) {

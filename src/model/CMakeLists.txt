@@ -5,6 +5,7 @@ godwit_layer(model USES graph formats SOURCES
   container_hugging_face.cpp
   container_rwkv_cpp.cpp
   definition.cpp
+  embedder.cpp
   emitter.cpp
   encoder.cpp
   equalisation.cpp
@@ -18,6 +19,7 @@ godwit_layer(model USES graph formats SOURCES
   lora_blend.cpp
   lora_file.cpp
   lora_merge.cpp
+  memory_budget.cpp
   model.cpp
   name_table.cpp
   names_fla.cpp
@@ -27,6 +29,7 @@ godwit_layer(model USES graph formats SOURCES
   names_st.cpp
   names_transformers.cpp
   random_checkpoint.cpp
+  reranker_file.cpp
   saved_model.cpp
   split.cpp
   stored_tensors.cpp
@@ -36,8 +39,9 @@ godwit_layer(model USES graph formats SOURCES
   v5.cpp
   v6.cpp
   v7.cpp
+  v7a.cpp
   versions.cpp)
 # These are alike by design, down to their private names.
-set_source_files_properties(v4.cpp v5.cpp v6.cpp v7.cpp names_fla.cpp names_gguf.cpp
+set_source_files_properties(v4.cpp v5.cpp v6.cpp v7.cpp v7a.cpp names_fla.cpp names_gguf.cpp
   names_rwkv_cpp.cpp names_rwkv_rs.cpp names_st.cpp names_transformers.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -54,6 +54,16 @@ void ModelBuilder::leave_layers() {
   equalise(definition_.info.layers, quantises_every_layer());
 }
 
+void ModelBuilder::begin_entry(BufferId result) {
+  emitter_.begin_entry(result);
+  in_entry_ = true;
+  first_set_ = definition_.equalised.size();
+}
+
+Scheme ModelBuilder::scheme() const {
+  return in_entry_ ? Scheme::None : options_.quantisation.of_layer(emitter_.layer());
+}
+
 /// Rows that are stored quantised cannot be scaled, so their file decides.
 void ModelBuilder::equalise(int layer, bool quantised) {
   const auto is_stored = [&](const std::string& name) {
@@ -165,11 +175,12 @@ WeightId ModelBuilder::large(const std::string& name, WeightUse use, int outputs
       spec.sparse_inputs = true;
     }
     spec.encoding = quantised->encoding;
+  } else if (use == WeightUse::Table) {
+    if (!prefix_.empty() && scheme() != Scheme::None) spec.encoding = kSideEncoding;
   } else if (!prefix_.empty()) {
     // In trained models, this one has inputs with millions of times the energy of the others.
-    if (spec.name != "blocks.0.att.output.weight")
-      spec.encoding = encoding_of(options_.quantisation.of_layer(emitter_.layer()), encoding_);
-  } else if (use == WeightUse::Matrix && quantises_every_layer()) {
+    if (spec.name != "blocks.0.att.output.weight") spec.encoding = encoding_of(scheme(), encoding_);
+  } else if (quantises_every_layer()) {
     spec.encoding = kSideEncoding;
   }
   if (spec.use != WeightUse::SparseMatrix) return declare(std::move(spec));
@@ -185,11 +196,15 @@ WeightId ModelBuilder::sparse_matrix(const std::string& name, int outputs, int i
   return large(name, WeightUse::SparseMatrix, outputs, inputs);
 }
 
+WeightId ModelBuilder::table(const std::string& name, int width) {
+  return large(name, WeightUse::Table, definition_.info.vocabulary, width);
+}
+
 WeightId ModelBuilder::factor(const std::string& name, int inputs, int outputs) {
   WeightSpec spec{prefix_ + name, WeightUse::Matrix, outputs, inputs, encoding_};
   if (const auto& quantised = accept(spec.name, {inputs, outputs}).quantised) {
     if (quantised->transposed) spec.encoding = quantised->encoding;
-  } else if (options_.quantisation.of_layer(emitter_.layer()) != Scheme::None) {
+  } else if (scheme() != Scheme::None) {
     spec.encoding = kSideEncoding;
   }
   return declare(std::move(spec), &TensorView::transposed);
@@ -224,10 +239,9 @@ BufferId ModelBuilder::matmul_input(const std::string& name, int width) {
   return definition_.program.buffer({name, width, RowSet::Tokens, encoding_});
 }
 
-BufferId ModelBuilder::carried_buffer(const std::string& name, int width) {
-  const BufferId id = buffer(name, width);
-  if (std::ranges::count(definition_.carried, id) == 0) definition_.carried.push_back(id);
-  return id;
+BufferId ModelBuilder::carried(BufferId buffer) {
+  if (std::ranges::count(definition_.carried, buffer) == 0) definition_.carried.push_back(buffer);
+  return buffer;
 }
 
 StateId ModelBuilder::state(StateSpec spec) {
@@ -243,7 +257,8 @@ StateId ModelBuilder::state(StateSpec spec) {
 BufferId ModelBuilder::embed(const std::string& table) {
   const ModelInfo& info = definition_.info;
   const BufferId out = definition_.program.embedding = buffer("embedding", info.width);
-  emit(Embed{large(table, WeightUse::Table, info.vocabulary, info.width), out});
+  definition_.program.tokens = info.vocabulary;
+  emit(Embed{this->table(table, info.width), out});
   return out;
 }
 
@@ -252,6 +267,7 @@ void ModelBuilder::head(BufferId residual, const Norm& norm, const std::string& 
   Program& program = definition_.program;
   const BufferId normed = program.buffer({"head.normed", info.width, RowSet::Outputs, encoding_});
   program.logits = program.buffer({"logits", info.vocabulary, RowSet::Outputs});
+  program.hidden = residual;
   emit(Head{residual, norm, this->matrix(matrix, info.vocabulary, info.width), normed,
             program.logits});
 }
@@ -262,7 +278,7 @@ Definition ModelBuilder::finish() && {
     if (!accepted_.contains(name)) {
       fail(ErrorCode::Unsupported,
            "{} is an unknown variant of RWKV-{}: it has the tensor {}, which that architecture "
-           "lacks. Use a plain RWKV-{} model (rwkv7a and rwkv7b files are other architectures).",
+           "lacks. Use a plain RWKV-{} model (rwkv7b files are another architecture).",
            checkpoint_.name(), info.version, quote(name), info.version);
     }
   }

@@ -23,6 +23,13 @@ class ModelBuilder {
 
   void enter_layer(int layer);
   void leave_layers();
+  /// After the model itself. An entry's weights are not quantised.
+  void begin_entry(BufferId result);
+  /// In an entry, names are relative to this.
+  void set_prefix(std::string prefix) { prefix_ = std::move(prefix); }
+
+  [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
+  [[nodiscard]] Program& program() { return definition_.program; }
 
   [[nodiscard]] bool has(const std::string& name) const { return checkpoint_.has(prefix_ + name); }
   WeightId vector(const std::string& name, int size, Formula formula = nullptr);
@@ -34,6 +41,8 @@ class ModelBuilder {
   WeightId matrix(const std::string& name, int outputs, int inputs);
   /// The same, for inputs that are mostly zero.
   WeightId sparse_matrix(const std::string& name, int outputs, int inputs);
+  /// A layer's `*.weight` with a row for each token. It is Int8 in a quantised layer.
+  WeightId table(const std::string& name, int width);
   /// A low-rank factor, stored [inputs, outputs]. It is Int8 in a quantised layer.
   WeightId factor(const std::string& name, int inputs, int outputs);
   /// One of the factors in a tensor [inputs, count * outputs].
@@ -48,8 +57,8 @@ class ModelBuilder {
   void ignore(const std::string& name);
 
   BufferId buffer(const std::string& name, int width);
-  /// A buffer whose values later layers read.
-  BufferId carried_buffer(const std::string& name, int width);
+  /// Says that later layers read a buffer's values.
+  BufferId carried(BufferId buffer);
   /// A buffer that only matmuls read, and which is therefore rounded to fp16 at that precision.
   BufferId matmul_input(const std::string& name, int width);
   StateId state(StateSpec spec);
@@ -71,6 +80,7 @@ class ModelBuilder {
   const Checkpoint::Tensor& accept(const std::string& name, const Shape& shape);
   WeightId declare(WeightSpec spec, std::function<TensorView(const TensorView&)> prepare = {});
   [[nodiscard]] bool quantises_every_layer() const;
+  [[nodiscard]] Scheme scheme() const;
   void equalise(int layer, bool quantised);
   [[nodiscard]] const ChannelSet* equalised(const std::string& name) const;
   WeightId large(const std::string& name, WeightUse use, int outputs, int inputs);
@@ -83,6 +93,7 @@ class ModelBuilder {
   Emitter emitter_;
   std::set<std::string> accepted_;
   std::string prefix_;
+  bool in_entry_ = false;
   std::size_t first_set_ = 0;  ///< Where this layer's start in Definition::equalised.
 };
 

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "formats/own_file.hpp"
 #include "model/containers.hpp"
+#include "model/embedder.hpp"
 #include "model/saved_model.hpp"
 #include "model/stored_tensors.hpp"
 #include "model/unwrap.hpp"
@@ -71,6 +72,9 @@ Checkpoint read_unwrapped(std::string name, const Unwrapped& network) {
   if (network.layout == Layout::Fla) tensors.split_mixes(7);
   if (network.layout == Layout::Fla || network.layout == Layout::RwkvRs)
     tensors.restore_vector_shapes();
+  // An embedder's file keeps the output matrix of the model that it was trained from.
+  if (tensors.has(std::string(kEmbeddingHeads.front()) + "fc1.weight"))
+    tensors.erase("head.weight");
   return std::move(tensors).finish();
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "model/embedder.hpp"
 #include "model/versions.hpp"
 
 namespace godwit {
@@ -41,6 +42,12 @@ int detect_version(const Checkpoint& checkpoint) {
          "model that it was trained from.",
          checkpoint.name());
   }
+  if (checkpoint.has("head.2.weight")) {
+    fail(ErrorCode::Unsupported,
+         "{} is a reranker, which works from an embedder's states. Give it with --reranker, beside "
+         "the embedder that it belongs to.",
+         checkpoint.name());
+  }
   if (has("r_k")) return 7;
   if (has("time_maa_x")) return 6;
   if (has("ln_x.weight") && has("time_decay")) return 5;
@@ -63,30 +70,13 @@ int count_layers(const Checkpoint& checkpoint) {
   return layers;
 }
 
-void emit_layer(const Version& version, Layer layer) {
-  using enum HookPoint;
+Layer begin_layer(const Version& version, Layer layer) {
   ModelBuilder& model = layer.model;
-  const int width = layer.info.width;
   model.enter_layer(layer.index);
-  layer.att_shift = model.state({.name = "att_shift", .width = width});
+  layer.att_shift = model.state({.name = "att_shift", .width = layer.info.width});
   layer.recurrence = version.recurrence(model, layer.info);
-  layer.ffn_shift = model.state({.name = "ffn_shift", .width = width});
-
-  model.reach({PreAtt});
-  const BufferId gated = version.time_mix(layer);
-  model.reach({PreAttOut});
-  const WeightId output = model.matrix("att.output", width, width);
-  if (model.is_hooked(PostAttOut)) {
-    const BufferId out = model.buffer("att.out", width);
-    model.emit(MatMul{gated, output, out});
-    model.reach({PostAttOut});
-    model.emit(Map::add(layer.x, out, layer.x));
-  } else {
-    model.emit(MatMul{.in = gated, .matrix = output, .out = layer.x, .accumulate = true});
-  }
-  model.reach({PostAtt, PreFfn});
-  version.channel_mix(layer);
-  model.reach({PostFfn});
+  layer.ffn_shift = model.state({.name = "ffn_shift", .width = layer.info.width});
+  return layer;
 }
 
 }  // namespace
@@ -108,26 +98,52 @@ WeightId Definition::constant(std::string name, int size, float value, Scaling s
   return program.add(WeightSpec{std::move(name), WeightUse::Vector, 1, size});
 }
 
+void Definition::add_taps(bool crosses_devices) {
+  program.tapped = program.buffer({"tapped", info.width});
+  for (int layer = 0; layer < info.layers; ++layer) {
+    std::size_t& next = layers[layer + 1].operation;
+    next += layer;
+    program.operations.emplace(program.operations.begin() + static_cast<std::ptrdiff_t>(next++),
+                               Tap{layer, carried.front()});
+  }
+  if (crosses_devices) carried.push_back(program.tapped);
+}
+
+std::string architecture_of(const ModelInfo& info) {
+  if (info.embedder)
+    return info.reranker_layers > 0 ? "EmbeddingRWKV with a reranker" : "EmbeddingRWKV";
+  return fmt::format("RWKV-{}{}", info.version, info.ranks.deep_embed > 0 ? "a" : "");
+}
+
 Definition define_model(const Checkpoint& checkpoint, const DefineOptions& options) {
   ModelInfo info{.version = detect_version(checkpoint),
                  .vocabulary = checkpoint.dimension("emb.weight", 0),
                  .layers = count_layers(checkpoint),
                  .width = checkpoint.dimension("emb.weight", 1),
                  .hidden = checkpoint.dimension("blocks.0.ffn.key.weight", 0)};
-  const Version& version = *std::array{&kV4, &kV5, &kV6, &kV7}[info.version - 4];
+  const bool deep = info.version == 7 && checkpoint.has("blocks.0.ffn.s_emb.weight");
+  const Version& version = deep ? kV7a : *std::array{&kV4, &kV5, &kV6, &kV7}[info.version - 4];
   version.measure(checkpoint, info);
+  info.embedder = is_embedder(checkpoint);
+  info.reranker_layers = static_cast<int>(reranker_sources(checkpoint).size());
 
   ModelBuilder model(checkpoint, info, options);
   const BufferId embedding = model.embed("emb");
   model.reach({HookPoint::PostEmbedLoaded});
-  const BufferId x = model.carried_buffer("x", info.width);
+  const BufferId x = model.carried(model.buffer("x", info.width));
   model.emit(Normalize{embedding, model.norm("blocks.0.ln0", info.width, kLayerNormEpsilon),
                        info.width, x});
   model.reach({HookPoint::PostEmbedLayerNorm});
-  for (int layer = 0; layer < info.layers; ++layer) emit_layer(version, {model, info, layer, x});
+  for (int layer = 0; layer < info.layers; ++layer)
+    emit_layer(version, begin_layer(version, {model, info, layer, x}));
   model.leave_layers();
-  model.head(x, model.norm("ln_out", info.width, kLayerNormEpsilon), "head");
-  model.reach({HookPoint::PostHead});
+  const Norm last_norm = model.norm("ln_out", info.width, kLayerNormEpsilon);
+  if (info.embedder) {
+    emit_embedder(model, info, x, last_norm);
+  } else {
+    model.head(x, last_norm, "head");
+    model.reach({HookPoint::PostHead});
+  }
   return std::move(model).finish();
 }
 

@@ -39,6 +39,8 @@ struct Definition {
   [[nodiscard]] std::int64_t parameters() const;
   /// Adds a vector of `size` times `value`, scaled.
   WeightId constant(std::string name, int size, float value, Scaling scaling = {});
+  /// Lets a Pass tap any layer.
+  void add_taps(bool crosses_devices);
 };
 
 struct DefineOptions {
@@ -49,6 +51,9 @@ struct DefineOptions {
   /// back end, unless `precision` is Fp32.
   std::optional<Precision> state_precision;
 };
+
+/// As in "RWKV-7a" or "EmbeddingRWKV".
+std::string architecture_of(const ModelInfo& info);
 
 /// Detects the version and the sizes, and checks every tensor against them. Reads no tensor data.
 Definition define_model(const Checkpoint& checkpoint, const DefineOptions& options = {});

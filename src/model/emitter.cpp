@@ -29,8 +29,13 @@ void Emitter::begin_layer(int layer) {
                 [&](BufferId id) { return std::ranges::count(definition_.carried, id) == 0; });
 }
 
+void Emitter::begin_entry(BufferId result) {
+  in_entry_ = true;
+  append(EntryPoint{result});
+}
+
 bool Emitter::applies(const Hook& hook, HookPoint point) const {
-  return hook.point == point && hook.layer.value_or(layer_) == layer_;
+  return !in_entry_ && hook.point == point && hook.layer.value_or(layer_) == layer_;
 }
 
 bool Emitter::is_hooked(HookPoint point) const {

@@ -27,6 +27,9 @@ class Emitter {
   /// For a buffer that holds a set's scaled channels only until it is next written.
   void mark_scaled(BufferId buffer, std::string set) { scaled_[buffer.index] = std::move(set); }
 
+  /// Starts the operations of the next entry point, which no hook applies to.
+  void begin_entry(BufferId result);
+
   /// Throws if a hook's point was never reached.
   void finish();
 
@@ -42,6 +45,7 @@ class Emitter {
   std::span<const Hook> hooks_;
   std::vector<bool> reached_;
   int layer_ = -1;
+  bool in_entry_ = false;
   std::vector<BufferId> live_;  ///< In the order in which they were last written.
   std::map<int, std::string> scaled_;
   /// Matmuls that are not yet appended. Each wave depends on the one before.

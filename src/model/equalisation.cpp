@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "model/embedder.hpp"
+
 namespace godwit {
 namespace {
 
@@ -102,6 +104,7 @@ std::vector<ChannelSet> channel_sets(const Checkpoint& checkpoint, int layer, bo
                     std::move(buffers), norm.empty() ? "" : prefix + norm});
   };
   if (head) {
+    if (is_embedder(checkpoint)) return sets;
     add("head.input", {"head.weight"}, {"ln_out.weight", "ln_out.bias"}, {"head.normed"}, "ln_out");
     return sets;
   }
@@ -119,7 +122,8 @@ std::vector<ChannelSet> channel_sets(const Checkpoint& checkpoint, int layer, bo
         {"att.y", "att.gated"}, "att.ln_x");
   }
   if (layer == 0) std::erase(sets.front().readers, prefix + "att.v1");  // It is not used.
-  add("ffn.input", {"ffn.key.weight", "ffn.receptance.weight"}, {}, {"ffn.xk", "ffn.xr"}, "ln2");
+  add("ffn.input", {"ffn.key.weight", "ffn.receptance.weight", "ffn.s1"}, {},
+      {"ffn.xk", "ffn.xr", "ffn.xs"}, "ln2");
   add("ffn.hidden", {"ffn.value.weight"}, {"ffn.key.weight"}, {"ffn.k"});
   sets.back().squared = true;
   return sets;

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "formats/own_file.hpp"
 #include "model/definition.hpp"
+#include "model/embedder.hpp"
 #include "model/initial_state.hpp"
 #include "model/saved_model.hpp"
 
@@ -71,7 +72,7 @@ bool is_sampled_vector(std::string_view name, const Checkpoint& checkpoint) {
 std::string digest_of_vectors(const Checkpoint& checkpoint) {
   std::vector<Half> halves;
   for (const auto& [name, tensor] : checkpoint.tensors()) {
-    if (!is_counted_vector(name)) continue;
+    if (!is_counted_vector(name) || name.starts_with(kRerankerPrefix)) continue;
     for (const float value : tensor.open().to_floats()) halves.push_back(to_half(value));
   }
   return digest_of(std::as_bytes(std::span(halves)));
@@ -80,6 +81,7 @@ std::string digest_of_vectors(const Checkpoint& checkpoint) {
 std::vector<Sample> sample_weights(const Checkpoint& checkpoint) {
   std::vector<Sample> samples;
   for (const auto& [name, tensor] : checkpoint.tensors()) {
+    if (name.starts_with(kRerankerPrefix)) continue;  // It makes no state.
     const bool is_vector = is_sampled_vector(name, checkpoint);
     if (!is_vector && !is_sampled_matrix(name, tensor.shape)) continue;
     std::vector<float> values =

@@ -54,6 +54,8 @@ std::string remedies(const Checkpoint& checkpoint, const Definition& definition,
   fits = fits || offer_weights({.int6 = kAllLayers}, narrow + "--quant-int6 all");
   if (!fits) offer_weights({.nf4 = kAllLayers}, narrow + "--quant-nf4 all");
   const bool on_gpu = share.device.info().kind != DeviceKind::Cpu;
+  if (on_gpu && !share.host_layers && definition.info.ranks.deep_embed > 0)
+    offer({share.device, share.available, 0}, definition, options.capacity, "--embed-device cpu");
   for (int layers = definition.info.layers - 1; on_gpu && layers > 0; --layers) {
     const Share rest{share.device, share.available, definition.info.layers - layers};
     if (offer(rest, definition, options.capacity, fmt::format("--gpu-layers {}", layers))) break;
@@ -90,6 +92,11 @@ MemoryNeed memory_need(const Program& program, const Capacity& capacity, const D
     need.buffers += sizeof(float) * buffer.width * capacity.rows(buffer.rows);
   }
   return need;
+}
+
+MemoryNeed memory_need(const LoadedModel& model, const Capacity& capacity) {
+  const std::optional<int> layers = model.host ? std::optional(model.host_layers) : std::nullopt;
+  return Share{*model.device, 0, layers}.need(model.definition, capacity);
 }
 
 void check_fit(const Checkpoint& checkpoint, const LoadedModel& model, const LoadOptions& options) {

@@ -15,6 +15,9 @@ struct MemoryNeed {
 
 MemoryNeed memory_need(const Program& program, const Capacity& capacity, const Device& device);
 
+/// The same for the part of a model that is on its `device`.
+MemoryNeed memory_need(const LoadedModel& model, const Capacity& capacity);
+
 /// For a model that has no weights yet. Throws OutOfMemory, naming the settings that would fit.
 void check_fit(const Checkpoint& checkpoint, const LoadedModel& model, const LoadOptions& options);
 

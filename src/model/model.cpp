@@ -4,8 +4,10 @@
 
 #include "base/error.hpp"
 #include "formats/own_file.hpp"
+#include "model/embedder.hpp"
 #include "model/encoder.hpp"
 #include "model/fit.hpp"
+#include "model/memory_budget.hpp"
 #include "model/split.hpp"
 
 namespace godwit {
@@ -25,6 +27,15 @@ void check_half_state(const LoadedModel& model) {
   }
 }
 
+void check_reranker(const Checkpoint& checkpoint, const LoadedModel& model) {
+  const std::vector<int> sources = reranker_sources(checkpoint);
+  if (sources.empty() || std::ranges::min(sources) >= model.host_layers) return;
+  fail(ErrorCode::Unsupported,
+       "the reranker reads the states of the last {} layers, which must be on one device. Raise "
+       "--gpu-layers, or use --device cpu.",
+       model.definition.info.layers - std::ranges::min(sources));
+}
+
 }  // namespace
 
 std::shared_ptr<Executor> LoadedModel::bind(const Capacity& capacity) const {
@@ -42,8 +53,9 @@ LoadedModel load_model(const Checkpoint& checkpoint, std::shared_ptr<Device> dev
   const Program& program = model.definition.program;
   const int layers = model.definition.info.layers;
   if (model.host) model.host_layers = layers - std::clamp(options.device_layers, 0, layers);
-  const std::size_t on_host = model.host ? model.definition.layers[model.host_layers].weight : 0;
   if (options.state_precision == Precision::Fp16) check_half_state(model);
+  check_reranker(checkpoint, model);
+  MemoryBudget::Claim claim(*model.device, memory_need(model, options.capacity).total());
   check_fit(checkpoint, model, options);
   model.initial_state = carried_state(checkpoint, program);
 
@@ -52,8 +64,10 @@ LoadedModel load_model(const Checkpoint& checkpoint, std::shared_ptr<Device> dev
   std::uint64_t done = 0;
   std::string digests;
   for (std::size_t i = 0; i < program.weights.size(); ++i) {
+    const bool on_host = model.host && is_lower(model.definition, model.host_layers, i);
     std::shared_ptr<Weight> weight =
-        (i < on_host ? model.host : model.device)->allocate(program.weights[i]);
+        (on_host ? model.host : model.device)->allocate(program.weights[i]);
+    if (!on_host) claim.took(model.device->footprint(program.weights[i]));
     encoder.encode(model.definition.sources[i], program.weights[i],
                    [&](int first_row, std::span<const std::byte> rows) {
                      weight->write(first_row, rows);

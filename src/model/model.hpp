@@ -18,7 +18,7 @@ struct LoadOptions {
   Progress progress;
   Quantisation quantisation;
   std::vector<Hook> hooks;
-  /// If set, this device takes the embedding table and every layer but the last `device_layers`.
+  /// If set, this device takes the embedding tables and every layer but the last `device_layers`.
   std::shared_ptr<Device> host;
   int device_layers = kAllLayers;
   std::optional<Precision> state_precision;
@@ -30,13 +30,15 @@ struct LoadedModel {
   std::shared_ptr<Device> device;
   Weights weights;
   State initial_state;  ///< What every sequence starts from; empty for the blank state.
-  /// If set, this holds the embedding table and the first `host_layers` layers, not `device`.
+  /// If set, this holds the embedding tables and the first `host_layers` layers, not `device`.
   std::shared_ptr<Device> host;
   int host_layers = 0;
   /// A digest of every weight as the kernels use it, the same on any device. Empty if hooks change
   /// the formulas.
   std::string digest;
 
+  /// The same for every copy.
+  [[nodiscard]] const Weight* identity() const { return weights.front().get(); }
   [[nodiscard]] std::shared_ptr<Executor> bind(const Capacity& capacity) const;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -12,6 +13,7 @@
 #include "base/random.hpp"
 #include "base/thread_pool.hpp"
 #include "graph/quantise.hpp"
+#include "model/embedder.hpp"
 
 namespace godwit {
 namespace {
@@ -25,6 +27,12 @@ constexpr ModelInfo released_v6(int layers, int width, int shift_rank) {
       6, 65536, layers, width, 64, width / 2 * 7, {.decay = 2 * shift_rank, .shift = shift_rank}};
 }
 
+constexpr ModelInfo with_embedding_heads(ModelInfo info) {
+  info.embedder = true;
+  info.reranker_layers = info.layers;
+  return info;
+}
+
 // The densities at 1.5B and 7.2B are those that rwkv-sglang published for real prompts; the other
 // sizes assume the one at 1.5B.
 constexpr std::array kShapes{
@@ -36,6 +44,8 @@ constexpr std::array kShapes{
     ModelShape{"13.3b", released(61, 4096, {192, 192, 128, 384}), 0.10},
     ModelShape{"v6-1.6b", released_v6(24, 2048, 32), 0.14},
     ModelShape{"v6-7.6b", released_v6(32, 4096, 64), 0.10},
+    ModelShape{"7a-0.1b", released(12, 768, {64, 64, 32, 128, 0, 32}), 0.14},
+    ModelShape{"emb-0.1b", with_embedding_heads(released(12, 768, {64, 64, 32, 128})), 0.14},
 };
 
 /// This many channels of each feed-forward input are pinned to 1. The matching columns of the up
@@ -193,11 +203,10 @@ Checkpoint random_checkpoint(const ModelShape& shape, int threads) {
   };
 
   add("emb.weight", {info.vocabulary, width}, normal(1));
-  add("head.weight", {info.vocabulary, width}, unit_gain);
+  if (!info.embedder) add("head.weight", {info.vocabulary, width}, unit_gain);
   add_norm("blocks.0.ln0");
   add_norm("ln_out");
-  for (int layer = 0; layer < info.layers; ++layer) {
-    prefix = fmt::format("blocks.{}.", layer);
+  const auto add_block = [&] {
     add_norm("ln1");
     add_norm("att.ln_x");
     for (const char* name : {"receptance", "key", "value"}) {
@@ -211,6 +220,39 @@ Checkpoint random_checkpoint(const ModelShape& shape, int threads) {
     add(info.version == 6 ? "ffn.time_maa_k" : "ffn.x_k", {width}, uniform(0, 0.02));
     add("ffn.key.weight", {info.hidden, width}, unit_gain, static_cast<float>(bias));
     add("ffn.value.weight", {width, info.hidden}, normal(0.2 / std::sqrt(info.hidden)));
+    const std::int64_t rank = info.ranks.deep_embed;
+    if (rank == 0) return;
+    add("ffn.s_emb.weight", {info.vocabulary, rank * rank}, normal(0.7 / std::sqrt(rank)));
+    add("ffn.s_emb_x.weight", {rank * rank, width}, normal(0.7 / std::sqrt(rank * width)));
+    add("ffn.s1", {width, rank}, unit_gain);
+    add("ffn.s2", {rank, info.hidden}, normal(0.7 / std::sqrt(rank)));
+    add("ffn.s0", {info.hidden}, uniform(0, 1));
+  };
+  const auto add_blocks = [&](std::string_view model, int layers) {
+    for (int layer = 0; layer < layers; ++layer) {
+      prefix = fmt::format("{}blocks.{}.", model, layer);
+      add_block();
+    }
+  };
+  add_blocks("", info.layers);
+
+  for (const std::string_view head : std::span(kEmbeddingHeads).first(info.embedder ? 3 : 0)) {
+    prefix = head;
+    for (const char* name : {"fc1.weight", "fc2.weight"}) add(name, {width, width}, unit_gain);
+    add_norm("norm");
+  }
+  if (info.reranker_layers > 0) {
+    add_blocks(kRerankerPrefix, info.reranker_layers);
+    prefix = kRerankerPrefix;
+    add("emb.weight", {1, width}, normal(1));
+    add_norm("blocks.0.ln0");
+    add_norm("ln_out");
+    add("head.0.weight", {width, width}, unit_gain);
+    add("head.0.bias", {width}, uniform(-1, 1));
+    add("head.2.weight", {1, width}, unit_gain);
+    std::vector<int> sources(info.reranker_layers);
+    std::iota(sources.begin(), sources.end(), info.layers - info.reranker_layers);
+    tensors[kRerankerSources] = tensor_of_sources(sources);
   }
   return {fmt::format("the random {} model", shape.name), std::move(tensors)};
 }

@@ -7,6 +7,7 @@
 #include "base/quote.hpp"
 #include "formats/own_file.hpp"
 #include "formats/placement.hpp"
+#include "model/embedder.hpp"
 #include "model/fingerprint.hpp"
 #include "model/initial_state.hpp"
 #include "model/tensor_stream.hpp"
@@ -168,6 +169,7 @@ void save_model(const Checkpoint& checkpoint, const std::filesystem::path& path,
   for (const StateSpec& part : program.states) {
     if (checkpoint.has(carrier_of(part))) add_plain(carrier_of(part), DType::F32);
   }
+  if (checkpoint.has(kRerankerSources)) add_plain(kRerankerSources, DType::F32);
   for (const auto& [set, factors] : encoder.factors()) {
     const auto write = [&values = factors](const ByteSink& sink) {
       sink(std::as_bytes(std::span(values)));

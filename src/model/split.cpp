@@ -9,7 +9,8 @@ namespace godwit {
 namespace {
 
 /// Adds the calls that take the carried buffers from the end of one part to the start of the next.
-void join(ProgramParts& parts, std::vector<BufferId> carried) {
+void join(ProgramParts& parts) {
+  std::vector<BufferId>& carried = parts.crossing;
   std::erase_if(carried, [&](BufferId id) { return parts.lower[id].rows == RowSet::Outputs; });
   const auto crossing = std::make_shared<std::vector<float>>();
   const HostCallback leave = [crossing](std::span<const HostRows> buffers) {
@@ -122,6 +123,14 @@ class SplitExecutor final : public Executor, public std::enable_shared_from_this
     sampled[to] = sampled[from];
   }
 
+  // The lower part is on the CPU, whose pages the system gives it as they are written.
+  void commit(int slot) override { upper->commit(slot); }
+  void reserve(const StepInfo& info) override { upper->reserve(info); }
+  void release(std::span<const int> slots, const StepInfo& kept) override {
+    upper->release(slots, kept);
+  }
+  [[nodiscard]] std::uint64_t committed_bytes() const override { return upper->committed_bytes(); }
+
   const std::shared_ptr<Executor> lower;
   const std::shared_ptr<Executor> upper;
   /// One part samples a token and the other looks it up, so it passes through here.
@@ -135,11 +144,11 @@ class SplitJob final : public StepJob {
  public:
   SplitJob(std::shared_ptr<SplitExecutor> executor, const StepInfo& info)
       : executor_(std::move(executor)),
-        lower_(executor_->lower->dispatch({info.decode_rows, info.prefill_rows, 0})),
+        lower_(executor_->lower->dispatch({info.decode_rows, info.prefill_rows, 0, info.pass})),
         upper_(executor_->upper->dispatch(info)) {}
 
   void load(const Step& step) override {
-    upper_->load({step.rows, step.runs, step.outputs, {}, step.decode_rows});
+    upper_->load({step.rows, step.runs, step.outputs, {}, step.decode_rows, step.pass});
     lower_step_ = step;
     lower_step_.outputs.clear();
   }
@@ -177,21 +186,36 @@ class SplitJob final : public StepJob {
 };
 
 std::unique_ptr<StepJob> SplitExecutor::dispatch(const StepInfo& info) {
+  if (info.pass.entry > 0) return upper->dispatch(info);
   return std::make_unique<SplitJob>(shared_from_this(), info);
 }
 
 }  // namespace
 
+bool is_lower(const Definition& definition, int layers, std::size_t weight) {
+  return weight < definition.layers[layers].weight ||
+         definition.program.weights[weight].use == WeightUse::Table;
+}
+
 ProgramParts split_program(const Definition& definition, int layers) {
   const Program& whole = definition.program;
   const LayerStart& cut = definition.layers[layers];
-  ProgramParts parts{whole, whole};
+  ProgramParts parts{whole, whole, definition.carried};
   parts.lower.operations.resize(cut.operation);
   parts.lower.logits = {};
   parts.upper.operations.erase(parts.upper.operations.begin(),
                                parts.upper.operations.begin() + std::ssize(parts.lower.operations));
+  for (Operation& operation : parts.upper.operations) {
+    const auto* look_up = std::get_if<Embed>(&operation);
+    if (look_up == nullptr) continue;
+    const BufferSpec spec{whole[look_up->table].name, whole[look_up->out].width};
+    const BufferId rows = parts.crossing.emplace_back(parts.lower.buffer(spec));
+    parts.upper.buffer(spec);
+    parts.lower.operations.emplace_back(Embed{look_up->table, rows});
+    operation = Map::apply(Activation::None, rows, look_up->out);
+  }
   for (std::size_t i = 0; i < whole.weights.size(); ++i)
-    (i < cut.weight ? parts.upper : parts.lower).weights[i].rows = 0;
+    (is_lower(definition, layers, i) ? parts.upper : parts.lower).weights[i].rows = 0;
   for (std::size_t i = 0; i < whole.states.size(); ++i)
     (i < cut.state ? parts.upper : parts.lower).states[i].width = 0;
   return parts;
@@ -201,7 +225,7 @@ std::shared_ptr<Executor> bind_split(const Definition& definition, int layers, D
                                      Device& upper, const Weights& weights,
                                      const Capacity& capacity) {
   ProgramParts parts = split_program(definition, layers);
-  join(parts, definition.carried);
+  join(parts);
   return std::make_shared<SplitExecutor>(lower.bind(parts.lower, weights, capacity),
                                          upper.bind(parts.upper, weights, capacity),
                                          parts.lower.state_size(), capacity.all_slots());

@@ -3,7 +3,7 @@
 #include "graph/device.hpp"
 #include "model/definition.hpp"
 
-// A model on two devices: the input and the first layers on the host, the rest on a GPU.
+// A model on two devices: the tables and the first layers on the host, the rest on a GPU.
 
 namespace godwit {
 
@@ -12,7 +12,11 @@ namespace godwit {
 struct ProgramParts {
   Program lower;
   Program upper;
+  std::vector<BufferId> crossing;
 };
+
+/// Whether the lower part has this weight.
+bool is_lower(const Definition& definition, int layers, std::size_t weight);
 
 /// `lower` gets the input and `layers` layers. Neither part yet has the operations that join them.
 ProgramParts split_program(const Definition& definition, int layers);

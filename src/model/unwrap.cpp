@@ -10,6 +10,7 @@
 #include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
+#include "model/embedder.hpp"
 
 namespace godwit {
 namespace {
@@ -109,8 +110,8 @@ std::map<std::string, Candidate> candidates_in(std::span<const TensorFile> files
   return candidates;
 }
 
-/// Drops optimiser state and the image encoders of multimodal models, whose layers may be named
-/// like fla's.
+/// Drops optimiser state, the image encoders of multimodal models, whose layers may be named like
+/// fla's, and an embedder's reranker.
 void drop_lesser(std::map<std::string, Candidate>& candidates) {
   const auto drop = [&](const auto& is_lesser) {
     if (!std::ranges::all_of(candidates, is_lesser)) std::erase_if(candidates, is_lesser);
@@ -121,6 +122,7 @@ void drop_lesser(std::map<std::string, Candidate>& candidates) {
       return tensor.first.find(".att.") != kNowhere || tensor.first.find(".key.") != kNowhere;
     });
   });
+  drop([](const auto& entry) { return entry.first.ends_with(kRerankerPrefix); });
   // Two calls of state_dict() give two dictionaries of the same storages.
   const auto is_copy = [first = *candidates.begin()](const auto& entry) {
     return entry.first != first.first && entry.second.offsets == first.second.offsets;
@@ -147,10 +149,13 @@ std::optional<std::string> name_within(const std::string& stored, std::string_vi
   const std::string name = without_wrappers(stored);
   if (name.starts_with(prefix) && starts_with_any(name.substr(prefix.size()), kNetworkParts))
     return name.substr(prefix.size());
-  if (prefix.size() < 2 || has_own_head) return std::nullopt;
+  if (prefix.size() < 2) return std::nullopt;
   const std::string_view parent = prefix.substr(0, prefix.rfind('.', prefix.size() - 2) + 1);
-  if (name.starts_with(parent) && starts_with_any(name.substr(parent.size()), kHeads))
-    return name.substr(parent.size());
+  if (!name.starts_with(parent)) return std::nullopt;
+  const std::string beside = name.substr(parent.size());
+  if (starts_with_any(beside, kEmbeddingHeads) ||
+      (!has_own_head && starts_with_any(beside, kHeads)))
+    return beside;
   return std::nullopt;
 }
 

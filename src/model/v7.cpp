@@ -19,7 +19,7 @@ BufferId time_mix(const Layer& layer) {
   const ModelInfo::Ranks& ranks = layer.info.ranks;
   const std::vector<BufferId> mixed =
       layer.shift_and_mix("att.x_", "rkvwag", Layer::Toward::Previous);
-  Wkv7 wkv{.first_value = model.carried_buffer("v_first", width),
+  Wkv7 wkv{.first_value = model.carried(model.buffer("v_first", width)),
            .removal_scale = model.vector("att.k_k", width),
            .key_rate = model.vector("att.k_a", width),
            .bonus = model.vector("att.r_k", width),

@@ -6,8 +6,18 @@ namespace godwit {
 
 using enum HookPoint;
 
+namespace {
+
+void mix_with_zeros(ModelBuilder& model, const NormShiftMix& op, int width) {
+  const BufferId normed = model.buffer("normed", width);
+  model.emit(Normalize{op.in, op.norm, width, normed});
+  for (const auto& [amount, out] : op.mixes) model.emit(Map::mix(normed, 0.0F, amount, out));
+}
+
+}  // namespace
+
 std::vector<BufferId> Layer::shift_and_mix(const std::string& prefix, std::string_view letters,
-                                           Toward toward) const {
+                                           Toward toward, BufferId unmixed) const {
   const bool att = prefix.starts_with("att");
   NormShiftMix op{.in = x,
                   .norm = model.norm(att ? "ln1" : "ln2", info.width, kLayerNormEpsilon),
@@ -23,7 +33,8 @@ std::vector<BufferId> Layer::shift_and_mix(const std::string& prefix, std::strin
                                      toward == Toward::Current ? complement : nullptr),
                         mixed.back()});
   }
-  model.emit(op);
+  if (unmixed) op.mixes.push_back({model.constant(0), unmixed});
+  op.state ? model.emit(op) : mix_with_zeros(model, op, info.width);
   model.reach({att ? PostAttTokenShift : PostFfnTokenShift});
   return mixed;
 }
@@ -60,17 +71,37 @@ BufferId Layer::scan_and_gate(Scan6 scan, BufferId gate) const {
   return gated;
 }
 
-void Layer::feed_forward(const std::vector<BufferId>& inputs) const {
-  FeedForward op{.in = inputs.front(),
-                 .up = model.matrix("ffn.key", info.hidden, info.width),
-                 .down = model.sparse_matrix("ffn.value", info.width, info.hidden),
-                 .residual = x};
+void Layer::feed_forward(const std::vector<BufferId>& inputs, FeedForward op) const {
+  op.in = inputs.front();
+  op.up = model.matrix("ffn.key", info.hidden, info.width);
+  op.down = model.sparse_matrix("ffn.value", info.width, info.hidden);
+  op.residual = x;
   if (inputs.size() > 1) {
     op.gate_in = inputs.back();
     op.gate = model.matrix("ffn.receptance", info.width, info.width);
   }
   model.reach({PreFfnLinear});
   model.emit(op);
+}
+
+void emit_layer(const Version& version, const Layer& layer) {
+  ModelBuilder& model = layer.model;
+  const int width = layer.info.width;
+  model.reach({PreAtt});
+  const BufferId gated = version.time_mix(layer);
+  model.reach({PreAttOut});
+  const WeightId output = model.matrix("att.output", width, width);
+  if (model.is_hooked(PostAttOut)) {
+    const BufferId out = model.buffer("att.out", width);
+    model.emit(MatMul{gated, output, out});
+    model.reach({PostAttOut});
+    model.emit(Map::add(layer.x, out, layer.x));
+  } else {
+    model.emit(MatMul{.in = gated, .matrix = output, .out = layer.x, .accumulate = true});
+  }
+  model.reach({PostAtt, PreFfn});
+  version.channel_mix(layer);
+  model.reach({PostFfn});
 }
 
 std::vector<StateId> matrix_state(ModelBuilder& model, const ModelInfo& info) {

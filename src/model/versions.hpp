@@ -19,6 +19,7 @@ struct Layer {
   const ModelInfo& info;
   int index = 0;
   BufferId x;  ///< The residual stream.
+  /// Unset where the previous token counts as zeros.
   StateId att_shift;
   StateId ffn_shift;
   std::vector<StateId> recurrence;  ///< The parts that Version::recurrence names.
@@ -27,9 +28,10 @@ struct Layer {
   enum class Toward { Previous, Current };
 
   /// Emits the norm, the token shift and one mix for each letter, whose amount is the vector
-  /// `prefix + letter`. The prefix starts with "att." or "ffn.".
+  /// `prefix + letter`. The prefix starts with "att." or "ffn.". If `unmixed` is set, it gets the
+  /// norm's own output.
   std::vector<BufferId> shift_and_mix(const std::string& prefix, std::string_view letters,
-                                      Toward toward) const;
+                                      Toward toward, BufferId unmixed = {}) const;
   /// att.<out> = activation(att.<matrix> · in)
   BufferId linear(BufferId in, const std::string& matrix, const std::string& out,
                   Activation activation = Activation::None) const;
@@ -38,8 +40,8 @@ struct Layer {
                     Activation activation, std::initializer_list<HookPoint> between = {}) const;
   /// The scan of v5 and v6, its group norm, and the gate if there is one.
   BufferId scan_and_gate(Scan6 scan, BufferId gate) const;
-  /// With a second input, the block has a receptance.
-  void feed_forward(const std::vector<BufferId>& inputs) const;
+  /// With a second input, the block has a receptance. `op` may bring a gain.
+  void feed_forward(const std::vector<BufferId>& inputs, FeedForward op = {}) const;
 };
 
 struct Version {
@@ -52,7 +54,10 @@ struct Version {
   void (*channel_mix)(const Layer& layer);
 };
 
-extern const Version kV4, kV5, kV6, kV7;
+extern const Version kV4, kV5, kV6, kV7, kV7a;
+
+/// Emits the time mix and the channel mix of a layer whose states are set.
+void emit_layer(const Version& version, const Layer& layer);
 
 /// The recurrence of v5 to v7: a matrix for each head.
 std::vector<StateId> matrix_state(ModelBuilder& model, const ModelInfo& info);

@@ -45,6 +45,12 @@ void check_sampler(const Sampler& sampler) {
 
 }  // namespace
 
+void refuse_embedder() {
+  fail(ErrorCode::Unsupported,
+       "this model is an embedder: it has no output matrix, and so cannot generate or score text. "
+       "Ask it for embeddings, or use a language model.");
+}
+
 void fail_on_overflow() {
   fail(ErrorCode::Numeric,
        "the model's numbers overflowed: its logits are not finite. "
@@ -61,11 +67,11 @@ void check_state(const Program& program, std::span<const float> state) {
 }
 
 void check_token(const Program& program, std::int64_t id) {
-  if (id < 0 || id >= program.vocabulary_size()) {
+  if (id < 0 || id >= program.tokens) {
     fail(ErrorCode::InvalidArgument,
          "token id {} is out of range: the model has the ids 0 to {}. "
          "Use the tokenizer that belongs to it.",
-         id, program.vocabulary_size() - 1);
+         id, program.tokens - 1);
   }
 }
 
@@ -86,14 +92,50 @@ Runtime::Runtime(const LoadedModel& model, const Capacity& capacity)
       capacity_(checked(capacity)),
       keeps_initial_(!starts_at_zero(model)),
       executor_(model.bind({capacity.slots, capacity.chunk_size,
-                            capacity.spare_slots + (keeps_initial_ ? 1 : 0), capacity.host_slots})),
+                            capacity.spare_slots + (keeps_initial_ ? 1 : 0), capacity.host_slots,
+                            capacity.on_demand})),
       jobs_(std::make_shared<StepJobPool>(executor_)),
-      status_(capacity.all_slots()) {
+      status_(capacity.all_slots()),
+      committed_(capacity.device_slots(), !capacity.on_demand) {
+  if (capacity.on_demand) commit(0);
   if (!keeps_initial_) return;
+  if (capacity.on_demand) executor_->commit(capacity_.device_slots());
   const State initial = model.initial_state.empty() ? blank_state(program_) : model.initial_state;
   check_state(program_, initial);
   executor_->load(capacity_.device_slots(), initial);
-  for (int slot = 0; slot < capacity_.slots; ++slot) init(slot);
+  for (int slot = 0; slot < capacity_.slots && !capacity.on_demand; ++slot) init(slot);
+}
+
+StepInfo Runtime::least_step(int slots) const {
+  return StepInfo{slots, std::min(kSmallestChunk, capacity_.chunk_size), slots}.padded();
+}
+
+void Runtime::reserve(const StepInfo& info) {
+  const StepInfo wanted{0, std::max(reserved_.prefill_rows, info.token_rows()),
+                        std::max(reserved_.output_rows, info.output_rows)};
+  if (!capacity_.on_demand || wanted == reserved_) return;
+  executor_->reserve(wanted);
+  reserved_ = wanted;
+}
+
+void Runtime::commit(int slot) {
+  const int joining = slot < capacity_.slots ? 1 : 0;
+  reserve(least_step(committed_slots_ + joining));
+  executor_->commit(slot);
+  committed_[slot] = true;
+  committed_slots_ += joining;
+}
+
+void Runtime::release(std::span<const int> slots, bool buffers) {
+  for (const int slot : slots) {
+    committed_[slot] = false;
+    if (slot < capacity_.slots) --committed_slots_;
+  }
+  const StepInfo least = least_step(committed_slots_);
+  const StepInfo kept = buffers ? StepInfo{0, least.token_rows(), least.output_rows} : reserved_;
+  if (slots.empty() && kept == reserved_) return;
+  reserved_ = kept;
+  executor_->release(slots, kept);
 }
 
 int Runtime::bound_slot(int slot) const {
@@ -154,6 +196,7 @@ void Runtime::check(const Input& input) const {
       fail(ErrorCode::InvalidArgument, "two sequences name slot {}", sequence.slot);
     }
     taken[sequence.slot] = true;
+    if (sequence.outputs != Outputs::None && !program_.logits) refuse_embedder();
     if (!sequence.sampler) continue;
     check_sampler(*sequence.sampler);
     if (sequence.outputs == Outputs::None) {
@@ -174,6 +217,10 @@ std::vector<TokenId> Runtime::row_tokens(const SlotInput& sequence, int count,
     } else if (const auto* embedding = std::get_if<Embedding>(&token)) {
       const auto values = *embedding ? std::span(**embedding) : std::span<const float>();
       const int width = program_[program_.embedding].width;
+      if (std::ranges::count(program_.weights, WeightUse::Table, &WeightSpec::use) > 1) {
+        fail(ErrorCode::Unsupported,
+             "RWKV-7a looks each token up in every layer, and so takes no embedding in its place");
+      }
       if (std::ssize(values) != width || !all_finite(values)) {
         fail(ErrorCode::InvalidArgument,
              "an embedding needs {} finite values, but one for slot {} has {} values{}", width,
@@ -189,7 +236,9 @@ std::vector<TokenId> Runtime::row_tokens(const SlotInput& sequence, int count,
   return tokens;
 }
 
-StepJobPool::Lease Runtime::load_step(std::span<const Run> runs, std::vector<float> embeddings) {
+StepJobPool::Lease Runtime::load_step(std::span<const Run> runs, std::vector<float> embeddings,
+                                      Pass pass) {
+  step_.pass = pass;
   step_.rows.clear();
   step_.runs.clear();
   step_.outputs.clear();
@@ -207,6 +256,7 @@ StepJobPool::Lease Runtime::load_step(std::span<const Run> runs, std::vector<flo
   }
   StepJobPool::Lease job;
   try {
+    reserve(step_.info());
     job = jobs_->acquire(step_.info());
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
@@ -216,11 +266,12 @@ StepJobPool::Lease Runtime::load_step(std::span<const Run> runs, std::vector<flo
   return job;
 }
 
-StepJobPool::Lease Runtime::begin(std::span<const Run> runs) {
-  StepJobPool::Lease job = load_step(runs, {});
+StepJobPool::Lease Runtime::begin(std::span<const Run> runs, Pass pass,
+                                  std::vector<float> embeddings) {
+  StepJobPool::Lease job = load_step(runs, std::move(embeddings), pass);
   if (runs.empty()) return job;
   job->submit();
-  on_step(static_cast<int>(runs.size()));
+  if (program_.logits) on_step(static_cast<int>(runs.size()));
   return job;
 }
 

@@ -91,7 +91,8 @@ class Runtime {
   /// job. The runs are not validated. Runs of one token must come first, and the output rows follow
   /// the order of the runs. With no runs, the job can only sample from supplied logits. Throws
   /// NoRoomForStep.
-  StepJobPool::Lease begin(std::span<const Run> runs);
+  StepJobPool::Lease begin(std::span<const Run> runs, Pass pass = {},
+                           std::vector<float> embeddings = {});
 
   // These take effect after every step submitted so far.
   /// Returns a slot to the model's initial state, in which every slot starts.
@@ -101,6 +102,19 @@ class Runtime {
   [[nodiscard]] LaterState read_later(int slot);
   /// Forks a slot on the device, with its last sampled token. Either may be a spare or host slot.
   void copy(int from, int to);
+
+  // With Capacity::on_demand, only slot 0 has memory at first, and no slot has a state.
+
+  static constexpr int kSmallestChunk = 32;
+  [[nodiscard]] bool is_committed(int slot) const { return committed_[slot]; }
+  /// How many of the slots that join steps are.
+  [[nodiscard]] int committed_slots() const { return committed_slots_; }
+  /// Gives a device slot its memory. The buffers then also hold a step in which every committed
+  /// slot decodes beside the smallest chunk. Throws OutOfMemory.
+  void commit(int slot);
+  /// Gives back these slots' memory, and with `buffers`, what larger steps than that have taken.
+  void release(std::span<const int> slots, bool buffers);
+  [[nodiscard]] std::uint64_t committed_bytes() const { return executor_->committed_bytes(); }
 
  protected:
   /// Called once a step of this many sequences has its job.
@@ -119,7 +133,10 @@ class Runtime {
   std::vector<TokenId> row_tokens(const SlotInput& sequence, int count,
                                   std::vector<float>& embeddings) const;
   /// Returns a job with the step's input loaded. Nothing has run yet.
-  StepJobPool::Lease load_step(std::span<const Run> runs, std::vector<float> embeddings);
+  StepJobPool::Lease load_step(std::span<const Run> runs, std::vector<float> embeddings,
+                               Pass pass = {});
+  void reserve(const StepInfo& info);
+  [[nodiscard]] StepInfo least_step(int slots) const;
 
   Program program_;
   Capacity capacity_;
@@ -128,10 +145,15 @@ class Runtime {
   std::shared_ptr<Executor> executor_;
   std::shared_ptr<StepJobPool> jobs_;
   std::vector<SlotStatus> status_;
+  std::vector<bool> committed_;
+  int committed_slots_ = 0;
+  StepInfo reserved_;  ///< The largest so far, with all its token rows as prefill.
   Step step_;
   Readout readout_;
 };
 
+/// Throws Unsupported for a model that gives no logits.
+[[noreturn]] void refuse_embedder();
 /// Throws the Numeric error for a model whose logits are not finite.
 [[noreturn]] void fail_on_overflow();
 

@@ -121,7 +121,7 @@ Server::Server(Settings settings, const ModelRegistry::Done& loaded)
   const ModelSettings first = services.models.catalog().default_model()->settings;
   const auto load = [&services, first, loaded] { services.models.load(first, loaded); };
   // A download within the load would hold up the other models' loads.
-  const bool fetches_first = services.models.catalog().has_several() && needs_download(first.name);
+  const bool fetches_first = services.models.catalog().has_several() && needs_download(first);
   fetches_first ? services.downloads.fetch(first, load) : load();
   for (const ModelSettings& model : services.settings.further_models)
     services.downloads.fetch(model);

@@ -1,10 +1,12 @@
 """`godwit logits` against the official package's outputs, on the device that `auto` picks."""
 
 import json
+import os
 
 import numpy as np
 import pytest
-from tensors import read_safetensors
+import seeded_models
+from tensors import read_safetensors, write_pth
 
 
 def check(godwit, folder, model, golden_path, precision, chunk_size, *more):
@@ -54,6 +56,24 @@ def test_demo_model(godwit, tmp_path, repository, precision):
     check(
         godwit, tmp_path, "demo", repository / "tests/data/demo-golden.safetensors", precision, 256
     )
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(("chunk_size", "tables"), [(1, "gpu"), (7, "cpu"), (256, "gpu")])
+def test_deep_embed(godwit, tmp_path, repository, precision, chunk_size, tables):
+    model = write_pth(tmp_path / "rwkv7a.pth", seeded_models.deep_embed())
+    golden = repository / "tests/data/deep-embed-golden.safetensors"
+    flags = ["--embed-device", tables, "--device", os.environ.get("GODWIT_TEST_DEVICE", "auto")]
+    assert "RWKV-7a" in check(godwit, tmp_path, model, golden, precision, chunk_size, *flags)
+
+
+def test_deep_embed_is_quantised_and_saved(godwit, tmp_path, logits):
+    model = write_pth(tmp_path / "rwkv7a.pth", seeded_models.deep_embed())
+    exact, quantised = logits(model), logits(model, "--quant", "all")
+    assert 0 < np.abs(quantised - exact).max() < 0.02 * np.ptp(exact)
+    godwit("convert", "-m", model, "--precision", "fp32", "--quant", "all", "-o", "saved.godwit")
+    assert np.array_equal(logits("saved.godwit"), quantised)
+    assert b"RWKV-7a" in godwit("convert", "-m", model, "-o", "out.gguf", status=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "engine/embedder.hpp"
 #include "engine/rig.hpp"
 #include "support/devices.hpp"
 
@@ -100,12 +99,11 @@ TEST_P(Scoring, AnEmbeddingIsALayersOutput) {
           checkpoint_of(tiny_tensors()), device(),
           {.precision = Precision::Fp32, .host = one_cpu_thread(), .device_layers = device_layers});
     }
-    Embedder embedder(language, {}, size_engine(language.model, {}, 16));
+    Rig rig(language);
     for (const int layer : {0, 1, -1, -2}) {
       for (const auto pooling : {Last, Mean}) {
         const Request request{.prompt = prompt, .embedding = {{layer, pooling}}, .shortcut = whole};
-        const Result result = embedder.submit(prepare_request(request, language, {})).collect();
-        result.check();
+        const Result result = rig.run(request);
         EXPECT_TRUE(all_near(result.answers[0].end->embedding,
                              (pooling == Last ? last : mean)[(layer + 2) % 2], 2e-4));
       }

@@ -9,11 +9,13 @@ namespace {
 /// Has no room for the logits of many rows, or for a long piece of a prompt.
 class CrampedExecutor : public Executor {
  public:
-  explicit CrampedExecutor(std::shared_ptr<Executor> real) : real_(std::move(real)) {}
+  CrampedExecutor(std::shared_ptr<Executor> real, int prefill_rows)
+      : real_(std::move(real)), prefill_rows_(prefill_rows) {}
 
   std::unique_ptr<StepJob> dispatch(const StepInfo& info) override {
     if (info.output_rows > 4) throw Error(ErrorCode::OutOfMemory, "no room for logits");
-    if (info.prefill_rows > 16) throw Error(ErrorCode::OutOfMemory, "no room for a prompt");
+    if (info.prefill_rows > prefill_rows_)
+      throw Error(ErrorCode::OutOfMemory, "no room for a prompt");
     return real_->dispatch(info);
   }
   void clear(int slot) override { real_->clear(slot); }
@@ -23,10 +25,13 @@ class CrampedExecutor : public Executor {
 
  private:
   std::shared_ptr<Executor> real_;
+  int prefill_rows_;
 };
 
 class CrampedDevice : public Device {
  public:
+  explicit CrampedDevice(int prefill_rows = 16) : prefill_rows_(prefill_rows) {}
+
   [[nodiscard]] const DeviceInfo& info() const override { return real_->info(); }
   [[nodiscard]] std::uint64_t available_memory() const override {
     return real_->available_memory();
@@ -36,11 +41,13 @@ class CrampedDevice : public Device {
   }
   std::shared_ptr<Executor> bind(const Program& program, Weights weights,
                                  const Capacity& capacity) override {
-    return std::make_shared<CrampedExecutor>(real_->bind(program, std::move(weights), capacity));
+    return std::make_shared<CrampedExecutor>(real_->bind(program, std::move(weights), capacity),
+                                             prefill_rows_);
   }
 
  private:
   std::shared_ptr<Device> real_ = one_cpu_thread();
+  int prefill_rows_;
 };
 
 TEST(Shortage, OnlyTheRequestThatNeedsTheMemoryFails) {
@@ -72,6 +79,13 @@ TEST(Shortage, ALongPromptFailsAndNotTheStreamsBesideIt) {
   EXPECT_TRUE(fails_with([&] { long_prompt.collect().check(); }, ErrorCode::OutOfMemory,
                          {"no room for a prompt"}));
   EXPECT_EQ(running.collect().outcome.reason, FinishReason::Length);
+}
+
+TEST(Shortage, APromptIsReadInSmallerChunksIfThoseFit) {
+  Rig rig(tiny_language({}, std::make_shared<CrampedDevice>(64)), {.chunk_size = 512});
+  const Request request = greedy(prompt_of(400, 1), 5);
+  EXPECT_EQ(ids_of(rig.run(request).answers[0]),
+            ids_of(run_alone(tiny_language(), request).answers[0]));
 }
 
 TEST(Shortage, ADraftThatFindsNoRoomFailsNothing) {

@@ -122,6 +122,7 @@ TEST_P(Cuda, EveryClassAgreesWithTheCpuAtWidth768) { check_every_class(device(),
 TEST_P(Cuda, EveryClassAgreesWithTheCpuAtWidth2048) { check_every_class(device(), "1.5b"); }
 TEST_P(Cuda, EveryClassAgreesWithTheCpuAtWidth2560) { check_every_class(device(), "2.9b"); }
 TEST_P(Cuda, EveryClassAgreesWithTheCpuAtWidth4096) { check_every_class(device(), "7.2b"); }
+TEST_P(Cuda, EveryClassOfRwkv7aAgreesWithTheCpu) { check_every_class(device(), "7a-0.1b"); }
 TEST_P(Cuda, EveryClassOfRwkv6AgreesWithTheCpu) { check_every_class(device(), "v6-1.6b"); }
 
 void check_quantised(const std::shared_ptr<Device>& device, const WideModel& wide) {
@@ -139,6 +140,7 @@ TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth768) { check_quantised(device(), "0
 TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth2048) { check_quantised(device(), "1.5b"); }
 TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth2560) { check_quantised(device(), "2.9b"); }
 TEST_P(Cuda, QuantisedAgreesWithTheCpuAtWidth4096) { check_quantised(device(), "7.2b"); }
+TEST_P(Cuda, QuantisedRwkv7aAgreesWithTheCpu) { check_quantised(device(), "7a-0.1b"); }
 TEST_P(Cuda, QuantisedRwkv6AgreesWithTheCpu) { check_quantised(device(), "v6-1.6b"); }
 
 TEST_P(Cuda, GgufAgreesWithTheCpu) {

@@ -1,6 +1,8 @@
 """Model files for the Python tests."""
 
 import json
+import pickle
+import zipfile
 
 import numpy as np
 
@@ -17,6 +19,28 @@ def write_safetensors(path, tensors, metadata=None):
     text = json.dumps(header).encode()
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(len(text).to_bytes(8, "little") + text + data)
+    return path
+
+
+def write_pth(path, values):
+    """As torch.save writes a dictionary of fp32 tensors and plain values."""
+
+    def plain(value):
+        return pickle.dumps(value, 2)[2:-1]
+
+    items = b""
+    with zipfile.ZipFile(path, "w") as archive:
+        for key, (name, value) in enumerate(values.items()):
+            items += plain(name)
+            if not isinstance(value, np.ndarray):
+                items += plain(value)
+                continue
+            archive.writestr(f"archive/data/{key}", value.tobytes())
+            storage = b"ctorch\nFloatStorage\n" + plain(str(key)) + plain("cpu") + plain(value.size)
+            strides = tuple(stride // 4 for stride in value.strides)
+            items += b"ctorch._utils\n_rebuild_tensor_v2\n((" + plain("storage") + storage + b"tQ"
+            items += plain(0) + plain(value.shape) + plain(strides) + b"\x89}tR"
+        archive.writestr("archive/data.pkl", b"\x80\x02}(" + items + b"u.")
     return path
 
 

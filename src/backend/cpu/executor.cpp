@@ -47,6 +47,7 @@ class CpuExecutor final : public Executor, public std::enable_shared_from_this<C
     sample(readout, row, output);
     query_log_probs(readout, row, output);
     score(readout, row, output);
+    output.sums = forward_.pool(readout.pools);
     return output;
   }
 

@@ -35,13 +35,32 @@ void Forward::run(const Step& step) {
     const BufferSpec& spec = program_.buffers[i];
     if (spec.rows == RowSet::Outputs) buffers_[i].reserve(outputs, spec.width);
   }
-  for (const Operation& operation : program_.operations) {
+  const float* supplied = step.embeddings.data();
+  for (int row = 0; !step.embeddings.empty() && row < step.count(RowSet::Tokens); ++row) {
+    if (step.rows[row].token != StepRow::kEmbedded) continue;
+    std::copy_n(supplied, width(program_.embedding), rows(program_.embedding)[row]);
+    supplied += width(program_.embedding);
+  }
+  const PassProgram& pass = passes_[step.pass];
+  result_ = pass.result;
+  for (const Operation& operation : pass.operations) {
     std::visit(
         [this]<class Op>(const Op& op) {
           if constexpr (!kComposed<Op>) this->apply(op);
         },
         operation);
   }
+}
+
+std::vector<double> Forward::pool(std::span<const Pool> pools) const {
+  std::vector<double> sums;
+  for (const auto [first, count] : pools) {
+    sums.resize(sums.size() + width(result_));
+    const std::span sum = std::span(sums).last(width(result_));
+    for (int row = first; row < first + count; ++row)
+      std::transform(sum.begin(), sum.end(), rows(result_)[row], sum.begin(), std::plus());
+  }
+  return sums;
 }
 
 const CpuWeight& Forward::weight(WeightId id) const {
@@ -88,17 +107,12 @@ void Forward::for_heads(StateId state, const Body& body) {
 }
 
 void Forward::apply(const Embed& op) {
-  const float* embedding = step_->embeddings.data();
   for (int row = 0; row < row_count(op.out); ++row) {
     const StepRow& source = step_->rows[row];
-    if (source.token == StepRow::kEmbedded) {
-      std::copy_n(embedding, width(op.out), rows(op.out)[row]);
-      embedding += width(op.out);
-    } else {
-      const TokenId token =
-          source.token == StepRow::kSampled ? slots_.sampled(source.slot) : source.token;
-      weight(op.table).read_row(std::max(token, 0), rows(op.out)[row]);
-    }
+    if (source.token == StepRow::kEmbedded) continue;
+    const TokenId token =
+        source.token == StepRow::kSampled ? slots_.sampled(source.slot) : source.token;
+    weight(op.table).read_row(std::max(token, 0), rows(op.out)[row]);
   }
 }
 
@@ -169,6 +183,18 @@ void Forward::multiply(std::span<const MatMul> matmuls) {
                         .out = {rows(op.out), op.activation, op.accumulate}});
   }
   matmul_runner_.run(matmuls_);
+}
+
+void Forward::apply(const RowMatMul& op) {
+  const int size = width(op.out);
+  for_rows(op.out, [&](int row) {
+    float* out = rows(op.out)[row];
+    const float* matrix = rows(op.matrices)[row];
+    std::fill_n(out, size, 0.0F);
+    for (const float factor : std::span(rows(op.in)[row], size)) {
+      for (int j = 0; j < size; ++j) out[j] += factor * *matrix++;
+    }
+  });
 }
 
 void Forward::apply(const Scan4& op) {

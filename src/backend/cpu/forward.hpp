@@ -4,6 +4,8 @@
 
 #include "backend/cpu/matmul.hpp"
 #include "backend/cpu/slots.hpp"
+#include "graph/passes.hpp"
+#include "graph/sampling.hpp"
 
 namespace godwit::cpu {
 
@@ -15,6 +17,8 @@ class Forward {
 
   void run(const Step& step);
   [[nodiscard]] Rows logits() const { return rows(program_.logits); }
+  /// The sums of the last step's result.
+  [[nodiscard]] std::vector<double> pool(std::span<const Pool> pools) const;
 
  private:
   void apply(const Embed& op);
@@ -24,6 +28,7 @@ class Forward {
   void apply(const Shift& op);
   void apply(const Map& op);
   void apply(const MatMul& op) { multiply({&op, 1}); }
+  void apply(const RowMatMul& op);
   void apply(const Scan4& op);
   void apply(const Scan6& op);
   void apply(const Scan7& op);
@@ -54,6 +59,7 @@ class Forward {
   Context& context_;
   const Kernels& kernels_;
   Program program_;
+  Passes passes_{program_};
   Weights weights_;
   Slots& slots_;
   std::vector<Buffer> buffers_;
@@ -62,6 +68,7 @@ class Forward {
   MatMulRunner matmul_runner_;
   std::vector<BoundMatMul> matmuls_;
   const Step* step_ = nullptr;
+  BufferId result_;
 };
 
 }  // namespace godwit::cpu

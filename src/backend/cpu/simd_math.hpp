@@ -55,6 +55,7 @@ inline Vec activate(Activation activation, Vec x) {
     case Activation::Sigmoid: return sigmoid(x);
     case Activation::Tanh: return multiply_add(sigmoid(x + x), splat(2), splat(-1));
     case Activation::Silu: return x * sigmoid(x);
+    case Activation::Relu: return max(splat(0), x);
     case Activation::ReluSquared: return max(splat(0), x) * max(splat(0), x);
     case Activation::Exp: return exp(x);
     case Activation::Decay: return exp(splat(0) - exp(x));

@@ -6,12 +6,14 @@ endif()
 godwit_layer(cuda USES graph SOURCES
   blas.cpp
   device.cpp
+  driver.cpp
   executor.cpp
   hopper_matmul.cpp
   host_call.cpp
   lowering.cpp
   matmul.cpp
   megakernel.cpp
+  paged_memory.cpp
   prefetch_planner.cpp
   quantised_matmul.cpp
   readout.cpp

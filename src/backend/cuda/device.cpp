@@ -60,6 +60,8 @@ class CudaDevice final : public Device {
     return available;
   }
 
+  [[nodiscard]] bool grows_on_demand() const override { return context_->can_page(); }
+
   [[nodiscard]] std::uint64_t footprint(const WeightSpec& spec) const override {
     // The driver hands out large allocations in whole pages.
     constexpr std::uint64_t kPage = 2 << 20;

@@ -12,6 +12,7 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
                            Weights weights, const Capacity& capacity)
     : context_(std::move(context)),
       slot_count_(capacity.slots),
+      paged_(capacity.on_demand),
       program_(lower(program, *context_)),
       weights_(std::move(weights)),
       stream_(context_->make_stream()),
@@ -22,10 +23,11 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
       capture_stream_(context_->make_stream()) {
   dequant_scratch_ = context_->allocate_zeroed(dequant_scratch_bytes(program_));
   for (const BufferSpec& spec : program_.buffers) {
-    buffers_.push_back(
-        std::make_shared<Buffer>(*context_, capacity.rows(spec.rows), spec.width, spec.encoding));
+    const RowSet most = paged_ && spec.rows == RowSet::Outputs ? RowSet::Tokens : spec.rows;
+    buffers_.push_back(std::make_shared<Buffer>(*context_, capacity.rows(most), spec.width,
+                                                spec.encoding, paged_));
   }
-  megakernel_ = Megakernel::plan(bindings());
+  megakernel_ = Megakernel::plan(bindings(), passes_[{}].operations);
 }
 
 Bindings CudaExecutor::bindings() const {
@@ -54,9 +56,10 @@ CudaExecutor::Captured CudaExecutor::capture(const StepInfo& info, StepView step
     }
   }
 
-  const bool single = info.decode_rows == 1 && info.prefill_rows == 0;
-  Captured captured{.buffers = buffers_};
-  for (std::span<const Operation> rest = program_.operations;;) {
+  const bool single = info.decode_rows == 1 && info.prefill_rows == 0 && info.pass == Pass{};
+  const PassProgram& pass = passes_[info.pass];
+  Captured captured{.buffers = buffers_, .result = pass.result};
+  for (std::span<const Operation> rest = pass.operations;;) {
     const auto call = std::ranges::find_if(
         rest, [](const Operation& op) { return std::holds_alternative<HostCall>(op); });
     GraphExec graph = record([&](Queue queue) {
@@ -121,6 +124,42 @@ LaterState CudaExecutor::read_later(int slot, std::size_t size) {
 void CudaExecutor::copy(int from, int to) {
   context_->activate();
   slots_.copy(from, to);
+}
+
+void CudaExecutor::commit(int slot) {
+  context_->activate();
+  slots_.commit(slot);
+}
+
+int CudaExecutor::rows_for(const StepInfo& info, std::size_t buffer) const {
+  constexpr int kTallestTile = 256;
+  const bool outputs = program_.buffers[buffer].rows == RowSet::Outputs;
+  return std::min(round_up(outputs ? info.output_rows : info.token_rows(), kTallestTile),
+                  buffers_[buffer]->capacity());
+}
+
+void CudaExecutor::reserve(const StepInfo& info) {
+  for (std::size_t i = 0; paged_ && i < buffers_.size(); ++i) {
+    if (rows_for(info, i) <= buffers_[i]->held_rows()) continue;
+    context_->activate();
+    buffers_[i]->resize(rows_for(info, i));
+  }
+}
+
+void CudaExecutor::release(std::span<const int> slots, const StepInfo& kept) {
+  if (!paged_) return;
+  context_->activate();
+  check(cudaStreamSynchronize(stream()), "run a step");
+  slots_.release(slots);
+  for (std::size_t i = 0; i < buffers_.size(); ++i)
+    buffers_[i]->resize(std::min(rows_for(kept, i), buffers_[i]->held_rows()));
+}
+
+std::uint64_t CudaExecutor::committed_bytes() const {
+  if (!paged_) return 0;
+  std::uint64_t bytes = slots_.held_bytes();
+  for (const std::shared_ptr<Buffer>& buffer : buffers_) bytes += buffer->held_bytes();
+  return bytes;
 }
 
 }  // namespace godwit::cuda

@@ -5,6 +5,7 @@
 #include "backend/cuda/megakernel.hpp"
 #include "backend/cuda/readout.hpp"
 #include "backend/cuda/recorder.hpp"
+#include "graph/passes.hpp"
 
 namespace godwit::cuda {
 
@@ -22,6 +23,11 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   void read(int slot, std::span<float> state) override;
   LaterState read_later(int slot, std::size_t size) override;
   void copy(int from, int to) override;
+
+  void commit(int slot) override;
+  void reserve(const StepInfo& info) override;
+  void release(std::span<const int> slots, const StepInfo& kept) override;
+  [[nodiscard]] std::uint64_t committed_bytes() const override;
 
   // Used by its jobs.
 
@@ -41,16 +47,20 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
 
     std::vector<Stage> stages;
     Buffers buffers;  ///< Keeps alive the buffers that the graphs use.
+    BufferId result;
   };
   /// The first graph starts with what `prologue` launches.
   Captured capture(const StepInfo& info, StepView step, const std::function<void(Queue)>& prologue);
 
  private:
   [[nodiscard]] Bindings bindings() const;
+  /// The rows of a buffer that must have memory for such a step.
+  [[nodiscard]] int rows_for(const StepInfo& info, std::size_t buffer) const;
   GraphExec record(const std::function<void(Queue)>& launch_all) const;
 
   std::shared_ptr<const Context> context_;
   int slot_count_;
+  bool paged_;  ///< If so, `buffers_` are never replaced.
   Program program_;
   Weights weights_;
   Stream stream_;
@@ -61,6 +71,7 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   DeviceMemory dequant_scratch_;
 
   std::mutex capturing_;
+  Passes passes_{program_};
   Stream capture_stream_;
   Buffers buffers_;
   std::optional<Megakernel> megakernel_;

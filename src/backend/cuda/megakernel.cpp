@@ -172,9 +172,9 @@ bool plan_tiles(mega::Args& args, std::span<mega::Layer> layers, const Context& 
 
 }  // namespace
 
-std::optional<Megakernel> Megakernel::plan(const Bindings& bindings) {
+std::optional<Megakernel> Megakernel::plan(const Bindings& bindings,
+                                           std::span<const Operation> all) {
   const Context& context = bindings.context;
-  const std::span all(bindings.program.operations);
   // The kernel writes no buffer but the residual stream, so only the head may follow it.
   constexpr std::size_t kHeadOperations = 3;
   if (all.size() < kHeadOperations ||

@@ -12,7 +12,7 @@ class Megakernel {
  public:
   /// Nothing unless the layers are RWKV-7's, with fp16 weights, the int16 state, and no hook in or
   /// after them.
-  static std::optional<Megakernel> plan(const Bindings& bindings);
+  static std::optional<Megakernel> plan(const Bindings& bindings, std::span<const Operation> all);
 
   /// The operations that launch() stands for.
   [[nodiscard]] std::span<const Operation> operations() const { return operations_; }

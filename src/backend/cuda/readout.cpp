@@ -1,5 +1,7 @@
 #include "backend/cuda/readout.hpp"
 
+#include "godwit/error.hpp"
+
 namespace godwit::cuda {
 namespace {
 
@@ -27,7 +29,7 @@ ReadoutMemory::ReadoutMemory(const Context& owner, int vocabulary, int slots)
       adjusted(owner, std::min(slots, kMostSampleBlocks), std::max(vocabulary, 1), Encoding::F32),
       tallies(owner.allocate_zeroed(kMostGreedySamples * sizeof(GreedyTally))) {}
 
-ReadoutRunner::Inputs ReadoutRunner::lay_out(const Readout& readout) {
+ReadoutRunner::Inputs ReadoutRunner::lay_out(const Readout& readout, int result_width) {
   const Rows& shape = memory_.adjusted.rows();
   const std::size_t score_rows = readout.scores == Scores::None ? 0 : readout.score_rows.size();
   std::size_t alternatives = 0;
@@ -46,15 +48,21 @@ ReadoutRunner::Inputs ReadoutRunner::lay_out(const Readout& readout) {
     cut(log_probs_, readout.queries.size());
     cut(alternatives_, alternatives);
     cut(scores_, score_rows * shape.width);
+    cut(inputs.pools, readout.pools.size());
+    cut(sums_, readout.pools.size() * result_width);
     return cut.bytes;
   };
   const Context& context = memory_.context;
   pinned_ = memory_.pinned.borrow(
       cut_all({}), [&](std::size_t bytes) { return context.allocate_pinned(bytes); });
   cut_all({pinned_.memory.get()});
-  if (const std::size_t rows = inputs.supplied.size_bytes() + scores_.size_bytes(); rows > 0) {
+  const std::size_t rows = inputs.supplied.size_bytes() + scores_.size_bytes();
+  if (rows == 0) return inputs;
+  try {
     device_ = memory_.device.borrow(
         rows, [&](std::size_t bytes) { return context.allocate_zeroed(bytes); });
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::OutOfMemory) throw;
   }
   return inputs;
 }
@@ -88,16 +96,20 @@ void ReadoutRunner::start_samples(Queue queue, const Readout& readout, const Log
 }
 
 void ReadoutRunner::start(cudaStream_t stream, const Readout& readout, const Rows& logits,
-                          int outputs, TokenId* sampled) {
-  const Inputs inputs = lay_out(readout);
+                          int outputs, const Rows& result, TokenId* sampled) {
+  const Inputs inputs = lay_out(readout, result.width);
   const Rows& shape = memory_.adjusted.rows();
-  const LogitRows rows{logits, outputs, {device_rows(), shape.stride, shape.width}, shape.width};
+  float* supplied = device_.memory ? device_rows() : inputs.supplied.data();
+  const LogitRows rows{logits, outputs, {supplied, shape.stride, shape.width}, shape.width};
   const Queue queue{stream};
 
-  if (!readout.supplied.empty()) {
-    for (std::size_t i = 0; i < readout.supplied.size(); ++i)
-      std::ranges::copy(*readout.supplied[i], &inputs.supplied[i * shape.stride]);
-    check(cudaMemcpyAsync(device_rows(), inputs.supplied.data(), inputs.supplied.size_bytes(),
+  std::ranges::copy(readout.pools, inputs.pools.begin());
+  pool_rows(queue, inputs.pools, result, sums_.data());
+
+  for (std::size_t i = 0; i < readout.supplied.size(); ++i)
+    std::ranges::copy(*readout.supplied[i], &inputs.supplied[i * shape.stride]);
+  if (!readout.supplied.empty() && device_.memory) {
+    check(cudaMemcpyAsync(supplied, inputs.supplied.data(), inputs.supplied.size_bytes(),
                           cudaMemcpyHostToDevice, stream),
           "upload logits");
   }
@@ -113,9 +125,9 @@ void ReadoutRunner::start(cudaStream_t stream, const Readout& readout, const Row
                   {inputs.queries.data(), static_cast<int>(inputs.queries.size()), tokens_.data(),
                    log_probs_.data(), alternatives_.data()});
 
-  if (!has_scores()) return;
+  if (scores_.empty()) return;
   std::ranges::copy(readout.score_rows, inputs.score_rows.begin());
-  float* scores = device_rows() + inputs.supplied.size();
+  float* scores = device_.memory ? device_rows() + inputs.supplied.size() : scores_.data();
   score(queue, rows, inputs.score_rows.data(), static_cast<int>(inputs.score_rows.size()),
         readout.scores, scores);
   device_scores_ = scores;
@@ -128,8 +140,8 @@ void ReadoutRunner::fetch_scores(cudaStream_t stream) const {
 }
 
 StepResult ReadoutRunner::take() {
-  StepResult output{copy_of(tokens_), copy_of(shares_), copy_of(log_probs_), copy_of(alternatives_),
-                    copy_of(scores_)};
+  StepResult output{copy_of(tokens_),       copy_of(shares_), copy_of(log_probs_),
+                    copy_of(alternatives_), copy_of(scores_), {sums_.begin(), sums_.end()}};
   release();
   return output;
 }

@@ -66,8 +66,9 @@ class ReadoutRunner {
 
   /// Enqueues the readout. Later work on the stream may overwrite the logits.
   void start(cudaStream_t stream, const Readout& readout, const Rows& logits, int outputs,
-             TokenId* sampled);
-  [[nodiscard]] bool has_scores() const { return !scores_.empty(); }
+             const Rows& result, TokenId* sampled);
+  /// Whether fetch_scores() must follow.
+  [[nodiscard]] bool has_scores() const { return !scores_.empty() && device_.memory; }
   void fetch_scores(cudaStream_t stream) const;
 
   // Call these only after the device has finished. They make no CUDA calls.
@@ -83,10 +84,11 @@ class ReadoutRunner {
     std::span<PlacedQuery> queries;
     std::span<std::int32_t> score_rows;
     std::span<float> supplied;
+    std::span<Pool> pools;
   };
 
   /// Borrows the blocks, and cuts them into arrays.
-  Inputs lay_out(const Readout& readout);
+  Inputs lay_out(const Readout& readout, int result_width);
   void start_samples(Queue queue, const Readout& readout, const LogitRows& rows,
                      const Inputs& inputs, TokenId* sampled);
   [[nodiscard]] float* device_rows() const {
@@ -95,7 +97,9 @@ class ReadoutRunner {
 
   ReadoutMemory& memory_;
   BlockPool<PinnedMemory>::Block pinned_;
-  BlockPool<DeviceMemory>::Block device_;  ///< The supplied rows, and then the scores.
+  /// The supplied rows, and then the scores. If the GPU has no room for them, the kernels use the
+  /// pinned block, which is slower.
+  BlockPool<DeviceMemory>::Block device_;
   const float* device_scores_ = nullptr;
 
   std::span<TokenId> tokens_;
@@ -103,6 +107,7 @@ class ReadoutRunner {
   std::span<float> log_probs_;
   std::span<Alternative> alternatives_;
   std::span<float> scores_;
+  std::span<float> sums_;
 };
 
 }  // namespace godwit::cuda

@@ -57,6 +57,10 @@ class Recorder : Bindings {
   void operator()(const MatMul& op) const { multiply({&op, 1}); }
   void operator()(const MatMuls& op) const { multiply(op.matmuls); }
 
+  void operator()(const RowMatMul& op) const {
+    row_matmul(queue_, count(op.out), rows(op.in), rows(op.matrices), rows(op.out));
+  }
+
   void operator()(const Scan4& op) const {
     scan4(queue_, step_, runs(),
           {rows(op.key), rows(op.value), rows(op.out), vector(op.log_decay), vector(op.bonus),

@@ -8,7 +8,7 @@
 namespace godwit::cuda {
 
 /// One for each of a program's buffers.
-using Buffers = std::vector<std::shared_ptr<const Buffer>>;
+using Buffers = std::vector<std::shared_ptr<Buffer>>;
 
 /// What a lowered program's operations act on.
 struct Bindings {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/driver.hpp"
 #include "backend/cuda/kernels/kernels.hpp"
 #include "base/error.hpp"
 #include "base/progress.hpp"
@@ -38,6 +39,10 @@ Context::Context(int ordinal, const Options& options) : ordinal_(ordinal) {
   const bool own_kernels = architecture_ == compiled_architecture() && options.hopper;
   shared_bytes_ = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
   if (!own_kernels) shared_bytes_ = std::min(shared_bytes_, 99 << 10);
+  int pages = 0;
+  if (const auto ask = Driver::get().attribute)
+    ask(&pages, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, ordinal);
+  pages_ = pages != 0;
   setup_stream_ = make_stream();
   if (options.blas) blas_ = Blas::open();
 }

@@ -54,6 +54,9 @@ class Context {
   [[nodiscard]] int architecture() const { return architecture_; }
   /// Whether the sm_90a kernels can run.
   [[nodiscard]] bool is_hopper() const { return hopper_; }
+  [[nodiscard]] int ordinal() const { return ordinal_; }
+  /// Whether the driver maps memory page by page. On some virtual GPUs it does not.
+  [[nodiscard]] bool can_page() const { return pages_; }
   [[nodiscard]] int sm_count() const { return sm_count_; }
   /// Whether it has cooperative launches.
   [[nodiscard]] bool can_cooperate() const { return cooperates_; }
@@ -69,6 +72,7 @@ class Context {
   int architecture_ = 0;
   bool hopper_ = false;
   bool cooperates_ = false;
+  bool pages_ = false;
   Stream setup_stream_;
   std::unique_ptr<Blas> blas_;
   mutable std::mutex staging_mutex_;

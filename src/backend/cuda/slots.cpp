@@ -31,19 +31,24 @@ Slots::Slots(const Context& context, cudaStream_t stream, const Program& program
     : context_(context),
       stream_(stream),
       parts_(program.states),
+      slot_bytes_(slot_bytes_of(program)),
+      states_(context, capacity.device_slots() * slot_bytes_, capacity.on_demand),
+      sampled_(context.allocate_zeroed(capacity.all_slots() * sizeof(TokenId))),
       transfers_(capacity.device_slots()),
       host_states_(capacity.host_slots),
       transfer_stream_(context.make_stream()),
       reached_(context.make_event()) {
-  for (const StateSpec& part : parts_) {
-    offsets_.push_back(slot_bytes_);
-    slot_bytes_ += bytes_of(part);
-  }
-  states_ = context.allocate_zeroed(capacity.device_slots() * slot_bytes_);
-  sampled_ = context.allocate_zeroed(capacity.all_slots() * sizeof(TokenId));
+  std::int64_t offset = 0;
+  for (const StateSpec& part : parts_)
+    offsets_.push_back(std::exchange(offset, offset + bytes_of(part)));
 }
 
 Slots::~Slots() { cudaStreamSynchronize(transfer_stream_.get()); }
+
+void Slots::release(std::span<const int> slots) {
+  check(cudaStreamSynchronize(transfer_stream_.get()), "move a state");
+  for (const int slot : slots) states_.drop(slot * slot_bytes_, slot_bytes_);
+}
 
 StatePart Slots::part(StateId id) const {
   return {start(0) + offsets_[id.index], slot_bytes_, format_of(parts_[id.index])};

@@ -3,7 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "backend/cuda/resources.hpp"
+#include "backend/cuda/kernels/kernels.hpp"
+#include "backend/cuda/paged_memory.hpp"
 #include "graph/device.hpp"
 
 namespace godwit::cuda {
@@ -40,6 +41,11 @@ class Slots {
   LaterState read_later(int slot, std::size_t size);
   void copy(int from, int to);
 
+  void commit(int slot) { states_.hold(slot * slot_bytes_, slot_bytes_); }
+  /// `stream` must be idle.
+  void release(std::span<const int> slots);
+  [[nodiscard]] std::size_t held_bytes() const { return states_.held_bytes(); }
+
  private:
   struct Transfer {
     Event done;
@@ -71,8 +77,8 @@ class Slots {
   cudaStream_t stream_;
   std::vector<StateSpec> parts_;
   std::vector<std::int64_t> offsets_;
-  std::int64_t slot_bytes_ = 0;
-  DeviceMemory states_;
+  std::int64_t slot_bytes_;
+  PagedMemory states_;
   DeviceMemory sampled_;
 
   std::vector<Transfer> transfers_;  ///< Each device slot's latest transfer.

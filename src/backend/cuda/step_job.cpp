@@ -78,6 +78,7 @@ class CudaStepJob final : public StepJob {
     const int outputs = step_.count(RowSet::Outputs);
     readout_runner_.start(executor_->stream(), readout,
                           outputs > 0 ? buffer(executor_->program().logits) : Rows{}, outputs,
+                          readout.pools.empty() ? Rows{} : buffer(captured_.result),
                           executor_->slots().sampled());
     mark_done(executor_->stream());
     if (readout_runner_.has_scores()) {

@@ -73,11 +73,18 @@ std::size_t pitch_of(const WeightSpec& spec) {
 
 }  // namespace
 
-Buffer::Buffer(const Context& context, int count, int width, Encoding encoding)
+Buffer::Buffer(const Context& context, int count, int width, Encoding encoding, bool on_demand)
     : capacity_(count),
       rows_{nullptr, round_up(width, kPadding), width, encoding == Encoding::F16},
-      memory_(context.allocate_zeroed(count * row_bytes(encoding, rows_.stride))) {
+      pitch_(row_bytes(encoding, rows_.stride)),
+      memory_(context, count * pitch_, on_demand) {
   rows_.data = memory_.get();
+}
+
+void Buffer::resize(int count) {
+  memory_.hold(0, count * pitch_);
+  memory_.drop(0, held_rows_ * pitch_);
+  held_rows_ = count;
 }
 
 std::size_t DeviceWeight::bytes_of(const WeightSpec& spec) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "backend/cuda/resources.hpp"
+#include "backend/cuda/kernels/kernels.hpp"
+#include "backend/cuda/paged_memory.hpp"
 #include "graph/device.hpp"
 
 namespace godwit::cuda {
@@ -8,15 +9,21 @@ namespace godwit::cuda {
 /// Owns the zero-initialised memory of some padded Rows.
 class Buffer {
  public:
-  Buffer(const Context& context, int count, int width, Encoding encoding);
+  Buffer(const Context& context, int count, int width, Encoding encoding, bool on_demand = false);
 
   [[nodiscard]] const Rows& rows() const { return rows_; }
   [[nodiscard]] int capacity() const { return capacity_; }
+  [[nodiscard]] std::size_t held_bytes() const { return memory_.held_bytes(); }
+  [[nodiscard]] int held_rows() const { return held_rows_; }
+  /// For one that is made on demand: gives memory to the first rows, and takes it from the rest.
+  void resize(int count);
 
  private:
   int capacity_;
+  int held_rows_ = 0;
   Rows rows_;
-  DeviceMemory memory_;
+  std::size_t pitch_;
+  PagedMemory memory_;
 };
 
 /// Stores a quantised matrix in tiles, and anything else in padded rows, which the kernels and

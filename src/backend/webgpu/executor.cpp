@@ -1,9 +1,11 @@
 #include "backend/webgpu/executor.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "backend/webgpu/step_job.hpp"
+#include "godwit/error.hpp"
 
 namespace godwit::webgpu {
 namespace {
@@ -20,12 +22,13 @@ struct StepEntry {
 WebGpuExecutor::WebGpuExecutor(std::shared_ptr<Context> context, const Program& program,
                                Weights weights, const Capacity& capacity)
     : context_(std::move(context)),
+      capacity_(capacity),
       program_(lower(program)),
       weights_(std::move(weights)),
       slots_(*context_, program_, capacity),
       readout_runner_(*context_, program_.vocabulary_size(), slots_.sampled()),
       step_(gpu().allocate(sizeof(StepCounts) + capacity.token_rows() * sizeof(StepEntry))),
-      largest_{capacity.token_rows(), kRowsAtOnce, capacity.slots},
+      largest_{capacity.on_demand ? 1 : capacity.token_rows(), kRowsAtOnce, capacity.slots},
       buffers_(program_.buffers.size()) {
   allocate({RowSet::Tokens, RowSet::Slots}, largest_);
   allocate({RowSet::Outputs}, largest_);
@@ -54,15 +57,81 @@ void WebGpuExecutor::allocate(std::initializer_list<RowSet> sets, const StepShap
   buffers_ = std::move(buffers);
 }
 
+StepShape WebGpuExecutor::shape_of(const StepInfo& info) const {
+  return {info.token_rows(), info.output_rows,
+          std::min(capacity_.slots, info.decode_rows + info.prefill_rows / 2)};
+}
+
+StepShape WebGpuExecutor::room_for(const StepInfo& info) const {
+  const auto tokens = static_cast<int>(std::bit_ceil(static_cast<unsigned>(info.token_rows())));
+  return {std::min(tokens, capacity_.token_rows()), std::max(info.output_rows, kRowsAtOnce),
+          capacity_.slots};
+}
+
+void WebGpuExecutor::drop_recordings() {
+  for (const auto& [key, known] : std::exchange(recordings_, {})) {
+    if (const std::shared_ptr<Recording> recording = known.lock()) *recording = {};
+  }
+  readout_runner_.forget_buffers();
+}
+
+void WebGpuExecutor::resize(const StepShape& shape) {
+  if (shape == largest_) return;
+  drop_recordings();
+  if (shape.tokens != largest_.tokens) allocate({RowSet::Tokens, RowSet::Slots}, shape);
+  largest_.tokens = shape.tokens;
+  if (shape.outputs != largest_.outputs) allocate({RowSet::Outputs}, shape);
+  largest_.outputs = shape.outputs;
+}
+
+void WebGpuExecutor::commit(int slot) {
+  const std::lock_guard lock(recording_);
+  if (slots_.moves_banks(slot)) drop_recordings();
+  slots_.commit(slot);
+}
+
+void WebGpuExecutor::reserve(const StepInfo& info) {
+  const StepShape wanted = room_for(info);
+  if (wanted.tokens <= largest_.tokens && wanted.outputs <= largest_.outputs) return;
+  const std::lock_guard lock(recording_);
+  resize({std::max(wanted.tokens, largest_.tokens), std::max(wanted.outputs, largest_.outputs),
+          wanted.runs});
+}
+
+void WebGpuExecutor::release(std::span<const int> slots, const StepInfo& kept) {
+  const std::lock_guard lock(recording_);
+  drop_recordings();
+  scratch_ = {};
+  const StepShape wanted = room_for(kept);
+  try {
+    slots_.release(slots);
+    resize({std::min(wanted.tokens, largest_.tokens), std::min(wanted.outputs, largest_.outputs),
+            wanted.runs});
+  } catch (const Error& error) {
+    // Without room for the smaller copy, the larger one stays.
+    if (error.code() != ErrorCode::OutOfMemory) throw;
+  }
+  std::ignore = Download(gpu(), {step_.part(0, sizeof(StepCounts))}).bytes();
+}
+
+std::uint64_t WebGpuExecutor::committed_bytes() const {
+  std::uint64_t bytes = slots_.held_bytes();
+  for (const BufferSpec& spec : program_.buffers)
+    bytes += stride_of(spec.width) * largest_.rows(spec.rows);
+  return bytes;
+}
+
 std::unique_ptr<StepJob> WebGpuExecutor::dispatch(const StepInfo& info) {
-  return make_step_job(shared_from_this(), recording(info));
+  return make_step_job(shared_from_this(), info);
 }
 
 std::shared_ptr<const Recording> WebGpuExecutor::recording(const StepInfo& info) {
   const std::lock_guard lock(recording_);
-  const StepShape shape{info.token_rows(), info.output_rows,
-                        std::min(largest_.runs, info.decode_rows + info.prefill_rows / 2)};
-  if (auto known = recordings_[shape].lock()) return known;
+  const StepShape shape = shape_of(info);
+  if (auto known = recordings_[{shape, info.pass}].lock()) return known;
+  // A job may be prepared before its size is reserved.
+  if (capacity_.on_demand && (shape.tokens > largest_.tokens || shape.outputs > largest_.outputs))
+    return std::make_shared<Recording>();
 
   // Rows of logits are large, so these grow on demand. Earlier recordings keep smaller buffers.
   if (shape.outputs > largest_.outputs) {
@@ -70,7 +139,8 @@ std::shared_ptr<const Recording> WebGpuExecutor::recording(const StepInfo& info)
     largest_.outputs = shape.outputs;
   }
 
-  auto made = std::make_shared<Recording>(buffers_);
+  const PassProgram& pass = passes_[info.pass];
+  auto made = std::make_shared<Recording>(Recording{.buffers = buffers_, .result = pass.result});
   const Bindings bindings{*context_, program_, weights_, buffers_, slots_, step_, scratch_, shape};
   std::vector<KernelCall> calls;
   const auto close_stage = [&](const HostCall* then) {
@@ -78,13 +148,13 @@ std::shared_ptr<const Recording> WebGpuExecutor::recording(const StepInfo& info)
     made->stages.back().commands->recurring = true;
   };
   if (shape.tokens > 0) {
-    for (const Operation& operation : program_.operations) {
+    for (const Operation& operation : pass.operations) {
       const auto* host_call = std::get_if<HostCall>(&operation);
       host_call != nullptr ? close_stage(host_call) : record(bindings, operation, calls);
     }
     close_stage(nullptr);
   }
-  recordings_[shape] = made;
+  recordings_[{shape, info.pass}] = made;
   return made;
 }
 

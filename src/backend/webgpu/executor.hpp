@@ -4,10 +4,12 @@
 
 #include "backend/webgpu/readout.hpp"
 #include "backend/webgpu/recorder.hpp"
+#include "graph/passes.hpp"
 
 namespace godwit::webgpu {
 
-/// A forward pass for one class of steps. Its jobs share it, since the step is data.
+/// A forward pass for one class of steps. Its jobs share it, since the step is data. It is
+/// emptied when the memory that it binds is replaced.
 struct Recording {
   struct Stage {
     std::shared_ptr<Commands> commands;
@@ -16,6 +18,7 @@ struct Recording {
 
   std::vector<Rows> buffers;
   std::vector<Stage> stages;
+  BufferId result;
 };
 
 class WebGpuExecutor final : public Executor, public std::enable_shared_from_this<WebGpuExecutor> {
@@ -30,6 +33,11 @@ class WebGpuExecutor final : public Executor, public std::enable_shared_from_thi
   void read(int slot, std::span<float> state) override { slots_.read(slot, state); }
   void copy(int from, int to) override { slots_.copy(from, to); }
 
+  void commit(int slot) override;
+  void reserve(const StepInfo& info) override;
+  void release(std::span<const int> slots, const StepInfo& kept) override;
+  [[nodiscard]] std::uint64_t committed_bytes() const override;
+
   [[nodiscard]] Gpu& gpu() const { return context_->gpu(); }
   [[nodiscard]] const Program& program() const { return program_; }
   ReadoutRunner& readout_runner() { return readout_runner_; }
@@ -41,8 +49,14 @@ class WebGpuExecutor final : public Executor, public std::enable_shared_from_thi
  private:
   /// Gives the buffers of these RowSets new memory, in as few blocks as bindings allow.
   void allocate(std::initializer_list<RowSet> sets, const StepShape& shape);
+  [[nodiscard]] StepShape shape_of(const StepInfo& info) const;
+  /// The sizes of buffers that hold such steps, with room to grow.
+  [[nodiscard]] StepShape room_for(const StepInfo& info) const;
+  void resize(const StepShape& shape);
+  void drop_recordings();
 
   std::shared_ptr<Context> context_;
+  Capacity capacity_;
   Program program_;
   Weights weights_;
   Slots slots_;
@@ -50,10 +64,11 @@ class WebGpuExecutor final : public Executor, public std::enable_shared_from_thi
   Range step_;
 
   std::mutex recording_;
+  Passes passes_{program_};
   StepShape largest_;
   std::vector<Rows> buffers_;
   Range scratch_;
-  std::map<StepShape, std::weak_ptr<const Recording>> recordings_;
+  std::map<std::pair<StepShape, Pass>, std::weak_ptr<Recording>> recordings_;
 };
 
 }  // namespace godwit::webgpu

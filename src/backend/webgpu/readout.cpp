@@ -146,7 +146,10 @@ StepResult ResultLayout::unpack(std::span<const std::byte> results) const {
       output.alternatives.push_back({take<TokenId>(results), take<float>(results)});
   }
   output.scores.resize(scores);
-  std::ranges::copy(results, std::as_writable_bytes(std::span(output.scores)).begin());
+  const std::span bytes = std::as_writable_bytes(std::span(output.scores));
+  std::ranges::copy(results.first(bytes.size()), bytes.begin());
+  results = results.subspan(bytes.size());
+  for (std::size_t n = 0; n < sums; ++n) output.sums.push_back(take<float>(results));
   return output;
 }
 
@@ -202,6 +205,25 @@ ReadoutRunner::Started ReadoutRunner::start(const Readout& readout, const Rows& 
   context_.gpu().write(inputs_, bytes_of(packed.words));
   context_.gpu().run(std::move(commands));
   return {{results_.part(0, 4 * packed.result_words)}, std::move(packed.layout)};
+}
+
+void ReadoutRunner::pool(std::span<const Pool> pools, const Rows& result, int width,
+                         Started& started) {
+  constexpr int kThreads = 64;
+  started.layout.sums = pools.size() * width;
+  const std::uint64_t bytes = started.layout.sums * sizeof(float);
+  context_.grow(pools_, pools.size_bytes(), "a step's pools");
+  context_.grow(sums_, bytes, "a step's embeddings");
+  const KernelCall call = KernelCall("pool", kThreads)
+                              .set("width", width)
+                              .binds("pools", pools_, "array<vec2u>")
+                              .reads("source", result, kFloat)
+                              .writes("sums", {sums_}, kFloat)
+                              .grid(ceil_div(width, kThreads), std::ssize(pools));
+  const std::span<const std::byte> list = std::as_bytes(pools);
+  context_.gpu().write(pools_, {list.begin(), list.end()});
+  context_.gpu().run(prepare(context_, {&call, 1}));
+  started.results.push_back(sums_.part(0, bytes));
 }
 
 }  // namespace godwit::webgpu

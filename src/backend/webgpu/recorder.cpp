@@ -61,6 +61,15 @@ class Recorder {
   void operator()(const MatMul& op) { record_matmuls(at_, {&op, 1}, calls_); }
   void operator()(const MatMuls& op) { record_matmuls(at_, op.matmuls, calls_); }
 
+  void operator()(const RowMatMul& op) {
+    start("row_matmul", kThreads, op.out)
+        .set("width", width(op.out))
+        .reads("source", at_[op.in], kFloat)
+        .reads("matrices", at_[op.matrices], kFloat)
+        .writes("result", at_[op.out], kFloat)
+        .grid(ceil_div(width(op.out), kThreads), at_.rows(op.out));
+  }
+
   void operator()(const Scan4& op) {
     KernelCall& call = by_quads("scan4", op.out)
                            .writes("numerator", at_.slots.part(op.numerator), kQuad)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
+#include <utility>
 
 namespace godwit::webgpu {
 namespace {
@@ -22,36 +24,79 @@ std::int64_t Slots::quads_of(const StateSpec& spec) {
 Slots::Slots(Context& context, const Program& program, const Capacity& capacity)
     : gpu_(context.gpu()),
       capacity_(capacity),
+      committed_(capacity.slots),
       spare_(capacity.spare_slots),
       on_host_(capacity.host_slots) {
-  std::size_t first_part = 0;
-  std::uint64_t bank_start = 0;
-  const auto close_bank = [&] {
-    const std::uint64_t stride = image_bytes_ - bank_start;
-    if (stride == 0) return;
-    context.check_binding(stride * capacity.slots, "a layer's states");
-    banks_.push_back(gpu_.allocate(stride * capacity.slots));
-    for (Part& part : std::span(parts_).subspan(first_part))
-      part.rows = {banks_.back(), part.offset - bank_start, stride};
-    first_part = parts_.size();
-    bank_start = image_bytes_;
-  };
   for (const StateSpec& spec : program.states) {
     const std::uint64_t bytes = round_up(quads_of(spec) * 4 * value_bytes(spec), kQuadBytes);
-    if ((image_bytes_ - bank_start + bytes) * capacity.slots > context.limits().binding_bytes)
-      close_bank();
-    parts_.push_back({spec, image_bytes_});
+    context.check_binding(bytes * capacity.slots, "a layer's states");
+    if (banks_.empty() ||
+        (banks_.back().stride + bytes) * capacity.slots > context.limits().binding_bytes)
+      banks_.emplace_back();
+    parts_.push_back({spec, image_bytes_, banks_.size() - 1, banks_.back().stride});
+    banks_.back().stride += bytes;
     image_bytes_ += bytes;
   }
-  close_bank();
+  if (image_bytes_ == 0) banks_.clear();
+  banks_.push_back({gpu_.allocate(kQuadBytes * capacity.slots), 0, kQuadBytes});
   image_bytes_ += kQuadBytes;
-  close_bank();
+  resize_banks(capacity.on_demand ? 1 : capacity.slots);
+}
+
+Rows Slots::part(StateId id) const {
+  const Part& part = parts_[id.index];
+  return {banks_[part.bank].buffer, part.offset_in_bank, banks_[part.bank].stride};
+}
+
+void Slots::resize_banks(int slots) {
+  banked_ = std::min(banked_, slots);
+  for (Rows& bank : std::span(banks_).first(banks_.size() - 1)) {
+    if (bank.buffer.bytes == bank.stride * slots) continue;
+    const Rows old = std::exchange(bank, {gpu_.allocate(bank.stride * slots), 0, bank.stride});
+    if (banked_ == 0) continue;
+    gpu_.copy({{old.range(0, banked_), bank.range(0, banked_)}});
+    // The wait frees the old bank before the next is made.
+    std::ignore = Download(gpu_, {bank.buffer.part(0, kQuadBytes)}).bytes();
+  }
+  banked_ = slots;
+}
+
+void Slots::commit(int slot) {
+  if (slot >= capacity_.slots) {
+    std::ignore = stretches(slot);
+    return;
+  }
+  if (moves_banks(slot)) {
+    const std::uint64_t affordable = banked_ + gpu_.available_memory() / 2 / image_bytes_;
+    const int ample = std::min(padded_rows(slot + 1), capacity_.slots);
+    resize_banks(static_cast<int>(std::clamp<std::uint64_t>(affordable, slot + 1, ample)));
+  }
+  committed_[slot] = true;
+}
+
+void Slots::release(std::span<const int> slots) {
+  for (const int slot : slots) {
+    if (slot < capacity_.slots) {
+      committed_[slot] = false;
+    } else {
+      spare_[slot - capacity_.slots] = {};
+    }
+  }
+  int needed = banked_;
+  while (needed > 1 && !committed_[needed - 1]) --needed;
+  resize_banks(needed);
+}
+
+std::uint64_t Slots::held_bytes() const {
+  const auto is_held = [](const Range& image) { return image.buffer != nullptr; };
+  return image_bytes_ * (banked_ + std::ranges::count_if(spare_, is_held));
 }
 
 template <class Visit>
 void Slots::for_values(const Visit& visit) const {
   std::size_t host = 0;
-  for (const auto& [spec, offset, rows] : parts_) {
+  for (const Part& part : parts_) {
+    const StateSpec& spec = part.spec;
     // A vector is one head with a single value.
     const int keys = spec.head_size > 0 ? spec.head_size : spec.width;
     const int values = std::max(spec.head_size, 1);
@@ -61,7 +106,8 @@ void Slots::for_values(const Visit& visit) const {
       const std::uint64_t first_quad =
           static_cast<std::uint64_t>(channel / keys * ceil_div(keys, 4) + key / 4) * values;
       for (int value = 0; value < values; ++value)
-        visit(host++, offset + ((first_quad + value) * 4 + key % 4) * size, size == sizeof(Half));
+        visit(host++, part.offset + ((first_quad + value) * 4 + key % 4) * size,
+              size == sizeof(Half));
     }
   }
 }
@@ -69,8 +115,8 @@ void Slots::for_values(const Visit& visit) const {
 std::vector<Range> Slots::stretches_of(const Range& image) const {
   std::vector<Range> stretches;
   std::uint64_t offset = 0;
-  for (const Range& bank : banks_) {
-    stretches.push_back(image.part(offset, bank.bytes / capacity_.slots));
+  for (const Rows& bank : banks_) {
+    stretches.push_back(image.part(offset, bank.stride));
     offset += stretches.back().bytes;
   }
   return stretches;
@@ -83,10 +129,8 @@ std::vector<Range> Slots::stretches(int slot) {
     return stretches_of(image);
   }
   std::vector<Range> stretches;
-  for (const Range& bank : banks_) {
-    const std::uint64_t stride = bank.bytes / capacity_.slots;
-    stretches.push_back(bank.part(slot * stride, stride));
-  }
+  stretches.reserve(banks_.size());
+  for (const Rows& bank : banks_) stretches.push_back(bank.range(slot, 1));
   return stretches;
 }
 

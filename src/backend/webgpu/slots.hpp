@@ -10,19 +10,28 @@ namespace godwit::webgpu {
 /// A slot's image is its state parts end to end, and then its token. A matrix is stored as quads of
 /// four keys, indexed [head, quad, value], so that reads coalesce. The slots that join steps are
 /// stored in banks: each fits one binding, and holds the same byte range of all their images. Any
-/// other slot is one whole image, allocated when it is first written.
+/// other slot is one whole image, allocated when it is committed or first written.
 class Slots {
  public:
   Slots(Context& context, const Program& program, const Capacity& capacity);
 
   /// With a row for each slot.
-  [[nodiscard]] const Rows& part(StateId id) const { return parts_[id.index].rows; }
-  [[nodiscard]] Rows sampled() const { return {banks_.back(), 0, kQuadBytes}; }
+  [[nodiscard]] Rows part(StateId id) const;
+  [[nodiscard]] Rows sampled() const { return banks_.back(); }
 
   void clear(int slot);
   void load(int slot, std::span<const float> state);
   void read(int slot, std::span<float> state);
   void copy(int from, int to);
+
+  /// Whether commit() must replace the banks with larger ones.
+  [[nodiscard]] bool moves_banks(int slot) const {
+    return slot < capacity_.slots && slot >= banked_;
+  }
+  void commit(int slot);
+  /// The banks shrink to the last slot that stays.
+  void release(std::span<const int> slots);
+  [[nodiscard]] std::uint64_t held_bytes() const;
 
   static std::int64_t quads_of(const StateSpec& spec);
 
@@ -30,8 +39,12 @@ class Slots {
   struct Part {
     StateSpec spec;
     std::uint64_t offset = 0;  ///< In the image.
-    Rows rows;
+    std::size_t bank = 0;
+    std::uint64_t offset_in_bank = 0;
   };
+
+  /// Copies each bank but the tokens' to one with room for so many slots.
+  void resize_banks(int slots);
 
   /// A slot's range in each bank. The last holds its token.
   std::vector<Range> stretches(int slot);
@@ -45,7 +58,9 @@ class Slots {
   Capacity capacity_;
   std::vector<Part> parts_;
   std::uint64_t image_bytes_ = 0;
-  std::vector<Range> banks_;
+  std::vector<Rows> banks_;
+  int banked_ = 0;  ///< How many slots every bank has room for.
+  std::vector<bool> committed_;
   std::vector<Range> spare_;
   std::vector<std::optional<Download>> on_host_;
   Range detour_;  ///< WebGPU cannot copy within a buffer.

@@ -47,12 +47,17 @@ class Outcome {
 
 class WebGpuStepJob final : public StepJob {
  public:
-  WebGpuStepJob(std::shared_ptr<WebGpuExecutor> executor,
-                std::shared_ptr<const Recording> recording)
-      : executor_(std::move(executor)), gpu_(executor_->gpu()), recording_(std::move(recording)) {}
+  WebGpuStepJob(std::shared_ptr<WebGpuExecutor> executor, const StepInfo& info)
+      : executor_(std::move(executor)),
+        gpu_(executor_->gpu()),
+        info_(info),
+        recording_(executor_->recording(info)) {}
 
   // Never waits: a previous use that still runs has its own copy of the step.
-  void load(const Step& step) override { step_ = step; }
+  void load(const Step& step) override {
+    if (recording_->buffers.empty()) recording_ = executor_->recording(info_);
+    step_ = step;
+  }
 
   void submit() override {
     executor_->describe(step_);
@@ -67,6 +72,10 @@ class WebGpuStepJob final : public StepJob {
     const int outputs = step_.count(RowSet::Outputs);
     ReadoutRunner::Started started = executor_->readout_runner().start(
         readout, outputs > 0 ? buffer(executor_->program().logits) : Rows{}, outputs);
+    if (const BufferId result = recording_->result; !readout.pools.empty()) {
+      executor_->readout_runner().pool(readout.pools, buffer(result),
+                                       executor_->program()[result].width, started);
+    }
     outcome_ = std::make_shared<Outcome>();
     gpu_.read(std::move(started.results),
               [outcome = outcome_, layout = std::move(started.layout)](
@@ -126,6 +135,7 @@ class WebGpuStepJob final : public StepJob {
 
   std::shared_ptr<WebGpuExecutor> executor_;
   Gpu& gpu_;
+  StepInfo info_;
   std::shared_ptr<const Recording> recording_;
   Step step_;
   std::shared_ptr<Outcome> outcome_;
@@ -134,8 +144,8 @@ class WebGpuStepJob final : public StepJob {
 }  // namespace
 
 std::unique_ptr<StepJob> make_step_job(std::shared_ptr<WebGpuExecutor> executor,
-                                       std::shared_ptr<const Recording> recording) {
-  return std::make_unique<WebGpuStepJob>(std::move(executor), std::move(recording));
+                                       const StepInfo& info) {
+  return std::make_unique<WebGpuStepJob>(std::move(executor), info);
 }
 
 }  // namespace godwit::webgpu

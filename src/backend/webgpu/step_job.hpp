@@ -5,6 +5,6 @@
 namespace godwit::webgpu {
 
 std::unique_ptr<StepJob> make_step_job(std::shared_ptr<WebGpuExecutor> executor,
-                                       std::shared_ptr<const Recording> recording);
+                                       const StepInfo& info);
 
 }  // namespace godwit::webgpu

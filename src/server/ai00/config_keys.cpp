@@ -96,6 +96,7 @@ constexpr auto kKeysOfAnyModel = concatenated(
                           kEmbedDevice,
                           {"speculate", Kind::Word, {}, {}, 0, 0, kSpeculations},
                           {"draft", Kind::Text},
+                          {"reranker", Kind::Text},
                           {"id", Kind::Text},
                           {"aliases", Kind::Texts},
                           {"device", Kind::Text},
@@ -201,10 +202,11 @@ constexpr Key kListenKeys[] = {
 
 constexpr Key kWebKeys[] = {{"path", Kind::Text, R"("assets/www/index.zip")"}};
 
-constexpr std::string_view kNoEmbedder = "/api/oai/embeds answers from the RWKV model";
+constexpr std::string_view kNoEmbedder = "it is for ai00's ONNX embedder";
 constexpr Key kEmbedKeys[] = {
-    {.name = "model", .kind = Kind::Anything, .unused = kNoEmbedder},
-    {.name = "name", .kind = Kind::Anything, .unused = kNoEmbedder},
+    {"model", Kind::Anything},
+    {"name", Kind::Anything},
+    {"reranker", Kind::Text},
     {.name = "endpoint", .kind = Kind::Text, .unused = kNoEmbedder},
     {.name = "home", .kind = Kind::Text, .unused = kNoEmbedder},
     {.name = "lib", .kind = Kind::Text, .unused = kNoEmbedder},
@@ -252,6 +254,7 @@ constexpr Key kLoadKeys[] = {
     {"initial_state", Kind::Text, R"("")"},
     {"chat_template", Kind::Text, R"("")"},
     {"draft", Kind::Text, R"("")"},
+    {"reranker", Kind::Text, R"("")"},
     kGrammar,
     kAdapter,
     retired("embed_layer"),

@@ -10,6 +10,7 @@
 #include "base/integer.hpp"
 #include "base/quote.hpp"
 #include "engine/sampling_options.hpp"
+#include "hub/layout.hpp"
 #include "hub/names.hpp"
 #include "server/ai00/paths.hpp"
 #include "server/core/adapters.hpp"
@@ -106,6 +107,8 @@ void take_options(const Json& table, const fs::path& root, ModelOptions& options
         table["state_precision"] == "Fp32" ? Precision::Fp32 : Precision::Fp16;
   if (const std::string draft = table.value("draft", ""); !draft.empty())
     options.draft = model_in(root, draft);
+  if (const std::string reranker = table.value("reranker", ""); !reranker.empty())
+    options.reranker = model_in(root, reranker);
   if (const std::string state = table.value("initial_state", ""); !state.empty())
     options.state = path_in(root, state);
   if (table.contains("template"))
@@ -134,11 +137,31 @@ ModelSettings model_of(const Json& config, Json table, const Warn& warn) {
 
 /// [model] without what makes sense for only one model.
 Json common_table(Json table) {
-  for (const char* key : {"id", "aliases", "draft", "initial_state", "template", "system_name",
-                          "user_name", "assistant_name"})
+  for (const char* key : {"id", "aliases", "draft", "reranker", "initial_state", "template",
+                          "system_name", "user_name", "assistant_name"})
     table.erase(key);
   table.update({{"name", ""}, {"lora", Json::array()}, {"state", Json::array()}});
   return table;
+}
+
+/// The file or name of an RWKV embedder in [embed], or an empty string. ai00 names ONNX models
+/// there.
+std::string embedder_in(const Json& embed, const Warn& warn) {
+  std::string found;
+  for (const char* key : {"model", "name"}) {
+    if (!embed.contains(key)) continue;
+    const std::string name = embed[key].is_string() ? embed[key].get<std::string>() : "";
+    if (found.empty() && (is_hub_name(name) || is_checkpoint(name))) {
+      found = name;
+    } else {
+      warn(fmt::format(
+          "embed.{} has no effect: Godwit takes one RWKV embedder, such as rwkv7-emb-0.1b.", key));
+    }
+  }
+  if (found.empty() && embed.contains("reranker"))
+    fail(ErrorCode::InvalidArgument,
+         "embed.reranker needs its embedder. Name that in embed.model.");
+  return found;
 }
 
 }  // namespace
@@ -162,6 +185,15 @@ void take_models(const Json& config, Settings& settings, const Warn& warn) {
     table.update(entry);
     if (entry.value("quant_type", "") == "None") table["quant"] = entry.value("quant", 0);
     settings.further_models.push_back(model_of(config, table, warn));
+  }
+  const Json embed = config.value("embed", Json::object());
+  if (const std::string name = embedder_in(embed, warn); !name.empty()) {
+    // The chat model's quantisation and vocabulary are not for it.
+    Json table = common;
+    for (const char* key : {"quant_int6", "quant_nf4", "quant_sf4", "gpu_layers"}) table.erase(key);
+    table.update({{"name", name}, {"reranker", embed.value("reranker", "")}, {"quant", 0}});
+    settings.further_models.push_back(model_of(config, table, warn));
+    settings.further_models.back().is_embedder = true;
   }
 }
 

@@ -66,13 +66,29 @@ std::string_view status_name(int status) {
 
 void pass_over_unknown_fields(const Field& body) {
   const server::Names nucleus{"temperature", "top_k", "top_p"};
-  body.pass_over_others(
-      nucleus +
-      server::Names{
-          "bias",  "bnf_schema", "cache_salt", "calibrate",  "choices",          "embed_layer",
-          "input", "layer",      "logit_bias", "max_tokens", "messages",         "model",
-          "names", "prefix",     "prompt",     "sampler",    "sampler_override", "state",
-          "stop",  "stream",     "template"});
+  body.pass_over_others(nucleus + server::Names{"bias",
+                                                "bnf_schema",
+                                                "cache_salt",
+                                                "calibrate",
+                                                "choices",
+                                                "embed_layer",
+                                                "head",
+                                                "instruction",
+                                                "input",
+                                                "layer",
+                                                "logit_bias",
+                                                "max_tokens",
+                                                "messages",
+                                                "model",
+                                                "names",
+                                                "prefix",
+                                                "prompt",
+                                                "sampler",
+                                                "sampler_override",
+                                                "state",
+                                                "stop",
+                                                "stream",
+                                                "template"});
   for (const char* sampler : {"sampler", "sampler_override"}) {
     body[sampler].pass_over_others(nucleus + server::Names{"frequency_penalty", "learning_rate",
                                                            "penalty_decay", "presence_penalty",

@@ -60,6 +60,7 @@ JsonText reload_of(const ServedModel& served, const ShowPath& show) {
   // ai00 has none of these fields, so they are sent only when set.
   if (!options.state.empty()) reload.emplace_back("initial_state", show(options.state));
   if (!options.draft.empty()) reload.emplace_back("draft", show(options.draft));
+  if (!options.reranker.empty()) reload.emplace_back("reranker", show(options.reranker));
   if (options.chat_template)
     reload.emplace_back("chat_template", template_name(*options.chat_template));
   return reload;

@@ -14,10 +14,12 @@ namespace godwit::server::ai00 {
 namespace {
 
 /// The paths are relative to /api/oai.
-constexpr Endpoint kEndpoints[] = {
-    {"chat/completions", read_chat}, {"completions", read_completion},
-    {"chooses", read_chooses},       {"states", read_states},
-    {"embeds", read_embeds},         {"embeddings", read_embeddings}};
+constexpr Endpoint kEndpoints[] = {{"chat/completions", read_chat},
+                                   {"completions", read_completion},
+                                   {"chooses", read_chooses},
+                                   {"states", read_states},
+                                   {"embeds", read_embeds, Task::Embedding},
+                                   {"embeddings", read_embeddings}};
 
 JsonText name_models(const http::Request& request, Services& services) {
   Items models;
@@ -62,7 +64,7 @@ void add_routes(http::Router& router, Services& services) {
         const Field model = body.root()["model"];
         const CallContext context =
             services.context(exchange->request(), model.is_string() ? model.string() : "",
-                             ModelRegistry::IfUnknown::TakeDefault);
+                             ModelRegistry::IfUnknown::TakeDefault, endpoint.task);
         pass_over_unknown_fields(body.root());
         report_ignored(body.ignored(), *exchange);
         run_call(exchange, endpoint.read(body.root(), context), context, services.metrics);

@@ -1,14 +1,13 @@
 // The routes that answer with numbers: states, embeddings and embeds.
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include <fmt/format.h>
 
 #include "server/ai00/endpoints.hpp"
 #include "server/ai00/states.hpp"
 #include "server/ai00/text_chunks.hpp"
+#include "server/core/embedding_fields.hpp"
 
 namespace godwit::server::ai00 {
 namespace {
@@ -32,11 +31,20 @@ Call call_for_state(const Field& body, const CallContext& context,
   return {{std::move(request)}, render};
 }
 
-std::vector<float> normalised(std::vector<float> vector) {
-  const double length =
-      std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 0.0));
-  for (float& value : vector) value = length > 0 ? static_cast<float>(value / length) : 0;
-  return vector;
+Call call_for_trained_embedding(const Field& body, const CallContext& context) {
+  const std::string input = joined(body["input"]);
+  if (input.empty()) body["input"].refuse("must not be empty");
+  Call call{{{.prompt = input, .embedding = read_embedding_options(body)}}};
+  call.render = [model = model_json(context),
+                 shape = VectorShape{context.model().info().width}](std::vector<Completed> done) {
+    const JsonText vector = JsonText::floats(shape.of(done.front()));
+    const JsonText item = object({{"object", "embedding"}, {"index", 0}, {"embedding", vector}});
+    return object({{"object", "list"},
+                   {"model", model},
+                   {"data", array({item})},
+                   {"usage", usage_json(done.front().result.outcome, false)}});
+  };
+  return call;
 }
 
 std::vector<std::string> chunks_of(const Field& body, const CallContext& context) {
@@ -75,6 +83,7 @@ Call read_states(const Field& body, const CallContext& context) {
 
 Call read_embeddings(const Field& body, const CallContext& context) {
   const ModelInfo& info = context.model().info();
+  if (info.embedder) return call_for_trained_embedding(body, context);
   const int layer = body.either("layer", "embed_layer").integer_or(0, 0, info.layers - 1);
   return call_for_state(body, context, [info, layer](const ModelState& state) {
     // A layer's first row, which is the token shift of its time mix.
@@ -86,17 +95,20 @@ Call read_embeddings(const Field& body, const CallContext& context) {
 
 Call read_embeds(const Field& body, const CallContext& context) {
   constexpr std::size_t kMostPrefixBytes = 4096;  // Every chunk repeats it.
-  const std::string prefix = body["prefix"].string_or("query:");
+  const ModelInfo& info = context.model().info();
+  // ai00's default is the convention of its own embedder.
+  const std::string prefix = body["prefix"].string_or(info.embedder ? "" : "query:");
   if (prefix.size() > kMostPrefixBytes)
     body["prefix"].refuse(fmt::format("may have at most {} bytes", kMostPrefixBytes));
   const std::vector<std::string> chunks = chunks_of(body, context);
   Call call;
-  call.requests.emplace_back().embedding.emplace();
+  call.requests.emplace_back().embedding = read_embedding_options(body);
   for (const std::string& chunk : chunks) call.prompts.emplace_back(prefix + chunk);
-  call.render = [model = model_json(context), chunks](const std::vector<Completed>& done) {
+  call.render = [model = model_json(context), chunks,
+                 shape = VectorShape{info.width}](std::vector<Completed> done) {
     Items entries;
     for (std::size_t i = 0; i < chunks.size(); ++i) {
-      const std::vector<float> vector = normalised(done[i].result.answers.front().end->embedding);
+      const std::vector<float> vector = shape.of(done[i]);
       entries.push_back(
           object({{"chunk", chunks[i]}, {"embed", array({JsonText::floats(vector)})}}));
     }

@@ -89,10 +89,14 @@ struct CallContext {
   [[nodiscard]] std::optional<ModelState> resolve_state(const StateChoice& choice) const;
 };
 
+/// What a route wants of a model, which decides who answers a request that names none.
+enum class Task { Text, Embedding, Reranking };
+
 struct Endpoint {
   const char* path;
   /// Throws an http::Refusal that names the field at fault.
   Call (*read)(const Field& body, const CallContext& context);
+  Task task = Task::Text;
 };
 
 /// An API, as a table for code that must not depend on it.

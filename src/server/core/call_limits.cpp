@@ -67,7 +67,7 @@ void check_counts(const Call& call, const ServerLimits& limits) {
   std::int64_t answers = 0, inputs = 0;
   for (const Request& request : call.requests) {
     const bool only_reads = request.keep_state && request.max_tokens == 0;
-    if (only_reads || request.embedding || !request.candidates.empty()) {
+    if (only_reads || request.embedding || request.query || !request.candidates.empty()) {
       inputs += copies * std::max<std::int64_t>(std::ssize(request.candidates), 1);
       continue;
     }

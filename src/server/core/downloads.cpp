@@ -11,7 +11,7 @@ namespace godwit::server {
 void Downloads::fetch(ModelSettings settings, std::function<void()> then) {
   thread_.add([this, settings = std::move(settings), then = std::move(then)] {
     try {
-      if (needs_download(settings.name)) spdlog::info("Downloading {}.", settings.name);
+      if (needs_download(settings)) spdlog::info("Downloading {}.", settings.name);
       check_files(settings, [this](std::uint64_t, std::uint64_t) { thread_.check_running(); });
       catalog_.refresh();
     } catch (const std::exception& error) {

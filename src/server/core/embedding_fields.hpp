@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "server/core/call.hpp"
+#include "server/core/schema.hpp"
 
 namespace godwit::server {
 
@@ -13,6 +14,11 @@ struct VectorShape {
 
   [[nodiscard]] std::vector<float> of(Completed& completed) const;
 };
+
+/// Reads `head` and `instruction`.
+EmbeddingOptions read_embedding_options(const Field& body);
+/// Those two.
+schema::Fields embedding_option_fields();
 
 /// Reads `dimensions` and `normalize`.
 VectorShape read_vector_shape(const Field& body, const CallContext& context);

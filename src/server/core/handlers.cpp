@@ -32,11 +32,12 @@ void run_or_wait(const http::ExchangePtr& exchange, const http::Route::Handler& 
 }
 
 /// `use` gets the exchange, what `read` returned, and the context.
-http::Route body_route(std::string path, Services& services, auto read, auto use) {
-  const auto handle = [&services, read, use](const http::ExchangePtr& exchange) {
+http::Route body_route(std::string path, Services& services, Task task, auto read, auto use) {
+  const auto handle = [&services, task, read, use](const http::ExchangePtr& exchange) {
     const Document document(exchange->request().body, services.settings.limits.json_depth);
     const Field body = document.root();
-    const CallContext context = services.context(exchange->request(), body["model"].string_or(""));
+    const CallContext context = services.context(exchange->request(), body["model"].string_or(""),
+                                                 ModelRegistry::IfUnknown::Refuse, task);
     auto result = read(body, context);
     report_ignored(document.ignored(), *exchange);
     use(exchange, std::move(result), context);
@@ -63,8 +64,8 @@ http::Route::Handler waiting_for_model(http::Route::Handler handler, Services& s
 }
 
 http::Route call_route(std::string path, Call (*read)(const Field&, const CallContext&),
-                       Services& services) {
-  return body_route(std::move(path), services, read,
+                       Services& services, Task task) {
+  return body_route(std::move(path), services, task, read,
                     [&services](const auto& exchange, Call call, const CallContext& context) {
                       run_call(exchange, std::move(call), context, services.metrics);
                     });
@@ -72,7 +73,7 @@ http::Route call_route(std::string path, Call (*read)(const Field&, const CallCo
 
 http::Route query_route(std::string path, JsonText (*answer)(const Field&, const CallContext&),
                         Services& services) {
-  return body_route(std::move(path), services, answer,
+  return body_route(std::move(path), services, Task::Text, answer,
                     [](const auto& exchange, JsonText body, const CallContext&) {
                       exchange->respond({.body = std::move(body).text()});
                     });

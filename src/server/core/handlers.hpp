@@ -15,7 +15,7 @@ void report_ignored(const IgnoredFields& ignored, http::Exchange& exchange);
 
 /// A POST whose body is read into a call, which is then run.
 http::Route call_route(std::string path, Call (*read)(const Field&, const CallContext&),
-                       Services& services);
+                       Services& services, Task task = Task::Text);
 
 /// A POST that is answered without running the model.
 http::Route query_route(std::string path, JsonText (*answer)(const Field&, const CallContext&),

@@ -6,6 +6,7 @@
 #include <spdlog/spdlog.h>
 
 #include "api/models.hpp"
+#include "base/ascii.hpp"
 #include "base/error.hpp"
 #include "base/quote.hpp"
 #include "hub/hub.hpp"
@@ -53,10 +54,34 @@ bool has_name(const OfferedModel& model, std::string_view name) {
   return name == model.settings.name || std::ranges::count(model.settings.aliases, name) > 0;
 }
 
+// Were an embedder that is still being downloaded passed over, the chat model's vectors would be
+// mixed with its own.
+bool offers_embedder(const Offer& offer) {
+  if (offer->info) return offer->info->embedder;
+  const ModelSettings& settings = offer->settings;
+  return settings.is_embedder || !settings.options.reranker.empty() ||
+         lower_case(std::filesystem::path(settings.name).filename().string()).find("-emb-") !=
+             std::string::npos;
+}
+
+bool offers_reranker(const Offer& offer) {
+  return !offer->settings.options.reranker.empty() ||
+         (offer->info && offer->info->reranker_layers > 0);
+}
+
 }  // namespace
+
+bool names_embedder(const ModelSettings& settings) {
+  return offers_embedder(configured_offer(settings));
+}
 
 bool needs_download(const std::string& name) {
   return is_hub_name(name) && !Hub(HubConfig::from_environment()).find(name);
+}
+
+bool needs_download(const ModelSettings& settings) {
+  return needs_download(settings.name) || needs_download(settings.options.draft) ||
+         needs_download(settings.options.reranker);
 }
 
 ModelCatalog::ModelCatalog(const Settings& settings) : settings_(settings) {
@@ -202,6 +227,16 @@ Offer ModelCatalog::catch_all() const {
   const std::vector<Offer> offers = list();
   const auto found =
       std::ranges::find_if(offers, [](const Offer& offer) { return has_name(*offer, "*"); });
+  return found != offers.end() ? *found : nullptr;
+}
+
+Offer ModelCatalog::embedder(bool reranks) const {
+  std::unique_lock lock(mutex_);
+  std::vector<Offer> offers = configured_;
+  offers.insert(offers.begin(), default_);
+  lock.unlock();
+  auto found = reranks ? std::ranges::find_if(offers, offers_reranker) : offers.end();
+  if (found == offers.end()) found = std::ranges::find_if(offers, offers_embedder);
   return found != offers.end() ? *found : nullptr;
 }
 

@@ -50,6 +50,9 @@ class ModelCatalog {
   [[nodiscard]] std::optional<ModelChoice> resolve(std::string_view name) const;
   /// The model with the alias "*", or null.
   [[nodiscard]] Offer catch_all() const;
+  /// The default model if it is an embedder, or else the first configured one, or null. Those with
+  /// a reranker come first if `reranks` is set.
+  [[nodiscard]] Offer embedder(bool reranks) const;
 
   void set_default(Offer model);
 
@@ -81,7 +84,12 @@ class ModelCatalog {
   std::vector<Offer> configured_, in_folder_, downloaded_;
 };
 
+/// Judged from its file, or until that can be read, from its name.
+bool names_embedder(const ModelSettings& settings);
+
 /// Whether this is a model of the hub that is not in the download cache.
 bool needs_download(const std::string& name);
+/// The same for a model, its draft and its reranker.
+bool needs_download(const ModelSettings& settings);
 
 }  // namespace godwit::server

@@ -11,6 +11,7 @@
 #include "base/file_source.hpp"
 #include "base/shortage.hpp"
 #include "model/fit.hpp"
+#include "model/memory_budget.hpp"
 #include "server/core/adapters.hpp"
 #include "server/core/model_origin.hpp"
 
@@ -89,6 +90,17 @@ std::function<bool(const ServedModel&)> competes_for_memory(const ModelSettings&
     return std::ranges::any_of(other.bundle().replicas,
                                [&](const Model& model) { return ids.contains(model.device().id); });
   };
+}
+
+bool has_room_for_batch(const ModelBundle& bundle, int sequences) {
+  if (const int most = bundle.settings.engine.max_batch; most > 0)
+    sequences = std::min(sequences, most);
+  return std::ranges::all_of(bundle.replicas, [&](const Model& replica) {
+    const LoadedModel& model = replica.parts().model;
+    const MemoryNeed need = memory_need(model, {sequences});
+    return need.slots + need.buffers <=
+           model.device->available_memory() + MemoryBudget::of(*model.device).held();
+  });
 }
 
 void naming_a_shortage(const std::function<void()>& load) try {

@@ -25,4 +25,7 @@ std::function<bool(const ServedModel&)> competes_for_memory(const ModelSettings&
 /// Runs a load, and makes a failed allocation an Error like any other shortage.
 void naming_a_shortage(const std::function<void()>& load);
 
+/// Whether its devices could hold so many sequences beside the weights that are there.
+bool has_room_for_batch(const ModelBundle& bundle, int sequences);
+
 }  // namespace godwit::server

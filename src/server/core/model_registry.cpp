@@ -156,7 +156,7 @@ void ModelRegistry::log_serving(const ServedModel& served) {
   std::vector<std::string> devices;
   for (const Model& replica : served.bundle().replicas)
     devices.push_back(fmt::format("{} ({})", replica.device().name, replica.device().id));
-  spdlog::info("Serving {} (RWKV-{}) on {}{}.", model.name(), model.info().version,
+  spdlog::info("Serving {} ({}) on {}{}.", model.name(), architecture_of(model.info()),
                fmt::join(devices, " and "),
                model.parts().model.host ? ", with the embedding table on the CPU" : "");
 }

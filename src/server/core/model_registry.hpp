@@ -122,11 +122,9 @@ class ModelRegistry {
   /// Unloads the least recently used idle model that may go. Returns whether there was one.
   bool evict(const std::function<bool(const ServedModel&)>& may_go, const Patience& waits);
 
-  static EngineOptions minimal_engine(EngineOptions engine);
   void change_default(const ModelSettings& settings);
   /// Loads the new default model while the old one serves. Returns the error if memory ran out.
   std::optional<Error> try_beside(const ModelSettings& settings);
-  void try_resizing(const EngineOptions& engine);
   void serve_default(std::shared_ptr<ServedModel> next);
   /// A model that it replaces is retired, and takes no new requests.
   void publish(std::shared_ptr<ServedModel> next, bool as_default);

@@ -68,7 +68,7 @@ void ModelRegistry::load_on_demand(const std::string& id) {
   if (const std::lock_guard lock(mutex_);
       !offer || served(id) || is_out_of_service(id) || !is_wanted())
     return;
-  if (needs_download(offer->settings.name) || needs_download(offer->settings.options.draft)) {
+  if (needs_download(offer->settings)) {
     throw http::Refusal(503,
                         fmt::format("the model {} has not been downloaded yet, and a request "
                                     "starts no download.",
@@ -113,13 +113,11 @@ std::shared_ptr<ServedModel> ModelRegistry::load_with_room(
       naming_a_shortage([&] {
         ModelBundle bundle = read(settings);
         if (adjust) adjust(bundle);
-        model = std::make_shared<ServedModel>(bundle, settings.engine);
-        // What an idle model holds is of more use to this one's batch.
-        while (settings.engine.max_batch == 0 && model->max_batch() < kSmallBatch && count() > 0 &&
+        // An idle model's weights are of more use as this one's batch.
+        while (!has_room_for_batch(bundle, kSmallBatch) && count() > 0 &&
                evict(competes_for_memory(settings), [] { return false; })) {
-          model.reset();
-          model = std::make_shared<ServedModel>(bundle, settings.engine);
         }
+        model = std::make_shared<ServedModel>(bundle, settings.engine);
       });
       return model;
     } catch (const Error& error) {

@@ -21,14 +21,6 @@ bool has_other_readable_model(const ModelCatalog& catalog) {
 
 }  // namespace
 
-// An engine sizes itself from the memory that is free when it starts, and keeps that memory. So
-// while the default model is replaced, both engines get a small batch and no device cache.
-EngineOptions ModelRegistry::minimal_engine(EngineOptions engine) {
-  if (engine.max_batch == 0) engine.max_batch = kSmallBatch;
-  engine.device_cache_bytes = 0;
-  return engine;
-}
-
 void ModelRegistry::load(ModelSettings settings, Done done) {
   const auto explain_absence = [this](const char* reason) {
     const std::lock_guard lock(mutex_);
@@ -71,51 +63,31 @@ void ModelRegistry::change_default(const ModelSettings& settings) {
 
   const ModelSettings old = peek()->settings();
   const std::shared_ptr<StateRegistry> old_states = peek()->states();
+  spdlog::warn("The two models do not fit in memory together, so the old one goes first.");
+  {
+    const std::lock_guard lock(mutex_);
+    absence_ = kLoading;
+    retire(entries_[catalog_.default_model()->id]);
+  }
   try {
-    try_resizing(minimal_engine(old.engine));
-    drain();
-    if (!try_beside(settings)) return;
-    spdlog::warn("The two models do not fit in memory together, so the old one goes first.");
-    {
-      const std::lock_guard lock(mutex_);
-      absence_ = kLoading;
-      retire(entries_[catalog_.default_model()->id]);
-    }
     drain();
     serve_default(load_with_room(settings, forever));
   } catch (...) {
-    if (peek()) {
-      try_resizing(old.engine);
-    } else {
-      serve_default(
-          load_with_room(old, forever, [&](ModelBundle& again) { again.states = old_states; }));
-    }
+    serve_default(
+        load_with_room(old, forever, [&](ModelBundle& again) { again.states = old_states; }));
     throw;
   }
 }
 
 std::optional<Error> ModelRegistry::try_beside(const ModelSettings& settings) {
   try {
-    naming_a_shortage([&] {
-      serve_default(std::make_shared<ServedModel>(read(settings), minimal_engine(settings.engine)));
-    });
+    naming_a_shortage(
+        [&] { serve_default(std::make_shared<ServedModel>(read(settings), settings.engine)); });
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
     return error;
   }
-  after_drain([this, small = std::weak_ptr(peek()), engine = settings.engine] {
-    if (peek() && peek() == small.lock()) try_resizing(engine);
-  });
   return std::nullopt;
-}
-
-void ModelRegistry::try_resizing(const EngineOptions& engine) {
-  try {
-    auto next = std::make_shared<ServedModel>(peek()->bundle(), engine);
-    publish(std::move(next), true);
-  } catch (const std::exception& error) {
-    spdlog::warn("Keeping the present batch and cache sizes: {}", error.what());
-  }
 }
 
 void ModelRegistry::serve_default(std::shared_ptr<ServedModel> next) {

@@ -5,7 +5,11 @@
 namespace godwit::server {
 
 CallContext Services::context(const http::Request& request, std::string_view model,
-                              ModelRegistry::IfUnknown if_unknown) {
+                              ModelRegistry::IfUnknown if_unknown, Task task) {
+  const Offer embedder =
+      task == Task::Text ? nullptr : models.catalog().embedder(task == Task::Reranking);
+  if (embedder && (model.empty() || models.resolve(model, if_unknown).stands_in))
+    model = embedder->id;
   ModelRegistry::Found found = models.find(model, if_unknown);
   CallContext result{settings,
                      std::move(found.served),

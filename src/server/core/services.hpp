@@ -31,7 +31,8 @@ struct Services {
   /// Identifies the caller and looks up the model. Throws as ModelRegistry::find() does.
   [[nodiscard]] CallContext context(
       const http::Request& request, std::string_view model,
-      ModelRegistry::IfUnknown if_unknown = ModelRegistry::IfUnknown::Refuse);
+      ModelRegistry::IfUnknown if_unknown = ModelRegistry::IfUnknown::Refuse,
+      Task task = Task::Text);
   /// For the model that the URL's query names.
   [[nodiscard]] CallContext context(const http::Request& request) {
     return context(request, request.parameter("model").value_or(""));

@@ -19,6 +19,8 @@ void copy_own_settings(const ModelSettings& from, ModelSettings& to) {
   to.options.chat_template = from.options.chat_template;
   to.options.speakers = from.options.speakers;
   to.options.draft = from.options.draft;
+  to.options.reranker = from.options.reranker;
+  to.is_embedder = from.is_embedder;
 }
 
 ModelSettings another_model(ModelSettings common, std::string name) {
@@ -30,7 +32,9 @@ ModelSettings another_model(ModelSettings common, std::string name) {
 
 void choose_default_model(Settings& settings) {
   ModelSettings& model = settings.model;
-  if (!model.name.empty() || settings.further_models.empty()) return;
+  if (!model.name.empty() || settings.further_models.empty() ||
+      settings.further_models.front().is_embedder)
+    return;
   if (!model.options.loras.empty() || !model.states.empty() || !model.options.state.empty()) {
     fail(
         ErrorCode::InvalidArgument,

@@ -50,6 +50,7 @@ struct ModelSettings {
   std::string id;                    ///< What requests call it. If empty, its file's name.
   std::vector<std::string> aliases;  ///< Its other names; "*" is any.
   SamplingDefaults defaults;
+  bool is_embedder = false;  ///< Whether it is the one of Config.toml's [embed].
 };
 
 /// Copies what makes sense for only one model: its names, its files and its chat template.

@@ -7,7 +7,7 @@ namespace godwit::server::ollama {
 namespace {
 
 /// As at Ollama, no input only asks for the model to be loaded.
-Call embedding_call(const Field& input) {
+Call embedding_call(const Field& body, const Field& input) {
   Call call;
   if (input.empty()) return call;
   for (const Field& text : input.list()) {
@@ -15,7 +15,7 @@ Call embedding_call(const Field& input) {
       text.refuse("is empty, and so has nothing to embed", "invalid_value");
     call.prompts.emplace_back(text.string());
   }
-  call.requests.push_back({.max_tokens = 0, .embedding = EmbeddingOptions()});
+  call.requests.emplace_back().embedding = read_embedding_options(body);
   return call;
 }
 
@@ -23,7 +23,7 @@ Call embedding_call(const Field& input) {
 
 Call read_embed(const Field& body, const CallContext& context) {
   body.check_names(embed_schema().field_names());
-  Call call = embedding_call(body["input"]);
+  Call call = embedding_call(body, body["input"]);
   call.render = [shape = read_vector_shape(body, context),
                  name = context.model().name()](std::vector<Completed> completed) {
     Items vectors;
@@ -45,10 +45,11 @@ Call read_embed(const Field& body, const CallContext& context) {
 }
 
 Call read_embeddings(const Field& body, const CallContext& context) {
-  body.check_names({"model", "prompt", "dimensions", "normalize", "options", "keep_alive"});
+  body.check_names({"model", "prompt", "dimensions", "normalize", "head", "instruction", "options",
+                    "keep_alive"});
   const Field prompt = body["prompt"];
   if (prompt && !prompt.is_string()) prompt.expected("a string");
-  Call call = embedding_call(prompt);
+  Call call = embedding_call(body, prompt);
   call.render = [shape = read_vector_shape(body, context)](std::vector<Completed> completed) {
     return object(
         {{"embedding", completed.empty() ? array({}) : JsonText::floats(shape.of(completed[0]))}});

@@ -74,6 +74,7 @@ JsonText show_model(const Field& body, const http::Request& request, Services& s
   const std::string family = family_of(info);
   Items capabilities{"completion", "tools"};
   if (model->chat_template.reasons) capabilities.emplace_back("thinking");
+  if (info.embedder) capabilities = Items{JsonText("embedding")};
   return object(
       {{"modelfile", ""},
        {"parameters", ""},

@@ -30,9 +30,9 @@ void add_routes(http::Router& router, Services& services) {
   for (http::Route route :
        {call_route("/api/chat", read_chat, services),
         call_route("/api/generate", read_generate, services),
-        call_route("/api/embed", read_embed, services),
-        call_route("/api/embeddings", read_embeddings, services), show_route(services),
-        plain_route("GET", "/api/tags", list_offered, services),
+        call_route("/api/embed", read_embed, services, Task::Embedding),
+        call_route("/api/embeddings", read_embeddings, services, Task::Embedding),
+        show_route(services), plain_route("GET", "/api/tags", list_offered, services),
         plain_route("GET", "/api/ps", list_loaded, services),
         plain_route("GET", "/api/version", give_version, services)}) {
     route.stream_type = kJsonLines;

@@ -1,6 +1,7 @@
 #include "server/ollama/schemas.hpp"
 
 #include "godwit/request.hpp"
+#include "server/core/embedding_fields.hpp"
 
 namespace godwit::server::schema {
 namespace {
@@ -68,11 +69,11 @@ const schema::Schema& generate_schema() {
 
 const schema::Schema& embed_schema() {
   using namespace schema;
-  static const Schema body =
-      request(model_fields() + Fields{{"input", any_of({string(), array(string())})},
-                                      {"dimensions", integer().least(1)},
-                                      {"normalize", boolean().by_default(true)},
-                                      {"options", anything().describe("Ignored.")}});
+  static const Schema body = request(model_fields() + embedding_option_fields() +
+                                     Fields{{"input", any_of({string(), array(string())})},
+                                            {"dimensions", integer().least(1)},
+                                            {"normalize", boolean().by_default(true)},
+                                            {"options", anything().describe("Ignored.")}});
   return body;
 }
 

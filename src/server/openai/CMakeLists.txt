@@ -3,7 +3,7 @@ godwit_layer(openai USES server_core SOURCES
   completion_text.cpp
   completions.cpp
   constraints.cpp
-  embeddings.cpp
+  embeddings.cpp rerank.cpp
   envelope.cpp
   fields.cpp
   item_id.cpp

@@ -22,7 +22,7 @@ std::string to_base64(std::span<const float> vector) {
 }
 
 EmbeddingOptions read_options(const Field& body, const ModelInfo& info) {
-  EmbeddingOptions options;
+  EmbeddingOptions options = read_embedding_options(body);
   options.layer = body["layer"].integer_or(options.layer, -info.layers, info.layers - 1);
   if (const Field pooling = body["pooling"]; pooling && pooling.one_of({"last", "mean"}) == 1)
     options.pooling = EmbeddingOptions::Pooling::Mean;

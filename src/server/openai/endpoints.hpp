@@ -9,12 +9,14 @@ namespace godwit::server::openai {
 Call read_chat(const Field& body, const CallContext& context);
 Call read_completion(const Field& body, const CallContext& context);
 Call read_embedding(const Field& body, const CallContext& context);
+Call read_rerank(const Field& body, const CallContext& context);
 Call read_response(const Field& body, const CallContext& context);
 
 inline constexpr Endpoint kEndpoints[] = {
     {"/v1/chat/completions", read_chat},
     {"/v1/completions", read_completion},
-    {"/v1/embeddings", read_embedding},
+    {"/v1/embeddings", read_embedding, Task::Embedding},
+    {"/v1/rerank", read_rerank, Task::Reranking},
     {"/v1/responses", read_response},
 };
 

@@ -101,7 +101,8 @@ void add_routes(http::Router& router, Services& services) {
   // Users often leave /v1 out of an app's base URL.
   for (const std::string& base : {std::string(kBase), std::string()}) {
     for (const Endpoint& endpoint : kEndpoints)
-      router.add(call_route(base + (endpoint.path + kBase.size()), endpoint.read, services));
+      router.add(call_route(base + (endpoint.path + kBase.size()), endpoint.read, services,
+                            endpoint.task));
     const auto below = [&](std::string_view part) { return fmt::format("{}{}*", base, part); };
     router.add(plain_route("GET", base + "/models", get_models, services));
     router.add(plain_route("GET", below(kModelPath), get_model, services));
@@ -110,6 +111,7 @@ void add_routes(http::Router& router, Services& services) {
     add_state_routes(router, base, services);
     add_lacking_routes(router, base);
   }
+  router.add(call_route("/v2/rerank", read_rerank, services, Task::Reranking));
   router.add(plain_route("GET", "/default_sampling", describe_sampling, services));
   add_tokenizer_routes(router, services);
 }

@@ -2,6 +2,7 @@
 
 #include "engine/sampling_options.hpp"
 #include "godwit/request.hpp"
+#include "server/core/embedding_fields.hpp"
 
 namespace godwit::server::schema {
 namespace {
@@ -227,6 +228,15 @@ Schema embeddings() {
       .named("Embeddings");
 }
 
+Schema ranking() {
+  const Schema item = object({{"index", integer()}, {"relevance_score", number()}});
+  return object({{"id", string()},
+                 {"model", string()},
+                 {"results", array(item)},
+                 {"usage", object(counts({"prompt_tokens", "total_tokens"}))}})
+      .named("Ranking");
+}
+
 }  // namespace
 }  // namespace godwit::server::schema
 
@@ -290,7 +300,7 @@ const schema::Schema& response_schema() {
 const schema::Schema& embedding_schema() {
   using namespace schema;
   static const Schema body =
-      request(model_field() + state_field() +
+      request(model_field() + state_field() + embedding_option_fields() +
               Fields{{"input", prompts().required()},
                      {"encoding_format", one_of({"float", "base64"})},
                      {"dimensions", integer().least(1).describe("Keeps the first so many.")},
@@ -303,6 +313,24 @@ const schema::Schema& embedding_schema() {
               known({"user"}, "Ignored."))
           .with("examples", Json::parse(R"([{"input": "A cat"}])"))
           .named("EmbeddingRequest");
+  return body;
+}
+
+const schema::Schema& rerank_schema() {
+  using namespace schema;
+  static const Schema body =
+      request(
+          model_field() +
+          Fields{{"query", string().required()},
+                 {"documents",
+                  array(any_of({string(), request({{"text", string().required()}})})).required()},
+                 {"top_n", integer().least(0).describe("Keeps the best so many; 0 keeps all.")},
+                 {"return_documents", boolean().by_default(true)},
+                 {"cache_salt", string()}} +
+          known({"user"}, "Ignored."))
+          .with("examples",
+                Json::parse(R"([{"query": "What purrs?", "documents": ["A cat", "A dog"]}])"))
+          .named("RerankRequest");
   return body;
 }
 
@@ -436,6 +464,8 @@ schema::Api describe_api() {
             {},
             key,
             "createEmbedding"},
+           {"post", "/v1/rerank", "Order documents by their relevance to a query", rerank_schema(),
+            ranking(), "", key, "rerank"},
            {"post", "/v1/responses", "Reply, going on from a stored response", response_schema(),
             stored_response(), kEventStream, key, "createResponse"},
            {"get",

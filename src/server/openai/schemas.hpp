@@ -10,6 +10,7 @@ const schema::Schema& chat_schema();
 const schema::Schema& completion_schema();
 const schema::Schema& response_schema();
 const schema::Schema& embedding_schema();
+const schema::Schema& rerank_schema();
 const schema::Schema& state_schema();
 const schema::Schema& tokenize_schema();
 const schema::Schema& detokenize_schema();

@@ -289,6 +289,7 @@ __device__ inline float activate(Activation activation, float x) {
     case Activation::Tanh: return tanhf(x);
     case Activation::Silu: return x / (1 + expf(-x));
     case Activation::Decay: return expf(-expf(x));
+    case Activation::Relu: return x < 0 ? 0 : x;
     case Activation::ReluSquared: return x < 0 ? 0 : x * x;  // Keeps NaN, as fmaxf would not.
     case Activation::Exp: return expf(x);
     case Activation::InverseLength: return 1 / fmaxf(sqrtf(x), kMinLength);

@@ -8,6 +8,7 @@
 
 #include "backend/cuda/kernels/tiles.hpp"
 #include "graph/operations.hpp"
+#include "graph/sampling.hpp"
 #include "graph/step.hpp"
 
 // The kernels' launchers. Each is sized for a class of steps and reads the live row count from
@@ -137,6 +138,9 @@ void select_outputs(Queue queue, StepView step, int rows, Rows in, Rows out);
 void normalize(Queue queue, int rows, Rows in, NormVectors norm, int group, Rows out);
 void group_sum(Queue queue, int rows, Rows in, int group, Rows out);
 void shift(Queue queue, StepView step, int rows, Rows in, StatePart state, Rows out);
+void row_matmul(Queue queue, int rows, Rows in, Rows matrices, Rows out);
+/// Writes a dense row of `sums` for each pool. Both may be pinned memory.
+void pool_rows(Queue queue, std::span<const Pool> pools, Rows in, float* sums);
 
 /// Rows, a vector (stride 0), or a constant (no data).
 struct MapOperand {

@@ -105,6 +105,44 @@ __global__ void shift_kernel(StepView step, Rows in, StatePart state, Rows out) 
   store(kept, load<4>(in, row + token.length - 1, column));
 }
 
+constexpr int kWarps = kThreads / kWarp;
+
+/// A lane for each column of a row, in each of a block's warps.
+LaunchShape by_columns(std::size_t rows, int width) {
+  return {dim3(rows, ceil_div(width, kWarp)), dim3(kWarp, kWarps)};
+}
+
+/// Adds up the `own` of each warp, lane by lane.
+__device__ float sum_over_warps(float own) {
+  __shared__ float parts[kWarps][kWarp];
+  parts[threadIdx.y][threadIdx.x] = own;
+  __syncthreads();
+  float sum = 0;
+  for (const auto& part : parts) sum += part[threadIdx.x];
+  return sum;
+}
+
+__global__ void row_matmul_kernel(Rows in, Rows matrices, Rows out) {
+  pdl_wait_and_launch();
+  const int column = blockIdx.y * kWarp + threadIdx.x;
+  float own = 0;
+  for (int i = threadIdx.y; i < out.width && column < out.width; i += kWarps)
+    own += get(in, blockIdx.x, i) * get(matrices, blockIdx.x, i * out.width + column);
+  const float sum = sum_over_warps(own);
+  if (threadIdx.y == 0 && column < out.width) put(out, blockIdx.x, column, sum);
+}
+
+__global__ void pool_kernel(const Pool* pools, Rows in, float* sums) {
+  const Pool pool = pools[blockIdx.x];
+  const int column = blockIdx.y * kWarp + threadIdx.x;
+  float own = 0;
+#pragma unroll 4
+  for (int row = threadIdx.y; row < pool.rows; row += kWarps)
+    own += get(in, pool.first_row + row, column);
+  const float sum = sum_over_warps(own);
+  if (threadIdx.y == 0 && column < in.width) sums[blockIdx.x * in.width + column] = sum;
+}
+
 __device__ Quad load_operand(const MapOperand& operand, int row, int column) {
   const float x = operand.constant;
   return operand.rows.data != nullptr ? load<4>(operand.rows, row, column) : Quad{x, x, x, x};
@@ -172,6 +210,14 @@ void group_sum(Queue queue, int rows, Rows in, int group, Rows out) {
 
 void shift(Queue queue, StepView step, int rows, Rows in, StatePart state, Rows out) {
   launch(queue, shift_kernel, quad_grid(rows, out.width), kThreads, step, in, state, out);
+}
+
+void row_matmul(Queue queue, int rows, Rows in, Rows matrices, Rows out) {
+  launch(queue, row_matmul_kernel, by_columns(rows, out.width), in, matrices, out);
+}
+
+void pool_rows(Queue queue, std::span<const Pool> pools, Rows in, float* sums) {
+  launch(queue, pool_kernel, by_columns(pools.size(), in.width), pools.data(), in, sums);
 }
 
 void map(Queue queue, int rows, std::span<const MapArgs> maps) {

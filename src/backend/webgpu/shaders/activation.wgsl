@@ -7,6 +7,7 @@ const RELU_SQUARED = 4u;
 const EXP = 5u;
 const DECAY = 6u;
 const INVERSE_LENGTH = 7u;
+const RELU = 8u;
 
 // WGSL allows exp() an error of two ulps per unit of its argument. This version factors out the
 // power of two, and sums the Taylor series of the rest.
@@ -35,6 +36,7 @@ fn inverse_length(squares: vec4f) -> vec4f {
 fn activate(kind: u32, x: vec4f) -> vec4f {
   if kind == NONE { return x; }
   if kind == RELU_SQUARED { return select(x * x, vec4f(), x <= vec4f()); }
+  if kind == RELU { return select(x, vec4f(), x <= vec4f()); }
   if kind == INVERSE_LENGTH { return inverse_length(x); }
   if kind == EXP || kind == DECAY {
     let grown = exact_exp(x);

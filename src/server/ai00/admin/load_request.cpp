@@ -81,12 +81,17 @@ ModelSettings read_load_request(const Settings& settings, const Field& body, con
     options.state = file == first.options.state ? first.options.state : path_in(root, file);
   if (const std::string name = request["draft"]; !name.empty())
     options.draft = name == first.options.draft ? name : path_in(root, name).string();
+  if (const std::string name = request["reranker"]; !name.empty())
+    options.reranker = name == first.options.reranker ? name : path_in(root, name).string();
   if (const std::string name = request["chat_template"]; !name.empty())
     options.chat_template = ChatTemplate::named(name);
 
   // A request has no fields for these.
   // Stored states belong to an id, so the configured file keeps its own.
-  if (std::error_code ignored; fs::equivalent(model.name, first.name, ignored)) model.id = first.id;
+  if (std::error_code ignored; fs::equivalent(model.name, first.name, ignored)) {
+    model.id = first.id;
+    if (!body["reranker"]) options.reranker = first.options.reranker;
+  }
   model.aliases = first.aliases;
   model.defaults = first.defaults;
   options.speakers = first.options.speakers;

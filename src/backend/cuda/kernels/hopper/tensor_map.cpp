@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <string>
 
 #include "backend/cuda/check.hpp"
-#include "base/shared_library.hpp"
+#include "backend/cuda/driver.hpp"
 
 namespace godwit::cuda::hopper {
 namespace {
@@ -13,11 +12,7 @@ namespace {
 /// The dimensions are columns, rows and, at rank 3, 128-byte steps along a row.
 CUtensorMap encode_tensor_map(const Rows& rows, cuuint32_t rank, std::array<int, 3> sizes,
                               int lines, int depth) {
-  static const auto encode = [] {
-    decltype(&cuTensorMapEncodeTiled) function = nullptr;
-    const auto driver = SharedLibrary::open(std::array{std::string("libcuda.so.1")});
-    return driver && driver->bind(function, "cuTensorMapEncodeTiled") ? function : nullptr;
-  }();
+  const auto encode = Driver::get().encode_tensor_map;
   const CUtensorMapDataType type =
       rows.half ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
   const int bytes = rows.half ? 2 : 4;
