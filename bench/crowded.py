@@ -9,6 +9,7 @@ import argparse
 import ctypes
 import json
 import random
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -54,19 +55,21 @@ class Card:
 def load(server: Served, clients: int, tokens: int) -> str:
     """Sends so many calls at once, each with a new prompt."""
 
-    def call(_: int) -> int:
+    def call(_: int) -> str:
         prompt = random.choices(range(1, 250), k=300)
         body = {"prompt": prompt, "max_tokens": tokens, "ignore_eos": True}
-        return server.ask("/v1/completions", body)[0]
+        status, reply = server.ask("/v1/completions", body)
+        return "answered" if status == 200 else f"{status} {json.loads(reply)['error']['message']}"
 
     start, batch = time.monotonic(), 0
     with ThreadPoolExecutor(clients) as pool:
         calls = [pool.submit(call, n) for n in range(clients)]
         while not all(one.done() for one in calls):
-            batch = max(batch, json.loads(server.fetch("/stats"))["running"])
+            running = re.findall(rb"^godwit_running_answers (\d+)", server.fetch("/metrics"), re.M)
+            batch = max(batch, int(running[0]))
             time.sleep(0.02)
     statuses = dict(Counter(one.result() for one in calls))
-    return f"statuses {statuses}, batch up to {batch}, {time.monotonic() - start:.1f} s"
+    return f"{statuses}, batch up to {batch}, {time.monotonic() - start:.1f} s"
 
 
 def main() -> None:

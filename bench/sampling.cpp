@@ -26,6 +26,7 @@ std::shared_ptr<Executor> bind_table(Device& device, int batch) {
   Program program;
   const WeightSpec spec{"table", WeightUse::Table, kRows, kVocabulary};
   program.embedding = program.buffer({"row", kVocabulary});
+  program.tokens = kVocabulary;
   program.logits = program.buffer({"logits", kVocabulary, RowSet::Outputs});
   program.operations = {Embed{program.add(spec), program.embedding},
                         SelectOutputs{program.embedding, program.logits}};

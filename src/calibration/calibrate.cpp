@@ -37,6 +37,11 @@ class Calibration {
         layers_(definition_.info.layers),
         encoder_(checkpoint, options.threads),
         pool_(options.threads) {
+    if (definition_.info.embedder) {
+      fail(ErrorCode::Unsupported,
+           "{} is an embedder, and calibration needs logits to measure. Use --quant all.",
+           checkpoint.name());
+    }
     for (const auto& [name, tensor] : checkpoint.tensors()) {
       if (!tensor.quantised && tensor.bits >= 16) continue;
       fail(ErrorCode::Unsupported,

@@ -22,7 +22,7 @@ class Stage {
   Stage(const Definition& definition, int layer, Device& device, WeightEncoder& encoder);
 
   [[nodiscard]] const Weights& weights() const { return weights_; }
-  /// What a matrix multiplies. Unset for the embedding table.
+  /// What a matrix multiplies. Unset for a table.
   [[nodiscard]] BufferId input_of(WeightId matrix) const;
   /// Unset except in the head.
   [[nodiscard]] BufferId logits() const { return logits_; }

@@ -35,6 +35,7 @@ StageFit::StageFit(const Checkpoint& checkpoint, const Stage& stage,
   std::vector<BufferId> buffers;
   std::vector<Hessian> hessians;
   std::vector<std::string> scaled_by;
+  std::vector<std::string> tables;
   for (const FitTarget& target : targets) {
     const int channels =
         checkpoint.dimension(target.tensor, has_output_rows(target.tensor) ? 1 : 0);
@@ -42,7 +43,7 @@ StageFit::StageFit(const Checkpoint& checkpoint, const Stage& stage,
     const std::size_t place = std::ranges::find(buffers, input) - buffers.begin();
     inputs_[target.tensor] = place;
     if (!input) {
-      errors_.emplace_back(channels);  // The table is its stage's only matrix.
+      tables.push_back(target.tensor);
     } else if (place == buffers.size()) {
       buffers.push_back(input);
       hessians.emplace_back(channels);
@@ -65,6 +66,10 @@ StageFit::StageFit(const Checkpoint& checkpoint, const Stage& stage,
     errors_.emplace_back(hessians[n],
                          scaled_by[n].empty() ? std::span<const float>() : factors.at(scaled_by[n]),
                          pool.threads);
+  }
+  for (const std::string& table : tables) {
+    inputs_[table] = errors_.size();
+    errors_.emplace_back(checkpoint.dimension(table, 1));
   }
 }
 

@@ -87,12 +87,16 @@ std::string digest_of_adapter(const fs::path& path) {
 
 /// A digest of what decides the answers. It omits the device and the precision, so that another
 /// machine can finish a run.
-std::string setup_of(const Model& model, const ModelFlags& flags) {
+std::string setup_of(const Model& model, const Checkpoint& checkpoint, const ModelFlags& flags) {
   const Model::Parts& parts = model.parts();
   std::string text =
       fmt::format("{} {} {}", parts.fingerprint.digest(), serialise_template(parts.chat_template),
                   digest_of(std::as_bytes(std::span(parts.model.initial_state))));
   for (const Lora& lora : flags.loras) text += digest_of_adapter(lora.file);
+  if (model.info().reranker_layers > 0) {
+    const std::vector<float> head = checkpoint.at("reranker.head.2.weight").open().to_floats();
+    text += digest_of(std::as_bytes(std::span(head)));
+  }
   for (TokenId token = 0; token < parts.tokenizer->size(); ++token)
     text.append(parts.tokenizer->piece(token)).push_back('\0');
   return digest_of(std::as_bytes(std::span(text)));
@@ -146,14 +150,15 @@ void run_batch(const BatchFlags& flags) {
     journal.emplace(flags.output, input);
   }
   const std::shared_ptr<Device> device = choose_device(flags.model);
-  const Model model = load_for_text(open_source(flags.model), device, flags.model);
+  const ModelSource source = open_source(flags.model);
+  const Model model = load_for_text(source, device, flags.model);
   server::Settings settings;
   settings.model.engine = flags.engine;
   settings.limits = flags.limits;
   const server::CallContext context{
       settings, std::make_shared<server::ServedModel>(server::ModelBundle{{model}, settings.model},
                                                       flags.engine)};
-  const std::string setup = setup_of(model, flags.model);
+  const std::string setup = setup_of(model, source.checkpoint, flags.model);
   if (journal) {
     std::set<std::string> setups = version_1_setups(model, flags.model);
     setups.insert(setup);

@@ -77,7 +77,7 @@ void convert(const ConvertFlags& flags) {
               flags.output, bar.callback());
   std::error_code error;
   const std::uint64_t bytes = std::filesystem::file_size(flags.output, error);
-  note(fmt::format("Wrote {} (RWKV-{} as {}{}).", flags.output, info.version, format,
+  note(fmt::format("Wrote {} ({} as {}{}).", flags.output, architecture_of(info), format,
                    error ? "" : ", " + format_bytes(bytes)));
   if (calibrates) note(loss);
 }

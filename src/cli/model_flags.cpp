@@ -71,7 +71,8 @@ void add_placement_flags(Command command, ModelFlags& flags) {
             "avx512_bf16, which round to bf16")
       .environment("GODWIT_INSTRUCTION_SET");
   command.number("--token-chunk-size", flags.token_chunk_size,
-                 "The most prefill tokens in a step; by default, 256, or on a discrete GPU 2048 "
+                 "The most prefill tokens in a step; by default, 256, or on a discrete GPU 2048, "
+                 "and 4096 with CUDA "
                  "(1024 for eval, inspect and logits)",
                  1, Capacity::kMost);
   add_layer_count(command, "--gpu-layers", flags.gpu_layers,

@@ -80,6 +80,11 @@ void BatchStep::make_room(StepBudget& budget) {
     report_.cramped = budget;
     return;
   }
+  if (prefill == 0 && entries_.size() > 1) {
+    budget.decode = padded_rows(static_cast<int>(entries_.size())) / 2;
+    report_.cramped = budget;
+    return;
+  }
   // Fail the request with the largest share of the step, or of equal ones the newest, and go on
   // with the rest.
   const auto size = [](const Entry& entry) { return entry.tokens + entry.outputs; };

@@ -193,6 +193,7 @@ class Evaluator {
 };
 
 void check_comparable(const Runtime& model, const Runtime& baseline) {
+  if (!model.program().logits || !baseline.program().logits) refuse_embedder();
   const auto sizes = [](const Runtime& runtime) {
     return fmt::format("{} token ids, {} slots and chunks of {}",
                        runtime.program().vocabulary_size(), runtime.capacity().slots,

@@ -23,6 +23,7 @@ struct Defaults {
 constexpr Defaults kCpu{64, 256, 32, 64};
 constexpr Defaults kIntegratedGpu{64, 256, 128, 64};
 constexpr Defaults kDiscreteGpu{EngineOptions::kMostBatch, 2048, 1024, 512};
+constexpr Defaults kCuda{EngineOptions::kMostBatch, 4096, 1024, 512};
 constexpr int kSmallestChunk = Runtime::kSmallestChunk;
 constexpr std::uint64_t kMostReserve = 256 << 20;
 constexpr int kRowsWithLogits = 256;
@@ -35,6 +36,12 @@ constexpr int kMostVerifiedRows = 64;
 /// Small batches get slots for the backups of so many sequences. Larger ones lend their free slots.
 constexpr int kMostBackups = 8;
 constexpr std::uint64_t kDraftCache = std::uint64_t{256} << 20;
+
+const Defaults& defaults_for(const DeviceInfo& device) {
+  if (device.kind == DeviceKind::Cpu) return kCpu;
+  if (device.kind != DeviceKind::DiscreteGpu) return kIntegratedGpu;
+  return device.backend == "Cuda" ? kCuda : kDiscreteGpu;
+}
 
 void check(const EngineOptions& options) {
   if (options.max_batch < 0 || options.max_batch > EngineOptions::kMostBatch) {
@@ -112,14 +119,13 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
   const Program& program = model.definition.program;
   const DeviceInfo& device = model.device->info();
   const bool on_cpu = device.kind == DeviceKind::Cpu;
-  const Defaults& most =
-      on_cpu ? kCpu : (device.kind == DeviceKind::DiscreteGpu ? kDiscreteGpu : kIntegratedGpu);
+  const Defaults& most = defaults_for(device);
   const std::uint64_t host_free = host_memory_amount().available;
   std::uint64_t free = model.device->available_memory();
   const bool on_demand = model.device->grows_on_demand();
-  if (const MemoryBudget& budget = MemoryBudget::of(*model.device); on_demand)
-    free += budget.held() + budget.weights_beside(model.identity());
-  if (model.host_layers > 0) free = std::min(free, host_free);
+  const MemoryBudget& budget = MemoryBudget::of(*model.device);
+  const std::uint64_t others =
+      on_demand ? budget.held() + budget.weights_beside(model.identity()) : 0;
   // Layers on the host keep their states in fp32, whatever the device does.
   const std::uint64_t state_bytes =
       (model.host_layers > 0 ? model.host : model.device)->slot_footprint(program);
@@ -127,11 +133,17 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
     return slots * state_bytes + memory_need(program, {slots, chunk}, *model.device).buffers;
   };
 
+  const auto as_if_alone = [&] {
+    return model.host_layers > 0 ? std::min(free + others, host_free) : free + others;
+  };
+
   int chunk = chunk_size > 0 ? chunk_size : most.chunk_size;
-  while (chunk_size == 0 && chunk > kSmallestChunk && need(1, chunk) > free / 3) chunk /= 2;
+  while (chunk_size == 0 && chunk > kSmallestChunk && need(1, chunk) > as_if_alone() / 3)
+    chunk /= 2;
   SpeculationSizing speculation{.costs = expected_costs(model, draft)};
   if (speculates(program, options)) speculation.rows = std::min(chunk, kMostVerifiedRows);
   if (speculation.rows > 0 && draft) speculation.draft = size_draft(*draft, options, chunk, free);
+  free = as_if_alone();  // The draft takes its memory at once, and so only from what is free now.
   int slots = options.max_batch > 0 ? options.max_batch : most.slots;
   while (options.max_batch == 0 && slots > 1 && need(slots, chunk) > free / 3 * 2) slots /= 2;
   const int max_batch = slots;
@@ -142,10 +154,11 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
 
   const std::uint64_t snapshot = state_bytes + program.vocabulary_size() * sizeof(float);
   const std::uint64_t rest = free - std::min(free, need(slots, chunk));
+  const std::uint64_t host_rest = on_cpu ? std::min(rest, host_free) : host_free;
   const std::uint64_t device_cache = options.device_cache_bytes.value_or(
       on_cpu ? 0 : std::min(rest / 2, kDefaultSnapshots * snapshot));
   const std::uint64_t host_cache = options.host_cache_bytes.value_or(
-      std::min({(on_cpu ? rest : host_free) / 4, kDefaultHostCache, kDefaultSnapshots * snapshot}));
+      std::min({host_rest / 4, kDefaultHostCache, kDefaultSnapshots * snapshot}));
   const auto snapshots = [&](std::uint64_t bytes) {
     return static_cast<int>(std::min<std::uint64_t>(bytes / snapshot, Capacity::kMost));
   };
@@ -160,7 +173,7 @@ Sizing size_engine(const LoadedModel& model, const EngineOptions& options, int c
   }
 
   const std::uint64_t parking_bytes = options.parking_bytes.value_or(
-      std::min({(on_cpu ? rest : host_free) / 4, kDefaultParking, kDefaultParked * state_bytes}));
+      std::min({host_rest / 4, kDefaultParking, kDefaultParked * state_bytes}));
   const std::uint64_t parked =
       std::min<std::uint64_t>(parking_bytes / state_bytes, Capacity::kMost);
   const auto device_parking = static_cast<int>(

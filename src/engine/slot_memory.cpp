@@ -20,7 +20,13 @@ SlotMemory::SlotMemory(Runtime& runtime, const LoadedModel& model, const Sizing&
     : runtime_(runtime),
       sizing_(sizing),
       share_(*model.device, model.identity(), memory_need(model, {}).weights,
-             [wakeup = std::move(wakeup)] { wakeup->signal(); }) {}
+             [wakeup = std::move(wakeup)] { wakeup->signal(); }),
+      keeps_memory_(runtime.committed_bytes() == 0) {}
+
+void SlotMemory::report() {
+  const std::uint64_t held = runtime_.committed_bytes();
+  share_.set_held(held, std::min(held, runtime_.committed_slots() * sizing_.state_bytes));
+}
 
 bool SlotMemory::commit(int slot, std::uint64_t leaving) {
   if (share_.lacking(sizing_.state_bytes + leaving) > 0) return false;
@@ -30,7 +36,7 @@ bool SlotMemory::commit(int slot, std::uint64_t leaving) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
     return false;
   }
-  share_.set_held(runtime_.committed_bytes());
+  report();
   return true;
 }
 
@@ -55,9 +61,7 @@ bool SlotMemory::commit_if_ample(int slot, std::uint64_t leaving) {
   return false;
 }
 
-bool SlotMemory::should_yield() const {
-  return share_.exceeds_one_short(2 * sizing_.state_bytes + sizing_.reserve_bytes);
-}
+bool SlotMemory::should_yield() const { return share_.exceeds_one_short(2 * sizing_.state_bytes); }
 
 void SlotMemory::note_cramped(const StepBudget& budget) {
   cramped_ = budget;
@@ -70,11 +74,16 @@ StepBudget SlotMemory::step_budget() const {
 }
 
 bool SlotMemory::is_due(bool idle) {
+  // The CPU keeps its pages, as does a GPU that took everything at once.
+  if (keeps_memory_) {
+    if (const std::uint64_t wanted = share_.wanted(); wanted > 0) share_.answer(wanted);
+    return false;
+  }
   if (!idle) {
     idle_due_.reset();
   } else if (was_busy_) {
     idle_due_ = Clock::now() + kIdleTime;
-    share_.set_held(runtime_.committed_bytes());  // Steps have grown the buffers.
+    report();  // Steps have grown the buffers.
   }
   was_busy_ = !idle;
   return share_.wanted() > 0 || (idle_due_ && Clock::now() >= *idle_due_);
@@ -85,14 +94,12 @@ void SlotMemory::give_back(std::span<const int> free, bool idle,
   const std::uint64_t wanted = share_.wanted();
   const auto release = [&](std::span<const int> slots) {
     runtime_.release(slots, idle);
-    share_.set_held(runtime_.committed_bytes());
+    report();
   };
   idle_due_.reset();
   try {
     release(free);
-    // The CPU keeps its pages.
-    for (std::uint64_t lacking = 0;
-         wanted > 0 && runtime_.committed_bytes() > 0 && (lacking = share_.lacking(wanted)) > 0;) {
+    for (std::uint64_t lacking = 0; wanted > 0 && (lacking = share_.lacking(wanted)) > 0;) {
       const std::vector<int> slots = evict(static_cast<int>(
           std::min<std::uint64_t>(lacking / (sizing_.state_bytes + 1) + 1, Capacity::kMost)));
       if (slots.empty()) break;

@@ -38,12 +38,14 @@ class SlotMemory {
   [[nodiscard]] std::optional<Clock::time_point> deadline() const;
 
  private:
+  void report();
   bool commit(int slot, std::uint64_t leaving);
   bool commit_if_ample(int slot, std::uint64_t leaving);
 
   Runtime& runtime_;
   const Sizing& sizing_;
   MemoryBudget::Share share_;
+  const bool keeps_memory_;
   Clock::time_point retry_sequences_, retry_others_, cramped_until_;
   StepBudget cramped_;
   std::optional<Clock::time_point> idle_due_;

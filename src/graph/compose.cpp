@@ -79,7 +79,10 @@ class Composer {
   void operator()(const FeedForward& op) {
     const BufferId hidden = program_.buffer(
         {.name = "ffn.k", .width = program_[op.up].rows, .encoding = program_[op.in].encoding});
-    emit(MatMul{op.in, op.up, hidden, Activation::ReluSquared});
+    const BufferId gate = op.gate ? like(op.residual, "ffn.r") : BufferId{};
+    const MatMul up{op.in, op.up, hidden, Activation::ReluSquared};
+    const MatMul gating{op.gate_in, op.gate, gate, Activation::Sigmoid};
+    gate && !to_.reach ? emit(MatMuls{{up, gating}}) : emit(up);
     if (op.gain) {
       emit(Map::add(op.gain, op.gain_bias, op.gain));
       emit(Map::multiply(hidden, op.gain, hidden));
@@ -90,8 +93,7 @@ class Composer {
     }
     reach({PostFfnActivate});
     const BufferId out = like(op.residual, "ffn.v");
-    const BufferId gate = op.gate ? like(op.residual, "ffn.r") : BufferId{};
-    if (gate) emit(MatMul{op.gate_in, op.gate, gate, Activation::Sigmoid});
+    if (gate && to_.reach) emit(gating);
     emit(MatMul{hidden, op.down, out});
     reach({PostFfnLinear, PreFfnChannelMix});
     if (gate && !to_.reach) {

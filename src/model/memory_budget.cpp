@@ -84,7 +84,7 @@ bool MemoryBudget::Share::exceeds_one_short(std::uint64_t margin) const {
   const Time now = Time::clock::now();
   const std::lock_guard lock(budget_.mutex_);
   return std::ranges::any_of(budget_.shares_, [&](const Share* share) {
-    return share->short_until_ > now && share->held_ + margin < held_;
+    return share->short_until_ > now && share->batch_ + margin < batch_;
   });
 }
 

@@ -31,8 +31,11 @@ class MemoryBudget {
     Share& operator=(const Share&) = delete;
     ~Share();
 
-    /// Says how much it holds beside its weights.
-    void set_held(std::uint64_t bytes) { held_ = bytes; }
+    /// Says how much it holds beside its weights, and how much of that for its batch's states.
+    void set_held(std::uint64_t bytes, std::uint64_t batch_bytes) {
+      held_ = bytes;
+      batch_ = batch_bytes;
+    }
     /// How much more must be free for so much to be left beside the loads' claims, or 0.
     [[nodiscard]] std::uint64_t lacking(std::uint64_t bytes) const;
 
@@ -43,7 +46,7 @@ class MemoryBudget {
     void answer(std::uint64_t wanted);
 
     [[nodiscard]] bool anyone_is_short() const;
-    /// Whether an engine is short that holds less than this one, by more than `margin`.
+    /// Whether an engine is short whose batch holds less than this one's, by more than `margin`.
     [[nodiscard]] bool exceeds_one_short(std::uint64_t margin) const;
 
    private:
@@ -54,7 +57,7 @@ class MemoryBudget {
     const Weight* weights_;
     std::uint64_t weight_bytes_;
     std::function<void()> wake_;
-    std::atomic<std::uint64_t> held_ = 0, wanted_ = 0;
+    std::atomic<std::uint64_t> held_ = 0, batch_ = 0, wanted_ = 0;
     Time short_until_;
   };
 

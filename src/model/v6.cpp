@@ -18,26 +18,30 @@ void measure(const Checkpoint& checkpoint, ModelInfo& info) {
   info.ranks.decay = checkpoint.dimension("blocks.0.att.time_decay_w1", 1);
 }
 
-/// Fills `u` with the normalised token and `p` with the one before it, both times the gain.
-void normalise_and_shift(const Layer& layer, BufferId u, BufferId p) {
+/// Fills `u` with the normalised token, `p` with the one before it and `probe` with their mix, all
+/// times the gain.
+void normalise_and_shift(const Layer& layer, BufferId u, BufferId p, BufferId probe) {
   ModelBuilder& model = layer.model;
   const Norm norm = model.norm("ln1", layer.info.width, kLayerNormEpsilon);
   const WeightId gain = model.gain("att");
-  if (gain && !model.is_layer_hooked()) {
-    return model.emit(NormShiftMix{.in = layer.x,
-                                   .norm = norm,
-                                   .state = layer.att_shift,
-                                   .mixes = {{model.constant(0), u}, {model.constant(1), p}},
-                                   .gain = gain});
+  const WeightId amount = model.vector("att.time_maa_x", layer.info.width);
+  if (!model.is_layer_hooked()) {
+    return model.emit(
+        NormShiftMix{.in = layer.x,
+                     .norm = norm,
+                     .state = layer.att_shift,
+                     .mixes = {{model.constant(0), u}, {model.constant(1), p}, {amount, probe}},
+                     .gain = gain});
   }
   model.emit(Normalize{layer.x, norm, layer.info.width, u});
   model.reach({PostAttLayerNorm, PreAttTokenShift});
   model.emit(Shift{u, layer.att_shift, p});
-  if (!gain) return;
   for (const BufferId rows : {u, p}) {
+    if (!gain) break;
     model.emit(Map::multiply(rows, gain, rows));
     model.holds_scaled_inputs(rows);
   }
+  model.emit(Map::mix(u, p, amount, probe));
 }
 
 /// mix(u, p, time_maa_s + z_s ∘ time_maa_w2[s]) for each input s
@@ -48,8 +52,7 @@ std::array<BufferId, kInputCount> adaptive_shift(const Layer& layer) {
   const BufferId u = model.buffer("normed", width);
   const BufferId p = model.buffer("previous", width);
   const BufferId probe = model.matmul_input("att.xx", width);
-  normalise_and_shift(layer, u, p);
-  model.emit(Map::mix(u, p, model.vector("att.time_maa_x", width), probe));
+  normalise_and_shift(layer, u, p, probe);
   model.reach({PostAttTokenShift, PreAttTokenShiftAdapt});
 
   std::array<BufferId, kInputCount> z;

@@ -8,9 +8,10 @@ std::vector<int> plan_step(std::span<const Demand> demands, const StepBudget& bu
   std::vector<int> shares(demands.size());
   std::vector<std::size_t> oldest_first;
   int total = budget.prefill;
+  int decoding = 0;
   for (std::size_t i = 0; i < demands.size(); ++i) {
     if (demands[i].tokens > 1) oldest_first.push_back(i);
-    if (demands[i].tokens != 1) continue;
+    if (demands[i].tokens != 1 || decoding++ >= budget.decode) continue;
     shares[i] = 1;
     total = budget.prefill_beside_decode;
   }

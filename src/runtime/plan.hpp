@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -19,10 +20,12 @@ struct StepBudget {
   int prefill_beside_decode = 0;
   /// The most prefill tokens that get logits, since a row of logits is large.
   int prefill_with_logits = 0;
+  /// Beyond so many decoding sequences, the newest sit the step out.
+  int decode = std::numeric_limits<int>::max();
 };
 
 /// Continuous batching with chunked prefill: how many tokens each sequence gets in the next step,
-/// given the oldest first. Decoding sequences always join. Half of the budget goes to the shortest
+/// given the oldest first. Decoding sequences come first. Half of the budget goes to the shortest
 /// prompts, so that none waits behind a long one, and the rest to the oldest, so that none starves.
 std::vector<int> plan_step(std::span<const Demand> demands, const StepBudget& budget);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -97,7 +98,10 @@ Runtime::Runtime(const LoadedModel& model, const Capacity& capacity)
       jobs_(std::make_shared<StepJobPool>(executor_)),
       status_(capacity.all_slots()),
       committed_(capacity.device_slots(), !capacity.on_demand) {
-  if (capacity.on_demand) commit(0);
+  if (capacity.on_demand) {
+    commit(0);
+    jobs_->prepare({}, 2);  // Sampling from kept logits must not fail for lack of memory.
+  }
   if (!keeps_initial_) return;
   if (capacity.on_demand) executor_->commit(capacity_.device_slots());
   const State initial = model.initial_state.empty() ? blank_state(program_) : model.initial_state;
@@ -114,14 +118,24 @@ void Runtime::reserve(const StepInfo& info) {
   const StepInfo wanted{0, std::max(reserved_.prefill_rows, info.token_rows()),
                         std::max(reserved_.output_rows, info.output_rows)};
   if (!capacity_.on_demand || wanted == reserved_) return;
-  executor_->reserve(wanted);
   reserved_ = wanted;
+  executor_->reserve(wanted);
+}
+
+void Runtime::shrink_buffers(const StepInfo& kept) {
+  if (std::exchange(reserved_, kept) != kept) executor_->release({}, kept);
 }
 
 void Runtime::commit(int slot) {
   const int joining = slot < capacity_.slots ? 1 : 0;
-  reserve(least_step(committed_slots_ + joining));
-  executor_->commit(slot);
+  const StepInfo before = reserved_;
+  try {
+    reserve(least_step(committed_slots_ + joining));
+    executor_->commit(slot);
+  } catch (...) {
+    shrink_buffers(before);
+    throw;
+  }
   committed_[slot] = true;
   committed_slots_ += joining;
 }
@@ -196,7 +210,6 @@ void Runtime::check(const Input& input) const {
       fail(ErrorCode::InvalidArgument, "two sequences name slot {}", sequence.slot);
     }
     taken[sequence.slot] = true;
-    if (sequence.outputs != Outputs::None && !program_.logits) refuse_embedder();
     if (!sequence.sampler) continue;
     check_sampler(*sequence.sampler);
     if (sequence.outputs == Outputs::None) {
@@ -254,12 +267,15 @@ StepJobPool::Lease Runtime::load_step(std::span<const Run> runs, std::vector<flo
     }
     if (length == 1) ++step_.decode_rows;
   }
+  if (!step_.outputs.empty() && !program_.logits) refuse_embedder();
   StepJobPool::Lease job;
+  const StepInfo before = reserved_;
   try {
     reserve(step_.info());
     job = jobs_->acquire(step_.info());
   } catch (const Error& error) {
     if (error.code() != ErrorCode::OutOfMemory) throw;
+    shrink_buffers(before);
     throw NoRoomForStep(error.code(), error.what());
   }
   job->load(step_);

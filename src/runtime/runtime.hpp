@@ -136,6 +136,8 @@ class Runtime {
   StepJobPool::Lease load_step(std::span<const Run> runs, std::vector<float> embeddings,
                                Pass pass = {});
   void reserve(const StepInfo& info);
+  /// Undoes a reserve() that has failed, or that was for nothing.
+  void shrink_buffers(const StepInfo& kept);
   [[nodiscard]] StepInfo least_step(int slots) const;
 
   Program program_;

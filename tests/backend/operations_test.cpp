@@ -31,6 +31,7 @@ double activated(Activation activation, double x) {
     case Activation::Tanh: return std::tanh(x);
     case Activation::Silu: return x / (1 + std::exp(-x));
     case Activation::Decay: return std::exp(-std::exp(x));
+    case Activation::Relu: return std::max(x, 0.0);
     case Activation::ReluSquared: return x > 0 ? x * x : 0;
     case Activation::Exp: return std::exp(x);
     case Activation::InverseLength: return 1 / std::max(std::sqrt(x), 1e-12);
@@ -62,6 +63,7 @@ TEST_P(Operations, ActivationsHoldOverTheirRange) {
   const std::vector<std::pair<Activation, Values>> cases{
       {Sigmoid, wide},
       {Tanh, wide},
+      {Relu, wide},
       {ReluSquared, wide},
       {Decay, wide},
       {Silu, {-1e4F, -20, -3, 0, 0.3F, 7, 1e15F}},

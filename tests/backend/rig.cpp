@@ -60,6 +60,7 @@ StateId Rig::state(int width, int head_size, Encoding encoding) {
 }
 
 const LoadedModel& Rig::finish(BufferId result) {
+  model_.definition.program.tokens = program()[result].width;
   model_.definition.program.logits =
       model_.definition.program.buffer({"result", program()[result].width, RowSet::Outputs});
   emit(SelectOutputs{result, program().logits});

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import seeded_models
 from tensors import read_safetensors, write_random_model, write_safetensors
 
 
@@ -62,6 +63,17 @@ def test_calibration_halves_the_loss_of_nf4(godwit, divergence, written, tmp_pat
 
     godwit("generate", "-m", "demo", "-p", "A", "-n", 1, "--save-state", "state")
     godwit("generate", "-m", "fitted", "-p", "A", "-n", 1, "--state", "state")
+
+
+def test_rwkv7a_is_calibrated_with_its_tables(godwit, divergence, tmp_path, repository):
+    write_safetensors(tmp_path / "7a.safetensors", seeded_models.deep_embed())
+    (tmp_path / "text").write_text((repository / "LICENSE").read_text() * 32)
+    convert = ["convert", "-m", "7a.safetensors", "-o"]
+    godwit(*convert, "fitted", "--calibrate", "text", "--bits", 4.5, "--device", "cpu")
+    godwit(*convert, "plain", "--quant-nf4", "all")
+    assert (tmp_path / "fitted").stat().st_size < (tmp_path / "plain").stat().st_size
+    on_licence = repository / "LICENSE", "--baseline", "7a.safetensors"
+    assert divergence("fitted", *on_licence) < divergence("plain", *on_licence)
 
 
 def test_too_little_text_is_refused_with_the_amount_needed(godwit, tmp_path):

@@ -178,7 +178,7 @@ TEST(Invisible, RandomArrivalsCancelsPrefixesParkingEvictionsAndGuessesChangeNoA
   std::int64_t preemptions = 0;
   int most_parked = 0;
   int cancelled = 0;
-  for (std::uint64_t seed = 0; seed < 80 && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 0; seed < 160 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const LanguageModel& language = languages[seed % 5 == 0 ? 2 : seed % 2];
     Workload workload(language, seed);

@@ -37,6 +37,12 @@ TEST(ModelName, EveryShortNameFindsItsReleasedFile) {
       "RWKV-5-World-0.4B-v2-20231113-ctx4096.pth",
       "RWKV-4-World-0.1B-v1-20230520-ctx4096.pth",
       "RWKV-4-Pile-169M-20220807-8023.pth",
+      "rwkv0b1-emb-curriculum.pth",
+      "rwkv0b4-emb-curriculum.pth",
+      "rwkv1b4-emb-curriculum.pth",
+      "rwkv0b1-reranker.pth",
+      "rwkv0b3-reranker.pth",
+      "rwkv1b3-reranker.pth",
   };
   ASSERT_EQ(short_names().size(), released.size());
   for (std::size_t i = 0; i < released.size(); ++i) {

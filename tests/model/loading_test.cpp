@@ -99,9 +99,8 @@ TEST_F(Loading, HeadsAreNotGuessedFromAReshapedTensor) {
 }
 
 TEST_F(Loading, AnUnknownTensorIsAnotherArchitecture) {
-  tensors["blocks.0.ffn.s_emb.weight"] = {{1}, {0}};
-  EXPECT_TRUE(
-      fails_with(loading(), ErrorCode::Unsupported, {"unknown variant", "ffn.s_emb.weight"}));
+  tensors["blocks.0.qkv.qq.weight"] = {{1}, {0}};
+  EXPECT_TRUE(fails_with(loading(), ErrorCode::Unsupported, {"unknown variant", "qkv.qq.weight"}));
 }
 
 TEST_F(Loading, ValuesAreRangeChecked) {

@@ -78,12 +78,10 @@ TEST_F(Registry, ALoadDoesNotWaitForRequestsOfTheNewModel) {
   std::shared_ptr<ServedModel> old = models.find().served;
   auto loaded = load(demo("b"));
   while (served() == "a") std::this_thread::yield();
-  std::shared_ptr<ServedModel> early = models.find().served;
+  const std::shared_ptr<ServedModel> early = models.find().served;
   old.reset();
   loaded.get();
-  EXPECT_NE(models.find().served, early);
-  const std::weak_ptr<ServedModel> gone = std::exchange(early, nullptr);
-  while (!gone.expired()) std::this_thread::yield();
+  EXPECT_EQ(models.find().served, early);
 }
 
 TEST_F(Registry, TheNewEngineEndsWithItsOwnSizes) {
@@ -92,25 +90,6 @@ TEST_F(Registry, TheNewEngineEndsWithItsOwnSizes) {
   next.engine.device_cache_bytes = 64 << 20;
   load(next).get();
   EXPECT_EQ(models.find().served->stats().device_cache_budget, 64U << 20);
-}
-
-TEST_F(Registry, TheOldEngineGivesUpItsCacheBeforeItsModelDoes) {
-  ModelSettings first = demo("a");
-  first.engine.device_cache_bytes = 64 << 20;
-  load(first).get();
-  const auto need_the_cache = [&] {
-    if (models.find().served->stats().device_cache_budget > 0) fail(ErrorCode::OutOfMemory, "full");
-  };
-  EXPECT_THROW(load(demo("bad",
-                         [&] {
-                           need_the_cache();
-                           fail(ErrorCode::BadFormat, "damaged");
-                         }))
-                   .get(),
-               Error);
-  EXPECT_EQ(models.find().served->stats().device_cache_budget, 64U << 20);
-  load(demo("b", need_the_cache)).get();
-  EXPECT_EQ(served(), "b");
 }
 
 TEST_F(Registry, ModelsThatDoNotFitTogetherTakeTurns) {

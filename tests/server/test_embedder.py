@@ -87,7 +87,7 @@ def test_every_route_gives_the_trained_vectors(both, golden):
     assert both.call("/api/embeddings", prompt=text)["embedding"] == expected
     chunks = both.call("/api/oai/embeds", model="whatever", input=text)["data"][0]["chunks"]
     assert chunks[0]["embed"][0] == expected
-    reply = both.call("/api/oai/embeddings", model="embedder", input=text)
+    reply = both.call("/api/oai/embeddings", input=text)
     assert reply["data"][0]["embedding"] == expected
 
     query = both.call("/api/embed", input=QUERY, instruction=INSTRUCTION)["embeddings"][0]
@@ -136,18 +136,26 @@ def test_refused_requests(both, path, body, cause):
     assert cause in reply.json()["error"]["message"]
 
 
+def test_the_limit_on_a_prompt_counts_a_text_once(serve, pair):
+    server = serve(*pair, *EXACT, "--max-prompt-tokens", 100)
+    assert server.call("/v1/embeddings", input=" cat" * 100)["usage"]["prompt_tokens"] == 100
+    assert server.post("/v1/embeddings", {"input": " cat" * 101}).status == 400
+
+
 def test_refused_files(godwit, files, tmp_path):
     embedder, reranker = files / "embedder.pth", files / "reranker.pth"
 
     def refusal(model, *flags):
         return godwit("convert", "-m", model, *flags, "-o", "out.godwit", status=1).stderr.decode()
 
+    (tmp_path / "long.txt").write_text(" godwit" * 20000)
     write_safetensors(tmp_path / "deep.safetensors", seeded_models.reranker(4))
     shapes = refusal(embedder, "--reranker", "deep.safetensors")
     assert "4 layers of width 128" in shapes and "3 layers of width 128" in shapes
     assert "is a language model" in refusal("demo", "--reranker", reranker)
     assert "is not a reranker" in refusal(embedder, "--reranker", embedder)
     assert "with --reranker" in refusal(reranker)
+    assert "is an embedder" in refusal(embedder, "--calibrate", tmp_path / "long.txt")
     for command in ("generate", "-p", "Hi"), ("bench",), ("eval", "-f", __file__):
         failure = godwit(*command, "-m", embedder, "--device", "cpu", status=1)
         assert b"no output matrix" in failure.stderr

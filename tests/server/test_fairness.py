@@ -33,7 +33,7 @@ def texts(count, length):
 def test_a_short_call_is_answered_beside_large_ones(serve_demo, path, bodies):
     server = serve_demo("--max-batch", 64)
     large = [server.send("POST", path, body) for body in bodies]
-    server.wait_for_metric("running_answers", 64 if path == PATH else 16)
+    server.wait_for_metric("running_answers", 64)
     if path == PATH:
         assert server.call(PATH, **SHORT)["choices"][0]["text"] == " a m"
     else:

@@ -9,6 +9,7 @@ class SuppliedRows {
  public:
   SuppliedRows(Device& device, int vocabulary, int slots) {
     Program program;
+    program.tokens = vocabulary;
     program.logits = program.buffer({"logits", vocabulary, RowSet::Outputs});
     job_ = device.bind(program, {}, {slots, 1})->dispatch({});
   }

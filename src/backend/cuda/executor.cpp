@@ -47,6 +47,7 @@ CudaExecutor::Captured CudaExecutor::capture(const StepInfo& info, StepView step
                                              const std::function<void(Queue)>& prologue) {
   const std::lock_guard lock(capturing_);
   context_->activate();
+  context_->require_room_for_kernels();
   // Rows of logits are large, so these grow on demand. Earlier jobs keep their smaller buffers.
   for (std::size_t i = 0; i < buffers_.size(); ++i) {
     const BufferSpec& spec = program_.buffers[i];

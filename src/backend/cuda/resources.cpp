@@ -43,11 +43,22 @@ Context::Context(int ordinal, const Options& options) : ordinal_(ordinal) {
   if (const auto ask = Driver::get().attribute)
     ask(&pages, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, ordinal);
   pages_ = pages != 0;
+  load_samplers();
+  load_pooling();
+  load_state_copies();
   setup_stream_ = make_stream();
   if (options.blas) blas_ = Blas::open();
 }
 
 void Context::activate() const { check(cudaSetDevice(ordinal_), "select the GPU"); }
+
+void Context::require_room_for_kernels() const {
+  constexpr std::size_t kRoom = 128 << 20;
+  std::size_t available = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&available, &total), "measure free memory");
+  if (available < kRoom) check(cudaErrorMemoryAllocation, "prepare a step");
+}
 
 void Context::with_staging(std::size_t bytes, const std::function<void(std::byte*)>& use) const {
   const std::lock_guard lock(staging_mutex_);

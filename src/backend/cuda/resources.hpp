@@ -44,6 +44,10 @@ class Context {
   [[nodiscard]] DeviceMemory allocate_zeroed(std::size_t bytes) const;
   [[nodiscard]] PinnedMemory allocate_pinned(std::size_t bytes) const;
 
+  /// Throws OutOfMemory unless there is room to load kernels. They load at their first use, and one
+  /// that has failed to stays unusable for the life of the process.
+  void require_room_for_kernels() const;
+
   /// For transfers that need no ordering with steps.
   [[nodiscard]] cudaStream_t setup_stream() const { return setup_stream_.get(); }
   /// Lends device memory to work that `use` puts on setup_stream().

@@ -19,7 +19,7 @@ constexpr Endpoint kEndpoints[] = {{"chat/completions", read_chat},
                                    {"chooses", read_chooses},
                                    {"states", read_states},
                                    {"embeds", read_embeds, Task::Embedding},
-                                   {"embeddings", read_embeddings}};
+                                   {"embeddings", read_embeddings, Task::Embedding}};
 
 JsonText name_models(const http::Request& request, Services& services) {
   Items models;

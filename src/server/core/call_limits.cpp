@@ -45,9 +45,11 @@ class TokenCount {
 };
 
 /// An early check: the engine counts exactly, but only after tokenising everything.
-void refuse_huge_prompt(const Model& model, const Prompt& prompt, const ServerLimits& limits) {
+void refuse_huge_prompt(const Model& model, const Prompt& prompt, const ServerLimits& limits,
+                        bool is_only_check) {
   if (const auto* text = std::get_if<std::string>(&prompt)) {
-    refuse_huge_text(model, *text, limits);
+    if (!is_only_check) return refuse_huge_text(model, *text, limits);
+    if (std::ssize(*text) > limits.prompt_tokens) TokenCount{model, limits}(*text);
   } else if (const auto* marked = std::get_if<MarkedText>(&prompt)) {
     refuse_huge_text(model, marked->text, limits);
   } else if (const auto* tokens = std::get_if<Tokens>(&prompt)) {
@@ -104,7 +106,7 @@ class Submitter {
     const Model& model = context_.model();
     for (const Prompt& prompt :
          prompts.empty() ? std::span<const Prompt>(&request.prompt, 1) : prompts)
-      refuse_huge_prompt(model, prompt, context_.limits());
+      refuse_huge_prompt(model, prompt, context_.limits(), is_rewritten(request));
     TokenCount candidates(model, context_.limits(), "the choices together");
     for (const auto& candidate : request.candidates) std::visit(candidates, candidate);
     charge(2 * candidates.count() * sizeof(TokenId));
@@ -127,6 +129,11 @@ class Submitter {
   static constexpr std::uint64_t kPenaltyBytes = 64;
   static constexpr std::uint64_t kBytesPerStopByte = 80;
   static constexpr std::uint64_t kBytesPerPredictedByte = 16;
+
+  /// An embedder repeats a short text, which must not count against the limit.
+  [[nodiscard]] bool is_rewritten(const Request& request) const {
+    return request.embedding && context_.model().info().embedder;
+  }
 
   /// Such a state stays in memory whatever the calls do.
   [[nodiscard]] bool is_configured(const ModelState& state) const {
@@ -156,7 +163,7 @@ class Submitter {
   void add(const Request& request, Generation generation) {
     const Tokens& prompt =
         submitted_.generations.emplace_back(std::move(generation)).prompt_tokens();
-    TokenCount{context_.model(), context_.limits()}(prompt);
+    if (!is_rewritten(request)) TokenCount{context_.model(), context_.limits()}(prompt);
     // The request and the writer each hold the prompt, and so does each answer that has started.
     const std::uint64_t answers = std::max<std::uint64_t>(request.n, request.candidates.size());
     const std::uint64_t copies = 2 + std::min(answers, most_started_);

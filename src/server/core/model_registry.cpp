@@ -25,7 +25,8 @@ Offer offer_of(const ServedModel& served) {
                    origin ? origin->bytes() : 0, served.model().chat_template()});
 }
 
-[[noreturn]] void refuse_model(std::string_view name, const std::vector<Offer>& offers) {
+[[noreturn]] void refuse_model(std::string_view name, const std::vector<Offer>& offers,
+                               const Offer& embedder) {
   const std::string message =
       offers.size() == 1
           ? fmt::format(
@@ -34,8 +35,11 @@ Offer offer_of(const ServedModel& served) {
                 quote(offers.front()->id), quote(name))
           : fmt::format(
                 "there is no model {}. /v1/models lists the {} that are offered. Without "
-                "`model`, a request gets {}.",
-                quote(name), offers.size(), quote(offers.front()->id));
+                "`model`, a request gets {}{}.",
+                quote(name), offers.size(), quote(offers.front()->id),
+                embedder && embedder != offers.front()
+                    ? ", or to embed or rerank, " + quote(embedder->id)
+                    : "");
   throw http::Refusal(404, message, "model", "model_not_found");
 }
 
@@ -73,7 +77,8 @@ ModelChoice ModelRegistry::resolve(std::string_view name, IfUnknown if_unknown) 
   catalog_.refresh();
   if (std::optional<ModelChoice> choice = catalog_.resolve(name)) return std::move(*choice);
   const Offer any = catalog_.catch_all();
-  if (!any && if_unknown == IfUnknown::Refuse) refuse_model(name, catalog_.list());
+  if (!any && if_unknown == IfUnknown::Refuse)
+    refuse_model(name, catalog_.list(), catalog_.embedder(false));
   if (name.ends_with(kOllamaTag)) name.remove_suffix(kOllamaTag.size());
   const std::size_t at = name.rfind('@');
   return {any ? any : catalog_.default_model(),

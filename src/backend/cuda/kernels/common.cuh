@@ -34,6 +34,14 @@ void launch(Queue queue, void (*kernel)(Params...), dim3 grid, int threads,
   launch(queue, kernel, {.grid = grid, .threads = dim3(threads), .cached = true}, args...);
 }
 
+template <class... Kernels>
+void load_kernels(Kernels*... kernels) {
+  for (const void* kernel : {reinterpret_cast<const void*>(kernels)...}) {
+    cudaFuncAttributes unused{};
+    check(cudaFuncGetAttributes(&unused, kernel), "load a kernel");
+  }
+}
+
 __device__ inline int lane_index() { return static_cast<int>(threadIdx.x % kWarp); }
 
 /// threadIdx.x, read anew. In a kernel that loops over much code, the compiler would hoist all that

@@ -55,6 +55,17 @@ class Int16Head {
     return part<LogEntry>(kEntries + n * sizeof(LogEntry));
   }
 
+  /// Called by a warp, to bring all that a decode step reads into L2.
+  __device__ void prefetch_lines() const {
+    const auto fetch = [](const auto& part) {
+      for (unsigned at = lane_index() * kCacheLine; at < sizeof part; at += kWarp * kCacheLine)
+        prefetch_line(reinterpret_cast<const std::byte*>(&part) + at);
+    };
+    fetch(codes());
+    fetch(scales());
+    for (int n = header().size; n-- > 0;) fetch(entry(n));
+  }
+
  private:
   static constexpr unsigned kScales = sizeof(Codes);
   static constexpr unsigned kHeader = kScales + sizeof(Floats<kHead>);

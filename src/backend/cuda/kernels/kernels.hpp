@@ -126,6 +126,10 @@ struct PrefetchList {
 
 /// The architecture that the active GPU's kernels were compiled for, as in 90.
 int compiled_architecture();
+/// These load the kernels that are launched outside the graphs, while there is room for them.
+void load_samplers();
+void load_pooling();
+void load_state_copies();
 
 // rows.cu
 

@@ -153,15 +153,47 @@ struct MapChain {
 
   int count;
   MapArgs maps[kMost];
+  int strands[kMost];  ///< Each map's blockIdx.z.
 };
+
+/// Whether one of them writes what the other uses.
+bool depend(const MapArgs& one, const MapArgs& other) {
+  const auto uses = [](const MapArgs& map, const void* data) {
+    return map.a.rows.data == data || map.b.rows.data == data || map.c.rows.data == data ||
+           map.out.data == data;
+  };
+  return uses(one, other.out.data) || uses(other, one.out.data);
+}
+
+/// Gives maps that do not depend on one another different strands, and returns how many there are.
+int find_strands(MapChain& chain) {
+  const std::span strands(chain.strands, chain.count);
+  for (int n = 0; n < chain.count; ++n) {
+    strands[n] = n;
+    for (int earlier = 0; earlier < n; ++earlier) {
+      if (!depend(chain.maps[earlier], chain.maps[n])) continue;
+      const int low = std::min(strands[earlier], strands[n]);
+      std::ranges::replace(strands.first(n + 1), strands[earlier] + strands[n] - low, low);
+    }
+  }
+  return std::ranges::max(strands) + 1;
+}
 
 /// A thread has the same elements in every map, so it sees what the earlier ones wrote.
 __global__ void map_kernel(const __grid_constant__ MapChain chain) {
-  pdl_wait_and_launch();
+  pdl_launch_dependents();
   const int row = blockIdx.x;
   const int column = quad_column();
-  if (column >= chain.maps[0].out.width) return;
-  for (int n = 0; n < chain.count; ++n) {
+  const bool busy = column < chain.maps[0].out.width;
+  // Vectors are cold, and each map would wait for its own in turn.
+  for (int n = 0; n < chain.count && busy && row == 0; ++n) {
+    const Rows& vector = chain.maps[n].c.rows;
+    if (chain.strands[n] == blockIdx.z && vector.stride == 0 && vector.data != nullptr)
+      prefetch_line(at<float>(vector, 0, column));
+  }
+  pdl_wait();
+  for (int n = 0; n < chain.count && busy; ++n) {
+    if (chain.strands[n] != blockIdx.z) continue;
     const MapArgs& args = chain.maps[n];
     Quad a = load_operand(args.a, row, column);
     const Quad b = load_operand(args.b, row, column);
@@ -216,6 +248,8 @@ void row_matmul(Queue queue, int rows, Rows in, Rows matrices, Rows out) {
   launch(queue, row_matmul_kernel, by_columns(rows, out.width), in, matrices, out);
 }
 
+void load_pooling() { load_kernels(pool_kernel); }
+
 void pool_rows(Queue queue, std::span<const Pool> pools, Rows in, float* sums) {
   launch(queue, pool_kernel, by_columns(pools.size(), in.width), pools.data(), in, sums);
 }
@@ -224,7 +258,10 @@ void map(Queue queue, int rows, std::span<const MapArgs> maps) {
   while (!maps.empty()) {
     MapChain chain{.count = std::min(static_cast<int>(maps.size()), int{MapChain::kMost})};
     std::copy_n(maps.begin(), chain.count, chain.maps);
-    launch(queue, map_kernel, quad_grid(rows, maps.front().out.width), kThreads, chain);
+    dim3 grid = quad_grid(rows, maps.front().out.width);
+    // Few rows are bound by latency. Many keep their shared operands in L1 by staying together.
+    if (rows <= 128) grid.z = find_strands(chain);
+    launch(queue, map_kernel, grid, kThreads, chain);
     maps = maps.subspan(chain.count);
   }
 }

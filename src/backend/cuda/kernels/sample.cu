@@ -364,6 +364,8 @@ void sample_greedily(Queue queue, const LogitRows& logits, std::span<const Sampl
   launch(queue, greedy_kernel, grid, kGreedyThreads, logits, list, tallies, results);
 }
 
+void load_samplers() { load_kernels(greedy_kernel, sample_kernel, log_prob_kernel, score_kernel); }
+
 void sample(Queue queue, const LogitRows& logits, const SampleArgs& args) {
   launch(queue, sample_kernel, args.blocks, kRowThreads, logits, args);
 }

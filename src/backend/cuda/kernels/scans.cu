@@ -211,6 +211,8 @@ void copy_states(Queue queue, StepView step, int runs, const StateCopy& copy, Ro
   launch(queue, copy_states_kernel, grid_for(runs, copy.size), kThreads, step, copy, rows);
 }
 
+void load_state_copies() { load_kernels(copy_state_kernel, copy_int16_state_kernel); }
+
 void copy_state(cudaStream_t stream, const StateCopy& copy, int slot, float* values) {
   if (copy.state.format == StateFormat::Int16) {
     launch({stream}, copy_int16_state_kernel, copy.size / (kHead * kHead), StagedHead::kThreads,

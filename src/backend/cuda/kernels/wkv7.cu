@@ -46,6 +46,18 @@ __global__ void __launch_bounds__(kThreads, kThreads > 64 ? 4 : 1)
         epilogue(load<2>(reads.lane + own), bonus, load<2>(values.lane + own), gate));
 }
 
+/// Called by a warp. A block reads its state only in the first part of its life, so in a large
+/// batch it prefetches for the block that will start about half a wave later.
+__device__ void prefetch_later_head(const StepView& step, const StatePart& state) {
+  constexpr unsigned kFewestRows = 256;
+  unsigned sm_count = 0;
+  asm("mov.u32 %0, %%nsmid;" : "=r"(sm_count));
+  const unsigned row = blockIdx.y + 4 * sm_count / gridDim.x + 1;
+  if (gridDim.y < kFewestRows || row >= gridDim.y) return;
+  if (const StepRow token = step.rows[row]; token.length == 1)
+    Int16Head(state, token.slot).prefetch_lines();
+}
+
 /// The same for the int16 state.
 template <class Types, int kWarps>
 __global__ void __launch_bounds__(kWarps* kWarp, kWarps > 2 ? 3 : 10)
@@ -58,6 +70,7 @@ __global__ void __launch_bounds__(kWarps* kWarp, kWarps > 2 ? 3 : 10)
   const Int16Head head(args.state, token.slot);
   const int log_size = head.header().size;
   Int16Codes<kWarps> codes(head);
+  if (kWarps == 2 && threadIdx.x >= kWarp) prefetch_later_head(step, args.state);
   const OpenLog log = codes.open_log(head, log_size);
 
   const WkvEpilogue<2> epilogue(args.norm, channel);
