@@ -111,7 +111,11 @@ def deep_embed_outputs(folder: Path) -> dict[str, Tensor]:
     outputs, _ = run_official(model, models.DEEP_EMBED_TOKENS)
     positions = torch.tensor([0, 1, 2, 7, 33, len(models.DEEP_EMBED_TOKENS) - 1]).int()
     tokens = torch.tensor(models.DEEP_EMBED_TOKENS).int()
-    return outputs | {"tokens": tokens, "positions": positions, "logits": outputs["logits"][positions]}
+    return outputs | {
+        "tokens": tokens,
+        "positions": positions,
+        "logits": outputs["logits"][positions],
+    }
 
 
 def main() -> None:

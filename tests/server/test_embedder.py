@@ -189,7 +189,10 @@ def test_ai00s_embed_table(ai00, site, files, golden):
 
 def test_langchain(both, golden):
     embedder = require("langchain_openai").OpenAIEmbeddings(
-        base_url=both.url + "/v1", api_key="none", model="embedder", check_embedding_ctx_length=False
+        base_url=both.url + "/v1",
+        api_key="none",
+        model="embedder",
+        check_embedding_ctx_length=False,
     )
     assert np.abs(embedder.embed_documents(TEXTS) - unit(golden["retrieval"])).max() < 2e-5
 
