@@ -152,7 +152,7 @@ std::optional<std::string> name_within(const std::string& stored, std::string_vi
   if (prefix.size() < 2) return std::nullopt;
   const std::string_view parent = prefix.substr(0, prefix.rfind('.', prefix.size() - 2) + 1);
   if (!name.starts_with(parent)) return std::nullopt;
-  const std::string beside = name.substr(parent.size());
+  std::string beside = name.substr(parent.size());
   if (starts_with_any(beside, kEmbeddingHeads) ||
       (!has_own_head && starts_with_any(beside, kHeads)))
     return beside;

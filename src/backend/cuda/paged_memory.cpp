@@ -98,7 +98,8 @@ void PagedMemory::drop(std::size_t offset, std::size_t bytes) {
 
 void PagedMemory::drop_pages(std::size_t first, std::size_t end) {
   for (std::size_t page = first; page < end; ++page) {
-    if (holders_[page] == 0 || --holders_[page] > 0) continue;
+    if (holders_[page] == 0) continue;
+    if (--holders_[page] > 0) continue;
     Driver::get().unmap(address_of(start_ + page * page_bytes_), page_bytes_);
     held_bytes_ -= page_bytes_;
   }
