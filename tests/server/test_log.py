@@ -112,12 +112,17 @@ def test_a_log_that_nobody_reads_holds_up_nothing(binary, offline, tmp_path):
                 connection.request("GET", "/v1/models")
                 assert b"demo" in connection.getresponse().read()
 
-            for _ in range(1500):
+            for _ in range(5000):
                 call()
-            process.stderr.read1(1 << 20)
-            call()
+            connection.request("POST", PATH, json.dumps(BODY | {"unheard_of": 1}))  # It warns.
+            assert connection.getresponse().status == 200
+            connection.close()
             process.terminate()
-            assert b"were not logged" in process.communicate(timeout=PATIENCE)[1]
+            log = process.stderr.read()
+            process.wait(PATIENCE)
+            dropped = int(re.search(rb"so (\d+) lines were not logged", log)[1])
+            assert dropped > 0 and dropped + log.count(b" request id=") == 5001
+            assert b"Finishing the running requests" in log
             assert process.returncode == 0
         finally:
             process.kill()

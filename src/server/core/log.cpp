@@ -2,20 +2,26 @@
 
 #include <atomic>
 #include <cmath>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <utility>
 
 #include <fmt/format.h>
 #include <spdlog/cfg/env.h>
+#include <spdlog/details/log_msg_buffer.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include "base/system.hpp"
 #include "server/core/json_text.hpp"
 #include "server/http/router.hpp"
 
 namespace godwit::server {
 namespace {
 
+constexpr const char* kMainLogger = "godwit";
 constexpr const char* kAccessLogger = "access";
 std::atomic<bool> logs_json = false;
 
@@ -34,6 +40,90 @@ class JsonMembers final : public spdlog::custom_flag_formatter {
   [[nodiscard]] std::unique_ptr<custom_flag_formatter> clone() const override {
     return std::make_unique<JsonMembers>();
   }
+};
+
+/// Writes on a thread of its own, since a full pipe, or a console in which text is selected, blocks
+/// its writer. Unlike spdlog's asynchronous logger, it can be flushed, which keeps a line in order
+/// with the program's other output.
+class QueuedSink final : public spdlog::sinks::sink {
+ public:
+  explicit QueuedSink(spdlog::sink_ptr output) : output_(std::move(output)) {}
+
+  ~QueuedSink() override {
+    {
+      const std::lock_guard lock(mutex_);
+      closing_ = true;
+    }
+    filled_.notify_one();
+    writer_.join();
+  }
+
+  void log(const spdlog::details::log_msg& line) override {
+    const std::lock_guard lock(mutex_);
+    // The access log leaves room for the other lines.
+    if (queue_.size() >= (line.logger_name == kAccessLogger ? kMostLines : 2 * kMostLines)) {
+      ++dropped_;
+      return;
+    }
+    queue_.emplace_back(line);
+    filled_.notify_one();
+  }
+
+  /// Gives up soon, and then waits no more until the reader has caught up.
+  void flush() override {
+    std::unique_lock lock(mutex_);
+    if (behind_) return;
+    const std::uint64_t wanted = written_ + queue_.size();
+    if (!advanced_.wait_for(lock, kPatience, [&] { return written_ >= wanted; })) behind_ = true;
+  }
+
+  // The output comes with its formatter.
+  void set_pattern(const std::string& /*pattern*/) override {}
+  void set_formatter(std::unique_ptr<spdlog::formatter> /*formatter*/) override {}
+
+ private:
+  static constexpr std::size_t kMostLines = 4096;
+  static constexpr std::chrono::milliseconds kPatience{250};
+
+  void write_lines() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      filled_.wait(lock, [&] { return closing_ || !queue_.empty(); });
+      if (queue_.empty()) return;
+      const spdlog::details::log_msg& line = queue_.front();
+      const std::uint64_t dropped = queue_.size() < kMostLines / 2 ? std::exchange(dropped_, 0) : 0;
+      lock.unlock();
+      const bool whole = write(line, dropped);
+      lock.lock();
+      if (!whole) dropped_ += dropped + 1;
+      queue_.pop_front();
+      ++written_;
+      if (queue_.empty()) behind_ = false;
+      advanced_.notify_all();
+    }
+  }
+
+  bool write(const spdlog::details::log_msg& line, std::uint64_t dropped) try {
+    output_->log(line);
+    if (dropped == 0) return true;
+    const std::string text =
+        fmt::format("The log's reader was behind, so {} lines were not logged.", dropped);
+    output_->log({kMainLogger, spdlog::level::warn, text});
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+
+  spdlog::sink_ptr output_;
+  std::mutex mutex_;
+  std::condition_variable filled_;
+  std::condition_variable advanced_;
+  std::deque<spdlog::details::log_msg_buffer> queue_;  ///< The first is being written.
+  std::uint64_t written_ = 0;
+  std::uint64_t dropped_ = 0;
+  bool behind_ = false;
+  bool closing_ = false;
+  std::thread writer_{[this] { write_lines(); }};
 };
 
 /// No value has a space or needs an escape, since none is the client's text.
@@ -63,14 +153,17 @@ std::string access_line(const http::AccessRecord& record) {
 
 void start_log(const LogSettings& settings) {
   const auto colour = settings.json ? spdlog::color_mode::never : spdlog::color_mode::automatic;
-  spdlog::drop_all();
-  spdlog::set_default_logger(spdlog::stderr_color_mt("godwit", colour));
-  spdlog::stderr_color_mt(kAccessLogger, colour);
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
   formatter->add_flag<JsonMembers>('*').set_pattern(
       settings.json ? R"({"time":"%Y-%m-%dT%H:%M:%S.%e%z","level":"%l",%*})"
                     : "[%Y-%m-%d %H:%M:%S.%e] [%^%l%$] %v");
-  spdlog::set_formatter(std::move(formatter));
+  const auto output = std::make_shared<spdlog::sinks::stderr_color_sink_st>(colour);
+  output->set_formatter(std::move(formatter));
+  const auto sink = std::make_shared<QueuedSink>(output);
+  spdlog::drop_all();
+  spdlog::set_default_logger(std::make_shared<spdlog::logger>(kMainLogger, sink));
+  spdlog::default_logger()->flush_on(spdlog::level::trace);
+  spdlog::register_logger(std::make_shared<spdlog::logger>(kAccessLogger, sink));
   logs_json = settings.json;
   spdlog::cfg::load_env_levels();
   if (!settings.level.empty()) spdlog::set_level(spdlog::level::from_str(settings.level));
@@ -83,16 +176,7 @@ void log_access(const http::AccessRecord& record) {
                         record.route->path == "/default_sampling");
   const spdlog::level::level_enum level = routine ? spdlog::level::debug : spdlog::level::info;
   const std::shared_ptr<spdlog::logger> logger = spdlog::get(kAccessLogger);
-  if (!logger || !logger->should_log(level)) return;
-
-  static std::atomic<std::uint64_t> dropped = 0;
-  if (!takes_output_now(StandardStream::Error)) {
-    ++dropped;
-    return;
-  }
-  if (const std::uint64_t count = dropped.exchange(0); count > 0)
-    spdlog::warn("The log's reader was behind, so {} requests were not logged.", count);
-  logger->log(level, "{}", access_line(record));
+  if (logger && logger->should_log(level)) logger->log(level, "{}", access_line(record));
 }
 
 }  // namespace godwit::server

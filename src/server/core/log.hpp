@@ -11,12 +11,12 @@ struct LogSettings {
   bool json = false;  ///< Each line is a JSON object.
 };
 
-/// Sends spdlog's default logger and the access log to standard error. It may be called again,
-/// before any other thread logs.
+/// Sends spdlog's default logger and the access log to standard error. If its reader falls far
+/// behind, lines are dropped, and a warning later counts them. It may be called again, before any
+/// other thread logs.
 void start_log(const LogSettings& settings);
 
-/// Writes a line of the access log, if start_log() has been called. It drops the line rather than
-/// wait for the log's reader, and says so later.
+/// Writes a line of the access log, if start_log() has been called.
 void log_access(const http::AccessRecord& record);
 
 }  // namespace godwit::server
