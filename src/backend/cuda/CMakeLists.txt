@@ -40,10 +40,17 @@ godwit_layer(cuda USES graph SOURCES
   kernels/scans.cu
   kernels/sparse.cu
   kernels/wkv7.cu)
+target_compile_definitions(godwit_cuda PRIVATE GODWIT_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 
 # These take sm_90's own instructions, whichever architectures the rest is built for.
-add_library(godwit_hopper OBJECT kernels/hopper/gather_gemv.cu kernels/hopper/persistent_gemm.cu
+set(hopper kernels/hopper/gather_gemv.cu kernels/hopper/persistent_gemm.cu
   kernels/hopper/quantised_gemm.cu kernels/hopper/split_k_gemm.cu)
+if(GODWIT_KERNELS_FROM)
+  godwit_reuse_kernels(godwit_cuda ${hopper})
+  return()
+endif()
+
+add_library(godwit_hopper OBJECT ${hopper})
 set_target_properties(godwit_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
 target_compile_options(godwit_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
 target_link_libraries(godwit_hopper PRIVATE godwit_graph)
@@ -51,7 +58,6 @@ target_sources(godwit_cuda PRIVATE $<TARGET_OBJECTS:godwit_hopper>)
 
 # The static runtime and a cuBLASLt opened at run time let the program start without either.
 target_link_libraries(godwit_cuda PRIVATE CUDA::cudart_static)
-target_compile_definitions(godwit_cuda PRIVATE GODWIT_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 if(GODWIT_WERROR)
   foreach(target godwit_cuda godwit_hopper)
     target_compile_options(${target} PRIVATE

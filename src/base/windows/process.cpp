@@ -1,6 +1,7 @@
 #include <array>
 #include <csignal>
 #include <thread>
+#include <vector>
 
 #include "base/abort_guard.hpp"
 #include "base/broken_pipes.hpp"
@@ -29,6 +30,23 @@ std::filesystem::path own_folder() {
   return std::filesystem::path(file).parent_path();
 }
 
+/// Where to look for the library that Linux calls `name`. A bare name means the system's folder.
+/// None is the current folder, or a path of Linux, which here any user could create.
+std::vector<std::filesystem::path> places_of(const std::string& name) {
+  constexpr std::string_view kBlas = "libcublasLt.so.";
+  if (name.find('/') != std::string::npos) return {};
+  if (name == "libcuda.so.1") return {"nvcuda.dll"};
+  if (name.starts_with(kBlas)) {
+    const std::string file = "cublasLt64_" + name.substr(kBlas.size()) + ".dll";
+    std::vector places{own_folder() / file};
+    if (const std::optional<std::string> toolkit = environment("CUDA_PATH"))
+      places.push_back(std::filesystem::path(*toolkit) / "bin" / "x64" / file);
+    return places;
+  }
+  const std::string file = name == "libvulkan.so.1" ? "vulkan-1.dll" : name;
+  return {own_folder() / file, file};
+}
+
 }  // namespace
 
 std::optional<std::string> environment(const char* name) {
@@ -46,9 +64,7 @@ bool is_empty_in_environment(const char* name) {
 
 std::optional<SharedLibrary> SharedLibrary::open(std::span<const std::string> candidates) {
   for (const std::string& name : candidates) {
-    const std::filesystem::path file = name == "libvulkan.so.1" ? "vulkan-1.dll" : name;
-    // Beside Godwit or in the system's folder, and never in the current one.
-    for (const std::filesystem::path& path : {own_folder() / file, file}) {
+    for (const std::filesystem::path& path : places_of(name)) {
       if (HMODULE module = ::LoadLibraryExW(path.c_str(), nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32))
         return SharedLibrary(module);
     }

@@ -1,0 +1,1 @@
+// Clang includes this header of cuRAND, which Godwit does not need.
