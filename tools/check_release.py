@@ -5,6 +5,7 @@ program only relative paths, so the command may start it under Wine or in anothe
 """
 
 import contextlib
+import http.client
 import json
 import os
 import re
@@ -48,9 +49,12 @@ def serving() -> Iterator[str]:
             if port and b"Serving demo" in line:
                 break
         assert port, "the server did not start"
-        yield port
-        server.stdin.close()
-        assert server.wait(60) == 0
+        try:
+            yield port
+            server.communicate(timeout=60)  # This closes its input.
+        finally:
+            server.kill()
+        assert server.returncode == 0
 
 
 def generates_text() -> None:
@@ -121,6 +125,15 @@ def serves_the_openai_client() -> None:
         expect("cannot listen", godwit("serve", "-m", "demo", "-p", port, status=1))
 
 
+def serves_while_nothing_reads_its_log() -> None:
+    with serving() as port:
+        connection = http.client.HTTPConnection("127.0.0.1", int(port), timeout=60)
+        for _ in range(1000):  # Their lines are more than a pipe holds.
+            connection.request("GET", "/v1/models")
+            expect("demo", connection.getresponse().read().decode())
+        connection.close()
+
+
 CHECKS: list[Callable[[], None]] = [
     generates_text,
     passes_its_check,
@@ -130,6 +143,7 @@ CHECKS: list[Callable[[], None]] = [
     resumes_a_batch,
     pulls_into_a_chinese_folder,
     serves_the_openai_client,
+    serves_while_nothing_reads_its_log,
 ]
 
 if __name__ == "__main__":

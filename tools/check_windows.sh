@@ -39,6 +39,7 @@ wineserver --kill || true
 
 configure_release -DGODWIT_TESTS=ON
 cmake --build "$build" --target "${@/#/test_}"
+cp 程序/*.dll "$build/tests"
 failed=()
 for suite; do
   wine "$build/tests/test_$suite.exe" --gtest_brief=1 --gtest_filter='-*/webgpu*:*/cuda*' ||

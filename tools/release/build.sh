@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What release.sh and check_windows.sh share: a build of Godwit with a release's compiler and
+# What release.sh and its checks share: a build of Godwit with a release's compiler and
 # libraries, in build-TARGET. Source this file.
 
 # shellcheck source=tools/setup.sh
@@ -10,33 +10,27 @@ source "$root/tools/release/sources.sh"
 source "$root/tools/release/toolchain.sh"
 # shellcheck source=tools/release/libraries.sh
 source "$root/tools/release/libraries.sh"
+# shellcheck source=tools/release/binaries.sh
+source "$root/tools/release/binaries.sh"
 
-# wgpu-native for Windows, from the Python package of its makers. Its version is $wgpu_version.
-fetch_windows_wgpu() {
-  local work=$build/wgpu.partial
-  local checksum=d57d0fd4edbce3698bf5b1bf4fb1384fb339606cdf4bfb00d0715101cca2d90e
-  [[ ! -d $build/wgpu ]] || return 0
-  rm -rf "$work"
-  mkdir -p "$work"/kept/{include,lib}
-  "$venv/bin/pip" download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
-    --platform win_amd64 --dest "$work" wgpu==0.31.0
-  sha256sum --check --quiet <<<"$checksum $(echo "$work"/*.whl)"
-  (cd "$work" && cmake -E tar xf ./*.whl)
-  cp "$work"/wgpu/resources/*.h "$work/kept/include"
-  cp "$work/wgpu/resources/wgpu_native-release.dll" "$work/kept/lib/libwgpu_native.dll"
-  mv "$work/kept" "$build/wgpu"
-  rm -rf "$work"
-}
+with_cuda() { [[ ${GODWIT_CUDA:-ON} != OFF && $target == *-x86_64 ]]; }
 
 # prepare_release TARGET: sets `build`, and fetches and builds all that Godwit needs.
 prepare_release() {
-  install_packages "${packages[@]}" binutils dpkg-dev llvm-14 make patch perl tcl xz-utils
+  install_packages "${packages[@]}" binutils clang-19 dpkg-dev llvm-14 make patch perl tcl xz-utils
   use_toolchain "$1"
+  if [[ $target == windows-* ]] && with_cuda; then # It takes the kernels of the Linux build.
+    prepare_release linux-x86_64
+    configure_release -DGODWIT_TESTS=OFF
+    cmake --build "$build" --target godwit_cuda
+    use_toolchain "$1"
+  fi
   build=$root/build-$target
   mkdir -p "$build"
   update_sources
   build_libraries
-  if [[ $target == windows-* ]]; then fetch_windows_wgpu; else fetch_wgpu; fi
+  fetch_release_wgpu
+  if with_cuda; then fetch_cuda_runtime; fi
 }
 
 # configure_release [-DNAME=VALUE...]
@@ -45,15 +39,20 @@ configure_release() {
     -DCMAKE_INSTALL_LIBDIR=lib)
   # What the static libraries need in their turn.
   local libraries=("$prefix"/lib/lib{jansson,b64,ssl,crypto,z}.a)
-  if [[ $target == windows-* ]]; then
-    libraries+=(-l{advapi32,api-ms-win-core-synch-l1-2-0,bcrypt,crypt32,shell32,user32,ws2_32})
-    options+=(-DGODWIT_CUDA=OFF -DCMAKE_INSTALL_BINDIR=.
-      "-DCMAKE_CXX_FLAGS=$(echo -D{CURL_STATICLIB,PCRE2_STATIC,UTF8PROC_STATIC,ZIP_STATIC})")
-  else
-    libraries+=("$prefix/lib/libtinfo.a" -static-libgcc -static-libstdc++ -ldl -pthread)
-    options+=("-DGODWIT_CUDA=${GODWIT_CUDA:-ON}" "-DCMAKE_CUDA_HOST_COMPILER=$tools/c++"
-      "-DCMAKE_CUDA_ARCHITECTURES=${GODWIT_CUDA_ARCHITECTURES:-75-real;80-real;90-real;100-real;120}")
-  fi
+  if with_cuda; then options+=(-DGODWIT_CUDA=ON); else options+=(-DGODWIT_CUDA=OFF); fi
+  case $target in
+    linux-x86_64)
+      libraries+=("$prefix/lib/libtinfo.a" -static-libgcc -static-libstdc++ -ldl -pthread)
+      options+=("-DCMAKE_CUDA_HOST_COMPILER=$tools/c++"
+        "-DCMAKE_CUDA_ARCHITECTURES=${GODWIT_CUDA_ARCHITECTURES:-75-real;80-real;90-real;100-real;120}")
+      ;;
+    windows-x86_64)
+      libraries+=(-l{advapi32,api-ms-win-core-synch-l1-2-0,bcrypt,crypt32,shell32,user32,ws2_32})
+      options+=(-DCMAKE_INSTALL_BINDIR=. "-DGODWIT_KERNELS_FROM=$root/build-linux-x86_64"
+        "-DGODWIT_CUDA_CLANG=$tools/cuda-clang" "-DGODWIT_CUDA_RUNTIME=$build/cuda/cudart64_13.dll"
+        "-DCMAKE_CXX_FLAGS=$(echo -D{CURL_STATICLIB,PCRE2_STATIC,UTF8PROC_STATIC,ZIP_STATIC})")
+      ;;
+  esac
   cmake -S "$root" --preset release -B "$build" --toolchain "$tools/toolchain.cmake" --no-warn-unused-cli \
     "${options[@]}" "-DCMAKE_CXX_STANDARD_LIBRARIES=$(printf '"%s" ' "${libraries[@]}")" "$@"
 }

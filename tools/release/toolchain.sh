@@ -18,27 +18,46 @@ mend_libcxx() {
 }
 
 # Zig is Clang with libc++, and with the headers and import libraries of Windows and macOS.
+# This sets `zig` to its folder.
 use_zig() {
-  local zig tool
+  local tool
   make_venv zig "$root/tools/release/requirements.txt"
   zig=$(echo "$venv"/lib/python*/site-packages/ziglang)
   mend_libcxx "$zig/lib/libcxx/src"
   export ZIG_GLOBAL_CACHE_DIR=$cache/zig ZIG_LOCAL_CACHE_DIR=$cache/zig
   for tool in cc c++; do wrap "$tool" "$zig/zig" "$tool" "$@" -s -fno-sanitize=undefined; done
   for tool in ar ranlib; do wrap "$tool" "$zig/zig" "$tool"; done
-  compiler_licences=("$zig"/lib/{libcxx/LICENSE.TXT,libc/mingw/COPYING} "$zig/LICENSE")
+  compiler_licences=("$zig/lib/libcxx/LICENSE.TXT" "$zig/LICENSE")
 }
+
+# Zig's Clang lacks the headers for CUDA, so Debian's, of the same version, takes Zig's libraries.
+use_clang_for_cuda() {
+  wrap cuda-clang clang-19 --target=x86_64-windows-gnu -nostdlibinc \
+    -stdlib++-isystem "$zig/lib/libcxx/include" -idirafter "$zig/lib/libc/include/any-windows-any" \
+    -D__MSVCRT_VERSION__=0xE00 -D_WIN32_WINNT=0x0a00 \
+    -D_LIBCPP_{ABI_NAMESPACE=__1,ABI_VERSION=1,DISABLE_VISIBILITY_ANNOTATIONS,PSTL_BACKEND_SERIAL} \
+    -D_LIBCPP_{HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE,HAS_NO_VENDOR_AVAILABILITY_ANNOTATIONS}
+}
+
+# from_conda NAME PACKAGE...: sets `conda` to a folder with these packages of conda-forge.
+from_conda() {
+  conda=$cache/$1
+  [[ ! -s $conda/conda-meta/history ]] || return 0
+  have micromamba || { say "a release needs micromamba, for ${*:2}"; return 1; }
+  micromamba create --quiet --yes --prefix "$conda" --override-channels --channel conda-forge "${@:2}" >&2
+}
+
+# NumPy needs libstdc++, which a bare root lacks.
+python_from_conda() { from_conda "python-$1" "python=$1" libstdcxx pip; }
 
 # GCC, which nvcc needs, with the headers and libraries of glibc 2.28.
 use_old_glibc() {
-  local gcc=$cache/gcc-12-glibc-2.28 tool
-  if [[ ! -d $gcc/conda-meta ]]; then
-    have micromamba || { say "the Linux release takes its compiler from micromamba"; return 1; }
-    micromamba create --quiet --yes --prefix "$gcc" --override-channels --channel conda-forge \
-      gxx_impl_linux-64=12 sysroot_linux-64=2.28 >&2
-  fi
-  for tool in cc c++ ar ranlib; do wrap "$tool" "$gcc/bin/x86_64-conda-linux-gnu-$tool"; done
-  compiler_licences=("$gcc"/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION)
+  local tool
+  from_conda gcc-12-glibc-2.28 gxx_impl_linux-64=12 sysroot_linux-64=2.28
+  # Otherwise every program would look for libraries in this folder, on its users' machines.
+  sed -i 's/%{!static:-rpath [^}]*}//' "$conda"/lib/gcc/*/*/specs
+  for tool in cc c++ ar ranlib; do wrap "$tool" "$conda/bin/x86_64-conda-linux-gnu-$tool"; done
+  compiler_licences=("$conda"/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION)
 }
 
 # use_toolchain TARGET: sets `tools` to a folder with cc, c++, ar, ranlib and toolchain.cmake, and
@@ -62,11 +81,16 @@ use_toolchain() {
     windows-x86_64)
       # Without evex512, no function could ask for AVX-512.
       use_zig -target x86_64-windows-gnu -mcpu=x86_64+evex512
+      use_clang_for_cuda
+      compiler_licences+=("$zig/lib/libc/mingw/COPYING")
       system=('CMAKE_SYSTEM_NAME Windows' 'CMAKE_SYSTEM_PROCESSOR AMD64' 'CMAKE_RC_COMPILER llvm-windres-14')
       ;;
     macos-arm64)
       use_zig -target aarch64-macos.14.0
-      system=('CMAKE_SYSTEM_NAME Darwin' 'CMAKE_SYSTEM_PROCESSOR arm64')
+      # For check_macos.sh, which takes only their headers.
+      prefix=$cache/release/linux-x86_64/prefix roots=$cache/release/linux-x86_64/prefix
+      system=('CMAKE_SYSTEM_NAME Darwin' 'CMAKE_SYSTEM_PROCESSOR arm64'
+        'CMAKE_INSTALL_NAME_TOOL llvm-install-name-tool-14')
       ;;
     *) say "expected linux-x86_64 or windows-x86_64, but got $target" && return 1 ;;
   esac
