@@ -188,7 +188,13 @@ prepare() (
   fi
 
   if is_configured "$@" && is_built "$target"; then return; fi
-  install_packages "${packages[@]}"
+  if [[ $(uname) == Darwin ]]; then
+    # shellcheck source=tools/homebrew.sh
+    source "$root/tools/homebrew.sh"
+    install_from_homebrew || return
+  else
+    install_packages "${packages[@]}"
+  fi
   cache_has -DGODWIT_WEBGPU=OFF && : "${GODWIT_WEBGPU:=OFF}"
   [[ ${GODWIT_WEBGPU:-} == OFF ]] || fetch_wgpu
   if is_configured "$@" || configure "$@"; then

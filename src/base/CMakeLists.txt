@@ -36,3 +36,6 @@ godwit_layer(base SOURCES
   ${system})
 target_link_libraries(godwit_base
   PUBLIC FastFloat::fast_float fmt::fmt Threads::Threads PRIVATE Boost::url ${CMAKE_DL_LIBS})
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)  # It moved fmt::join, and later fmt::format, to other headers.
+  target_compile_options(godwit_base PUBLIC "SHELL:-include fmt/ranges.h")
+endif()
