@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Cross-compiles the program for macOS, and links it with the system's library. Homebrew's libraries
-# cannot be had here, so their symbols stay undefined. Of those in C++, whose interfaces change, it
-# takes the newest headers, as Homebrew would.
+# cannot be had here, so their symbols stay undefined, as do libc++'s. Of those in C++, whose
+# interfaces change, it takes the newest headers, as Homebrew would.
 set -euo pipefail
 
 # shellcheck source=tools/release/build.sh
@@ -21,12 +21,13 @@ configure_release "-Dfmt_DIR=$conda/lib/cmake/fmt" "-DCMAKE_CXX_FLAGS=-w -I$buil
 mapfile -t objects < <(ninja -C "$build" -t commands godwit | sed -n 's/.* -o \([^ ]*\.o\) -c .*/\1/p')
 cd "$build"
 ninja -k 0 "${objects[@]}"
-"$tools/c++" "${objects[@]}" -undefined dynamic_lookup -o godwit
+"$tools/cc" "${objects[@]}" -undefined dynamic_lookup -o godwit
 
-# What neither Godwit nor the system defines must be one of those libraries'.
-undefined=$(comm -23 \
-  <(llvm-nm-14 --format=darwin godwit | sed -n 's/.* _\([^ ]*\) (dynamically looked up)/\1/p' | sort -u) \
-  <(llvm-nm-14 --quiet --defined-only --just-symbol-name "$prefix"/lib/*.a | sort -u) |
-  grep -vE '^_Z[A-Z]+(3fmt|6spdlog|10prometheus|5boost4urls)' || true)
+# What neither Godwit nor libSystem defines must belong to those libraries, or to libc++.
+llvm-nm-14 --format=darwin godwit | sed -n 's/.*(undefined) external _\([^ ]*\)$/\1/p' | sort -u >open
+grep -qx zip_open open
+undefined=$(llvm-nm-14 --quiet --defined-only --just-symbol-name "$prefix"/lib/*.a | sort -u | comm -23 open - |
+  sed -E '/^_Z[A-Z]*(3fmt|6spdlog|10prometheus|5boost4urls|10__cxxabiv1|S[ts]|n[aw]m|d[al]Pv|TI[a-z]$)/d' |
+  sed -E '/^__(cxa_|dynamic_cast|gxx_personality)/d')
 [[ ! $undefined ]] || { say "nothing defines ${undefined//$'\n'/, }" && exit 1; }
 say "the program compiles and links for macOS"
