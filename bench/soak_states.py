@@ -124,7 +124,11 @@ class Client:
 
 
 def start(binary: Path, folder: Path, clients: list[Client]) -> Served:
-    """The server has room for one more model than its first, but not for two."""
+    """The server has room for its requests, but not to start loading a second model.
+
+    A load needs twice its weights. Just above that, it could take the last addresses, and a
+    request beside it would rightly get a 503.
+    """
     flags: list[object] = [
         "--models-dir",
         folder,
@@ -135,7 +139,7 @@ def start(binary: Path, folder: Path, clients: list[Client]) -> Served:
     flags += ["--precision", "fp32", "--threads", 1, "--max-batch", 4, "--token-chunk-size", 32]
     flags += ["--host-cache-bytes", 4_000_000, "--parking-bytes", 0]
     server = Served(binary, *flags, *(f"--api-key={client.key}" for client in clients))
-    limit = int(server.memory("VmSize") * 1e6 + 3.1 * WEIGHT_BYTES)
+    limit = int(server.memory("VmSize") * 1e6 + 1.5 * WEIGHT_BYTES)
     resource.prlimit(server.process.pid, resource.RLIMIT_AS, (limit, limit))
     return server
 

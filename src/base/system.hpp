@@ -29,8 +29,6 @@ std::int64_t raise_open_file_limit(std::int64_t wanted);
 enum class StandardStream { Input, Output, Error };
 
 bool is_terminal(StandardStream stream);
-/// Whether a short write would return at once. It would not if a pipe's reader is far behind.
-bool takes_output_now(StandardStream stream);
 /// The width of the terminal on standard error, or 80.
 int terminal_columns();
 

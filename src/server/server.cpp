@@ -88,11 +88,10 @@ struct Server::Parts {
       services.metrics.count_response(name, status);
       if (refusal == nullptr) return;
       if (status == 500) spdlog::error("A request to {} failed: {}", name, refusal->what());
-      // A browser does not show these to the page. They must not wait for the log's reader.
+      // A browser does not show these to the page.
       const bool hidden =
           refusal->code() == http::kOriginRefused || refusal->code() == http::kHostRefused;
-      if (hidden && takes_output_now(StandardStream::Error))
-        spdlog::warn("A request was refused: {}", refusal->what());
+      if (hidden) spdlog::warn("A request was refused: {}", refusal->what());
     };
     return result;
   }

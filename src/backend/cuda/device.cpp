@@ -32,7 +32,11 @@ DeviceInfo describe(int ordinal, const cudaDeviceProp& properties) {
 std::string explain_absence(cudaError_t status) {
   int driver = 0;
   cudaDriverGetVersion(&driver);
-  if (driver == 0) return "there is no NVIDIA driver. Install one to use an NVIDIA GPU";
+  // The runtime for Windows cannot tell an old driver from none.
+  if (driver == 0) {
+    return fmt::format("there is no NVIDIA driver for CUDA {}. Install one to use an NVIDIA GPU",
+                       CUDART_VERSION / 1000);
+  }
   if (status == cudaErrorInsufficientDriver) {
     return fmt::format(
         "the NVIDIA driver supports CUDA {}, but this build needs {}. Update the driver",

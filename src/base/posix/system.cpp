@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -30,11 +29,6 @@ std::int64_t raise_open_file_limit(std::int64_t wanted) {
 }
 
 bool is_terminal(StandardStream stream) { return ::isatty(static_cast<int>(stream)) == 1; }
-
-bool takes_output_now(StandardStream stream) {
-  pollfd output{static_cast<int>(stream), POLLOUT, 0};
-  return ::poll(&output, 1, 0) == 1 && output.revents == POLLOUT;
-}
 
 int terminal_columns() {
   winsize size{};

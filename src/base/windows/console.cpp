@@ -98,9 +98,6 @@ bool is_terminal(StandardStream stream) {
   return ::GetConsoleMode(console_handle(stream), &mode);
 }
 
-// A pipe does not tell its writer how much room it has.
-bool takes_output_now(StandardStream) { return true; }
-
 int terminal_columns() {
   CONSOLE_SCREEN_BUFFER_INFO screen{};
   if (!::GetConsoleScreenBufferInfo(console_handle(StandardStream::Error), &screen)) return 80;

@@ -35,7 +35,6 @@ std::filesystem::path own_folder() {
 std::vector<std::filesystem::path> places_of(const std::string& name) {
   constexpr std::string_view kBlas = "libcublasLt.so.";
   if (name.find('/') != std::string::npos) return {};
-  if (name == "libcuda.so.1") return {"nvcuda.dll"};
   if (name.starts_with(kBlas)) {
     const std::string file = "cublasLt64_" + name.substr(kBlas.size()) + ".dll";
     std::vector places{own_folder() / file};

@@ -51,10 +51,7 @@ void report_ignored(const IgnoredFields& ignored, http::Exchange& exchange) {
   std::string names = ignored.header();
   if (names.empty()) return;
   exchange.add_header(IgnoredFields::kHeader, std::move(names));
-  // A request must not wait for the log's reader.
-  for (const std::string& notice : ignored.take_notices()) {
-    if (takes_output_now(StandardStream::Error)) spdlog::warn("{}", notice);
-  }
+  for (const std::string& notice : ignored.take_notices()) spdlog::warn("{}", notice);
 }
 
 http::Route::Handler waiting_for_model(http::Route::Handler handler, Services& services) {
