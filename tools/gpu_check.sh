@@ -54,17 +54,16 @@ tests() {
 
 sanitize() {
   local tool kind lines=()
+  local run="compute-sanitizer --error-exitcode 1 --print-limit 5 --kernel-name kns=godwit --tool"
   for tool in memcheck racecheck; do
-    local run="compute-sanitizer --tool $tool --error-exitcode 1 --print-limit 5"
-    # Only Godwit's kernels, since racecheck reports hazards inside cuBLASLt's.
-    run+=" --kernel-name kns=godwit"
-    lines+=("$run '$bundle/test_model' --gtest_brief=1 --gtest_filter='*ReadAndWrite*/cuda:*ChangingABuffer*/cuda'")
-    lines+=("$run '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Sampling*/cuda:*.*Quantised*/cuda'")
     for kind in cuda cuda_80; do
-      lines+=("$run '$bundle/test_cuda' --gtest_brief=1 --gtest_filter='*EveryKernel*/$kind'")
+      lines+=("$run $tool '$bundle/test_cuda' --gtest_brief=1 --gtest_filter='*EveryKernel*/$kind'")
     done
+    lines+=("$run $tool '$bundle/test_model' --gtest_brief=1 --gtest_filter='*ReadAndWrite*/cuda:*ChangingABuffer*/cuda'")
+    lines+=("$run $tool '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Sampling*/cuda'")
   done
-  lines+=("${run/racecheck/memcheck} '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Operations*/cuda'")
+  # These call cuBLASLt, which racecheck does not survive.
+  lines+=("$run memcheck '$bundle/test_backend' --gtest_brief=1 --gtest_filter='*Operations*/cuda:*.*Quantised*/cuda'")
   together "${lines[@]}"
 }
 

@@ -250,17 +250,20 @@ TEST_P(Cuda, Rwkv6TakesDecaysOfZeroAndOfOne) {
   check_runs(checkpoint_of(tensors), device(), {500, 1, 30});
 }
 
-// Short enough for compute-sanitizer.
+// Short enough for compute-sanitizer. It runs without cuBLASLt, as the archives may, since
+// racecheck reports hazards in that library's kernels and then crashes in them.
 TEST_P(Cuda, EveryKernelRunsOnce) {
+  const std::shared_ptr<Device> bare = open_without_blas(GetParam());
   const WideModel wide("0.4b");
-  const LoadedModel model = wide.load(device());
+  const LoadedModel model = wide.load(bare);
   for (const int batch : {1, 8, 40}) wide.check(model, std::vector(batch, 1));
   wide.check(model, mixed_lengths(500));
-  const WideModel quantised("0.1b", {}, Encoding::Q4_K);
-  quantised.check(quantised.load(device()), {1});
+  const WideModel gguf("0.1b", {}, Encoding::Q4_K);
+  const LoadedModel quantised = gguf.load(bare);
+  for (const int batch : {1, 3, 40}) gguf.check(quantised, std::vector(batch, 1));
   for (const Version version : {Version::V6, Version::V7}) {
     const Checkpoint small = checkpoint_of(reference::random_model(version, kSmallSizes, 2));
-    check_runs(small, device(), {400, 1});
+    check_runs(small, bare, {400, 1});
   }
 }
 

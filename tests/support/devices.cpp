@@ -28,19 +28,29 @@ std::shared_ptr<Device> shared_webgpu(bool tuned) {
   return device;
 }
 
+cuda::Options cuda_options(const std::string& kind) {
+  if (kind == "cuda_120") return {.hopper = false};
+  if (kind == "cuda_80") return {.newest_architecture = 80};
+  if (kind == "cuda_basic") return {.blas = false, .newest_architecture = 75};
+  return {};
+}
+
 std::shared_ptr<Device> open_kind(const std::string& kind) {
   if (kind.starts_with("webgpu")) return shared_webgpu(kind == "webgpu");
   if (!kind.starts_with("cuda")) return cpu::open({.threads = 2, .instruction_set = kind});
   DeviceList list;
   cuda::enumerate(list);
   if (list.devices.empty()) fail(ErrorCode::NotFound, "{}", list.missing.front().reason);
-  if (kind == "cuda_120") return cuda::open(0, {.hopper = false});
-  if (kind == "cuda_80") return cuda::open(0, {.newest_architecture = 80});
-  if (kind == "cuda_basic") return cuda::open(0, {.blas = false, .newest_architecture = 75});
-  return cuda::open(0);
+  return cuda::open(0, cuda_options(kind));
 }
 
 }  // namespace
+
+std::shared_ptr<Device> open_without_blas(const std::string& kind) {
+  cuda::Options options = cuda_options(kind);
+  options.blas = false;
+  return cuda::open(0, options);
+}
 
 void OnEveryDevice::SetUp() {
   try {

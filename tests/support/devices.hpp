@@ -24,6 +24,9 @@ class OnEveryDevice : public testing::TestWithParam<std::string> {
   std::shared_ptr<Device> device_;
 };
 
+/// One of the CUDA kinds, as if cuBLASLt were missing.
+std::shared_ptr<Device> open_without_blas(const std::string& kind);
+
 }  // namespace godwit::test
 
 #ifdef __aarch64__

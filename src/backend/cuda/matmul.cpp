@@ -15,17 +15,24 @@ std::int64_t work_in(const MatMulEnv& env, const MatMulArgs& matmul) {
   return std::int64_t{matmul.in.width} * matmul.out.width * env.rows;
 }
 
-/// For fp16 rows, from sm_80 on. The thresholds were measured on an H100.
+/// cuBLASLt is quicker where arithmetic is the bound, unless the matmul is so small that sharing a
+/// launch matters more. The thresholds were measured on an H100.
+bool suits_library(const MatMulEnv& env, const MatMulArgs& matmul) {
+  return env.context.blas() != nullptr && env.rows > 64 && work_in(env, matmul) > 512 << 20;
+}
+
+/// For fp16 rows, from sm_80 on.
 Route choose_tensor_core_route(const MatMulEnv& env, const MatMulArgs& matmul, bool by_input) {
   if (by_input && is_gathered(env.rows, matmul.in.width, matmul.out.width)) return Route::Gather;
-  // cuBLASLt is quicker where arithmetic is the bound, unless the matmul is so small that sharing a
-  // launch matters more.
-  const bool large = env.rows > 64 && work_in(env, matmul) > 512 << 20;
-  return large && env.context.blas() != nullptr ? Route::Library : Route::Gemm;
+  return suits_library(env, matmul) ? Route::Library : Route::Gemm;
 }
 
 Route choose_route(const MatMulEnv& env, const MatMulArgs& matmul, bool by_input) {
-  if (suits_hopper(env, matmul)) return Route::Hopper;
+  if (suits_hopper(env, matmul)) {
+    // With the long K of the feed-forward output, cuBLASLt is a few percent quicker.
+    const bool library = by_input && env.rows >= 256 && suits_library(env, matmul);
+    return library ? Route::Library : Route::Hopper;
+  }
   if (suits_gemm(matmul) && env.context.architecture() >= 80)
     return choose_tensor_core_route(env, matmul, by_input);
   // cuBLASLt cannot write fp16 outputs from fp32 inputs, which only a hook asks for.

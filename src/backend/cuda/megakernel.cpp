@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <ranges>
 
 namespace godwit::cuda {
@@ -51,7 +52,8 @@ mega::Weights tiled(const Matrix& matrix) {
       .data = static_cast<const std::byte*>(matrix.rows.data),
       .format = matrix.format,
       .inputs = matrix.rows.stride,
-      .tiles = ceil_div(matrix.rows.stride, matrix.format.bits == 0 ? kStepInputs : kTileInputs)};
+      .tiles = ceil_div(matrix.rows.stride, matrix.format.bits == 0 ? kStepInputs : kTileInputs),
+      .bytes = mega::stream_bytes(matrix.format)};
 }
 
 /// Fills in a layer and the sizes, or returns nothing if the kernel cannot run it. The matmuls are
@@ -120,7 +122,7 @@ void divide_blocks(mega::Args& args, const mega::Layer& typical) {
   args.first_block[0] = heads * 4 <= args.blocks && args.blocks - heads >= kProjections ? heads : 0;
   const auto load = [&](int p) {
     const mega::Weights& weights = typical.projections[p];
-    const std::int64_t bytes = std::int64_t{weights.tiles} * mega::stream_bytes(weights.format);
+    const std::int64_t bytes = std::int64_t{weights.tiles} * weights.bytes;
     const int grain = args.quantised ? kTileOutputs : 1;
     const int most = mega::most_of(args.outputs[p], counts[p], grain);
     return std::pair(most > grain ? most * bytes : 0, args.outputs[p] * bytes / counts[p]);
@@ -157,15 +159,17 @@ bool plan_tiles(mega::Args& args, std::span<mega::Layer> layers, const Context& 
   }
   const int room = (context.shared_bytes() - mega::shared_bytes(args)) / mega::kWarps;
   args.slot_room = std::min(room / 128 * 128, mega::kMostDepth * kMostTileBytes);
-  const auto deepen = [&](mega::Weights& weights) {
-    if (mega::kMostDepth * mega::stream_bytes(weights.format) <= args.slot_room)
-      weights.depth = mega::kMostDepth;
+  const auto deepen = [&](mega::Weights& weights, int most) {
+    const int fit = std::min(most, args.slot_room / std::max(weights.bytes, 1));
+    weights.depth = static_cast<int>(std::bit_floor<unsigned>(fit));
   };
+  // More than two tiles in flight pay only where a warp has many.
+  const int deep = args.width > 2048 ? mega::kMostDepth : 2;
   for (mega::Layer& layer : layers) {
-    std::ranges::for_each(layer.projections, deepen);
-    std::ranges::for_each(layer.expansions, deepen);
-    deepen(layer.output);
-    deepen(layer.up);
+    for (auto& weights : layer.projections) deepen(weights, deep);
+    for (auto& weights : layer.expansions) deepen(weights, 2);
+    deepen(layer.output, 2);
+    deepen(layer.up, deep);
   }
   return args.slot_room >= kMostTileBytes;
 }
@@ -204,8 +208,6 @@ std::optional<Megakernel> Megakernel::plan(const Bindings& bindings,
   if (layers.empty() || args.width > mega::kMostWidth) return std::nullopt;
   if (context.architecture() < 80 || !context.can_cooperate() || args.blocks < mega::kFewestBlocks)
     return std::nullopt;
-  // On wider fp16 models, sm_90's own kernels are a few percent faster.
-  if (context.is_hopper() && args.width > 1024 && !args.quantised) return std::nullopt;
   divide_blocks(args, layers.back());
   if (args.quantised && !plan_tiles(args, layers, context)) return std::nullopt;
   if (mega::shared_bytes(args) > context.shared_bytes()) return std::nullopt;

@@ -19,7 +19,9 @@ Route choose_route(const MatMulEnv& env, const MatMulArgs& matmul) {
   if (matmul.matrix.format.panels && env.rows <= 4) return Route::Gather;
   if (env.context.is_hopper() && env.rows > 16) return Route::Hopper;
   // With more rows, dequantising again for every 64 costs more than a round trip through memory.
-  return env.context.blas() != nullptr && env.rows > 128 ? Route::Dequantised : Route::Gemm;
+  // Small matrices gain more from sharing a launch.
+  const bool large = env.rows > 256 && std::int64_t{matmul.in.width} * matmul.out.width >= 4 << 20;
+  return large && env.context.blas() != nullptr ? Route::Dequantised : Route::Gemm;
 }
 
 /// Whether an fp16 matmul can join a quantised launch. One as wide as the leader is faster alone.

@@ -109,14 +109,14 @@ __device__ inline void copy_async(void* to, const void* from, int bytes) {
 #endif
 }
 
-/// The same for weights that no other block reads.
-__device__ inline void stream_async(void* to, const void* from, int bytes) {
+/// The same for weights that no other block reads. `offset` is added to both addresses.
+__device__ inline void stream_async(void* to, const void* from, int bytes, int offset = 0) {
 #if __CUDA_ARCH__ >= 800
   // The limit changes no address, but keeps it in one register. If a cache hint comes with a
   // uniform register's offset, ptxas 13.0 emits an illegal instruction.
-  const unsigned address = min(shared_address(to), 1U << 31);
+  const unsigned address = min(shared_address(to), 1U << 31) + offset;
   asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(address),
-               "l"(from), "r"(bytes), "l"(evict_first())
+               "l"(static_cast<const std::byte*>(from) + offset), "r"(bytes), "l"(evict_first())
                : "memory");
 #endif
 }

@@ -26,8 +26,7 @@ __device__ void read_exactly(const TileFormat& format, const std::byte* start, i
 #pragma unroll
   for (int n = 0; n < 2 * kStepWords; ++n) {
     const int input = step * kStepInputs + n / 2 * 8 + lane_index() % 4 * 2;
-    const float2 levels =
-        __half22float2(Levels(format.zero).of(codes.words[n / 2], n % 2, n % 2 + 2));
+    const float2 levels = __half22float2(codes.pair(format, n / 2, n % 2));
     const float2 scale = term(false, input, n % 2);
     const float2 offset = format.offsets ? term(true, input, n % 2) : float2{};
     put(n % 2, input, Pair{fmaf(levels.x, scale.x, offset.x), fmaf(levels.y, scale.y, offset.y)});
@@ -45,17 +44,13 @@ __global__ void __launch_bounds__(kPanelTiles* kWarp)
   const int lane = lane_index();
   const int bytes = format.tile_bytes();
   const int panel = first_tile + blockIdx.y * kPanelTiles;
-  const std::byte* from = tile_at(matrix, panel + warp, blockIdx.x);
-  uint4 pieces[(kMostTileBytes / sizeof(uint4) + kWarp - 1) / kWarp];
-  const auto for_each_piece = [&](const auto& visit) {
-#pragma unroll
-    for (int n = 0; n < static_cast<int>(sizeof pieces / sizeof(uint4)); ++n) {
-      if (const int byte = (n * kWarp + lane) * sizeof(uint4); byte < bytes) visit(pieces[n], byte);
-    }
-  };
-  for_each_piece([&](uint4& piece, int byte) { piece = stream_load(from + byte); });
-  for_each_piece([&](const uint4& piece, int byte) {
-    *reinterpret_cast<uint4*>(tiles + warp * bytes + byte) = piece;
+  const std::byte* from = tile_at(matrix, panel + warp, blockIdx.x) + lane * 16;
+  uint4 pieces[kMostTileBytes / (kWarp * 16) + 1];
+  for_each_piece(bytes, lane,
+                 [&](int offset) { pieces[offset / (kWarp * 16)] = stream_load(from + offset); });
+  for_each_piece(bytes, lane, [&](int offset) {
+    *reinterpret_cast<uint4*>(tiles + warp * bytes + lane * 16 + offset) =
+        pieces[offset / (kWarp * 16)];
   });
   __syncthreads();
   pdl_wait();

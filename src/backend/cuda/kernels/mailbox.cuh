@@ -39,24 +39,38 @@ class Mail {
         to, uint4{tagged(values[0]), tagged(values[1]), tagged(values[2]), tagged(values[3])});
   }
 
-  /// Waits for four floats at each address. A null address gives zeros.
-  template <int kCount>
-  __device__ void receive(const float* const (&from)[kCount], Quad (&values)[kCount]) const {
-    for (int tries = 0;; ++tries) {
-      uint4 words[kCount];
+  /// Called by a whole warp. Waits for four floats at each address, and calls idle() between tries.
+  /// A null address gives zeros.
+  template <int kCount, class Idle>
+  __device__ void receive(const float* const (&from)[kCount], Quad (&values)[kCount],
+                          const Idle& idle) const {
+    uint4 words[kCount];
 #pragma unroll
-      for (int n = 0; n < kCount; ++n)
-        words[n] = from[n] != nullptr ? relaxed_load(from[n]) : uint4{tag_, tag_, tag_, tag_};
-      unsigned wrong = 0;
+    for (uint4& word : words) word = {tag_, tag_, tag_, tag_};
+    for (int tries = 0;; ++tries) {
 #pragma unroll
       for (int n = 0; n < kCount; ++n) {
-        const uint4 own{words[n].x ^ tag_, words[n].y ^ tag_, words[n].z ^ tag_, words[n].w ^ tag_};
-        wrong |= own.x | own.y | own.z | own.w;
-        values[n] = bit_cast<Quad>(own);
+        if (from[n] != nullptr) words[n] = relaxed_load(from[n]);
       }
-      if ((wrong & kTagMask) == 0) return;
+      unsigned wrong = 0;
+#pragma unroll
+      for (const uint4& word : words)
+        wrong |= (word.x ^ tag_) | (word.y ^ tag_) | (word.z ^ tag_) | (word.w ^ tag_);
+      // Lanes that left one by one would stay apart, and every later shuffle would be slow.
+      if (__all_sync(kAllLanes, (wrong & kTagMask) == 0)) break;
       if (tries == kMostTries) __trap();
+      idle();
     }
+#pragma unroll
+    for (int n = 0; n < kCount; ++n) {
+      values[n] = bit_cast<Quad>(uint4{words[n].x & ~kTagMask, words[n].y & ~kTagMask,
+                                       words[n].z & ~kTagMask, words[n].w & ~kTagMask});
+    }
+  }
+
+  template <int kCount>
+  __device__ void receive(const float* const (&from)[kCount], Quad (&values)[kCount]) const {
+    receive(from, values, [] {});
   }
 
  private:

@@ -26,7 +26,7 @@ template <int kSize>
 struct SplitVector {
   HalfBlock quads[kSize / kStep][2][kLineLanes];
 
-  __device__ void set(unsigned first, const Quad& values) {
+  __device__ void set(unsigned first, const Quad& values, const TileFormat& /*format*/) {
     const Halves<4> rounded = narrow(values);
     Quad rest = widen(rounded);
     for (int i = 0; i < 4; ++i) rest[i] = values[i] - rest[i];

@@ -34,12 +34,13 @@ class Expansion {
   __device__ Expansion(const WarpPlace& /*place*/, const Layer& layer, int channel)
       : layer_(layer) {
     static_assert(kWarps * kLoadRows == kHead);
-    const int first = threadIdx.x % kLineLanes * kPiece;
+    const unsigned thread = fresh_thread_index();
+    const int first = thread % kLineLanes * kPiece;
 #pragma unroll
     for (int p = kDecay; p < kProjections; ++p) {
       const Weights& weights = layer_.expansions[p - kDecay];
       const __half* own = reinterpret_cast<const __half*>(weights.data) +
-                          (channel + threadIdx.x / kLineLanes) * weights.inputs + first;
+                          (channel + thread / kLineLanes) * weights.inputs + first;
       const int columns = weights.inputs - first;
       for_each_step(p, [&](int step, int column) {
         if (column < columns) steps_[step] = stream_load(own + column);
@@ -77,7 +78,7 @@ class Expansion {
 /// The same in a quantised model. A warp takes one tile of outputs of one second factor.
 class TileExpansion {
  public:
-  using Ranks = SplitColumns<kRankValues>;
+  using Ranks = TileInputs<kRankValues>;
   /// With fewer warps the recurrence needs less shared memory, which the tiles need.
   static constexpr int kStateWarps = 8;
 
@@ -87,7 +88,7 @@ class TileExpansion {
 
   __device__ __forceinline__ void multiply(const Ranks& ranks, HeadInputs& inputs) {
     const int p = kDecay + warp_ / kHeadTiles;
-    stream_.multiply(ranks.own_piece() + rank_offset(p), [&](int /*tile*/, int output, float sum) {
+    stream_.multiply(ranks.from(rank_offset(p)), [&](int /*tile*/, int output, float sum) {
       inputs[p][warp_ % kHeadTiles * kTileOutputs + output] = sum;
     });
   }
@@ -160,24 +161,26 @@ class HeadMixer {
   }
 
  private:
-  static_assert(kParameters * kHead == kThreads);
+  static_assert(kParameters * kHead == kThreads && kRankValues % (4 * kWarp) == 0);
   using Codes = Int16Codes<Factors::kStateWarps, 1>;
 
   /// Each thread waits for four of the low-rank values, or of the head's three vectors.
   __device__ void receive(const Mail& mail, const float* projections, Memory& memory) const {
-    const unsigned index = threadIdx.x * 4;
+    const unsigned index = fresh_thread_index() * 4;
     Quad values[1] = {};
     if (index < kRankValues) {
       const int p = kDecay + (index >= rank_offset(kRate)) + (index >= rank_offset(kGate)) +
                     (index >= rank_offset(kValueMix));
       const int left = layer_.outputs[p] + rank_offset(p) - static_cast<int>(index);
-      if (left > 0) mail.receive({projections + index}, values);
+      mail.receive({left > 0 ? projections + index : nullptr}, values);
       // An activation may have made the padding non-zero.
       for (int i = 1; i < 4; ++i) values[0][i] = i < left ? values[0][i] : 0;
-      memory.ranks.set(index, values[0]);
-    } else if (const unsigned p = (index - kRankValues) / kHead; p < kDecay) {
-      mail.receive({projections + mailbox_offset(p, width_) + channel_ + index % kHead}, values);
-      store(memory.inputs[p].lane + index % kHead, values[0]);
+      memory.ranks.set(index, values[0], layer_.expansions[p - kDecay].format);
+    } else {
+      const unsigned p = (index - kRankValues) / kHead;
+      const float* from = projections + mailbox_offset(p, width_) + channel_ + index % kHead;
+      mail.receive({p < kDecay ? from : nullptr}, values);
+      if (p < kDecay) store(memory.inputs[p].lane + index % kHead, values[0]);
     }
   }
 

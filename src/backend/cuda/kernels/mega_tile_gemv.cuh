@@ -1,37 +1,18 @@
 #pragma once
 
 #include "backend/cuda/kernels/mega_gemv.cuh"
+#include "backend/cuda/kernels/mega_tile_inputs.cuh"
 #include "backend/cuda/kernels/megakernel.hpp"
-#include "backend/cuda/kernels/tiles.cuh"
 
 // The megakernel's GEMVs for a model with quantised matrices. The weights are the MMA's M operand.
 // Each warp copies its own tiles to its own slots in shared memory, so the warps never wait for one
 // another. An fp16 matrix's tile is a single step.
 //
-// Scaling each weight would take longer than reading it. So the MMA takes the bare codes, as
-// subnormal numbers, and each pair of its columns has the inputs of one group and zeros for the
-// others. Lane 4g + c then scales the sums of group c.
+// Scaling each weight would take longer than reading it. So an integer MMA takes the bare codes,
+// and each pair of its columns has the inputs of one group and zeros for the others. Lane 4g + c
+// then scales the sums of group c.
 
 namespace godwit::cuda::mega {
-
-/// As SplitVector, but the two parts take the even and the odd columns of the N operand.
-template <int kSize>
-struct alignas(kCacheLine) SplitColumns {
-  __half parts[2][kSize + kStrip];  ///< The padding avoids bank conflicts.
-
-  __device__ void set(unsigned first, const Quad& values) {
-    Quad rest = widen(narrow(values));
-    for (int i = 0; i < 4; ++i) rest[i] = values[i] - rest[i];
-    store(parts[0] + first, values);
-    store(parts[1] + first, rest);
-  }
-
-  /// For load_block(), which then gives the operands of 32 inputs.
-  [[nodiscard]] __device__ const __half* own_piece() const {
-    const unsigned lane = fresh_thread_index() % kWarp;
-    return parts[lane % 2] + lane / 8 * kPiece;
-  }
-};
 
 /// Zeros, which a kernel must set before its first TileStream.
 __shared__ uint4 blank_piece;
@@ -51,18 +32,17 @@ class TileStream {
         slots_(slots),
         next_output_(seat.first_input < weights.tiles ? seat.first_output : seat.end_output),
         next_input_(seat.first_input) {
-    const Source source = source_of(weights.format);
+    const Source source = source_of(weights.format, weights.bytes);
 #pragma unroll 1
     for (int slot = 0; slot < source.depth; ++slot) request(source, slots + slot * source.bytes);
   }
 
-  /// `own_piece` is that of SplitColumns. Calls finish(tile of outputs, output in it, sum) for each
-  /// of the warp's outputs.
+  /// Calls finish(tile of outputs, output in it, sum) for each of the warp's outputs.
   template <class Finish>
-  __device__ __forceinline__ void multiply(const __half* own_piece, const Finish& finish) {
+  __device__ __forceinline__ void multiply(const InputsView& inputs, const Finish& finish) {
     if (seat_.first_input >= weights_.tiles) return;
     with_format<0, kTunedTiles>(weights_.format, [&](const auto& format) GODWIT_INLINE {
-      const Source source = source_of(format);
+      const Source source = source_of(format, stream_bytes(format));
       std::byte* slot = slots_;
 #pragma unroll 1
       for (int output = seat_.first_output; output < seat_.end_output; output += seat_.teams) {
@@ -71,8 +51,8 @@ class TileStream {
         for (int input = seat_.first_input; input < source.tiles; input += seat_.across) {
           wait_for_copies<kMostDepth - 1>();
           __syncwarp();
-          source.half ? add_halves(source, slot, own_piece + input * kStepInputs, sums)
-                      : add_tile(format, source, slot, own_piece, input * kTileInputs, sums);
+          source.half ? add_halves(source, slot, inputs.steps[input], sums)
+                      : add_tile(format, source, slot, inputs, input, sums);
           slot += source.bytes;
           if (slot == slots_ + source.depth * source.bytes) slot = slots_;
         }
@@ -92,30 +72,31 @@ class TileStream {
     int bytes, tiles, inputs, depth;
   };
 
-  [[nodiscard]] __device__ Source source_of(const auto& format) const {
-    return {weights_.data,  format.bits == 0, stream_bytes(format),
+  [[nodiscard]] __device__ Source source_of(const auto& format, int bytes) const {
+    return {weights_.data,  format.bits == 0, bytes,
             weights_.tiles, weights_.inputs,  weights_.depth};
   }
 
   // In these two, a tile moves to registers at once, which frees its slot for the next copy.
 
   __device__ __forceinline__ void add_halves(const Source& source, std::byte* slot,
-                                             const __half* own_piece, Pair& sums) {
+                                             const StepInputs& inputs, Pair& sums) {
     const StepWeights step = StepWeights::of_halves(slot, lane_);
     __syncwarp();
     request(source, slot);
     Quad products{};
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const HalfBlock right = load_block(own_piece + half * kStrip);
+      const HalfBlock right = load_block(&inputs.pieces[4 * half + lane_ / 8][lane_ % 2]);
       multiply_add(products, step.blocks[2 * half], uint2{right.x, right.y});
       multiply_add(products, step.blocks[2 * half + 1], uint2{right.z, right.w});
     }
     for (int i = 0; i < 2; ++i) sums[i] += products[2 * i] + products[2 * i + 1];
   }
 
+  /// Inputs past K may be anything finite, since their weights' scales are zeros.
   __device__ __forceinline__ void add_tile(const auto& format, const Source& source,
-                                           std::byte* slot, const __half* own_piece, int first,
+                                           std::byte* slot, const InputsView& inputs, int tile,
                                            Pair& sums) {
     // Four groups make up a step if they are short, or else the tile.
     const bool short_groups = format.group == kBlockSide;
@@ -135,39 +116,36 @@ class TileStream {
     __syncwarp();
     request(source, slot);
 
-    constexpr unsigned kOnes = 0x3C003C00;
-    Quad products{}, inputs{};
+    int4 products{};
 #pragma unroll
     for (int step = 0; step < kTileSteps; ++step) {
-      const bool present = step == 0 || first + kStepInputs < source.inputs;
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const int group = short_groups ? 2 * half + lane_ / 16 : 2 * step + half;
-        const HalfBlock right =
-            load_block(present && lane_ % 8 / 2 == group
-                           ? own_piece + first + step * kStepInputs + half * kStrip
-                           : reinterpret_cast<const __half*>(&blank_piece));
-#pragma unroll
-        for (int n = 0; n < 2; ++n) {
-          const unsigned* words = codes[step].words + 4 * half + 2 * n;
-          const uint2 own = n == 0 ? uint2{right.x, right.y} : uint2{right.z, right.w};
-          multiply_add(products,
-                       {words[0] & 0x00FF00FF, __byte_perm(words[0], 0, 0x4341),
-                        words[1] & 0x00FF00FF, __byte_perm(words[1], 0, 0x4341)},
-                       own);
-          multiply_add(inputs, {kOnes, kOnes, kOnes, kOnes}, own);
-        }
-      }
+      const int group = short_groups ? lane_ / 8 : 2 * step + lane_ / 16;
+      const uint4 right =
+          load_block(lane_ % 8 / 2 == group
+                         ? &inputs.steps[kTileSteps * tile + step].pieces[lane_ / 8][lane_ % 2]
+                         : &blank_piece);
+      const unsigned* words = codes[step].words;
+      multiply_add(products, {words[0], words[1], words[2], words[3]}, {right.x, right.y});
+      multiply_add(products, {words[4], words[5], words[6], words[7]}, {right.z, right.w});
       if (step == 0 && !short_groups) continue;
-      const float total = inputs[0] + inputs[1];
+
+      const InputTerms* terms = inputs.terms + kTileSteps * kStepBlocks * tile;
+      InputTerms own{};
+      if (short_groups) {
+        own = terms[kStepBlocks * step + lane_ % 4];
+      } else {
+        const Quad both = load<4>(&terms[lane_ % 4 * 2].scale);
+        own = {both[0], both[1] + both[3]};
+      }
+      const int coded[] = {products.x + 256 * products.y, products.z + 256 * products.w};
       const Pair scale = widen(Halves<2>{{scales[step]}}),
                  offset = widen(Halves<2>{{offsets[step]}});
       for (int i = 0; i < 2; ++i) {
-        const float coded = (products[2 * i] + products[2 * i + 1]) * 0x1p24F;
-        sums[i] += scale[i] * (coded - static_cast<float>(format.zero) * total);
-        if (format.offsets) sums[i] += offset[i] * total;
+        sums[i] += scale[i] * (static_cast<float>(coded[i]) * own.scale -
+                               static_cast<float>(format.zero) * own.sum);
+        if (format.offsets) sums[i] += offset[i] * own.sum;
       }
-      products = inputs = {};
+      products = {};
     }
   }
 
@@ -180,16 +158,19 @@ class TileStream {
       next_output_ += ended ? seat_.teams : 0;
     }
     // With fewer slots, empty groups keep the number to wait for the same.
-#pragma unroll
-    for (int n = 0; n < kMostDepth; ++n) {
-      if (n * source.depth < kMostDepth) commit_copies();
-    }
+    commit_copies();
+    if (source.depth == kMostDepth) return;
+    commit_copies();
+    for (int n = 2; n < kMostDepth && source.depth == 1; ++n) commit_copies();
   }
 
   __device__ void copy_tile(const Source& source, std::byte* to) const {
     const std::uint64_t index = dense_tile_index(next_output_, next_input_, source.tiles);
-    copy_by_warp(to, source.data + index * source.bytes, source.bytes, lane_,
-                 [](void* piece, const void* from) { stream_async(piece, from, 16); });
+    const std::byte* from = source.data + lane_ * 16 + index * source.bytes;
+    // The compiler would otherwise keep a pointer for each piece.
+    asm("" : "+l"(from));
+    for_each_piece(source.bytes, lane_,
+                   [&](int offset) { stream_async(to + lane_ * 16, from, 16, offset); });
   }
 
   /// K is a multiple of half a step. Inputs past it are zeros.
@@ -215,10 +196,10 @@ class TileStream {
 /// As Gemv. Its rows start and end at whole tiles.
 class TileGemv {
  public:
-  using Inputs = SplitColumns<kMostWidth>;
+  using Inputs = TileInputs<kMostWidth>;
 
   __device__ TileGemv(const WarpPlace& place, const Weights& weights, const Range& rows)
-      : weights_(weights), rows_(rows), stream_(weights, seat(), place.slots) {}
+      : weights_(weights), rows_(rows), stream_(weights, seat_of(weights, rows), place.slots) {}
 
   template <class Finish>
   __device__ __forceinline__ void multiply(const Inputs& inputs, float* sums,
@@ -226,13 +207,13 @@ class TileGemv {
     float* own_sums =
         sums + (warp_ & ((1 << weights_.across_shift) - 1)) * rows_.size - rows_.first;
     __syncthreads();
-    stream_.multiply(inputs.own_piece(), [&](int tile, int output, float sum) {
+    stream_.multiply(inputs.from(0), [&](int tile, int output, float sum) {
       own_sums[tile * kTileOutputs + output] = sum;
     });
     __syncthreads();
     const int parts = min(1 << weights_.across_shift, weights_.tiles);
 #pragma unroll 1
-    for (int row = threadIdx.x; row < rows_.size; row += kThreads) {
+    for (int row = fresh_thread_index(); row < rows_.size; row += kThreads) {
       float sum = 0;
 #pragma unroll 4
       for (int part = 0; part < parts; ++part) sum += sums[part * rows_.size + row];
@@ -241,11 +222,12 @@ class TileGemv {
   }
 
  private:
-  [[nodiscard]] __device__ TileSeat seat() const {
-    const int shift = weights_.across_shift;
-    const int first = rows_.first / kTileOutputs;
-    return {first + (warp_ >> shift), first + rows_.size / kTileOutputs, kWarps >> shift,
-            warp_ & ((1 << shift) - 1), 1 << shift};
+  [[nodiscard]] __device__ static TileSeat seat_of(const Weights& weights, const Range& rows) {
+    const int warp = static_cast<int>(fresh_thread_index() / kWarp);
+    const int shift = weights.across_shift;
+    const int first = rows.first / kTileOutputs;
+    return {first + (warp >> shift), first + rows.size / kTileOutputs, kWarps >> shift,
+            warp & ((1 << shift) - 1), 1 << shift};
   }
 
   int warp_ = static_cast<int>(fresh_thread_index() / kWarp);

@@ -2,6 +2,7 @@
 #include <new>
 
 #include "backend/cuda/kernels/mega_head.cuh"
+#include "backend/cuda/kernels/mega_prefetch.cuh"
 #include "backend/cuda/kernels/quantised_gather.cuh"
 
 // A layer is five phases, and each waits only for the values that it needs from the one before:
@@ -33,9 +34,16 @@ struct Mailboxes {
 
   int att = kCacheLine / sizeof(float);
   int projections, gated, ffn;
-  int sums;  ///< [channel / 4][block][channel % 4]
+  int sums;  ///< As sum_offset() lays them out.
   int end;
 };
+
+/// Where a block's sum for a channel lies. Runs of channels stay together, so that a block writes
+/// whole sectors.
+__device__ unsigned sum_offset(unsigned channel, unsigned block) {
+  constexpr unsigned kRun = 16;
+  return (channel / kRun * gridDim.x + block) * kRun + channel % kRun;
+}
 
 /// A block's rows of a matrix come in these.
 __host__ __device__ int grain_of(const Args& args) { return args.quantised ? kTileOutputs : 1; }
@@ -68,7 +76,7 @@ struct SharedLayout {
 
 /// What the kernels declare, and what each GPU then has left.
 __host__ __device__ constexpr int most_static_bytes(bool quantised) {
-  return (quantised ? 26 : 32) << 10;
+  return (quantised ? 28 : 32) << 10;
 }
 constexpr int kBlockBytes = (kArchitecture == 80 ? 163 : kArchitecture == 90 ? 227 : 99) << 10;
 
@@ -92,6 +100,7 @@ struct Plan {
     if (block * kHead < given.width)
       log_size =
           Int16Head(given.layers->heads + slot_offset, given.width / kHead, block).header().size;
+    summing_warps = min(most_of(given.width / 4, blocks_with_rows(given)), kWarps);
     per_channel = 1 / static_cast<float>(given.width);
   }
 
@@ -103,10 +112,14 @@ struct Plan {
   Range projected;    ///< Its rows of that projection.
   int projected_box;  ///< Where it sends them.
   float per_channel;
+  int summing_warps;  ///< How many of a block's warps add up sums, at most.
   int log_size = 0;
   Range channels{};  ///< Of the residual stream.
   Range units;       ///< Hidden units.
 };
+
+/// The phases that are a GEMV.
+enum Phase { kProject, kOutput, kUp, kPhases };
 
 /// Shared memory for a type that has a constructor.
 template <class T>
@@ -130,6 +143,7 @@ class Block {
     Room<Plan> plan;
     Room<Layer> layers[2];  ///< The present one and the next.
     Seat seats[kWarps];
+    float mean;  ///< Of the residual stream, at the last norm.
   };
 
   __device__ explicit Block(Memory& memory)
@@ -137,8 +151,6 @@ class Block {
 
   __device__ __forceinline__ void run() {
     const unsigned first_round = *rounds() + 1;
-    const Quad some = load<4>(args_.x);
-    mean_ = (some[0] + some[1] + some[2] + some[3]) / 4;
     const bool has_rows = static_cast<int>(blockIdx.x) >= args_.first_block[0];
 
 #pragma unroll 1
@@ -146,14 +158,23 @@ class Block {
       const Layer& layer = *memory_.layers[n % 2];
       Room<Layer>& next = memory_.layers[1 - n % 2];
       const Mail mail(first_round + n);
-      const bool last = n + 1 == args_.layer_count;
-      if (has_rows) project(layer, mail, n == 0);
-      mix_heads(layer, mail);
-      if (plan_.channels.size > 0) add_output(layer, mail);
-      find_units(layer, mail, args_.layers[last ? n : n + 1], next);
+      // The three share their code, or it would not stay in the instruction cache.
+#pragma unroll 1
+      for (int phase = has_rows ? kProject : kOutput; phase < kPhases; ++phase) {
+        if (phase == kOutput) mix_heads(layer, mail);
+        if (phase == kOutput && plan_.channels.size == 0) continue;
+        multiply(static_cast<Phase>(phase), layer, mail, n == 0, [&] {
+          if (phase == kUp)
+            prepare_units(layer, args_.layers[min(n + 1, args_.layer_count - 1)], next);
+        });
+      }
+      commit_copies();
+      wait_for_copies<0>();
+      __syncthreads();
       sum_units(layer.down, mail);
-      if (!last && has_rows) prefetch_rows((*next).projections[plan_.projection], plan_.projected);
-      add_sums(layer, mail, [&](int channel, float value) {
+      const bool last = n + 1 == args_.layer_count;
+      const auto ahead = last ? ProjectionPrefetch() : prefetch_layer(*next, has_rows);
+      add_sums(layer, mail, ahead, [&](int channel, float value) {
         last ? void(args_.x[channel] = value)
              : Mail(first_round + n + 1).send(mailbox(plan_.boxes.att) + channel, value);
       });
@@ -168,16 +189,60 @@ class Block {
   static constexpr int kQuads = kMostWidth / kThreads / 4;
   using Quads = Quad[kQuads];
 
-  __device__ __forceinline__ void project(const Layer& layer, const Mail& mail, bool first_layer) {
+  /// A thread's part of the vectors of a norm and a token shift.
+  struct Mixing {
+    Quads weight, bias, amount, previous, gain;
+  };
+
+  /// Calls meanwhile() once the inputs have come.
+  template <class Meanwhile>
+  __device__ __forceinline__ void multiply(Phase phase, const Layer& layer, const Mail& mail,
+                                           bool first_layer, const Meanwhile& meanwhile) {
     const int p = plan_.projection;
-    const bool present = layer.outputs[p] > 0;
-    Gemv gemv(place(), layer.projections[p], present ? plan_.projected : Range{});
-    shift_and_mix(layer.att, layer.amounts[present ? p : 0], [&](Quads& x) {
-      first_layer ? for_each_quad([&](int n, int channel) { x[n] = load<4>(args_.x + channel); })
-                  : receive(mail, plan_.boxes.att, x);
-    });
+    const bool absent = phase == kProject && layer.outputs[p] == 0;
+    const Weights& weights = phase == kProject  ? layer.projections[p]
+                             : phase == kOutput ? layer.output
+                                                : layer.up;
+    const Range& rows = phase == kProject  ? plan_.projected
+                        : phase == kOutput ? plan_.channels
+                                           : plan_.units;
+    Gemv gemv(place(), weights, absent ? Range{} : rows);
+
+    const Shifted& shifted = phase == kProject ? layer.att : layer.ffn;
+    Mixing mixing{};
+    UpPrefetch ahead;
+    if (phase == kOutput) {
+      ahead = prefetch_beside_heads(layer);
+    } else {
+      mixing =
+          load_mixing(shifted, phase == kUp ? layer.ffn_amount : layer.amounts[absent ? 0 : p]);
+    }
+    Quads x = {};
+    if (phase == kProject && first_layer) {
+      for_each_quad([&](int n, int channel) { x[n] = load<4>(args_.x + channel); });
+    } else if (has_quads()) {
+      const Mailboxes& boxes = plan_.boxes;
+      const float* box = mailbox(phase == kProject  ? boxes.att
+                                 : phase == kOutput ? boxes.gated
+                                                    : boxes.ffn);
+      const float* from[kQuads] = {};
+      for_each_quad([&](int n, int channel) { from[n] = box + channel; });
+      mail.receive(from, x, [&] { ahead.step(); });
+    }
+    if (phase != kOutput) shift_and_mix(shifted, mixing, x);
+    set_inputs(x, weights);
+    meanwhile();
+
     gemv.multiply(memory_.inputs, shared_ + plan_.layout.sums, [&](int row, float sum) {
-      mail.send(mailbox(plan_.projected_box) + row, activate(args_.activations[p], sum));
+      if (phase == kProject) {
+        mail.send(mailbox(plan_.projected_box) + row, activate(args_.activations[p], sum));
+      } else if (phase == kOutput) {
+        mail.send(mailbox(plan_.boxes.ffn) + plan_.channels.first + row,
+                  shared_[plan_.layout.x + row] + sum);
+        keep_normed(layer.att, row);
+      } else {
+        shared_[plan_.layout.hidden + row] = activate(Activation::ReluSquared, sum);
+      }
     });
   }
 
@@ -190,41 +255,45 @@ class Block {
     }
   }
 
-  __device__ __forceinline__ void add_output(const Layer& layer, const Mail& mail) {
-    Gemv gemv(place(), layer.output, plan_.channels);
-    Quads gated = {};
-    receive(mail, plan_.boxes.gated, gated);
-    for_each_quad([&](int n, int channel) { memory_.inputs.set(channel, gated[n]); });
-    gemv.multiply(memory_.inputs, shared_ + plan_.layout.sums, [&](int row, float sum) {
-      mail.send(mailbox(plan_.boxes.ffn) + plan_.channels.first + row,
-                shared_[plan_.layout.x + row] + sum);
-      keep_normed(layer.att, row);
-    });
+  /// The memory would idle while the heads run, so the other blocks fetch the up matrix.
+  [[nodiscard]] __device__ UpPrefetch prefetch_beside_heads(const Layer& layer) const {
+    const unsigned heads = args_.width / kHead;
+    if (blockIdx.x < heads) return {};
+    const unsigned warps = min((args_.width + 4 * kWarp - 1) / (4 * kWarp), kWarps);
+    return {args_, layer.up, args_.hidden,
+            (blockIdx.x - heads) * warps + fresh_thread_index() / kWarp,
+            (gridDim.x - heads) * warps};
   }
 
-  /// It also copies the next layer's description, between two of its barriers.
-  __device__ __forceinline__ void find_units(const Layer& layer, const Mail& mail,
-                                             const Layer& next, Room<Layer>& room) {
-    Gemv gemv(place(), layer.up, plan_.units);
-    shift_and_mix(layer.ffn, layer.ffn_amount,
-                  [&](Quads& x) { receive(mail, plan_.boxes.ffn, x); });
-    if (threadIdx.x < sizeof(Layer) / sizeof(uint4))
-      copy_async(room.words + threadIdx.x, reinterpret_cast<const uint4*>(&next) + threadIdx.x, 16);
+  /// Starts on the next layer. The warps that add sums fetch more of it while they wait.
+  [[nodiscard]] __device__ ProjectionPrefetch prefetch_layer(const Layer& next,
+                                                             bool has_rows) const {
+    if (kQuantised) {
+      prefetch_time_mix(next, args_.width, next.heads + plan_.slot_offset,
+                        args_.width / kHead * kInt16HeadBytes);
+    }
+    if (!has_rows) return {};
+    const int p = plan_.projection;
+    prefetch_rows(args_, next.projections[p], plan_.projected);
+    const unsigned first = args_.first_block[p], warps = plan_.summing_warps;
+    return {args_, next.projections[p], args_.outputs[p],
+            (blockIdx.x - first) * warps + min(fresh_thread_index() / kWarp, warps - 1),
+            (args_.first_block[p + 1] - first) * warps};
+  }
+
+  /// Starts to copy the next layer's description, and to fetch the down matrix's scales.
+  __device__ void prepare_units(const Layer& layer, const Layer& next, Room<Layer>& room) const {
+    if (const unsigned word = fresh_thread_index(); word < sizeof(Layer) / sizeof(uint4))
+      copy_async(room.words + word, reinterpret_cast<const uint4*>(&next) + word, 16);
     if (is_gathered(layer.down) && first_output() < args_.width)
       PanelGather(layer.down, first_output()).prefetch_scales(plan_.units.first, plan_.units.size);
-    gemv.multiply(memory_.inputs, shared_ + plan_.layout.sums, [&](int row, float sum) {
-      shared_[plan_.layout.hidden + row] = activate(Activation::ReluSquared, sum);
-    });
-    commit_copies();
-    wait_for_copies<0>();
-    __syncthreads();
   }
 
   __device__ __forceinline__ void sum_units(const Matrix& down, const Mail& mail) {
     __shared__ int length;
     const float* hidden = shared_ + plan_.layout.hidden;
     const auto send = [&](int column, const Quad& sums) {
-      mail.send(mailbox(plan_.boxes.sums) + column * gridDim.x + blockIdx.x * 4, sums);
+      mail.send(mailbox(plan_.boxes.sums) + sum_offset(column, blockIdx.x), sums);
     };
     if (is_gathered(down)) {
       const int first = first_output();
@@ -242,12 +311,13 @@ class Block {
     }
 
     auto* list = reinterpret_cast<ActiveInput*>(shared_ + plan_.layout.sums);
-    if (threadIdx.x < kWarp) {
+    const unsigned thread = fresh_thread_index();
+    if (thread < kWarp) {
       const int count = list_active(hidden, plan_.units.size, args_.width, list);
-      if (threadIdx.x == 0) length = count;
+      if (thread == 0) length = count;
     }
     __syncthreads();
-    const int column = threadIdx.x * kPiece;
+    const int column = thread * kPiece;
     if (column >= args_.width) return;
     const Floats<kPiece> sums = sum_rows<(kQuantised ? 16 : 20)>(
         at<__half>(down.rows, plan_.units.first, column), list, length);
@@ -257,21 +327,25 @@ class Block {
 
   /// A warp takes four channels at a time, and calls finish(channel, value) for each.
   template <class Finish>
-  __device__ void add_sums(const Layer& layer, const Mail& mail, const Finish& finish) {
+  __device__ void add_sums(const Layer& layer, const Mail& mail, ProjectionPrefetch ahead,
+                           const Finish& finish) {
     constexpr int kInFlight = 5;
+    const unsigned thread = fresh_thread_index(), lane = thread % kWarp;
 #pragma unroll 1
-    for (int row = warp_index() * 4; row < plan_.channels.size; row += kWarps * 4) {
+    for (int row = thread / kWarp * 4; row < plan_.channels.size; row += kWarps * 4) {
       const unsigned channel = plan_.channels.first + row;
-      const float* sums = mailbox(plan_.boxes.sums) + channel * gridDim.x;
+      const float* sums = mailbox(plan_.boxes.sums) + sum_offset(channel, lane);
       Quad total{};
 #pragma unroll 1
-      for (unsigned first = lane_index(); first < gridDim.x; first += kInFlight * kWarp) {
+      for (unsigned first = 0; first < gridDim.x; first += kInFlight * kWarp) {
         const float* from[kInFlight];
         Quad parts[kInFlight];
 #pragma unroll
-        for (int n = 0; n < kInFlight; ++n)
-          from[n] = first + n * kWarp < gridDim.x ? sums + (first + n * kWarp) * 4 : nullptr;
-        mail.receive(from, parts);
+        for (int n = 0; n < kInFlight; ++n) {
+          const unsigned block = first + n * kWarp;
+          from[n] = block + lane < gridDim.x ? sums + sum_offset(0, block) : nullptr;
+        }
+        mail.receive(from, parts, [&] { ahead.step(); });
 #pragma unroll
         for (int n = 0; n < 4 * kInFlight; ++n) total[n % 4] += parts[n / 4][n % 4];
       }
@@ -279,93 +353,97 @@ class Block {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const float sum = warp_sum(total[i]);
-        own = lane_index() == i ? sum : own;
+        own = lane == i ? sum : own;
       }
-      if (lane_index() >= 4) continue;
-      finish(channel + lane_index(), shared_[plan_.layout.x + row + lane_index()] + own);
-      keep_normed(layer.ffn, row + lane_index());
+      if (lane < 4) {
+        finish(channel + lane, shared_[plan_.layout.x + row + lane] + own);
+        keep_normed(layer.ffn, row + lane);
+      }
     }
   }
 
   /// Calls visit(n, channel) for this thread's quads of a whole vector.
   template <class Visit>
   __device__ void for_each_quad(const Visit& visit) const {
+    const unsigned thread = fresh_thread_index();
 #pragma unroll
     for (int n = 0; n < kQuads; ++n) {
-      if (const int channel = (n * kThreads + threadIdx.x) * 4; channel < args_.width)
-        visit(n, channel);
+      if (const int channel = (n * kThreads + thread) * 4; channel < args_.width) visit(n, channel);
     }
   }
 
-  __device__ void receive(const Mail& mail, int box, Quads& values) const {
-    const float* from[kQuads] = {};
-    for_each_quad([&](int n, int channel) { from[n] = mailbox(box) + channel; });
-    mail.receive(from, values);
+  /// Quads past the width are zeros.
+  __device__ void set_inputs(const Quads& values, const Weights& weights) {
+    const unsigned thread = fresh_thread_index();
+#pragma unroll
+    for (int n = 0; n < kQuads; ++n) {
+      if (static_cast<int>(n * kThreads + thread / kWarp * kWarp) * 4 < args_.width)
+        memory_.inputs.set((n * kThreads + thread) * 4, values[n], weights.format);
+    }
   }
 
-  /// Sets the inputs from the residual stream, of which fetch(x) gets this thread's quads.
-  template <class Fetch>
-  __device__ void shift_and_mix(const Shifted& shifted, const float* amount, const Fetch& fetch) {
-    __shared__ Pair warp_sums[kWarps];
-    const bool busy = warp_index() * kWarp * 4 < args_.width;
-    Quads weight = {}, bias = {}, amounts = {}, previous = {}, x = {};
+  /// Whether any thread of this warp has one.
+  [[nodiscard]] __device__ bool has_quads() const {
+    return static_cast<int>(fresh_thread_index() / kWarp * kWarp) * 4 < args_.width;
+  }
+
+  [[nodiscard]] __device__ Mixing load_mixing(const Shifted& shifted, const float* amount) const {
+    Mixing mixing{};
     for_each_quad([&](int n, int channel) {
-      weight[n] = load_global(shifted.norm.weight + channel);
-      bias[n] = load_global(shifted.norm.bias + channel);
-      amounts[n] = load_global(amount + channel);
-      previous[n] = load_global(state_of(shifted) + channel);
+      mixing.weight[n] = load_global(shifted.norm.weight + channel);
+      mixing.bias[n] = load_global(shifted.norm.bias + channel);
+      mixing.amount[n] = load_global(amount + channel);
+      mixing.previous[n] = load_global(state_of(shifted) + channel);
+      mixing.gain[n] = {1, 1, 1, 1};
+      if (kQuantised && shifted.gain != nullptr)
+        mixing.gain[n] = load_global(shifted.gain + channel);
     });
-    if (busy) fetch(x);
+    return mixing;
+  }
+
+  /// Turns this thread's quads of the residual stream into a GEMV's inputs.
+  __device__ void shift_and_mix(const Shifted& shifted, const Mixing& mixing, Quads& x) {
+    __shared__ Pair warp_sums[kWarps];
+    const unsigned thread = fresh_thread_index();
+    const bool busy = has_quads();
 
     // The last mean is near this one, so the one-pass variance does not cancel.
+    float mean = memory_.mean;
     Pair sums{};
     for_each_quad([&](int n, int /*channel*/) {
       for (int i = 0; i < 4; ++i) {
-        sums[0] += x[n][i] - mean_;
-        sums[1] += (x[n][i] - mean_) * (x[n][i] - mean_);
+        sums[0] += x[n][i] - mean;
+        sums[1] += (x[n][i] - mean) * (x[n][i] - mean);
       }
     });
     for (int i = 0; busy && i < 2; ++i) sums[i] = warp_sum(sums[i]);
-    if (lane_index() == 0) warp_sums[warp_index()] = sums;
+    if (thread % kWarp == 0) warp_sums[thread / kWarp] = sums;
     __syncthreads();
     if (!busy) return;
-    sums = warp_sums[threadIdx.x % kWarps];
+    sums = warp_sums[thread % kWarps];
     for (int i = 0; i < 2; ++i) sums[i] = warp_sum<kWarps>(sums[i]) * plan_.per_channel;
     const float scale = rsqrtf(fabsf(sums[1] - sums[0] * sums[0]) + shifted.norm.epsilon);
-    mean_ += sums[0];
+    mean += sums[0];
+    if (thread == 0) memory_.mean = mean;
 
     for_each_quad([&](int n, int channel) {
-      Quad normed, mixed;
+      Quad normed;
+      for (int i = 0; i < 4; ++i)
+        normed[i] = (x[n][i] - mean) * scale * mixing.weight[n][i] + mixing.bias[n][i];
+      if (const int row = channel - plan_.channels.first; row >= 0 && row < plan_.channels.size) {
+        store(shared_ + plan_.layout.x + row, x[n]);
+        store(shared_ + plan_.layout.normed + row, normed);
+      }
       for (int i = 0; i < 4; ++i) {
-        normed[i] = (x[n][i] - mean_) * scale * weight[n][i] + bias[n][i];
-        mixed[i] = mix(normed[i], previous[n][i], amounts[n][i]);
+        x[n][i] = mix(normed[i], mixing.previous[n][i], mixing.amount[n][i]);
+        if (kQuantised) x[n][i] *= mixing.gain[n][i];
       }
-      if (kQuantised && shifted.gain != nullptr) {
-        const Quad gain = load_global(shifted.gain + channel);
-        for (int i = 0; i < 4; ++i) mixed[i] *= gain[i];
-      }
-      memory_.inputs.set(channel, mixed);
-      const int row = channel - plan_.channels.first;
-      if (row < 0 || row >= plan_.channels.size) return;
-      store(shared_ + plan_.layout.x + row, x[n]);
-      store(shared_ + plan_.layout.normed + row, normed);
     });
   }
 
   /// Replaces a channel of a token shift's state, once every block must have read the old one.
   __device__ void keep_normed(const Shifted& shifted, int row) const {
     state_of(shifted)[plan_.channels.first + row] = shared_[plan_.layout.normed + row];
-  }
-
-  __device__ void prefetch_rows(const Weights& weights, const Range& rows) const {
-    if (weights.format.bits > 0) return;
-    const auto* first =
-        reinterpret_cast<const __half*>(weights.data) + std::int64_t{rows.first} * args_.width;
-    const int bytes =
-        min(rows.size * args_.width * static_cast<int>(sizeof(__half)), args_.prefetch_bytes);
-#pragma unroll 1
-    for (int at = threadIdx.x * kCacheLine; at < bytes; at += kThreads * kCacheLine)
-      prefetch_line(reinterpret_cast<const std::byte*>(first) + at);
   }
 
   __device__ static bool is_gathered(const Matrix& down) {
@@ -376,8 +454,8 @@ class Block {
     return static_cast<int>(fresh_thread_index() / kWarp) * PanelGather::kOutputs;
   }
   [[nodiscard]] __device__ WarpPlace place() const {
-    return {memory_.seats[warp_index()],
-            reinterpret_cast<std::byte*>(shared_) + warp_index() * args_.slot_room};
+    const unsigned warp = fresh_thread_index() / kWarp;
+    return {memory_.seats[warp], reinterpret_cast<std::byte*>(shared_) + warp * args_.slot_room};
   }
   __device__ static Quad load_global(const float* from) {
     return bit_cast<Quad>(__ldcg(reinterpret_cast<const float4*>(from)));
@@ -396,7 +474,6 @@ class Block {
   const Plan& plan_;
   const Args& args_;
   float* const shared_ = &dynamic_shared<float, kMostDynamicBytes>();
-  float mean_ = 0;
 };
 
 template <bool kQuantised>
@@ -408,7 +485,11 @@ __global__ void __launch_bounds__(kThreads, 1)
   const StepRow token = step.rows[0];
   if (token.length != 1) return;
   if (threadIdx.x == kThreads - 1) new (&*memory.plan) Plan(args, token.slot);
-  if (kQuantised && threadIdx.x == 0) blank_piece = {};
+  if (threadIdx.x == 0) {
+    const Quad some = load<4>(args.x);
+    memory.mean = (some[0] + some[1] + some[2] + some[3]) / 4;
+    if (kQuantised) blank_piece = {};
+  }
   if (lane_index() == 1) memory.seats[warp_index()] = Seat::of(warp_index(), args.width);
   if (threadIdx.x < sizeof(Layer) / sizeof(uint4))
     memory.layers[0].words[threadIdx.x] = reinterpret_cast<const uint4*>(args.layers)[threadIdx.x];

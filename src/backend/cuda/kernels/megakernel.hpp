@@ -18,7 +18,7 @@ inline constexpr int kMostWidth = 4096;
 inline constexpr int kFewestBlocks = 8;
 inline constexpr int kWarps = 16;
 /// The most tiles that a warp has in flight.
-inline constexpr int kMostDepth = 2;
+inline constexpr int kMostDepth = 4;
 
 __host__ __device__ constexpr int most_rank(int projection) {
   return projection == kGate ? 512 : projection == kValueMix ? 128 : 192;
@@ -29,15 +29,21 @@ __host__ __device__ inline int stream_bytes(const auto& format) {
   return format.bits == 0 ? kTileOutputs * kStepInputs * 2 : format.tile_bytes();
 }
 
-/// A matrix with tiles or fp16 rows for its outputs. An fp16 model's kernel needs only `data`.
+/// A matrix with tiles or fp16 rows for its outputs.
 struct Weights {
   const std::byte* data = nullptr;
   TileFormat format;
   int inputs = 0;        ///< With their padding.
   int tiles = 0;         ///< Along K.
-  int depth = 1;         ///< A warp's slots for tiles: 1 or kMostDepth.
+  int bytes = 0;         ///< As stream_bytes().
+  int depth = 1;         ///< A warp's slots for tiles: 1, 2 or kMostDepth.
   int across_shift = 0;  ///< log2 of the warps that split K.
 };
+
+/// Of a matrix with so many outputs.
+__host__ __device__ inline unsigned bytes_of(const Weights& weights, int outputs) {
+  return outputs / kTileOutputs * weights.tiles * weights.bytes;
+}
 
 /// A layer norm, and slot 0's state of the token shift after it.
 struct Shifted {
@@ -75,7 +81,7 @@ struct Args {
   float* x = nullptr;  ///< The residual stream, which the kernel reads and replaces.
   std::int64_t slot_bytes = 0;
   float* mailboxes = nullptr;  ///< Of mailbox_floats(), zeroed before the first launch.
-  int prefetch_bytes = 0;      ///< How much of its next projection a waiting block prefetches.
+  int prefetch_bytes = 0;      ///< The unit of what a waiting block prefetches.
   bool quantised = false;      ///< Whether any matrix is.
   // These two are for a quantised model.
   int slot_room = 0;   ///< Each warp's shared memory for tiles.

@@ -36,7 +36,17 @@ __device__ inline void multiply_add(Quad& sums, const HalfBlock& left, uint2 rig
 #endif
 }
 
-/// The same for eight inputs, which sm_75 has too.
+/// The same for 32 inputs of a byte each, unsigned on the left and signed on the right.
+__device__ inline void multiply_add(int4& sums, const uint4& left, uint2 right) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(sums.x), "+r"(sums.y), "+r"(sums.z), "+r"(sums.w)
+      : "r"(left.x), "r"(left.y), "r"(left.z), "r"(left.w), "r"(right.x), "r"(right.y));
+#endif
+}
+
+/// The same for eight fp16 inputs, which sm_75 has too.
 __device__ inline void multiply_add_shallow(Quad& sums, uint2 left, unsigned right) {
   asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
       "{%0, %1, %2, %3};"
@@ -52,7 +62,7 @@ __device__ inline void multiply_add(FloatBlock& sums, const HalfBlock& left,
 }
 
 /// From shared memory. Lane l points into the row l % 16, at the column l / 16 * 8.
-__device__ inline HalfBlock load_block(const __half* own_piece) {
+__device__ inline HalfBlock load_block(const void* own_piece) {
   HalfBlock block;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(block.x), "=r"(block.y), "=r"(block.z), "=r"(block.w)

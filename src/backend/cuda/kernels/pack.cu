@@ -11,8 +11,8 @@ constexpr int kThreads = 256;
 /// Where a plane of a code lies, in bits from the start of its tile.
 __device__ int bit_in_tile(const TileFormat& format, int plane, int output, int input) {
   const int lane = output / 2 * 4 + input % 8 / 2;
-  const int n = input % kStepInputs / 8;
-  const int byte = input % 2 * 2 + output % 2;
+  const int n = input % kStepInputs / kBlockSide * 2 + output % 2;
+  const int byte = input % kBlockSide / 8 * 2 + input % 2;
   const int first_word =
       (input / kStepInputs * format.bits + bits_before(format.bits, plane)) * kWarp;
   const int word = plane == 8 ? n / 4 * 4 * kWarp + lane * 4 + n % 4 : lane * plane + n * plane / 8;

@@ -13,7 +13,7 @@ class PanelGather {
 
   struct alignas(8) Entry {
     unsigned line;
-    float value;
+    __half2 value;  ///< Twice.
   };
   /// A warp's scratch in shared memory.
   using List = Entry[kTileInputs];
@@ -62,7 +62,7 @@ class PanelGather {
         const unsigned active = __ballot_sync(kAllLanes, values[n] != 0);
         if (values[n] != 0)
           list[length + __popc(active & ((1U << lane_) - 1))] = {
-              static_cast<unsigned>(n * kWarp + lane_), values[n]};
+              static_cast<unsigned>(n * kWarp + lane_), __float2half2_rn(values[n])};
         length += __popc(active);
       }
       __syncwarp();
@@ -115,19 +115,23 @@ class PanelGather {
     if (format.group > 0 && format.offsets) shared[1] = halves_of(format, panel, true, 0);
 #pragma unroll 1
     for (; length > 0; list += kInFlight, length -= kInFlight) {
-      // Lines are taken in pairs, and the last may be read twice.
-      Line lines[kInFlight] = {};
-#pragma unroll
-      for (int n = 0; n < kInFlight; ++n) {
-        if (n % 2 == 0 && n >= length) break;
-        lines[n] = load_line(format, panel, list[min(n, length - 1)].line, shared);
-      }
-#pragma unroll
-      for (int n = 0; n < kInFlight; ++n) {
-        if (n % 2 == 0 && n >= length) break;
-        add_line(format, lines[n], n < length ? list[n].value : 0);
-      }
+      add_some<0, kInFlight>(format, panel, list, length, shared);
     }
+  }
+
+  /// Loads up to kCount lines, from kFirst on, before it adds any. They are taken in pairs, and the
+  /// last may be read twice.
+  template <int kFirst, int kCount>
+  __device__ __forceinline__ void add_some(const auto& format, const std::byte* panel,
+                                           const Entry* list, int length,
+                                           const uint4 (&shared)[2]) {
+    const Line first = load_line(format, panel, list[kFirst].line, shared);
+    const Line second = load_line(format, panel, list[min(kFirst + 1, length - 1)].line, shared);
+    if constexpr (kFirst + 2 < kCount) {
+      if (kFirst + 2 < length) add_some<kFirst + 2, kCount>(format, panel, list, length, shared);
+    }
+    add_line(format, first, list[kFirst].value);
+    add_line(format, second, kFirst + 1 < length ? list[kFirst + 1].value : __half2{});
   }
 
   [[nodiscard]] __device__ uint4 halves_of(const auto& format, const std::byte* panel, bool offsets,
@@ -139,8 +143,8 @@ class PanelGather {
   [[nodiscard]] __device__ Line load_line(const auto& format, const std::byte* panel,
                                           unsigned input, const uint4 (&shared)[2]) const {
     const auto word = [&](int piece) {
-      const std::byte* own = panel + piece_offset(format.bits, input, piece);
-      return __ldg(reinterpret_cast<const unsigned*>(own) + lane_ % 4);
+      const unsigned offset = piece_offset(format.bits, input, piece) + lane_ % 4 * 4;
+      return __ldg(reinterpret_cast<const unsigned*>(panel + offset));
     };
     const auto terms = [&](bool offsets) -> TermWords {
       if (format.group == 0) return {halves_of(format, panel, offsets, input / kStrip)};
@@ -156,8 +160,10 @@ class PanelGather {
     if (wide == 8) line.codes.y = word(own_tile() + 1);
     if (narrow > 0) line.codes.y = word(wide + own_tile() * narrow / 8);
     if (format.scales_by_input) {
-      line.scales.halves.x = __ldg(reinterpret_cast<const std::uint16_t*>(
-          Terms<kPanelOutputs>(format, panel, false).by_input(own_tile() * kTileOutputs, input)));
+      line.scales.halves.x = __ldg(
+          reinterpret_cast<const std::uint16_t*>(
+              Terms<kPanelOutputs>(format, panel, false).by_input(own_tile() * kTileOutputs, 0)) +
+          input);
     } else {
       line.scales = terms(false);
     }
@@ -165,7 +171,7 @@ class PanelGather {
     return line;
   }
 
-  __device__ void add_line(const auto& format, const Line& line, float value) {
+  __device__ void add_line(const auto& format, const Line& line, __half2 value) {
     unsigned codes[2] = {};
     with_bits(format, [&]<int kBits> {
       for (int n = 0; n < 2; ++n) {
@@ -178,6 +184,7 @@ class PanelGather {
           codes[n] = look_up(format.levels, permute(line.codes.x, 0, 0x20 + n * 0x11));
       }
     });
+    unsigned weights[4];
 #pragma unroll
     for (int n = 0; n < 4; ++n) {
       const auto term = [&](const TermWords& words) {
@@ -187,16 +194,18 @@ class PanelGather {
         const unsigned factors = n < 2 ? words.factors.x : words.factors.y;
         return __hmul2_rn(halves.pairs[n], Levels(kByteBias).of(factors, n % 2 * 2, n % 2 * 2 + 1));
       };
-      const __half2 weights =
+      weights[n] = bit_cast<unsigned>(
           __hfma2(Levels(format.zero).of(codes[n / 2], n % 2 * 2, n % 2 * 2 + 1), term(line.scales),
-                  format.offsets ? term(line.offsets) : __half2{});
-      float* own = sums[n / 2].lane + n % 2 * 2;
-      own[0] = fmaf(__low2float(weights), value, own[0]);
-      own[1] = fmaf(__high2float(weights), value, own[1]);
+                  format.offsets ? term(line.offsets) : __half2{}));
     }
+    // With a diagonal matrix, an MMA widens four weights in each lane, scales them and adds them.
+    const unsigned diagonal = bit_cast<unsigned>(value) & diagonal_mask_;
+    for (int n = 0; n < 2; ++n)
+      multiply_add_shallow(sums[n], {weights[2 * n], weights[2 * n + 1]}, diagonal);
   }
 
   int lane_ = static_cast<int>(fresh_thread_index() % kWarp);
+  unsigned diagonal_mask_ = lane_ / 8 == lane_ % 4 ? 0xFFFFU << lane_ / 4 % 2 * 16 : 0;
   const Matrix& matrix_;
   int first_tile_;
 };

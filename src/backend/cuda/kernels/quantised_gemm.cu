@@ -19,8 +19,8 @@ constexpr int kWarpTiles = 2;
 constexpr int kPiece = HalfTile::kPiece;
 constexpr int kRowsOfMma = 8;
 constexpr int kMostStages = 3;
-/// A thread copies up to this many pieces of a stage's rows.
-constexpr int kMostRowPieces = 4;
+/// Of a block, and of a stage's lines of one tile's inputs.
+constexpr int kMostRows = 64;
 constexpr int kHalfTileBytes = kTileSteps * sizeof(HalfTile);
 
 __host__ __device__ constexpr int most_shared(int architecture) {
@@ -55,74 +55,88 @@ __host__ __device__ constexpr int row_bytes_of(int rows, int depth_shift) {
 
 /// kBasic keeps to the instructions of sm_75.
 template <bool kBasic>
-__device__ void copy_piece(void* to, const void* from, bool present, bool streamed) {
+__device__ void copy_piece(void* to, const void* from, bool present) {
   if constexpr (kBasic) {
     *static_cast<uint4*>(to) = present ? *static_cast<const uint4*>(from) : uint4{};
   } else {
-    streamed ? stream_async(to, from, present ? 16 : 0) : copy_async(to, from, present ? 16 : 0);
+    copy_async(to, from, present ? 16 : 0);
   }
 }
+
+/// Keeps ptxas from working a value out again in every turn of a loop, from slow special registers.
+__device__ unsigned pinned(unsigned value) { return __shfl_sync(kAllLanes, value, lane_index()); }
+
+/// ptxas moves no instruction across this, which only counts an event for profilers. It would
+/// otherwise load operands so early that the loop spills, and reloads queue behind the copies.
+__device__ void scheduling_fence() { asm volatile("pmevent 0;"); }
 
 /// Copies one stage after another, from the first of a block's share of K.
 template <int kRows, bool kBasic>
 class Loader {
  public:
   __device__ Loader(const MatMulArgs& matmul, const OutputTile& tile, int shift, int first_stage)
-      : inputs_(matmul.in.stride), stage_inputs_(kTileInputs << shift), rows_(tile.rows) {
+      : inputs_(matmul.in.stride), shift_(shift) {
     const Matrix& matrix = matmul.matrix;
     const int warp = threadIdx.x / kWarp;
     const int along = (first_stage << shift) + (warp >> (3 - shift));
     const int across = tile.first_column / kTileOutputs + (warp & ((kWarps >> shift) - 1));
     weight_input_ = along * kTileInputs;
+    own_tile_ = pinned(warp * tile_bytes_of(matrix.format) + lane_index() * 16);
     if (matrix.format.bits == 0) {
       // Outputs past the matrix's repeat its last tile, and are never written.
       const int last = (matmul.out.width - 1) / kTileOutputs;
       weights_ = reinterpret_cast<const std::byte*>(
           at<__half>(matrix.rows, min(across, last) * kTileOutputs, weight_input_));
-      weight_stride_ = stage_inputs_ * sizeof(__half);
+      weight_stride_ = stage_inputs() * sizeof(__half);
     } else {
       weights_ = tile_at(matrix, across, along);
       weight_stride_ = (tile_at(matrix, across, along + 1) - weights_) << shift;
+      weights_ += lane_index() * 16;
     }
 
-    const int piece = threadIdx.x & (stage_inputs_ / kPiece - 1);
-    first_row_ = threadIdx.x / (kTileInputs / kPiece) >> shift;
-    row_stride_ = kThreads / (kTileInputs / kPiece) >> shift;
-    row_input_ = first_stage * stage_inputs_ + piece * kPiece;
-    row_piece_ = piece;
-    in_ = at<__half>(matmul.in, tile.first_row + first_row_);
+    const unsigned piece = threadIdx.x & (stage_inputs() / kPiece - 1);
+    const int row = threadIdx.x / (kTileInputs / kPiece) >> shift;
+    rows_ = pinned(tile.rows - row);
+    own_piece_ = pinned(((piece / 8 * kRows + row) * 8 + (piece ^ row) % 8) * 16);
+    row_input_ = first_stage * stage_inputs() + piece * kPiece;
+    in_ = at<__half>(matmul.in, tile.first_row + row);
   }
 
   /// Each warp copies one tile, or as much of a panel. A tile past K is left out.
   __device__ void load_weights(const auto& format, std::byte* to) {
-    to += threadIdx.x / kWarp * tile_bytes_of(format);
-    if (weight_input_ < inputs_ && format.bits == 0) load_halves(reinterpret_cast<HalfTile*>(to));
+    to += own_tile_;
+    if (weight_input_ < inputs_ && format.bits == 0)
+      load_halves(reinterpret_cast<HalfTile*>(to - lane_index() * 16));
     if (weight_input_ < inputs_ && format.bits > 0) {
-      // With many rows, other blocks read the same weights.
-      copy_by_warp(to, weights_, format.tile_bytes(), lane_index(),
-                   [](void* piece, const void* from) {
-                     copy_piece<kBasic>(piece, from, true, kRows <= 32);
-                   });
+      for_each_piece(format.tile_bytes(), lane_index(), [&](int offset) {
+        // With many rows, other blocks read the same weights.
+        kBasic || kRows > 32 ? copy_piece<kBasic>(to + offset, weights_ + offset, true)
+                             : stream_async(to, weights_, 16, offset);
+      });
     }
     weights_ += weight_stride_;
-    weight_input_ += stage_inputs_;
+    weight_input_ += stage_inputs();
   }
 
   /// Rows past the tile's keep whatever was there, since no output that is written depends on them.
   __device__ void load_rows(std::byte* to) {
     const bool present = row_input_ < inputs_;
-    const __half* from = in_ + (present ? row_input_ : 0);
+    const auto* from = reinterpret_cast<const std::byte*>(in_ + (present ? row_input_ : 0));
 #pragma unroll
-    for (int n = 0; n < kMostRowPieces; ++n) {
-      const int row = first_row_ + n * row_stride_;
-      if (row >= rows_) continue;
-      copy_piece<kBasic>(to + ((row_piece_ / 8 * kRows + row) * 8 + (row_piece_ ^ row) % 8) * 16,
-                         from + n * row_stride_ * inputs_, present, false);
+    for (int n = 0; n < kMostRows / kRowsAtOnce; ++n) {
+      const unsigned row = n * kRowsAtOnce >> shift_;
+      if (static_cast<int>(row) >= rows_) continue;
+      copy_piece<kBasic>(to + (own_piece_ ^ row % 8 * 16) + row * kStepInputs * sizeof(__half),
+                         from + std::uint64_t{row * 2U} * static_cast<unsigned>(inputs_), present);
     }
-    row_input_ += stage_inputs_;
+    row_input_ += stage_inputs();
   }
 
  private:
+  static constexpr int kRowsAtOnce = kThreads * kPiece / kTileInputs;
+
+  [[nodiscard]] __device__ int stage_inputs() const { return kTileInputs << shift_; }
+
   __device__ void load_halves(HalfTile* steps) const {
     const int column = lane_index() % 16 * kPiece;
     const bool present = weight_input_ + column < inputs_;
@@ -131,17 +145,17 @@ class Loader {
     for (int n = 0; n < kTileOutputs; n += 2) {
       const int line = n + lane_index() / 16;
       copy_piece<kBasic>(steps[column / kStepInputs].at(line, column % kStepInputs),
-                         from + line * inputs_, present, false);
+                         from + line * inputs_, present);
     }
   }
 
-  int inputs_, stage_inputs_, rows_;
+  int inputs_, shift_;
   const std::byte* weights_;
-  unsigned weight_stride_;
+  unsigned weight_stride_, own_tile_;
   int weight_input_;
   const __half* in_;
-  int first_row_, row_stride_, row_input_;
-  unsigned row_piece_;
+  int rows_, row_input_;  ///< The rows count from this thread's first.
+  unsigned own_piece_;
 };
 
 /// In an fp16 matrix, a tile is a HalfTile for each step.
@@ -161,6 +175,7 @@ class Sums {
       const std::byte* own = rows + (lane % 8 * 8 + ((half * 4 + lane / 8) ^ lane % 8)) * 16;
 #pragma unroll
       for (int n = 0; n < kRows / kRowsOfMma; ++n) {
+        if (kRows == kMostRows && n % 4 == 0 && n + half > 0) scheduling_fence();
         const HalfBlock right =
             load_block(reinterpret_cast<const __half*>(own) + n * kRowsOfMma * kStepInputs);
         for (int m = 0; m < kWarpTiles; ++m)
@@ -200,7 +215,8 @@ template <int kRows, bool kBasic>
 __global__ void __launch_bounds__(kThreads, 2)
     quantised_gemm_kernel(const __grid_constant__ Group group) {
   if (kArchitecture < 80 && !kBasic) return __trap();
-  std::byte* const memory = &dynamic_shared<std::byte, most_shared(kArchitecture)>();
+  auto* const memory = static_cast<std::byte*>(__cvta_shared_to_generic(
+      pinned(shared_address(&dynamic_shared<std::byte, most_shared(kArchitecture)>()))));
 
   pdl_launch_dependents();
   int index = 0;
@@ -209,7 +225,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     index += static_cast<int>(blockIdx.x) >= group.first_block[n];
   const Group::Member& member = group.members[index];
   const MatMulArgs& matmul = member.matmul;
-  const int shift = kRows == 16 * kMostRowPieces ? 0 : member.depth_shift;
+  const int shift = kRows == kMostRows ? 0 : member.depth_shift;
   const int stages = member.stages, splits = member.splits;
   const TileFormat& format = matmul.matrix.format;
   const int outputs = kPanelOutputs >> shift;
@@ -222,6 +238,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   const int first = all_stages * split.own / splits;
   const int end = all_stages * (split.own + 1) / splits;
   const int row_bytes = row_bytes_of(kRows, shift);
+
   const int stage_bytes = row_bytes + kPanelTiles * tile_bytes_of(format);
 
   Loader<kRows, kBasic> loader(matmul, tile, shift, first);
@@ -308,7 +325,7 @@ void launch_gemm(Queue queue, int architecture, const GemmWork& work) {
       return row_bytes_of(kRows, shift) + kPanelTiles * tile_bytes_of(matrix.format);
     };
     int shift = 0;
-    while (!matrix.format.panels && shift < 2 && (2 << shift) * kRows <= kMostRowPieces * 16 &&
+    while (!matrix.format.panels && shift < 2 && (2 << shift) * kRows <= kMostRows &&
            tiles_with(shift + 1) <= std::max(share, 4) && 1 << shift < tiles_along(matrix) &&
            2 * stage_bytes(shift + 1) <= most_shared(architecture))
       ++shift;
@@ -335,7 +352,7 @@ void quantised_gemm(Queue queue, int architecture, const GemmWork& work) {
   const auto start = architecture < 80 ? launch_gemm<16, true>
                      : rows <= 16      ? launch_gemm<16, false>
                      : rows <= 32      ? launch_gemm<32, false>
-                                       : launch_gemm<64, false>;
+                                       : launch_gemm<kMostRows, false>;
   start(queue, architecture, work);
 }
 

@@ -22,11 +22,17 @@ __device__ inline unsigned permute(unsigned low, unsigned high, unsigned selecto
   return result;
 }
 
+constexpr unsigned kTopBits = 0x88888888;
+
 /// The levels of the four codes in the low 16 bits, a byte each. A magnitude's sign bit is zero, so
-/// each half of the code book yields 0 for the other half's codes.
-__device__ inline unsigned look_up(const Magnitudes& book, unsigned codes) {
-  return kByteBias * 0x01010101U + permute(book.words[2], book.words[3], codes ^ 0x8888) -
+/// each half of the code book yields 0 for the other half's codes. `flipped` is codes ^ kTopBits.
+__device__ inline unsigned look_up(const Magnitudes& book, unsigned codes, unsigned flipped) {
+  return kByteBias * 0x01010101U + permute(book.words[2], book.words[3], flipped) -
          permute(book.words[0], book.words[1], codes);
+}
+
+__device__ inline unsigned look_up(const Magnitudes& book, unsigned codes) {
+  return look_up(book, codes, codes ^ kTopBits);
 }
 
 /// Four codes, a byte each. part(plane) gives a word with that plane's bits lowest in each byte.
@@ -88,14 +94,14 @@ __device__ void with_bits(const TileFormat& format, const Visit& visit) {
   format.bits == 3 ? visit.template operator()<3>() : visit.template operator()<2>();
 }
 
-/// Has a warp copy a tile's bytes, with copy(to, from) for each piece of 16.
-template <class Copy>
-__device__ void copy_by_warp(std::byte* to, const std::byte* from, int bytes, int lane,
-                             const Copy& copy) {
+/// A warp takes a tile's bytes in pieces of 16. This calls visit(offset) for each of a lane's, with
+/// the offset from its first.
+template <class Visit>
+__device__ void for_each_piece(int bytes, int lane, const Visit& visit) {
   __builtin_assume(lane >= 0 && lane < kWarp);
 #pragma unroll
-  for (int byte = 0; byte < kMostTileBytes; byte += kWarp * 16) {
-    if (byte + lane * 16 < bytes) copy(to + lane * 16 + byte, from + lane * 16 + byte);
+  for (int offset = 0; offset < kMostTileBytes; offset += kWarp * 16) {
+    if (offset + lane * 16 < bytes) visit(offset);
   }
 }
 
@@ -114,10 +120,18 @@ class Levels {
   __half2 bias_;
 };
 
-/// A lane's codes in one step. Word n has the inputs 8n + 2c and 8n + 2c + 1, with the two outputs
-/// of each side by side.
+/// A lane's codes in one step, a byte each. In a tile, each fragment has a word for the upper
+/// output and one for the lower, as the integer MMA takes them. In a panel it has one for its left
+/// half and one for its right, with the two outputs of each input side by side.
 struct StepCodes {
   unsigned words[kStepWords];
+
+  /// One output's levels at the inputs 8n + 2c and 8n + 2c + 1.
+  [[nodiscard]] __device__ __half2 pair(const auto& format, int n, int lower) const {
+    const Levels levels(format.zero);
+    return format.panels ? levels.of(words[n], lower, lower + 2)
+                         : levels.of(words[n / 2 * 2 + lower], n % 2 * 2, n % 2 * 2 + 1);
+  }
 
   __device__ static StepCodes of_tile(const auto& format, const std::byte* tile, int step,
                                       int lane = lane_index()) {
@@ -187,9 +201,11 @@ struct StepCodes {
   __device__ void look_up_all(const Magnitudes& book, const unsigned* packed) {
 #pragma unroll
     for (int n = 0; n < kStepBlocks; ++n) {
-      words[2 * n] = look_up(book, packed[n]);
-      // This is packed[n] >> 16 on the multiplier, which is idle while the shifter is saturated.
-      words[2 * n + 1] = look_up(book, __dp2a_lo(packed[n], 0x0100U, 0U));
+      // This is word >> 16 on the multiplier, which is idle while the shifter is saturated.
+      const auto upper = [](unsigned word) { return __dp2a_lo(word, 0x0100U, 0U); };
+      const unsigned flipped = packed[n] ^ kTopBits;
+      words[2 * n] = look_up(book, packed[n], flipped);
+      words[2 * n + 1] = look_up(book, upper(packed[n]), upper(flipped));
     }
   }
 };
@@ -288,16 +304,16 @@ class QuantisedStep {
     return own;
   }
 
-  [[nodiscard]] __device__ StepWeights weights(const Levels& levels, bool scales_by_input) const {
+  [[nodiscard]] __device__ StepWeights weights(const auto& format) const {
     unsigned pairs[kStepWords][2];
     const auto fill = [&](const auto& weigh) {
 #pragma unroll
       for (int n = 0; n < 2 * kStepWords; ++n) {
-        const __half2 own = levels.of(codes_.words[n / 2], n % 2, n % 2 + 2);
+        const __half2 own = codes_.pair(format, n / 2, n % 2);
         pairs[n / 2][n % 2] = bit_cast<unsigned>(weigh(own, n / 2, n % 2));
       }
     };
-    if (scales_by_input) {
+    if (format.scales_by_input) {
       fill([&](__half2 own, int word, int /*lower*/) { return __hmul2_rn(own, terms_[word]); });
     } else {
       fill([&](__half2 own, int word, int lower) {
@@ -329,7 +345,7 @@ __device__ inline StepWeights read_quantised_step(const auto& format, const std:
   const QuantisedStep own =
       format.panels ? QuantisedStep::of_panel(format, start, tile, step)
                     : QuantisedStep::of_tile(format, start + tile * format.tile_bytes(), step);
-  return own.weights(Levels(format.zero), format.scales_by_input);
+  return own.weights(format);
 }
 
 __host__ __device__ inline int tiles_along(const Matrix& matrix) {
