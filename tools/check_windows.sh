@@ -2,13 +2,14 @@
 # Tests the Windows build under Wine: the archive that tools/release.sh has left in dist/, and then
 # these C++ suites, which it builds.
 #
-#   tools/check_windows.sh [SUITE...]    by default, base c hub model store
+#   tools/check_windows.sh [SUITE...]    by default, every one that needs no GPU
 set -euo pipefail
 
 # shellcheck source=tools/release/build.sh
 source "$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/release/build.sh"
 
-(($# > 0)) || set -- base c hub model store
+mapfile -t suites < <(sed -n '/^godwit_test(cuda /d; s/^godwit_test(\(\w*\).*/\1/p' "$root"/tests/*/CMakeLists.txt)
+(($# > 0)) || set -- "${suites[@]}"
 install_packages mesa-vulkan-drivers wine wine64 xauth xvfb
 make_venv tests "$root/tests/requirements.txt"
 python=$venv/bin/python

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <random>
 #include <set>
 
 #include "base/atomic_file.hpp"
@@ -55,12 +56,20 @@ bool is_hard_link(const fs::path& path) {
   return !fs::is_symlink(path, error) && fs::hard_link_count(path, error) > 1 && !error;
 }
 
-/// Returns the bytes freed, which for a link are none.
-std::uint64_t remove_file(const fs::path& path) {
-  const bool is_link = fs::is_symlink(path) || is_hard_link(path);
-  const std::uint64_t bytes = is_link ? 0 : size_of(path).value_or(0);
-  fs::remove(path);
-  return bytes;
+/// The bytes that removing so many names of a file would free. A symbolic link frees none.
+std::uint64_t bytes_freed_by(const fs::path& path, std::uintmax_t names = 1) {
+  std::error_code ignored;
+  const bool stays = fs::is_symlink(path) || fs::hard_link_count(path, ignored) > names;
+  return stays ? 0 : size_of(path).value_or(0);
+}
+
+/// On Windows, the name of a removed file stays while anyone has the file open. So the file first
+/// moves to `aside`, where that does no harm.
+void remove_file(const fs::path& path, const fs::path& aside) {
+  const fs::path moved = aside / fmt::format("{:08x}.removed", std::random_device{}());
+  std::error_code error;
+  fs::rename(path, moved, error);
+  fs::remove(error ? path : moved);
 }
 
 std::string read_line(const fs::path& file) {
@@ -205,18 +214,28 @@ std::uint64_t RepositoryCache::remove(const std::string& name, Copies copies) co
     if (!lock.try_lock()) {
       fail(ErrorCode::Io, "{} is being downloaded by another process. Stop that one first.", name);
     }
-    freed += remove_file(partial_path(*blob));
+    freed += bytes_freed_by(partial_path(*blob));
+    remove_file(partial_path(*blob), locks_);
   }
+  std::vector<fs::path> entries;
   for (const fs::path& snapshot : snapshots_latest_first()) {
     // The name may pass through a link in this snapshot, and must not be followed out of it.
     if (std::ranges::count(names_below(snapshot), name) == 0) continue;
-    if (copies == Copies::DownloadedHere && !downloaded_here(name, snapshot / name)) continue;
-    const auto blob = linked_blob(snapshot / name);
-    freed += remove_file(snapshot / name);
+    if (copies == Copies::All || downloaded_here(name, snapshot / name))
+      entries.push_back(snapshot / name);
+  }
+  for (const fs::path& entry : entries) {
+    const auto blob = linked_blob(entry);
+    const std::uint64_t blob_bytes =
+        blob ? bytes_freed_by(blobs_ / *blob, is_hard_link(entry) ? 2 : 1) : 0;
+    freed += bytes_freed_by(entry);
+    remove_file(entry, locks_);
     if (!blob) continue;
     // Whoever holds the lock is about to link to the blob.
     FileLock lock = lock_for(*blob);
-    if (lock.try_lock() && !is_linked(*blob)) freed += remove_file(blobs_ / *blob);
+    if (!lock.try_lock() || is_linked(*blob)) continue;
+    freed += blob_bytes;
+    remove_file(blobs_ / *blob, locks_);
   }
   if (recorded_blob(name)) fs::remove(records_ / name);
   prune();
@@ -249,7 +268,9 @@ std::optional<std::string> RepositoryCache::recorded_blob(const std::string& nam
 /// Another program may have finished the download, or fetched other content under the same name.
 bool RepositoryCache::downloaded_here(const std::string& name, const fs::path& entry) const {
   const std::string record = read_line(records_ / name);
-  return is_hash(record) && (!fs::is_symlink(entry) || linked_blob(entry) == record);
+  if (!is_hash(record)) return false;
+  // On a file system with no links at all, the blob itself has become the entry.
+  return linked_blob(entry) == record || (!fs::is_symlink(entry) && !size_of(blobs_ / record));
 }
 
 /// Empty unless the entry is a link into this repository's blobs.

@@ -85,7 +85,7 @@ TEST_F(Models, ATokenizerBesideTheModelIsTakenIfItFits) {
   EXPECT_EQ(choosing(65536)(), "World");
   EXPECT_EQ(choosing(256)(), "bytes");
   EXPECT_TRUE(fails_with(choosing(1000), ErrorCode::InvalidArgument,
-                         {"/tokenizer.json", "20B_tokenizer.json has 50277"}));
+                         {(folder / "tokenizer.json").string(), "20B_tokenizer.json has 50277"}));
   EXPECT_TRUE(
       fails_with(choosing(65536, neox.string()), ErrorCode::InvalidArgument, {"50277", "65536"}));
 }

@@ -1,9 +1,12 @@
 #include "base/thread_pool.hpp"
 
+#include <bit>
 #include <ctime>
 
 #ifdef __linux__
 #include <sched.h>
+#elif defined(_WIN32)
+#include <windows.h>
 #endif
 
 #include "base/error.hpp"
@@ -37,18 +40,27 @@ TEST(ThreadPool, WakesSleepingWorkers) {
   EXPECT_EQ(threads_seen, 3);
 }
 
-TEST(ThreadPool, UsesNoProcessorWhenIdle) {
-#ifdef _WIN32
-  GTEST_SKIP() << "std::clock() is the wall clock here";
+double processor_seconds() {
+#ifdef _WIN32  // There, std::clock() is the wall clock.
+  FILETIME unused{};
+  FILETIME kernel{};
+  FILETIME user{};
+  EXPECT_TRUE(::GetProcessTimes(::GetCurrentProcess(), &unused, &unused, &kernel, &user));
+  return 1e-7 * (std::bit_cast<std::int64_t>(kernel) + std::bit_cast<std::int64_t>(user));
+#else
+  return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
 #endif
+}
+
+TEST(ThreadPool, UsesNoProcessorWhenIdle) {
   ThreadPool pool(4);
   pool.run(4, [](std::int64_t, int) {});
   // A loaded machine may be late to let the workers fall asleep, so any quiet spell will do.
   bool quiet = false;
   for (int attempt = 0; attempt < 50 && !quiet; ++attempt) {
-    const std::clock_t before = std::clock();
+    const double before = processor_seconds();
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    quiet = std::clock() - before < CLOCKS_PER_SEC / 2000;
+    quiet = processor_seconds() - before < 0.0005;
   }
   EXPECT_TRUE(quiet);
 }

@@ -166,7 +166,7 @@ TEST_P(SharedPrefixes, APromptThatIsStillBeingReadCountsAsTheFirstCall) {
 
 TEST_P(SharedPrefixes, AnotherProcessFindsThePrefixInTheSharedCache) {
   const TemporaryFolder folder;
-  options.shared = {.address = folder.path(), .timeout_seconds = 100};
+  options.shared = {.address = folder.path().string(), .timeout_seconds = 100};
   const auto in_a_new_process = [&](const std::vector<Prompt>& prompts) {
     Rig rig(language, options);
     std::int64_t last = 0;

@@ -31,7 +31,7 @@ class Sharing : public testing::Test {
   }
 
   TemporaryFolder folder;
-  RigOptions options{.shared = {.address = folder.path(), .timeout_seconds = 100}};
+  RigOptions options{.shared = {.address = folder.path().string(), .timeout_seconds = 100}};
   LanguageModel language = tiny_language();
   Tokens opening = prompt_of(40, 1);
   Request longer = greedy(opening + prompt_of(5, 2), 2);
@@ -133,7 +133,7 @@ TEST_F(Sharing, ADamagedEntryIsPassedOverAndReplaced) {
 
 TEST_F(Sharing, AFolderThatCannotBeWrittenIsReportedAndFailsNoRequest) {
   write_file(folder / "file", "");
-  options.shared.address = folder / "file/below";
+  options.shared.address = (folder / "file/below").string();
   std::vector<std::string> remarks;
   options.shared.notify = [&](const std::string& remark) { remarks.push_back(remark); };
   EXPECT_EQ(skipped_by(greedy(opening, 40)), 0);
@@ -183,7 +183,8 @@ RUN_ON_EVERY_DEVICE(SharingAcross);
 TEST_P(SharingAcross, StatesCrossBetweenTheDeviceAndTheCpuInABusyBatch) {
   const TemporaryFolder folder;
   const RigOptions options{
-      .slots = 8, .shared = {.address = folder.path(), .timeout_seconds = 100, .least_tokens = 16}};
+      .slots = 8,
+      .shared = {.address = folder.path().string(), .timeout_seconds = 100, .least_tokens = 16}};
   const LanguageModel here = tiny_language({}, device()), cpu = tiny_language();
   std::uint64_t seed = 0;
   for (const auto& [writer, reader] : {std::pair(&here, &cpu), {&cpu, &here}}) {

@@ -21,6 +21,20 @@ testing::AssertionResult refuses(void (*target)(std::string_view), const std::st
   return test::fails_with([&] { target(input); }, code, {cause});
 }
 
+struct CountingSource final : ByteSource {
+  explicit CountingSource(std::string_view content) : inner(test::source_of(content)) {}
+
+  [[nodiscard]] const std::string& name() const override { return inner->name(); }
+  [[nodiscard]] std::uint64_t size() const override { return inner->size(); }
+  [[nodiscard]] Bytes read_within(std::uint64_t offset, std::uint64_t length) const override {
+    bytes_read += length;
+    return inner->read(offset, length);
+  }
+
+  std::shared_ptr<const ByteSource> inner;
+  mutable std::uint64_t bytes_read = 0;
+};
+
 std::string with_length(const std::string& text) { return little_endian(text.size(), 8) + text; }
 
 std::string empty_tensor(std::string_view name, std::string_view shape = "0") {
@@ -68,7 +82,12 @@ TEST(PickleFindings, ManyEndsThatEachClaimTheDirectory) {
   for (int i = 0; i < 1000; ++i) members[std::to_string(i) + std::string(1000, 'a')] = "";
   const std::string zip = test::zip_of(members);
   const std::string file = zip + times(2000, zip.substr(zip.rfind("PK\5\6")));
-  EXPECT_TRUE(refuses(fuzz_pickle, file, BadFormat, "33554432 bytes to read"));
+  // libzip 1.7 would read the directory again for each end, 2 GB in all. 1.11 takes the first.
+  EXPECT_TRUE(refuses(fuzz_pickle, file, BadFormat, "33554432 bytes to read") ||
+              refuses(fuzz_pickle, file, BadFormat, "no data.pkl"));
+  const auto source = std::make_shared<CountingSource>(file);
+  EXPECT_THROW(open_tensor_file(source), Error);
+  EXPECT_LT(source->bytes_read, 33 << 20);
 }
 
 TEST(SafetensorsFindings, JsonOfManyValues) {

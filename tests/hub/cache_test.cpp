@@ -18,32 +18,38 @@ constexpr auto kNew = "rwkv7-g1d-0.1b-20260129-ctx8192.pth";
 /// A cache that another program filled.
 class Cache : public testing::Test {
  protected:
-  void SetUp() override { REQUIRE_LINKS(); }
-
   fs::path repository(const std::string& name) const { return folder / ("models--" + name); }
+
+  fs::path blob_of(const std::string& name, const std::string& content) const {
+    return repository(name) / "blobs" / fmt::format("{:064x}", std::hash<std::string>{}(content));
+  }
 
   /// Adds a file as huggingface_hub would, and points main at its commit.
   fs::path plant(const std::string& name, int commit, const std::string& file,
                  const std::string& content) const {
     const std::string hash = fmt::format("{:040x}", commit);
-    const fs::path blob =
-        repository(name) / "blobs" / fmt::format("{:064x}", std::hash<std::string>{}(content));
+    const fs::path blob = blob_of(name, content);
     const fs::path reference = repository(name) / "refs" / "main";
     fs::path entry = repository(name) / "snapshots" / hash / file;
     for (const fs::path& path : {blob, reference, entry})
       fs::create_directories(path.parent_path());
-    test::write_file(blob, content);
+    test::write_file(symbolic_links ? blob : entry, content);
     test::write_file(reference, hash);
-    fs::create_symlink(blob.lexically_relative(entry.parent_path()), entry);
+    if (symbolic_links) fs::create_symlink(blob.lexically_relative(entry.parent_path()), entry);
     return entry;
   }
 
   /// Adds a file as Godwit would.
   fs::path plant_own(int commit, const std::string& file, const std::string& content) const {
     fs::path entry = plant(kG1, commit, file, content);
+    const fs::path blob = blob_of(kG1, content);
+    if (!symbolic_links) {
+      if (!fs::exists(blob)) fs::copy_file(entry, blob);
+      fs::remove(entry);
+      fs::create_hard_link(blob, entry);
+    }
     fs::create_directories(repository(kG1) / ".godwit");
-    test::write_file(repository(kG1) / ".godwit" / file,
-                     fs::read_symlink(entry).filename().string());
+    test::write_file(repository(kG1) / ".godwit" / file, blob.filename().string());
     return entry;
   }
 
@@ -53,6 +59,7 @@ class Cache : public testing::Test {
     return names;
   }
 
+  bool symbolic_links = test::have_links();
   test::TemporaryFolder folder;
   Hub hub{{.cache = folder.path(), .offline = true}};
 };
@@ -74,6 +81,7 @@ TEST_F(Cache, AFileThatChangedComesFromTheMainSnapshot) {
 }
 
 TEST_F(Cache, ALinkWithoutItsBlobIsNotAModel) {
+  REQUIRE_LINKS();
   fs::remove(fs::canonical(plant(kG1, 1, kNew, "new")));
   EXPECT_EQ(listed(), Names{});
   EXPECT_TRUE(fails_with([&] { return hub.fetch(kDefaultModel); }, ErrorCode::Network,
@@ -135,7 +143,17 @@ TEST_F(Cache, AShortNameKeepsOtherContentUnderTheNameOfGodwitsDownload) {
   EXPECT_EQ(test::read_file(foreign), "theirs");
 }
 
+TEST_F(Cache, OtherContentIsKeptWithoutSymbolicLinksToo) {
+  symbolic_links = false;
+  const fs::path foreign = plant(kG1, 1, kNew, "theirs");
+  const fs::path own = plant_own(2, kNew, "ours");
+  EXPECT_EQ(hub.remove(kDefaultModel).bytes_freed, 4);
+  EXPECT_FALSE(fs::exists(own));
+  EXPECT_EQ(test::read_file(foreign), "theirs");
+}
+
 TEST_F(Cache, RemovalKeepsSharedContentAndLeavesNoDanglingReference) {
+  REQUIRE_LINKS();
   const fs::path twin = plant("a--rwkv", 1, "twin.pth", "same");
   plant("a--rwkv", 2, "deep/m.pth", "same");
   EXPECT_TRUE(fails_with([&] { return hub.remove("hf:a/rwkv"); }, ErrorCode::InvalidArgument,
@@ -147,6 +165,7 @@ TEST_F(Cache, RemovalKeepsSharedContentAndLeavesNoDanglingReference) {
 }
 
 TEST_F(Cache, RemovalDoesNotFollowLinksOutOfTheRepository) {
+  REQUIRE_LINKS();
   test::write_file(folder / "outside", "kept");
   const fs::path entry = plant("a--rwkv", 1, "m.pth", "replaced");
   const fs::path blob = fs::canonical(entry);

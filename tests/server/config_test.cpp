@@ -56,7 +56,7 @@ TEST_F(Config, SpeculationIsOnUnlessTurnedOffAndTheDraftIsInTheModelsFolder) {
   const Settings settings =
       read("[model]\npath = 'weights'\nspeculate = 'off'\ndraft = 'small.st'");
   EXPECT_EQ(settings.model.engine.speculate, Speculation::Off);
-  EXPECT_THAT(settings.model.options.draft, testing::EndsWith("weights/small.st"));
+  EXPECT_EQ(fs::path(settings.model.options.draft), "weights/small.st");
   EXPECT_THAT(failure_of("[model]\nspeculate = 'on'"), HasSubstr("speculate"));
 }
 
@@ -204,7 +204,7 @@ TEST_F(Config, EveryKeyReachesTheSettings) {
     host_cache_bytes = 0
   )");
   const ModelOptions& options = settings.model.options;
-  EXPECT_EQ(settings.model.name, "weights/a.st");
+  EXPECT_EQ(fs::path(settings.model.name), "weights/a.st");
   EXPECT_EQ(options.quantisation.of_layer(2), Scheme::NF4);
   EXPECT_EQ(options.quantisation.of_layer(3), Scheme::None);
   EXPECT_EQ(options.precision, Precision::Fp32);
@@ -345,15 +345,26 @@ TEST(Paths, OneFileHasSeveralNames) {
   EXPECT_EQ(path_in("assets/models", whole.string()), whole);
 }
 
-TEST(Paths, NothingLeadsOutOfTheRoot) {
+TEST(Paths, NoNameLeadsOutOfTheRoot) {
+  const test::TemporaryFolder folder;
+  const fs::path root = folder / "models";
+  fs::create_directory(root);
+  fs::create_directory(folder / "models-other");
+  for (const std::string& name :
+       {(folder / "models-other/a").string(), std::string("/a"), std::string("a/../../b"),
+        fs::path("../models-other/a").make_preferred().string(), std::string("b\0/a", 4)}) {
+    EXPECT_TRUE(fails_with([&] { return path_in(root, name); }, ErrorCode::InvalidArgument, {}));
+  }
+}
+
+TEST(Paths, NoLinkLeadsOutOfTheRoot) {
   REQUIRE_LINKS();
   const test::TemporaryFolder folder;
   const fs::path root = folder / "models";
   fs::create_directory(root);
   fs::create_directory(folder / "models-other");
   fs::create_directory_symlink(folder / "models-other", root / "link");
-  for (const std::string& name : {(folder / "models-other/a").string(), std::string("link/a"),
-                                  std::string("a/../../b"), std::string("link\0/a", 7)}) {
+  for (const std::string& name : {std::string("link/a"), std::string("link\0/a", 7)}) {
     EXPECT_TRUE(fails_with([&] { return path_in(root, name); }, ErrorCode::InvalidArgument, {}));
   }
   EXPECT_FALSE(is_inside(root, root / "missing/../link/a"));
