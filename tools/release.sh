@@ -2,9 +2,9 @@
 # Builds the archives that run with nothing installed, the wheels that need no compiler, and their
 # checksums, into dist/. It needs Debian 12 on x86-64, and micromamba.
 #
-#   tools/release.sh [linux-x86_64] [windows-x86_64]
+#   tools/release.sh [linux-x86_64] [windows-x86_64] [linux-aarch64]
 #
-#   GODWIT_CUDA                ON, the default, or OFF
+#   GODWIT_CUDA                ON, the default, or OFF; for x86-64
 #   GODWIT_CUDA_ARCHITECTURES  as in "86;89"; by default, every generation from sm_75 to sm_120
 #
 # If it is interrupted, running it again resumes.
@@ -25,7 +25,7 @@ refuse_needs() {
 # Fails if a file needs a library or a folder that a bare system lacks, or a symbol from after glibc 2.28.
 check_linux_binary() {
   refuse_needs "$1" "$(llvm-objdump-14 -p "$1" | awk '
-    $1 == "NEEDED" && $2 !~ /^(ld-linux-x86-64|lib(c|dl|m|pthread|rt|gcc_s))\.so/ { print $2 }
+    $1 == "NEEDED" && $2 !~ /^(ld-linux-(x86-64|aarch64)|lib(c|dl|m|pthread|rt|gcc_s))\.so/ { print $2 }
     $1 ~ /^R(UN)?PATH$/ && $2 ~ /(^|:)\// { print $2 }
     $NF ~ /^GLIBC_2\./ && split($NF, parts, ".") && parts[2] > 28 { print $NF }')"
 }
@@ -62,7 +62,7 @@ pack() {
   XZ_OPT=${XZ_OPT:--T0} tar -C "$build/stage" --owner=0 --group=0 --sort=name -caf "$root/dist/$name.tar.xz" "$name"
 }
 
-(($# > 0)) || set -- linux-x86_64 windows-x86_64
+(($# > 0)) || set -- linux-x86_64 windows-x86_64 linux-aarch64
 version=$(sed -n 's/^project(godwit VERSION \([0-9.]*\).*/\1/p' "$root/CMakeLists.txt")
 mkdir -p "$root/dist"
 for target; do

@@ -37,6 +37,7 @@ jobs:
       matrix:
         include:
           - {system: ubuntu-22.04, target: linux-x86_64, program: bin/godwit}
+          - {system: ubuntu-22.04-arm, target: linux-aarch64, program: bin/godwit}
           - {system: windows-2022, target: windows-x86_64, program: godwit.exe}
     runs-on: ${{ matrix.system }}
     defaults:

@@ -30,6 +30,9 @@ fetch_release_wgpu() {
   local package
   case $target in
     linux-x86_64) fetch_wgpu ;;
+    linux-aarch64)
+      wgpu_from_wheel manylinux_2_28_aarch64 so 27222e64527182fb458c5dc96aabcb0f082b11436abb1fe8cfb6b28690e48689
+      ;;
     windows-x86_64)
       wgpu_from_wheel win_amd64 dll d57d0fd4edbce3698bf5b1bf4fb1384fb339606cdf4bfb00d0715101cca2d90e
       ;;

@@ -52,6 +52,12 @@ configure_release() {
         "-DGODWIT_CUDA_CLANG=$tools/cuda-clang" "-DGODWIT_CUDA_RUNTIME=$build/cuda/cudart64_13.dll"
         "-DCMAKE_CXX_FLAGS=$(echo -D{CURL_STATICLIB,PCRE2_STATIC,UTF8PROC_STATIC,ZIP_STATIC})")
       ;;
+    linux-aarch64)
+      libraries+=("$prefix/lib/libtinfo.a")
+      # Zig strips as it links.
+      options+=(-DCMAKE_BUILD_WITH_INSTALL_RPATH=ON -DCMAKE_STRIP=true
+        -DCMAKE_CXX_FLAGS=-D_LIBCPP_ENABLE_EXPERIMENTAL)
+      ;;
   esac
   cmake -S "$root" --preset release -B "$build" --toolchain "$tools/toolchain.cmake" --no-warn-unused-cli \
     "${options[@]}" "-DCMAKE_CXX_STANDARD_LIBRARIES=$(printf '"%s" ' "${libraries[@]}")" "$@"

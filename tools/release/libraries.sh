@@ -77,7 +77,8 @@ build_openssl() {
 
 with_configure() {
   [[ -f Makefile ]] || CC=$tools/cc AR=$tools/ar RANLIB=$tools/ranlib CFLAGS='-O2 -fPIC' \
-    CPPFLAGS=-I$prefix/include LDFLAGS=-L$prefix/lib "$source/configure" --prefix="$prefix" "$@"
+    CPPFLAGS=-I$prefix/include LDFLAGS=-L$prefix/lib "$source/configure" --prefix="$prefix" \
+    ${triple:+"--host=$triple"} "$@"
 }
 
 # Only the part that reads the descriptions of terminals, from wherever distributions keep them.
@@ -120,19 +121,25 @@ add_headers() {
 # Libraries in C come from Debian 13. Those in C++ come from Debian 12, as for the tests, since
 # their interfaces change between versions.
 build_libraries() {
-  local tls
+  local curl=(-DCURL_USE_OPENSSL=ON -DCURL_CA_BUNDLE=none -DCURL_CA_PATH=none) triple=
   add_headers
-  if [[ $target == windows-* ]]; then
-    library openssl trixie build_openssl mingw64
-    tls=(-DCURL_USE_SCHANNEL=ON -DENABLE_UNICODE=ON) # It uses the system's certificates.
-  else
-    library openssl trixie build_openssl linux-x86_64 -fPIC
+  case $target in
+    linux-x86_64) library openssl trixie build_openssl linux-x86_64 -fPIC ;;
+    linux-aarch64)
+      library openssl trixie build_openssl linux-aarch64 -fPIC
+      triple=aarch64-linux-gnu
+      ;;
+    windows-x86_64)
+      library openssl trixie build_openssl mingw64
+      curl=(-DCURL_USE_SCHANNEL=ON -DENABLE_UNICODE=ON) # It uses the system's certificates.
+      ;;
+  esac
+  if [[ $target != windows-* ]]; then
     library ncurses bookworm build_ncurses
     library libedit bookworm build_libedit
-    tls=(-DCURL_USE_OPENSSL=ON -DCURL_CA_BUNDLE=none -DCURL_CA_PATH=none)
   fi
   library zlib trixie build_zlib
-  library curl trixie with_cmake "${tls[@]}" -DHTTP_ONLY=ON -DBUILD_{CURL_EXE,EXAMPLES}=OFF \
+  library curl trixie with_cmake "${curl[@]}" -DHTTP_ONLY=ON -DBUILD_{CURL_EXE,EXAMPLES}=OFF \
     -DBUILD_{LIBCURL,MISC}_DOCS=OFF -DCURL_{BROTLI,ZLIB,ZSTD}=OFF -DCURL_USE_LIB{PSL,SSH2}=OFF \
     -DUSE_{LIBIDN2,NGHTTP2}=OFF -DCURL_DISABLE_NTLM=ON -DPICKY_COMPILER=OFF -DCMAKE_UNITY_BUILD=ON
   library hiredis trixie with_cmake -DDISABLE_TESTS=ON -DENABLE_NUGET=OFF

@@ -17,7 +17,7 @@ mend_libcxx() {
   touch "$1/mended"
 }
 
-# Zig is Clang with libc++, and with the headers and import libraries of Windows and macOS.
+# Zig is Clang with libc++, and with the headers and import libraries of Windows, macOS and glibc.
 # This sets `zig` to its folder.
 use_zig() {
   local tool
@@ -78,6 +78,13 @@ use_toolchain() {
         roots+=";$(readlink -f "${nvcc%/*}/..")"
       fi
       ;;
+    linux-aarch64)
+      # Zig's linker has no --exclude-libs, so the libraries hide their own symbols.
+      use_zig -target aarch64-linux-gnu.2.28 -fvisibility=hidden
+      # shellcheck disable=SC2016
+      sed -i 's|"$@"|"${@/#-Wl,--exclude-libs,ALL/-s}"|' "$tools/c++"
+      system=('CMAKE_SYSTEM_NAME Linux' 'CMAKE_SYSTEM_PROCESSOR aarch64')
+      ;;
     windows-x86_64)
       # Without evex512, no function could ask for AVX-512.
       use_zig -target x86_64-windows-gnu -mcpu=x86_64+evex512
@@ -92,7 +99,7 @@ use_toolchain() {
       system=('CMAKE_SYSTEM_NAME Darwin' 'CMAKE_SYSTEM_PROCESSOR arm64'
         'CMAKE_INSTALL_NAME_TOOL llvm-install-name-tool-14')
       ;;
-    *) say "expected linux-x86_64 or windows-x86_64, but got $target" && return 1 ;;
+    *) say "expected linux-x86_64, linux-aarch64 or windows-x86_64, but got $target" && return 1 ;;
   esac
   printf 'set(%s)\n' "${system[@]}" "CMAKE_C_COMPILER \"$tools/cc\"" \
     "CMAKE_CXX_COMPILER \"$tools/c++\"" "CMAKE_AR \"$tools/ar\" CACHE FILEPATH \"\"" \

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Tests the aarch64 archive that tools/release.sh has left in dist/, under qemu-user with glibc 2.28.
+set -euo pipefail
+
+# shellcheck source=tools/release/build.sh
+source "$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/release/build.sh"
+
+install_packages qemu-user
+make_venv tests "$root/tests/requirements.txt"
+python=$venv/bin/python
+use_toolchain linux-aarch64
+from_conda glibc-2.28-aarch64 --no-deps sysroot_linux-aarch64=2.28
+export QEMU_LD_PREFIX=$conda/aarch64-conda-linux-gnu/sysroot QEMU_CPU=neoverse-n1
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+tar --strip-components=1 -xf "$root"/dist/godwit-*-linux-aarch64.tar.xz
+"$python" "$root/tools/check_release.py" qemu-aarch64 bin/godwit
+[[ $(qemu-aarch64 bin/godwit devices) == *[Nn][Ee][Oo][Nn]* ]]
+
+answer="a machine for performing calculations"
+[[ $(qemu-aarch64 -cpu cortex-a53 bin/godwit generate -m demo -p "A computer is" --temperature 0 -n 50) == *"$answer"* ]]
+say "a processor without dot products generates text"
+"$tools/cc" -O2 -Iinclude "$root/examples/generate.c" -Llib -lgodwit -o example
+[[ $(qemu-aarch64 -E LD_LIBRARY_PATH=lib example) == *"$answer"* ]]
+say "the C library generates text"
