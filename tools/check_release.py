@@ -2,6 +2,8 @@
 program only relative paths, so the command may start it under Wine or in another root.
 
     check_release.py COMMAND...
+
+GODWIT_SKIP may name one of the checks to leave out.
 """
 
 import contextlib
@@ -149,5 +151,7 @@ CHECKS: list[Callable[[], None]] = [
 if __name__ == "__main__":
     os.environ["XDG_DATA_HOME"] = "数据"
     for check in CHECKS:
+        if check.__name__ == os.environ.get("GODWIT_SKIP"):
+            continue
         check()
         print("It", check.__name__.replace("_", " "), flush=True)

@@ -12,7 +12,12 @@ target_include_directories(godwit_shared INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # A project in C alone has no C++ compiler to ask that of.
 target_compile_features(godwit_shared INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
-target_link_options(godwit_shared PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
+if(LINUX)
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX LINKER:--exclude-libs,ALL GODWIT_HAS_EXCLUDE_LIBS)
+  target_link_options(godwit_shared PRIVATE
+    $<$<BOOL:${GODWIT_HAS_EXCLUDE_LIBS}>:LINKER:--exclude-libs,ALL>)
+endif()
 set_target_properties(godwit_shared PROPERTIES
   OUTPUT_NAME godwit EXPORT_NAME godwit LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -54,9 +54,12 @@ configure_release() {
       ;;
     linux-aarch64)
       libraries+=("$prefix/lib/libtinfo.a")
+      # The C++ interface would be libc++'s, which a program built with GCC cannot use.
+      echo '{ global: godwit_*; local: *; };' >"$build/exports.map"
       # Zig strips as it links.
       options+=(-DCMAKE_BUILD_WITH_INSTALL_RPATH=ON -DCMAKE_STRIP=true
-        -DCMAKE_CXX_FLAGS=-D_LIBCPP_ENABLE_EXPERIMENTAL)
+        -DCMAKE_CXX_FLAGS=-D_LIBCPP_ENABLE_EXPERIMENTAL
+        "-DCMAKE_SHARED_LINKER_FLAGS=-Wl,--version-script=$build/exports.map")
       ;;
   esac
   cmake -S "$root" --preset release -B "$build" --toolchain "$tools/toolchain.cmake" --no-warn-unused-cli \

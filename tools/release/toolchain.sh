@@ -79,10 +79,7 @@ use_toolchain() {
       fi
       ;;
     linux-aarch64)
-      # Zig's linker has no --exclude-libs, so the libraries hide their own symbols.
-      use_zig -target aarch64-linux-gnu.2.28 -fvisibility=hidden
-      # shellcheck disable=SC2016
-      sed -i 's|"$@"|"${@/#-Wl,--exclude-libs,ALL/-s}"|' "$tools/c++"
+      use_zig -target aarch64-linux-gnu.2.28
       system=('CMAKE_SYSTEM_NAME Linux' 'CMAKE_SYSTEM_PROCESSOR aarch64')
       ;;
     windows-x86_64)

@@ -13,7 +13,8 @@ Library load() {
   const std::array<std::string, 1> candidates{GODWIT_WGPU_LIBRARY};
   const std::optional<SharedLibrary> file = SharedLibrary::open(candidates);
   if (!file) {
-    fail(ErrorCode::NotFound, "{} is missing. Put it back, or on the library path",
+    fail(ErrorCode::NotFound,
+         "{} is missing, or a library that it needs, such as libgcc. Put it on the library path",
          candidates.back());
   }
 
