@@ -135,7 +135,7 @@ inline Dot add_pair_dot(Dot sum, Codes levels, std::int32_t pair) {
   return sum;
 }
 
-#include "backend/cpu/simd_pair_dots.hpp"
+#include "backend/cpu/simd_pair_dots.hpp"  // NOLINT(readability-duplicate-include)
 
 }  // namespace vnni
 
