@@ -119,7 +119,6 @@ inline Dot add_pair_dot(Dot sum, Codes levels, std::int32_t pair) {
   return sum;
 }
 
-// NOLINTNEXTLINE(readability-duplicate-include): once for each namespace.
 #include "backend/cpu/simd_pair_dots.hpp"  // NOLINT(readability-duplicate-include)
 
 }  // namespace vnni
