@@ -6,6 +6,7 @@ function(godwit_bench name)
 endfunction()
 
 godwit_bench(tokenizer USES godwit_text)
+godwit_bench(calibrated_speed USES godwit_api godwit_calibration)
 godwit_bench(calibration USES godwit_api godwit_calibration)
 godwit_bench(cpu USES godwit_api)
 godwit_bench(engine USES godwit_api)

@@ -13,7 +13,7 @@ fixtures=${GODWIT_FIXTURES:-../shared/fixtures}
 
 rm -rf "$bundle"
 mkdir -p "$bundle"/programs/{lib,tests/faulty_vulkan}
-for program in "$build"/{godwit,bench/bench_{engine,server_load,speculation}} \
+for program in "$build"/{godwit,bench/bench_{calibrated_speed,engine,server_load,speculation}} \
   "$build"/tests/test_{adapters,backend,calibration,cuda,model,runtime,engine,scheduler}; do
   strip -o "$bundle/programs/${program##*/}" "$program"
 done
@@ -21,8 +21,9 @@ cp "$build"/tests/faulty_vulkan/* "$bundle/programs/tests/faulty_vulkan"
 ldd "$build/godwit" | awk '/lib(boost_url|spdlog|cbor|jwt|jansson|b64|bsd|deflate|edit|md|tinfo|prometheus|fmt|toml|zip|utf8proc|xxhash|hiredis|sqlite3)/ { print $3 }' |
   xargs cp -t "$bundle/programs/lib"
 strip -o "$bundle/programs/lib/libwgpu_native.so" "$build/wgpu/lib/libwgpu_native.so"
-# The programs share most of their code, which a large dictionary finds.
-XZ_OPT=--lzma2=preset=1,dict=64MiB tar -cJf "$bundle/programs.tar.xz" -C "$bundle" --remove-files programs
-tar -czf "$bundle/fixtures.tar.gz" -C "$fixtures" adapters goldens models rwkv.cpp tokenizer
+# The programs share most of their code, and the fixtures many weights, which a large dictionary finds.
+export XZ_OPT=--lzma2=preset=4,dict=192MiB
+tar -cJf "$bundle/programs.tar.xz" -C "$bundle" --remove-files programs
+tar -cJf "$bundle/fixtures.tar.xz" -C "$fixtures" adapters goldens models rwkv.cpp tokenizer
 python3 bench/edits.py "$bundle/edits"
 du -sh "$bundle"

@@ -12,7 +12,7 @@ bundle=$(mktemp -d)
 trap 'rm -r "$bundle"' EXIT
 mkdir "$bundle/fixtures"
 tar -xf build-bundle/programs.tar.xz -C "$bundle" --strip-components=1 || exit
-tar -xf build-bundle/fixtures.tar.gz -C "$bundle/fixtures" || exit
+tar -xf build-bundle/fixtures.tar.xz -C "$bundle/fixtures" || exit
 export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export GODWIT_SOURCE_DIR=$PWD GODWIT_FIXTURES=$bundle/fixtures GODWIT_BINARY=$bundle/godwit
 export GODWIT_REQUIRE_DEVICE=cuda
@@ -79,6 +79,7 @@ quantised() {
         --cells 1x1,8x1,32x1,128x1,512x1,1x1024 || return
     done
   done
+  "$bundle/bench_calibrated_speed" cuda 7.2b 90 80
 }
 
 serving() {

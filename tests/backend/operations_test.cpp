@@ -125,6 +125,7 @@ struct MatMulCase {
   Encoding encoding;
   Encoding in = encoding;
   bool sparse_inputs = false;
+  bool fine_inputs = false;  ///< Whether they have more digits than fp16 holds.
 };
 
 /// tanh(W x) + W x, through both kinds of epilogue.
@@ -133,6 +134,7 @@ void check_matmul(const std::shared_ptr<Device>& device, const MatMulCase& c) {
   const bool sparse = by_input || c.sparse_inputs;
   Rig rig(device, c.inputs);
   Values x = rig.noise(c.rows * c.inputs);
+  if (c.fine_inputs) std::ranges::transform(x, x.begin(), [](float value) { return value / 3; });
   // The first row is dense, the second all zeros, and the others about one-eighth dense.
   for (int i = c.inputs; sparse && i < c.rows * c.inputs; ++i)
     x[i] = i >= 2 * c.inputs && x[i] > 0.75F ? x[i] : 0;
@@ -179,6 +181,18 @@ TEST_P(Operations, MatMulsAgreeForEveryTileSizeAndLayout) {
       check_matmul(device(), {130, 500, 403, use, encoding});
     }
   }
+}
+
+TEST_P(Operations, SmallMatMulsKeepTheirInputsPrecision) {
+  using enum Encoding;
+  const auto check = [&](int rows, int inputs, int outputs) {
+    check_matmul(device(), {rows, inputs, outputs, WeightUse::Matrix, F16, F16, false, true});
+  };
+  for (const int rows : {1, 3, 8, 9, 17, 33, 140, 256}) {
+    check(rows, 45, 83);
+    check(rows, 512, 600);
+  }
+  for (const int rows : {1, 2, 3, 4}) check(rows, 2048, 150);
 }
 
 TEST_P(Operations, MatMulsReadEveryQuantisedEncoding) {

@@ -124,19 +124,12 @@ TEST_P(CudaState, TheDemoDoesNotDriftOver8192Tokens) {
   }
   const Expected expected = expected_for(checkpoint, text);
   const LoadedModel model = load_model(checkpoint, device(), {});
-  if (GetParam() != "cuda_basic") {
-    EXPECT_LE(decode_errors(model, 1, expected).largest, Tolerance::of(Precision::Fp16).logits);
-  }
-  // Outside the megakernel, the matmuls' fp16 inputs alone bring this model's worst logit to about
-  // the limit, whatever the state. Only sm_90's kernels are known to stay within it, but on every
-  // card the int16 state must add next to nothing.
-  const LoadedModel wide = load_model(checkpoint, device(), {.state_precision = Precision::Fp32});
-  const double with_fp32 = decode_errors(wide, 512, expected).rms;
+  const double limit = Tolerance::of(Precision::Fp16).logits;
+  EXPECT_LE(decode_errors(model, 1, expected).largest, limit);
   const Errors batched = decode_errors(model, 512, expected);
-  EXPECT_LE(batched.rms, 1.1 * with_fp32);
-  if (GetParam() == "cuda" && device()->info().features.starts_with("sm_90")) {
-    EXPECT_LE(batched.largest, Tolerance::of(Precision::Fp16).logits);
-  }
+  EXPECT_LE(batched.largest, limit);
+  const LoadedModel wide = load_model(checkpoint, device(), {.state_precision = Precision::Fp32});
+  EXPECT_LE(batched.rms, 1.1 * decode_errors(wide, 512, expected).rms);
 }
 
 TEST_P(CudaState, ACopyOrASavedStateGoesOnFromAnyPointOfTheLog) {

@@ -256,7 +256,7 @@ TEST_P(Cuda, EveryKernelRunsOnce) {
   const std::shared_ptr<Device> bare = open_without_blas(GetParam());
   const WideModel wide("0.4b");
   const LoadedModel model = wide.load(bare);
-  for (const int batch : {1, 8, 40}) wide.check(model, std::vector(batch, 1));
+  for (const int batch : {1, 3, 8, 40}) wide.check(model, std::vector(batch, 1));
   wide.check(model, mixed_lengths(500));
   const WideModel gguf("0.1b", {}, Encoding::Q4_K);
   const LoadedModel quantised = gguf.load(bare);

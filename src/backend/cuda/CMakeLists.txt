@@ -10,6 +10,7 @@ godwit_layer(cuda USES graph SOURCES
   executor.cpp
   hopper_matmul.cpp
   host_call.cpp
+  input_parts.cpp
   lowering.cpp
   matmul.cpp
   megakernel.cpp

@@ -22,19 +22,20 @@ CudaExecutor::CudaExecutor(std::shared_ptr<const Context> context, const Program
       workspace_(*context_),
       capture_stream_(context_->make_stream()) {
   dequant_scratch_ = context_->allocate_zeroed(dequant_scratch_bytes(program_));
-  for (const BufferSpec& spec : program_.buffers) {
+  for (BufferId id{0}; id.index < std::ssize(program_.buffers); ++id.index) {
+    const BufferSpec& spec = program_[id];
     const RowSet most = paged_ && spec.rows == RowSet::Outputs ? RowSet::Tokens : spec.rows;
-    buffers_.push_back(std::make_shared<Buffer>(*context_, capacity.rows(most), spec.width,
-                                                spec.encoding, paged_));
+    buffers_.push_back(std::make_shared<Buffer>(
+        *context_, input_parts_.room(id, capacity.rows(most)), spec.width, spec.encoding, paged_));
   }
   megakernel_ = Megakernel::plan(bindings(), passes_[{}].operations);
 }
 
 Bindings CudaExecutor::bindings() const {
-  return {*context_,   program_,
-          weights_,    buffers_,
-          slots_,      workspace_.view(),
-          slot_count_, {dequant_scratch_.get(), dequant_scratch_bytes(program_)}};
+  return {
+      *context_,         program_,     weights_,
+      buffers_,          input_parts_, slots_,
+      workspace_.view(), slot_count_,  {dequant_scratch_.get(), dequant_scratch_bytes(program_)}};
 }
 
 CudaExecutor::~CudaExecutor() { cudaStreamSynchronize(stream()); }
@@ -135,8 +136,9 @@ void CudaExecutor::commit(int slot) {
 int CudaExecutor::rows_for(const StepInfo& info, std::size_t buffer) const {
   constexpr int kTallestTile = 256;
   const bool outputs = program_.buffers[buffer].rows == RowSet::Outputs;
-  return std::min(round_up(outputs ? info.output_rows : info.token_rows(), kTallestTile),
-                  buffers_[buffer]->capacity());
+  const int rows =
+      input_parts_.room({static_cast<int>(buffer)}, outputs ? info.output_rows : info.token_rows());
+  return std::min(round_up(rows, kTallestTile), buffers_[buffer]->capacity());
 }
 
 void CudaExecutor::reserve(const StepInfo& info) {

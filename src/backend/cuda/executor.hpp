@@ -62,6 +62,7 @@ class CudaExecutor final : public Executor, public std::enable_shared_from_this<
   int slot_count_;
   bool paged_;  ///< If so, `buffers_` are never replaced.
   Program program_;
+  InputParts input_parts_{program_};
   Weights weights_;
   Stream stream_;
   Stream return_stream_;

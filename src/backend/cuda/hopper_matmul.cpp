@@ -88,8 +88,10 @@ int choose_prefetch_distance(const MatMulEnv& env, const MatMulArgs& matmul) {
 void launch_batch(const MatMulEnv& env, const MatMulGroup& work, const PrefetchList& next) {
   const int sm_count = env.context.sm_count();
   const int width = choose_persistent_width(work, sm_count);
-  const auto is_aligned = [](const MatMulArgs& matmul) { return matmul.out.width % 8 == 0; };
-  if (width > 0 && std::ranges::all_of(work.matmuls, is_aligned)) {
+  const auto suits_persistent = [](const MatMulArgs& matmul) {
+    return matmul.out.width % 8 == 0 && matmul.in.parts == 1;
+  };
+  if (width > 0 && std::ranges::all_of(work.matmuls, suits_persistent)) {
     hopper::persistent_gemm(env.queue, work, width, sm_count);
   } else {
     hopper::split_k_gemm(env.queue, work, choose_tiling(env, work), next);

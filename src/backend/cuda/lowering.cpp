@@ -5,32 +5,6 @@
 namespace godwit::cuda {
 namespace {
 
-/// Whether an operation uses a buffer other than to overwrite it by a matmul or feed Wkv7.
-bool touches(const Operation& operation, BufferId id) {
-  const auto in_matmul = [id](const MatMul& op) {
-    return op.in == id || (op.accumulate && op.out == id);
-  };
-  return std::visit(
-      [&]<class Op>(const Op& op) {
-        if constexpr (std::is_same_v<Op, MatMul>) {
-          return in_matmul(op);
-        } else if constexpr (std::is_same_v<Op, MatMuls>) {
-          return std::ranges::any_of(op.matmuls, in_matmul);
-        } else if constexpr (std::is_same_v<Op, HostCall>) {
-          return std::ranges::count(op.buffers, id) > 0;
-        } else if constexpr (std::is_same_v<Op, Map>) {
-          const Operand same = id;
-          return op.a == same || op.b == same || op.c == same || op.out == id;
-        } else {
-          bool found = false;
-          if constexpr (requires { op.in; }) found = op.in == id;
-          if constexpr (requires { op.out; }) found = found || op.out == id;
-          return found;
-        }
-      },
-      operation);
-}
-
 /// Makes some of Wkv7's inputs fp16, which halves their traffic, unless a hook uses one.
 ///
 /// The logits of the gates lose next to nothing by it. The others add a quarter to the error of the
@@ -116,6 +90,31 @@ Program lower(const Program& program, const Context& context) {
   prepare_wkv7(lowered, context);
   restrict_int16_states(lowered);
   return lowered;
+}
+
+bool touches(const Operation& operation, BufferId id) {
+  const auto in_matmul = [id](const MatMul& op) {
+    return op.in == id || (op.accumulate && op.out == id);
+  };
+  return std::visit(
+      [&]<class Op>(const Op& op) {
+        if constexpr (std::is_same_v<Op, MatMul>) {
+          return in_matmul(op);
+        } else if constexpr (std::is_same_v<Op, MatMuls>) {
+          return std::ranges::any_of(op.matmuls, in_matmul);
+        } else if constexpr (std::is_same_v<Op, HostCall>) {
+          return std::ranges::count(op.buffers, id) > 0;
+        } else if constexpr (std::is_same_v<Op, Map>) {
+          const Operand same = id;
+          return op.a == same || op.b == same || op.c == same || op.out == id;
+        } else {
+          bool found = false;
+          if constexpr (requires { op.in; }) found = op.in == id;
+          if constexpr (requires { op.out; }) found = found || op.out == id;
+          return found;
+        }
+      },
+      operation);
 }
 
 bool is_fused(const Program& program, const Scan6& scan) {

@@ -16,6 +16,9 @@ inline constexpr const char* kWkvPrepared = "att.prepared";
 /// The states that are still quantisable afterwards are kept as int16.
 Program lower(const Program& program, const Context& context);
 
+/// Whether an operation uses a buffer other than to overwrite it by a matmul or feed Wkv7.
+bool touches(const Operation& operation, BufferId id);
+
 /// Whether a scan takes the kernels for kFusedHeadSize.
 bool is_fused(const Program& program, const Scan6& scan);
 

@@ -15,10 +15,16 @@ std::int64_t work_in(const MatMulEnv& env, const MatMulArgs& matmul) {
   return std::int64_t{matmul.in.width} * matmul.out.width * env.rows;
 }
 
+/// cuBLASLt cannot add up a row's parts, nor write fp16 from fp32 inputs, as a hook may ask.
+bool library_can(const MatMulEnv& env, const MatMulArgs& matmul) {
+  return env.context.blas() != nullptr && matmul.in.parts == 1 &&
+         (matmul.in.half || !matmul.out.half);
+}
+
 /// cuBLASLt is quicker where arithmetic is the bound, unless the matmul is so small that sharing a
 /// launch matters more. The thresholds were measured on an H100.
 bool suits_library(const MatMulEnv& env, const MatMulArgs& matmul) {
-  return env.context.blas() != nullptr && env.rows > 64 && work_in(env, matmul) > 512 << 20;
+  return library_can(env, matmul) && env.rows > 64 && work_in(env, matmul) > 512 << 20;
 }
 
 /// For fp16 rows, from sm_80 on.
@@ -35,8 +41,7 @@ Route choose_route(const MatMulEnv& env, const MatMulArgs& matmul, bool by_input
   }
   if (suits_gemm(matmul) && env.context.architecture() >= 80)
     return choose_tensor_core_route(env, matmul, by_input);
-  // cuBLASLt cannot write fp16 outputs from fp32 inputs, which only a hook asks for.
-  const bool library = env.context.blas() != nullptr && (matmul.in.half || !matmul.out.half);
+  const bool library = library_can(env, matmul);
   if (by_input) return library && env.rows > kSparseRows ? Route::Library : Route::Sparse;
   // cuBLASLt is quicker once the GEMV would pass over the weights more than once, unless the matmul
   // is so small that sharing a launch matters more.

@@ -158,17 +158,20 @@ class Recorder : Bindings {
     std::vector<MatMulArgs> by_output;
     std::vector<MatMulArgs> by_input;
     std::vector<MatMulArgs> quantised;
+    std::vector<MatMulArgs> in_two_parts;
     for (const MatMul& op : matmuls) {
       const WeightSpec& spec = program[op.matrix];
-      auto& plain = spec.use == WeightUse::SparseMatrix ? by_input : by_output;
+      auto& dense = rows(op.in).parts == 2 ? in_two_parts : by_output;
+      auto& plain = spec.use == WeightUse::SparseMatrix ? by_input : dense;
       (is_quantised(spec.encoding) ? quantised : plain)
           .push_back({rows(op.in), matrix(op.matrix), rows(op.out), op.activation, op.accumulate});
     }
-    const MatMulEnv env{context,          queue_,  workspace,  count(first),
-                        live_rows(first), width(), prefetcher_};
+    MatMulEnv env{context, queue_, workspace, count(first), live_rows(first), width(), prefetcher_};
     quantised_matmuls(env, dequant_scratch, quantised, by_output);
     unquantised_matmuls(env, by_output, false);
     unquantised_matmuls(env, by_input, true);
+    env.rows *= 2;
+    unquantised_matmuls(env, in_two_parts, false);
   }
 
   [[nodiscard]] Rows named(std::string_view name) const {
@@ -201,7 +204,12 @@ class Recorder : Bindings {
     if (program[id].rows == RowSet::Slots) return runs();
     return program[id].rows == RowSet::Tokens ? info_.token_rows() : info_.output_rows;
   }
-  [[nodiscard]] Rows rows(BufferId id) const { return id ? buffers[id.index]->rows() : Rows{}; }
+  [[nodiscard]] Rows rows(BufferId id) const {
+    if (!id) return {};
+    Rows rows = buffers[id.index]->rows();
+    rows.parts = input_parts.of(id, count(id));
+    return rows;
+  }
 
   [[nodiscard]] MapOperand operand(const Operand& source) const {
     if (const auto* buffer = std::get_if<BufferId>(&source)) return {rows(*buffer)};

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "backend/cuda/input_parts.hpp"
 #include "backend/cuda/slots.hpp"
 #include "backend/cuda/weight.hpp"
 
@@ -16,6 +17,7 @@ struct Bindings {
   const Program& program;
   const Weights& weights;
   const Buffers& buffers;
+  const InputParts& input_parts;
   const Slots& slots;
   Workspace workspace;
   int slot_count;

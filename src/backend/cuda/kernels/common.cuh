@@ -285,6 +285,16 @@ __device__ inline void store(const Rows& rows, int row, int column, Floats<kSize
             : store(at<float>(rows, row, column), values);
 }
 
+/// The same for rows that may be in two parts.
+template <int kSize>
+__device__ inline void store_parts(const Rows& rows, int row, int column, Floats<kSize> values) {
+  store(rows, row * rows.parts, column, values);
+  if (rows.parts == 1) return;
+  const Floats<kSize> rounded = widen(narrow(values));
+  for (int i = 0; i < kSize; ++i) values[i] = column + i < rows.width ? values[i] - rounded[i] : 0;
+  store(at<__half>(rows, 2 * row + 1, column), values);
+}
+
 __device__ inline float mix(float from, float to, float amount) {
   return from + (to - from) * amount;
 }

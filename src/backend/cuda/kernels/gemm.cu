@@ -125,13 +125,16 @@ class Sums {
     }
   }
 
+  /// Adds up the parts of a row, which are in the same thread.
+  template <int kParts>
   __device__ void store(SumLine<kOutputs>* lines) {
 #pragma unroll
     for (int n = 0; n < kHigh * kWide; ++n) {
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        lines[(row_ + n % kWide) * kBlockSide + FloatBlock::column(i)]
-             [(output_ + n / kWide) * kBlockSide + FloatBlock::row(i)] = blocks_[n][i];
+      for (int i = 0; i < 8; i += kParts) {
+        lines[((row_ + n % kWide) * kBlockSide + FloatBlock::column(i)) / kParts]
+             [(output_ + n / kWide) * kBlockSide + FloatBlock::row(i)] =
+                 kParts == 1 ? blocks_[n][i] : blocks_[n][i] + blocks_[n][i + 1];
       }
     }
   }
@@ -145,7 +148,7 @@ class Sums {
   FloatBlock blocks_[kHigh * kWide] = {};
 };
 
-template <int kRows, bool kByInput>
+template <int kRows, bool kByInput, int kParts = 1>
 __global__ void __launch_bounds__(kTeams* kTeam, 2)
     gemm_kernel(const __grid_constant__ Group group) {
   constexpr int kStages = Memory<kRows>::kStages;
@@ -196,9 +199,10 @@ __global__ void __launch_bounds__(kTeams* kTeam, 2)
   }
   prefetch_lines(group.next);
   __syncthreads();
-  sums.store(memory.sums + team * kRows);
-  finish_tile<kTeams * kTeam, kTeams, kRows, kOutputs>(matmul, tile, memory.sums, split,
-                                                       group.workspace);
+  sums.template store<kParts>(memory.sums + team * kRows);
+  finish_tile<kTeams * kTeam, kTeams, kRows, kOutputs>(
+      matmul, {tile.first_row / kParts, tile.rows / kParts, tile.first_column}, memory.sums, split,
+      group.workspace);
 }
 
 template <int kRows>
@@ -231,7 +235,9 @@ void launch_gemm(Queue queue, const GemmWork& work) {
     if (splits > 1) split_blocks += tiles_of(matmul) * splits;
     ++count;
   }
-  launch(queue, work.by_input ? gemm_kernel<kRows, true> : gemm_kernel<kRows, false>,
+  const auto dense =
+      work.matmuls.front().in.parts == 1 ? gemm_kernel<kRows, false> : gemm_kernel<kRows, false, 2>;
+  launch(queue, work.by_input ? gemm_kernel<kRows, true> : dense,
          {.grid = dim3(all_blocks), .threads = kTeams * kTeam, .shared = sizeof(Memory<kRows>)},
          group);
 }

@@ -117,14 +117,16 @@ __global__ void __launch_bounds__(kWarps* kWarp)
       partial[warp][tile * kTileRows + part * 2 + i % 2][line + i / 2 * 8] = sums[tile][i];
   }
   __syncthreads();
-  for (int i = threadIdx.x; i < rows * block_outputs; i += blockDim.x) {
-    const int row = i / block_outputs;
+  const int parts = matmul.in.parts;
+  for (int i = threadIdx.x; i < rows / parts * block_outputs; i += blockDim.x) {
+    const int row = i / block_outputs * parts;
     const int column = i % block_outputs;
     float sum = 0;
-    for (int split = 0; split < splits; ++split) {
-      sum += partial[column / kTileOutputs * splits + split][row][column % kTileOutputs];
+    for (int line = row; line < row + parts; ++line) {
+      for (int split = 0; split < splits; ++split)
+        sum += partial[column / kTileOutputs * splits + split][line][column % kTileOutputs];
     }
-    finish_output(matmul, first_row + row, first_output + column, sum);
+    finish_output(matmul, (first_row + row) / parts, first_output + column, sum);
   }
 }
 

@@ -30,6 +30,8 @@ struct Rows {
   int stride = 0;  ///< In elements.
   int width = 0;
   bool half = false;
+  /// If 2, a matmul's input row takes two rows of halves: itself rounded, and what rounding left.
+  std::uint8_t parts = 1;
 };
 
 /// A QuantLayout and its QuantisedSections, for kernels that read rows in the host's layout.
@@ -181,7 +183,9 @@ void norm_shift_mix(Queue queue, StepView step, const StepInfo& info, const Norm
 
 // gemv.cu, gemm.cu, gather_gemv.cu, sparse.cu
 
-/// `in` has the type of `matrix`, unless the matrix is quantised.
+/// `in` has the type of `matrix`, unless the matrix is quantised. If it is in two parts, so are
+/// all of its launch, which counts each part as a row. Only dense_gemv(), gemm() and split_k_gemm()
+/// can add them up.
 struct MatMulArgs {
   Rows in;
   Matrix matrix;

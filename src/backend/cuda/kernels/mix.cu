@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "backend/cuda/kernels/state.cuh"
 
 // The fused layer norm, token shift and mixes that open each half of a layer. A block holds kRows
@@ -62,8 +64,8 @@ class Normaliser {
   float epsilon_, per_column_;
 };
 
-/// kBefore is 0 for decode only, where every run is one row.
-template <int kRows, int kBefore>
+/// kBefore is 0 for decode only, where every run is one row. kParts is the most of any output.
+template <int kRows, int kBefore, int kParts>
 __global__ void __launch_bounds__(kMostThreads)
     mix_kernel(StepView step, int row_count, const __grid_constant__ NormShiftMixArgs args) {
   pdl_launch_dependents();
@@ -118,7 +120,9 @@ __global__ void __launch_bounds__(kMostThreads)
         Share mixed;
         for (int i = 0; i < kShare; ++i)
           mixed[i] = mix(current[kBefore + n][i], previous[n][i], amounts[m][i]);
-        if (tokens[n].length > 0) store(args.outs[m], first_row + n, column, mixed);
+        if (tokens[n].length == 0) continue;
+        kParts == 1 ? store(args.outs[m], first_row + n, column, mixed)
+                    : store_parts(args.outs[m], first_row + n, column, mixed);
       }
     }
   }
@@ -133,6 +137,12 @@ __global__ void __launch_bounds__(kMostThreads)
   }
 }
 
+template <int kParts>
+auto mix_kernel_for(bool prefill, bool many) {
+  return prefill ? (many ? mix_kernel<4, 1, kParts> : mix_kernel<1, 1, kParts>)
+                 : (many ? mix_kernel<4, 0, kParts> : mix_kernel<1, 0, kParts>);
+}
+
 }  // namespace
 
 void norm_shift_mix(Queue queue, StepView step, const StepInfo& info,
@@ -140,9 +150,8 @@ void norm_shift_mix(Queue queue, StepView step, const StepInfo& info,
   const int rows = info.token_rows();
   const bool prefill = info.prefill_rows > 0;
   bool many = rows * args.in.width > 1 << 20;
-  const auto kernel = prefill ? (many ? mix_kernel<4, 1> : mix_kernel<1, 1>)
-                              : (many ? mix_kernel<4, 0> : mix_kernel<1, 0>);
-  launch(queue, kernel,
+  const bool in_parts = std::ranges::max(args.outs, {}, &Rows::parts).parts > 1;
+  launch(queue, (in_parts ? mix_kernel_for<2> : mix_kernel_for<1>)(prefill, many),
          {.grid = dim3(ceil_div(rows, many ? 4 : 1)),
           .threads = dim3(round_up(ceil_div(args.in.width, kShare), kWarp)),
           .cached = many},

@@ -203,7 +203,7 @@ __global__ void map_kernel(const __grid_constant__ MapChain chain) {
       a[i] = activate(args.activation, args.function == Map::Function::Mix ? mix(a[i], b[i], c[i])
                                                                            : a[i] * b[i] + c[i]);
     }
-    store(args.out, row, column, a);
+    store_parts(args.out, row, column, a);
   }
 }
 

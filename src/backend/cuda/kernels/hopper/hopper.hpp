@@ -30,7 +30,8 @@ struct Tiling {
 void split_k_gemm(Queue queue, const MatMulGroup& work, const Tiling& tiling,
                   const PrefetchList& next);
 
-/// Tiles are 128 rows by 128, 192 or 256 outputs. Output widths must be multiples of 8.
+/// Tiles are 128 rows by 128, 192 or 256 outputs. Output widths must be multiples of 8, and the
+/// inputs in one part.
 void persistent_gemm(Queue queue, const MatMulGroup& work, int tile_outputs, int sm_count);
 
 /// For a matrix with a row per input. Reads only the rows whose input is non-zero in some live row.

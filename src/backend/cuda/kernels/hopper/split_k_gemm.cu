@@ -137,7 +137,19 @@ __device__ void multiply_stages(float (&sums)[kRows / 2], int group, int steps,
     sums[i] = kChains == 1 ? chains[0][i] : chains[0][i] + chains[kChains - 1][i];
 }
 
-template <int kGroups, int kRows>
+/// Adds up the parts of a row, which are in the same thread.
+template <int kParts, int kSums, int kLineFloats>
+__device__ void store_sums(const float (&sums)[kSums], float (*lines)[kLineFloats]) {
+  float* own =
+      &lines[threadIdx.x % 4 * 2 / kParts][threadIdx.x / kWarp * 16 + threadIdx.x % kWarp / 4];
+#pragma unroll
+  for (int i = 0; i < kSums; i += kParts) {
+    own[(i / 4 * 8 + i % 2) / kParts * kLineFloats + i / 2 % 2 * 8] =
+        kParts == 1 ? sums[i] : sums[i] + sums[i + 1];
+  }
+}
+
+template <int kGroups, int kRows, int kParts>
 __global__ void __launch_bounds__(kGroups* kWarpGroup + 2 * kWarp, 2)
     split_k_gemm_kernel(const __grid_constant__ Batch batch) {
   constexpr int kOutputs = kGroups * kGroupOutputs;
@@ -185,25 +197,21 @@ __global__ void __launch_bounds__(kGroups* kWarpGroup + 2 * kWarp, 2)
   }
   // The sums reuse the ring's memory, once every consumer has finished with it.
   __syncthreads();
-  if (group < kGroups) {
-    float* own = &lines[threadIdx.x % 4 * 2][threadIdx.x / kWarp * 16 + threadIdx.x % kWarp / 4];
-#pragma unroll
-    for (int i = 0; i < kRows / 2; ++i)
-      own[(i / 4 * 8 + i % 2) * (kOutputs + 4) + i / 2 % 2 * 8] = sums[i];
-  }
-  split_k_epilogue<kOutputs, (kRows > 16 ? 4 : 1)>(
-      output, lines, share.first_row, min(kRows, batch.rows - share.first_row), share.first_output);
+  if (group < kGroups) store_sums<kParts>(sums, lines);
+  const int rows = min(kRows, batch.rows - share.first_row);
+  split_k_epilogue<kOutputs, (kRows > 16 ? 4 : 1)>(output, lines, share.first_row / kParts,
+                                                   rows / kParts, share.first_output);
 }
 
 using Kernel = void (*)(Batch);
 
-template <int kRows = 8>
+template <int kParts, int kRows = 8>
 Kernel kernel_for(const Tiling& tiling) {
   if constexpr (kRows < 128) {
-    if (tiling.rows > kRows) return kernel_for<2 * kRows>(tiling);
+    if (tiling.rows > kRows) return kernel_for<kParts, 2 * kRows>(tiling);
   }
-  return tiling.outputs == kGroupOutputs ? split_k_gemm_kernel<1, kRows>
-                                         : split_k_gemm_kernel<2, kRows>;
+  return tiling.outputs == kGroupOutputs ? split_k_gemm_kernel<1, kRows, kParts>
+                                         : split_k_gemm_kernel<2, kRows, kParts>;
 }
 
 }  // namespace
@@ -240,7 +248,7 @@ void split_k_gemm(Queue queue, const MatMulGroup& work, const Tiling& tiling,
   const int stage_bytes = depth * (tiling.outputs + tiling.rows) * kLineBytes;
   batch.stages = std::clamp(std::min(tiling.bytes / stage_bytes, most_steps), 1, kMostStages);
   const int sum_bytes = tiling.rows * (tiling.outputs + 4) * static_cast<int>(sizeof(float));
-  launch(queue, kernel_for(tiling),
+  launch(queue, work.matmuls.front().in.parts == 1 ? kernel_for<1>(tiling) : kernel_for<2>(tiling),
          {.grid = dim3(tiling.splits * ceil_div(work.rows, tiling.rows), batch.first_tile[count]),
           .threads = dim3(tiling.outputs / kGroupOutputs * kWarpGroup + 2 * kWarp),
           .shared = std::max(batch.stages * stage_bytes, sum_bytes) + kBoxAlignment,
