@@ -1,6 +1,7 @@
 // Each primitive against plain loops in double precision. The coarse operations meet the reference
 // in the model tests, both as kernels and composed.
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
