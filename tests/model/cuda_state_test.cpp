@@ -111,6 +111,17 @@ TEST_P(CudaState, RandomModelsStayWithinTheLimitOver8192Tokens) {
   }
 }
 
+// In a batch, a model this wide rounds its matmuls' inputs to one fp16, unlike the narrow ones.
+TEST_P(CudaState, AReleasedWidthStaysWithinTheLimitOver8192Tokens) {
+  const reference::Sizes sizes{256, 768, 2, 64, 3072, 64, 64, 32, 128};
+  for (const Version version : {Version::V6, Version::V7}) {
+    const Checkpoint checkpoint = checkpoint_of(reference::random_model(version, sizes, 1));
+    const Expected expected = expected_for(checkpoint, random_tokens(kLongText, sizes.vocab, 1));
+    EXPECT_LE(decode_errors(load_model(checkpoint, device(), {}), 512, expected).largest,
+              Tolerance::of(Precision::Fp16).logits);
+  }
+}
+
 TEST_P(CudaState, TheDemoDoesNotDriftOver8192Tokens) {
   const Checkpoint checkpoint = checkpoint_at(source_path("assets/demo.pth"));
   Runtime writer(exact_model(checkpoint), {});
